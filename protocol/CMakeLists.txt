@@ -1,0 +1,1 @@
+cellrun_part(protocol . USES support PkgConfig::zmq PkgConfig::jansson PkgConfig::sodium)

@@ -1,0 +1,95 @@
+#include "protocol/emit.h"
+
+#include "protocol/plain.h"
+#include "protocol/scan.h"
+#include "protocol/utf8.h"
+
+static void emit_code_unit(struct buffer *out, uint32_t unit)
+{
+    static const char hex[] = "0123456789abcdef";
+    const char escape[] = {
+        '\\', 'u', hex[unit >> 12], hex[unit >> 8 & 15], hex[unit >> 4 & 15], hex[unit & 15],
+    };
+    buffer_add(out, escape, sizeof escape);
+}
+
+static void emit_escape(struct buffer *out, uint32_t code)
+{
+    static const char letters[] = {
+        ['\t'] = 't', ['\n'] = 'n', ['\r'] = 'r', ['"'] = '"', ['\\'] = '\\',
+    };
+
+    if (code < sizeof letters && letters[code] != '\0') {
+        buffer_add(out, (char[]){'\\', letters[code]}, 2);
+    } else if (code < 0x10000) {
+        emit_code_unit(out, code);
+    } else {
+        emit_code_unit(out, 0xd800 + ((code - 0x10000) >> 10));
+        emit_code_unit(out, 0xdc00 + (code & 0x3ff));
+    }
+}
+
+void emit_string(struct buffer *out, struct span text)
+{
+    buffer_reserve(out, text.size + 2);
+    buffer_add_text(out, "\"");
+    for (const char *at = text.data, *end = at + text.size; at < end;) {
+        const char *stop = skip_plain(at, end, true);
+        buffer_add(out, at, (size_t)(stop - at));
+        at = stop;
+        if (at < end)
+            emit_escape(out, utf8_decode(&at, end));
+    }
+    buffer_add_text(out, "\"");
+}
+
+static const char *skip_ascii(const char *at, const char *end)
+{
+    for (uint64_t word; end - at >= 8; at += 8) {
+        memcpy(&word, at, sizeof word);
+        if ((word & 0x8080808080808080) != 0)
+            break;
+    }
+    while (at < end && (unsigned char)*at < 0x80)
+        at++;
+    return at;
+}
+
+/* A checked string's escapes are right already; only its raw non-ASCII bytes need some. */
+static void emit_checked_string(struct buffer *out, const char *at, const char *end)
+{
+    while (at < end) {
+        const char *stop = skip_ascii(at, end);
+        buffer_add(out, at, (size_t)(stop - at));
+        at = stop;
+        if (at < end)
+            emit_escape(out, utf8_decode(&at, end));
+    }
+}
+
+static bool is_not_finite(const char *token)
+{
+    return token[0] == 'N' || token[0] == 'I' || (token[0] == '-' && token[1] == 'I');
+}
+
+void emit_value(struct buffer *out, struct span value)
+{
+    buffer_reserve(out, value.size);
+    for (const char *at = value.data, *end = at + value.size; at < end;) {
+        if (*at <= ' ') {
+            at++;
+        } else if (*at == ',' || *at == ':' || *at == '[' || *at == ']' || *at == '{' ||
+                   *at == '}') {
+            buffer_add(out, at++, 1);
+        } else {
+            const char *token = at;
+            at = scan_skip_token(token, end);
+            if (*token == '"')
+                emit_checked_string(out, token, at);
+            else if (is_not_finite(token))
+                buffer_add_text(out, "null");
+            else
+                buffer_add(out, token, (size_t)(at - token));
+        }
+    }
+}

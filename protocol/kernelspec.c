@@ -1,0 +1,156 @@
+#include "protocol/kernelspec.h"
+
+#include "protocol/document.h"
+#include "support/memory.h"
+
+#include <ctype.h>
+
+/* Appends the value of the $NAME or ${NAME} at `at`, and returns its end; NULL if none is set. */
+static const char *expand_variable(const char *at, struct buffer *out)
+{
+    bool braced = at[1] == '{';
+    const char *name = at + 1 + braced;
+    const char *end = name;
+    while (isalnum((unsigned char)*end) || *end == '_')
+        end++;
+    if (braced && *end != '}')
+        return NULL;
+
+    AUTO(freep) char *copy = memory_check(strndup(name, (size_t)(end - name)));
+    const char *value = getenv(copy);
+    if (value == NULL)
+        return NULL;
+    buffer_add_text(out, value);
+    return end + braced;
+}
+
+static char *make_assignment(const char *name, const char *value)
+{
+    struct buffer out = {0};
+    buffer_printf(&out, "%s=", name);
+    while (*value != '\0') {
+        const char *after = *value == '$' ? expand_variable(value, &out) : NULL;
+        if (after == NULL) {
+            buffer_add(&out, value, 1);
+            after = value + (strncmp(value, "$$", 2) == 0 ? 2 : 1);
+        }
+        value = after;
+    }
+    return buffer_text(&out);
+}
+
+static bool read_variables(json_t *variables, struct kernelspec *spec, struct error *err)
+{
+    if (variables == NULL || json_is_null(variables))
+        return true;
+    if (!document_check_variables(variables, err))
+        return error_wrap(err, "env");
+
+    const char *name;
+    json_t *value;
+    json_object_foreach(variables, name, value)
+        list_add(&spec->variables, make_assignment(name, json_string_value(value)));
+    return true;
+}
+
+/*
+ * Packages install kernelspecs that say just "python", and mean the one in their own environment:
+ * for PREFIX/share/jupyter/kernels/NAME, that is PREFIX/bin/python.
+ */
+static char *resolve_program(const char *directory, const char *program)
+{
+    const char *share = strstr(directory, "/share/jupyter/kernels/");
+    bool in_system = strncmp(directory, "/usr/share/", strlen("/usr/share/")) == 0;
+    if (share != NULL && !in_system && strchr(program, '/') == NULL) {
+        char *own = text_format("%.*s/bin/%s", (int)(share - directory), directory, program);
+        if (access(own, X_OK) == 0)
+            return own;
+        free(own);
+    }
+    return text_copy(program);
+}
+
+static bool read_argv(const json_t *argv, struct kernelspec *spec, struct error *err)
+{
+    size_t count = json_array_size(argv);
+    for (size_t i = 0; i < count; i++) {
+        const char *word = document_text(json_array_get(argv, i));
+        if (word != NULL)
+            list_add(&spec->argv, i > 0 ? text_copy(word) : resolve_program(spec->directory, word));
+    }
+    if (count == 0 || spec->argv.count != count)
+        return error_set(err, ERROR_MALFORMED, "argv must be a list of one or more strings");
+    return true;
+}
+
+static bool read_spec(const json_t *file, struct kernelspec *spec, struct error *err)
+{
+    const char *language;
+    const char *mode;
+    if (!read_argv(json_object_get(file, "argv"), spec, err) ||
+        !read_variables(json_object_get(file, "env"), spec, err) ||
+        !document_optional_text(file, "language", &language, err) ||
+        !document_optional_text(file, "interrupt_mode", &mode, err))
+        return false;
+
+    spec->language = text_fold(language != NULL ? language : "");
+    AUTO(freep) char *folded = text_fold(mode != NULL ? mode : "signal");
+    spec->interrupt_by_message = strcmp(folded, "message") == 0;
+    if (!spec->interrupt_by_message && strcmp(folded, "signal") != 0)
+        return error_set(err, ERROR_MALFORMED, "interrupt_mode must be signal or message");
+    return true;
+}
+
+bool kernelspec_load(const char *directory, struct kernelspec *spec, struct error *err)
+{
+    *spec = (struct kernelspec){.directory = text_copy(directory)};
+    AUTO(freep) char *path = text_format("%s/kernel.json", directory);
+    json_auto_t *file = NULL;
+    if (document_load(path, &file, err) && read_spec(file, spec, err))
+        return true;
+
+    kernelspec_free(spec);
+    err->kind = ERROR_INVALID;
+    return error_wrap(err, "kernelspec %s", path);
+}
+
+static char *fill_placeholders(const char *word, const char *file, const char *directory)
+{
+    const struct {
+        const char *name;
+        const char *value;
+    } placeholders[] = {{"{connection_file}", file}, {"{resource_dir}", directory}};
+
+    struct buffer out = {0};
+    while (*word != '\0') {
+        struct span piece = {word, 1};
+        size_t consumed = 1;
+        for (size_t i = 0; i < COUNT_OF(placeholders); i++) {
+            if (strncmp(word, placeholders[i].name, strlen(placeholders[i].name)) == 0) {
+                piece = span_of(placeholders[i].value);
+                consumed = strlen(placeholders[i].name);
+            }
+        }
+        buffer_add(&out, piece.data, piece.size);
+        word += consumed;
+    }
+    return buffer_text(&out);
+}
+
+struct list kernelspec_command(const struct kernelspec *spec, const char *connection_file)
+{
+    struct list command = {0};
+    for (size_t i = 0; i < spec->argv.count; i++)
+        list_add(&command,
+                 fill_placeholders(spec->argv.items[i], connection_file, spec->directory));
+    return command;
+}
+
+void kernelspec_free(struct kernelspec *spec)
+{
+    free(spec->directory);
+    free(spec->language);
+    list_free(&spec->argv);
+    list_free(&spec->variables);
+    *spec = (struct kernelspec){0};
+}

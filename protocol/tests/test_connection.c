@@ -1,0 +1,83 @@
+#include "protocol/rendezvous.h"
+#include "support/tests/testing.h"
+
+#include <libgen.h>
+
+static unsigned mode_of(const char *path)
+{
+    struct stat info;
+    assert_int_equal(stat(path, &info), 0);
+    return info.st_mode & 0777;
+}
+
+static void test_the_file_is_private_and_then_removed(void **state)
+{
+    umask(0);
+    struct rendezvous *rendezvous;
+    struct error err;
+    assert_true(rendezvous_create(TRANSPORT_TCP, SIGNATURE_SHA512, &rendezvous, &err));
+    AUTO(freep) char *directory = text_copy(rendezvous_file(rendezvous));
+    dirname(directory);
+    assert_int_equal(mode_of(rendezvous_file(rendezvous)), 0600);
+    assert_int_equal(mode_of(directory), 0700);
+
+    struct connection loaded;
+    const struct connection *made = rendezvous_connection(rendezvous);
+    assert_true(connection_load(rendezvous_file(rendezvous), &loaded, &err));
+    assert_memory_equal(loaded.ports, made->ports, sizeof loaded.ports);
+    assert_string_equal(loaded.key, made->key);
+    assert_int_equal(strlen(loaded.key), 64);
+    assert_int_equal(loaded.scheme, SIGNATURE_SHA512);
+
+    scratch_write(directory, "socket-1", "");
+    rendezvous_free(rendezvous);
+    assert_int_equal(access(directory, F_OK), -1);
+}
+
+static void test_a_path_too_long_for_a_socket_gives_tcp(void **state)
+{
+    AUTO(freep) char *usual = text_copy(system_temporary_directory());
+    AUTO(freep) char *deep = text_format("%s/%0100d", (char *)*state, 0);
+    assert_int_equal(mkdir(deep, 0700), 0);
+    setenv("TMPDIR", deep, 1);
+    struct rendezvous *rendezvous;
+    struct error err;
+    bool created = rendezvous_create(TRANSPORT_IPC, SIGNATURE_SHA256, &rendezvous, &err);
+    setenv("TMPDIR", usual, 1);
+
+    assert_true(created);
+    AUTO(freep)
+    char *endpoint = connection_endpoint(rendezvous_connection(rendezvous), CHANNEL_SHELL);
+    assert_contains(endpoint, "tcp://127.0.0.1:");
+    rendezvous_free(rendezvous);
+}
+
+static void test_a_bad_file_is_refused_with_its_cause(void **state)
+{
+    static const char *const cases[][2] = {
+        {"{", "not valid JSON"},
+        {"[]", "not a JSON object"},
+        {"{}", "shell_port must be"},
+        {"{\"transport\":\"udp\"}", "transport must be"},
+        {"{\"signature_scheme\":\"hmac-md5\"}", "hmac-md5"},
+        {"{\"key\":7}", "key must be a string"},
+    };
+    AUTO(freep) char *path = text_format("%s/c.json", (char *)*state);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        scratch_write(*state, "c.json", cases[i][0]);
+        struct error err;
+        assert_false(connection_load(path, &(struct connection){0}, &err));
+        assert_contains(err.text, cases[i][1]);
+        assert_contains(err.text, path);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_file_is_private_and_then_removed),
+        scratch_test(test_a_path_too_long_for_a_socket_gives_tcp),
+        scratch_test(test_a_bad_file_is_refused_with_its_cause),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

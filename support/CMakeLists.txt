@@ -1,0 +1,1 @@
+cellrun_part(support .)

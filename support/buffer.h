@@ -1,0 +1,76 @@
+/* Bytes: a span borrows them, a buffer owns them and grows. A zeroed buffer is an empty one. */
+#pragma once
+
+#include "support/cleanup.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+struct span {
+    const char *data;
+    size_t size;
+};
+
+struct buffer {
+    char *data;
+    size_t size;
+    size_t capacity;
+};
+
+static inline struct span span_of(const char *text)
+{
+    return (struct span){text, strlen(text)};
+}
+
+static inline bool span_equals(struct span a, struct span b)
+{
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+/* Without ASCII white space at either end. */
+struct span span_trim(struct span text);
+
+/* Valid until the buffer next changes. */
+static inline struct span buffer_span(const struct buffer *buffer)
+{
+    return (struct span){buffer->data ? buffer->data : "", buffer->size};
+}
+
+void buffer_grow(struct buffer *buffer, size_t room);
+
+/* Returns space for `room` more bytes. The caller adds what it used to buffer->size. */
+static inline char *buffer_reserve(struct buffer *buffer, size_t room)
+{
+    if (buffer->data == NULL || buffer->capacity - buffer->size < room)
+        buffer_grow(buffer, room);
+    return buffer->data + buffer->size;
+}
+
+static inline void buffer_add(struct buffer *buffer, const void *data, size_t size)
+{
+    if (size == 0)
+        return;
+    memcpy(buffer_reserve(buffer, size), data, size);
+    buffer->size += size;
+}
+
+static inline void buffer_add_text(struct buffer *buffer, const char *text)
+{
+    buffer_add(buffer, text, strlen(text));
+}
+
+PRINTF_LIKE(2, 3) void buffer_printf(struct buffer *buffer, const char *format, ...);
+
+/* The contents with a NUL after them. */
+char *buffer_text(struct buffer *buffer);
+
+/* Removes the first `size` bytes. A large buffer that this empties gives its memory back. */
+void buffer_drop(struct buffer *buffer, size_t size);
+
+static inline void buffer_clear(struct buffer *buffer)
+{
+    buffer_drop(buffer, buffer->size);
+}
+
+/* Leaves an empty buffer. */
+void buffer_free(struct buffer *buffer);

@@ -1,0 +1,36 @@
+/* Compiler attributes and small macros that the whole project leans on. */
+#pragma once
+
+#include <stddef.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MUST_USE __attribute__((warn_unused_result))
+#define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+/* Calls release(&variable) when the variable leaves its scope. */
+#define AUTO(release) __attribute__((cleanup(release)))
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+static inline void freep(void *pointer)
+{
+    free(*(void **)pointer);
+}
+
+/* Closes *fd unless it is -1, and leaves -1 there. */
+static inline void closep(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+/* Moves a descriptor out of an AUTO(closep) variable. */
+static inline int take_fd(int *fd)
+{
+    int taken = *fd;
+    *fd = -1;
+    return taken;
+}

@@ -1,0 +1,18 @@
+#include "support/list.h"
+
+#include "support/memory.h"
+
+void list_add(struct list *list, char *item)
+{
+    list->items = memory_check(reallocarray(list->items, list->count + 2, sizeof *list->items));
+    list->items[list->count++] = item;
+    list->items[list->count] = NULL;
+}
+
+void list_free(struct list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+    *list = (struct list){0};
+}

@@ -1,0 +1,14 @@
+/* A growing list of owned strings, in the shape that execve takes. A zeroed list is empty. */
+#pragma once
+
+#include <stddef.h>
+
+struct list {
+    char **items; /* ends with NULL, once there is an item */
+    size_t count;
+};
+
+/* Takes item. */
+void list_add(struct list *list, char *item);
+
+void list_free(struct list *list);

@@ -1,0 +1,20 @@
+/* Allocation that cannot fail: out of memory, the process says so and aborts. */
+#pragma once
+
+#include "support/cleanup.h"
+
+_Noreturn void memory_exhausted(void);
+
+/* Passes on the result of a library's allocator, unless it is NULL. */
+static inline void *memory_check(void *pointer)
+{
+    if (pointer == NULL)
+        memory_exhausted();
+    return pointer;
+}
+
+/* The caller frees each of these. */
+#define NEW(type) ((type *)memory_check(calloc(1, sizeof(type))))
+char *text_copy(const char *text);
+PRINTF_LIKE(1, 2) char *text_format(const char *format, ...);
+char *text_fold(const char *text); /* trimmed, and with ASCII letters in lower case */

@@ -1,0 +1,28 @@
+/* Small facts about the process and its surroundings. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+int64_t system_monotonic_ms(void);
+int64_t system_unix_ns(void);
+
+/* The variable's value; `fallback` when it is unset or empty. */
+const char *system_variable(const char *name, const char *fallback);
+
+static inline const char *system_temporary_directory(void)
+{
+    return system_variable("TMPDIR", "/tmp");
+}
+
+/* Whether a process of ours could work in that directory. If not, errno says why. */
+bool system_can_enter(const char *path);
+
+/* The path as it is if it is absolute, and else under `base`. The caller frees it. */
+char *system_absolute_path(const char *path, const char *base);
+
+/* The path of `name` in the running executable's directory. The caller frees it. */
+char *system_beside_executable(const char *name);
+
+/* The Python of the `venv` beside the executable, or else the one that the build used. Free it. */
+char *system_default_python(void);
