@@ -1,0 +1,46 @@
+# The kernel is the directory python/ beside cellrun-python: the Python files, and the native module.
+set(kernel_directory ${PROJECT_BINARY_DIR}/python)
+
+file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
+foreach(file ${python_files})
+    add_custom_command(
+        OUTPUT ${kernel_directory}/${file}
+        COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${kernel_directory}/${file}
+        DEPENDS ${file}
+        COMMENT "Copying ${file}")
+    list(APPEND copied_files ${kernel_directory}/${file})
+endforeach()
+add_custom_target(python_package ALL DEPENDS ${copied_files})
+
+add_library(python_native MODULE engine.c module.c)
+target_compile_definitions(python_native PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
+target_link_libraries(python_native runtime Python3::Module)
+set_target_properties(python_native PROPERTIES
+    PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
+    LIBRARY_OUTPUT_DIRECTORY ${kernel_directory}/cellrun_kernel)
+
+add_executable(cellrun-python main.c)
+target_link_libraries(cellrun-python support)
+set_target_properties(cellrun-python PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# A shared libpython runs Python code slower than the python3 binary does, so the static one is
+# linked where that binary has it too. It is not position-independent.
+execute_process(
+    COMMAND ${Python3_EXECUTABLE} -c "
+import sysconfig
+get = sysconfig.get_config_var
+is_static = 'libpython' not in open('/proc/self/maps').read()
+print(get('LIBPL') + '/' + get('LIBRARY') if is_static else '', end=';')
+print(get('MODLIBS'), get('LIBS'), get('SYSLIBS'), end='')"
+    OUTPUT_VARIABLE linkage COMMAND_ERROR_IS_FATAL ANY)
+list(GET linkage 0 static_library)
+list(GET linkage 1 static_needs)
+
+if(EXISTS "${static_library}" AND NOT static_needs MATCHES "Modules/")
+    separate_arguments(static_needs UNIX_COMMAND "${static_needs}")
+    target_include_directories(cellrun-python SYSTEM PRIVATE ${Python3_INCLUDE_DIRS})
+    target_link_libraries(cellrun-python -no-pie -Wl,--export-dynamic -Wl,--whole-archive
+                          ${static_library} -Wl,--no-whole-archive ${static_needs})
+else()
+    target_link_libraries(cellrun-python Python3::Python)
+endif()

@@ -1,0 +1,1 @@
+"""The part of cellrun's Python kernel that must run inside the interpreter."""

@@ -1,0 +1,32 @@
+"""IPython's compiler, with one parse for each cell and source lines that match Python's own."""
+
+import ast
+import linecache
+
+from IPython.core.compilerop import CachingCompiler
+
+
+class Compiler(CachingCompiler):
+    _parsed: tuple[str, str, ast.AST] | None = None
+
+    def accepts(self, cell: str, number: int) -> bool:
+        """Whether the cell is plain Python. If so, the tree is kept for ast_parse."""
+        name = self.get_code_name(cell, cell, number)
+        try:
+            self._parsed = (cell, name, super().ast_parse(cell, name))
+        except (SyntaxError, ValueError, MemoryError, RecursionError):
+            return False
+        return True
+
+    def ast_parse(self, source: str, filename: str = "<unknown>", symbol: str = "exec") -> ast.AST:
+        parsed, self._parsed = self._parsed, None
+        if parsed is not None and parsed[:2] == (source, filename) and symbol == "exec":
+            return parsed[2]
+        return super().ast_parse(source, filename, symbol)
+
+    def cache(self, transformed_code: str, number: int = 0, raw_code: str | None = None) -> str:
+        name = super().cache(transformed_code, number, raw_code)
+        # str.splitlines, which IPython uses, also splits at form feeds and at U+2028.
+        lines = [line + "\n" for line in transformed_code.removesuffix("\n").split("\n")]
+        linecache.cache[name] = (len(transformed_code), None, lines, name)
+        return name

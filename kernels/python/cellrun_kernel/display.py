@@ -1,0 +1,74 @@
+"""Results and displays: from IPython's hooks to messages."""
+
+import base64
+import json
+from typing import Any
+
+from IPython.core.displayhook import DisplayHook
+from IPython.core.displaypub import DisplayPublisher
+
+from cellrun_kernel import _native
+
+
+def _encode_other(value: object) -> str:
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return str(value)
+
+
+to_json = json.JSONEncoder(default=_encode_other, separators=(",", ":")).encode
+
+
+def publish(message_type: str, content: dict[str, Any]) -> None:
+    _native.publish(message_type, to_json(content))
+
+
+class ResultHook(DisplayHook):
+    """Publishes the value of a cell's last expression."""
+
+    def write_output_prompt(self) -> None:
+        """Clients draw their own."""
+
+    def write_format_data(self, format_dict: Any, md_dict: Any = None) -> None:
+        count = self.shell.cell_count
+        content = {"execution_count": count, "data": format_dict, "metadata": md_dict or {}}
+        publish("execute_result", content)
+
+    def log_output(self, format_dict: Any) -> None:
+        """IPython would keep every image and table for the life of the kernel."""
+
+    def finish_displayhook(self) -> None:
+        self._is_active = False
+
+    def quiet(self) -> bool:
+        source = self.shell.cell_source
+        return ";" in source and self.semicolon_at_end_of_expression(source)
+
+    def cull_cache(self) -> None:
+        """Forget the oldest result, without IPython's warning in an unrelated cell's stderr."""
+        results = self.shell.user_ns["_oh"]
+        oldest = next(iter(results))
+        del results[oldest]
+        self.shell.user_ns.pop(f"_{oldest}", None)
+        self.shell.user_ns_hidden.pop(f"_{oldest}", None)
+
+
+class Publisher(DisplayPublisher):
+    """Publishes what display() is given."""
+
+    def publish(
+        self,
+        data: Any,
+        metadata: Any = None,
+        source: Any = None,
+        *,
+        transient: Any = None,
+        update: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        self._validate_data(data, metadata)
+        content = {"data": data, "metadata": metadata or {}, "transient": transient or {}}
+        publish("update_display_data" if update else "display_data", content)
+
+    def clear_output(self, wait: bool = False) -> None:
+        publish("clear_output", {"wait": wait})

@@ -1,0 +1,144 @@
+"""IPython's shell, fitted to a kernel that nobody types at."""
+
+import inspect
+import subprocess
+import sys
+from types import CodeType
+from typing import Any
+
+from IPython.core import page
+from IPython.core.inputtransformer2 import leading_indent
+from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+from traitlets.config import Config
+
+from cellrun_kernel import commands, display, source, tracebacks
+from cellrun_kernel.compiler import Compiler
+from cellrun_kernel.event_loop import CellLoop
+
+
+class Shell(InteractiveShell):
+    cell_count = 0
+    cell_source = ""
+    cell_error: dict[str, Any] | None = None  # what ended the cell, once something has
+
+    @classmethod
+    def create(cls) -> "Shell":
+        config = Config()
+        config.HistoryManager.enabled = False  # SQLite, a thread, and a file shared by all kernels
+        config.PlainTextFormatter.max_seq_length = 0
+        shell = cls.instance(
+            config=config,
+            colors="nocolor",
+            xmode="Plain",
+            compiler_class=Compiler,
+            displayhook_class=display.ResultHook,
+            display_pub_class=display.Publisher,
+        )
+        shell.loop = CellLoop()
+        shell.set_hook("show_in_pager", page.as_hook(page.display_page), 99)
+        shell.input_transformer_manager.cleanup_transforms.remove(leading_indent)
+        return shell
+
+    def init_virtualenv(self) -> None:
+        """The kernel serves the environment it was given, whichever one is activated."""
+
+    def enable_gui(self, gui: object = None) -> None:
+        """There is no screen, but %matplotlib calls this."""
+
+    def ask_exit(self) -> None:
+        raise SystemExit
+
+    def system(self, command: str) -> None:
+        status = self.user_ns["_exit_code"] = commands.run(self.var_expand(command, depth=1))
+        if status != 0 and getattr(self, "system_raise_on_error", False):
+            raise subprocess.CalledProcessError(status, command)
+
+    def transform_cell(self, raw_cell: str) -> str:
+        cell = source.normalize(raw_cell)
+        if self._is_plain_python(cell):
+            return "".join(self._post_transform(cell))
+        blank_lines, rest = source.split_blank_lines(cell)
+        return blank_lines + super().transform_cell(rest)
+
+    def _is_plain_python(self, cell: str) -> bool:
+        """IPython's transforms are slow, and can alter the inside of a string."""
+        if self.automagic and cell.strip().count("\n") == 0:
+            first_word = (cell.split(maxsplit=1) or [""])[0]
+            if first_word not in self.user_ns and self.find_magic(first_word):  # `ls -l`, `pwd`
+                return False
+        return self.compile.accepts(cell, self.execution_count)
+
+    def _post_transform(self, cell: str) -> list[str]:
+        lines = cell.splitlines(keepends=True)
+        for transform in self.input_transformers_post:
+            lines = transform(lines)
+        return lines
+
+    def run_cell(
+        self,
+        raw_cell: str,
+        store_history: bool = False,
+        silent: bool = False,
+        *args: Any,
+        **kwargs: Any,
+    ) -> ExecutionResult:
+        """Unlike IPython's, this keeps no copy of the output and leaves sys.stdout alone."""
+        try:
+            cell, failure = self.transform_cell(raw_cell), None
+        except Exception:
+            cell, failure = raw_cell, sys.exc_info()
+
+        outer_source, self.cell_source = self.cell_source, cell
+        result = None
+        try:
+            # run_code never suspends, so one step runs the whole cell.
+            self.run_cell_async(
+                raw_cell,
+                store_history,
+                silent,
+                transformed_cell=cell,
+                preprocessing_exc_tuple=failure,
+            ).send(None)
+        except StopIteration as stop:
+            result = stop.value
+        finally:
+            self.cell_source = outer_source
+            self.events.trigger("post_execute")
+            if not silent:
+                self.events.trigger("post_run_cell", result)
+        return result
+
+    async def run_code(
+        self, code_obj: CodeType, result: Any = None, *, async_: bool = False
+    ) -> bool:
+        """Run one top-level statement, and return whether it raised."""
+        try:
+            self.loop.enter()
+            outcome = eval(code_obj, self.user_global_ns, self.user_ns)
+            if code_obj.co_flags & inspect.CO_COROUTINE:
+                self.loop.complete(outcome)
+        except BaseException as error:
+            if result is not None:
+                result.error_in_exec = error
+            self.showtraceback()
+            return True
+        return False
+
+    def showtraceback(self, exc_tuple: Any = None, *args: Any, **kwargs: Any) -> None:
+        try:
+            _, error, frames = self._get_exc_info(exc_tuple)
+        except ValueError:
+            print("No traceback available to show.", file=sys.stderr)
+            return
+        self.report(tracebacks.describe(error, frames))
+
+    def showsyntaxerror(self, *args: Any, **kwargs: Any) -> None:
+        self.showtraceback()
+
+    def report(self, error: dict[str, Any]) -> None:
+        self.cell_error = error
+        display.publish("error", error)
+
+    def _format_exception_for_storage(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """IPython 9 would format each error a second time, for a history that we do not keep."""
+        return {"ename": "", "evalue": "", "traceback": []}

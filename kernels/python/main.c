@@ -1,0 +1,63 @@
+/*
+ * cellrun-python: embeds CPython and starts the kernel package in it.
+ *
+ *     cellrun-python [--python PATH] -f CONNECTION_FILE
+ *
+ * This is the only file that needs more than the stable ABI. The runtime is in an extension module
+ * and not linked here, because this program must export its symbols for Python's extensions, and
+ * ZeroMQ's or jansson's would then replace the copies that users' own packages bring.
+ */
+#include <Python.h>
+
+#include "support/log.h"
+#include "support/memory.h"
+#include "support/system.h"
+
+/* The interpreter whose environment to serve: a venv's, or the one that we were built against. */
+static char *choose_python(int *argc, char ***argv)
+{
+    if (*argc > 2 && strcmp((*argv)[1], "--python") == 0) {
+        *argc -= 2;
+        *argv += 2;
+        return text_copy((*argv)[0]);
+    }
+    return system_default_python();
+}
+
+/* Even another patch release would load extension modules that do not fit our libpython. */
+static bool is_built_against(const char *python)
+{
+    AUTO(freep) char *given = realpath(python, NULL);
+    AUTO(freep) char *ours = realpath(CELLRUN_BASE_PYTHON, NULL);
+    return given != NULL && ours != NULL && strcmp(given, ours) == 0;
+}
+
+static PyStatus initialize(const char *python, int argc, char **argv)
+{
+    AUTO(freep) char *package = system_beside_executable("python");
+    AUTO(PyConfig_Clear) PyConfig config;
+    PyConfig_InitPythonConfig(&config);
+    config.parse_argv = 0;
+
+    /* With `executable` set and `home` not, CPython finds a venv just as its own main does. */
+    PyStatus status = PyConfig_SetBytesArgv(&config, argc, argv);
+    if (!PyStatus_Exception(status))
+        status = PyConfig_SetBytesString(&config, &config.executable, python);
+    if (!PyStatus_Exception(status))
+        status = PyConfig_SetBytesString(&config, &config.run_filename, package);
+    return PyStatus_Exception(status) ? status : Py_InitializeFromConfig(&config);
+}
+
+int main(int argc, char **argv)
+{
+    AUTO(freep) char *python = choose_python(&argc, &argv);
+    if (!is_built_against(python)) {
+        log_line("%s is not %s or a venv of it; build again with -DPython3_EXECUTABLE=%s", python,
+                 CELLRUN_BASE_PYTHON, python);
+        return EXIT_FAILURE;
+    }
+    PyStatus status = initialize(python, argc, argv);
+    if (PyStatus_Exception(status))
+        Py_ExitStatusException(status);
+    return Py_RunMain();
+}

@@ -1,0 +1,176 @@
+/* cellrun_kernel._native: the runtime, as Python sees it. _native.pyi documents each function. */
+#include "kernels/python/engine.h"
+#include "kernels/runtime/runtime.h"
+#include "support/memory.h"
+
+#include <stdio.h>
+
+static struct runtime **runtime_slot(PyObject *module)
+{
+    return PyModule_GetState(module);
+}
+
+/* NULL, with an exception set, before prepare(). */
+static struct runtime *runtime_of(PyObject *module)
+{
+    struct runtime *runtime = *runtime_slot(module);
+    if (runtime == NULL)
+        PyErr_SetString(PyExc_RuntimeError, "the kernel is not prepared");
+    return runtime;
+}
+
+static PyObject *prepare(PyObject *module, PyObject *kernel)
+{
+    if (*runtime_slot(module) != NULL)
+        return PyErr_Format(PyExc_RuntimeError, "the kernel is prepared already");
+    Py_INCREF(kernel);
+    *runtime_slot(module) = runtime_prepare(&python_engine, kernel);
+    Py_RETURN_NONE;
+}
+
+static PyObject *serve(PyObject *module, PyObject *path)
+{
+    struct runtime *runtime = runtime_of(module);
+    AUTO(py_releasep) PyObject *bytes = NULL;
+    if (runtime == NULL || !PyUnicode_FSConverter(path, &bytes))
+        return NULL;
+
+    const char *connection_file = PyBytes_AsString(bytes);
+    struct error err;
+    PyThreadState *thread = PyEval_SaveThread();
+    bool served = runtime_serve(runtime, connection_file, &err);
+    PyEval_RestoreThread(thread);
+    return served ? Py_NewRef(Py_None) : PyErr_Format(PyExc_OSError, "%s", err.text);
+}
+
+static struct span span_of_bytes(PyObject *bytes)
+{
+    return (struct span){PyBytes_AsString(bytes), (size_t)PyBytes_Size(bytes)};
+}
+
+/* This is sys.stdout.write itself, so that a print runs no Python code of ours. */
+static PyObject *write_text(PyObject *module, enum stream stream, PyObject *text)
+{
+    struct runtime *runtime = runtime_of(module);
+    if (runtime == NULL)
+        return NULL;
+    if (!PyUnicode_Check(text)) {
+        AUTO(py_releasep)
+        PyObject *name = PyObject_GetAttrString((PyObject *)Py_TYPE(text), "__name__");
+        return name ? PyErr_Format(PyExc_TypeError, "write() argument must be str, not %S", name)
+                    : NULL;
+    }
+
+    Py_ssize_t size;
+    const char *utf8 = PyUnicode_AsUTF8AndSize(text, &size);
+    if (utf8 != NULL) {
+        runtime_write(runtime, stream, (struct span){utf8, (size_t)size});
+    } else {
+        PyErr_Clear(); /* a lone surrogate */
+        AUTO(py_releasep)
+        PyObject *escaped = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
+        if (escaped == NULL)
+            return NULL;
+        runtime_write(runtime, stream, span_of_bytes(escaped));
+    }
+    return PyLong_FromSsize_t(PyUnicode_GetLength(text));
+}
+
+static PyObject *write_stdout(PyObject *module, PyObject *text)
+{
+    return write_text(module, STREAM_STDOUT, text);
+}
+
+static PyObject *write_stderr(PyObject *module, PyObject *text)
+{
+    return write_text(module, STREAM_STDERR, text);
+}
+
+static PyObject *write_bytes(PyObject *module, PyObject *args)
+{
+    struct runtime *runtime = runtime_of(module);
+    int fd;
+    PyObject *bytes;
+    if (runtime == NULL || !PyArg_ParseTuple(args, "iS", &fd, &bytes))
+        return NULL;
+    runtime_write(runtime, fd == STDOUT_FILENO ? STREAM_STDOUT : STREAM_STDERR,
+                  span_of_bytes(bytes));
+    return PyLong_FromSsize_t(PyBytes_Size(bytes));
+}
+
+static PyObject *flush(PyObject *module, PyObject *unused)
+{
+    struct runtime *runtime = runtime_of(module);
+    if (runtime == NULL)
+        return NULL;
+    runtime_flush(runtime);
+    fflush(stdout);
+    Py_RETURN_NONE;
+}
+
+static PyObject *publish(PyObject *module, PyObject *args)
+{
+    struct runtime *runtime = runtime_of(module);
+    const char *type;
+    const char *content;
+    Py_ssize_t size;
+    if (runtime == NULL || !PyArg_ParseTuple(args, "ss#", &type, &content, &size))
+        return NULL;
+    runtime_publish(runtime, type, (struct message){.content = {content, (size_t)size}});
+    Py_RETURN_NONE;
+}
+
+static PyObject *ask(PyObject *module, PyObject *args)
+{
+    struct runtime *runtime = runtime_of(module);
+    const char *prompt;
+    Py_ssize_t size;
+    int password;
+    if (runtime == NULL || !PyArg_ParseTuple(args, "s#p", &prompt, &size, &password))
+        return NULL;
+
+    runtime_ask(runtime, (struct span){prompt, (size_t)size}, password);
+    AUTO(buffer_free) struct buffer line = {0};
+    for (bool answered = false; !answered;) {
+        if (PyErr_CheckSignals() < 0)
+            return NULL;
+        PyThreadState *thread = PyEval_SaveThread();
+        answered = runtime_await_answer(runtime, &line);
+        PyEval_RestoreThread(thread);
+    }
+    return PyUnicode_DecodeUTF8(buffer_text(&line), (Py_ssize_t)line.size, "replace");
+}
+
+static PyObject *last_words(PyObject *module, PyObject *unused)
+{
+    runtime_last_words();
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {
+    {"prepare", prepare, METH_O, NULL},
+    {"serve", serve, METH_O, NULL},
+    {"write_stdout", write_stdout, METH_O, NULL},
+    {"write_stderr", write_stderr, METH_O, NULL},
+    {"write_bytes", write_bytes, METH_VARARGS, NULL},
+    {"flush", flush, METH_NOARGS, NULL},
+    {"publish", publish, METH_VARARGS, NULL},
+    {"ask", ask, METH_VARARGS, NULL},
+    {"last_words", last_words, METH_NOARGS, NULL},
+    {0},
+};
+
+/* The runtime and its kernel object last as long as the process: daemon threads may still print. */
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "cellrun_kernel._native",
+    .m_size = sizeof(struct runtime *),
+    .m_methods = functions,
+};
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    return PyModule_Create(&definition);
+}

@@ -1,0 +1,30 @@
+/* What a language supplies to become a kernel. The runtime calls these with the engine's own state.
+ */
+#pragma once
+
+#include "support/buffer.h"
+
+/* One execute_request. Its spans are borrowed for the call. */
+struct cell {
+    struct span code;
+    struct span variables;   /* a JSON object of strings, to hold during this cell; or absent */
+    struct span expressions; /* the request's user_expressions as JSON; absent if there are none */
+    int count;
+    bool silent;
+    bool store_history;
+    bool allow_stdin;
+};
+
+struct engine {
+    /* Appends the JSON members of kernel_info_reply that depend on the language. */
+    void (*describe)(void *self, struct buffer *members);
+
+    /* Runs the cell. Appends the JSON members of its reply, "status" among them. */
+    void (*execute)(void *self, const struct cell *cell, struct buffer *members);
+
+    /* Called from another thread while a cell runs, and must not block. */
+    void (*interrupt)(void *self);
+
+    /* Optional. Does background work between requests, until `fd` is readable or none is left. */
+    void (*idle)(void *self, int fd);
+};

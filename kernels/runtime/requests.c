@@ -1,0 +1,163 @@
+#include "kernels/runtime/requests.h"
+
+#include "protocol/emit.h"
+#include "protocol/scan.h"
+#include "support/log.h"
+
+#include <stdio.h>
+#include <sys/eventfd.h>
+
+/* One request on its way to a reply. */
+struct exchange {
+    struct runtime *runtime;
+    const struct message *request;
+    struct buffer reply;
+    bool abort_queue; /* in: an earlier cell failed; out: this one did */
+};
+
+static bool content_flag(const struct exchange *exchange, const char *name, bool fallback)
+{
+    return scan_flag(scan_member(exchange->request->content, name), fallback);
+}
+
+static struct span unless_empty(struct span object)
+{
+    struct scan_cursor cursor = scan_members(object);
+    return scan_next_item(&cursor, &(struct span){0}) ? object : (struct span){0};
+}
+
+static void announce_input(struct runtime *runtime, const struct cell *cell)
+{
+    AUTO(buffer_free) struct buffer content = {0};
+    buffer_printf(&content, "{\"execution_count\":%d,\"code\":", cell->count);
+    emit_string(&content, cell->code);
+    buffer_add_text(&content, "}");
+    channels_publish(runtime->channels, "execute_input",
+                     (struct message){.content = buffer_span(&content)});
+}
+
+static void run_cell(struct exchange *exchange, const struct cell *cell)
+{
+    struct runtime *runtime = exchange->runtime;
+    channels_set_parent(runtime->channels, exchange->request->header);
+    if (!cell->silent)
+        announce_input(runtime, cell);
+    output_open(runtime->output);
+
+    runtime->request = exchange->request;
+    runtime->executing = true;
+    runtime->engine->execute(runtime->self, cell, &exchange->reply);
+    runtime->executing = false;
+    runtime->request = NULL;
+
+    fflush(stdout);
+    if (runtime_in_forked_child())
+        _exit(0); /* like a script's child that reaches the end of the script */
+    output_close(runtime->output);
+}
+
+static void on_execute(struct exchange *exchange)
+{
+    const struct message *request = exchange->request;
+    if (exchange->abort_queue) {
+        buffer_add_text(&exchange->reply, "{\"status\":\"aborted\"}");
+        return;
+    }
+
+    AUTO(buffer_free) struct buffer code = {0};
+    scan_decode(scan_member(request->content, "code"), &code);
+    struct cell cell = {
+        .code = buffer_span(&code),
+        .variables = unless_empty(scan_member(request->metadata, "cellrun_variables")),
+        .expressions = unless_empty(scan_member(request->content, "user_expressions")),
+        .silent = content_flag(exchange, "silent", false),
+        .allow_stdin = content_flag(exchange, "allow_stdin", true),
+    };
+    cell.store_history = !cell.silent && content_flag(exchange, "store_history", true);
+    cell.count = exchange->runtime->execution_count += cell.store_history;
+
+    buffer_printf(&exchange->reply, "{\"execution_count\":%d,", cell.count);
+    run_cell(exchange, &cell);
+    buffer_add_text(&exchange->reply, "}");
+
+    exchange->abort_queue = !cell.silent && content_flag(exchange, "stop_on_error", true) &&
+                            !scan_is(scan_member(buffer_span(&exchange->reply), "status"), "ok");
+}
+
+static void on_kernel_info(struct exchange *exchange)
+{
+    const struct buffer *info = &exchange->runtime->info;
+    buffer_add(&exchange->reply, info->data, info->size);
+}
+
+static void interrupt_cell(struct runtime *runtime)
+{
+    if (runtime->executing)
+        runtime->engine->interrupt(runtime->self);
+}
+
+static void on_interrupt(struct exchange *exchange)
+{
+    interrupt_cell(exchange->runtime);
+    buffer_add_text(&exchange->reply, "{\"status\":\"ok\"}");
+}
+
+static void on_shutdown(struct exchange *exchange)
+{
+    exchange->runtime->stopping = true;
+    interrupt_cell(exchange->runtime);
+    eventfd_write(exchange->runtime->stop_fd, 1);
+    buffer_printf(&exchange->reply, "{\"status\":\"ok\",\"restart\":%s}",
+                  content_flag(exchange, "restart", false) ? "true" : "false");
+}
+
+static const struct handler {
+    const char *type;
+    const char *reply_type;
+    void (*handle)(struct exchange *exchange);
+    bool on_control_too; /* the service thread may run it, so it must leave the engine alone */
+} handlers[] = {
+    {"execute_request", "execute_reply", on_execute, false},
+    {"kernel_info_request", "kernel_info_reply", on_kernel_info, true},
+    {"interrupt_request", "interrupt_reply", on_interrupt, true},
+    {"shutdown_request", "shutdown_reply", on_shutdown, true},
+};
+
+static const struct handler *find_handler(struct span type, enum channel_name channel)
+{
+    for (const struct handler *handler = handlers; handler < handlers + COUNT_OF(handlers);
+         handler++)
+        if (scan_is(type, handler->type) && (channel == CHANNEL_SHELL || handler->on_control_too))
+            return handler;
+    return NULL;
+}
+
+static void answer(struct exchange *exchange, enum channel_name channel)
+{
+    struct runtime *runtime = exchange->runtime;
+    struct span type = message_type(exchange->request);
+    const struct handler *handler = find_handler(type, channel);
+    if (handler == NULL) {
+        log_to(runtime->log_fd, "ignored a message of type %.*s", (int)type.size, type.data);
+        return;
+    }
+    handler->handle(exchange);
+    channels_reply(runtime->channels, channel, exchange->request, handler->reply_type,
+                   buffer_span(&exchange->reply));
+    buffer_clear(&exchange->reply);
+}
+
+void requests_serve(struct runtime *runtime, enum channel_name channel)
+{
+    struct exchange exchange = {.runtime = runtime};
+    while (!runtime->stopping) {
+        AUTO(message_freep) struct message *request = channels_receive(runtime->channels, channel);
+        if (request == NULL)
+            break;
+        exchange.request = request;
+        channels_publish_status(runtime->channels, request, true);
+        answer(&exchange, channel);
+        channels_publish_status(runtime->channels, request, false);
+    }
+    buffer_free(&exchange.reply);
+}

@@ -1,0 +1,45 @@
+/*
+ * The kernel side of the Jupyter protocol, for any engine.
+ *
+ * runtime_prepare makes no thread, socket or descriptor, so a prepared process can be forked.
+ * runtime_serve then takes over the process: its descriptors 1 and 2, and its fatal signals.
+ */
+#pragma once
+
+#include "kernels/runtime/engine.h"
+#include "kernels/runtime/output.h"
+#include "protocol/message.h"
+
+struct runtime;
+
+/* Borrows both. */
+struct runtime *runtime_prepare(const struct engine *engine, void *self);
+
+/* Serves until a shutdown_request comes, and runs cells on the calling thread. Call it once. */
+MUST_USE bool runtime_serve(struct runtime *runtime, const char *connection_file,
+                            struct error *err);
+
+void runtime_free(struct runtime *runtime);
+
+/*
+ * For engines, from any thread. When the runtime is not serving, and in a process that a cell
+ * forked, text goes straight to the descriptor and messages go nowhere.
+ */
+
+void runtime_write(struct runtime *runtime, enum stream stream, struct span text);
+
+/* Puts all text written so far before whatever reaches descriptors 1 and 2 from now on. */
+void runtime_flush(struct runtime *runtime);
+
+/* Publishes on iopub for the current request, after the text written so far. */
+void runtime_publish(struct runtime *runtime, const char *type, struct message message);
+
+/* Delivers pending output, for a process that is about to end without returning from its cell. */
+void runtime_last_words(void);
+
+/* For the thread that runs a cell with allow_stdin. */
+
+void runtime_ask(struct runtime *runtime, struct span prompt, bool password);
+
+/* Appends the answer. False when the caller should look for an interrupt and then call again. */
+MUST_USE bool runtime_await_answer(struct runtime *runtime, struct buffer *line);

@@ -1,0 +1,124 @@
+#include "kernels/runtime/service.h"
+
+#include "kernels/runtime/fatal.h"
+#include "kernels/runtime/requests.h"
+#include "support/memory.h"
+#include "support/system.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+struct service {
+    struct runtime *runtime;
+    pthread_t thread;
+    int finish_fd;   /* asks the thread to deliver what is pending, close the channels and end */
+    int finished_fd; /* says that it has */
+    int launcher_fd; /* a pidfd, or -1 */
+};
+
+/* Jupyter's launchers pass their pid in JPY_PARENT_PID. */
+static int watch_launcher(void)
+{
+    long pid = strtol(system_variable("JPY_PARENT_PID", "0"), NULL, 10);
+    int fd = pid > 0 ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
+
+    /* A parent-death signal would end this process alone; we take its children along. */
+    if (fd >= 0)
+        prctl(PR_SET_PDEATHSIG, 0);
+    return fd;
+}
+
+static void *serve(void *arg)
+{
+    struct service *service = arg;
+    struct runtime *runtime = service->runtime;
+    enum {
+        OUTPUT,
+        CONTROL,
+        IOPUB,
+        HEARTBEAT,
+        LAUNCHER,
+        FINISH,
+        WATCHED
+    };
+    struct pollfd watched[WATCHED] = {
+        [OUTPUT].fd = output_fd(runtime->output),
+        [CONTROL].fd = channels_fd(runtime->channels, CHANNEL_CONTROL),
+        [IOPUB].fd = channels_fd(runtime->channels, CHANNEL_IOPUB),
+        [HEARTBEAT].fd = channels_fd(runtime->channels, CHANNEL_HEARTBEAT),
+        [LAUNCHER].fd = service->launcher_fd,
+        [FINISH].fd = service->finish_fd,
+    };
+    for (size_t i = 0; i < WATCHED; i++) {
+        watched[i].events = POLLIN;
+        watched[i].revents = i < LAUNCHER ? POLLIN : 0; /* channels may have work already */
+    }
+
+    while (watched[FINISH].revents == 0) {
+        if (watched[OUTPUT].revents != 0)
+            output_work(runtime->output);
+        if (watched[IOPUB].revents != 0)
+            channels_welcome_subscribers(runtime->channels);
+        if (watched[CONTROL].revents != 0)
+            requests_serve(runtime, CHANNEL_CONTROL);
+        if (watched[HEARTBEAT].revents != 0)
+            channels_echo_heartbeats(runtime->channels);
+        if (watched[LAUNCHER].revents != 0)
+            kill(getpgrp() == getpid() ? 0 : getpid(), SIGKILL);
+        poll(watched, WATCHED, -1);
+    }
+
+    output_close(runtime->output);
+    channels_close(runtime->channels);
+    eventfd_write(service->finished_fd, 1);
+    return NULL;
+}
+
+static void service_free(struct service *service)
+{
+    closep(&service->finish_fd);
+    closep(&service->finished_fd);
+    closep(&service->launcher_fd);
+    free(service);
+}
+
+/* The thread starts with every signal blocked: SIGINT must reach the thread that runs cells. */
+static bool start_thread(struct service *service)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    errno = pthread_create(&service->thread, NULL, serve, service);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return errno == 0;
+}
+
+bool service_start(struct runtime *runtime, struct service **out, struct error *err)
+{
+    struct service *service = NEW(struct service);
+    service->runtime = runtime;
+    service->launcher_fd = watch_launcher();
+    service->finish_fd = eventfd(0, EFD_CLOEXEC);
+    service->finished_fd = eventfd(0, EFD_CLOEXEC);
+    if (service->finish_fd < 0 || service->finished_fd < 0 || !start_thread(service)) {
+        error_errno(err, "cannot start the service thread");
+        service_free(service);
+        return false;
+    }
+    fatal_guard(service->finish_fd, service->finished_fd);
+    *out = service;
+    return true;
+}
+
+void service_stop(struct service *service)
+{
+    fatal_unguard();
+    eventfd_write(service->finish_fd, 1);
+    pthread_join(service->thread, NULL);
+    service_free(service);
+}

@@ -1,0 +1,28 @@
+/* The runtime's insides, shared by its two threads. Private to kernels/runtime. */
+#pragma once
+
+#include "kernels/runtime/channels.h"
+#include "kernels/runtime/runtime.h"
+
+#include <stdatomic.h>
+
+struct runtime {
+    const struct engine *engine;
+    void *self;
+    int execution_count;
+
+    /* These exist from runtime_serve until runtime_free, since a cell's threads may outlive it. */
+    struct buffer info; /* kernel_info_reply's content */
+    struct channels *channels;
+    struct output *output;
+    int log_fd;  /* the original descriptor 2 */
+    int stop_fd; /* an eventfd that ends the serving */
+
+    const struct message *request; /* the cell's, while one runs; for its own thread only */
+    atomic_bool serving;
+    atomic_bool executing;
+    atomic_bool stopping;
+};
+
+/* Whether this process is one that a cell forked, and so has none of our threads. */
+bool runtime_in_forked_child(void);
