@@ -1,0 +1,130 @@
+#include "server/cli/options.h"
+
+#include "support/buffer.h"
+#include "support/memory.h"
+#include "support/system.h"
+
+#include <ctype.h>
+
+enum {
+    MAX_ROWS = 64
+};
+
+static char *variable_name(const struct option_row *row)
+{
+    char *name = text_format("CELLRUN_%s", row->name);
+    for (char *at = name; *at != '\0'; at++)
+        *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
+    return name;
+}
+
+static const struct option_row *find_row(const struct option_row *rows, struct span flag)
+{
+    for (const struct option_row *row = rows; row->name != NULL; row++) {
+        AUTO(freep) char *spelling = text_format("--%s", row->name);
+        if (span_equals(flag, span_of(spelling)))
+            return row;
+    }
+    return NULL;
+}
+
+static bool read_arguments(const struct option_row *rows, char **arguments,
+                           const char *given[MAX_ROWS], struct error *err)
+{
+    for (const char *argument; (argument = *arguments++) != NULL;) {
+        struct span flag = {argument, strcspn(argument, "=")};
+        const struct option_row *row = find_row(rows, flag);
+        if (row == NULL)
+            return error_set(err, ERROR_INVALID, "unknown %s %.*s",
+                             argument[0] == '-' ? "option" : "argument", (int)flag.size, argument);
+
+        const char *value = argument[flag.size] == '=' ? argument + flag.size + 1 : *arguments++;
+        if (value == NULL || value[0] == '\0')
+            return error_set(err, ERROR_INVALID, "--%s needs a value", row->name);
+        given[row - rows] = value;
+    }
+    return true;
+}
+
+static bool apply(const struct option_row *row, const char *given, void *field, struct error *err)
+{
+    if (given != NULL)
+        return row->parse(given, field, err) || error_wrap(err, "--%s", row->name);
+
+    /* Files of variables come with CRLF, and with spaces after the value. */
+    AUTO(freep) char *variable = variable_name(row);
+    struct span value = span_trim(span_of(system_variable(variable, "")));
+    AUTO(freep) char *text = memory_check(strndup(value.data, value.size));
+    if (value.size > 0)
+        return row->parse(text, field, err) || error_wrap(err, "%s", variable);
+    return row->fallback == NULL || row->parse(row->fallback, field, err);
+}
+
+bool options_parse(const struct option_row *rows, char **arguments, void *settings,
+                   struct error *err)
+{
+    const char *given[MAX_ROWS] = {0};
+    if (!read_arguments(rows, arguments, given, err))
+        return false;
+    for (const struct option_row *row = rows; row->name != NULL; row++)
+        if (!apply(row, given[row - rows], (char *)settings + row->offset, err))
+            return false;
+    return true;
+}
+
+void options_print_help(const struct option_row *rows, FILE *out)
+{
+    for (const struct option_row *row = rows; row->name != NULL; row++) {
+        AUTO(freep) char *flag = text_format("--%s %s", row->name, row->placeholder);
+        AUTO(freep) char *variable = variable_name(row);
+        fprintf(out, "  %-28s%s\n      %s", flag, variable, row->help);
+        if (row->fallback != NULL)
+            fprintf(out, " Default: %s.", row->fallback);
+        fputc('\n', out);
+    }
+}
+
+bool option_parse_port(const char *text, void *field, struct error *err)
+{
+    AUTO(freep) char *digits = text_fold(text);
+    char *end;
+    long port = strtol(digits, &end, 10);
+    if (!isdigit((unsigned char)digits[0]) || *end != '\0' || port > 65535)
+        return error_set(err, ERROR_INVALID, "\"%s\" is not a number from 0 to 65535", text);
+    *(int *)field = (int)port;
+    return true;
+}
+
+bool option_parse_host(const char *text, void *field, struct error *err)
+{
+    AUTO(freep) char *host = text_fold(text);
+    int size = (int)strlen(host);
+    bool bracketed = size > 2 && host[0] == '[' && host[size - 1] == ']'; /* as in a URL */
+    *(char **)field = bracketed ? text_format("%.*s", size - 2, host + 1) : text_copy(host);
+    return true;
+}
+
+bool option_parse_directory(const char *text, void *field, struct error *err)
+{
+    if (!system_can_enter(text))
+        return error_errno(err, "cannot use %s", text);
+    *(char **)field = text[0] == '/' ? text_copy(text) : memory_check(realpath(text, NULL));
+    return true;
+}
+
+/* Links are not resolved: a venv's python is a link, and is known by its own path. */
+bool option_parse_program(const char *text, void *field, struct error *err)
+{
+    AUTO(freep) char *here = getcwd(NULL, 0);
+    AUTO(freep)
+    char *search = text_copy(strchr(text, '/') != NULL ? "" : system_variable("PATH", ""));
+    for (char *rest = search, *entry; (entry = strsep(&rest, ":")) != NULL;) {
+        AUTO(freep) char *directory = system_absolute_path(entry, here != NULL ? here : "/");
+        AUTO(freep) char *path = system_absolute_path(text, directory);
+        if (access(path, X_OK) == 0 && !system_can_enter(path)) {
+            *(char **)field = text_copy(path);
+            return true;
+        }
+    }
+    return error_set(err, ERROR_INVALID, "%s is not a program that can be run", text);
+}

@@ -1,0 +1,29 @@
+/* Options from a table. Each can be given as --name VALUE, --name=VALUE or CELLRUN_NAME=VALUE. */
+#pragma once
+
+#include "support/error.h"
+
+#include <stdio.h>
+
+struct option_row {
+    const char *name;
+    const char *placeholder;
+    const char *fallback; /* parsed when the option is not given; may be NULL */
+    const char *help;
+
+    /* Stores the value in the field at `offset` in the settings. */
+    bool (*parse)(const char *text, void *field, struct error *err);
+    size_t offset;
+};
+
+/* `rows` ends with a zeroed one. The command line wins over the environment. */
+MUST_USE bool options_parse(const struct option_row *rows, char **arguments, void *settings,
+                            struct error *err);
+
+void options_print_help(const struct option_row *rows, FILE *out);
+
+/* Parsers. Those for text store a char *, which the settings' owner frees. */
+MUST_USE bool option_parse_port(const char *text, void *field, struct error *err);
+MUST_USE bool option_parse_host(const char *text, void *field, struct error *err);
+MUST_USE bool option_parse_directory(const char *text, void *field, struct error *err);
+MUST_USE bool option_parse_program(const char *text, void *field, struct error *err);

@@ -1,0 +1,85 @@
+#include "server/http/listen.h"
+
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <string.h>
+
+enum {
+    PICK_ATTEMPTS = 16
+};
+
+static in_port_t *port_of(struct sockaddr *address)
+{
+    return address->sa_family == AF_INET6 ? &((struct sockaddr_in6 *)address)->sin6_port
+                                          : &((struct sockaddr_in *)address)->sin_port;
+}
+
+/* Returns 0 or an errno. */
+static int listen_on(struct listeners *listeners, const struct addrinfo *entry)
+{
+    AUTO(closep) int fd = socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return errno;
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+
+    /* Connections inherit this. Without it, each event waits 40 ms for the last one's ACK. */
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+
+    socklen_t size = entry->ai_addrlen;
+    *port_of(entry->ai_addr) = htons((uint16_t)listeners->port);
+    if (bind(fd, entry->ai_addr, size) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, entry->ai_addr, &size) < 0)
+        return errno;
+    listeners->port = ntohs(*port_of(entry->ai_addr));
+    listeners->fds[listeners->count++] = take_fd(&fd);
+    return 0;
+}
+
+/* Returns 0 or an errno. An address that this machine lacks is fine if another one works. */
+static int listen_on_all(struct listeners *listeners, const struct addrinfo *entry, int port)
+{
+    *listeners = (struct listeners){.port = port};
+    int errnum = 0;
+    for (; entry != NULL && listeners->count < LISTENERS_MAX; entry = entry->ai_next) {
+        errnum = listen_on(listeners, entry);
+        if (errnum != 0 && errnum != EADDRNOTAVAIL && errnum != EAFNOSUPPORT) {
+            listeners_close(listeners);
+            return errnum;
+        }
+    }
+    return listeners->count > 0 ? 0 : errnum;
+}
+
+bool listeners_open(struct listeners *listeners, const char *host, int port, struct error *err)
+{
+    /* With no name, getaddrinfo gives both loopback addresses, whatever /etc/hosts says. */
+    const char *name = strcmp(host, "localhost") == 0 ? NULL : host;
+    struct addrinfo *addresses;
+    int code = getaddrinfo(name, "0", &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
+    if (code != 0)
+        return error_set(err, ERROR_INVALID, "cannot listen on %s: %s; check --host", host,
+                         gai_strerror(code));
+
+    /* The port picked for the first address may be taken on the second. */
+    int errnum = listen_on_all(listeners, addresses, port);
+    for (int i = 1; port == 0 && errnum == EADDRINUSE && i < PICK_ATTEMPTS; i++)
+        errnum = listen_on_all(listeners, addresses, port);
+    freeaddrinfo(addresses);
+
+    if (errnum == EADDRINUSE)
+        return error_set(err, ERROR_UNAVAILABLE,
+                         "port %d is in use on %s; stop what listens there, or choose another "
+                         "with --port (0 picks a free one)",
+                         port, host);
+    if (errnum != 0)
+        return error_set(err, ERROR_SYSTEM,
+                         "cannot listen on %s port %d: %s; check --host and --port", host, port,
+                         strerror(errnum));
+    return true;
+}
+
+void listeners_close(struct listeners *listeners)
+{
+    while (listeners->count > 0)
+        close(listeners->fds[--listeners->count]);
+}

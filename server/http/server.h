@@ -1,0 +1,51 @@
+/* The HTTP server: accepts connections, and hands each request to the handler of its route. */
+#pragma once
+
+#include "server/http/listen.h"
+#include "support/buffer.h"
+
+#include <event2/event.h>
+#include <event2/http.h>
+
+enum {
+    HTTP_MAX_BODY_SIZE = 64 * 1024 * 1024,
+    HTTP_MAX_HEADERS_SIZE = 64 * 1024,
+    HTTP_IDLE_SECONDS = 640,
+};
+
+struct http_server;
+
+/* One request, as its handler sees it. `request` lasts until it is answered, the rest for the call.
+ */
+struct http_call {
+    struct http_server *server;
+    struct evhttp_request *request;
+    const char *id; /* what stood for {id} in the path, decoded */
+    struct span body;
+};
+
+struct http_route {
+    enum evhttp_cmd_type method;
+    const char *path; /* may hold one {id} segment */
+
+    /* Answers now or later, or fails; the server then answers with the error. */
+    bool (*handle)(void *arg, const struct http_call *call, struct error *err);
+};
+
+/* Borrows base. */
+struct http_server *http_server_new(struct event_base *base);
+
+/* Closes every connection. */
+void http_server_free(struct http_server *server);
+
+/* Borrows the table, which ends with a zeroed route. */
+void http_server_add_routes(struct http_server *server, const struct http_route *routes, void *arg);
+
+/* Takes the listeners' sockets. */
+void http_server_accept(struct http_server *server, struct listeners *listeners);
+
+/* Whether a streamed reply is still open, or has bytes that its client has not been sent. */
+bool http_server_is_streaming(const struct http_server *server);
+
+/* For stream.c. */
+void http_server_count_stream(struct http_server *server, int change);

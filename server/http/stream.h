@@ -1,0 +1,23 @@
+/*
+ * A reply that is sent as it is made. Its writer never waits: past a few MB, what the client has
+ * not read goes to a spool on disk.
+ */
+#pragma once
+
+#include "server/http/server.h"
+
+struct http_stream;
+
+/*
+ * Sends the header of a 200 at once. If the client leaves before http_stream_end, `gone` is called
+ * and the stream is no more.
+ */
+struct http_stream *http_stream_open(const struct http_call *call, const char *content_type,
+                                     void (*gone)(void *arg), void *arg);
+
+/* Sends all the bytes or none. It fails only when the spool does. */
+MUST_USE bool http_stream_write(struct http_stream *stream, struct span bytes, struct error *err);
+
+/* Ends the reply with these bytes, which need no spool. The stream frees itself when they are sent.
+ */
+void http_stream_end(struct http_stream *stream, struct span last);

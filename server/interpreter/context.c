@@ -1,0 +1,283 @@
+#include "server/interpreter/context.h"
+
+#include "support/log.h"
+#include "support/memory.h"
+#include "support/timer.h"
+
+enum context_state {
+    CONTEXT_DORMANT, /* no kernel */
+    CONTEXT_STARTING,
+    CONTEXT_SERVING,
+    CONTEXT_RESTARTING, /* waiting for the old kernel to die */
+    CONTEXT_CLOSING,    /* the same, and none will follow */
+};
+
+struct context {
+    char id[UUID_SIZE];
+    struct language language;
+    char *cwd;
+    const struct supervisor *supervisor;
+    context_ended *ended;
+    void *arg;
+
+    enum context_state state;
+    struct kernel *kernel;
+    bool has_served;
+    int execution_count;
+    char *unreported_death;
+    struct job_failure *verdict; /* for the current job, once a killed kernel's output is in */
+
+    struct job *current;
+    TAILQ_HEAD(, job) waiting;
+    struct event *wake; /* runs advance, so that no job starts inside its caller */
+};
+
+static void wake(struct context *context)
+{
+    event_active(context->wake, EV_TIMEOUT, 0);
+}
+
+static void fail_job(struct job *job, const struct job_failure *failure)
+{
+    context_release(job);
+    job->kind->fail(job, failure);
+}
+
+static void fail_waiting(struct context *context, const struct job_failure *failure)
+{
+    while (!TAILQ_EMPTY(&context->waiting))
+        fail_job(TAILQ_FIRST(&context->waiting), failure);
+}
+
+static void drop_kernel(struct context *context)
+{
+    kernel_free(context->kernel);
+    context->kernel = NULL;
+    context->execution_count = 0;
+}
+
+/* Nothing starts another kernel until a new job asks, so a kernel that cannot start makes no loop.
+ */
+static void fail_start(struct context *context, const char *why)
+{
+    struct job_failure failure = {.name = "KernelStartError"};
+    error_set(&failure.error, ERROR_SYSTEM, "The %s kernel did not start: %s",
+              context->language.name, why);
+    drop_kernel(context);
+    context->state = context->has_served ? CONTEXT_DORMANT : CONTEXT_CLOSING;
+    fail_waiting(context, &failure);
+    wake(context);
+}
+
+static void on_ready(void *arg)
+{
+    struct context *context = arg;
+    context->state = CONTEXT_SERVING;
+    context->has_served = true;
+    wake(context);
+}
+
+static void on_output(void *arg, const struct message *message)
+{
+    struct context *context = arg;
+    context->current->kind->output(context->current, message);
+}
+
+static void on_finished(void *arg, struct span reply)
+{
+    struct context *context = arg;
+    context->current->kind->finished(context->current, reply);
+}
+
+static void start_kernel(struct context *context);
+
+static void report_unplanned_death(struct context *context, const char *why)
+{
+    log_line("context %s: the kernel %s", context->id, why);
+    bool told = context->current != NULL && context->current->has_audience;
+    if (!told) {
+        free(context->unreported_death);
+        context->unreported_death = text_copy(why);
+    }
+    if (context->current == NULL)
+        return;
+
+    struct job_failure failure = {.name = "ContextRestarting"};
+    error_set(&failure.error, ERROR_SYSTEM,
+              "The kernel %s. The context is restarting, and its state is lost.", why);
+    fail_job(context->current, &failure);
+    start_kernel(context); /* the next cell is likely on its way */
+}
+
+static void on_died(void *arg, const char *why)
+{
+    struct context *context = arg;
+    enum context_state state = context->state;
+    if (state == CONTEXT_STARTING) {
+        AUTO(freep) char *sentence = text_format("it %s", why);
+        fail_start(context, sentence);
+        return;
+    }
+
+    drop_kernel(context);
+    context->state = state == CONTEXT_CLOSING ? CONTEXT_CLOSING : CONTEXT_DORMANT;
+    if (state == CONTEXT_SERVING)
+        report_unplanned_death(context, why);
+    else if (context->current != NULL)
+        fail_job(context->current, context->verdict);
+    wake(context);
+}
+
+static void start_kernel(struct context *context)
+{
+    static const struct kernel_observer observer = {on_ready, on_output, on_finished, on_died};
+
+    context->state = CONTEXT_STARTING;
+    struct error err;
+    if (!kernel_new(context->supervisor, context->language.options, &observer, context,
+                    &context->kernel, &err) ||
+        !kernel_spawn(context->kernel, &context->language.spec, context->cwd, &err))
+        fail_start(context, err.text);
+}
+
+static void advance(evutil_socket_t fd, short what, void *arg)
+{
+    struct context *context = arg;
+    struct job *next = TAILQ_FIRST(&context->waiting);
+    if (context->state == CONTEXT_CLOSING && context->kernel == NULL) {
+        context->ended(context->arg, context);
+    } else if (next != NULL && context->state == CONTEXT_DORMANT) {
+        start_kernel(context);
+    } else if (next != NULL && context->state == CONTEXT_SERVING && context->current == NULL &&
+               kernel_is_idle(context->kernel)) {
+        TAILQ_REMOVE(&context->waiting, next, link);
+        context->current = next;
+        next->kind->start(next);
+    }
+}
+
+struct context *context_new(const struct supervisor *supervisor, struct language *language,
+                            const char *cwd, context_ended *ended, void *arg)
+{
+    struct context *context = NEW(struct context);
+    *context = (struct context){
+        .language = *language,
+        .cwd = text_copy(cwd),
+        .supervisor = supervisor,
+        .ended = ended,
+        .arg = arg,
+        .waiting = TAILQ_HEAD_INITIALIZER(context->waiting),
+        .wake = timer_new(supervisor->base, advance, context),
+    };
+    *language = (struct language){0};
+    random_uuid(context->id);
+    return context;
+}
+
+void context_free(struct context *context)
+{
+    struct job_failure failure = {.name = "ContextDeleted"};
+    error_set(&failure.error, ERROR_UNAVAILABLE, "The context is gone.");
+    if (context->current != NULL)
+        fail_job(context->current, context->verdict != NULL ? context->verdict : &failure);
+    fail_waiting(context, &failure);
+
+    kernel_free(context->kernel);
+    event_free(context->wake);
+    language_free(&context->language);
+    free(context->cwd);
+    free(context->unreported_death);
+    free(context->verdict);
+    free(context);
+}
+
+const char *context_id(const struct context *context)
+{
+    return context->id;
+}
+
+const char *context_cwd(const struct context *context)
+{
+    return context->cwd;
+}
+
+const struct language *context_language(const struct context *context)
+{
+    return &context->language;
+}
+
+bool context_is_closed(const struct context *context)
+{
+    return context->state == CONTEXT_CLOSING;
+}
+
+void context_submit(struct context *context, struct job *job)
+{
+    job->context = context;
+    TAILQ_INSERT_TAIL(&context->waiting, job, link);
+    wake(context);
+}
+
+void context_release(struct job *job)
+{
+    struct context *context = job->context;
+    if (job == context->current)
+        context->current = NULL;
+    else
+        TAILQ_REMOVE(&context->waiting, job, link);
+    wake(context);
+}
+
+static void pass_verdict(struct context *context, const char *name, const char *why)
+{
+    if (context->verdict == NULL)
+        context->verdict = NEW(struct job_failure);
+    context->verdict->name = name;
+    error_set(&context->verdict->error, ERROR_UNAVAILABLE, "%s", why);
+}
+
+void context_restart(struct context *context)
+{
+    pass_verdict(context, "ContextRestarting", "The context was restarted, and its state is lost.");
+    for (struct job *job = TAILQ_FIRST(&context->waiting), *next; job != NULL; job = next) {
+        next = TAILQ_NEXT(job, link);
+        if (!job->kind->outlives_restart)
+            fail_job(job, context->verdict);
+    }
+    free(context_take_unreported_death(context));
+
+    /* A kernel that is still starting is as fresh as a new one. */
+    if (context->state == CONTEXT_SERVING) {
+        context->state = CONTEXT_RESTARTING;
+        kernel_kill(context->kernel, "was restarted");
+    }
+}
+
+void context_close(struct context *context, const char *error_name, const char *why)
+{
+    if (context->state == CONTEXT_CLOSING)
+        return;
+    context->state = CONTEXT_CLOSING;
+    pass_verdict(context, error_name, why);
+    fail_waiting(context, context->verdict);
+    if (context->kernel != NULL)
+        kernel_kill(context->kernel, "was stopped");
+    wake(context);
+}
+
+struct kernel *context_kernel(const struct context *context)
+{
+    return context->kernel;
+}
+
+int context_count_execution(struct context *context)
+{
+    return ++context->execution_count;
+}
+
+char *context_take_unreported_death(struct context *context)
+{
+    char *death = context->unreported_death;
+    context->unreported_death = NULL;
+    return death;
+}

@@ -1,0 +1,19 @@
+/*
+ * How to give a stock kernel a cell's variables: by silent code before the cell and after it, in
+ * the kernel's language. Names and values go in as escaped literals. Our own kernels need none of
+ * this; they take variables as data.
+ */
+#pragma once
+
+#include "support/buffer.h"
+
+#include <jansson.h>
+
+struct dialect {
+    const char *language; /* as kernelspecs name it, in lower case */
+    void (*set_variables)(struct buffer *code, json_t *variables);
+    const char *restore_variables;
+};
+
+/* NULL for a language without a row. */
+const struct dialect *dialect_find(const char *language);

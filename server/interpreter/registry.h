@@ -1,0 +1,41 @@
+/* All contexts, oldest first, and each language's default among them. Owns them. */
+#pragma once
+
+#include "server/interpreter/context.h"
+
+struct registry;
+
+/* Borrowed, and must outlive the registry. Both paths are absolute. */
+struct registry_settings {
+    const struct supervisor *supervisor;
+    const char *python;
+    const char *cwd;
+};
+
+struct registry *registry_new(struct registry_settings settings);
+void registry_free(struct registry *registry);
+
+/* `language` is as the client gave it. It and `cwd` may be NULL; a relative cwd is under the
+ * default. */
+MUST_USE bool registry_create(struct registry *registry, const char *language, const char *cwd,
+                              struct context **context, struct error *err);
+
+/* The language's default context, made now if there is none. */
+MUST_USE bool registry_default(struct registry *registry, const char *language,
+                               struct context **context, struct error *err);
+
+/* The id "default" stands for Python's default context. */
+MUST_USE bool registry_find(struct registry *registry, const char *id, struct context **context,
+                            struct error *err);
+
+void registry_each(const struct registry *registry,
+                   void (*visit)(void *arg, const struct context *context), void *arg);
+
+/* The context is out of sight at once. `gone` is called when its kernel has been reaped. */
+void registry_delete(struct registry *registry, struct context *context, void (*gone)(void *arg),
+                     void *arg);
+
+/* Ends every context, and refuses to make more. */
+void registry_close(struct registry *registry);
+
+bool registry_is_empty(const struct registry *registry);

@@ -1,0 +1,8 @@
+/* The interpreter's HTTP API: /health, /execute and /contexts. */
+#pragma once
+
+#include "server/http/server.h"
+#include "server/interpreter/registry.h"
+
+/* Borrows the registry. */
+void interpreter_add_routes(struct http_server *server, struct registry *registry);

@@ -1,0 +1,125 @@
+#include "server/process/reaper.h"
+
+#include "support/memory.h"
+#include "support/system.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+enum {
+    SWEEP_DEADLINE_MS = 2000
+};
+
+struct reaper {
+    struct event *sigchld;
+    LIST_HEAD(, watch) watches;
+};
+
+static void notify(struct reaper *reaper, const siginfo_t *info)
+{
+    struct watch *watch;
+    LIST_FOREACH(watch, &reaper->watches, link)
+        if (watch->pid == info->si_pid)
+            break;
+    if (watch == NULL)
+        return;
+
+    reaper_forget(watch);
+    watch->ended(watch, info->si_pid,
+                 info->si_code == CLD_EXITED ? (struct ending){.status = info->si_status}
+                                             : (struct ending){.signal = info->si_status});
+}
+
+static void on_sigchld(evutil_socket_t number, short what, void *arg)
+{
+    for (;;) {
+        siginfo_t info = {0};
+        if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || info.si_pid == 0)
+            return;
+        notify(arg, &info);
+        waitpid(info.si_pid, NULL, WNOHANG);
+    }
+}
+
+struct reaper *reaper_new(struct event_base *base)
+{
+    struct reaper *reaper = NEW(struct reaper);
+    reaper->sigchld = memory_check(evsignal_new(base, SIGCHLD, on_sigchld, reaper));
+    evsignal_add(reaper->sigchld, NULL);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    return reaper;
+}
+
+bool reaper_watch(struct reaper *reaper, struct watch *watch, pid_t pid, struct error *err)
+{
+    if (waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) < 0)
+        return error_errno(err, "cannot watch process %d", pid);
+    watch->pid = pid;
+    LIST_INSERT_HEAD(&reaper->watches, watch, link);
+    return true;
+}
+
+void reaper_forget(struct watch *watch)
+{
+    if (watch->pid != 0)
+        LIST_REMOVE(watch, link);
+    watch->pid = 0;
+}
+
+/* From "PID (NAME) STATE PARENT ...", where the name may hold anything. */
+static pid_t parent_of(pid_t pid)
+{
+    AUTO(freep) char *path = text_format("/proc/%d/stat", pid);
+    AUTO(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char stat[256] = "";
+    const char *name_end = read(fd, stat, sizeof stat - 1) > 0 ? strrchr(stat, ')') : NULL;
+    return name_end != NULL ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10) : 0;
+}
+
+static void kill_children(void)
+{
+    DIR *processes = opendir("/proc");
+    if (processes == NULL)
+        return;
+    for (struct dirent *entry; (entry = readdir(processes)) != NULL;) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && parent_of(pid) == getpid())
+            kill(pid, SIGKILL);
+    }
+    closedir(processes);
+}
+
+/* Each child that dies hands its own children to us, so this goes on until none is left. */
+static void sweep(void)
+{
+    int64_t deadline_ms = system_monotonic_ms() + SWEEP_DEADLINE_MS;
+    for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0;) {
+        if (system_monotonic_ms() > deadline_ms)
+            return;
+        if (reaped == 0) {
+            kill_children();
+            usleep(1000);
+        }
+    }
+}
+
+void reaper_free(struct reaper *reaper)
+{
+    event_free(reaper->sigchld);
+    free(reaper);
+    sweep();
+}
+
+char *ending_describe(struct ending ending)
+{
+    if (ending.signal == 0)
+        return text_format("exited with status %d", ending.status);
+    const char *name = sigabbrev_np(ending.signal);
+    return text_format("was killed by signal %d (SIG%s, %s)", ending.signal, name ? name : "RT",
+                       strsignal(ending.signal));
+}

@@ -1,0 +1,132 @@
+#include "server/process/spawn.h"
+
+#include "support/memory.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+enum {
+    REPORT_FD = STDERR_FILENO + 1
+};
+
+enum step {
+    STEP_DESCRIPTORS,
+    STEP_DIRECTORY,
+    STEP_EXEC,
+};
+
+/* What a child that failed writes to its parent. */
+struct report {
+    enum step step;
+    int errnum;
+};
+
+static bool is_overridden(const char *entry, const struct list *variables, size_t from)
+{
+    size_t prefix = strcspn(entry, "=") + 1;
+    for (size_t i = from; i < variables->count; i++)
+        if (strncmp(entry, variables->items[i], prefix) == 0)
+            return true;
+    return false;
+}
+
+static struct list make_environment(const struct list *variables)
+{
+    struct list environment = {0};
+    for (char **entry = environ; *entry != NULL; entry++)
+        if (!is_overridden(*entry, variables, 0))
+            list_add(&environment, text_copy(*entry));
+    for (size_t i = 0; i < variables->count; i++)
+        if (!is_overridden(variables->items[i], variables, i + 1))
+            list_add(&environment, text_copy(variables->items[i]));
+    return environment;
+}
+
+static void reset_signals(void)
+{
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+/* Returns only on failure. The parent has threads, so nothing here may allocate or lock. */
+static enum step become(const struct spawn_plan *plan, char **environment, int *report_fd)
+{
+    if (dup2(plan->output_fd, STDOUT_FILENO) < 0 || dup2(plan->output_fd, STDERR_FILENO) < 0 ||
+        (*report_fd != REPORT_FD && dup3(*report_fd, REPORT_FD, O_CLOEXEC) < 0))
+        return STEP_DESCRIPTORS;
+    *report_fd = REPORT_FD;
+    closefrom(REPORT_FD + 1);
+    close(STDIN_FILENO);
+    if (open("/dev/null", O_RDONLY) != STDIN_FILENO)
+        return STEP_DESCRIPTORS;
+    if (plan->descriptor_limit != NULL)
+        setrlimit(RLIMIT_NOFILE, plan->descriptor_limit);
+    if (chdir(plan->cwd) < 0)
+        return STEP_DIRECTORY;
+
+    reset_signals();
+    environ = environment; /* execvp searches the new PATH */
+    execvp(plan->argv[0], plan->argv);
+    return STEP_EXEC;
+}
+
+static _Noreturn void run_child(const struct spawn_plan *plan, char **environment, int report_fd,
+                                pid_t parent)
+{
+    setsid();
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() == parent) {
+        struct report report = {.step = become(plan, environment, &report_fd)};
+        report.errnum = errno;
+        TEMP_FAILURE_RETRY(write(report_fd, &report, sizeof report));
+    }
+    _exit(127);
+}
+
+static bool explain(const struct spawn_plan *plan, struct report report, struct error *err)
+{
+    errno = report.errnum;
+    if (report.step == STEP_DIRECTORY)
+        return error_errno(err, "cannot enter %s", plan->cwd);
+    if (report.step == STEP_EXEC)
+        return error_errno(err, "cannot run %s", plan->argv[0]);
+    return error_errno(err, "cannot set up the descriptors of %s", plan->argv[0]);
+}
+
+bool spawn(const struct spawn_plan *plan, pid_t *pid, struct error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(err, "cannot start %s", plan->argv[0]);
+    AUTO(closep) int reader = ends[0];
+    AUTO(closep) int writer = ends[1];
+    AUTO(list_free) struct list environment = make_environment(plan->variables);
+
+    /* Until it has reset them, the child must not run our signal handlers. */
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t parent = getpid();
+    pid_t child = fork();
+    if (child == 0)
+        run_child(plan, environment.items, writer, parent);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (child < 0)
+        return error_errno(err, "cannot start %s", plan->argv[0]);
+
+    closep(&writer);
+    struct report report;
+    if (TEMP_FAILURE_RETRY(read(reader, &report, sizeof report)) == sizeof report) {
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+        return explain(plan, report, err);
+    }
+    *pid = child;
+    return true;
+}

@@ -1,0 +1,23 @@
+/*
+ * Starts a child with nothing of ours: its own session, default signals, no descriptors but the
+ * standard three, and the limit on descriptors that the server was started with.
+ */
+#pragma once
+
+#include "support/error.h"
+#include "support/list.h"
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+/* Borrowed for the call. */
+struct spawn_plan {
+    char *const *argv; /* argv[0] is looked up in PATH */
+    const char *cwd;
+    const struct list *variables; /* NAME=value, over the server's own; the later of two counts */
+    int output_fd;                /* becomes descriptors 1 and 2; descriptor 0 is /dev/null */
+    const struct rlimit *descriptor_limit; /* NULL keeps the current one */
+};
+
+/* Succeeds once the program has been executed. The child is killed if this process dies. */
+MUST_USE bool spawn(const struct spawn_plan *plan, pid_t *pid, struct error *err);

@@ -1,0 +1,288 @@
+#include "server/supervisor/kernel.h"
+
+#include "protocol/scan.h"
+#include "server/process/spawn.h"
+#include "server/process/tail.h"
+#include "server/supervisor/request.h"
+#include "support/memory.h"
+#include "support/timer.h"
+
+#include <signal.h>
+
+enum kernel_state {
+    KERNEL_NEW,
+    KERNEL_STARTING, /* waiting for its kernel_info reply, and for a sign of life on iopub */
+    KERNEL_READY,
+    KERNEL_KILLED,   /* waiting for the process to end */
+    KERNEL_DRAINING, /* the process has ended; waiting for the last of its output */
+};
+
+enum {
+    START_DEADLINE_MS = 60000,
+    PROBE_AGAIN_MS = 25,
+    DRAIN_DEADLINE_MS = 500, /* a process that escaped the group may be holding the sockets open */
+};
+
+struct kernel {
+    const struct supervisor *supervisor;
+    const struct kernel_observer *observer;
+    void *arg;
+
+    enum kernel_state state;
+    struct watch process;
+    struct rendezvous *rendezvous;
+    struct link *link;
+    struct request *request;
+    struct tail *tail;
+    struct event *deadline;
+    struct event *probe_timer;
+
+    struct buffer info;
+    bool heard; /* on iopub, since it last connected */
+    bool was_ready;
+    struct buffer why; /* it died, or is being killed */
+};
+
+/* Starting. */
+
+static void probe(struct kernel *kernel)
+{
+    char id[MESSAGE_ID_SIZE];
+    struct error err;
+    if (!link_send(kernel->link, CHANNEL_SHELL, "kernel_info_request", (struct message){0}, id,
+                   &err))
+        kernel_kill(kernel, "was killed because it took no requests");
+}
+
+static void on_probe_timer(evutil_socket_t fd, short what, void *arg)
+{
+    probe(arg);
+}
+
+/* A kernel publishes into the void until our subscription reaches it, so we ask until we hear. */
+static void receive_while_starting(struct kernel *kernel, const struct message *message)
+{
+    if (scan_is(message_type(message), "kernel_info_reply")) {
+        buffer_clear(&kernel->info);
+        buffer_add(&kernel->info, message->content.data, message->content.size);
+        timer_start(kernel->probe_timer, PROBE_AGAIN_MS);
+    }
+    if (kernel->info.size == 0 || !kernel->heard)
+        return;
+
+    evtimer_del(kernel->probe_timer);
+    evtimer_del(kernel->deadline);
+    rendezvous_release_ports(kernel->rendezvous);
+    kernel->state = KERNEL_READY;
+    kernel->was_ready = true;
+    kernel->observer->ready(kernel->arg);
+}
+
+/* Dying. */
+
+static void signal_group(const struct kernel *kernel, int number)
+{
+    if (kernel->process.pid != 0)
+        kill(-kernel->process.pid, number);
+}
+
+void kernel_kill(struct kernel *kernel, const char *why)
+{
+    if (kernel->state != KERNEL_STARTING && kernel->state != KERNEL_READY)
+        return;
+    kernel->state = KERNEL_KILLED;
+    buffer_add_text(&kernel->why, why);
+    evtimer_del(kernel->deadline);
+    signal_group(kernel, SIGKILL);
+}
+
+static void on_process_ended(struct watch *watch, pid_t pid, struct ending ending)
+{
+    struct kernel *kernel = CONTAINER_OF(watch, struct kernel, process);
+    kill(-pid, SIGKILL);
+    if (kernel->state != KERNEL_KILLED) {
+        AUTO(freep) char *why = ending_describe(ending);
+        buffer_add_text(&kernel->why, why);
+    }
+    kernel->state = KERNEL_DRAINING;
+    evtimer_del(kernel->probe_timer);
+    timer_start(kernel->deadline, kernel->heard ? DRAIN_DEADLINE_MS : 0);
+}
+
+static void on_hung_up(void *arg)
+{
+    struct kernel *kernel = arg;
+    kernel->heard = false;
+    if (kernel->state == KERNEL_DRAINING)
+        timer_start(kernel->deadline, 0);
+}
+
+static void report_death(struct kernel *kernel)
+{
+    struct span said = kernel->tail != NULL ? tail_text(kernel->tail) : (struct span){0};
+    if (!kernel->was_ready && said.size > 0)
+        buffer_printf(&kernel->why, ": %.*s", (int)said.size, said.data);
+
+    AUTO(buffer_free) struct buffer why = kernel->why;
+    kernel->why = (struct buffer){0};
+    kernel->observer->died(kernel->arg, buffer_text(&why));
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *arg)
+{
+    struct kernel *kernel = arg;
+    if (kernel->state == KERNEL_STARTING)
+        kernel_kill(kernel, "did not answer within 60 seconds");
+    else if (link_has_input(kernel->link))
+        timer_start(kernel->deadline, 0);
+    else
+        report_death(kernel);
+}
+
+/* Serving. */
+
+static void on_received(void *arg, enum channel_name channel, const struct message *message)
+{
+    struct kernel *kernel = arg;
+    if (channel == CHANNEL_IOPUB && !kernel->was_ready)
+        kernel->heard = true;
+    if (kernel->state == KERNEL_STARTING)
+        receive_while_starting(kernel, message);
+    else
+        request_receive(kernel->request, channel, message);
+}
+
+static void on_output(void *arg, const struct message *message)
+{
+    struct kernel *kernel = arg;
+    kernel->observer->output(kernel->arg, message);
+}
+
+static void on_finished(void *arg, struct span reply)
+{
+    struct kernel *kernel = arg;
+    kernel->observer->finished(kernel->arg, reply);
+}
+
+static void on_signal(void *arg)
+{
+    signal_group(arg, SIGINT);
+}
+
+static void on_given_up(void *arg, const char *why)
+{
+    kernel_kill(arg, why);
+}
+
+bool kernel_is_idle(const struct kernel *kernel)
+{
+    return kernel->state == KERNEL_READY && !request_is_open(kernel->request);
+}
+
+bool kernel_offers(const struct kernel *kernel, const char *feature)
+{
+    struct span features = scan_member(buffer_span(&kernel->info), "cellrun_features");
+    struct span item;
+    for (struct scan_cursor cursor = scan_items(features); scan_next_item(&cursor, &item);)
+        if (scan_is(item, feature))
+            return true;
+    return false;
+}
+
+void kernel_request(struct kernel *kernel, const char *type, struct message request)
+{
+    request_send(kernel->request, type, request);
+}
+
+void kernel_interrupt(struct kernel *kernel)
+{
+    request_interrupt(kernel->request);
+}
+
+/* Making and freeing. */
+
+bool kernel_new(const struct supervisor *supervisor, struct kernel_options options,
+                const struct kernel_observer *observer, void *arg, struct kernel **out,
+                struct error *err)
+{
+    static const struct link_observer link_observer = {on_received, on_hung_up};
+    static const struct request_observer request_observer = {on_output, on_finished, on_signal,
+                                                             on_given_up};
+
+    struct kernel *kernel = NEW(struct kernel);
+    *kernel = (struct kernel){
+        .supervisor = supervisor,
+        .observer = observer,
+        .arg = arg,
+        .process.ended = on_process_ended,
+        .deadline = timer_new(supervisor->base, on_deadline, kernel),
+        .probe_timer = timer_new(supervisor->base, on_probe_timer, kernel),
+    };
+    if (!rendezvous_create(options.transport, options.scheme, &kernel->rendezvous, err) ||
+        !link_new(supervisor, rendezvous_connection(kernel->rendezvous), &link_observer, kernel,
+                  &kernel->link, err)) {
+        kernel_free(kernel);
+        return false;
+    }
+    kernel->request = request_new(supervisor->base, kernel->link, options.interrupt_by_message,
+                                  &request_observer, kernel);
+    *out = kernel;
+    return true;
+}
+
+void kernel_free(struct kernel *kernel)
+{
+    if (kernel == NULL)
+        return;
+    signal_group(kernel, SIGKILL);
+    reaper_forget(&kernel->process);
+    request_free(kernel->request);
+    link_free(kernel->link);
+    rendezvous_free(kernel->rendezvous);
+    tail_free(kernel->tail);
+    event_free(kernel->deadline);
+    event_free(kernel->probe_timer);
+    buffer_free(&kernel->info);
+    buffer_free(&kernel->why);
+    free(kernel);
+}
+
+const char *kernel_connection_file(const struct kernel *kernel)
+{
+    return rendezvous_file(kernel->rendezvous);
+}
+
+bool kernel_adopt(struct kernel *kernel, pid_t pid, struct error *err)
+{
+    if (!reaper_watch(kernel->supervisor->reaper, &kernel->process, pid, err))
+        return false;
+    kernel->state = KERNEL_STARTING;
+    timer_start(kernel->deadline, START_DEADLINE_MS);
+    probe(kernel);
+    return true;
+}
+
+bool kernel_spawn(struct kernel *kernel, const struct kernelspec *spec, const char *cwd,
+                  struct error *err)
+{
+    AUTO(closep) int output_fd = -1;
+    if (!tail_new(kernel->supervisor->base, &kernel->tail, &output_fd, err))
+        return false;
+
+    AUTO(list_free) struct list command = kernelspec_command(spec, kernel_connection_file(kernel));
+    AUTO(list_free) struct list variables = {0};
+    list_add(&variables, text_format("JPY_PARENT_PID=%d", getpid()));
+    list_add(&variables, text_format("PWD=%s", cwd));
+    for (size_t i = 0; i < spec->variables.count; i++)
+        list_add(&variables, text_copy(spec->variables.items[i]));
+
+    const struct spawn_plan plan = {
+        .argv = command.items,
+        .cwd = cwd,
+        .variables = &variables,
+        .output_fd = output_fd,
+        .descriptor_limit = &kernel->supervisor->kernel_descriptor_limit,
+    };
+    pid_t pid;
+    return spawn(&plan, &pid, err) && kernel_adopt(kernel, pid, err);
+}

@@ -1,0 +1,63 @@
+/*
+ * One supervised kernel process: its start, one request at a time, interrupts, and its death.
+ * Event-loop thread only.
+ */
+#pragma once
+
+#include "protocol/kernelspec.h"
+#include "protocol/message.h"
+#include "protocol/rendezvous.h"
+#include "server/supervisor/supervisor.h"
+
+struct kernel;
+
+/* Called from the loop, never from inside a kernel_* call. Only `died` may free the kernel. */
+struct kernel_observer {
+    /* The kernel takes requests, and none of their output will be missed. */
+    void (*ready)(void *arg);
+
+    /* An iopub message for the current request, other than a status. */
+    void (*output)(void *arg, const struct message *message);
+
+    /* The request is over, and the kernel takes the next. `reply` is absent if none came. */
+    void (*finished)(void *arg, struct span reply);
+
+    /* The process is reaped and its output delivered. `why` reads like "exited with status 3". */
+    void (*died)(void *arg, const char *why);
+};
+
+struct kernel_options {
+    enum transport transport;
+    enum signature_scheme scheme;
+    bool interrupt_by_message;
+};
+
+/* Writes a connection file and starts connecting. Borrows supervisor and observer. */
+MUST_USE bool kernel_new(const struct supervisor *supervisor, struct kernel_options options,
+                         const struct kernel_observer *observer, void *arg, struct kernel **out,
+                         struct error *err);
+
+/* Kills the process if it still lives, and tells the observer nothing. Takes NULL too. */
+void kernel_free(struct kernel *kernel);
+
+const char *kernel_connection_file(const struct kernel *kernel);
+
+/* A new kernel gets its process by one of these two. An adopted one must lead its own group. */
+MUST_USE bool kernel_spawn(struct kernel *kernel, const struct kernelspec *spec, const char *cwd,
+                           struct error *err);
+MUST_USE bool kernel_adopt(struct kernel *kernel, pid_t pid, struct error *err);
+
+/* Whether it is ready, has no request, and is not known to be dying. */
+bool kernel_is_idle(const struct kernel *kernel);
+
+/* Whether its kernel_info lists this among cellrun_features. */
+bool kernel_offers(const struct kernel *kernel, const char *feature);
+
+/* For an idle kernel, or one that has just finished. Ends in `finished` or `died`. */
+void kernel_request(struct kernel *kernel, const char *type, struct message request);
+
+/* Interrupts the current request until it ends. A kernel that holds out is killed. */
+void kernel_interrupt(struct kernel *kernel);
+
+/* Kills the process and its group. `died` follows, with `why`, which must be static. */
+void kernel_kill(struct kernel *kernel, const char *why);

@@ -1,0 +1,164 @@
+#include "server/supervisor/request.h"
+
+#include "protocol/scan.h"
+#include "support/memory.h"
+#include "support/timer.h"
+
+enum {
+    INTERRUPT_REPEAT_MS = 2000, /* long enough for a cell's clean-up code to finish */
+    INTERRUPT_GRACE_MS = 5000,
+    HALF_ENDED_MS = 10000, /* of silence, with only one of the reply and the idle status here */
+};
+
+struct progress {
+    bool open;
+    bool started; /* before its busy status, an interrupt would find no cell */
+    bool replied;
+    bool idle;
+    bool interrupting;
+    bool awaiting_interrupt_reply; /* until it comes, the interrupt could hit the next request */
+};
+
+struct request {
+    struct link *link;
+    bool interrupt_by_message;
+    const struct request_observer *observer;
+    void *arg;
+
+    struct progress progress;
+    char id[MESSAGE_ID_SIZE];
+    char interrupt_id[MESSAGE_ID_SIZE];
+    struct buffer reply;
+    struct event *repeat_timer;
+    struct event *grace_timer;
+    struct event *silence_timer;
+};
+
+static void finish(struct request *request)
+{
+    request->progress = (struct progress){0};
+    evtimer_del(request->repeat_timer);
+    evtimer_del(request->grace_timer);
+    evtimer_del(request->silence_timer);
+
+    AUTO(buffer_free) struct buffer reply = request->reply;
+    request->reply = (struct buffer){0};
+    request->observer->finished(request->arg, (struct span){reply.data, reply.size});
+}
+
+static void deliver_interrupt(struct request *request)
+{
+    if (request->progress.replied || request->progress.idle)
+        return;
+    struct error err;
+    if (!request->interrupt_by_message)
+        request->observer->signal(request->arg);
+    else if (link_send(request->link, CHANNEL_CONTROL, "interrupt_request", (struct message){0},
+                       request->interrupt_id, &err))
+        request->progress.awaiting_interrupt_reply = true;
+    timer_start(request->repeat_timer, INTERRUPT_REPEAT_MS);
+}
+
+static void on_repeat(evutil_socket_t fd, short what, void *arg)
+{
+    deliver_interrupt(arg);
+}
+
+static void on_grace_over(evutil_socket_t fd, short what, void *arg)
+{
+    struct request *request = arg;
+    if (!request->progress.replied && !request->progress.idle)
+        request->observer->given_up(request->arg, "was killed because it ignored an interrupt");
+}
+
+static void on_silence(evutil_socket_t fd, short what, void *arg)
+{
+    finish(arg);
+}
+
+struct request *request_new(struct event_base *base, struct link *link, bool interrupt_by_message,
+                            const struct request_observer *observer, void *arg)
+{
+    struct request *request = NEW(struct request);
+    *request = (struct request){
+        .link = link,
+        .interrupt_by_message = interrupt_by_message,
+        .observer = observer,
+        .arg = arg,
+        .repeat_timer = timer_new(base, on_repeat, request),
+        .grace_timer = timer_new(base, on_grace_over, request),
+        .silence_timer = timer_new(base, on_silence, request),
+    };
+    return request;
+}
+
+void request_free(struct request *request)
+{
+    if (request == NULL)
+        return;
+    event_free(request->repeat_timer);
+    event_free(request->grace_timer);
+    event_free(request->silence_timer);
+    buffer_free(&request->reply);
+    free(request);
+}
+
+bool request_is_open(const struct request *request)
+{
+    return request->progress.open;
+}
+
+void request_send(struct request *request, const char *type, struct message message)
+{
+    request->progress = (struct progress){.open = true};
+    struct error err;
+    if (!link_send(request->link, CHANNEL_SHELL, type, message, request->id, &err))
+        request->observer->given_up(request->arg, "was killed because it took no more requests");
+}
+
+static void receive_broadcast(struct request *request, const struct message *message)
+{
+    struct progress *progress = &request->progress;
+    if (!progress->started) {
+        progress->started = true;
+        if (progress->interrupting)
+            deliver_interrupt(request);
+    }
+    if (!scan_is(message_type(message), "status"))
+        request->observer->output(request->arg, message);
+    else if (scan_is(scan_member(message->content, "execution_state"), "idle"))
+        progress->idle = true;
+}
+
+void request_receive(struct request *request, enum channel_name channel,
+                     const struct message *message)
+{
+    struct progress *progress = &request->progress;
+    const char *id = channel == CHANNEL_CONTROL ? request->interrupt_id : request->id;
+    if (!progress->open || !message_answers(message, id))
+        return;
+
+    if (channel == CHANNEL_CONTROL) {
+        progress->awaiting_interrupt_reply = false;
+    } else if (channel == CHANNEL_IOPUB) {
+        receive_broadcast(request, message);
+    } else if (!progress->replied) {
+        progress->replied = true;
+        buffer_add(&request->reply, message->content.data, message->content.size);
+    }
+
+    if (progress->replied && progress->idle && !progress->awaiting_interrupt_reply)
+        finish(request);
+    else if (progress->replied || progress->idle)
+        timer_start(request->silence_timer, HALF_ENDED_MS);
+}
+
+void request_interrupt(struct request *request)
+{
+    if (!request->progress.open || request->progress.interrupting)
+        return;
+    request->progress.interrupting = true;
+    timer_start(request->grace_timer, INTERRUPT_GRACE_MS);
+    if (request->progress.started)
+        deliver_interrupt(request);
+}

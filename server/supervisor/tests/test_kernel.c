@@ -1,0 +1,131 @@
+/* The supervisor and a process that it did not spawn. Spawned kernels are in the wire tests. */
+#include "protocol/scan.h"
+#include "protocol/session.h"
+#include "server/supervisor/kernel.h"
+#include "support/tests/testing.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <zmq.h>
+
+/* A kernel that has no iopub_welcome, and says idle before it replies. */
+static int serve(const char *connection_file)
+{
+    struct connection connection;
+    struct session session;
+    struct error err;
+    if (!connection_load(connection_file, &connection, &err))
+        return 1;
+    session_init(&session, &connection);
+    void *context = zmq_ctx_new();
+    void *shell = zmq_socket(context, ZMQ_ROUTER);
+    void *iopub = zmq_socket(context, ZMQ_PUB);
+    zmq_bind(shell, connection_endpoint(&connection, CHANNEL_SHELL));
+    zmq_bind(iopub, connection_endpoint(&connection, CHANNEL_IOPUB));
+
+    for (bool sent = true; sent;) {
+        AUTO(message_freep) struct message *asked = NULL;
+        zmq_poll(&(zmq_pollitem_t){shell, 0, ZMQ_POLLIN, 0}, 1, -1);
+        if (message_receive(shell, &session.signer, &asked, &err) != RECEIPT_MESSAGE)
+            continue;
+        struct message note = {.parent = asked->header};
+        struct message idle = {.parent = asked->header,
+                               .content = span_of("{\"execution_state\":\"idle\"}")};
+        struct message reply = {asked->route, .parent = asked->header, .content = asked->content};
+        bool is_probe = scan_is(message_type(asked), "kernel_info_request");
+        sent = session_send(&session, iopub, "note", note, &err) &&
+               session_send(&session, iopub, "status", idle, &err) &&
+               session_send(&session, shell, is_probe ? "kernel_info_reply" : "reply", reply, &err);
+    }
+    return 1;
+}
+
+/* Starts it as an orphaned grandchild, as a kernel that another kernel forked would be. */
+static pid_t start_orphan(const char *connection_file)
+{
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    pid_t middle = fork();
+    if (middle == 0) {
+        if (fork() == 0) {
+            pid_t pid = setsid();
+            if (write(ends[1], &pid, sizeof pid) == sizeof pid)
+                execl("/proc/self/exe", "orphan", connection_file, NULL);
+        }
+        _exit(0);
+    }
+    pid_t pid = 0;
+    assert_int_equal(read(ends[0], &pid, sizeof pid), sizeof pid);
+    assert_int_equal(waitpid(middle, NULL, 0), middle);
+    return pid;
+}
+
+static void on_ready(void *story)
+{
+    buffer_add_text(story, "ready;");
+}
+
+static void on_output(void *story, const struct message *message)
+{
+    buffer_add_text(story, "output;");
+}
+
+static void on_finished(void *story, struct span reply)
+{
+    buffer_printf(story, "finished %.*s;", (int)reply.size, reply.data);
+}
+
+static void on_died(void *story, const char *why)
+{
+    buffer_printf(story, "%s;", why);
+}
+
+static void expect_story(struct event_base *base, struct buffer *story, const char *expected)
+{
+    while (story->size < strlen(expected))
+        event_base_loop(base, EVLOOP_ONCE);
+    assert_span(buffer_span(story), expected);
+    buffer_clear(story);
+}
+
+static void test_an_adopted_process_serves_and_is_reaped(void **state)
+{
+    static const struct kernel_observer observer = {on_ready, on_output, on_finished, on_died};
+    struct event_base *base = event_base_new();
+    struct supervisor supervisor;
+    struct kernel *kernel;
+    struct error err;
+    AUTO(buffer_free) struct buffer story = {0};
+    assert_true(supervisor_init(&supervisor, base, &err));
+    assert_true(kernel_new(&supervisor, (struct kernel_options){.transport = TRANSPORT_IPC},
+                           &observer, &story, &kernel, &err));
+
+    assert_false(kernel_adopt(kernel, getppid(), &err));
+    pid_t pid = start_orphan(kernel_connection_file(kernel));
+    assert_true(kernel_adopt(kernel, pid, &err));
+    expect_story(base, &story, "ready;");
+
+    kernel_request(kernel, "echo_request", (struct message){.content = span_of("{\"n\":1}")});
+    assert_false(kernel_is_idle(kernel));
+    expect_story(base, &story, "output;finished {\"n\":1};");
+    assert_true(kernel_is_idle(kernel));
+
+    kill(pid, SIGTERM);
+    expect_story(base, &story, "was killed by signal 15 (SIGTERM, Terminated);");
+    assert_int_equal(kill(pid, 0), -1);
+
+    kernel_free(kernel);
+    supervisor_release(&supervisor);
+    event_base_free(base);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1)
+        return serve(argv[1]);
+
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_an_adopted_process_serves_and_is_reaped),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
