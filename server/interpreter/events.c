@@ -109,7 +109,7 @@ void event_result(struct buffer *out, struct span content, bool is_main)
 /* Returns the end of the terminal escape sequence at `at` (ECMA-48). */
 static const char *skip_escape(const char *at, const char *end)
 {
-    char kind = ++at < end ? *at : '\0';
+    int kind = ++at < end ? (unsigned char)*at : 0;
     if (kind == ']') { /* a title or a link, up to BEL or ESC \ */
         while (at < end && *at != '\a' && *at != '\033' && *at != '\n')
             at++;

@@ -124,7 +124,8 @@ class _Host:
             # It came while the statement was waiting: let its `finally` blocks run.
             self.task.cancel()
             cancelled = self._run()
-            raise interrupt.with_traceback(cancelled and cancelled.__traceback__ or None) from None
+            frames = cancelled.__traceback__ if cancelled is not None else None
+            raise interrupt.with_traceback(frames) from None
         if error is not None:
             raise error
 

@@ -45,7 +45,7 @@ class _Bytes(io.BufferedIOBase):
 
 def _open(fd: int, name: str, write: Callable[[str], int]) -> io.TextIOWrapper:
     stream = io.TextIOWrapper(
-        _Bytes(fd, name),  # type: ignore[type-var]
+        _Bytes(fd, name),
         encoding="utf-8",
         errors="backslashreplace",
         write_through=True,
