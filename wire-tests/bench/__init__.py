@@ -1,0 +1,1 @@
+"""The benchmark: cellrun over HTTP, beside stock ipykernel driven directly, in one run."""

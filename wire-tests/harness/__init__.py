@@ -1,0 +1,1 @@
+"""Starts the built server and talks to it, for the tests and the benchmark."""

@@ -1,0 +1,155 @@
+"""The interpreter API over raw HTTP. Every event read is checked against the wire's rules."""
+
+import http.client
+import json
+import socket
+from dataclasses import dataclass
+
+from harness.waiting import PATIENCE_S
+
+
+def _refuse_constant(name):
+    raise AssertionError(f"{name} is not JSON")
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: http.client.HTTPMessage
+    text: str
+
+    @property
+    def json(self):
+        assert self.status == 200, self.text
+        return json.loads(self.text)
+
+
+@dataclass
+class Outcome:
+    events: list
+
+    def of(self, kind):
+        return [event for event in self.events if event["type"] == kind]
+
+    @property
+    def stdout(self):
+        return "".join(event["text"] for event in self.of("stdout"))
+
+    @property
+    def stderr(self):
+        return "".join(event["text"] for event in self.of("stderr"))
+
+    @property
+    def results(self):
+        return self.of("result")
+
+    @property
+    def main(self):
+        return next((result for result in self.results if result["is_main_result"]), {})
+
+    @property
+    def text(self):
+        assert self.error is None, self.error
+        return self.main.get("text")
+
+    @property
+    def error(self):
+        return next(iter(self.of("error")), None)
+
+    @property
+    def count(self):
+        return self.of("number_of_executions")[0]["execution_count"]
+
+
+class Stream:
+    """One /execute request whose header has come."""
+
+    def __init__(self, connection, body):
+        self._connection = connection
+        connection.request("POST", "/execute", json.dumps(body))
+        self._socket = connection.sock
+        self._response = connection.getresponse()
+        assert self._response.status == 200, self._response.read()
+        self.events = []
+
+    def _read(self):
+        line = self._response.readline()
+        if not line:
+            return None
+        assert line.isascii()
+        assert line.endswith(b"}\n")
+        self.events.append(json.loads(line, parse_constant=_refuse_constant))
+        return self.events[-1]
+
+    def until(self, kind):
+        while (event := self._read())["type"] != kind:
+            assert event["type"] != "end_of_execution", self.events
+        return event
+
+    def finish(self):
+        while self._read():
+            pass
+        self._connection.close()
+        kinds = [event["type"] for event in self.events if event["type"] != "keepalive"]
+        assert kinds.index("end_of_execution") == len(kinds) - 1
+        assert "number_of_executions" not in kinds[1:]
+        assert kinds.count("error") <= 1
+        return Outcome(self.events)
+
+    def hang_up(self):
+        self._socket.shutdown(socket.SHUT_RDWR)
+        self._response.close()
+        self._connection.close()
+
+
+class Client:
+    def __init__(self, host, port):
+        self.host = host
+        self.port = port
+
+    def connect(self):
+        return http.client.HTTPConnection(self.host, self.port, timeout=PATIENCE_S)
+
+    def call(self, method, path, body=None):
+        connection = self.connect()
+        try:
+            connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body)
+            response = connection.getresponse()
+            return Reply(
+                response.status, response.headers, response.read().decode(errors="replace")
+            )
+        finally:
+            connection.close()
+
+    def start(self, code, **fields):
+        return Stream(self.connect(), {"code": code, **fields})
+
+    def run(self, code, **fields):
+        return self.start(code, **fields).finish()
+
+    def contexts(self):
+        return self.call("GET", "/contexts").json
+
+    def new_context(self, **fields):
+        return Context(self, self.call("POST", "/contexts", fields).json["id"])
+
+
+@dataclass
+class Context:
+    client: Client
+    id: str
+
+    def start(self, code, **fields):
+        return self.client.start(code, context_id=self.id, **fields)
+
+    def run(self, code, **fields):
+        return self.start(code, **fields).finish()
+
+    def pid(self):
+        return int(self.run("__import__('os').getpid()").text)
+
+    def restart(self):
+        assert self.client.call("POST", f"/contexts/{self.id}/restart").json is None
+
+    def delete(self):
+        assert self.client.call("DELETE", f"/contexts/{self.id}").json is None

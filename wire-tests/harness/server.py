@@ -1,0 +1,142 @@
+"""A `cellrun serve` with a home, a cwd and a TMPDIR of its own, so that leaks can be seen."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+
+from harness.client import Client
+from harness.waiting import PATIENCE_S, wait_until
+
+
+class Sandbox:
+    """The directories and the environment that one server, or one bare kernel, runs in."""
+
+    def __init__(self):
+        self.root = Path(tempfile.mkdtemp(prefix="wire-")).resolve()
+        self.cwd, self.tmp, self.home = (self.root / name for name in ("cwd", "tmp", "home"))
+        for directory in (self.cwd, self.tmp, self.home):
+            directory.mkdir()
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("CELLRUN_", "JUPYTER_", "XDG_", "E2B_", "PYTEST_", "MPL"))
+        }
+        self.env = inherited | {
+            "HOME": str(self.home),
+            "TMPDIR": str(self.tmp),
+            "WIRE_TEST_ROOT": str(self.root),
+            # Shared, so that matplotlib indexes the machine's fonts only once.
+            "MPLCONFIGDIR": str(Path(sys.prefix) / "matplotlib-cache"),
+            # A cell that crashes on purpose must die of its own signal.
+            "ASAN_OPTIONS": "handle_segv=0:handle_abort=0:allocator_may_return_null=1",
+        }
+
+    def add_kernelspec(self, name, spec):
+        directory = self.home / ".local/share/jupyter/kernels" / name
+        directory.mkdir(parents=True)
+        (directory / "kernel.json").write_text(json.dumps(spec))
+
+    def processes(self):
+        """Every live process that was started from this environment, wherever it has gone."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get("WIRE_TEST_ROOT") == str(self.root):
+                    found.append(process)
+        return found
+
+    def remove(self):
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        shutil.rmtree(self.root)
+
+
+class Server(Client):
+    def __init__(self, build, *arguments, sandbox=None, env=None, host="127.0.0.1"):
+        self.sandbox = sandbox or Sandbox()
+        self.cwd = self.sandbox.cwd
+        self._log = self.sandbox.root / "server.log"
+        defaults = {
+            "CELLRUN_PORT": "0",
+            "CELLRUN_PYTHON": sys.executable,
+            "CELLRUN_CWD": str(self.cwd),
+        }
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [build / "cellrun", "serve", *arguments],
+                env=self.sandbox.env | defaults | (env or {}),
+                cwd=self.sandbox.root,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        self.banner = self.process.stdout.readline()
+        address = re.search(r"listening on (http://\S+:(\d+))", self.banner)
+        assert address, self.log
+        self.url = address[1]
+        self.stats = psutil.Process(self.process.pid)
+        super().__init__(host, int(address[2]))
+
+    @property
+    def log(self):
+        return self._log.read_text(errors="replace")
+
+    def descriptors(self):
+        """Without Unix sockets, which ZeroMQ opens in its own time; each also has an eventfd."""
+        targets = []
+        for link in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                targets.append(os.readlink(link))
+        unix = Path("/proc/net/unix").read_text().splitlines()[1:]
+        ignored = {f"socket:[{line.split()[6]}]" for line in unix}
+        return [target for target in targets if target not in ignored]
+
+    def settle(self):
+        """Bring it back to one Python context, with a live and idle kernel."""
+        contexts = self.contexts()
+        kept = next((c["id"] for c in contexts if c["language"] == "python"), None)
+        for context in contexts:
+            if context["id"] != kept:
+                self.call("DELETE", f"/contexts/{context['id']}")
+        self.run("", context_id=kept)
+
+    def stop(self, number=signal.SIGTERM):
+        """Stop it, and fail if it complains or leaves a process or a file behind."""
+        self.process.send_signal(number)
+        assert self.process.wait(PATIENCE_S) == 0, self.log
+        assert self.process.stdout.read() == ""
+        assert self.sandbox.processes() == []
+        assert list(self.sandbox.tmp.glob("cellrun*")) == []
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        self.process.stdout.close()
+        self.sandbox.remove()
+
+
+@contextlib.contextmanager
+def checked_server(build, *arguments, **options):
+    """A server whose teardown fails on leaked descriptors, processes or files."""
+    with contextlib.closing(Server(build, *arguments, **options)) as server:
+        at_start = len(server.descriptors())
+        yield server
+        if server.process.returncode is not None:
+            return  # the test stopped it, and made its own checks
+
+        server.settle()
+        wait_until(
+            lambda: len(server.descriptors()) <= at_start,
+            lambda: f"only {at_start} of these are open: {server.descriptors()}",
+        )
+        server.stop()

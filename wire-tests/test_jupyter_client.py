@@ -1,0 +1,144 @@
+"""cellrun-python as a Jupyter kernel, driven by jupyter_client with no server in between."""
+
+import queue
+import sys
+
+import pytest
+import zmq
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import KernelManager
+from jupyter_client.session import Session
+
+from harness.server import Sandbox
+from harness.waiting import PATIENCE_S, wait_until
+
+
+class Kernel:
+    def __init__(self, build, sandbox, transport, interrupt_mode):
+        argv = [
+            str(build / "cellrun-python"),
+            "--python",
+            sys.executable,
+            "-f",
+            "{connection_file}",
+        ]
+        spec = {"argv": argv, "display_name": "x", "interrupt_mode": interrupt_mode}
+        sandbox.add_kernelspec("ours", spec)
+        specs = KernelSpecManager(kernel_dirs=[str(sandbox.home / ".local/share/jupyter/kernels")])
+        self.manager = KernelManager(
+            kernel_name="ours",
+            kernel_spec_manager=specs,
+            transport=transport,
+            connection_file=str(sandbox.tmp / "connection.json"),
+            ip=str(sandbox.tmp / "socket") if transport == "ipc" else "127.0.0.1",
+        )
+        self.log = sandbox.root / "kernel.log"
+        with self.log.open("w") as log:
+            self.manager.start_kernel(env=sandbox.env, cwd=sandbox.cwd, stderr=log)
+        self.client = self.manager.client()
+        self.client.start_channels()
+        self.client.wait_for_ready(PATIENCE_S)
+
+    def reply(self):
+        return self.client.get_shell_msg(timeout=PATIENCE_S)["content"]
+
+    def broadcast(self, kind):
+        while (message := self.client.get_iopub_msg(timeout=PATIENCE_S))["msg_type"] != kind:
+            pass
+        return message
+
+    def run(self, code, **options):
+        messages = []
+        reply = self.client.execute_interactive(
+            code, output_hook=messages.append, timeout=PATIENCE_S, **options
+        )
+        return reply["content"], messages
+
+
+@pytest.fixture
+def kernel(request, build):
+    sandbox = Sandbox()
+    running = Kernel(build, sandbox, *getattr(request, "param", ("tcp", "signal")))
+    try:
+        yield running
+        process = running.manager.provisioner.process
+        running.client.shutdown()
+        assert process.wait(PATIENCE_S) == 0, running.log.read_text()
+        assert sandbox.processes() == []
+    finally:
+        running.client.stop_channels()
+        running.manager.shutdown_kernel(now=True)
+        sandbox.remove()
+
+
+def test_kernel_info(kernel):
+    info = kernel.client.kernel_info(reply=True, timeout=PATIENCE_S)["content"]
+    assert (info["implementation"], info["language_info"]["name"]) == ("cellrun", "python")
+    assert info["protocol_version"].startswith("5.")
+
+
+def test_execute(kernel):
+    reply, messages = kernel.run("print('hi'); x = 6; x * 7", user_expressions={"y": "x + 1"})
+    assert [m["msg_type"] for m in messages] == [
+        "status",
+        "execute_input",
+        "stream",
+        "execute_result",
+        "status",
+    ]
+    assert messages[3]["content"] == {
+        "execution_count": 1,
+        "data": {"text/plain": "42"},
+        "metadata": {},
+    }
+    assert (reply["status"], reply["execution_count"]) == ("ok", 1)
+    assert reply["user_expressions"]["y"]["data"] == {"text/plain": "7"}
+
+    reply, messages = kernel.run("x", silent=True)
+    assert ([m["msg_type"] for m in messages], reply["execution_count"]) == (["status"] * 2, 1)
+
+
+@pytest.mark.parametrize("kernel", [("tcp", "signal"), ("ipc", "message")], indirect=True)
+def test_an_interrupt_ends_the_cell_and_aborts_those_behind_it(kernel):
+    kernel.manager.interrupt_kernel()  # between cells, it does nothing
+    wait_until(lambda: kernel.run("kept = 1")[0]["status"] == "ok", "a cell runs")
+    kernel.client.execute("import time; print('started'); time.sleep(600)")
+    kernel.client.execute("kept = 2")
+    kernel.broadcast("stream")
+    kernel.manager.interrupt_kernel()
+    assert kernel.reply()["ename"] == "KeyboardInterrupt"
+    assert kernel.reply()["status"] == "aborted"
+    assert kernel.run("assert kept == 1")[0]["status"] == "ok"
+
+
+def test_stdin(kernel):
+    kernel.client.execute("import getpass; input('name? ') + getpass.getpass()", allow_stdin=True)
+    for question, answer in [(("name? ", False), "é"), (("Password: ", True), "pw")]:
+        asked = kernel.client.get_stdin_msg(timeout=PATIENCE_S)["content"]
+        assert (asked["prompt"], asked["password"]) == question
+        kernel.client.input(answer)
+    assert kernel.broadcast("execute_result")["content"]["data"] == {"text/plain": "'épw'"}
+    assert kernel.reply()["status"] == "ok"
+
+    kernel.client.execute("input()", allow_stdin=True)
+    kernel.client.get_stdin_msg(timeout=PATIENCE_S)
+    kernel.manager.interrupt_kernel()
+    assert kernel.reply()["ename"] == "KeyboardInterrupt"
+
+
+def test_heartbeat_and_shutdown_while_a_cell_runs(kernel):
+    kernel.client.execute("print('started')\nwhile True: pass")
+    kernel.broadcast("stream")
+    with kernel.manager.connect_hb() as socket:
+        socket.send(b"ping")
+        assert socket.poll(PATIENCE_S * 1000, zmq.POLLIN)
+        assert socket.recv() == b"ping"
+
+
+def test_a_wrongly_signed_request_is_dropped_and_logged(kernel):
+    socket = kernel.client.shell_channel.socket
+    Session(key=b"guess").send(socket, "execute_request", {"code": "forged = True"})
+    assert kernel.run("assert 'forged' not in dir()")[0]["execution_count"] == 1
+    assert "its signature is wrong" in kernel.log.read_text()
+    with pytest.raises(queue.Empty):
+        kernel.client.get_shell_msg(timeout=0)

@@ -1,0 +1,71 @@
+"""Kernels that the server finds by their kernelspecs."""
+
+import sys
+
+from harness.waiting import wait_until
+
+IPYKERNEL = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+
+
+def test_a_spec_installed_after_the_start_works_by_its_name(server):
+    spec = {"argv": IPYKERNEL, "language": "Python", "env": {"SHADE": "${HOME}/teal"}}
+    server.sandbox.add_kernelspec("My-Kernel", spec | {"interrupt_mode": "message"})
+    code = "import os, time; print(os.environ['SHADE'], flush=True); time.sleep(600)"
+    stream = server.start(code, language="my-kernel")
+    assert stream.until("stdout")["text"] == f"{server.sandbox.home}/teal\n"
+    stream.hang_up()
+
+    shell = server.run("type(get_ipython()).__module__", language="MY-KERNEL")
+    assert (shell.text, shell.count) == ("ipykernel.zmqshell", 2)
+    assert [context["language"] for context in server.contexts()] == ["python", "my-kernel"]
+
+
+def test_aliases_name_the_same_default_context(server):
+    server.sandbox.add_kernelspec("javascript", {"argv": IPYKERNEL, "language": "other"})
+    server.run("x = 1", language="js")
+    assert server.run("x", language="JavaScript").text == "1"
+
+    outcome = server.run("x = 2", language="js", env_vars={"A": "b"})
+    assert outcome.error["name"] == "VariablesUnsupported"
+    assert server.run("x", language="js").text == "1"
+
+
+def test_a_kernel_that_cannot_start_says_why_and_leaves_nothing(server):
+    server.sandbox.add_kernelspec("dies", {"argv": ["sh", "-c", "echo no licence >&2; exit 4"]})
+    server.sandbox.add_kernelspec("absent", {"argv": ["no-such-program"]})
+    server.sandbox.add_kernelspec("broken", {"argv": "python"})
+
+    for language, status, cause in [
+        ("dies", 500, "exited with status 4: no licence"),
+        ("absent", 500, "cannot run no-such-program"),
+        ("broken", 400, "broken/kernel.json: argv must be"),
+    ]:
+        reply = server.call("POST", "/contexts", {"language": language})
+        assert (reply.status, cause in reply.text) == (status, True), reply.text
+    error = server.run("1", language="dies").error
+    assert (error["name"], "no licence" in error["value"]) == ("KernelStartError", True)
+    assert len(server.contexts()) == 1
+
+
+def test_a_context_whose_cwd_is_gone_works_again_once_it_is_back(server):
+    (server.cwd / "work").mkdir()
+    context = server.new_context(cwd="work")
+    (server.cwd / "work").rmdir()
+    reply = server.call("POST", f"/contexts/{context.id}/restart")
+    assert (reply.status, "cannot enter" in reply.text) == (500, True)
+    (server.cwd / "work").mkdir()
+    assert context.run("1").text == "1"
+
+
+FORGE = """
+kernel = get_ipython().kernel
+forger = type(kernel.session)(key=b"guess")
+forged = {"name": "stdout", "text": "forged"}
+forger.send(kernel.iopub_socket, "stream", forged, parent=kernel.get_parent())
+print("signed")
+"""
+
+
+def test_a_wrongly_signed_message_is_dropped_and_logged(server):
+    assert server.run(FORGE, language="python3").stdout == "signed\n"
+    assert wait_until(lambda: "its signature is wrong" in server.log, "the drop is logged")

@@ -1,0 +1,155 @@
+"""The server as a process: its options, its start and its end."""
+
+import contextlib
+import signal
+import stat
+import subprocess
+import venv
+from pathlib import Path
+
+import psutil
+import pytest
+
+from harness.client import Client
+from harness.server import Sandbox, checked_server
+from harness.waiting import wait_until
+
+
+def cellrun(build, *arguments):
+    with contextlib.ExitStack() as stack:
+        sandbox = Sandbox()
+        stack.callback(sandbox.remove)
+        done = subprocess.run(
+            [build / "cellrun", *arguments], env=sandbox.env, capture_output=True, text=True
+        )
+        assert list(sandbox.tmp.iterdir()) == []
+        return done
+
+
+def listening(server):
+    connections = server.stats.net_connections()
+    return {tuple(c.laddr) for c in connections if c.status == psutil.CONN_LISTEN}
+
+
+def test_it_listens_on_both_loopbacks_and_nowhere_else(server):
+    assert listening(server) == {("127.0.0.1", server.port), ("::1", server.port)}
+    assert Client("::1", server.port).run("1").text == "1"
+    assert server.banner.endswith(
+        f"E2B_DEBUG=true E2B_SANDBOX_URL=http://localhost:{server.port}\n"
+    )
+
+
+def test_a_flag_wins_over_its_variable(build):
+    env = {"CELLRUN_HOST": "127.0.0.2\r", "CELLRUN_CWD": "/usr"}
+    with checked_server(build, "--cwd=home", env=env, host="127.0.0.2") as server:
+        assert listening(server) == {("127.0.0.2", server.port)}
+        assert server.contexts()[0]["cwd"] == str(server.sandbox.home)
+
+
+def test_help_and_version(build):
+    assert cellrun(build, "--version").stdout.startswith("cellrun 0.")
+    done = cellrun(build, "serve", "--help")
+    assert done.returncode == 0
+    for name in ("host", "port", "cwd"):
+        assert f"--{name} " in done.stdout
+        assert f"CELLRUN_{name.upper()}" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["serf"], "unknown command serf"),
+        (["serve", "--prot", "1"], "unknown option --prot"),
+        (["serve", "--port", "http"], '--port: "http" is not a number'),
+        (["serve", "--cwd", "/no/such"], "/no/such: No such file"),
+        (["serve", "--python", "/no/such"], "/no/such is not a program"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_2(build, arguments, cause):
+    done = cellrun(build, *arguments)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert cause in done.stderr
+
+
+def test_a_port_in_use_is_named_with_the_fix(build, shared_server):
+    done = cellrun(build, "serve", "--port", str(shared_server.port))
+    assert (done.returncode, done.stdout) == (1, "")
+    assert f"port {shared_server.port} is in use" in done.stderr
+    assert "--port" in done.stderr
+
+
+def test_a_python_without_ipython_is_named_with_the_fix(build, tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    done = cellrun(build, "serve", "--port", "0", "--python", tmp_path / "bin/python")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert f"{tmp_path}/bin/python -m pip install ipython" in done.stderr
+
+
+def test_connection_files_are_private_and_removed(server):
+    context = server.new_context()
+    files = list(server.sandbox.tmp.glob("cellrun-*/connection.json"))
+    assert len(files) == 2
+    for file in files:
+        modes = [stat.S_IMODE(path.stat().st_mode) for path in (file, file.parent)]
+        assert modes == [0o600, 0o700]
+    context.delete()
+    assert len(list(server.sandbox.tmp.glob("cellrun-*"))) == 1
+
+
+BUSY_WITH_CHILDREN = """
+import subprocess, time
+subprocess.Popen(["sleep", "600"])
+subprocess.Popen(["sleep", "600"], start_new_session={escape})
+print("started", flush=True)
+time.sleep(600)
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_ends_open_streams_and_leaves_nothing(server, number):
+    streams = [
+        server.start(BUSY_WITH_CHILDREN.format(escape=True), language=language)
+        for language in ("python", "python3")
+    ]
+    for stream in streams:
+        stream.until("stdout")
+    streams.append(server.start("1"))
+    server.stop(number)
+    assert [stream.finish().error["name"] for stream in streams] == ["ServerStopping"] * 3
+
+
+def test_no_kernel_outlives_a_killed_server(server):
+    server.start(BUSY_WITH_CHILDREN.format(escape=False)).until("stdout")
+    server.new_context()
+    server.new_context(language="python3")
+    server.process.kill()
+    server.process.wait()
+    wait_until(lambda: not server.sandbox.processes(), server.sandbox.processes)
+
+
+def test_many_contexts_come_and_go_without_a_leak(server):
+    for _ in range(3):
+        contexts = [server.new_context() for _ in range(3)]
+        assert len({context.pid() for context in contexts}) == 3
+        for context in contexts:
+            context.delete()
+    assert len(server.contexts()) == 1
+
+
+@pytest.mark.release_only
+def test_scripts_run_becomes_the_server(tmp_path):
+    script = Path(__file__).parent.parent / "scripts/run"
+    version = subprocess.run([script, "--version"], capture_output=True, text=True, check=True)
+    assert version.stdout.startswith("cellrun ")
+
+    command = [script, "--port", "0", "--cwd", "."]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            client = Client("localhost", int(process.stdout.readline().rsplit(":", 1)[1]))
+            assert client.run("import matplotlib, numpy, pandas, PIL, pip").error is None
+            code = "import os, sys; print(os.getcwd(), sys.prefix)"
+            assert client.run(code).stdout == f"{tmp_path} {script.parent.parent}/.venv\n"
+            assert psutil.Process(process.pid).name() == "cellrun"
+        finally:
+            process.terminate()
+    assert process.returncode == 0
