@@ -30,6 +30,14 @@ def shared_server(build):
         yield running
 
 
+@pytest.fixture(scope="module", params=["venv", "other"], ids=["locked", "other"])
+def any_stack_server(request, build):
+    """A server on the locked libraries, and then one on those of requirements/other.in."""
+    python = request.config.rootpath / ".tools" / request.param / "bin/python"
+    with checked_server(build, "--python", python) as running:
+        yield running
+
+
 @pytest.fixture
 def python(shared_server):
     """A fresh context on our own kernel."""
