@@ -25,6 +25,11 @@ char *catalog_user_directory(void)
     return NULL;
 }
 
+char *catalog_prefix_directory(const char *prefix)
+{
+    return text_format("%s/share/jupyter/kernels", prefix);
+}
+
 static struct list search_path(const char *prefix)
 {
     struct list path = {0};
@@ -36,9 +41,9 @@ static struct list search_path(const char *prefix)
     char *user = catalog_user_directory();
     if (user != NULL)
         list_add(&path, user);
-    list_add(&path, text_format("%s/share/jupyter/kernels", prefix));
-    list_add(&path, text_copy("/usr/local/share/jupyter/kernels"));
-    list_add(&path, text_copy("/usr/share/jupyter/kernels"));
+    list_add(&path, catalog_prefix_directory(prefix));
+    list_add(&path, catalog_prefix_directory("/usr/local"));
+    list_add(&path, catalog_prefix_directory("/usr"));
     return path;
 }
 

@@ -6,6 +6,9 @@
 /* The directory for the user's own kernelspecs; NULL without a home. The caller frees it. */
 char *catalog_user_directory(void);
 
+/* The same for the environment at `prefix`. */
+char *catalog_prefix_directory(const char *prefix);
+
 /*
  * The directories of all kernelspecs, each ending in its name. Of several with one name the first
  * counts, in this order: JUPYTER_PATH, the user's own, those of the Python environment at `prefix`,

@@ -4,6 +4,7 @@
 #include "support/memory.h"
 
 #include <ctype.h>
+#include <sys/stat.h>
 
 /* Appends the value of the $NAME or ${NAME} at `at`, and returns its end; NULL if none is set. */
 static const char *expand_variable(const char *at, struct buffer *out)
@@ -112,6 +113,34 @@ bool kernelspec_load(const char *directory, struct kernelspec *spec, struct erro
     kernelspec_free(spec);
     err->kind = ERROR_INVALID;
     return error_wrap(err, "kernelspec %s", path);
+}
+
+static bool make_parents(char *path, struct error *err)
+{
+    for (char *slash = path; (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
+        *slash = '\0';
+        if (mkdir(path, 0777) < 0 && errno != EEXIST)
+            return error_errno(err, "cannot make %s", path);
+    }
+    return true;
+}
+
+bool kernelspec_save(const struct kernelspec *spec, const char *display_name, const char *directory,
+                     struct error *err)
+{
+    json_auto_t *argv = memory_check(json_array());
+    for (size_t i = 0; i < spec->argv.count; i++)
+        if (json_array_append_new(argv, json_string(spec->argv.items[i])) < 0)
+            return error_set(err, ERROR_INVALID, "%s is not UTF-8", spec->argv.items[i]);
+    json_auto_t *file = memory_check(json_pack(
+        "{sO ss ss ss}", "argv", argv, "display_name", display_name, "language", spec->language,
+        "interrupt_mode", spec->interrupt_by_message ? "message" : "signal"));
+
+    AUTO(freep) char *path = text_format("%s/kernel.json", directory);
+    if (!make_parents(path, err))
+        return false;
+    return json_dump_file(file, path, JSON_INDENT(2)) == 0 ||
+           error_errno(err, "cannot write %s", path);
 }
 
 static char *fill_placeholders(const char *word, const char *file, const char *directory)

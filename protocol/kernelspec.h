@@ -15,6 +15,10 @@ struct kernelspec {
 
 MUST_USE bool kernelspec_load(const char *directory, struct kernelspec *spec, struct error *err);
 
+/* Writes its command, language and interrupt mode to `directory`, which is made if need be. */
+MUST_USE bool kernelspec_save(const struct kernelspec *spec, const char *display_name,
+                              const char *directory, struct error *err);
+
 /* The command with its placeholders filled in. The caller frees the list. */
 struct list kernelspec_command(const struct kernelspec *spec, const char *connection_file);
 

@@ -15,3 +15,4 @@ struct command {
 };
 
 extern const struct command serve_command;
+extern const struct command install_kernel_command;

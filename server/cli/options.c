@@ -84,15 +84,25 @@ void options_print_help(const struct option_row *rows, FILE *out)
     }
 }
 
-bool option_parse_port(const char *text, void *field, struct error *err)
+static bool parse_number(const char *text, int most, int *field, struct error *err)
 {
     AUTO(freep) char *digits = text_fold(text);
     char *end;
-    long port = strtol(digits, &end, 10);
-    if (!isdigit((unsigned char)digits[0]) || *end != '\0' || port > 65535)
-        return error_set(err, ERROR_INVALID, "\"%s\" is not a number from 0 to 65535", text);
-    *(int *)field = (int)port;
+    long number = strtol(digits, &end, 10);
+    if (!isdigit((unsigned char)digits[0]) || *end != '\0' || number > most)
+        return error_set(err, ERROR_INVALID, "\"%s\" is not a number from 0 to %d", text, most);
+    *field = (int)number;
     return true;
+}
+
+bool option_parse_port(const char *text, void *field, struct error *err)
+{
+    return parse_number(text, 65535, field, err);
+}
+
+bool option_parse_count(const char *text, void *field, struct error *err)
+{
+    return parse_number(text, 1000000, field, err);
 }
 
 bool option_parse_host(const char *text, void *field, struct error *err)

@@ -20,6 +20,7 @@ struct settings {
     int port;
     char *cwd;
     char *python;
+    int max_data_mb;
 };
 
 static const struct option_row options[] = {
@@ -33,6 +34,9 @@ static const struct option_row options[] = {
     {"python", "PATH", NULL,
      "The Python for Python contexts. Default: the venv that scripts/run makes, if there is one.",
      option_parse_program, offsetof(struct settings, python)},
+    {"max-data-mb", "MIB", "128",
+     "A Python result's json, data or chart is left out past this size.", option_parse_count,
+     offsetof(struct settings, max_data_mb)},
     {0},
 };
 
@@ -153,8 +157,11 @@ static bool serve(struct service *service, struct error *err)
     if (!listeners_open(&service->listeners, settings->host, settings->port, err) ||
         !supervisor_init(&supervisor, service->base, err))
         return false;
-    service->registry =
-        registry_new((struct registry_settings){&supervisor, settings->python, settings->cwd});
+    service->registry = registry_new((struct registry_settings){
+        .supervisor = &supervisor,
+        .python = {settings->python, settings->max_data_mb},
+        .cwd = settings->cwd,
+    });
     service->http = http_server_new(service->base);
     interpreter_add_routes(service->http, service->registry);
 

@@ -22,15 +22,17 @@ char *language_canonical_name(const char *given)
     return text_copy(name);
 }
 
-static void describe_our_python(const char *python, struct language *language)
+static void describe_our_python(const struct python_settings *python, struct language *language)
 {
     struct kernelspec *spec = &language->spec;
-    *spec = (struct kernelspec){.directory = text_copy(""), .language = text_copy("python")};
+    *spec = (struct kernelspec){
+        .directory = text_copy(""), .language = text_copy("python"), .interrupt_by_message = true};
     list_add(&spec->argv, system_beside_executable("cellrun-python"));
     list_add(&spec->argv, text_copy("--python"));
-    list_add(&spec->argv, text_copy(python));
+    list_add(&spec->argv, text_copy(python->path));
     list_add(&spec->argv, text_copy("-f"));
     list_add(&spec->argv, text_copy("{connection_file}"));
+    list_add(&spec->variables, text_format("CELLRUN_MAX_DATA_MB=%d", python->max_data_mb));
 
     /* SHA-512 is the faster hash on 64-bit processors. */
     language->options = (struct kernel_options){TRANSPORT_IPC, SIGNATURE_SHA512, true};
@@ -64,13 +66,13 @@ static bool describe_stock(const char *name, const char *python, struct language
     return true;
 }
 
-bool language_find(const char *name, const char *python, struct language *language,
-                   struct error *err)
+bool language_find(const char *name, const struct python_settings *python,
+                   struct language *language, struct error *err)
 {
     *language = (struct language){0};
     if (strcmp(name, DEFAULT_LANGUAGE) == 0)
         describe_our_python(python, language);
-    else if (!describe_stock(name, python, language, err))
+    else if (!describe_stock(name, python->path, language, err))
         return false;
 
     language->name = text_copy(name);

@@ -6,6 +6,12 @@
 
 #define DEFAULT_LANGUAGE "python"
 
+/* How Python contexts are set up. Borrows its text. */
+struct python_settings {
+    const char *path; /* of the interpreter; absolute */
+    int max_data_mb;
+};
+
 /* Owns its name and its spec. A zeroed one is safe to free. */
 struct language {
     char *name;
@@ -18,8 +24,8 @@ struct language {
  */
 char *language_canonical_name(const char *given);
 
-/* `python` is the interpreter that Python contexts use. An unknown name is ERROR_INVALID. */
-MUST_USE bool language_find(const char *name, const char *python, struct language *language,
-                            struct error *err);
+/* An unknown name is ERROR_INVALID. */
+MUST_USE bool language_find(const char *name, const struct python_settings *python,
+                            struct language *language, struct error *err);
 
 void language_free(struct language *language);

@@ -55,7 +55,7 @@ static struct entry *add_entry(struct registry *registry, const char *name, cons
         return NULL;
     }
     struct language language;
-    if (!language_find(name, registry->settings.python, &language, err))
+    if (!language_find(name, &registry->settings.python, &language, err))
         return NULL;
 
     struct entry *entry = NEW(struct entry);

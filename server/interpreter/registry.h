@@ -5,11 +5,11 @@
 
 struct registry;
 
-/* Borrowed, and must outlive the registry. Both paths are absolute. */
+/* Borrowed, and must outlive the registry. */
 struct registry_settings {
     const struct supervisor *supervisor;
-    const char *python;
-    const char *cwd;
+    struct python_settings python;
+    const char *cwd; /* absolute */
 };
 
 struct registry *registry_new(struct registry_settings settings);
