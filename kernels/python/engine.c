@@ -1,5 +1,7 @@
 #include "kernels/python/engine.h"
 
+#include "support/memory.h"
+
 #include <signal.h>
 
 static void gil_release(const PyGILState_STATE *state)
@@ -7,25 +9,24 @@ static void gil_release(const PyGILState_STATE *state)
     PyGILState_Release(*state);
 }
 
-/* Appends the members of the JSON object in `text`. Without one, reports why and appends `failed`.
- */
-static void add_members(PyObject *text, const char *failed, struct buffer *members)
+/* Appends the members of the JSON object that a call gave, or of an error if the call failed. */
+static void add_reply(PyObject *json, struct buffer *members)
 {
-    Py_ssize_t size = 0;
-    const char *object = text != NULL ? PyUnicode_AsUTF8AndSize(text, &size) : NULL;
-    if (object != NULL) {
-        buffer_add(members, object + 1, (size_t)size - 2);
-    } else {
-        PyErr_WriteUnraisable(NULL);
-        buffer_add_text(members, failed);
+    if (json != NULL) {
+        struct span object = py_bytes_span(json);
+        buffer_add(members, object.data + 1, object.size - 2);
+        return;
     }
+    PyErr_WriteUnraisable(NULL);
+    buffer_add_text(members, "\"status\":\"error\",\"ename\":\"KernelError\",\"traceback\":[],"
+                             "\"evalue\":\"the kernel failed; stderr says why\"");
 }
 
 static void describe(void *self, struct buffer *members)
 {
     AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
     AUTO(py_releasep) PyObject *info = PyObject_CallMethod(self, "describe", NULL);
-    add_members(info, "\"banner\":\"\"", members);
+    add_reply(info, members);
 }
 
 static PyObject *flag(bool value)
@@ -37,15 +38,26 @@ static void execute(void *self, const struct cell *cell, struct buffer *members)
 {
     AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
     AUTO(py_releasep)
-    PyObject *reply = PyObject_CallMethod(
-        self, "execute", "y#y#y#iOOO", cell->code.data, (Py_ssize_t)cell->code.size,
-        cell->variables.data, (Py_ssize_t)cell->variables.size, cell->expressions.data,
-        (Py_ssize_t)cell->expressions.size, cell->count, flag(cell->silent),
-        flag(cell->store_history), flag(cell->allow_stdin));
-    add_members(reply,
-                "\"status\":\"error\",\"ename\":\"KernelError\",\"traceback\":[],"
-                "\"evalue\":\"the kernel could not finish this cell; stderr says why\"",
-                members);
+    PyObject *reply =
+        PyObject_CallMethod(self, "execute", "y#y#y#iOOO", PY_SPAN(cell->code),
+                            PY_SPAN(cell->variables), PY_SPAN(cell->expressions), cell->count,
+                            flag(cell->silent), flag(cell->store_history), flag(cell->allow_stdin));
+    add_reply(reply, members);
+}
+
+static void answer(void *self, const struct message *request, struct buffer *members)
+{
+    AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
+    AUTO(py_releasep) PyObject *buffers = memory_check(PyList_New(0));
+    for (size_t i = 0; i < request->buffers.count; i++) {
+        AUTO(py_releasep) PyObject *bytes = Py_BuildValue("y#", PY_SPAN(request->buffers.items[i]));
+        PyList_Append(buffers, memory_check(bytes));
+    }
+    AUTO(py_releasep)
+    PyObject *reply =
+        PyObject_CallMethod(self, "answer", "y#y#y#O", PY_SPAN(request->header),
+                            PY_SPAN(request->metadata), PY_SPAN(request->content), buffers);
+    add_reply(reply, members);
 }
 
 static void interrupt(void *self)
@@ -70,6 +82,7 @@ static void idle(void *self, int fd)
 const struct engine python_engine = {
     .describe = describe,
     .execute = execute,
+    .answer = answer,
     .interrupt = interrupt,
     .idle = idle,
 };

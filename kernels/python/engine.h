@@ -12,3 +12,12 @@ static inline void py_releasep(PyObject **object)
 {
     Py_XDECREF(*object);
 }
+
+/* Borrows the contents of a bytes object. */
+static inline struct span py_bytes_span(PyObject *bytes)
+{
+    return (struct span){PyBytes_AsString(bytes), (size_t)PyBytes_Size(bytes)};
+}
+
+/* The two arguments that the format "y#" takes. An absent span gives None. */
+#define PY_SPAN(span) (span).data, (Py_ssize_t)(span).size

@@ -1,4 +1,5 @@
 /* cellrun_kernel._native: the runtime, as Python sees it. _native.pyi documents each function. */
+#include "kernels/python/encode.h"
 #include "kernels/python/engine.h"
 #include "kernels/runtime/runtime.h"
 #include "support/memory.h"
@@ -43,11 +44,6 @@ static PyObject *serve(PyObject *module, PyObject *path)
     return served ? Py_NewRef(Py_None) : PyErr_Format(PyExc_OSError, "%s", err.text);
 }
 
-static struct span span_of_bytes(PyObject *bytes)
-{
-    return (struct span){PyBytes_AsString(bytes), (size_t)PyBytes_Size(bytes)};
-}
-
 /* This is sys.stdout.write itself, so that a print runs no Python code of ours. */
 static PyObject *write_text(PyObject *module, enum stream stream, PyObject *text)
 {
@@ -71,7 +67,7 @@ static PyObject *write_text(PyObject *module, enum stream stream, PyObject *text
         PyObject *escaped = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
         if (escaped == NULL)
             return NULL;
-        runtime_write(runtime, stream, span_of_bytes(escaped));
+        runtime_write(runtime, stream, py_bytes_span(escaped));
     }
     return PyLong_FromSsize_t(PyUnicode_GetLength(text));
 }
@@ -94,7 +90,7 @@ static PyObject *write_bytes(PyObject *module, PyObject *args)
     if (runtime == NULL || !PyArg_ParseTuple(args, "iS", &fd, &bytes))
         return NULL;
     runtime_write(runtime, fd == STDOUT_FILENO ? STREAM_STDOUT : STREAM_STDERR,
-                  span_of_bytes(bytes));
+                  py_bytes_span(bytes));
     return PyLong_FromSsize_t(PyBytes_Size(bytes));
 }
 
@@ -112,12 +108,35 @@ static PyObject *publish(PyObject *module, PyObject *args)
 {
     struct runtime *runtime = runtime_of(module);
     const char *type;
-    const char *content;
-    Py_ssize_t size;
-    if (runtime == NULL || !PyArg_ParseTuple(args, "ss#", &type, &content, &size))
+    PyObject *content;
+    PyObject *metadata;
+    PyObject *buffers;
+    if (runtime == NULL ||
+        !PyArg_ParseTuple(args, "sSSO!", &type, &content, &metadata, &PyTuple_Type, &buffers))
         return NULL;
-    runtime_publish(runtime, type, (struct message){.content = {content, (size_t)size}});
+
+    size_t count = (size_t)PyTuple_Size(buffers);
+    AUTO(freep) struct span *spans = memory_check(calloc(count + 1, sizeof *spans));
+    for (size_t i = 0; i < count; i++)
+        spans[i] = py_bytes_span(PyTuple_GetItem(buffers, (Py_ssize_t)i));
+    if (PyErr_Occurred())
+        return NULL;
+
+    runtime_publish(runtime, type,
+                    (struct message){.metadata = py_bytes_span(metadata),
+                                     .content = py_bytes_span(content),
+                                     .buffers = {spans, count}});
     Py_RETURN_NONE;
+}
+
+static PyObject *parent_header(PyObject *module, PyObject *unused)
+{
+    struct runtime *runtime = runtime_of(module);
+    if (runtime == NULL)
+        return NULL;
+    AUTO(buffer_free) struct buffer header = {0};
+    runtime_parent_header(runtime, &header);
+    return Py_BuildValue("y#", PY_SPAN(header));
 }
 
 static PyObject *ask(PyObject *module, PyObject *args)
@@ -155,6 +174,8 @@ static PyMethodDef functions[] = {
     {"write_bytes", write_bytes, METH_VARARGS, NULL},
     {"flush", flush, METH_NOARGS, NULL},
     {"publish", publish, METH_VARARGS, NULL},
+    {"parent_header", parent_header, METH_NOARGS, NULL},
+    {"encode", encode, METH_VARARGS, NULL},
     {"ask", ask, METH_VARARGS, NULL},
     {"last_words", last_words, METH_NOARGS, NULL},
     {0},

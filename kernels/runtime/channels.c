@@ -137,6 +137,12 @@ void channels_set_parent(struct channels *channels, struct span header)
     buffer_add(&held->parent, header.data, header.size);
 }
 
+void channels_get_parent(struct channels *channels, struct buffer *header)
+{
+    AUTO(unlock) struct channels *held = lock(channels);
+    buffer_add(header, held->parent.data, held->parent.size);
+}
+
 void channels_publish(struct channels *channels, const char *type, struct message message)
 {
     AUTO(unlock) struct channels *held = lock(channels);

@@ -31,6 +31,7 @@ void channels_reply(struct channels *channels, enum channel_name name,
 
 /* Copies the header that published messages get as their parent, unless they bring one. */
 void channels_set_parent(struct channels *channels, struct span header);
+void channels_get_parent(struct channels *channels, struct buffer *header);
 
 void channels_publish(struct channels *channels, const char *type, struct message message);
 void channels_publish_status(struct channels *channels, const struct message *request, bool busy);

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "support/buffer.h"
+#include "protocol/message.h"
 
 /* One execute_request. Its spans are borrowed for the call. */
 struct cell {
@@ -21,6 +21,13 @@ struct engine {
 
     /* Runs the cell. Appends the JSON members of its reply, "status" among them. */
     void (*execute)(void *self, const struct cell *cell, struct buffer *members);
+
+    /*
+     * Optional. Takes a comm message, or a request to complete, inspect, check completeness, or
+     * give history or comm_info. Appends the JSON members of the reply; a comm message's are
+     * discarded.
+     */
+    void (*answer)(void *self, const struct message *request, struct buffer *members);
 
     /* Called from another thread while a cell runs, and must not block. */
     void (*interrupt)(void *self);

@@ -84,6 +84,30 @@ static void on_execute(struct exchange *exchange)
                             !scan_is(scan_member(buffer_span(&exchange->reply), "status"), "ok");
 }
 
+static void on_inquiry(struct exchange *exchange)
+{
+    struct runtime *runtime = exchange->runtime;
+    buffer_add_text(&exchange->reply, "{");
+    if (runtime->engine->answer != NULL)
+        runtime->engine->answer(runtime->self, exchange->request, &exchange->reply);
+    else
+        buffer_add_text(&exchange->reply, "\"status\":\"error\",\"ename\":\"Unsupported\","
+                                          "\"evalue\":\"\",\"traceback\":[]");
+    buffer_add_text(&exchange->reply, "}");
+}
+
+/* It runs the user's callbacks, whose output belongs to this message. */
+static void on_comm(struct exchange *exchange)
+{
+    struct runtime *runtime = exchange->runtime;
+    channels_set_parent(runtime->channels, exchange->request->header);
+    output_open(runtime->output);
+    runtime->executing = true;
+    on_inquiry(exchange);
+    runtime->executing = false;
+    output_close(runtime->output);
+}
+
 static void on_kernel_info(struct exchange *exchange)
 {
     const struct buffer *info = &exchange->runtime->info;
@@ -113,7 +137,7 @@ static void on_shutdown(struct exchange *exchange)
 
 static const struct handler {
     const char *type;
-    const char *reply_type;
+    const char *reply_type; /* NULL for a message that has no reply */
     void (*handle)(struct exchange *exchange);
     bool on_control_too; /* the service thread may run it, so it must leave the engine alone */
 } handlers[] = {
@@ -121,6 +145,14 @@ static const struct handler {
     {"kernel_info_request", "kernel_info_reply", on_kernel_info, true},
     {"interrupt_request", "interrupt_reply", on_interrupt, true},
     {"shutdown_request", "shutdown_reply", on_shutdown, true},
+    {"complete_request", "complete_reply", on_inquiry, false},
+    {"inspect_request", "inspect_reply", on_inquiry, false},
+    {"is_complete_request", "is_complete_reply", on_inquiry, false},
+    {"history_request", "history_reply", on_inquiry, false},
+    {"comm_info_request", "comm_info_reply", on_inquiry, false},
+    {"comm_open", NULL, on_comm, false},
+    {"comm_msg", NULL, on_comm, false},
+    {"comm_close", NULL, on_comm, false},
 };
 
 static const struct handler *find_handler(struct span type, enum channel_name channel)
@@ -142,8 +174,9 @@ static void answer(struct exchange *exchange, enum channel_name channel)
         return;
     }
     handler->handle(exchange);
-    channels_reply(runtime->channels, channel, exchange->request, handler->reply_type,
-                   buffer_span(&exchange->reply));
+    if (handler->reply_type != NULL)
+        channels_reply(runtime->channels, channel, exchange->request, handler->reply_type,
+                       buffer_span(&exchange->reply));
     buffer_clear(&exchange->reply);
 }
 

@@ -166,6 +166,12 @@ void runtime_publish(struct runtime *runtime, const char *type, struct message m
     channels_publish(runtime->channels, type, message);
 }
 
+void runtime_parent_header(struct runtime *runtime, struct buffer *header)
+{
+    if (is_live(runtime))
+        channels_get_parent(runtime->channels, header);
+}
+
 void runtime_last_words(void)
 {
     fatal_rescue();

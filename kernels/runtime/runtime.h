@@ -34,6 +34,9 @@ void runtime_flush(struct runtime *runtime);
 /* Publishes on iopub for the current request, after the text written so far. */
 void runtime_publish(struct runtime *runtime, const char *type, struct message message);
 
+/* Appends the header of the request that published messages now belong to, if there is one. */
+void runtime_parent_header(struct runtime *runtime, struct buffer *header);
+
 /* Delivers pending output, for a process that is about to end without returning from its cell. */
 void runtime_last_words(void);
 

@@ -1,5 +1,8 @@
 """The C runtime. Messages are sent for the request that is being served."""
 
+from collections.abc import Callable
+from typing import Any
+
 from cellrun_kernel.kernel import Kernel
 
 def prepare(kernel: Kernel, /) -> None:
@@ -14,7 +17,19 @@ def write_bytes(fd: int, data: bytes, /) -> int: ...
 def flush() -> None:
     """Put what was written before whatever reaches descriptors 1 and 2 later."""
 
-def publish(message_type: str, content_json: str, /) -> None: ...
+def publish(
+    message_type: str, content_json: bytes, metadata_json: bytes, buffers: tuple[bytes, ...], /
+) -> None: ...
+def parent_header() -> bytes | None:
+    """The header, in JSON, of the request that published messages belong to."""
+
+def encode(value: object, convert: Callable[[Any], object], limit: int = ..., /) -> bytes:
+    """The value as JSON, with null for NaN and infinities.
+
+    `convert` replaces whatever is not None, a number, a str, a list, a tuple, or an exact dict
+    with str keys. Raises BufferError past `limit` bytes, and RecursionError for a cycle.
+    """
+
 def ask(prompt: str, password: bool, /) -> str:
     """Send an input_request and wait. Only from the main thread, in a cell that allows stdin."""
 

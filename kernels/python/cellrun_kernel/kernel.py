@@ -5,15 +5,18 @@ import json
 import os
 import platform
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import IPython
 
-from cellrun_kernel import display, streams, variables
+from cellrun_kernel import _native, comms, definitions, inquiries, streams, tracebacks, variables
 from cellrun_kernel.prompts import Prompts
+from cellrun_kernel.results import figures, images
 from cellrun_kernel.shell import Shell
+from cellrun_kernel.values import to_json
 
-_PLAIN_SUCCESS = '{"status":"ok","payload":[],"user_expressions":{}}'
+_PLAIN_SUCCESS = b'{"status":"ok","payload":[],"user_expressions":{}}'
 
 
 def _ignore_interrupt(*_: object) -> None:
@@ -21,15 +24,27 @@ def _ignore_interrupt(*_: object) -> None:
 
 
 class Kernel:
+    """Also `get_ipython().kernel`, by which pandas and ipywidgets know a notebook."""
+
     def __init__(self) -> None:
         _signal.signal(_signal.SIGINT, _ignore_interrupt)
-        self._shell = Shell.create()
+        self.shell = Shell.create()
+        self.shell.kernel = self
         self._prompts = Prompts()
-        streams.install()
+        for part in (streams, comms, definitions, figures, images):
+            part.install()
 
-    def describe(self) -> str:
+    def get_parent(self, channel: object = None) -> dict[str, Any]:
+        header = _native.parent_header()
+        return {"header": json.loads(header)} if header else {}
+
+    @property
+    def comm_manager(self) -> Any:
+        return __import__("comm").get_comm_manager()
+
+    def describe(self) -> bytes:
         version = platform.python_version()
-        return display.to_json(
+        return to_json(
             {
                 "banner": f"Python {version} with IPython {IPython.__version__}, on cellrun\n",
                 "help_links": [],
@@ -54,54 +69,76 @@ class Kernel:
         silent: bool,
         store_history: bool,
         allow_stdin: bool,
-    ) -> str:
-        shell = self._shell
-        shell.cell_count = count
-        shell.execution_count = count + (not store_history)
-        shell.cell_error = None
+    ) -> bytes:
+        self.shell.begin_cell(count, store_history)
+        figures.begin_cell()
         pid = os.getpid()
 
         saved = variables.apply(variables_json) if variables_json else {}
         self._prompts.allow(allow_stdin)
         try:
-            self._run_interruptibly(code.decode(errors="replace"), store_history, silent)
+            source = code.decode(errors="replace")
+            result = self._as_user_code(self.shell.run_cell, source, store_history, silent)
         finally:
             self._prompts.allow(False)
             variables.restore(saved)
-            shell.loop.leave()
-            streams.flush_replacements()
 
-        if shell.cell_error is not None and os.getpid() != pid:
-            _end_forked_child(shell.cell_error)
-        return self._reply(expressions_json)
+        error = None if result is not None and result.success else self.shell.cell_error
+        if error is not None and os.getpid() != pid:
+            _end_forked_child(error)
+        return self._reply(error, expressions_json)
 
-    def _run_interruptibly(self, code: str, store_history: bool, silent: bool) -> None:
+    def _as_user_code(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call it with interrupts on. If one lands outside its own handlers, give None."""
         try:
             try:
                 _signal.signal(_signal.SIGINT, _signal.default_int_handler)
-                self._shell.run_cell(code, store_history, silent)
+                return function(*arguments)
             finally:
                 _signal.signal(_signal.SIGINT, _ignore_interrupt)
-        except KeyboardInterrupt:  # it landed around the cell's code and not in it
+        except KeyboardInterrupt:
             _signal.signal(_signal.SIGINT, _ignore_interrupt)
-            self._shell.showtraceback()
+            self.shell.showtraceback()
+            return None
+        finally:
+            self.shell.loop.leave()
+            streams.flush_replacements()
 
-    def _reply(self, expressions_json: bytes | None) -> str:
-        shell = self._shell
-        payload = shell.payload_manager.read_payload()
-        if shell.cell_error is None and not payload and not expressions_json:
+    def _reply(self, error: dict[str, Any] | None, expressions_json: bytes | None) -> bytes:
+        payload = self.shell.payload_manager.read_payload()
+        if error is None and not payload and not expressions_json:
             return _PLAIN_SUCCESS
 
-        shell.payload_manager.clear_payload()
+        self.shell.payload_manager.clear_payload()
         reply: dict[str, Any] = {"status": "ok", "payload": payload, "user_expressions": {}}
-        if shell.cell_error is not None:
-            reply.update(shell.cell_error, status="error")
+        if error is not None:
+            reply.update(error, status="error")
         elif expressions_json:
-            reply["user_expressions"] = shell.user_expressions(json.loads(expressions_json))
-        return display.to_json(reply)
+            reply["user_expressions"] = self.shell.user_expressions(json.loads(expressions_json))
+        return to_json(reply)
+
+    def answer(self, header: bytes, metadata: bytes, content: bytes, buffers: list[bytes]) -> bytes:
+        try:
+            message = {"header": json.loads(header), "content": json.loads(content)}
+            kind = message["header"]["msg_type"]
+            if kind in inquiries.HANDLERS:
+                reply = inquiries.HANDLERS[kind](self.shell, message["content"])
+                return to_json({"status": "ok", **reply})
+
+            message.update(
+                msg_type=kind,
+                msg_id=message["header"].get("msg_id"),
+                metadata=json.loads(metadata),
+                buffers=list(map(memoryview, buffers)),
+            )
+            self.shell.loop.enter()
+            self._as_user_code(comms.receive, message)
+            return _PLAIN_SUCCESS
+        except Exception as error:
+            return to_json({"status": "error", **tracebacks.describe(error, error.__traceback__)})
 
     def idle(self, fd: int) -> None:
-        self._shell.loop.run_until_readable(fd)
+        self.shell.loop.run_until_readable(fd)
 
 
 def _end_forked_child(error: dict[str, Any]) -> None:

@@ -31,9 +31,6 @@ def main() -> None:
 
 def _set_up_environment() -> None:
     sys.argv[:] = [""]
-    os.environ["MPLBACKEND"] = (
-        os.environ.get("MPLBACKEND") or "module://matplotlib_inline.backend_inline"
-    )
     # In a cell's commands, `python` and `pip` are the kernel's own.
     path = os.environ.get("PATH") or os.defpath
     os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + path

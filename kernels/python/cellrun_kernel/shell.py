@@ -11,15 +11,17 @@ from IPython.core.inputtransformer2 import leading_indent
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from traitlets.config import Config
 
-from cellrun_kernel import commands, display, source, tracebacks
+from cellrun_kernel import commands, definitions, messages, source, tracebacks
 from cellrun_kernel.compiler import Compiler
 from cellrun_kernel.event_loop import CellLoop
+from cellrun_kernel.installs import Installs
+from cellrun_kernel.results import formatter, hooks
 
 
 class Shell(InteractiveShell):
     cell_count = 0
     cell_source = ""
-    cell_error: dict[str, Any] | None = None  # what ended the cell, once something has
+    cell_error: dict[str, Any] | None = None  # the last one that the cell reported
 
     @classmethod
     def create(cls) -> "Shell":
@@ -31,16 +33,37 @@ class Shell(InteractiveShell):
             colors="nocolor",
             xmode="Plain",
             compiler_class=Compiler,
-            displayhook_class=display.ResultHook,
-            display_pub_class=display.Publisher,
+            displayhook_class=hooks.ResultHook,
+            display_pub_class=hooks.Publisher,
         )
         shell.loop = CellLoop()
+        shell.installs = Installs()
         shell.set_hook("show_in_pager", page.as_hook(page.display_page), 99)
         shell.input_transformer_manager.cleanup_transforms.remove(leading_indent)
         return shell
 
     def init_virtualenv(self) -> None:
         """The kernel serves the environment it was given, whichever one is activated."""
+
+    def init_display_formatter(self) -> None:
+        self.display_formatter = formatter.Formatter(parent=self)
+        self.configurables.append(self.display_formatter)
+
+    def begin_cell(self, count: int, store_history: bool) -> None:
+        """The runtime does the counting. IPython skips empty cells, but In[n] must be cell n."""
+        self.cell_count = count
+        self.execution_count = count + (not store_history)
+        self.cell_error = None
+        for inputs in (self.history_manager.input_hist_parsed, self.history_manager.input_hist_raw):
+            inputs += [""] * (count - len(inputs))
+
+    def get_parent(self) -> dict[str, Any]:
+        return self.kernel.get_parent()
+
+    def set_next_input(self, text: str, replace: bool = False) -> None:
+        """For %load and %recall."""
+        payload = {"source": "set_next_input", "text": text, "replace": replace}
+        self.payload_manager.write_payload(payload)
 
     def enable_gui(self, gui: object = None) -> None:
         """There is no screen, but %matplotlib calls this."""
@@ -50,6 +73,7 @@ class Shell(InteractiveShell):
 
     def system(self, command: str) -> None:
         status = self.user_ns["_exit_code"] = commands.run(self.var_expand(command, depth=1))
+        self.installs.refresh()
         if status != 0 and getattr(self, "system_raise_on_error", False):
             raise subprocess.CalledProcessError(status, command)
 
@@ -117,6 +141,7 @@ class Shell(InteractiveShell):
             outcome = eval(code_obj, self.user_global_ns, self.user_ns)
             if code_obj.co_flags & inspect.CO_COROUTINE:
                 self.loop.complete(outcome)
+            definitions.note_classes(code_obj, self.user_ns)
         except BaseException as error:
             if result is not None:
                 result.error_in_exec = error
@@ -130,15 +155,21 @@ class Shell(InteractiveShell):
         except ValueError:
             print("No traceback available to show.", file=sys.stderr)
             return
-        self.report(tracebacks.describe(error, frames))
+        if formatter.is_formatting():
+            messages.tell_left_out("one format", error)
+        else:
+            self.cell_error = tracebacks.describe(error, frames)
+            messages.publish("error", self.cell_error)
 
     def showsyntaxerror(self, *args: Any, **kwargs: Any) -> None:
         self.showtraceback()
 
-    def report(self, error: dict[str, Any]) -> None:
-        self.cell_error = error
-        display.publish("error", error)
-
     def _format_exception_for_storage(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """IPython 9 would format each error a second time, for a history that we do not keep."""
         return {"ename": "", "evalue": "", "traceback": []}
+
+
+# rich, plotly and others decide by these two names whether they are in a notebook. tqdm looks for
+# the module itself, which stays absent, so it keeps its text bar.
+Shell.__name__ = Shell.__qualname__ = "ZMQInteractiveShell"
+Shell.__module__ = "ipykernel.zmqshell"

@@ -1,26 +1,11 @@
 """Results and displays: from IPython's hooks to messages."""
 
-import base64
-import json
 from typing import Any
 
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 
-from cellrun_kernel import _native
-
-
-def _encode_other(value: object) -> str:
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    return str(value)
-
-
-to_json = json.JSONEncoder(default=_encode_other, separators=(",", ":")).encode
-
-
-def publish(message_type: str, content: dict[str, Any]) -> None:
-    _native.publish(message_type, to_json(content))
+from cellrun_kernel.messages import publish, publish_bundle
 
 
 class ResultHook(DisplayHook):
@@ -31,11 +16,12 @@ class ResultHook(DisplayHook):
 
     def write_format_data(self, format_dict: Any, md_dict: Any = None) -> None:
         count = self.shell.cell_count
-        content = {"execution_count": count, "data": format_dict, "metadata": md_dict or {}}
-        publish("execute_result", content)
+        publish_bundle("execute_result", format_dict, execution_count=count, metadata=md_dict or {})
 
     def log_output(self, format_dict: Any) -> None:
-        """IPython would keep every image and table for the life of the kernel."""
+        """IPython would also keep every image and table for the life of the kernel."""
+        reprs = self.shell.history_manager.output_hist_reprs
+        reprs[self.shell.cell_count] = format_dict.get("text/plain")
 
     def finish_displayhook(self) -> None:
         self._is_active = False
@@ -49,6 +35,7 @@ class ResultHook(DisplayHook):
         results = self.shell.user_ns["_oh"]
         oldest = next(iter(results))
         del results[oldest]
+        self.shell.history_manager.output_hist_reprs.pop(oldest, None)
         self.shell.user_ns.pop(f"_{oldest}", None)
         self.shell.user_ns_hidden.pop(f"_{oldest}", None)
 
@@ -67,8 +54,8 @@ class Publisher(DisplayPublisher):
         **kwargs: Any,
     ) -> None:
         self._validate_data(data, metadata)
-        content = {"data": data, "metadata": metadata or {}, "transient": transient or {}}
-        publish("update_display_data" if update else "display_data", content)
+        message_type = "update_display_data" if update else "display_data"
+        publish_bundle(message_type, data, metadata=metadata or {}, transient=transient or {})
 
     def clear_output(self, wait: bool = False) -> None:
         publish("clear_output", {"wait": wait})

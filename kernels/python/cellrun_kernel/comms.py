@@ -1,0 +1,48 @@
+"""Comms, which widgets use, through the `comm` package when the user's code brings it."""
+
+import sys
+from typing import Any
+
+from cellrun_kernel import messages
+from cellrun_kernel.imports import when_imported
+
+
+def install() -> None:
+    when_imported("comm", _adapt)
+
+
+def _adapt(package: Any) -> None:
+    class Comm(package.base_comm.BaseComm):  # type: ignore[name-defined]
+        def publish_msg(
+            self,
+            msg_type: str,
+            data: Any = None,
+            metadata: Any = None,
+            buffers: Any = None,
+            **keys: Any,
+        ) -> None:
+            content = {"comm_id": self.comm_id, "data": data or {}, **keys}
+            messages.publish(msg_type, content, metadata, buffers or ())
+
+    package.create_comm = Comm
+
+
+def manager() -> Any:
+    """None until the package is imported; no comm or target can exist before that."""
+    return getattr(sys.modules.get("comm"), "get_comm_manager", lambda: None)()
+
+
+def receive(message: dict[str, Any]) -> None:
+    if manager() is not None:
+        getattr(manager(), message["msg_type"])(None, None, message)
+    elif message["msg_type"] == "comm_open":
+        messages.publish("comm_close", {"comm_id": message["content"]["comm_id"], "data": {}})
+
+
+def describe(target_name: str | None) -> dict[str, Any]:
+    comms = manager().comms if manager() is not None else {}
+    return {
+        comm_id: {"target_name": comm.target_name}
+        for comm_id, comm in comms.items()
+        if target_name in (None, comm.target_name)
+    }

@@ -1,0 +1,1 @@
+"""From a Python object to the fields of a result."""

@@ -1,0 +1,43 @@
+"""Pillow: an image gives a PNG as a value, on show(), and on save() to a path string."""
+
+import functools
+import io
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+from IPython.display import display
+
+from cellrun_kernel.imports import when_imported
+from cellrun_kernel.results import figures
+
+_PNG_MODES = {"1", "L", "LA", "I;16", "P", "RGB", "RGBA"}
+
+
+def install() -> None:
+    when_imported("PIL.Image", _adapt)
+
+
+def _to_png(image: Any) -> bytes:
+    if image.mode not in _PNG_MODES:
+        image = image.convert("RGBA" if image.mode[-1] in "Aa" and image.mode != "LAB" else "RGB")
+    out = io.BytesIO()
+    image.save(out, "PNG", compress_level=1)
+    return out.getvalue()
+
+
+def _show(image: Any, title: object = None) -> None:
+    display(image, include=["text/plain", "image/png"])
+
+
+def _adapt(module: Any) -> None:
+    get_ipython().display_formatter.formatters["image/png"].for_type(module.Image, _to_png)
+    save = module.Image.save
+
+    @functools.wraps(save)
+    def save_and_show(image: Any, fp: Any, *args: Any, **kwargs: Any) -> None:
+        save(image, fp, *args, **kwargs)
+        if isinstance(fp, str) and not figures.is_drawing():  # savefig saves through Pillow
+            _show(image)
+
+    module.Image.save = save_and_show
+    module.Image.show = _show
