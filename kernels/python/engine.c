@@ -1,6 +1,7 @@
 #include "kernels/python/engine.h"
 
 #include "support/memory.h"
+#include "support/processes.h"
 
 #include <signal.h>
 
@@ -68,7 +69,7 @@ static void interrupt(void *self)
         PyErr_SetInterrupt();
 
     /* Like Ctrl-C at a terminal, it reaches the children that the cell waits for. */
-    kill(getpgrp() == getpid() ? 0 : getpid(), SIGINT);
+    processes_signal_session(getpid(), SIGINT);
 }
 
 static void idle(void *self, int fd)

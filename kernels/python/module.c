@@ -160,6 +160,12 @@ static PyObject *ask(PyObject *module, PyObject *args)
     return PyUnicode_DecodeUTF8(buffer_text(&line), (Py_ssize_t)line.size, "replace");
 }
 
+static PyObject *was_interrupted(PyObject *module, PyObject *unused)
+{
+    struct runtime *runtime = runtime_of(module);
+    return runtime != NULL ? PyBool_FromLong(runtime_was_interrupted(runtime)) : NULL;
+}
+
 static PyObject *last_words(PyObject *module, PyObject *unused)
 {
     runtime_last_words();
@@ -177,6 +183,7 @@ static PyMethodDef functions[] = {
     {"parent_header", parent_header, METH_NOARGS, NULL},
     {"encode", encode, METH_VARARGS, NULL},
     {"ask", ask, METH_VARARGS, NULL},
+    {"was_interrupted", was_interrupted, METH_NOARGS, NULL},
     {"last_words", last_words, METH_NOARGS, NULL},
     {0},
 };

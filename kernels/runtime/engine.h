@@ -29,7 +29,7 @@ struct engine {
      */
     void (*answer)(void *self, const struct message *request, struct buffer *members);
 
-    /* Called from another thread while a cell runs, and must not block. */
+    /* Called from another thread, at any time. Must not block, and must not affect a later cell. */
     void (*interrupt)(void *self);
 
     /* Optional. Does background work between requests, until `fd` is readable or none is left. */

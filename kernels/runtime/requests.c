@@ -45,9 +45,7 @@ static void run_cell(struct exchange *exchange, const struct cell *cell)
     output_open(runtime->output);
 
     runtime->request = exchange->request;
-    runtime->executing = true;
     runtime->engine->execute(runtime->self, cell, &exchange->reply);
-    runtime->executing = false;
     runtime->request = NULL;
 
     fflush(stdout);
@@ -102,9 +100,7 @@ static void on_comm(struct exchange *exchange)
     struct runtime *runtime = exchange->runtime;
     channels_set_parent(runtime->channels, exchange->request->header);
     output_open(runtime->output);
-    runtime->executing = true;
     on_inquiry(exchange);
-    runtime->executing = false;
     output_close(runtime->output);
 }
 
@@ -116,8 +112,8 @@ static void on_kernel_info(struct exchange *exchange)
 
 static void interrupt_cell(struct runtime *runtime)
 {
-    if (runtime->executing)
-        runtime->engine->interrupt(runtime->self);
+    runtime->interrupted = true;
+    runtime->engine->interrupt(runtime->self);
 }
 
 static void on_interrupt(struct exchange *exchange)
@@ -188,6 +184,8 @@ void requests_serve(struct runtime *runtime, enum channel_name channel)
         if (request == NULL)
             break;
         exchange.request = request;
+        if (channel == CHANNEL_SHELL)
+            runtime->interrupted = false;
         channels_publish_status(runtime->channels, request, true);
         answer(&exchange, channel);
         channels_publish_status(runtime->channels, request, false);

@@ -172,6 +172,11 @@ void runtime_parent_header(struct runtime *runtime, struct buffer *header)
         channels_get_parent(runtime->channels, header);
 }
 
+bool runtime_was_interrupted(const struct runtime *runtime)
+{
+    return runtime->interrupted;
+}
+
 void runtime_last_words(void)
 {
     fatal_rescue();

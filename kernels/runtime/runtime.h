@@ -37,6 +37,9 @@ void runtime_publish(struct runtime *runtime, const char *type, struct message m
 /* Appends the header of the request that published messages now belong to, if there is one. */
 void runtime_parent_header(struct runtime *runtime, struct buffer *header);
 
+/* For an engine that has a moment, as a cell starts, in which it would miss an interrupt. */
+bool runtime_was_interrupted(const struct runtime *runtime);
+
 /* Delivers pending output, for a process that is about to end without returning from its cell. */
 void runtime_last_words(void);
 

@@ -3,6 +3,7 @@
 #include "kernels/runtime/fatal.h"
 #include "kernels/runtime/requests.h"
 #include "support/memory.h"
+#include "support/processes.h"
 #include "support/system.h"
 
 #include <poll.h>
@@ -68,7 +69,7 @@ static void *serve(void *arg)
         if (watched[HEARTBEAT].revents != 0)
             channels_echo_heartbeats(runtime->channels);
         if (watched[LAUNCHER].revents != 0)
-            kill(getpgrp() == getpid() ? 0 : getpid(), SIGKILL);
+            processes_signal_session(getpid(), SIGKILL);
         poll(watched, WATCHED, -1);
     }
 

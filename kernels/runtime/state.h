@@ -20,7 +20,7 @@ struct runtime {
 
     const struct message *request; /* the cell's, while one runs; for its own thread only */
     atomic_bool serving;
-    atomic_bool executing;
+    atomic_bool interrupted; /* since the current request came */
     atomic_bool stopping;
 };
 

@@ -82,9 +82,16 @@ static void add_error(struct cell *cell, const char *name, const char *value)
 
 static void add_kernel_error(struct cell *cell, struct span content)
 {
-    if (!cell->reported_error)
+    if (!cell->reported_error) {
         event_kernel_error(&cell->events, content);
-    cell->reported_error = true;
+        cell->reported_error = true;
+        return;
+    }
+    AUTO(buffer_free) struct buffer text = {0};
+    scan_decode(scan_member(content, "ename"), &text);
+    buffer_add_text(&text, ": ");
+    scan_decode(scan_member(content, "evalue"), &text);
+    add_error(cell, "", buffer_text(&text));
 }
 
 static void send_events(struct cell *cell)
@@ -233,7 +240,7 @@ static void on_finished(struct job *job, struct span reply)
     /* The silent code's own error is not passed on: its traceback would show the values. */
     if (cell->step == STEP_SETTING_VARIABLES)
         add_error(cell, "VariablesUnsupported", "The kernel failed to set env_vars.");
-    else if (scan_is(status, "error"))
+    else if (scan_is(status, "error") && !cell->reported_error)
         add_kernel_error(cell, reply);
     else if (!scan_is(status, "ok") && !cell->reported_error)
         add_error(cell, "ExecutionAborted", "The kernel ended the cell without completing it.");

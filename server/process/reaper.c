@@ -1,9 +1,9 @@
 #include "server/process/reaper.h"
 
 #include "support/memory.h"
+#include "support/processes.h"
 #include "support/system.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -81,17 +81,10 @@ static pid_t parent_of(pid_t pid)
     return name_end != NULL ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10) : 0;
 }
 
-static void kill_children(void)
+static void kill_if_child(pid_t pid, void *arg)
 {
-    DIR *processes = opendir("/proc");
-    if (processes == NULL)
-        return;
-    for (struct dirent *entry; (entry = readdir(processes)) != NULL;) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && parent_of(pid) == getpid())
-            kill(pid, SIGKILL);
-    }
-    closedir(processes);
+    if (parent_of(pid) == getpid())
+        kill(pid, SIGKILL);
 }
 
 /* Each child that dies hands its own children to us, so this goes on until none is left. */
@@ -102,7 +95,7 @@ static void sweep(void)
         if (system_monotonic_ms() > deadline_ms)
             return;
         if (reaped == 0) {
-            kill_children();
+            processes_each(kill_if_child, NULL);
             usleep(1000);
         }
     }

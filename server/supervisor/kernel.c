@@ -5,6 +5,7 @@
 #include "server/process/tail.h"
 #include "server/supervisor/request.h"
 #include "support/memory.h"
+#include "support/processes.h"
 #include "support/timer.h"
 
 #include <signal.h>
@@ -20,7 +21,8 @@ enum kernel_state {
 enum {
     START_DEADLINE_MS = 60000,
     PROBE_AGAIN_MS = 25,
-    DRAIN_DEADLINE_MS = 500, /* a process that escaped the group may be holding the sockets open */
+    HUNG_UP_DEADLINE_MS = 900, /* a kernel that is dying closes its sockets first */
+    DRAIN_DEADLINE_MS = 500,   /* a process that left the session may be holding the sockets open */
 };
 
 struct kernel {
@@ -80,10 +82,10 @@ static void receive_while_starting(struct kernel *kernel, const struct message *
 
 /* Dying. */
 
-static void signal_group(const struct kernel *kernel, int number)
+static void signal_session(const struct kernel *kernel, int number)
 {
     if (kernel->process.pid != 0)
-        kill(-kernel->process.pid, number);
+        processes_signal_session(kernel->process.pid, number);
 }
 
 void kernel_kill(struct kernel *kernel, const char *why)
@@ -93,14 +95,15 @@ void kernel_kill(struct kernel *kernel, const char *why)
     kernel->state = KERNEL_KILLED;
     buffer_add_text(&kernel->why, why);
     evtimer_del(kernel->deadline);
-    signal_group(kernel, SIGKILL);
+    signal_session(kernel, SIGKILL);
 }
 
 static void on_process_ended(struct watch *watch, pid_t pid, struct ending ending)
 {
     struct kernel *kernel = CONTAINER_OF(watch, struct kernel, process);
-    kill(-pid, SIGKILL);
-    if (kernel->state != KERNEL_KILLED) {
+    processes_signal_session(pid, SIGKILL);
+    if (kernel->state != KERNEL_KILLED || ending.signal != SIGKILL) {
+        buffer_clear(&kernel->why);
         AUTO(freep) char *why = ending_describe(ending);
         buffer_add_text(&kernel->why, why);
     }
@@ -115,6 +118,8 @@ static void on_hung_up(void *arg)
     kernel->heard = false;
     if (kernel->state == KERNEL_DRAINING)
         timer_start(kernel->deadline, 0);
+    else if (kernel->state == KERNEL_READY)
+        timer_start(kernel->deadline, HUNG_UP_DEADLINE_MS);
 }
 
 static void report_death(struct kernel *kernel)
@@ -133,6 +138,8 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
     struct kernel *kernel = arg;
     if (kernel->state == KERNEL_STARTING)
         kernel_kill(kernel, "did not answer within 60 seconds");
+    else if (kernel->state == KERNEL_READY)
+        kernel_kill(kernel, "was killed because it closed its sockets, as an exec does");
     else if (link_has_input(kernel->link))
         timer_start(kernel->deadline, 0);
     else
@@ -166,7 +173,7 @@ static void on_finished(void *arg, struct span reply)
 
 static void on_signal(void *arg)
 {
-    signal_group(arg, SIGINT);
+    signal_session(arg, SIGINT);
 }
 
 static void on_given_up(void *arg, const char *why)
@@ -234,7 +241,7 @@ void kernel_free(struct kernel *kernel)
 {
     if (kernel == NULL)
         return;
-    signal_group(kernel, SIGKILL);
+    signal_session(kernel, SIGKILL);
     reaper_forget(&kernel->process);
     request_free(kernel->request);
     link_free(kernel->link);

@@ -42,7 +42,7 @@ void kernel_free(struct kernel *kernel);
 
 const char *kernel_connection_file(const struct kernel *kernel);
 
-/* A new kernel gets its process by one of these two. An adopted one must lead its own group. */
+/* A new kernel gets its process by one of these two. An adopted one must lead its own session. */
 MUST_USE bool kernel_spawn(struct kernel *kernel, const struct kernelspec *spec, const char *cwd,
                            struct error *err);
 MUST_USE bool kernel_adopt(struct kernel *kernel, pid_t pid, struct error *err);
@@ -59,5 +59,5 @@ void kernel_request(struct kernel *kernel, const char *type, struct message requ
 /* Interrupts the current request until it ends. A kernel that holds out is killed. */
 void kernel_interrupt(struct kernel *kernel);
 
-/* Kills the process and its group. `died` follows, with `why`, which must be static. */
+/* Kills the process and its session. `died` follows, with `why`, which must be static. */
 void kernel_kill(struct kernel *kernel, const char *why);

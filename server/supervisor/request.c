@@ -8,6 +8,7 @@ enum {
     INTERRUPT_REPEAT_MS = 2000, /* long enough for a cell's clean-up code to finish */
     INTERRUPT_GRACE_MS = 5000,
     HALF_ENDED_MS = 10000, /* of silence, with only one of the reply and the idle status here */
+    HALF_INTERRUPTED_MS = 1000, /* an interrupt in ipykernel's own code costs the reply */
 };
 
 struct progress {
@@ -150,7 +151,8 @@ void request_receive(struct request *request, enum channel_name channel,
     if (progress->replied && progress->idle && !progress->awaiting_interrupt_reply)
         finish(request);
     else if (progress->replied || progress->idle)
-        timer_start(request->silence_timer, HALF_ENDED_MS);
+        timer_start(request->silence_timer,
+                    progress->interrupting ? HALF_INTERRUPTED_MS : HALF_ENDED_MS);
 }
 
 void request_interrupt(struct request *request)
@@ -161,4 +163,6 @@ void request_interrupt(struct request *request)
     timer_start(request->grace_timer, INTERRUPT_GRACE_MS);
     if (request->progress.started)
         deliver_interrupt(request);
+    else /* background work may be keeping it from starting */
+        timer_start(request->repeat_timer, INTERRUPT_REPEAT_MS);
 }

@@ -33,5 +33,8 @@ def encode(value: object, convert: Callable[[Any], object], limit: int = ..., /)
 def ask(prompt: str, password: bool, /) -> str:
     """Send an input_request and wait. Only from the main thread, in a cell that allows stdin."""
 
+def was_interrupted() -> bool:
+    """Whether an interrupt_request has come since the current request did."""
+
 def last_words() -> None:
     """Deliver pending output and disconnect, just before the process ends."""

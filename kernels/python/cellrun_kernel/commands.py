@@ -1,35 +1,34 @@
-"""`!command`: runs in bash, on the kernel's own descriptors and in its process group."""
+"""`!command`: runs in bash, in the kernel's session, where an interrupt reaches it."""
 
-import codecs
-import io
 import shutil
 import subprocess
 import sys
-from typing import cast
+import tempfile
+from typing import IO
 
 from cellrun_kernel import streams
 
 
 def run(command: str) -> int:
-    """Return the exit status. An interrupt ends the command, and goes on to end the cell."""
-    # Under %%capture or redirect_stdout, the output has to pass through sys.stdout.
-    relayed = sys.stdout is not streams.stdout
-    with subprocess.Popen(
-        [shutil.which("bash") or "/bin/sh", "-c", command],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE if relayed else None,
-        stderr=subprocess.STDOUT if relayed and sys.stderr is not streams.stderr else None,
-    ) as child:
-        try:
-            if relayed:
-                _relay(cast(io.BufferedReader, child.stdout))
-            return child.wait()
-        except KeyboardInterrupt:
-            child.kill()
-            child.wait()
-            raise
+    """Run it as part of the cell's output, and return its status."""
+    if getattr(sys.stdout, "buffer", None) is streams.stdout_bytes:
+        sys.stdout.flush()
+        return _wait(command, None)
+    status, text = capture(command)  # under %%capture or redirect_stdout
+    sys.stdout.write(text)
+    return status
 
 
-def _relay(pipe: io.BufferedReader) -> None:
-    for text in codecs.iterdecode(iter(pipe.read1, b""), "utf-8", "replace"):
-        sys.stdout.write(text)
+def capture(command: str) -> tuple[int, str]:
+    """Return its status and both its streams."""
+    # A pipe would stay open for as long as the command's background jobs run.
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace", newline="") as output:
+        status = _wait(command, output)
+        output.seek(0)
+        return status, output.read()
+
+
+def _wait(command: str, output: IO[str] | None) -> int:
+    """Unlike IPython's, this lets an interrupt go on to end the cell."""
+    argv = [shutil.which("bash") or "/bin/sh", "-c", command]
+    return subprocess.call(argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output)

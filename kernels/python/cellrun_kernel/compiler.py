@@ -1,9 +1,13 @@
 """IPython's compiler, with one parse for each cell and source lines that match Python's own."""
 
 import ast
+import codeop
 import linecache
 
 from IPython.core.compilerop import CachingCompiler
+
+# With this, an unclosed bracket is reported as "incomplete input".
+_CONSOLE_FLAG = getattr(codeop, "PyCF_ALLOW_INCOMPLETE_INPUT", 0)
 
 
 class Compiler(CachingCompiler):
@@ -13,7 +17,7 @@ class Compiler(CachingCompiler):
         """Whether the cell is plain Python. If so, the tree is kept for ast_parse."""
         name = self.get_code_name(cell, cell, number)
         try:
-            self._parsed = (cell, name, super().ast_parse(cell, name))
+            self._parsed = (cell, name, self.ast_parse(cell, name))
         except (SyntaxError, ValueError, MemoryError, RecursionError):
             return False
         return True
@@ -22,7 +26,8 @@ class Compiler(CachingCompiler):
         parsed, self._parsed = self._parsed, None
         if parsed is not None and parsed[:2] == (source, filename) and symbol == "exec":
             return parsed[2]
-        return super().ast_parse(source, filename, symbol)
+        flags = self.flags & ~_CONSOLE_FLAG | ast.PyCF_ONLY_AST
+        return compile(source, filename, symbol, flags, dont_inherit=True)
 
     def cache(self, transformed_code: str, number: int = 0, raw_code: str | None = None) -> str:
         name = super().cache(transformed_code, number, raw_code)

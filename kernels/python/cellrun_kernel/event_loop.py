@@ -7,6 +7,7 @@ steps aside for whatever wants to run a loop itself.
 """
 
 import asyncio
+import contextlib
 import contextvars
 import functools
 import threading
@@ -14,76 +15,128 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 Statement = Coroutine[Any, Any, Any]
+Loop = asyncio.AbstractEventLoop
 
 
 class CellLoop:
     def __init__(self) -> None:
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._own: Loop | None = None
+        self._chosen: Loop | None = None  # by a cell, with set_event_loop
+        self._registered: Loop | None = None
         self._host: _Host | None = None
 
         base = asyncio.BaseEventLoop
+        base.run_until_complete = _cancelling_on_interrupt(base.run_until_complete)  # type: ignore[method-assign]
         entries = [(asyncio, "run"), (base, "run_until_complete"), (base, "run_forever")]
         if hasattr(asyncio, "Runner"):
             entries += [(asyncio.Runner, "run"), (asyncio.Runner, "close")]
         for owner, name in entries:
             setattr(owner, name, self._stepping_aside(getattr(owner, name)))
+        asyncio.set_event_loop = self._choosing(asyncio.set_event_loop)
+
+    def _is_only_registered(self) -> bool:
+        loop = asyncio._get_running_loop()
+        if loop is None or loop is not self._registered:
+            return False
+        return getattr(loop, "_thread_id", None) != threading.get_ident()
 
     def _stepping_aside(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            loop = asyncio._get_running_loop()
-            if loop is None or loop is not self._loop or loop.is_running():
+            if not self._is_only_registered():
                 return function(*args, **kwargs)
             asyncio._set_running_loop(None)
             try:
                 return function(*args, **kwargs)
             finally:
-                asyncio._set_running_loop(loop)
+                asyncio._set_running_loop(self._registered)
+
+        return wrapper
+
+    def _choosing(self, set_event_loop: Callable[[Loop | None], None]) -> Callable[..., None]:
+        @functools.wraps(set_event_loop)
+        def wrapper(loop: Loop | None) -> None:
+            set_event_loop(loop)
+            if self._is_only_registered():
+                self._chosen = loop
+                self._register()
 
         return wrapper
 
     def enter(self) -> None:
         """Call before each top-level statement, since the last one may have closed the loop."""
-        if threading.current_thread() is not threading.main_thread():
-            return
-        running = asyncio._get_running_loop()
-        if running is None or running.is_closed():
-            asyncio._set_running_loop(self._open())
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and (asyncio._get_running_loop() is None or self._is_only_registered()):
+            self._register()
 
     def leave(self) -> None:
         asyncio._set_running_loop(None)
 
-    def _open(self) -> asyncio.AbstractEventLoop:
-        if self._loop is None or self._loop.is_closed():
-            self._loop = asyncio.SelectorEventLoop()
-            self._host = None
-            asyncio.set_event_loop(self._loop)
-        return self._loop
+    def _register(self) -> None:
+        loop = self._current()
+        # Another implementation, such as uvloop, would not make us step aside.
+        self._registered = loop if isinstance(loop, asyncio.BaseEventLoop) else None
+        asyncio._set_running_loop(self._registered)
+
+    def _current(self) -> Loop:
+        if self._chosen is not None and _is_free(self._chosen):
+            return self._chosen
+        if self._own is None or not _is_free(self._own):
+            self._own = asyncio.SelectorEventLoop()
+            asyncio.events.set_event_loop(self._own)
+        return self._own
 
     def complete(self, statement: Statement) -> None:
         """Run a statement that awaits."""
-        if self._host is None or self._host.task.done():
-            self._host = _Host(self._open())
+        loop = self._current()
+        if self._host is None or self._host.task.done() or self._host.task.get_loop() is not loop:
+            self._host = _Host(loop)
         self._host.complete(statement)
 
-    def run_until_readable(self, fd: int) -> None:
-        """Let tasks, timers and servers go on between cells."""
-        loop: Any = self._loop
-        if loop is None or loop.is_closed():
-            return
+    def with_background_work(self) -> Loop | None:
+        """The loop, if it has tasks, timers or servers that should go on between cells."""
+        if self._host is not None and _is_free(self._host.task.get_loop()):
+            return self._host.task.get_loop()
+        loop: Any = self._own
+        if loop is None or not _is_free(loop):
+            return None
         # The selector always holds the loop's own wake-up socket.
-        if not (
-            loop._ready or loop._scheduled or len(loop._selector.get_map()) > 1 or self._busy()
-        ):
-            return
-        loop.add_reader(fd, loop.stop)
-        try:
-            loop.run_forever()
-        finally:
-            loop.remove_reader(fd)
+        is_waiting = loop._ready or loop._scheduled or len(loop._selector.get_map()) > 1
+        return loop if is_waiting or asyncio.all_tasks(loop) else None
 
-    def _busy(self) -> bool:
-        return self._host is not None or bool(asyncio.all_tasks(self._loop))
+
+def run_until_readable(loop: Loop, fd: int) -> None:
+    loop.add_reader(fd, loop.stop)
+    try:
+        # Either ends the task that raised it, and is found there by whoever awaits that task.
+        with contextlib.suppress(KeyboardInterrupt, SystemExit):
+            loop.run_forever()
+    finally:
+        loop.remove_reader(fd)
+
+
+def _is_free(loop: Loop) -> bool:
+    """A cell may have closed it, or given it to a thread."""
+    return not loop.is_closed() and not loop.is_running()
+
+
+def _cancelling_on_interrupt(run_until_complete: Callable[..., Any]) -> Callable[..., Any]:
+    """A script would end at an interrupt. Here the loop runs again, and the work would resume."""
+
+    @functools.wraps(run_until_complete)
+    def wrapper(loop: Loop, future: Any) -> Any:
+        if not _is_free(loop) or asyncio._get_running_loop() is not None:
+            return run_until_complete(loop, future)  # for its error
+        task = asyncio.ensure_future(future, loop=loop)
+        try:
+            return run_until_complete(loop, task)
+        except KeyboardInterrupt:
+            if task.cancel():
+                with contextlib.suppress(Exception, asyncio.CancelledError):
+                    run_until_complete(loop, task)
+            raise
+
+    return wrapper
 
 
 class _Host:

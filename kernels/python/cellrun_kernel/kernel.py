@@ -4,13 +4,23 @@ import _signal
 import json
 import os
 import platform
+import select
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import IPython
 
-from cellrun_kernel import _native, comms, definitions, inquiries, streams, tracebacks, variables
+from cellrun_kernel import (
+    _native,
+    comms,
+    definitions,
+    event_loop,
+    inquiries,
+    streams,
+    tracebacks,
+    variables,
+)
 from cellrun_kernel.prompts import Prompts
 from cellrun_kernel.results import figures, images
 from cellrun_kernel.shell import Shell
@@ -93,6 +103,8 @@ class Kernel:
         try:
             try:
                 _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+                if _native.was_interrupted():  # before there was a handler
+                    raise KeyboardInterrupt
                 return function(*arguments)
             finally:
                 _signal.signal(_signal.SIGINT, _ignore_interrupt)
@@ -138,7 +150,21 @@ class Kernel:
             return to_json({"status": "error", **tracebacks.describe(error, error.__traceback__)})
 
     def idle(self, fd: int) -> None:
-        self.shell.loop.run_until_readable(fd)
+        loop = self.shell.loop.with_background_work()
+        if loop is None:
+            return
+
+        def interrupt_if_in_the_way(*_: object) -> None:
+            waiting = select.poll()
+            waiting.register(fd, select.POLLIN)
+            if waiting.poll(0):  # a task is keeping a request from its turn
+                raise KeyboardInterrupt
+
+        _signal.signal(_signal.SIGINT, interrupt_if_in_the_way)
+        try:
+            event_loop.run_until_readable(loop, fd)
+        finally:
+            _signal.signal(_signal.SIGINT, _ignore_interrupt)
 
 
 def _end_forked_child(error: dict[str, Any]) -> None:

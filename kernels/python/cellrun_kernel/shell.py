@@ -3,12 +3,14 @@
 import inspect
 import subprocess
 import sys
+import tempfile
 from types import CodeType
 from typing import Any
 
 from IPython.core import page
 from IPython.core.inputtransformer2 import leading_indent
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+from IPython.utils.text import LSString, SList
 from traitlets.config import Config
 
 from cellrun_kernel import commands, definitions, messages, source, tracebacks
@@ -28,14 +30,18 @@ class Shell(InteractiveShell):
         config = Config()
         config.HistoryManager.enabled = False  # SQLite, a thread, and a file shared by all kernels
         config.PlainTextFormatter.max_seq_length = 0
-        shell = cls.instance(
-            config=config,
-            colors="nocolor",
-            xmode="Plain",
-            compiler_class=Compiler,
-            displayhook_class=hooks.ResultHook,
-            display_pub_class=hooks.Publisher,
-        )
+        # IPython insists on making a profile, of which a kernel here keeps nothing.
+        with tempfile.TemporaryDirectory(prefix="cellrun-") as scratch:
+            shell = cls.instance(
+                config=config,
+                ipython_dir=scratch,
+                colors="nocolor",
+                xmode="Plain",
+                compiler_class=Compiler,
+                displayhook_class=hooks.ResultHook,
+                display_pub_class=hooks.Publisher,
+            )
+        shell.db = {}
         shell.loop = CellLoop()
         shell.installs = Installs()
         shell.set_hook("show_in_pager", page.as_hook(page.display_page), 99)
@@ -77,12 +83,21 @@ class Shell(InteractiveShell):
         if status != 0 and getattr(self, "system_raise_on_error", False):
             raise subprocess.CalledProcessError(status, command)
 
+    def getoutput(self, cmd: str, split: bool = True, depth: int = 0) -> Any:
+        """For `lines = !command`."""
+        self.user_ns["_exit_code"], text = commands.capture(self.var_expand(cmd, depth=depth + 1))
+        self.installs.refresh()
+        return SList(text.splitlines()) if split else LSString(text)
+
     def transform_cell(self, raw_cell: str) -> str:
         cell = source.normalize(raw_cell)
         if self._is_plain_python(cell):
             return "".join(self._post_transform(cell))
         blank_lines, rest = source.split_blank_lines(cell)
-        return blank_lines + super().transform_cell(rest)
+        try:
+            return blank_lines + super().transform_cell(rest)
+        except IndentationError:
+            return cell  # the tokenizer's complaint names no cell; the compiler's will
 
     def _is_plain_python(self, cell: str) -> bool:
         """IPython's transforms are slow, and can alter the inside of a string."""

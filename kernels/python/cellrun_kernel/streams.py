@@ -56,6 +56,7 @@ def _open(fd: int, name: str, write: Callable[[str], int]) -> io.TextIOWrapper:
 
 stdout = _open(1, "<stdout>", _native.write_stdout)
 stderr = _open(2, "<stderr>", _native.write_stderr)
+stdout_bytes = stdout.buffer
 
 
 def install() -> None:

@@ -26,8 +26,14 @@ def describe(error: BaseException, frames: TracebackType | None) -> dict[str, An
     return {"ename": name, "evalue": value, "traceback": text.rstrip("\n").split("\n")}
 
 
+def _is_cell(filename: str) -> bool:
+    return filename.startswith("<ipython-input-")
+
+
 def _format(error: BaseException, frames: TracebackType | None) -> str:
     report = traceback.TracebackException(type(error), error, frames, compact=True)
+    if isinstance(error, SyntaxError) and not any(_is_cell(f.filename) for f in report.stack):
+        report.stack.clear()  # the compiler's own frames
     pending = [report]
     while pending:
         part = pending.pop()
