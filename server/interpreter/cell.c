@@ -228,6 +228,15 @@ static void on_output(struct job *job, const struct message *message)
     send_events(cell);
 }
 
+/* What a notebook would open a pager for, such as the help of `name?`. */
+static void add_pages(struct cell *cell, struct span reply)
+{
+    struct scan_cursor cursor = scan_items(scan_member(reply, "payload"));
+    for (struct span payload; scan_next_item(&cursor, &payload);)
+        if (scan_is(scan_member(payload, "source"), "page"))
+            event_result(&cell->events, payload, false);
+}
+
 static void on_finished(struct job *job, struct span reply)
 {
     struct cell *cell = cell_of(job);
@@ -236,6 +245,8 @@ static void on_finished(struct job *job, struct span reply)
         run_code(cell);
         return;
     }
+
+    add_pages(cell, reply);
 
     /* The silent code's own error is not passed on: its traceback would show the values. */
     if (cell->step == STEP_SETTING_VARIABLES)

@@ -12,7 +12,7 @@ def install() -> None:
 
 
 def _adapt(package: Any) -> None:
-    class Comm(package.base_comm.BaseComm):  # type: ignore[name-defined]
+    class Comm(package.base_comm.BaseComm):
         def publish_msg(
             self,
             msg_type: str,

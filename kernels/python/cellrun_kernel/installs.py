@@ -28,5 +28,5 @@ class Installs:
         sys.path += [path for path in self._directories() if path not in sys.path]
         for directory, name in sorted(self._path_files() - self._known):
             self._known.add((directory, name))
-            site.addpackage(directory, name, None)  # type: ignore[arg-type]
+            site.addpackage(directory, name, None)
         importlib.invalidate_caches()

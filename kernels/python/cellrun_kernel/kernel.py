@@ -27,6 +27,7 @@ from cellrun_kernel.shell import Shell
 from cellrun_kernel.values import to_json
 
 _PLAIN_SUCCESS = b'{"status":"ok","payload":[],"user_expressions":{}}'
+_FAREWELLS = (b"exit", b"exit()", b"quit", b"quit()")
 
 
 def _ignore_interrupt(*_: object) -> None:
@@ -83,6 +84,9 @@ class Kernel:
         self.shell.begin_cell(count, store_history)
         figures.begin_cell()
         pid = os.getpid()
+        if allow_stdin and code.strip() in _FAREWELLS:  # somebody is leaving a console
+            self.shell.ask_exit()
+            return self._reply(None, None)
 
         saved = variables.apply(variables_json) if variables_json else {}
         self._prompts.allow(allow_stdin)
@@ -141,7 +145,7 @@ class Kernel:
                 msg_type=kind,
                 msg_id=message["header"].get("msg_id"),
                 metadata=json.loads(metadata),
-                buffers=list(map(memoryview, buffers)),
+                buffers=[memoryview(buffer) for buffer in buffers],
             )
             self.shell.loop.enter()
             self._as_user_code(comms.receive, message)

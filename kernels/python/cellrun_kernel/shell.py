@@ -7,13 +7,12 @@ import tempfile
 from types import CodeType
 from typing import Any
 
-from IPython.core import page
 from IPython.core.inputtransformer2 import leading_indent
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.utils.text import LSString, SList
 from traitlets.config import Config
 
-from cellrun_kernel import commands, definitions, messages, source, tracebacks
+from cellrun_kernel import commands, definitions, messages, script_names, source, tracebacks
 from cellrun_kernel.compiler import Compiler
 from cellrun_kernel.event_loop import CellLoop
 from cellrun_kernel.installs import Installs
@@ -44,7 +43,8 @@ class Shell(InteractiveShell):
         shell.db = {}
         shell.loop = CellLoop()
         shell.installs = Installs()
-        shell.set_hook("show_in_pager", page.as_hook(page.display_page), 99)
+        shell.set_hook("show_in_pager", cls._page, 99)
+        shell.builtin_trap.auto_builtins.update(script_names.EXITS)
         shell.input_transformer_manager.cleanup_transforms.remove(leading_indent)
         return shell
 
@@ -74,8 +74,18 @@ class Shell(InteractiveShell):
     def enable_gui(self, gui: object = None) -> None:
         """There is no screen, but %matplotlib calls this."""
 
+    def init_user_ns(self) -> None:
+        super().init_user_ns()
+        self.push(script_names.NAMES, interactive=False)
+
     def ask_exit(self) -> None:
-        raise SystemExit
+        self.payload_manager.write_payload({"source": "ask_exit", "keepkernel": False})
+
+    def _page(self, data: Any, start: int = 0, screen_lines: int = 0) -> None:
+        """For `name?`."""
+        bundle = data if isinstance(data, dict) else {"text/plain": data}
+        payload = {"source": "page", "data": bundle, "start": start}
+        self.payload_manager.write_payload(payload, single=False)
 
     def system(self, command: str) -> None:
         status = self.user_ns["_exit_code"] = commands.run(self.var_expand(command, depth=1))
