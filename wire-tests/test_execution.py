@@ -38,6 +38,12 @@ def test_an_error_is_plain_text_and_keeps_the_state(either):
     assert either.run("x").text == "5"
 
 
+def test_a_second_error_goes_to_stderr(either):
+    outcome = either.run("try: 1 / 0\nexcept Exception: get_ipython().showtraceback()\n[][0]")
+    assert outcome.error["name"] == "ZeroDivisionError"
+    assert outcome.stderr == "cellrun: IndexError: list index out of range\n"
+
+
 def test_mime_types_become_keys(either):
     keys = {
         "text/html": "html",
@@ -96,6 +102,7 @@ def test_a_disconnect_interrupts_and_the_next_cell_is_right(either):
         "import subprocess; subprocess.run(['sh', '-c', 'echo $$; exec sleep 600'])",
         "import os\nfor _ in range(9): os.system('echo $$; exec sleep 600')",
         "!echo $BASHPID; exec sleep 600\n!sleep 600",
+        "!timeout 600 sh -c 'echo $PPID; exec sleep 600'; true",
         "%%bash\necho $$; exec sleep 600",
     ],
 )
@@ -145,6 +152,7 @@ def test_a_cell_that_ignores_interrupts_costs_its_kernel(server):
         ("import os; os._exit(3)", "exited with status 3"),
         ("import os; os.kill(os.getpid(), 9)", "signal 9 (SIGKILL"),
         ("import os; os.abort()", "signal 6 (SIGABRT"),
+        ("import os; os.execvp('sleep', ['sleep', '600'])", "closed its sockets"),
     ],
 )
 def test_a_death_ends_the_cell_with_its_cause(either, code, cause):

@@ -142,3 +142,41 @@ def test_a_wrongly_signed_request_is_dropped_and_logged(kernel):
     assert "its signature is wrong" in kernel.log.read_text()
     with pytest.raises(queue.Empty):
         kernel.client.get_shell_msg(timeout=0)
+
+
+ECHO_TARGET = """
+import comm
+def opened(channel, request):
+    channel.on_msg(lambda m: (print('got'), channel.send(m['content']['data'], buffers=m['buffers'])))
+comm.get_comm_manager().register_target('echo', opened)
+"""
+
+
+def test_comms(kernel):
+    def send(kind, content, buffers=None):
+        socket = kernel.client.shell_channel.socket
+        return kernel.client.session.send(socket, kind, content, buffers=buffers)["msg_id"]
+
+    def open_comms():
+        return kernel.client.comm_info(reply=True, timeout=PATIENCE_S)["content"]["comms"]
+
+    send("comm_open", {"comm_id": "early", "target_name": "echo", "data": {}})
+    assert kernel.broadcast("comm_close")["content"]["comm_id"] == "early"
+
+    kernel.run(ECHO_TARGET)
+    send("comm_open", {"comm_id": "c", "target_name": "echo", "data": {}})
+    sent = send("comm_msg", {"comm_id": "c", "data": {"n": 1}}, [b"\0\xff"])
+    assert kernel.broadcast("stream")["parent_header"]["msg_id"] == sent
+    echo = kernel.broadcast("comm_msg")
+    assert (echo["content"]["data"], [*map(bytes, echo["buffers"])]) == ({"n": 1}, [b"\0\xff"])
+    assert open_comms() == {"c": {"target_name": "echo"}}
+    send("comm_close", {"comm_id": "c", "data": {}})
+    assert open_comms() == {}
+
+
+def test_completion_counts_characters_and_a_bad_request_gets_an_error(kernel):
+    kernel.run("größe = 1")
+    reply = kernel.client.complete("'😀'; grö", reply=True, timeout=PATIENCE_S)["content"]
+    assert (reply["matches"], reply["cursor_start"], reply["cursor_end"]) == (["größe"], 5, 8)
+    kernel.client.session.send(kernel.client.shell_channel.socket, "inspect_request", {})
+    assert kernel.reply()["status"] == "error"

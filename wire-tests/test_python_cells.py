@@ -4,6 +4,8 @@ import base64
 
 import pytest
 
+from harness.waiting import wait_until
+
 
 @pytest.mark.parametrize(
     ("code", "text"),
@@ -81,9 +83,12 @@ def test_a_traceback_has_only_the_users_frames_and_lines(python):
     [
         ("x = 1\ndef (", "SyntaxError", "line 2"),
         ("if x:\nx", "IndentationError", "line 2"),
+        ("def f():\n    x\n  y", "IndentationError", "Cell In["),
+        ("print('a'", "SyntaxError", "never closed"),
         ("return 1", "SyntaxError", "outside function"),
         ("'\0'", ("SyntaxError", "ValueError"), "null bytes"),
         ("import sys; sys.exit(2)", "SystemExit", "SystemExit: 2"),
+        ("quit(3)", "SystemExit", "SystemExit: 3"),
         ("exit()", "SystemExit", "exit()"),
         ("input('name? ')", "EOFError", "no standard input"),
         ("raise KeyboardInterrupt", "KeyboardInterrupt", "line 1"),
@@ -97,21 +102,17 @@ def test_an_error_keeps_the_state(shared_server, code, name, in_traceback):
     outcome = shared_server.run(code)
     assert outcome.error["name"] in name
     assert in_traceback in outcome.error["traceback"]
-    assert "cellrun_kernel" not in outcome.error["traceback"]
-    assert "interactiveshell" not in outcome.error["traceback"]
+    for ours in ("cellrun_kernel", "interactiveshell", "codeop", "tokenize"):
+        assert ours not in outcome.error["traceback"]
     assert outcome.stderr == ""
     assert shared_server.run("kept").text == "5"
 
 
-def test_an_interrupted_await_cleans_up_and_does_not_go_on(python):
-    stream = python.start(
-        "import asyncio\nsteps = []\n"
-        "try:\n  print('started')\n  await asyncio.sleep(600)\n  steps.append('went on')\n"
-        "finally:\n  await asyncio.sleep(0)\n  steps.append('cleaned')"
-    )
-    stream.until("stdout")
+def test_an_interrupt_ends_a_cell_that_captures_a_command(python, shared_server):
+    stream = python.start("lines = !touch capturing; sleep 600\nwent_on = True")
+    wait_until((shared_server.cwd / "capturing").exists, "the command runs")
     stream.hang_up()
-    assert python.run("await asyncio.sleep(0)\nsteps").text == "['cleaned']"
+    assert python.run("'went_on' in dir()").text == "False"
 
 
 def test_the_kernel_exports_none_of_its_libraries_to_extensions(python):

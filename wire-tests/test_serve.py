@@ -85,6 +85,12 @@ def test_a_python_without_ipython_is_named_with_the_fix(build, tmp_path):
     assert f"{tmp_path}/bin/python -m pip install ipython" in done.stderr
 
 
+def test_kernels_write_nothing_to_the_home_or_tmpdir(server):
+    assert server.run("%cd /\n%bookmark root").error is None
+    server.stop()
+    assert [*server.sandbox.home.iterdir(), *server.sandbox.tmp.iterdir()] == []
+
+
 def test_connection_files_are_private_and_removed(server):
     context = server.new_context()
     files = list(server.sandbox.tmp.glob("cellrun-*/connection.json"))

@@ -1,0 +1,50 @@
+"""Runs cases/*.json. A case's steps run in order, in one fresh context of its language.
+
+Each step has `code`, perhaps `env_vars`, and `expect`, whose keys are those of CHECKS. Without
+`error` there, the step must have none.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+FILES = sorted((Path(__file__).parent / "cases").glob("*.json"))
+CASES = [case for file in FILES for case in json.loads(file.read_text())]
+assert CASES
+
+
+def includes(actual, expected):
+    """Equal, except that objects in `actual` may have further keys."""
+    if isinstance(expected, dict):
+        return all(key in actual and includes(actual[key], expected[key]) for key in expected)
+    if isinstance(expected, list):
+        return len(actual) == len(expected) and all(map(includes, actual, expected))
+    return actual == expected
+
+
+CHECKS = {
+    "stdout": lambda got, want: got.stdout == want,
+    "stdout_has": lambda got, want: want in got.stdout,
+    "stderr_has": lambda got, want: want in got.stderr,
+    "value_has": lambda got, want: want in got.error["value"],
+    "traceback_has": lambda got, want: want in got.error["traceback"],
+    "text": lambda got, want: got.main.get("text") == want,
+    "json": lambda got, want: json.dumps(got.main.get("json")) == json.dumps(want),
+    "data": lambda got, want: got.main.get("data") == want,
+    "chart": lambda got, want: any(includes(r.get("chart", {}), want) for r in got.results),
+    "formats": lambda got, want: any(result.keys() >= set(want) for result in got.results),
+    "results": lambda got, want: len(got.results) == want,
+    "error": lambda got, want: got.error is not None and want in ("*", got.error["name"]),
+}
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
+def test_case(shared_server, case):
+    context = shared_server.new_context(language=case["language"])
+    for step in case["steps"]:
+        outcome = context.run(step["code"], env_vars=step.get("env_vars"))
+        assert outcome.error is None or "error" in step["expect"]
+        for key, expected in step["expect"].items():
+            assert CHECKS[key](outcome, expected), (key, expected, outcome)
+    context.delete()

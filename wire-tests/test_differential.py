@@ -1,0 +1,48 @@
+"""The same cells on cellrun-python and on stock ipykernel, behind the same server."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+_, *PARTS = re.split(r"^--- ?(.*)\n", (HERE / "cases/differential.txt").read_text(), flags=re.M)
+CELLS = list(zip(PARTS[::2], PARTS[1::2], strict=True))
+
+ADDRESS_OR_ID = re.compile(r"0x[0-9a-f]{6,}|[0-9a-f]{32}")
+
+
+def observe(context, code):
+    """What a client sees, without the traceback's layout and our further fields."""
+    outcome = context.run(code)
+    error = outcome.error or {}
+    seen = {
+        "count": outcome.count,
+        "stdout": outcome.stdout,
+        "stderr": outcome.stderr,
+        "error": error.get("name"),
+        "value": re.sub(r" \(\S+, line", " (line", error.get("value", "")),  # a cell's file name
+        "results": [
+            {key: value for key, value in result.items() if key not in ("data", "chart")}
+            for result in outcome.results
+        ],
+    }
+    for result in seen["results"]:
+        if not result.get("text", "").startswith("<IPython"):
+            result.pop("json", None)
+    return json.loads(ADDRESS_OR_ID.sub("ID", json.dumps(seen)))
+
+
+@pytest.mark.release_only
+def test_only_the_documented_cells_differ(server):
+    assert len(CELLS) >= 100
+    manual = (HERE.parent / "docs/python.md").read_text()
+    ours, stock = server.new_context(), server.new_context(language="python3")
+    surprises = []
+    for intended, code in CELLS:
+        seen = observe(ours, code), observe(stock, code)
+        if (seen[0] != seen[1]) != bool(intended):
+            surprises.append((code, *(str(one)[:600] for one in seen)))
+        assert not intended or f"| {intended} |" in manual
+    assert not surprises, "\n\n".join(map("\n".join, surprises))
