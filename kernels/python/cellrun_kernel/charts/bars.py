@@ -1,0 +1,106 @@
+"""Bar charts and histograms."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.patches import Rectangle
+
+from cellrun_kernel.charts import slots
+from cellrun_kernel.charts.legends import Legends, Mark, public
+from cellrun_kernel.charts.looks import look_of
+from cellrun_kernel.charts.panels import Panel
+from cellrun_kernel.charts.values import Fields, Inexpressible, denoised
+
+
+class BarSet:
+    """The bars of one call to bar() or barh(): a group."""
+
+    def __init__(self, bars: list[Rectangle], label: str, is_horizontal: bool) -> None:
+        self.bars = bars
+        self.is_horizontal = is_horizontal
+
+        # hist() puts its label on the first bar, and not on the set.
+        labelled = [bar for bar in bars if public(str(bar.get_label()))]
+        self.is_from_hist = len(bars) > 1 and labelled == bars[:1]
+        self.label = str(bars[0].get_label()) if self.is_from_hist else label
+
+        bounds = [(*bar.get_xy(), bar.get_width(), bar.get_height()) for bar in bars]
+        x, y, width, height = np.array(bounds, dtype=float).T
+        place, breadth = (y, height) if is_horizontal else (x, width)
+        self.bases, self.sizes = (x, width) if is_horizontal else (y, height)
+        self.slots = slots.Slots.between(*np.sort([place, place + breadth], axis=0))
+
+    def values(self) -> list[float]:
+        """Each bar's own size. matplotlib has added it to a base and taken that away again."""
+        base = np.abs(np.nan_to_num(self.bases)).max()
+        if base == 0:
+            return self.sizes.tolist()
+        return [denoised(size, base + abs(size)) for size in self.sizes]
+
+
+class BarChart:
+    def __init__(self, panel: Panel, sets: Sequence[BarSet]) -> None:
+        self._panel = panel
+        self._sets = sets
+        self._categories, self._values = panel.oriented({each.is_horizontal for each in sets})
+        from_hist = any(each.is_from_hist for each in sets)
+        self._slots = slots.arrange(self._categories, [s.slots for s in sets], from_hist=from_hist)
+
+    def is_fitted_by(self, vertex_count: int) -> bool:
+        """Whether a line with so many vertices is a density curve over a histogram."""
+        return all(
+            (each.are_bins or each.abut) and vertex_count > len(each.starts) for each in self._slots
+        )
+
+    def read(self) -> Fields:
+        _check_grounded(self._sets)
+        groups = _groups(self._sets, self._panel.legends)
+        elements = [
+            {"label": label, "group": group, "value": value}
+            for bars, places, names in zip(self._sets, self._slots, groups, strict=True)
+            for label, group, value in zip(
+                slots.labels(self._categories, places), names, bars.values(), strict=True
+            )
+        ]
+        if any(slots.cut_across(self._categories, each) for each in self._slots):
+            elements = [element for element in elements if element["value"]]
+        captions = self._categories.caption("x") | self._values.caption("y")
+        return self._panel.chart("bar", elements, **captions)
+
+
+def _check_grounded(sets: Sequence[BarSet]) -> None:
+    """Bars stand on one baseline or in stacks. The size of one that floats is half of its story."""
+    bases = np.concatenate([each.bases for each in sets])
+    tips = bases + np.concatenate([each.sizes for each in sets])
+    centres = np.concatenate([each.slots.centres for each in sets])
+    drawn = np.isfinite(tips) & (tips != bases)
+    if len(np.unique(bases[drawn])) < 2:
+        return
+
+    scale = np.abs([bases[drawn], tips[drawn]]).max()
+    places = np.round(centres[drawn] / (np.ptp(centres) or 1), 9)
+    feet = list(zip(places, np.round(bases[drawn] / scale, 9), strict=True))
+    heads = list(zip(places, np.round(tips[drawn] / scale, 9), strict=True))
+    joints = Counter(feet + heads)
+    for foot, head in zip(feet, heads, strict=True):
+        if 0 not in (foot[1], head[1]) and joints[foot] == joints[head] == 1:
+            raise Inexpressible("floating bars")
+
+
+def _groups(sets: Sequence[BarSet], legends: Legends) -> list[list[str]]:
+    """The group of each bar of each set."""
+    names = legends.names([Mark(each.label, look_of(each.bars[0])) for each in sets])
+    return [
+        _names_of_bars(each, legends) or [name or f"Group {number}"] * len(each.bars)
+        for number, (each, name) in enumerate(zip(sets, names, strict=True))
+    ]
+
+
+def _names_of_bars(bars: BarSet, legends: Legends) -> list[str]:
+    """Empty unless the bars of the set are told apart, by label or colour, and all have names."""
+    styles = {(bar.get_label(), bar.get_facecolor()) for bar in bars.bars}
+    if public(bars.label) or len(styles) == 1:
+        return []
+    names = legends.names([Mark.of(bar) for bar in bars.bars])
+    return [name for name in names if name] if all(names) else []

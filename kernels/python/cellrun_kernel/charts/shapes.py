@@ -1,0 +1,79 @@
+"""Tells, by geometry, what only goes with the data from data that the format has no type for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib import collections
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import Collection, EventCollection, LineCollection, PolyCollection
+from matplotlib.image import AxesImage
+from matplotlib.lines import Line2D
+from matplotlib.patches import Polygon, StepPatch
+from matplotlib.path import Path
+
+from cellrun_kernel.charts.rulers import categories_of
+from cellrun_kernel.charts.values import Floats
+
+# What fill_between() makes. It has had a class of its own since matplotlib 3.10.
+_FILL = getattr(collections, "FillBetweenPolyCollection", PolyCollection)
+_FEWEST_VIOLIN_SAMPLES = 50
+
+
+def vertices(shape: Line2D | Path) -> Floats:
+    return np.asarray(shape.get_xydata() if isinstance(shape, Line2D) else shape.vertices, float)
+
+
+def is_rectilinear(xy: Floats) -> bool:
+    """Whether every segment is parallel to an axis. Gaps do not count."""
+    return not np.any(np.all(np.abs(np.diff(xy, axis=0)) > 0, axis=1))
+
+
+def fills_under(fill: Collection, line: Line2D) -> bool:
+    """Whether it is the area between the line and zero."""
+    if type(fill) is not _FILL:
+        return False
+    heights = np.concatenate([vertices(path)[:, 1] for path in fill.get_paths()])
+    return np.array_equal(np.unique(heights), np.union1d(vertices(line)[:, 1], [0]))
+
+
+def is_foreign(artist: Artist, axes: Axes, lines: Sequence[Line2D]) -> bool:
+    """Of an artist that no reader has taken: whether a chart without it would mislead."""
+    if isinstance(artist, AxesImage | StepPatch | EventCollection):
+        return True
+    if isinstance(artist, Polygon):
+        return _is_staircase(np.asarray(artist.get_xy(), float))
+    if not isinstance(artist, Collection):
+        return False
+    if artist.get_array() is not None:  # its colours are data
+        return True
+    if isinstance(artist, LineCollection):  # error bars, rules and rugs are rectilinear
+        return not all(is_rectilinear(vertices(path)) for path in artist.get_paths())
+    if type(artist) is _FILL:
+        return not all(_is_band(vertices(path), axes, lines) for path in artist.get_paths())
+    return True
+
+
+def _is_staircase(xy: Floats) -> bool:
+    """Such as a histogram that is drawn as one outline."""
+    return min(len(np.unique(column)) for column in xy.T) > 2 and is_rectilinear(xy)
+
+
+def _is_band(xy: Floats, axes: Axes, lines: Sequence[Line2D]) -> bool:
+    """A band, as against a violin or a histogram, which are also filled between two curves."""
+    # The outline runs out along one curve and back along the other, with a vertex between them.
+    count = (len(xy) - 3) // 2
+    out, back = xy[1 : count + 1], xy[count + 2 : -1][::-1]
+    if count < 1 or out.shape != back.shape:
+        return False
+    along = 0 if np.array_equal(out[:, 0], back[:, 0]) else 1
+    across = 1 - along
+
+    if _is_staircase(xy):
+        return any(line.get_drawstyle() != "default" for line in lines)
+    if count < _FEWEST_VIOLIN_SAMPLES or np.ptp(out[:, across] - back[:, across]) == 0:
+        return True
+    if any(np.array_equal(vertices(line)[:, along], out[:, along]) for line in lines):
+        return True
+    is_mirrored = np.ptp(out[:, across] + back[:, across]) < 1e-9 * np.ptp(xy[:, across])
+    return not (is_mirrored or categories_of((axes.xaxis, axes.yaxis)[across]))
