@@ -1,0 +1,88 @@
+"""Plots data in a cell, and compares what the real SDK parses with the data that went in."""
+
+import pytest
+from e2b_code_interpreter import Sandbox
+from plots import bars, figures, points, summaries
+from plots.sample import PRELUDE
+
+pytestmark = pytest.mark.release_only
+
+TABLES = {
+    "line": points.LINES,
+    "date": points.DATES,
+    "scatter": points.SCATTERS,
+    "bar": bars.BARS,
+    "histogram": bars.HISTOGRAMS,
+    "box": summaries.BOXES,
+    "pie": summaries.PIES,
+    "layout": figures.LAYOUTS,
+    "unknown": figures.UNKNOWNS,
+}
+PLOTS = [
+    pytest.param(*plot, id=f"{kind}: {name}")
+    for kind, table in TABLES.items()
+    for name, plot in table.items()
+]
+
+
+@pytest.fixture(scope="module")
+def run(any_stack_server):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("E2B_DEBUG", "true")
+        patch.setenv("E2B_SANDBOX_URL", any_stack_server.url)
+        sandbox = Sandbox.create()
+
+        def run(cell):
+            execution = sandbox.run_code(cell)
+            assert execution.error is None, execution.error.traceback
+            return execution
+
+        run(PRELUDE)
+        yield run
+    any_stack_server.stop()  # the SDK keeps its connections open, so descriptors cannot be counted
+
+
+def chart_of(run, cell):
+    (result,) = run(f"{cell}\nplt.show()").results
+    assert result.png
+    return result.chart
+
+
+def view(parsed, expected):
+    """The SDK's objects as plain values, with only the attributes that are expected."""
+    if isinstance(expected, dict) and parsed is not None:
+        return {key: view(getattr(parsed, key, "absent"), expected[key]) for key in expected}
+    if isinstance(expected, list) and isinstance(parsed, list | tuple):
+        return [*map(view, parsed, expected), *parsed[len(expected) :]]
+    return parsed
+
+
+@pytest.mark.parametrize(("cell", "expected"), PLOTS)
+def test_a_plot_gives_back_its_data(run, cell, expected):
+    assert view(chart_of(run, cell), expected) == expected
+
+
+def test_whole_numbers_are_written_as_floats(run):
+    chart = chart_of(run, "plt.plot([1, 2], [3, 4]); plt.xticks([1, 2])")
+    assert (
+        repr((chart.elements[0].points, chart.x_ticks)) == "([(1.0, 3.0), (2.0, 4.0)], [1.0, 2.0])"
+    )
+
+
+def test_a_long_line_comes_whole(run):
+    chart = chart_of(run, "plt.plot(np.arange(100_000) / 2)")
+    assert chart.elements[0].points == [(x, x / 2) for x in range(100_000)]
+
+
+def test_reading_a_figure_does_not_change_it(run):
+    cell = """
+from cellrun_kernel.charts import extract
+figure, (top, bottom) = plt.subplots(2)
+dated("D").plot(ax=top, legend=True); wide.plot.bar(ax=bottom); plt.close()
+def pixels():
+    figure.canvas.draw()
+    return bytes(figure.canvas.buffer_rgba())
+before = pixels()
+(extract(figure)["type"], pixels() == before)
+"""
+    assert run(cell).text == "('superchart', True)"
