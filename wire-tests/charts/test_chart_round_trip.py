@@ -77,11 +77,13 @@ def test_a_long_line_comes_whole(run):
 def test_reading_a_figure_does_not_change_it(run):
     cell = """
 from cellrun_kernel.charts import extract
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 figure, (top, bottom) = plt.subplots(2)
-dated("D").plot(ax=top, legend=True); wide.plot.bar(ax=bottom); plt.close()
+dated("D").plot(ax=top, legend=True)
+wide.plot.bar(ax=bottom)
+plt.close()
 def pixels():
-    figure.canvas.draw()
-    return bytes(figure.canvas.buffer_rgba())
+    return FigureCanvasAgg(figure).print_to_buffer()
 before = pixels()
 (extract(figure)["type"], pixels() == before)
 """

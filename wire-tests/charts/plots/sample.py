@@ -24,7 +24,7 @@ PRELUDE = f"""
 import datetime as dt, warnings
 import matplotlib.pyplot as plt, numpy as np, pandas as pd, seaborn as sns
 warnings.simplefilter("ignore")
-plt.rcParams.update({{"figure.dpi": 20, "figure.figsize": (4, 3)}})
+plt.rcParams.update({{"figure.dpi": 20, "figure.figsize": (4, 3), "axes.titley": 1}})
 %config InlineBackend.print_figure_kwargs = {{"bbox_inches": None}}
 globals().update({_DATA!r})
 wide = pd.DataFrame({{"a": A, "b": B}}, index=NAMES)
