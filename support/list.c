@@ -2,11 +2,24 @@
 
 #include "support/memory.h"
 
+#include <string.h>
+
 void list_add(struct list *list, char *item)
 {
     list->items = memory_check(reallocarray(list->items, list->count + 2, sizeof *list->items));
     list->items[list->count++] = item;
     list->items[list->count] = NULL;
+}
+
+void list_remove(struct list *list, const char *text)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (strcmp(list->items[i], text) == 0) {
+            free(list->items[i]);
+            memmove(&list->items[i], &list->items[i + 1], (list->count-- - i) * sizeof(char *));
+            return;
+        }
+    }
 }
 
 void list_free(struct list *list)

@@ -11,4 +11,7 @@ struct list {
 /* Takes item. */
 void list_add(struct list *list, char *item);
 
+/* Removes the first item with that text, if there is one. */
+void list_remove(struct list *list, const char *text);
+
 void list_free(struct list *list);

@@ -61,6 +61,27 @@ static void answer(void *self, const struct message *request, struct buffer *mem
     add_reply(reply, members);
 }
 
+static void fork_kernel(void *self, struct buffer *members)
+{
+    AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
+    AUTO(py_releasep) PyObject *reply = PyObject_CallMethod(self, "fork", NULL);
+    add_reply(reply, members);
+}
+
+/* Takes the result of a call that has nothing to say unless it failed. */
+static void discard(PyObject *result)
+{
+    if (result == NULL)
+        PyErr_WriteUnraisable(NULL);
+    Py_XDECREF(result);
+}
+
+static void moved(void *self)
+{
+    AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
+    discard(PyObject_CallMethod(self, "moved", NULL));
+}
+
 static void interrupt(void *self)
 {
     /* os.system ignores SIGINT while it waits, and the cell would go on to its next statement. */
@@ -75,15 +96,15 @@ static void interrupt(void *self)
 static void idle(void *self, int fd)
 {
     AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
-    AUTO(py_releasep) PyObject *none = PyObject_CallMethod(self, "idle", "i", fd);
-    if (none == NULL)
-        PyErr_WriteUnraisable(NULL);
+    discard(PyObject_CallMethod(self, "idle", "i", fd));
 }
 
 const struct engine python_engine = {
     .describe = describe,
     .execute = execute,
     .answer = answer,
+    .fork = fork_kernel,
+    .moved = moved,
     .interrupt = interrupt,
     .idle = idle,
 };

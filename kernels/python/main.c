@@ -1,7 +1,7 @@
 /*
  * cellrun-python: embeds CPython and starts the kernel package in it.
  *
- *     cellrun-python [--python PATH] -f CONNECTION_FILE
+ *     cellrun-python [--python PATH] ARGUMENTS (see cellrun_kernel/launch.py)
  *
  * This is the only file that needs more than the stable ABI. The runtime is in an extension module
  * and not linked here, because this program must export its symbols for Python's extensions, and
@@ -9,6 +9,7 @@
  */
 #include <Python.h>
 
+#include "support/list.h"
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -32,6 +33,17 @@ static bool is_built_against(const char *python)
     return given != NULL && ours != NULL && strcmp(given, ours) == 0;
 }
 
+/* Any other Python runs the same package itself. Returns only on failure. */
+static void run_in(const char *python, char **argv)
+{
+    AUTO(list_free) struct list command = {0};
+    list_add(&command, text_copy(python));
+    list_add(&command, system_beside_executable("python"));
+    while (*++argv != NULL)
+        list_add(&command, text_copy(*argv));
+    execv(python, command.items);
+}
+
 static PyStatus initialize(const char *python, int argc, char **argv)
 {
     AUTO(freep) char *package = system_beside_executable("python");
@@ -52,8 +64,8 @@ int main(int argc, char **argv)
 {
     AUTO(freep) char *python = choose_python(&argc, &argv);
     if (!is_built_against(python)) {
-        log_line("%s is not %s or a venv of it; build again with -DPython3_EXECUTABLE=%s", python,
-                 CELLRUN_BASE_PYTHON, python);
+        run_in(python, argv);
+        log_line("cannot run %s: %s", python, strerror(errno));
         return EXIT_FAILURE;
     }
     PyStatus status = initialize(python, argc, argv);

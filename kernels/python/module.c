@@ -44,6 +44,22 @@ static PyObject *serve(PyObject *module, PyObject *path)
     return served ? Py_NewRef(Py_None) : PyErr_Format(PyExc_OSError, "%s", err.text);
 }
 
+static PyObject *split(PyObject *module, PyObject *unused)
+{
+    struct runtime *runtime = runtime_of(module);
+    if (runtime == NULL)
+        return NULL;
+    pid_t pid = -1;
+    struct error err;
+    PyOS_BeforeFork();
+    bool done = runtime_split(runtime, &pid, &err);
+    if (done && pid == 0)
+        PyOS_AfterFork_Child();
+    else
+        PyOS_AfterFork_Parent();
+    return done ? PyLong_FromLong(pid) : PyErr_Format(PyExc_OSError, "%s", err.text);
+}
+
 /* This is sys.stdout.write itself, so that a print runs no Python code of ours. */
 static PyObject *write_text(PyObject *module, enum stream stream, PyObject *text)
 {
@@ -175,6 +191,7 @@ static PyObject *last_words(PyObject *module, PyObject *unused)
 static PyMethodDef functions[] = {
     {"prepare", prepare, METH_O, NULL},
     {"serve", serve, METH_O, NULL},
+    {"split", split, METH_NOARGS, NULL},
     {"write_stdout", write_stdout, METH_O, NULL},
     {"write_stderr", write_stderr, METH_O, NULL},
     {"write_bytes", write_bytes, METH_VARARGS, NULL},

@@ -29,11 +29,16 @@ void capture_read(const struct capture *capture, struct buffer *out)
         out->size += (size_t)size;
 }
 
+void capture_restore(const struct capture *capture)
+{
+    dup2(capture->original, capture->target);
+}
+
 void capture_end(struct capture *capture)
 {
     if (capture->capacity == 0)
         return;
-    dup2(capture->original, capture->target);
+    capture_restore(capture);
     close(capture->original);
     close(capture->reader);
     close(capture->writer);

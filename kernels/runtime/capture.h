@@ -17,5 +17,8 @@ MUST_USE bool capture_begin(struct capture *capture, int target, struct error *e
 /* Appends everything that the pipe holds now, without waiting. */
 void capture_read(const struct capture *capture, struct buffer *out);
 
-/* Gives the descriptor back. Does nothing to a zeroed capture, and leaves one. */
+/* Gives the descriptor back, and leaves our own open. */
+void capture_restore(const struct capture *capture);
+
+/* Gives it back and closes our own. Does nothing to a zeroed capture, and leaves one. */
 void capture_end(struct capture *capture);

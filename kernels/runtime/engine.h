@@ -29,6 +29,16 @@ struct engine {
      */
     void (*answer)(void *self, const struct message *request, struct buffer *members);
 
+    /*
+     * Optional. Calls runtime_split, with whatever the language needs around it, and returns in
+     * both processes. The original appends the JSON members of the reply: "status", and "pid" if it
+     * is ok.
+     */
+    void (*fork)(void *self, struct buffer *members);
+
+    /* Optional. The kernel, made ahead of its use, has changed its directory. */
+    void (*moved)(void *self);
+
     /* Called from another thread, at any time. Must not block, and must not affect a later cell. */
     void (*interrupt)(void *self);
 

@@ -41,10 +41,11 @@ static void on_fatal_signal(int number)
 
 void fatal_guard(int request_fd, int done_fd)
 {
+    if (guard.done_fd == 0) /* a forked copy has the handler already */
+        atexit(fatal_rescue);
     guard.request_fd = request_fd;
     guard.done_fd = done_fd;
     guard.owner = getpid();
-    atexit(fatal_rescue);
 
     stack_t stack;
     if (sigaltstack(NULL, &stack) == 0 && (stack.ss_flags & SS_DISABLE) != 0)

@@ -87,6 +87,12 @@ void output_release_descriptors(struct output *output)
         capture_end(&held->captures[stream]);
 }
 
+void output_abandon(const struct output *output)
+{
+    for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
+        capture_restore(&output->captures[stream]);
+}
+
 void output_free(struct output *output)
 {
     if (output == NULL)

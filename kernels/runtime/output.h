@@ -18,6 +18,9 @@ MUST_USE bool output_new(batch_sink *sink, void *arg, struct output **out, struc
 void output_release_descriptors(struct output *output);
 void output_free(struct output *output);
 
+/* For a forked copy, which must touch neither the lock nor the pipes: only gives them back. */
+void output_abandon(const struct output *output);
+
 /* Text reaches the sink only between these two, and is held at other times. */
 void output_open(struct output *output);
 void output_close(struct output *output);

@@ -7,6 +7,9 @@
 #include <stdio.h>
 #include <sys/eventfd.h>
 
+static const char unsupported[] =
+    "\"status\":\"error\",\"ename\":\"Unsupported\",\"evalue\":\"\",\"traceback\":[]";
+
 /* One request on its way to a reply. */
 struct exchange {
     struct runtime *runtime;
@@ -18,6 +21,14 @@ struct exchange {
 static bool content_flag(const struct exchange *exchange, const char *name, bool fallback)
 {
     return scan_flag(scan_member(exchange->request->content, name), fallback);
+}
+
+/* The caller frees it. */
+static char *content_text(const struct exchange *exchange, const char *name)
+{
+    struct buffer text = {0};
+    scan_decode(scan_member(exchange->request->content, name), &text);
+    return buffer_text(&text);
 }
 
 static struct span unless_empty(struct span object)
@@ -89,8 +100,7 @@ static void on_inquiry(struct exchange *exchange)
     if (runtime->engine->answer != NULL)
         runtime->engine->answer(runtime->self, exchange->request, &exchange->reply);
     else
-        buffer_add_text(&exchange->reply, "\"status\":\"error\",\"ename\":\"Unsupported\","
-                                          "\"evalue\":\"\",\"traceback\":[]");
+        buffer_add_text(&exchange->reply, unsupported);
     buffer_add_text(&exchange->reply, "}");
 }
 
@@ -102,6 +112,35 @@ static void on_comm(struct exchange *exchange)
     output_open(runtime->output);
     on_inquiry(exchange);
     output_close(runtime->output);
+}
+
+static void on_fork(struct exchange *exchange)
+{
+    struct runtime *runtime = exchange->runtime;
+    if (runtime->engine->fork == NULL) {
+        buffer_printf(&exchange->reply, "{%s}", unsupported);
+        return;
+    }
+    buffer_add_text(&exchange->reply, "{");
+    runtime->engine->fork(runtime->self, &exchange->reply);
+    buffer_add_text(&exchange->reply, "}");
+
+    if (runtime->channels == NULL) /* this is the copy */
+        runtime->next_connection_file = content_text(exchange, "connection_file");
+}
+
+/* A kernel in the wrong directory is worse than none, and the server learns why it ended. */
+static void on_move(struct exchange *exchange)
+{
+    struct runtime *runtime = exchange->runtime;
+    AUTO(freep) char *directory = content_text(exchange, "cwd");
+    if (chdir(directory) < 0) {
+        log_to(runtime->log_fd, "cannot enter %s: %s", directory, strerror(errno));
+        _exit(EXIT_FAILURE);
+    }
+    if (runtime->engine->moved != NULL)
+        runtime->engine->moved(runtime->self);
+    buffer_add_text(&exchange->reply, "{\"status\":\"ok\"}");
 }
 
 static void on_kernel_info(struct exchange *exchange)
@@ -146,6 +185,8 @@ static const struct handler {
     {"is_complete_request", "is_complete_reply", on_inquiry, false},
     {"history_request", "history_reply", on_inquiry, false},
     {"comm_info_request", "comm_info_reply", on_inquiry, false},
+    {"cellrun_fork_request", "cellrun_fork_reply", on_fork, false},
+    {"cellrun_move_request", "cellrun_move_reply", on_move, false},
     {"comm_open", NULL, on_comm, false},
     {"comm_msg", NULL, on_comm, false},
     {"comm_close", NULL, on_comm, false},
@@ -170,7 +211,7 @@ static void answer(struct exchange *exchange, enum channel_name channel)
         return;
     }
     handler->handle(exchange);
-    if (handler->reply_type != NULL)
+    if (handler->reply_type != NULL && runtime->channels != NULL)
         channels_reply(runtime->channels, channel, exchange->request, handler->reply_type,
                        buffer_span(&exchange->reply));
     buffer_clear(&exchange->reply);
@@ -184,10 +225,14 @@ void requests_serve(struct runtime *runtime, enum channel_name channel)
         if (request == NULL)
             break;
         exchange.request = request;
-        if (channel == CHANNEL_SHELL)
+        if (channel == CHANNEL_SHELL) {
             runtime->interrupted = false;
+            runtime->was_asked = true;
+        }
         channels_publish_status(runtime->channels, request, true);
         answer(&exchange, channel);
+        if (runtime->channels == NULL)
+            break;
         channels_publish_status(runtime->channels, request, false);
     }
     buffer_free(&exchange.reply);

@@ -15,11 +15,20 @@ struct runtime;
 /* Borrows both. */
 struct runtime *runtime_prepare(const struct engine *engine, void *self);
 
-/* Serves until a shutdown_request comes, and runs cells on the calling thread. Call it once. */
+/*
+ * Serves until a shutdown_request comes, and runs cells on the calling thread. Call it once. In a
+ * copy that a fork request makes, it goes on with that request's connection file.
+ */
 MUST_USE bool runtime_serve(struct runtime *runtime, const char *connection_file,
                             struct error *err);
 
 void runtime_free(struct runtime *runtime);
+
+/*
+ * Makes an independent copy of the process, as split.h says. For a runtime that is not yet serving,
+ * and for an engine's `fork`.
+ */
+MUST_USE bool runtime_split(struct runtime *runtime, pid_t *pid, struct error *err);
 
 /*
  * For engines, from any thread. When the runtime is not serving, and in a process that a cell

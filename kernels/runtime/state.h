@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/runtime/channels.h"
+#include "kernels/runtime/descriptors.h"
 #include "kernels/runtime/runtime.h"
 
 #include <stdatomic.h>
@@ -9,16 +10,20 @@
 struct runtime {
     const struct engine *engine;
     void *self;
+    struct buffer info; /* kernel_info_reply's content */
     int execution_count;
+    bool is_copy;
+    char *next_connection_file; /* in a new copy, until it has left the original's serving */
 
     /* These exist from runtime_serve until runtime_free, since a cell's threads may outlive it. */
-    struct buffer info; /* kernel_info_reply's content */
-    struct channels *channels;
+    struct channels *channels; /* NULL again in a new copy */
     struct output *output;
-    int log_fd;  /* the original descriptor 2 */
-    int stop_fd; /* an eventfd that ends the serving */
+    int log_fd;                        /* the original descriptor 2 */
+    int stop_fd;                       /* an eventfd that ends the serving */
+    struct descriptor_set descriptors; /* all that we opened to serve, ZeroMQ's own among them */
 
     const struct message *request; /* the cell's, while one runs; for its own thread only */
+    bool was_asked;                /* anything, on the shell channel */
     atomic_bool serving;
     atomic_bool interrupted; /* since the current request came */
     atomic_bool stopping;

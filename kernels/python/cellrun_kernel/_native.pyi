@@ -11,6 +11,9 @@ def prepare(kernel: Kernel, /) -> None:
 def serve(connection_file: str, /) -> None:
     """Call the kernel for each request, until a shutdown_request."""
 
+def split() -> int:
+    """Fork into two independent kernels. Gives the copy's pid, or 0 in the copy."""
+
 def write_stdout(text: str, /) -> int: ...
 def write_stderr(text: str, /) -> int: ...
 def write_bytes(fd: int, data: bytes, /) -> int: ...

@@ -29,6 +29,11 @@ class Compiler(CachingCompiler):
         flags = self.flags & ~_CONSOLE_FLAG | ast.PyCF_ONLY_AST
         return compile(source, filename, symbol, flags, dont_inherit=True)
 
+    def forget_cells(self) -> None:
+        for name in self._filename_map:
+            linecache.cache.pop(name, None)
+        self._filename_map.clear()
+
     def cache(self, transformed_code: str, number: int = 0, raw_code: str | None = None) -> str:
         name = super().cache(transformed_code, number, raw_code)
         # str.splitlines, which IPython uses, also splits at form feeds and at U+2028.

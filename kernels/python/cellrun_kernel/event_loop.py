@@ -10,6 +10,8 @@ import asyncio
 import contextlib
 import contextvars
 import functools
+import selectors
+import signal
 import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -93,6 +95,17 @@ class CellLoop:
             self._host = _Host(loop)
         self._host.complete(statement)
 
+    def close(self) -> None:
+        if self._own is not None:
+            self._own.close()
+
+    def after_fork(self) -> None:
+        """Keep the loops, with their tasks and timers, but not their epoll sets and threads."""
+        loop: Any
+        for loop in {self._own, self._chosen}:
+            if isinstance(loop, asyncio.SelectorEventLoop) and not loop.is_closed():
+                _reconnect(loop)
+
     def with_background_work(self) -> Loop | None:
         """The loop, if it has tasks, timers or servers that should go on between cells."""
         if self._host is not None and _is_free(self._host.task.get_loop()):
@@ -103,6 +116,16 @@ class CellLoop:
         # The selector always holds the loop's own wake-up socket.
         is_waiting = loop._ready or loop._scheduled or len(loop._selector.get_map()) > 1
         return loop if is_waiting or asyncio.all_tasks(loop) else None
+
+
+def _reconnect(loop: Any) -> None:
+    for plumbing in (loop._selector, loop._ssock, loop._csock):
+        plumbing.close()  # their descriptors are no longer the original's
+    loop._selector = selectors.DefaultSelector()
+    loop._make_self_pipe()
+    loop._thread_id = loop._default_executor = None
+    if loop._signal_handlers:
+        signal.set_wakeup_fd(loop._csock.fileno())
 
 
 def run_until_readable(loop: Loop, fd: int) -> None:

@@ -16,6 +16,7 @@ from cellrun_kernel import (
     comms,
     definitions,
     event_loop,
+    forking,
     inquiries,
     streams,
     tracebacks,
@@ -37,10 +38,13 @@ def _ignore_interrupt(*_: object) -> None:
 class Kernel:
     """Also `get_ipython().kernel`, by which pandas and ipywidgets know a notebook."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_data_mb: int | None) -> None:
         _signal.signal(_signal.SIGINT, _ignore_interrupt)
         self.shell = Shell.create()
         self.shell.kernel = self
+        self.shell.max_data_mb = max_data_mb
+        self._is_seeded = False
+        self._is_checkpoint = False  # a copy that has run no cell, and must not change
         self._prompts = Prompts()
         for part in (streams, comms, definitions, figures, images):
             part.install()
@@ -81,6 +85,10 @@ class Kernel:
         store_history: bool,
         allow_stdin: bool,
     ) -> bytes:
+        if not self._is_seeded and count > 0:
+            self._is_seeded = True
+            forking.reseed()
+        self._is_checkpoint = False
         self.shell.begin_cell(count, store_history)
         figures.begin_cell()
         pid = os.getpid()
@@ -153,9 +161,20 @@ class Kernel:
         except Exception as error:
             return to_json({"status": "error", **tracebacks.describe(error, error.__traceback__)})
 
+    def moved(self) -> None:
+        self.shell.note_directory()
+
+    def fork(self) -> bytes:
+        try:
+            pid = self._as_user_code(forking.fork_live, self.shell)
+        except OSError as error:
+            return to_json({"status": "error", "evalue": str(error)})
+        self._is_checkpoint |= pid == 0
+        return to_json({"status": "ok", "pid": pid})
+
     def idle(self, fd: int) -> None:
         loop = self.shell.loop.with_background_work()
-        if loop is None:
+        if loop is None or self._is_checkpoint:
             return
 
         def interrupt_if_in_the_way(*_: object) -> None:

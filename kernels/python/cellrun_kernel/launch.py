@@ -1,30 +1,50 @@
 """Start-up: from a bare interpreter to a serving kernel."""
 
+import gc
 import importlib.util
 import os
 import shlex
 import sys
 
 from cellrun_kernel import _native
+from cellrun_kernel.stamps import Stamps
+
+_USAGE = """\
+usage: cellrun-python [--python PATH] -f CONNECTION_FILE
+
+The server also uses these:
+  --max-data-mb N      add E2B's fields to results, up to that size
+  --template MODULES   import these, and then fork a kernel for each order on descriptor 0"""
 
 
 def main() -> None:
-    arguments = sys.argv[1:]
-    if len(arguments) < 2 or arguments[0] != "-f":
-        sys.exit("usage: cellrun-python [--python PATH] -f CONNECTION_FILE")
+    options = dict(zip(sys.argv[1::2], sys.argv[2::2], strict=False))
+    if "-f" not in options and "--template" not in options:
+        sys.exit(_USAGE)
     if importlib.util.find_spec("IPython") is None:
         sys.exit(
             f"{sys.executable} has no IPython. Start with scripts/run, which makes a venv that has"
             f" it, or install it: {shlex.quote(sys.executable)} -m pip install ipython"
         )
 
+    # Start-up makes objects to keep, so collecting meanwhile would only cost time.
+    gc.disable()
     _set_up_environment()
+    stamps = Stamps()
+    from cellrun_kernel import template
     from cellrun_kernel.kernel import Kernel
 
-    _native.prepare(Kernel())
+    limit = options.get("--max-data-mb")
+    kernel = Kernel(None if limit is None else int(limit))
+    _native.prepare(kernel)
+    if "--template" in options:
+        modules = [name for name in options["--template"].split(",") if name]
+        options["-f"] = template.serve(kernel, modules, stamps)
+    gc.enable()
+
     _import_from_working_directory()
     try:
-        _native.serve(arguments[1])
+        _native.serve(options["-f"])
     except OSError as error:
         sys.exit(f"cellrun-python: {error}")
 

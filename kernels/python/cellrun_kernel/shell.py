@@ -1,9 +1,11 @@
 """IPython's shell, fitted to a kernel that nobody types at."""
 
 import inspect
+import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
@@ -20,6 +22,7 @@ from cellrun_kernel.results import formatter, hooks
 
 
 class Shell(InteractiveShell):
+    max_data_mb: int | None = None  # None leaves out E2B's fields, which a notebook may not hold
     cell_count = 0
     cell_source = ""
     cell_error: dict[str, Any] | None = None  # the last one that the cell reported
@@ -62,6 +65,20 @@ class Shell(InteractiveShell):
         self.cell_error = None
         for inputs in (self.history_manager.input_hist_parsed, self.history_manager.input_hist_raw):
             inputs += [""] * (count - len(inputs))
+
+    def forget_cells(self) -> None:
+        self.loop.close()
+        self.displayhook.flush_results()
+        self.history_manager.output_hist_reprs.clear()
+        self.compile.forget_cells()
+        self.last_execution_result = None
+        for name in ("last_type", "last_value", "last_traceback", "last_exc"):
+            vars(sys).pop(name, None)
+
+    def note_directory(self) -> None:
+        """The context starts in the current directory, which is not where the shell was made."""
+        self.starting_dir = os.environ["PWD"] = os.getcwd()
+        self.history_manager.dir_hist[:] = [Path(self.starting_dir)]
 
     def get_parent(self) -> dict[str, Any]:
         return self.kernel.get_parent()

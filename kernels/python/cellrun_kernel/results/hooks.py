@@ -1,11 +1,15 @@
 """Results and displays: from IPython's hooks to messages."""
 
+import io
+import tokenize
 from typing import Any
 
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 
 from cellrun_kernel.messages import publish, publish_bundle
+
+_LAYOUT = {tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE, tokenize.DEDENT, tokenize.ENDMARKER}
 
 
 class ResultHook(DisplayHook):
@@ -28,7 +32,17 @@ class ResultHook(DisplayHook):
 
     def quiet(self) -> bool:
         source = self.shell.cell_source
-        return ";" in source and self.semicolon_at_end_of_expression(source)
+        if ";" not in source:
+            return False
+        tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+        return [token.string for token in tokens if token.type not in _LAYOUT][-1:] == [";"]
+
+    def flush_results(self) -> None:
+        """Like IPython's flush, without its garbage collection."""
+        while self.shell.user_ns["_oh"]:
+            self.cull_cache()
+        self._ = self.__ = self.___ = ""
+        self.shell.push(dict.fromkeys(["_", "__", "___"], ""), interactive=False)
 
     def cull_cache(self) -> None:
         """Forget the oldest result, without IPython's warning in an unrelated cell's stderr."""

@@ -1,0 +1,91 @@
+/* What engines call while they run a cell. runtime.h declares these. */
+#include "kernels/runtime/fatal.h"
+#include "kernels/runtime/state.h"
+#include "protocol/emit.h"
+#include "protocol/scan.h"
+
+#include <poll.h>
+
+static bool is_live(const struct runtime *runtime)
+{
+    return runtime->serving && !runtime_in_forked_child();
+}
+
+static void write_through(int fd, struct span text)
+{
+    for (size_t done = 0; done < text.size;) {
+        ssize_t size = TEMP_FAILURE_RETRY(write(fd, text.data + done, text.size - done));
+        if (size < 0)
+            return;
+        done += (size_t)size;
+    }
+}
+
+void runtime_write(struct runtime *runtime, enum stream stream, struct span text)
+{
+    if (is_live(runtime))
+        output_write(runtime->output, stream, text);
+    else
+        write_through(STDOUT_FILENO + (int)stream, text);
+}
+
+void runtime_flush(struct runtime *runtime)
+{
+    if (is_live(runtime))
+        output_flush(runtime->output);
+}
+
+void runtime_publish(struct runtime *runtime, const char *type, struct message message)
+{
+    if (!is_live(runtime))
+        return;
+    output_send(runtime->output);
+    channels_publish(runtime->channels, type, message);
+}
+
+void runtime_parent_header(struct runtime *runtime, struct buffer *header)
+{
+    if (is_live(runtime))
+        channels_get_parent(runtime->channels, header);
+}
+
+bool runtime_was_interrupted(const struct runtime *runtime)
+{
+    return runtime->interrupted;
+}
+
+void runtime_last_words(void)
+{
+    fatal_rescue();
+}
+
+void runtime_ask(struct runtime *runtime, struct span prompt, bool password)
+{
+    /* An answer to a question that was interrupted is no answer to this one. */
+    for (struct message *stale; (stale = channels_receive(runtime->channels, CHANNEL_STDIN));)
+        message_freep(&stale);
+
+    AUTO(buffer_free) struct buffer content = {0};
+    buffer_printf(&content, "{\"password\":%s,\"prompt\":", password ? "true" : "false");
+    emit_string(&content, prompt);
+    buffer_add_text(&content, "}");
+    output_send(runtime->output);
+    channels_reply(runtime->channels, CHANNEL_STDIN, runtime->request, "input_request",
+                   buffer_span(&content));
+}
+
+bool runtime_await_answer(struct runtime *runtime, struct buffer *line)
+{
+    struct pollfd readable = {channels_fd(runtime->channels, CHANNEL_STDIN), POLLIN, 0};
+    for (;;) {
+        AUTO(message_freep)
+        struct message *reply = channels_receive(runtime->channels, CHANNEL_STDIN);
+        if (reply != NULL && scan_is(message_type(reply), "input_reply")) {
+            scan_decode(scan_member(reply->content, "value"), line);
+            return true;
+        }
+        /* The timeout covers a signal that lands just before the poll. */
+        if (reply == NULL && poll(&readable, 1, 100) <= 0)
+            return false;
+    }
+}
