@@ -1,7 +1,7 @@
 /* cellrun install-kernel: registers our Python kernel with Jupyter. */
 #include "protocol/catalog.h"
 #include "server/cli/command.h"
-#include "server/interpreter/language.h"
+#include "server/pool/python.h"
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -51,10 +51,8 @@ static bool install(const struct settings *settings, struct error *err)
     AUTO(freep) char *directory = text_format("%s/%s", kernels, settings->name);
     AUTO(freep)
     char *python = settings->python ? text_copy(settings->python) : system_default_python();
-    AUTO(language_free) struct language language = {0};
-    if (!language_find(DEFAULT_LANGUAGE, &(struct python_settings){.path = python}, &language,
-                       err) ||
-        !kernelspec_save(&language.spec, "Python (cellrun)", directory, err))
+    AUTO(kernelspec_free) struct kernelspec spec = python_spec_for_jupyter(python);
+    if (!kernelspec_save(&spec, "Python (cellrun)", directory, err))
         return false;
     printf("installed the kernel %s in %s\n", settings->name, directory);
     return true;

@@ -1,6 +1,7 @@
 #include "server/cli/options.h"
 
 #include "support/buffer.h"
+#include "support/list.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -103,6 +104,15 @@ bool option_parse_port(const char *text, void *field, struct error *err)
 bool option_parse_count(const char *text, void *field, struct error *err)
 {
     return parse_number(text, 1000000, field, err);
+}
+
+bool option_parse_names(const char *text, void *field, struct error *err)
+{
+    AUTO(freep) char *copy = text_copy(text);
+    for (char *rest = copy, *name; (name = strsep(&rest, ", \t\r\n")) != NULL;)
+        if (name[0] != '\0')
+            list_add(field, text_copy(name));
+    return true;
 }
 
 bool option_parse_host(const char *text, void *field, struct error *err)

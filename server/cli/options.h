@@ -22,10 +22,11 @@ MUST_USE bool options_parse(const struct option_row *rows, char **arguments, voi
 
 void options_print_help(const struct option_row *rows, FILE *out);
 
-/* Parsers. Those for numbers store an int; those for text store a char *, which the settings' owner
- * frees. */
+/* Parsers. Those for numbers store an int; those for names, a struct list; those for text store a
+ * char *, which the settings' owner frees. */
 MUST_USE bool option_parse_port(const char *text, void *field, struct error *err);
 MUST_USE bool option_parse_count(const char *text, void *field, struct error *err);
+MUST_USE bool option_parse_names(const char *text, void *field, struct error *err);
 MUST_USE bool option_parse_host(const char *text, void *field, struct error *err);
 MUST_USE bool option_parse_directory(const char *text, void *field, struct error *err);
 MUST_USE bool option_parse_program(const char *text, void *field, struct error *err);

@@ -21,6 +21,8 @@ struct settings {
     char *cwd;
     char *python;
     int max_data_mb;
+    struct list preload;
+    int spares;
 };
 
 static const struct option_row options[] = {
@@ -34,6 +36,11 @@ static const struct option_row options[] = {
     {"python", "PATH", NULL,
      "The Python for Python contexts. Default: the venv that scripts/run makes, if there is one.",
      option_parse_program, offsetof(struct settings, python)},
+    {"preload", "MODULES", NULL,
+     "Modules that new Python contexts have imported already, with commas between.",
+     option_parse_names, offsetof(struct settings, preload)},
+    {"spares", "COUNT", "2", "How many Python kernels wait, connected, for new contexts.",
+     option_parse_count, offsetof(struct settings, spares)},
     {"max-data-mb", "MIB", "128",
      "A Python result's json, data or chart is left out past this size.", option_parse_count,
      offsetof(struct settings, max_data_mb)},
@@ -46,6 +53,7 @@ struct service {
     struct event_base *base;
     struct http_server *http;
     struct registry *registry;
+    bool has_first_context;
     bool stopping;
     int status;
 };
@@ -55,6 +63,7 @@ static void settings_free(struct settings *settings)
     free(settings->host);
     free(settings->cwd);
     free(settings->python);
+    list_free(&settings->preload);
 }
 
 static bool read_settings(char **arguments, struct settings *settings, struct error *err)
@@ -109,6 +118,20 @@ static void on_first_context(void *arg, struct context *context, const struct er
     }
 }
 
+static void on_pool_renewed(void *arg)
+{
+    struct service *service = arg;
+    struct context *first;
+    struct error err;
+    if (service->has_first_context)
+        registry_refresh_default(service->registry); /* so that it has the preloaded modules too */
+    else if (registry_default(service->registry, NULL, &first, &err))
+        readiness_await(first, on_first_context, service);
+    else
+        on_first_context(service, NULL, &err);
+    service->has_first_context = true;
+}
+
 static void on_stop_signal(evutil_socket_t number, short what, void *arg)
 {
     stop(arg, EXIT_SUCCESS);
@@ -157,25 +180,25 @@ static bool serve(struct service *service, struct error *err)
     if (!listeners_open(&service->listeners, settings->host, settings->port, err) ||
         !supervisor_init(&supervisor, service->base, err))
         return false;
+
+    const struct python_settings python = {settings->python, settings->max_data_mb,
+                                           &settings->preload, settings->spares};
+    struct pool *pool = pool_new(&supervisor, python, settings->cwd, on_pool_renewed, service);
     service->registry = registry_new((struct registry_settings){
         .supervisor = &supervisor,
-        .python = {settings->python, settings->max_data_mb},
+        .installation = {pool, settings->python},
         .cwd = settings->cwd,
     });
     service->http = http_server_new(service->base);
     interpreter_add_routes(service->http, service->registry);
 
-    struct context *first;
-    bool started = registry_default(service->registry, NULL, &first, err);
-    if (started) {
-        readiness_await(first, on_first_context, service);
-        run_loop(service);
-    }
+    run_loop(service);
 
     registry_free(service->registry);
     http_server_free(service->http);
+    pool_free(pool);
     supervisor_release(&supervisor);
-    return started;
+    return true;
 }
 
 static int run(char **arguments)

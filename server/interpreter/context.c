@@ -23,6 +23,7 @@ struct context {
     enum context_state state;
     struct kernel *kernel;
     bool has_served;
+    bool may_start_again; /* the fault may be a spare's or a template's, and not Python's */
     int execution_count;
     char *unreported_death;
     struct job_failure *verdict; /* for the current job, once a killed kernel's output is in */
@@ -89,7 +90,7 @@ static void on_finished(void *arg, struct span reply)
     context->current->kind->finished(context->current, reply);
 }
 
-static void start_kernel(struct context *context);
+static void start_kernel(struct context *context, bool again);
 
 static void report_unplanned_death(struct context *context, const char *why)
 {
@@ -106,13 +107,18 @@ static void report_unplanned_death(struct context *context, const char *why)
     error_set(&failure.error, ERROR_SYSTEM,
               "The kernel %s. The context is restarting, and its state is lost.", why);
     fail_job(context->current, &failure);
-    start_kernel(context); /* the next cell is likely on its way */
+    start_kernel(context, false); /* the next cell is likely on its way */
 }
 
 static void on_died(void *arg, const char *why)
 {
     struct context *context = arg;
     enum context_state state = context->state;
+    if (state == CONTEXT_STARTING && context->may_start_again) {
+        drop_kernel(context);
+        start_kernel(context, true);
+        return;
+    }
     if (state == CONTEXT_STARTING) {
         AUTO(freep) char *sentence = text_format("it %s", why);
         fail_start(context, sentence);
@@ -125,19 +131,36 @@ static void on_died(void *arg, const char *why)
         report_unplanned_death(context, why);
     else if (context->current != NULL)
         fail_job(context->current, context->verdict);
+    if (state == CONTEXT_RESTARTING)
+        start_kernel(context, false);
     wake(context);
 }
 
-static void start_kernel(struct context *context)
-{
-    static const struct kernel_observer observer = {on_ready, on_output, on_finished, on_died};
+static const struct kernel_observer observer = {on_ready, on_output, on_finished, on_died};
 
+static void start_kernel(struct context *context, bool again)
+{
     context->state = CONTEXT_STARTING;
+    context->may_start_again = !again && context->language.pool != NULL;
     struct error err;
-    if (!kernel_new(context->supervisor, context->language.options, &observer, context,
-                    &context->kernel, &err) ||
-        !kernel_spawn(context->kernel, &context->language.spec, context->cwd, &err))
+    if (!language_start_kernel(&context->language, context->supervisor, context->cwd, again,
+                               &observer, context, &context->kernel, &err))
         fail_start(context, err.text);
+}
+
+bool context_adopt_copy(struct context *context, const struct context *original,
+                        struct kernel *kernel, pid_t pid, struct error *err)
+{
+    context->state = CONTEXT_STARTING;
+    context->kernel = kernel;
+    context->execution_count = original->execution_count;
+    if (original->unreported_death != NULL)
+        context->unreported_death = text_copy(original->unreported_death);
+    kernel_observe(kernel, &observer, context);
+    if (kernel_adopt(kernel, pid, KERNEL_FORK_DEADLINE_MS, err))
+        return true;
+    fail_start(context, err->text);
+    return false;
 }
 
 static void advance(evutil_socket_t fd, short what, void *arg)
@@ -147,7 +170,7 @@ static void advance(evutil_socket_t fd, short what, void *arg)
     if (context->state == CONTEXT_CLOSING && context->kernel == NULL) {
         context->ended(context->arg, context);
     } else if (next != NULL && context->state == CONTEXT_DORMANT) {
-        start_kernel(context);
+        start_kernel(context, false);
     } else if (next != NULL && context->state == CONTEXT_SERVING && context->current == NULL &&
                kernel_is_idle(context->kernel)) {
         TAILQ_REMOVE(&context->waiting, next, link);
@@ -211,6 +234,12 @@ bool context_is_closed(const struct context *context)
     return context->state == CONTEXT_CLOSING;
 }
 
+bool context_is_unused(const struct context *context)
+{
+    return context->state == CONTEXT_SERVING && context->execution_count == 0 &&
+           context->current == NULL && TAILQ_EMPTY(&context->waiting);
+}
+
 void context_submit(struct context *context, struct job *job)
 {
     job->context = context;
@@ -246,8 +275,9 @@ void context_restart(struct context *context)
     }
     free(context_take_unreported_death(context));
 
-    /* A kernel that is still starting is as fresh as a new one. */
-    if (context->state == CONTEXT_SERVING) {
+    /* A kernel that is still starting is as fresh as a new one, unless it is a fork. */
+    if (context->state == CONTEXT_SERVING ||
+        (context->state == CONTEXT_STARTING && context->execution_count > 0)) {
         context->state = CONTEXT_RESTARTING;
         kernel_kill(context->kernel, "was restarted");
     }

@@ -29,6 +29,13 @@ const char *context_cwd(const struct context *context);
 const struct language *context_language(const struct context *context);
 bool context_is_closed(const struct context *context);
 
+/* Whether its kernel is up, has run nothing, and has nothing to do. */
+bool context_is_unused(const struct context *context);
+
+/* Makes a new context the fork of `original`. Takes the kernel, also on failure. */
+MUST_USE bool context_adopt_copy(struct context *context, const struct context *original,
+                                 struct kernel *kernel, pid_t pid, struct error *err);
+
 /* For a context that is not closed. No call to the job comes before this returns. */
 void context_submit(struct context *context, struct job *job);
 

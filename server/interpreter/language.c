@@ -2,7 +2,6 @@
 
 #include "protocol/catalog.h"
 #include "support/memory.h"
-#include "support/system.h"
 
 static const struct {
     const char *alias;
@@ -20,22 +19,6 @@ char *language_canonical_name(const char *given)
         if (strcmp(name, aliases[i].alias) == 0)
             return text_copy(aliases[i].name);
     return text_copy(name);
-}
-
-static void describe_our_python(const struct python_settings *python, struct language *language)
-{
-    struct kernelspec *spec = &language->spec;
-    *spec = (struct kernelspec){
-        .directory = text_copy(""), .language = text_copy("python"), .interrupt_by_message = true};
-    list_add(&spec->argv, system_beside_executable("cellrun-python"));
-    list_add(&spec->argv, text_copy("--python"));
-    list_add(&spec->argv, text_copy(python->path));
-    list_add(&spec->argv, text_copy("-f"));
-    list_add(&spec->argv, text_copy("{connection_file}"));
-    list_add(&spec->variables, text_format("CELLRUN_MAX_DATA_MB=%d", python->max_data_mb));
-
-    /* SHA-512 is the faster hash on 64-bit processors. */
-    language->options = (struct kernel_options){TRANSPORT_IPC, SIGNATURE_SHA512, true};
 }
 
 static bool refuse_unknown(const char *name, const struct list *catalog, struct error *err)
@@ -60,24 +43,34 @@ static bool describe_stock(const char *name, const char *python, struct language
     if (!kernelspec_load(directory, &language->spec, err))
         return false;
 
+    language->dialect = dialect_find(language->spec.language);
+
     /* Several stock kernels cannot do ipc, or any other scheme. */
     language->options = (struct kernel_options){TRANSPORT_TCP, SIGNATURE_SHA256,
                                                 language->spec.interrupt_by_message};
     return true;
 }
 
-bool language_find(const char *name, const struct python_settings *python,
-                   struct language *language, struct error *err)
+bool language_find(const char *name, struct installation installation, struct language *language,
+                   struct error *err)
 {
     *language = (struct language){0};
     if (strcmp(name, DEFAULT_LANGUAGE) == 0)
-        describe_our_python(python, language);
-    else if (!describe_stock(name, python->path, language, err))
+        *language = (struct language){.pool = installation.pool, .options = PYTHON_KERNEL_OPTIONS};
+    else if (!describe_stock(name, installation.python, language, err))
         return false;
-
     language->name = text_copy(name);
-    language->dialect = dialect_find(language->spec.language);
     return true;
+}
+
+bool language_start_kernel(const struct language *language, const struct supervisor *supervisor,
+                           const char *cwd, bool again, const struct kernel_observer *observer,
+                           void *arg, struct kernel **kernel, struct error *err)
+{
+    if (language->pool != NULL)
+        return pool_take(language->pool, cwd, again, observer, arg, kernel, err);
+    return kernel_new(supervisor, language->options, observer, arg, kernel, err) &&
+           kernel_spawn(*kernel, &language->spec, cwd, err);
 }
 
 void language_free(struct language *language)

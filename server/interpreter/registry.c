@@ -55,7 +55,7 @@ static struct entry *add_entry(struct registry *registry, const char *name, cons
         return NULL;
     }
     struct language language;
-    if (!language_find(name, &registry->settings.python, &language, err))
+    if (!language_find(name, registry->settings.installation, &language, err))
         return NULL;
 
     struct entry *entry = NEW(struct entry);
@@ -83,15 +83,43 @@ bool registry_create(struct registry *registry, const char *language, const char
     return true;
 }
 
-bool registry_default(struct registry *registry, const char *language, struct context **context,
-                      struct error *err)
+bool registry_create_like(struct registry *registry, const struct context *original,
+                          struct context **context, struct error *err)
 {
-    AUTO(freep) char *name = language_canonical_name(language);
+    struct entry *entry =
+        add_entry(registry, context_language(original)->name, context_cwd(original), err);
+    if (entry != NULL)
+        *context = entry->context;
+    return entry != NULL;
+}
+
+const struct supervisor *registry_supervisor(const struct registry *registry)
+{
+    return registry->settings.supervisor;
+}
+
+static struct entry *find_default(const struct registry *registry, const char *name)
+{
     struct entry *entry;
     TAILQ_FOREACH(entry, &registry->entries, link)
         if (entry->is_default && !context_is_closed(entry->context) &&
             strcmp(context_language(entry->context)->name, name) == 0)
             break;
+    return entry;
+}
+
+void registry_refresh_default(struct registry *registry)
+{
+    struct entry *entry = find_default(registry, DEFAULT_LANGUAGE);
+    if (entry != NULL && context_is_unused(entry->context))
+        context_restart(entry->context);
+}
+
+bool registry_default(struct registry *registry, const char *language, struct context **context,
+                      struct error *err)
+{
+    AUTO(freep) char *name = language_canonical_name(language);
+    struct entry *entry = find_default(registry, name);
     if (entry == NULL && (entry = add_entry(registry, name, registry->settings.cwd, err)) == NULL)
         return false;
 

@@ -8,7 +8,7 @@ struct registry;
 /* Borrowed, and must outlive the registry. */
 struct registry_settings {
     const struct supervisor *supervisor;
-    struct python_settings python;
+    struct installation installation;
     const char *cwd; /* absolute */
 };
 
@@ -19,6 +19,15 @@ void registry_free(struct registry *registry);
  * default. */
 MUST_USE bool registry_create(struct registry *registry, const char *language, const char *cwd,
                               struct context **context, struct error *err);
+
+/* A context with the language and cwd of `original`, and no kernel yet. */
+MUST_USE bool registry_create_like(struct registry *registry, const struct context *original,
+                                   struct context **context, struct error *err);
+
+const struct supervisor *registry_supervisor(const struct registry *registry);
+
+/* Gives Python's default context a new kernel, if nobody could tell. */
+void registry_refresh_default(struct registry *registry);
 
 /* The language's default context, made now if there is none. */
 MUST_USE bool registry_default(struct registry *registry, const char *language,

@@ -4,7 +4,7 @@
 #include "protocol/emit.h"
 #include "server/http/reply.h"
 #include "server/interpreter/cell.h"
-#include "server/interpreter/readiness.h"
+#include "server/interpreter/fork.h"
 
 static bool parse_body(const struct http_call *call, json_t **body, struct error *err)
 {
@@ -91,6 +91,15 @@ static bool post_context(void *registry, const struct http_call *call, struct er
     return true;
 }
 
+static bool post_fork(void *registry, const struct http_call *call, struct error *err)
+{
+    struct context *context;
+    if (!registry_find(registry, call->id, &context, err))
+        return false;
+    fork_submit(registry, context, on_created, call->request);
+    return true;
+}
+
 static void list_context(void *arg, const struct context *context)
 {
     struct buffer *json = arg;
@@ -149,6 +158,7 @@ void interpreter_add_routes(struct http_server *server, struct registry *registr
         {EVHTTP_REQ_GET, "/contexts", get_contexts},
         {EVHTTP_REQ_POST, "/contexts", post_context},
         {EVHTTP_REQ_POST, "/contexts/{id}/restart", post_restart},
+        {EVHTTP_REQ_POST, "/contexts/{id}/fork", post_fork},
         {EVHTTP_REQ_DELETE, "/contexts/{id}", delete_context},
         {0},
     };

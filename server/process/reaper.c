@@ -12,12 +12,20 @@
 #include <sys/wait.h>
 
 enum {
-    SWEEP_DEADLINE_MS = 2000
+    SWEEP_DEADLINE_MS = 2000,
+    UNWATCHED_KEPT = 16,
 };
 
 struct reaper {
     struct event *sigchld;
     LIST_HEAD(, watch) watches;
+
+    /* The latest that nobody watched. A forked kernel can die before we are told its pid. */
+    struct {
+        pid_t pid;
+        struct ending ending;
+    } unwatched[UNWATCHED_KEPT];
+    size_t unwatched_count;
 };
 
 static void notify(struct reaper *reaper, const siginfo_t *info)
@@ -26,13 +34,17 @@ static void notify(struct reaper *reaper, const siginfo_t *info)
     LIST_FOREACH(watch, &reaper->watches, link)
         if (watch->pid == info->si_pid)
             break;
-    if (watch == NULL)
-        return;
 
-    reaper_forget(watch);
-    watch->ended(watch, info->si_pid,
-                 info->si_code == CLD_EXITED ? (struct ending){.status = info->si_status}
-                                             : (struct ending){.signal = info->si_status});
+    struct ending ending = info->si_code == CLD_EXITED ? (struct ending){.status = info->si_status}
+                                                       : (struct ending){.signal = info->si_status};
+    if (watch != NULL) {
+        reaper_forget(watch);
+        watch->ended(watch, info->si_pid, ending);
+    } else {
+        size_t slot = reaper->unwatched_count++ % UNWATCHED_KEPT;
+        reaper->unwatched[slot].pid = info->si_pid;
+        reaper->unwatched[slot].ending = ending;
+    }
 }
 
 static void on_sigchld(evutil_socket_t number, short what, void *arg)
@@ -55,10 +67,21 @@ struct reaper *reaper_new(struct event_base *base)
     return reaper;
 }
 
+static bool explain_absence(const struct reaper *reaper, pid_t pid, struct error *err)
+{
+    for (size_t i = 0; i < UNWATCHED_KEPT; i++) {
+        if (reaper->unwatched[i].pid == pid) {
+            AUTO(freep) char *how = ending_describe(reaper->unwatched[i].ending);
+            return error_set(err, ERROR_SYSTEM, "the process %s", how);
+        }
+    }
+    return error_errno(err, "cannot watch process %d", pid);
+}
+
 bool reaper_watch(struct reaper *reaper, struct watch *watch, pid_t pid, struct error *err)
 {
     if (waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) < 0)
-        return error_errno(err, "cannot watch process %d", pid);
+        return explain_absence(reaper, pid, err);
     watch->pid = pid;
     LIST_INSERT_HEAD(&reaper->watches, watch, link);
     return true;

@@ -57,14 +57,13 @@ static void reset_signals(void)
 /* Returns only on failure. The parent has threads, so nothing here may allocate or lock. */
 static enum step become(const struct spawn_plan *plan, char **environment, int *report_fd)
 {
-    if (dup2(plan->output_fd, STDOUT_FILENO) < 0 || dup2(plan->output_fd, STDERR_FILENO) < 0 ||
+    int input_fd = plan->input_fd != STDIN_FILENO ? plan->input_fd : open("/dev/null", O_RDONLY);
+    if (dup2(input_fd, STDIN_FILENO) < 0 || dup2(plan->output_fd, STDOUT_FILENO) < 0 ||
+        dup2(plan->output_fd, STDERR_FILENO) < 0 ||
         (*report_fd != REPORT_FD && dup3(*report_fd, REPORT_FD, O_CLOEXEC) < 0))
         return STEP_DESCRIPTORS;
     *report_fd = REPORT_FD;
     closefrom(REPORT_FD + 1);
-    close(STDIN_FILENO);
-    if (open("/dev/null", O_RDONLY) != STDIN_FILENO)
-        return STEP_DESCRIPTORS;
     if (plan->descriptor_limit != NULL)
         setrlimit(RLIMIT_NOFILE, plan->descriptor_limit);
     if (chdir(plan->cwd) < 0)

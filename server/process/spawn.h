@@ -15,7 +15,8 @@ struct spawn_plan {
     char *const *argv; /* argv[0] is looked up in PATH */
     const char *cwd;
     const struct list *variables; /* NAME=value, over the server's own; the later of two counts */
-    int output_fd;                /* becomes descriptors 1 and 2; descriptor 0 is /dev/null */
+    int input_fd;                 /* becomes descriptor 0; if it is 0 itself, /dev/null does */
+    int output_fd;                /* becomes descriptors 1 and 2 */
     const struct rlimit *descriptor_limit; /* NULL keeps the current one */
 };
 

@@ -8,7 +8,8 @@
 enum {
     TURN_MESSAGES = 128,
     TURN_BYTES = 512 * 1024,
-    RECONNECT_MS = 4, /* we connect before the kernel listens, and ZeroMQ would wait 100 ms */
+    RECONNECT_MS = 1, /* we connect before the kernel listens, and ZeroMQ would wait 100 ms */
+    RECONNECT_MAX_MS = 2,
 };
 
 struct channel {
@@ -44,6 +45,7 @@ bool channel_new(const struct supervisor *supervisor, int type, channel_reader *
     /* Stock kernels drop messages when their subscriber stalls, so it never does. */
     zmq_setsockopt(socket, ZMQ_RCVHWM, &(int){0}, sizeof(int));
     zmq_setsockopt(socket, ZMQ_RECONNECT_IVL, &(int){RECONNECT_MS}, sizeof(int));
+    zmq_setsockopt(socket, ZMQ_RECONNECT_IVL_MAX, &(int){RECONNECT_MAX_MS}, sizeof(int));
     if (type == ZMQ_SUB)
         zmq_setsockopt(socket, ZMQ_SUBSCRIBE, "", 0);
     int fd = -1;

@@ -1,8 +1,7 @@
 #include "server/supervisor/kernel.h"
 
+#include "protocol/emit.h"
 #include "protocol/scan.h"
-#include "server/process/spawn.h"
-#include "server/process/tail.h"
 #include "server/supervisor/request.h"
 #include "support/memory.h"
 #include "support/processes.h"
@@ -19,7 +18,6 @@ enum kernel_state {
 };
 
 enum {
-    START_DEADLINE_MS = 60000,
     PROBE_AGAIN_MS = 25,
     HUNG_UP_DEADLINE_MS = 900, /* a kernel that is dying closes its sockets first */
     DRAIN_DEADLINE_MS = 500,   /* a process that left the session may be holding the sockets open */
@@ -29,6 +27,7 @@ struct kernel {
     const struct supervisor *supervisor;
     const struct kernel_observer *observer;
     void *arg;
+    struct kernel **tracker;
 
     enum kernel_state state;
     struct watch process;
@@ -41,19 +40,40 @@ struct kernel {
 
     struct buffer info;
     bool heard; /* on iopub, since it last connected */
+    bool moving;
     bool was_ready;
     struct buffer why; /* it died, or is being killed */
 };
 
 /* Starting. */
 
-static void probe(struct kernel *kernel)
+static void send_while_starting(struct kernel *kernel, const char *type, struct span content)
 {
     char id[MESSAGE_ID_SIZE];
     struct error err;
-    if (!link_send(kernel->link, CHANNEL_SHELL, "kernel_info_request", (struct message){0}, id,
+    if (!link_send(kernel->link, CHANNEL_SHELL, type, (struct message){.content = content}, id,
                    &err))
         kernel_kill(kernel, "was killed because it took no requests");
+}
+
+static void probe(struct kernel *kernel)
+{
+    send_while_starting(kernel, "kernel_info_request", (struct span){0});
+}
+
+void kernel_move(struct kernel *kernel, const char *cwd)
+{
+    AUTO(buffer_free) struct buffer content = {0};
+    buffer_add_text(&content, "{\"cwd\":");
+    emit_string(&content, span_of(cwd));
+    buffer_add_text(&content, "}");
+
+    kernel->moving = true;
+    if (kernel->state == KERNEL_READY) {
+        kernel->state = KERNEL_STARTING;
+        timer_start(kernel->deadline, KERNEL_FORK_DEADLINE_MS);
+    }
+    send_while_starting(kernel, "cellrun_move_request", buffer_span(&content));
 }
 
 static void on_probe_timer(evutil_socket_t fd, short what, void *arg)
@@ -69,7 +89,9 @@ static void receive_while_starting(struct kernel *kernel, const struct message *
         buffer_add(&kernel->info, message->content.data, message->content.size);
         timer_start(kernel->probe_timer, PROBE_AGAIN_MS);
     }
-    if (kernel->info.size == 0 || !kernel->heard)
+    if (scan_is(message_type(message), "cellrun_move_reply"))
+        kernel->moving = false;
+    if (kernel->info.size == 0 || !kernel->heard || kernel->moving)
         return;
 
     evtimer_del(kernel->probe_timer);
@@ -90,12 +112,17 @@ static void signal_session(const struct kernel *kernel, int number)
 
 void kernel_kill(struct kernel *kernel, const char *why)
 {
-    if (kernel->state != KERNEL_STARTING && kernel->state != KERNEL_READY)
+    if (kernel->state == KERNEL_KILLED || kernel->state == KERNEL_DRAINING)
         return;
-    kernel->state = KERNEL_KILLED;
     buffer_add_text(&kernel->why, why);
+    if (kernel->state == KERNEL_NEW) {
+        kernel->state = KERNEL_DRAINING;
+        timer_start(kernel->deadline, 0);
+        return;
+    }
+    kernel->state = KERNEL_KILLED;
     evtimer_del(kernel->deadline);
-    signal_session(kernel, SIGKILL);
+    kill(kernel->process.pid, SIGKILL); /* the rest of its session follows when it has ended */
 }
 
 static void on_process_ended(struct watch *watch, pid_t pid, struct ending ending)
@@ -137,7 +164,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
     struct kernel *kernel = arg;
     if (kernel->state == KERNEL_STARTING)
-        kernel_kill(kernel, "did not answer within 60 seconds");
+        kernel_kill(kernel, "did not answer in time");
     else if (kernel->state == KERNEL_READY)
         kernel_kill(kernel, "was killed because it closed its sockets, as an exec does");
     else if (link_has_input(kernel->link))
@@ -241,6 +268,8 @@ void kernel_free(struct kernel *kernel)
 {
     if (kernel == NULL)
         return;
+    if (kernel->tracker != NULL)
+        *kernel->tracker = NULL;
     signal_session(kernel, SIGKILL);
     reaper_forget(&kernel->process);
     request_free(kernel->request);
@@ -259,12 +288,27 @@ const char *kernel_connection_file(const struct kernel *kernel)
     return rendezvous_file(kernel->rendezvous);
 }
 
-bool kernel_adopt(struct kernel *kernel, pid_t pid, struct error *err)
+void kernel_observe(struct kernel *kernel, const struct kernel_observer *observer, void *arg)
+{
+    kernel->observer = observer;
+    kernel->arg = arg;
+}
+
+void kernel_track(struct kernel *kernel, struct kernel **pointer)
+{
+    kernel->tracker = pointer;
+}
+
+bool kernel_adopt(struct kernel *kernel, pid_t pid, int deadline_ms, struct error *err)
 {
     if (!reaper_watch(kernel->supervisor->reaper, &kernel->process, pid, err))
         return false;
+    if (kernel->state != KERNEL_NEW) { /* it was killed while it had no process */
+        processes_signal_session(pid, SIGKILL);
+        return true;
+    }
     kernel->state = KERNEL_STARTING;
-    timer_start(kernel->deadline, START_DEADLINE_MS);
+    timer_start(kernel->deadline, deadline_ms);
     probe(kernel);
     return true;
 }
@@ -272,24 +316,8 @@ bool kernel_adopt(struct kernel *kernel, pid_t pid, struct error *err)
 bool kernel_spawn(struct kernel *kernel, const struct kernelspec *spec, const char *cwd,
                   struct error *err)
 {
-    AUTO(closep) int output_fd = -1;
-    if (!tail_new(kernel->supervisor->base, &kernel->tail, &output_fd, err))
-        return false;
-
-    AUTO(list_free) struct list command = kernelspec_command(spec, kernel_connection_file(kernel));
-    AUTO(list_free) struct list variables = {0};
-    list_add(&variables, text_format("JPY_PARENT_PID=%d", getpid()));
-    list_add(&variables, text_format("PWD=%s", cwd));
-    for (size_t i = 0; i < spec->variables.count; i++)
-        list_add(&variables, text_copy(spec->variables.items[i]));
-
-    const struct spawn_plan plan = {
-        .argv = command.items,
-        .cwd = cwd,
-        .variables = &variables,
-        .output_fd = output_fd,
-        .descriptor_limit = &kernel->supervisor->kernel_descriptor_limit,
-    };
+    const struct launch launch = {spec, kernel_connection_file(kernel), cwd, STDIN_FILENO};
     pid_t pid;
-    return spawn(&plan, &pid, err) && kernel_adopt(kernel, pid, err);
+    return supervisor_launch(kernel->supervisor, launch, &pid, &kernel->tail, err) &&
+           kernel_adopt(kernel, pid, KERNEL_START_DEADLINE_MS, err);
 }

@@ -9,6 +9,11 @@
 #include "protocol/rendezvous.h"
 #include "server/supervisor/supervisor.h"
 
+enum {
+    KERNEL_START_DEADLINE_MS = 60000,
+    KERNEL_FORK_DEADLINE_MS = 5000,
+};
+
 struct kernel;
 
 /* Called from the loop, never from inside a kernel_* call. Only `died` may free the kernel. */
@@ -40,12 +45,22 @@ MUST_USE bool kernel_new(const struct supervisor *supervisor, struct kernel_opti
 /* Kills the process if it still lives, and tells the observer nothing. Takes NULL too. */
 void kernel_free(struct kernel *kernel);
 
+/* Hands it to another observer. */
+void kernel_observe(struct kernel *kernel, const struct kernel_observer *observer, void *arg);
+
+/* For one who does not own it: kernel_free will set *pointer to NULL. NULL ends that. */
+void kernel_track(struct kernel *kernel, struct kernel **pointer);
+
 const char *kernel_connection_file(const struct kernel *kernel);
 
 /* A new kernel gets its process by one of these two. An adopted one must lead its own session. */
 MUST_USE bool kernel_spawn(struct kernel *kernel, const struct kernelspec *spec, const char *cwd,
                            struct error *err);
-MUST_USE bool kernel_adopt(struct kernel *kernel, pid_t pid, struct error *err);
+MUST_USE bool kernel_adopt(struct kernel *kernel, pid_t pid, int deadline_ms, struct error *err);
+
+/* Sends one of our own kernels, new or idle, to that directory. `ready` is called when it is there.
+ */
+void kernel_move(struct kernel *kernel, const char *cwd);
 
 /* Whether it is ready, has no request, and is not known to be dying. */
 bool kernel_is_idle(const struct kernel *kernel);
@@ -59,5 +74,5 @@ void kernel_request(struct kernel *kernel, const char *type, struct message requ
 /* Interrupts the current request until it ends. A kernel that holds out is killed. */
 void kernel_interrupt(struct kernel *kernel);
 
-/* Kills the process and its session. `died` follows, with `why`, which must be static. */
+/* Kills the process and its session. `died` follows, with `why`. */
 void kernel_kill(struct kernel *kernel, const char *why);

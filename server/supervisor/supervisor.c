@@ -1,5 +1,8 @@
 #include "server/supervisor/supervisor.h"
 
+#include "server/process/spawn.h"
+#include "support/memory.h"
+
 #include <sodium.h>
 #include <zmq.h>
 
@@ -23,6 +26,31 @@ bool supervisor_init(struct supervisor *supervisor, struct event_base *base, str
 
     supervisor->reaper = reaper_new(base);
     return true;
+}
+
+bool supervisor_launch(const struct supervisor *supervisor, struct launch launch, pid_t *pid,
+                       struct tail **tail, struct error *err)
+{
+    AUTO(closep) int output_fd = -1;
+    if (!tail_new(supervisor->base, tail, &output_fd, err))
+        return false;
+
+    AUTO(list_free) struct list command = kernelspec_command(launch.spec, launch.connection_file);
+    AUTO(list_free) struct list variables = {0};
+    list_add(&variables, text_format("JPY_PARENT_PID=%d", getpid()));
+    list_add(&variables, text_format("PWD=%s", launch.cwd));
+    for (size_t i = 0; i < launch.spec->variables.count; i++)
+        list_add(&variables, text_copy(launch.spec->variables.items[i]));
+
+    const struct spawn_plan plan = {
+        .argv = command.items,
+        .cwd = launch.cwd,
+        .variables = &variables,
+        .input_fd = launch.input_fd,
+        .output_fd = output_fd,
+        .descriptor_limit = &supervisor->kernel_descriptor_limit,
+    };
+    return spawn(&plan, pid, err);
 }
 
 void supervisor_release(struct supervisor *supervisor)

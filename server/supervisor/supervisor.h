@@ -1,7 +1,9 @@
 /* What all supervised kernels share. */
 #pragma once
 
+#include "protocol/kernelspec.h"
 #include "server/process/reaper.h"
+#include "server/process/tail.h"
 
 #include <sys/resource.h>
 
@@ -15,6 +17,18 @@ struct supervisor {
 /* Borrows base. Raises this process's limit on descriptors, since each kernel takes about ten. */
 MUST_USE bool supervisor_init(struct supervisor *supervisor, struct event_base *base,
                               struct error *err);
+
+/* Borrowed for the call. */
+struct launch {
+    const struct kernelspec *spec;
+    const char *connection_file;
+    const char *cwd;
+    int input_fd; /* as in struct spawn_plan */
+};
+
+/* Starts a kernelspec's program. The caller frees *tail, also on failure. */
+MUST_USE bool supervisor_launch(const struct supervisor *supervisor, struct launch launch,
+                                pid_t *pid, struct tail **tail, struct error *err);
 
 /* After the last kernel is freed. Kills whatever processes the kernels left. */
 void supervisor_release(struct supervisor *supervisor);

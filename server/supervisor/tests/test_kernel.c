@@ -100,9 +100,9 @@ static void test_an_adopted_process_serves_and_is_reaped(void **state)
     assert_true(kernel_new(&supervisor, (struct kernel_options){.transport = TRANSPORT_IPC},
                            &observer, &story, &kernel, &err));
 
-    assert_false(kernel_adopt(kernel, getppid(), &err));
+    assert_false(kernel_adopt(kernel, getppid(), KERNEL_START_DEADLINE_MS, &err));
     pid_t pid = start_orphan(kernel_connection_file(kernel));
-    assert_true(kernel_adopt(kernel, pid, &err));
+    assert_true(kernel_adopt(kernel, pid, KERNEL_START_DEADLINE_MS, &err));
     expect_story(base, &story, "ready;");
 
     kernel_request(kernel, "echo_request", (struct message){.content = span_of("{\"n\":1}")});
