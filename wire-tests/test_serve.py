@@ -1,6 +1,7 @@
 """The server as a process: its options, its start and its end."""
 
 import contextlib
+import json
 import signal
 import stat
 import subprocess
@@ -93,13 +94,15 @@ def test_kernels_write_nothing_to_the_home_or_tmpdir(server):
 
 def test_connection_files_are_private_and_removed(server):
     context = server.new_context()
+    server.await_spares()
+    assert server.call("GET", "/health").status == 200  # the last file is written by now
     files = list(server.sandbox.tmp.glob("cellrun-*/connection.json"))
-    assert len(files) == 2
+    assert len({json.loads(file.read_text())["key"] for file in files}) == 2 + server.spares
     for file in files:
         modes = [stat.S_IMODE(path.stat().st_mode) for path in (file, file.parent)]
         assert modes == [0o600, 0o700]
     context.delete()
-    assert len(list(server.sandbox.tmp.glob("cellrun-*"))) == 1
+    assert len(list(server.sandbox.tmp.glob("cellrun-*"))) == 1 + server.spares
 
 
 BUSY_WITH_CHILDREN = """

@@ -148,6 +148,11 @@ class Context:
     def pid(self):
         return int(self.run("__import__('os').getpid()").text)
 
+    def fork(self):
+        return Context(
+            self.client, self.client.call("POST", f"/contexts/{self.id}/fork").json["id"]
+        )
+
     def restart(self):
         assert self.client.call("POST", f"/contexts/{self.id}/restart").json is None
 

@@ -62,12 +62,14 @@ class Sandbox:
 
 
 class Server(Client):
-    def __init__(self, build, *arguments, sandbox=None, env=None, host="127.0.0.1"):
+    def __init__(self, build, *arguments, sandbox=None, env=None, host="127.0.0.1", spares=2):
         self.sandbox = sandbox or Sandbox()
         self.cwd = self.sandbox.cwd
+        self.spares = spares
         self._log = self.sandbox.root / "server.log"
         defaults = {
             "CELLRUN_PORT": "0",
+            "CELLRUN_SPARES": str(spares),
             "CELLRUN_PYTHON": sys.executable,
             "CELLRUN_CWD": str(self.cwd),
         }
@@ -101,6 +103,31 @@ class Server(Client):
         ignored = {f"socket:[{line.split()[6]}]" for line in unix}
         return [target for target in targets if target not in ignored]
 
+    def template(self):
+        """Kernels keep their template's command line, but only they have an epoll set."""
+
+        def find():
+            found = []
+            for child in self.stats.children():
+                with contextlib.suppress(OSError):
+                    links = Path(f"/proc/{child.pid}/fd").iterdir()
+                    if "anon_inode:[eventpoll]" not in map(os.readlink, links):
+                        found.append(child)
+            return found[0] if len(found) == 1 else None
+
+        self.await_spares()
+        return wait_until(find, "there is one template, and every kernel has started")
+
+    def await_spares(self):
+        def is_full():
+            kernels = len(list(self.sandbox.tmp.glob("cellrun-*/connection.json")))
+            return kernels >= len(self.contexts()) + self.spares
+
+        wait_until(is_full, "the pool is full")
+
+    def await_preload(self, times=1):
+        wait_until(lambda: self.log.count("preloaded") >= times, lambda: f"it preloads: {self.log}")
+
     def settle(self):
         """Bring it back to one Python context, with a live and idle kernel."""
         contexts = self.contexts()
@@ -109,6 +136,7 @@ class Server(Client):
             if context["id"] != kept:
                 self.call("DELETE", f"/contexts/{context['id']}")
         self.run("", context_id=kept)
+        self.await_spares()
 
     def stop(self, number=signal.SIGTERM):
         """Stop it, and fail if it complains or leaves a process or a file behind."""
@@ -129,6 +157,7 @@ class Server(Client):
 def checked_server(build, *arguments, **options):
     """A server whose teardown fails on leaked descriptors, processes or files."""
     with contextlib.closing(Server(build, *arguments, **options)) as server:
+        server.await_spares()
         at_start = len(server.descriptors())
         yield server
         if server.process.returncode is not None:

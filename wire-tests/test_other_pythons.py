@@ -1,0 +1,52 @@
+"""--python with interpreters that cellrun-python was not built against."""
+
+import os
+
+import pytest
+
+from harness.server import checked_server
+
+# Such an interpreter cannot load a module that was built with the sanitizers.
+pytestmark = pytest.mark.release_only
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.15"])
+def test_the_same_kernel_template_and_fork(request, build, version):
+    python = request.config.rootpath / f".tools/python{version}/bin/python"
+    if not python.exists() and not os.environ.get("CI"):
+        pytest.skip("scripts/test installs it where there is micromamba")
+
+    with checked_server(build, "--python", python, "--preload", "decimal") as server:
+        server.await_preload()
+        context = server.new_context()
+        outcome = context.run(
+            "import asyncio, inspect, multiprocessing, ssl, sys\nclass A: pass\n"
+            "async def seven(): return await asyncio.to_thread(int, 7)\n"
+            "print(sys.executable, '%d.%d' % sys.version_info[:2])"
+        )
+        assert (outcome.stdout, outcome.stderr) == (f"{python} {version}\n", "")
+        assert context.run("hash('a')").text == server.run("hash('a')").text
+
+        code = (
+            "def double(n): return n * SCALE\nSCALE = 2\n"
+            "with multiprocessing.Pool(1) as pool: doubled = pool.map(double, [0.25])\n"
+            "{1: await seven(), 2: doubled, 3: inspect.getsource(A)}"
+        )
+        for each in (context, context.fork()):
+            outcome = each.run(code)
+            assert (outcome.main["json"], outcome.stderr) == (
+                {"1": 7, "2": [0.5], "3": "class A: pass\n"},
+                "",
+            )
+            assert (
+                each.run(
+                    "task = asyncio.create_task(seven())\nasyncio.run(seven())\nawait task"
+                ).text
+                == "7"
+            )
+            assert "Cell In[" in each.run("\n1 / 0").error["traceback"]
+
+            stream = each.start("print('started')\nawait asyncio.sleep(600)")
+            stream.until("stdout")
+            stream.hang_up()
+            assert each.run("await seven()").text == "7"

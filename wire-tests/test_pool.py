@@ -1,0 +1,201 @@
+"""The warm template, preloading and spares."""
+
+import signal
+import venv
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+
+from harness.server import checked_server
+from harness.waiting import wait_until
+
+# Forks share their template's hash seed, and cold kernels do not.
+ORIGIN = "hash('origin')"
+
+
+@pytest.mark.parametrize("spares", [0, 2])
+def test_new_contexts_are_forks_with_nothing_else_in_common(build, spares):
+    with checked_server(build, spares=spares) as server:
+        server.run("leftover = 1")
+        code = (
+            "import os, random, sys\n"
+            f"[{ORIGIN}, random.random(), os.getcwd(), os.environ['PWD'], str(_dh[0]), os.getpid(),"
+            " os.getsid(0), os.getppid(), [n for n in dir() if n[0] != '_'], _, len(In), Out, hasattr(sys, 'last_value')]"
+        )
+        outcomes = [server.new_context(cwd=cwd).run(code) for cwd in ("/usr", "/etc", "/var", "/")]
+        assert {outcome.count for outcome in outcomes} == {1}
+        origins, randoms, *_ = zip(*(outcome.main["json"] for outcome in outcomes), strict=True)
+        assert (len(set(origins)), len(set(randoms))) == (1, 4)
+
+        _, _, *directories, pid, session, parent, names, last, inputs, results, has_error = (
+            outcomes[0].main["json"]
+        )
+        assert (directories, session, parent) == (["/usr"] * 3, pid, server.process.pid)
+        assert names == ["In", "Out", "exit", "get_ipython", "open", "os", "quit", "random", "sys"]
+        assert (last, inputs, results, has_error) == ("", 2, {}, False)
+
+
+def test_a_burst_empties_the_pool_and_it_fills_again(server):
+    with ThreadPoolExecutor(20) as clients:
+        pids = set(clients.map(lambda _: server.new_context().pid(), range(40)))
+    assert len(pids) == 40
+    server.await_spares()
+    wait_until(lambda: len(server.stats.children()) == 1 + 1 + 40 + 2, "each has one process")
+
+
+def test_contexts_that_are_deleted_as_they_start_leave_no_process(server):
+    def create_and_delete(_):
+        stream = server.start("1", context_id="default")
+        server.call("DELETE", "/contexts/default")
+        stream.finish()
+
+    with ThreadPoolExecutor(4) as clients:
+        list(clients.map(create_and_delete, range(60)))
+    server.settle()
+    wait_until(lambda: len(server.stats.children()) == 1 + 1 + 2, server.stats.children)
+
+
+@pytest.mark.release_only
+def test_preloaded_modules_are_there_but_not_bound(build):
+    with checked_server(build, "--preload", "numpy, pandas,matplotlib.pyplot") as server:
+        server.await_preload()
+        assert "preloaded 3 of 3" in server.log
+        code = "import sys\n['pandas' in sys.modules, 'pandas' in dir(), __import__('numpy').random.rand()]"
+        seen = [
+            run(code).main["json"]
+            for run in (server.run, server.new_context().run, server.new_context().run)
+        ]
+        assert [row[:2] for row in seen] == [[True, False]] * 3
+        assert len({row[2] for row in seen}) == 3
+
+        outcome = server.new_context().run(
+            "import pandas as pd; pd.Series([1, 3]).plot(title='é');"
+        )
+        (figure,) = outcome.results
+        assert (figure["chart"]["title"], outcome.stderr) == ("é", "")
+        assert "numpy,pandas,matplotlib.pyplot" in server.template().cmdline()
+
+
+UNFIT = {
+    "raises": ("raise ValueError('no good')", "ValueError: no good"),
+    "exits": ("import os; os._exit(3)", "Python exited with status 3"),
+    "threads": (
+        "import threading, time; threading.Thread(target=time.sleep, args=[600]).start()",
+        "it started the thread",
+    ),
+    "c_threads": (
+        "import _thread, time; _thread.start_new_thread(time.sleep, (600,))",
+        "it started the thread",
+    ),
+    "writes": ("log = open('module.log', 'w')", "it keeps "),
+    "connects": ("import socket; pair = socket.socketpair()", "it keeps socket:"),
+}
+
+
+@pytest.mark.release_only
+def test_an_unfit_module_is_named_and_left_out(build, tmp_path):
+    for name, (source, _) in UNFIT.items():
+        (tmp_path / f"{name}.py").write_text(source)
+    (tmp_path / "reads.py").write_text("print('noise'); file = open(__file__)")
+    modules = ["reads", *UNFIT, "absent"]
+    env = {"PYTHONPATH": str(tmp_path), "CELLRUN_PRELOAD": ",".join(modules)}
+    with checked_server(build, env=env) as server:
+        server.await_preload()
+        for name, (_, cause) in [*UNFIT.items(), ("absent", ("", "ModuleNotFoundError"))]:
+            assert f"left {name} out of the preload: {cause}" in server.log
+        code = f"import sys; [m for m in {modules} if m in sys.modules], sys.modules['reads'].file.read(5)"
+        for _ in range(2):
+            outcome = server.new_context().run(code)
+            assert (outcome.text, outcome.stdout) == ("(['reads'], 'print')", "")
+
+
+def test_the_server_does_not_wait_for_a_preload(build, tmp_path):
+    gate = tmp_path / "gate"
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/slow.py").write_text(
+        f"import os, time\nwhile not os.path.exists('{gate}'): time.sleep(0.01)"
+    )
+    with checked_server(
+        build, "--preload", "slow", env={"PYTHONPATH": str(tmp_path / "lib")}
+    ) as server:
+        has_it = "'slow' in __import__('sys').modules"
+        assert (server.run("kept = 1").error, server.new_context().run(has_it).text) == (
+            None,
+            "False",
+        )
+        gate.touch()
+        server.await_preload()
+        assert (server.run("kept").text, server.new_context().run(has_it).text) == ("1", "True")
+
+
+def test_an_upgrade_reaches_new_and_restarted_contexts(build, tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    (packages,) = tmp_path.glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(str(Path(pytest.__file__).parent.parent))
+
+    def install(version):
+        """As pip does it: the old directory goes away, and a new one comes."""
+        if (packages / "tool").exists():
+            (packages / "tool").rename(tmp_path / f"before-{version}")
+        (packages / "tool").mkdir()
+        (packages / "tool/__init__.py").write_text(f"version = {version}")
+
+    install(1)
+    with checked_server(build, "--python", tmp_path / "bin/python", "--preload", "tool") as server:
+        server.await_preload()
+        version = "import sys; was = 'tool' in sys.modules; import tool; tool.version, was"
+        old = server.new_context()
+        assert old.run(version).text == "(1, True)"
+        install(2)
+        assert server.new_context().run(version).text.startswith("(2, ")
+        assert old.run(version).text == "(1, True)"
+        server.await_preload(times=2)
+        old.restart()
+        assert old.run(version).text == "(2, True)"
+
+
+def test_contexts_start_while_a_dead_template_is_rebuilt(server):
+    first = server.run(ORIGIN).text
+    template = server.template()
+    kept = int(server.run("__import__('os').getpid()").text)
+    for child in server.stats.children():
+        if child.pid != kept:
+            child.kill()
+    assert server.new_context().run(ORIGIN).text != first
+    assert server.run(ORIGIN).text == first
+
+    def are_forks():
+        return server.new_context().run(ORIGIN).text == server.new_context().run(ORIGIN).text
+
+    wait_until(are_forks, "there is a new template")
+    assert server.template() != template
+
+
+@pytest.mark.release_only
+def test_a_template_that_hangs_costs_time_and_not_the_request(build):
+    with checked_server(build, spares=0) as server:
+        server.template().send_signal(signal.SIGSTOP)
+        assert server.new_context().run("1").text == "1"
+        assert "did not answer in time" in server.log
+
+
+@pytest.mark.release_only
+def test_nothing_runs_at_rest(server):
+    server.run("import asyncio; print(await asyncio.sleep(0, 1))")
+    server.await_spares()
+
+    def switches():
+        processes = [server.stats, *server.stats.children()]
+        return [
+            sum(psutil.Process(t.id).num_ctx_switches()) for p in processes for t in p.threads()
+        ]
+
+    readings = []
+
+    def is_still():
+        readings.append(switches())
+        return readings[-100:] == [readings[-1]] * 100
+
+    wait_until(is_still, "no thread wakes for 100 readings")
