@@ -72,8 +72,25 @@ static bool is_not_finite(const char *token)
     return token[0] == 'N' || token[0] == 'I' || (token[0] == '-' && token[1] == 'I');
 }
 
+/* Most values need no change, and this finds that out far faster than a walk of their tokens. */
+static bool is_fit_as_it_is(struct span value)
+{
+    unsigned char unfit = 0;
+    for (size_t i = 0; i < value.size; i++) /* the compiler vectorises this */
+        unfit |= (signed char)value.data[i] < ' ';
+    if (unfit != 0)
+        return false;
+    return scan_type(value) == SCAN_STRING ||
+           (memmem(value.data, value.size, "NaN", 3) == NULL &&
+            memmem(value.data, value.size, "Infinity", 8) == NULL);
+}
+
 void emit_value(struct buffer *out, struct span value)
 {
+    if (is_fit_as_it_is(value)) {
+        buffer_add(out, value.data, value.size);
+        return;
+    }
     buffer_reserve(out, value.size);
     for (const char *at = value.data, *end = at + value.size; at < end;) {
         if (*at <= ' ') {

@@ -24,7 +24,7 @@ class Kernel:
         ]
         spec = {"argv": argv, "display_name": "x", "interrupt_mode": interrupt_mode}
         sandbox.add_kernelspec("ours", spec)
-        specs = KernelSpecManager(kernel_dirs=[str(sandbox.home / ".local/share/jupyter/kernels")])
+        specs = KernelSpecManager(kernel_dirs=[str(sandbox.kernelspecs)])
         self.manager = KernelManager(
             kernel_name="ours",
             kernel_spec_manager=specs,

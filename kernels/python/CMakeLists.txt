@@ -12,7 +12,7 @@ foreach(file ${python_files})
 endforeach()
 add_custom_target(python_package ALL DEPENDS ${copied_files})
 
-add_library(python_native MODULE digits.c encode.c engine.c module.c)
+add_library(python_native MODULE dates.c digits.c encode.c engine.c module.c)
 target_compile_definitions(python_native PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
 target_link_libraries(python_native runtime Python3::Module)
 set_target_properties(python_native PROPERTIES

@@ -1,4 +1,5 @@
 /* cellrun_kernel._native: the runtime, as Python sees it. _native.pyi documents each function. */
+#include "kernels/python/dates.h"
 #include "kernels/python/encode.h"
 #include "kernels/python/engine.h"
 #include "kernels/runtime/runtime.h"
@@ -199,6 +200,7 @@ static PyMethodDef functions[] = {
     {"publish", publish, METH_VARARGS, NULL},
     {"parent_header", parent_header, METH_NOARGS, NULL},
     {"encode", encode, METH_VARARGS, NULL},
+    {"encode_dates", encode_dates, METH_VARARGS, NULL},
     {"ask", ask, METH_VARARGS, NULL},
     {"was_interrupted", was_interrupted, METH_NOARGS, NULL},
     {"last_words", last_words, METH_NOARGS, NULL},

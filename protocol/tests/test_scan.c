@@ -35,8 +35,8 @@ static void test_passes_on_what_jansson_cannot(void **state)
     static const char *const pairs[][2] = {
         {" [ NaN, Infinity,\r\n-Infinity, \"NaN\" ] ", "[null,null,null,\"NaN\"]"},
         {"[123456789012345678901234567890, 0.1, -0, 1E+2]",
-         "[123456789012345678901234567890,0.1,-0,1E+2]"},
-        {"{\"\\u0000\": \"\\ud9ab\"}", "{\"\\u0000\":\"\\ud9ab\"}"},
+         "[123456789012345678901234567890, 0.1, -0, 1E+2]"},
+        {"{\"\\u0000\": \"\\ud9ab\"}", "{\"\\u0000\": \"\\ud9ab\"}"},
         {"\"a\xff\xc3 \xe2\x80\xa8\xf0\x9f\x98\x80\"", "\"a\\ufffd\\ufffd \\u2028\\ud83d\\ude00\""},
         {"\"\xed\xa0\x80\xc0\xaf\xc3\"", "\"\\ufffd\\ufffd\\ufffd\\ufffd\\ufffd\\ufffd\""},
     };

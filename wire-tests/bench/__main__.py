@@ -7,7 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 import bench
-from bench.works import WORKS
+from bench import cells, contexts, plot, scale
+
+WORKS = {work.__name__: work for part in (cells, contexts, scale) for work in part.WORKS}
 
 
 def describe_machine():
@@ -37,6 +39,7 @@ def table_line(row):
         row["work"],
         figure(row["cellrun"], row["unit"]),
         figure(row["baseline"], row["unit"]),
+        figure(row["xeus"], row["unit"]),
         number(row["ratio"]) if row["ratio"] else "",
         f"{row['target']}: {verdict}" if verdict else "",
     ]
@@ -48,19 +51,24 @@ def main():
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     parser.add_argument("--only", nargs="+", choices=WORKS, default=WORKS, help="run just these")
+    parser.add_argument("--plot", type=Path, help="also draw the ratios into this image file")
     options = parser.parse_args()
 
     machine = describe_machine()
-    rows = (row.as_json() for name in options.only for row in WORKS[name](options.build))
+    if not options.json:
+        print(", ".join(f"{name} {value}" for name, value in machine.items()), end="\n\n")
+        print("| Work | cellrun | ipykernel | xeus-python | Ratio | Target |\n" + "|---" * 6 + "|")
+
+    rows = []
+    for name in options.only:
+        for row in WORKS[name](options.build):
+            rows.append(row.as_json())
+            if not options.json:
+                print(table_line(rows[-1]), flush=True)
     if options.json:
-        print(json.dumps({"machine": machine, "rows": list(rows)}, indent=2))
-        return
-    print(", ".join(f"{name} {value}" for name, value in machine.items()), end="\n\n")
-    print(
-        "| Work | cellrun: median (quartiles) | Baseline | Ratio | Target |\n|---|---|---|---|---|"
-    )
-    for row in rows:
-        print(table_line(row), flush=True)
+        print(json.dumps({"machine": machine, "rows": rows}, indent=2))
+    if options.plot:
+        plot.draw(rows, options.plot)
 
 
 main()

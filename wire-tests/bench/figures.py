@@ -11,15 +11,19 @@ def milliseconds(work):
     return (time.perf_counter() - start) * 1000
 
 
-def in_turns(ours, baseline, samples, turns=5):
-    """Time both in alternating runs, after a warm-up, so that a slow spell hits them alike."""
-    times = ([], [])
-    for work in (ours, baseline):
-        work()
-    for _ in range(turns):
-        for work, taken in zip((ours, baseline), times, strict=True):
-            taken += (milliseconds(work) for _ in range(max(1, samples // turns)))
-    return times
+def in_turns(measures, samples, turns=5):
+    """Sample each measure in alternating runs, after a warm-up, so that a slow spell hits all alike."""
+    taken = [[] for _ in measures]
+    for measure in measures:
+        measure()
+    for _ in range(min(turns, samples)):
+        for measure, values in zip(measures, taken, strict=True):
+            values += (measure() for _ in range(max(1, samples // turns)))
+    return taken
+
+
+def percentile_99(samples):
+    return [statistics.quantiles(samples, n=100, method="inclusive")[98]]
 
 
 def summarize(samples):
@@ -35,6 +39,7 @@ class Row:
     unit: str
     ours: list
     baseline: list | None = None
+    xeus: list | None = None
     least_ratio: float | None = None
     most: float | None = None
 
@@ -52,7 +57,9 @@ class Row:
             "unit": self.unit,
             "cellrun": ours,
             "baseline": baseline,
+            "xeus": self.xeus and summarize(self.xeus),
             "ratio": ratio,
+            "least_ratio": self.least_ratio,
             "target": target,
             "met": met,
         }

@@ -1,10 +1,20 @@
-"""The two things that are measured. Each runs a cell to its end, and parses all that comes back."""
+"""What is measured. Each runs a cell to its end, and parses all that comes back."""
 
+import contextlib
 import json
+import queue
 import socket
 import subprocess
+import sys
+from pathlib import Path
 
-from jupyter_client.manager import start_new_kernel
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import KernelManager
+
+STOCK_COMMANDS = {
+    "ipykernel": [sys.executable, "-m", "ipykernel_launcher"],
+    "xeus": [str(Path(sys.prefix).parent / "xeus/bin/python"), "-m", "xpython_launcher"],
+}
 
 
 class Connection:
@@ -45,21 +55,54 @@ class Connection:
         events = self.call("POST", "/execute", {"code": code, **fields})
         return next((event["name"] for event in events if event["type"] == "error"), None)
 
+    def create(self, path="/contexts"):
+        return self.call("POST", path)[0]["id"]
 
-class Baseline:
+    def delete(self, context_id):
+        self.call("DELETE", f"/contexts/{context_id}")
+
+
+class Stock:
     """A stock kernel with jupyter_client, and no HTTP in front of it."""
 
-    def __init__(self, sandbox, name="python3"):
-        self.manager, self._client = start_new_kernel(
-            kernel_name=name, env=sandbox.env, cwd=sandbox.cwd, stderr=subprocess.DEVNULL
-        )
+    def __init__(self, sandbox, name="ipykernel"):
+        specs = KernelSpecManager(kernel_dirs=[str(sandbox.kernelspecs)])
+        if not (sandbox.kernelspecs / name).exists():
+            argv = [*STOCK_COMMANDS[name], "-f", "{connection_file}"]
+            sandbox.add_kernelspec(name, {"argv": argv, "display_name": name})
+        self._manager = KernelManager(kernel_name=name, kernel_spec_manager=specs)
+        quiet = subprocess.DEVNULL
+        self._manager.start_kernel(env=sandbox.env, cwd=sandbox.cwd, stdout=quiet, stderr=quiet)
+        self._client = self._manager.client()
+        self._client.start_channels(hb=False)
+        self._await_ready()
+
+    def _await_ready(self):
+        """jupyter_client's own wait_for_ready ends with 0.2 s of silence, which is no kernel's fault."""
+        while True:
+            self._client.kernel_info(reply=True, timeout=60)
+            with contextlib.suppress(queue.Empty):
+                return self._client.get_iopub_msg(timeout=0.01)
+
+    @property
+    def pid(self):
+        return self._manager.provisioner.pid
+
+    def restart(self):
+        self._manager.restart_kernel(now=True)
+        self._client.stop_channels()
+        self._client = self._manager.client()
+        self._client.start_channels(hb=False)
+        self._await_ready()
 
     def close(self):
         self._client.stop_channels()
-        self.manager.shutdown_kernel(now=True)
+        self._manager.shutdown_kernel(now=True)
 
-    def run(self, code):
-        """Return the name of the cell's error, or None."""
+    def run(self, code, env_vars=None):
+        """Return the name of the cell's error, or None. Variables are set within the same request."""
+        if env_vars:
+            code = f"import os; os.environ.update({env_vars!r})\n{code}"
         reply = self._client.execute_interactive(
             code, output_hook=lambda _: None, allow_stdin=False, stop_on_error=False
         )

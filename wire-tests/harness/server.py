@@ -25,6 +25,7 @@ class Sandbox:
         self.cwd, self.tmp, self.home = (self.root / name for name in ("cwd", "tmp", "home"))
         for directory in (self.cwd, self.tmp, self.home):
             directory.mkdir()
+        self.kernelspecs = self.home / ".local/share/jupyter/kernels"
         inherited = {
             name: value
             for name, value in os.environ.items()
@@ -41,7 +42,7 @@ class Sandbox:
         }
 
     def add_kernelspec(self, name, spec):
-        directory = self.home / ".local/share/jupyter/kernels" / name
+        directory = self.kernelspecs / name
         directory.mkdir(parents=True)
         (directory / "kernel.json").write_text(json.dumps(spec))
 

@@ -33,6 +33,9 @@ def encode(value: object, convert: Callable[[Any], object], limit: int = ..., /)
     with str keys. Raises BufferError past `limit` bytes, and RecursionError for a cycle.
     """
 
+def encode_dates(local: bytes, utc: bytes, per_second: int, /) -> bytes:
+    """Arrays of int64 ticks as a JSON array of ISO times. Unless `utc` is empty, with offsets."""
+
 def ask(prompt: str, password: bool, /) -> str:
     """Send an input_request and wait. Only from the main thread, in a cell that allows stdin."""
 

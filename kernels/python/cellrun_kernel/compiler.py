@@ -13,6 +13,10 @@ _CONSOLE_FLAG = getattr(codeop, "PyCF_ALLOW_INCOMPLETE_INPUT", 0)
 class Compiler(CachingCompiler):
     _parsed: tuple[str, str, ast.AST] | None = None
 
+    def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
+        """The form that libraries know IPython's cells by, with a cheaper hash."""
+        return f"<ipython-input-{number}-{hash(transformed_code) % 16**12:012x}>"
+
     def accepts(self, cell: str, number: int) -> bool:
         """Whether the cell is plain Python. If so, the tree is kept for ast_parse."""
         name = self.get_code_name(cell, cell, number)

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from IPython.core.history import HistoryManager
 from IPython.core.inputtransformer2 import leading_indent
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.utils.text import LSString, SList
@@ -21,7 +22,16 @@ from cellrun_kernel.installs import Installs
 from cellrun_kernel.results import formatter, hooks
 
 
+class _History(HistoryManager):
+    _i = _ii = _iii = _i00 = ""
+
+
 class Shell(InteractiveShell):
+    # Like those of _History, these are traits no more: each cell sets them, and none is observed.
+    execution_count = 1
+    last_execution_result = None
+    last_execution_succeeded = True
+
     max_data_mb: int | None = None  # None leaves out E2B's fields, which a notebook may not hold
     cell_count = 0
     cell_source = ""
@@ -54,6 +64,10 @@ class Shell(InteractiveShell):
     def init_virtualenv(self) -> None:
         """The kernel serves the environment it was given, whichever one is activated."""
 
+    def init_history(self) -> None:
+        self.history_manager = _History(shell=self, parent=self)
+        self.configurables.append(self.history_manager)
+
     def init_display_formatter(self) -> None:
         self.display_formatter = formatter.Formatter(parent=self)
         self.configurables.append(self.display_formatter)
@@ -67,7 +81,6 @@ class Shell(InteractiveShell):
             inputs += [""] * (count - len(inputs))
 
     def forget_cells(self) -> None:
-        self.loop.close()
         self.displayhook.flush_results()
         self.history_manager.output_hist_reprs.clear()
         self.compile.forget_cells()

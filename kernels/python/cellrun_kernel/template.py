@@ -52,6 +52,7 @@ def serve(kernel: Kernel, modules: list[str], stamps: Stamps) -> str:
         while order := server.recv(65536):
             try:
                 if (pid := _native.split()) == 0:
+                    warming.warm_copy(kernel)
                     return json.loads(order)["connection_file"]
                 say(pid=pid)
             except OSError as error:

@@ -9,6 +9,8 @@ from typing import Any
 from cellrun_kernel import _native
 from cellrun_kernel.imports import is_instance
 
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
 
 class Json(bytes):
     """A value that is encoded already."""
@@ -77,7 +79,7 @@ def _from_numpy(value: Any) -> object:
     numpy = sys.modules["numpy"]
     kind = value.dtype.kind
     if kind == "M":
-        return iso_dates(numpy.asarray(value)).tolist()
+        return _iso_dates(numpy.asarray(value))
     if kind in "mcS":  # durations, complex numbers, bytes
         if value.ndim > 0:
             return list(value)
@@ -87,20 +89,20 @@ def _from_numpy(value: Any) -> object:
     return (value.astype(float) if kind == "f" else value).tolist()
 
 
-def iso_dates(dates: Any) -> Any:
-    """A datetime64 array as an object array of what isoformat() would give, with None for NaT."""
-    numpy = sys.modules["numpy"]
-    unit = numpy.datetime_data(dates.dtype)[0]
-    texts = numpy.full(dates.shape, None, dtype=object)
-    left = ~numpy.isnat(dates)
+def encode_dates(local: Any, utc: Any = None) -> bytes:
+    """A flat datetime64 array as JSON. With the same instants in UTC, each has its offset."""
+    unit = sys.modules["numpy"].datetime_data(local.dtype)[0]
+    unit = unit if unit in _PER_SECOND else "s" if unit in ("h", "m") else "ns"
+    local, utc = (
+        b"" if dates is None else dates.astype(f"datetime64[{unit}]", copy=False).tobytes()
+        for dates in (local, utc)
+    )
+    return _native.encode_dates(local, utc, _PER_SECOND[unit])
 
-    # Each value gets the shortest of these forms that says it exactly.
-    for shown in ("s", "us") if unit not in ("Y", "M", "W", "D", "generic") else ():
-        if not left.any():
-            return texts
-        exact = left & (dates.astype(f"datetime64[{shown}]") == dates)
-        texts[exact] = numpy.datetime_as_string(dates[exact], unit=shown)
-        left = left & ~exact
-    if left.any():
-        texts[left] = numpy.datetime_as_string(dates[left])
-    return texts
+
+def _iso_dates(dates: Any) -> object:
+    numpy = sys.modules["numpy"]
+    if numpy.datetime_data(dates.dtype)[0] in ("Y", "M", "W", "D"):
+        return numpy.where(numpy.isnat(dates), None, numpy.datetime_as_string(dates)).tolist()
+    texts = json.loads(encode_dates(dates.ravel()))
+    return numpy.array(texts, dtype=object).reshape(dates.shape).tolist()

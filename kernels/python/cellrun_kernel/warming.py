@@ -1,17 +1,29 @@
-"""Does once, in the template, the lazy imports and caching that each context would pay for."""
+"""Does ahead of time the lazy imports, caching and copying that a first cell would pay for."""
 
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from cellrun_kernel import forking
 from cellrun_kernel.kernel import Kernel
 
 
-def warm_template(kernel: Kernel) -> None:
-    """Run a few cells, and then forget them."""
-    for code in (b"1 + 1", b"[{'a': 1.5}]", b"1 / 0"):
+def _rehearse(kernel: Kernel, *cells: bytes) -> None:
+    for code in cells:
         kernel.execute(code, None, None, 0, False, False, False)
     kernel.shell.forget_cells()
+
+
+def warm_template(kernel: Kernel) -> None:
+    _rehearse(kernel, b"[{'a': 1.5}]", b"1 / 0")
+    kernel.shell.loop.close()
+
+
+def warm_copy(kernel: Kernel) -> None:
+    """Take the page faults of a first cell now, while nobody may be waiting."""
+    _rehearse(kernel, b"1 + 1")
+    kernel.moved()
+    forking.reseed()
 
 
 def _warm_pandas(show: Callable[[Any], object]) -> None:

@@ -29,6 +29,7 @@ _thread = _PerThread()
 def install() -> None:
     when_imported("matplotlib", _choose_inline)
     when_imported("matplotlib.figure", _adapt_figures)
+    when_imported("matplotlib.pyplot", _adapt_pyplot)
     when_imported("matplotlib.backends.backend_agg", _adapt_agg)
 
 
@@ -90,6 +91,17 @@ def _choose_inline(matplotlib: Any) -> None:
         use(_INLINE if str(backend).lower() == "agg" else backend, **kwargs)
 
     matplotlib.use = use_inline_for_agg
+
+
+def _adapt_pyplot(pyplot: Any) -> None:
+    """After each cell, pyplot refreshes the windows of its figures. Inline ones have none."""
+    refresh = pyplot._draw_all_if_interactive
+
+    def refresh_windows() -> None:
+        if pyplot.get_fignums() and pyplot.get_backend() not in (_INLINE, "inline"):
+            refresh()
+
+    pyplot._draw_all_if_interactive = refresh_windows
 
 
 def _adapt_agg(module: Any) -> None:

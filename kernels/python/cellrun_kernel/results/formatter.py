@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from IPython.core.formatters import DisplayFormatter
+from IPython.lib import pretty
 
 from cellrun_kernel.imports import is_instance
 from cellrun_kernel.results import fields, figures
@@ -43,8 +44,16 @@ def _formatting() -> Iterator[None]:
             sys.set_int_max_str_digits(digits)
 
 
+# These have no rich reprs of their own, so eleven of the twelve formatters would find nothing.
+_BUILTINS = {bool, int, float, str, list, tuple, dict}
+
+
 class Formatter(DisplayFormatter):
     def format(self, obj: Any, include: Any = None, exclude: Any = None) -> Bundle:
+        is_plain = type(obj) in _BUILTINS and not include and not exclude
+        if is_plain and not self._has_rich_printer(type(obj)):
+            return self._format_plain(obj), {}
+
         is_figure = is_instance(obj, "matplotlib.figure", "Figure")
         if is_figure and figures.was_shown(obj):
             return {}, {}
@@ -56,3 +65,34 @@ class Formatter(DisplayFormatter):
         if is_figure:
             figures.note_shown(obj)
         return bundle, metadata
+
+    def _has_rich_printer(self, cls: type) -> bool:
+        """Whether one has been registered for the type, as sympy does."""
+        plain = self.formatters["text/plain"]
+        others = (
+            *self.formatters.values(),
+            self.ipython_display_formatter,
+            self.mimebundle_formatter,
+        )
+        for formatter in others:
+            if formatter is plain:
+                continue
+            # Reading a trait the usual way would take longer than all the rest.
+            traits = formatter._trait_values
+            by_type = traits.get("type_printers", ())
+            if cls in by_type or object in by_type or traits.get("singleton_printers"):
+                return True
+            if ("builtins", cls.__name__) in traits.get("deferred_printers", ()):
+                return True
+        return False
+
+    def _format_plain(self, obj: Any) -> dict[str, Any]:
+        plain = self.formatters["text/plain"]
+        is_short = type(obj) is str or (type(obj) is int and obj.bit_length() < 1000)
+        if is_short and plain.type_printers.get(type(obj)) is pretty._repr_pprint:
+            return {"text/plain": repr(obj)}
+        with _formatting():
+            text = plain(obj)
+            bundle = {} if text is None else {"text/plain": text}
+            fields.add(obj, bundle)
+        return bundle

@@ -19,16 +19,18 @@ def encode(frame: Any, limit: int) -> bytes:
     if rows * width * len("0,") > limit:
         raise BufferError
 
-    columns: Iterator[list[Any]]
-    if is_instance(frame, "pandas", "DataFrame"):
-        columns = (_pandas_values(column) for _, column in frame.items())
-    else:
-        columns = (column.to_list() for column in frame.get_columns())
-
+    is_pandas = is_instance(frame, "pandas", "DataFrame")
+    columns = (column for _, column in frame.items()) if is_pandas else frame.get_columns()
     members = {}
     for label, column in zip(_distinct_labels(frame.columns), columns, strict=True):
-        members[label] = _native.encode(column, values.leniently, limit)
-        limit -= len(members[label])
+        encoded = _encode_pandas_dates(column) if is_pandas else None
+        if encoded is None:
+            items = _pandas_values(column) if is_pandas else column.to_list()
+            encoded = _native.encode(items, values.leniently, limit)
+        members[label] = encoded
+        limit -= len(encoded)
+        if limit < 0:
+            raise BufferError
     return join_members(members)
 
 
@@ -50,15 +52,22 @@ def _distinct_labels(labels: Iterable[Any]) -> Iterator[str]:
         yield distinct
 
 
+def _encode_pandas_dates(column: Any) -> bytes | None:
+    if is_instance(column.dtype, "pandas", "DatetimeTZDtype"):
+        local, utc = column.dt.tz_localize(None), column.dt.tz_convert(None)
+        return values.encode_dates(local.to_numpy(), utc.to_numpy())
+    if is_instance(column.dtype, "numpy", "dtype") and column.dtype.kind == "M":
+        return values.encode_dates(column.to_numpy())
+    return None
+
+
 def _pandas_values(column: Any) -> list[Any]:
     numpy, pandas = sys.modules["numpy"], sys.modules["pandas"]
     dtype = column.dtype
     if isinstance(dtype, numpy.dtype) and dtype.kind in "biuf":
         return column.to_numpy().tolist()
-    if isinstance(dtype, numpy.dtype) and dtype.kind == "M":
-        return values.iso_dates(column.to_numpy()).tolist()
-    if isinstance(dtype, pandas.DatetimeTZDtype):
-        return _zoned_dates(column)
+    if isinstance(dtype, pandas.StringDtype):
+        return numpy.asarray(column, dtype=object).tolist()  # with NaN or NA, and both are null
     if isinstance(dtype, pandas.CategoricalDtype):
         return _by_code(column.cat.codes.to_numpy(), pandas.Series(dtype.categories))
     if dtype.kind == "m" or isinstance(dtype, pandas.PeriodDtype):
@@ -83,22 +92,3 @@ def _by_code(codes: Any, categories: Any) -> list[Any]:
 def _pick(choices: list[Any], codes: Any) -> list[Any]:
     """The code of a missing value is -1, so the last choice is None."""
     return list(map(choices.__getitem__, codes.tolist()))
-
-
-def _zoned_dates(column: Any) -> list[Any]:
-    numpy = sys.modules["numpy"]
-    local = column.dt.tz_localize(None).to_numpy()
-    texts = values.iso_dates(local)
-    present = ~numpy.isnat(local)
-
-    utc = column.dt.tz_convert(None).to_numpy()
-    seconds = (local[present] - utc[present]) // numpy.timedelta64(1, "s")
-    offsets, codes = numpy.unique(seconds, return_inverse=True)
-    texts[present] += numpy.array([_offset_text(s) for s in offsets.tolist()], dtype=object)[codes]
-    return texts.tolist()
-
-
-def _offset_text(seconds: int) -> str:
-    minutes, second = divmod(abs(seconds), 60)
-    text = f"{'-' if seconds < 0 else '+'}{minutes // 60:02}:{minutes % 60:02}"
-    return f"{text}:{second:02}" if second else text

@@ -15,6 +15,8 @@ _LAYOUT = {tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE, tokenize.DEDENT, tok
 class ResultHook(DisplayHook):
     """Publishes the value of a cell's last expression."""
 
+    exec_result = None  # no longer a trait, which would be validated twice in every cell
+
     def write_output_prompt(self) -> None:
         """Clients draw their own."""
 

@@ -1,0 +1,78 @@
+"""Cells in a context that is up already. Each work takes the build directory and yields rows."""
+
+from contextlib import closing, contextmanager
+
+from bench.figures import Row, in_turns, milliseconds, percentile_99
+from bench.subjects import Connection, Stock
+from harness.server import Server
+
+DATA = """
+import matplotlib.pyplot as plt, numpy as np, pandas as pd
+rng, rows = np.random.default_rng(1), 10_000
+frame = pd.DataFrame({
+    "id": np.arange(rows),
+    "x": rng.normal(size=rows),
+    "price": rng.uniform(1, 100, rows).round(2),
+    "city": rng.choice(["Oslo", "Lima", "Pune"], rows),
+    "at": pd.date_range("2031-01-01", periods=rows, freq="min"),
+})
+"""
+LINES = "for n in range({}): print(n)"
+BULK = "for _ in range({} * 10): print(('x' * 99 + '\\n') * 1000, end='')"
+LOOP = "def spin():\n    t = 0\n    for n in range(2_000_000): t += n * n % 7\nspin()"
+
+
+def timed(subject, code, error=None, **fields):
+    def run():
+        assert subject.run(code, **fields) == error
+
+    return lambda: milliseconds(run)
+
+
+@contextmanager
+def all_three(build):
+    with (
+        closing(Server(build)) as server,
+        closing(Connection(server)) as ours,
+        closing(Stock(server.sandbox)) as ipykernel,
+        closing(Stock(server.sandbox, "xeus")) as xeus,
+    ):
+        yield ours, ipykernel, xeus
+
+
+def compare(subjects, name, code, samples, least_ratio, **options):
+    times = in_turns([timed(subject, code, **options) for subject in subjects], samples)
+    return Row(name, "ms", *times, least_ratio=least_ratio)
+
+
+def small(build):
+    with all_three(build) as subjects:
+        row = compare(subjects, "`1+1`", "1+1", 1000, 8)
+        yield row
+        yield Row(
+            "`1+1`, 99th percentile", "ms", *map(percentile_99, (row.ours, row.baseline, row.xeus))
+        )
+        yield compare(subjects, "`print('hi')`", "print('hi')", 300, 8)
+        yield compare(subjects[:2], "`1/0`", "1/0", 200, 8, error="ZeroDivisionError")
+        yield compare(subjects, "`1+1` with `env_vars`", "1+1", 300, 8, env_vars={"KEY": "value"})
+        yield compare(subjects, "A pure Python loop", LOOP, 30, 1 / 1.05)
+
+
+def output(build):
+    with all_three(build) as subjects:
+        yield compare(subjects[:2], "100,000 printed lines", LINES.format(100_000), 10, 10)
+        flushed = "for n in range(5000): print(n, flush=True)"
+        yield compare(subjects[:2], "5,000 flushed lines", flushed, 3, 30)
+        yield compare(subjects, "50 MB of stdout", BULK.format(50), 5, 2)
+
+
+def results(build):
+    with all_three(build) as (*subjects, _):
+        for subject in subjects:
+            assert subject.run(DATA) is None
+        yield compare(subjects, "A frame of 10,000 rows, 5 columns", "frame", 100, 1 / 1.3)
+        plot = "plt.plot(frame.x[:1000]); plt.show()"
+        yield compare(subjects, "A line plot of 1,000 points", plot, 20, 1 / 1.3)
+
+
+WORKS = [small, output, results]

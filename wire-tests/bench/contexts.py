@@ -1,0 +1,168 @@
+"""Making contexts, and what they cost while they exist."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+import psutil
+
+from bench.figures import Row, in_turns, milliseconds
+from bench.subjects import Connection, Stock
+from harness.server import Sandbox, Server
+
+PAUSE_S = 0.2  # between samples: the pool refills, as it would between an agent's steps
+FIRST_PLOT = "import pandas as pd\npd.DataFrame({'a': [1, 3, 2]}).plot();"
+
+
+def until_first_result(make, code, dispose):
+    """Time from asking for a kernel or context to the end of its first cell."""
+
+    def measure():
+        time.sleep(PAUSE_S)
+        start = time.perf_counter()
+        made, run = make()
+        assert run(code) is None
+        taken = (time.perf_counter() - start) * 1000
+        dispose(made)
+        return taken
+
+    return measure
+
+
+def our_new(connection, code, path="/contexts"):
+    def make():
+        context_id = connection.create(path)
+        return context_id, lambda code: connection.run(code, context_id=context_id)
+
+    return until_first_result(make, code, connection.delete)
+
+
+def stock_new(sandbox, code, name="ipykernel"):
+    def make():
+        kernel = Stock(sandbox, name)
+        return kernel, kernel.run
+
+    return until_first_result(make, code, Stock.close)
+
+
+def new(build):
+    with closing(Server(build)) as server, closing(Connection(server)) as ours:
+        stock = [stock_new(server.sandbox, "1+1", name) for name in ("ipykernel", "xeus")]
+        times = in_turns([our_new(ours, "1+1"), *stock], 10)
+        yield Row("A new context, to its first result", "ms", *times, least_ratio=100)
+
+        def restart_ours():
+            return ours.call("POST", "/contexts/default/restart"), ours.run
+
+        with closing(Stock(server.sandbox)) as kernel:
+            restarts = (restart_ours, lambda: (kernel.restart(), kernel.run))
+            times = in_turns([until_first_result(make, "1+1", id) for make in restarts], 10)
+        yield Row("A restart, to its first result", "ms", *times, least_ratio=100)
+
+
+def preloaded(build):
+    arguments = ["--preload", "numpy,pandas,matplotlib.pyplot"]
+    with closing(Server(build, *arguments)) as server, closing(Connection(server)) as ours:
+        server.await_preload()
+        times = in_turns([our_new(ours, FIRST_PLOT), stock_new(server.sandbox, FIRST_PLOT)], 5)
+        yield Row("A new context, pandas and a plot, with `--preload`", "ms", *times, least_ratio=8)
+
+
+def hold(megabytes):
+    return f"import numpy as np; held = np.random.default_rng(1).random({megabytes} * 125_000)"
+
+
+def fork(build):
+    with closing(Server(build)) as server, closing(Connection(server)) as ours:
+        save = "\nimport pickle\nwith open('held', 'wb') as file: pickle.dump(held, file, 5)"
+        assert ours.run(hold(500) + save) is None
+        load = "import pickle; held = pickle.load(open('held', 'rb')); held[-1]"
+        forked = our_new(ours, "held[-1]", "/contexts/default/fork")
+        times = in_turns([forked, stock_new(server.sandbox, load)], 5)
+        yield Row("A fork holding 500 MB, against loading a pickle", "ms", *times, least_ratio=20)
+
+
+def launch(build):
+    def make():
+        server = Server(build)
+        return server, lambda code: server.run(code).error
+
+    def dispose(server):
+        server.stop()
+        server.close()
+
+    sandbox = Sandbox()
+    stock = [stock_new(sandbox, "1+1", name) for name in ("ipykernel", "xeus")]
+    times = in_turns([until_first_result(make, "1+1", dispose), *stock], 10)
+    sandbox.remove()
+    yield Row("Launch, to the first result", "ms", *times, least_ratio=2)
+
+
+def pss_mb(processes):
+    return sum(process.memory_full_info().pss for process in processes) / 1e6
+
+
+def our_mb_each(build, count):
+    """The growth of the server and all its children."""
+    with closing(Server(build)) as server, closing(Connection(server)) as ours:
+
+        def total():
+            server.await_spares()
+            time.sleep(PAUSE_S)
+            return pss_mb([server.stats, *server.stats.children()])
+
+        assert ours.run("1+1") is None
+        before = total()
+        for _ in range(count):
+            assert ours.run("1+1", context_id=ours.create()) is None
+        return (total() - before) / count
+
+
+def stock_mb_each(name, count):
+    with ExitStack() as stack:
+        sandbox = Sandbox()
+        stack.callback(sandbox.remove)
+        processes = []
+        for _ in range(1 + count):
+            kernel = stack.enter_context(closing(Stock(sandbox, name)))
+            assert kernel.run("1+1") is None
+            processes.append(psutil.Process(kernel.pid))
+            if len(processes) == 1:
+                before = pss_mb(processes)
+        return (pss_mb(processes) - before) / count
+
+
+def memory(build):
+    each = [our_mb_each(build, 50), stock_mb_each("ipykernel", 50), stock_mb_each("xeus", 10)]
+    yield Row("Each further idle context, PSS", "MB", *([value] for value in each), least_ratio=8)
+    with closing(Server(build)) as server:
+        server.run("1+1")
+        yield Row("The server at rest, PSS", "MB", [pss_mb([server.stats])], most=10)
+
+        def cpu_ms():
+            time.sleep(2)
+            return 1000 * sum(
+                sum(p.cpu_times()[:2]) for p in [server.stats, *server.stats.children()]
+            )
+
+        before = cpu_ms()
+        yield Row(
+            "CPU time of the server and kernels in 2 s of rest", "ms", [cpu_ms() - before], most=1
+        )
+
+
+def burst(build):
+    with closing(Server(build)) as server, ThreadPoolExecutor(50) as clients:
+
+        def one(_):
+            with closing(Connection(server)) as connection:
+                assert connection.run("1+1", context_id=connection.create()) is None
+
+        def measure():
+            server.settle()
+            return milliseconds(lambda: list(clients.map(one, range(50))))
+
+        yield Row("50 new contexts at once, to the last result", "ms", *in_turns([measure], 3))
+
+
+WORKS = [new, preloaded, fork, launch, memory, burst]

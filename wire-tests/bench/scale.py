@@ -1,0 +1,71 @@
+"""Many contexts at once, and the same work at ten times its size."""
+
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from bench import cells, contexts
+from bench.figures import Row, in_turns
+from bench.subjects import Connection
+from harness.server import Server
+
+RUN_S = 2
+
+
+def cells_a_second(server, count):
+    """One client thread for each context, in this process, on the same cores."""
+    with closing(Connection(server)) as connection:
+        context_ids = [connection.create() for _ in range(count)]
+    start = time.perf_counter()
+
+    def keep_busy(context_id):
+        done = 0
+        with closing(Connection(server)) as connection:
+            while time.perf_counter() < start + RUN_S:
+                assert connection.run("1+1", context_id=context_id) is None
+                done += 1
+        return done
+
+    with ThreadPoolExecutor(count) as clients:
+        return sum(clients.map(keep_busy, context_ids)) / (time.perf_counter() - start)
+
+
+def throughput(build):
+    for count in (1, 10, 100):
+        with closing(Server(build)) as server:
+            name = f"Cells a second, {count} context{'s' * (count > 1)}"
+            yield Row(name, "/s", [cells_a_second(server, count)])
+
+
+def growth(build):
+    """Each figure is the cost at ten times the size over the cost at the size; 10 is in proportion."""
+
+    def tenfold(name, measure_at, size):
+        small, large = (statistics.median(*in_turns([measure_at(n)], 3)) for n in (size, 10 * size))
+        return Row(f"Ten times {name}", "x", [large / small])
+
+    with closing(Server(build)) as server, closing(Connection(server)) as ours:
+
+        def cell(template):
+            return lambda size: cells.timed(ours, template.format(size))
+
+        def frame(rows):
+            assert ours.run(cells.DATA.replace("10_000", str(rows))) is None
+            return cells.timed(ours, "frame")
+
+        def fork(megabytes):
+            assert ours.run(contexts.hold(megabytes)) is None
+            return contexts.our_new(ours, "held[-1]", "/contexts/default/fork")
+
+        yield tenfold("100,000 printed lines", cell(cells.LINES), 100_000)
+        yield tenfold("5,000 flushed lines", cell("for n in range({}): print(n, flush=True)"), 5000)
+        yield tenfold("50 MB of stdout", cell(cells.BULK), 50)
+        yield tenfold("a frame of 100,000 rows", frame, 100_000)
+        yield tenfold("a fork holding 500 MB", fork, 500)
+
+    small, large = (count * contexts.our_mb_each(build, count) for count in (50, 500))
+    yield Row("Ten times 50 idle contexts, PSS", "x", [large / small])
+
+
+WORKS = [throughput, growth]
