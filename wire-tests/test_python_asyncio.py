@@ -81,3 +81,14 @@ def test_a_timeout_frees_a_context_that_a_task_blocks(shared_server, python):
     stream.until("number_of_executions")
     stream.hang_up()
     assert python.run("kept").text == "1"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "class Seven:\n  def __await__(self): yield; return 7\nawait Seven()",
+        "if 1:\n  import asyncio\n  task = asyncio.create_task(asyncio.sleep(0, 7))\nawait task",
+    ],
+)
+def test_the_first_context_has_its_loop_as_soon_as_it_needs_one(server, code):
+    assert server.run(code).text == "7"

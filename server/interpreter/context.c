@@ -125,7 +125,10 @@ static void on_died(void *arg, const char *why)
         return;
     }
 
-    drop_kernel(context);
+    /* Clearing away the old kernel can wait until the new one has been set going. */
+    struct kernel *old = context->kernel;
+    context->kernel = NULL;
+    context->execution_count = 0;
     context->state = state == CONTEXT_CLOSING ? CONTEXT_CLOSING : CONTEXT_DORMANT;
     if (state == CONTEXT_SERVING)
         report_unplanned_death(context, why);
@@ -133,6 +136,7 @@ static void on_died(void *arg, const char *why)
         fail_job(context->current, context->verdict);
     if (state == CONTEXT_RESTARTING)
         start_kernel(context, false);
+    kernel_free(old);
     wake(context);
 }
 

@@ -136,7 +136,8 @@ static void on_process_ended(struct watch *watch, pid_t pid, struct ending endin
     }
     kernel->state = KERNEL_DRAINING;
     evtimer_del(kernel->probe_timer);
-    timer_start(kernel->deadline, kernel->heard ? DRAIN_DEADLINE_MS : 0);
+    bool output_may_follow = kernel->heard && request_is_open(kernel->request);
+    timer_start(kernel->deadline, output_may_follow ? DRAIN_DEADLINE_MS : 0);
 }
 
 static void on_hung_up(void *arg)

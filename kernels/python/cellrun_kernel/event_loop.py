@@ -106,16 +106,27 @@ class CellLoop:
             if isinstance(loop, asyncio.SelectorEventLoop) and not loop.is_closed():
                 _reconnect(loop)
 
-    def with_background_work(self) -> Loop | None:
-        """The loop, if it has tasks, timers or servers that should go on between cells."""
-        if self._host is not None and _is_free(self._host.task.get_loop()):
-            return self._host.task.get_loop()
-        loop: Any = self._own
-        if loop is None or not _is_free(loop):
-            return None
+    def _for_background(self) -> Any:
+        hosting = self._host.task.get_loop() if self._host is not None else None
+        return next((loop for loop in (hosting, self._own) if loop and _is_free(loop)), None)
+
+    def has_background_work(self) -> bool:
+        """Whether there are tasks, timers or servers that should go on between cells."""
+        if (loop := self._for_background()) is None:
+            return False
         # The selector always holds the loop's own wake-up socket.
         is_waiting = loop._ready or loop._scheduled or len(loop._selector.get_map()) > 1
-        return loop if is_waiting or asyncio.all_tasks(loop) else None
+        return bool(is_waiting or asyncio.all_tasks(loop))
+
+    def run_until_readable(self, fd: int) -> None:
+        loop = self._for_background()
+        loop.add_reader(fd, loop.stop)
+        try:
+            # Either ends the task that raised it, and is found there by whoever awaits that task.
+            with contextlib.suppress(KeyboardInterrupt, SystemExit):
+                loop.run_forever()
+        finally:
+            loop.remove_reader(fd)
 
 
 def _reconnect(loop: Any) -> None:
@@ -126,16 +137,6 @@ def _reconnect(loop: Any) -> None:
     loop._thread_id = loop._default_executor = None
     if loop._signal_handlers:
         signal.set_wakeup_fd(loop._csock.fileno())
-
-
-def run_until_readable(loop: Loop, fd: int) -> None:
-    loop.add_reader(fd, loop.stop)
-    try:
-        # Either ends the task that raised it, and is found there by whoever awaits that task.
-        with contextlib.suppress(KeyboardInterrupt, SystemExit):
-            loop.run_forever()
-    finally:
-        loop.remove_reader(fd)
 
 
 def _is_free(loop: Loop) -> bool:

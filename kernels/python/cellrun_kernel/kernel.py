@@ -15,7 +15,6 @@ from cellrun_kernel import (
     _native,
     comms,
     definitions,
-    event_loop,
     forking,
     inquiries,
     streams,
@@ -173,8 +172,7 @@ class Kernel:
         return to_json({"status": "ok", "pid": pid})
 
     def idle(self, fd: int) -> None:
-        loop = self.shell.loop.with_background_work()
-        if loop is None or self._is_checkpoint:
+        if self._is_checkpoint or not self.shell.loop.has_background_work():
             return
 
         def interrupt_if_in_the_way(*_: object) -> None:
@@ -185,7 +183,7 @@ class Kernel:
 
         _signal.signal(_signal.SIGINT, interrupt_if_in_the_way)
         try:
-            event_loop.run_until_readable(loop, fd)
+            self.shell.loop.run_until_readable(fd)
         finally:
             _signal.signal(_signal.SIGINT, _ignore_interrupt)
 

@@ -17,8 +17,8 @@ from traitlets.config import Config
 
 from cellrun_kernel import commands, definitions, messages, script_names, source, tracebacks
 from cellrun_kernel.compiler import Compiler
-from cellrun_kernel.event_loop import CellLoop
 from cellrun_kernel.installs import Installs
+from cellrun_kernel.lazy_loop import LazyLoop
 from cellrun_kernel.results import formatter, hooks
 
 
@@ -54,7 +54,7 @@ class Shell(InteractiveShell):
                 display_pub_class=hooks.Publisher,
             )
         shell.db = {}
-        shell.loop = CellLoop()
+        LazyLoop(shell).install()
         shell.installs = Installs()
         shell.set_hook("show_in_pager", cls._page, 99)
         shell.builtin_trap.auto_builtins.update(script_names.EXITS)

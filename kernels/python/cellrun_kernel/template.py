@@ -41,22 +41,29 @@ def serve(kernel: Kernel, modules: list[str], stamps: Stamps) -> str:
             if (why := _preload(kernel, name) or _fork_hazard(shared_at_start)) is not None:
                 say(refused=why[:1000])
                 os._exit(1)
-        warming.warm_template(kernel)
+        if modules:
+            warming.warm_template(kernel)
+            gc.collect()
 
         # A collection writes to every object that it visits, which would end the sharing of pages.
-        if modules:
-            gc.collect()
         gc.freeze()
         say(stamps=stamps.report())
 
+        # The server's start waits for a bare template's first fork, so that comes before warming.
+        is_warm = bool(modules)
         while order := server.recv(65536):
             try:
                 if (pid := _native.split()) == 0:
-                    warming.warm_copy(kernel)
+                    if is_warm:
+                        warming.warm_copy(kernel)
                     return json.loads(order)["connection_file"]
                 say(pid=pid)
             except OSError as error:
                 say(refused=str(error))
+            if not is_warm:
+                warming.warm_template(kernel)
+                gc.freeze()
+                is_warm = True
     os._exit(0)
 
 

@@ -15,7 +15,7 @@ def _rehearse(kernel: Kernel, *cells: bytes) -> None:
 
 
 def warm_template(kernel: Kernel) -> None:
-    _rehearse(kernel, b"[{'a': 1.5}]", b"1 / 0")
+    _rehearse(kernel, b"[{'a': 1.5}]", b"1 / 0", b"__import__('asyncio')")
     kernel.shell.loop.close()
 
 
