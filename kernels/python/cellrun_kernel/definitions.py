@@ -97,13 +97,15 @@ class _Replay:
 
         definitions = [s for s in statements if isinstance(s, _DEFINITIONS)]
         used = {n.id for d in definitions for n in ast.walk(d) if isinstance(n, ast.Name)}
+        imports = [ast.unparse(s) for s in statements if isinstance(s, _IMPORTS)]
         values = []
         for name in used & (shell.user_ns.keys() - shell.user_ns_hidden.keys()):
-            if not isinstance(shell.user_ns[name], ModuleType):
+            if isinstance(shell.user_ns[name], ModuleType):  # its import may be inside a `try`
+                imports.append(f"import {shell.user_ns[name].__name__} as {name}")
+            else:
                 with contextlib.suppress(Exception):
                     values.append((name, pickle.dumps(shell.user_ns[name])))
 
-        imports = [ast.unparse(s) for s in statements if isinstance(s, _IMPORTS)]
         steps = {
             "imports": imports,
             "values": values,

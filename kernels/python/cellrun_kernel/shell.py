@@ -1,5 +1,6 @@
 """IPython's shell, fitted to a kernel that nobody types at."""
 
+import functools
 import inspect
 import os
 import subprocess
@@ -63,6 +64,14 @@ class Shell(InteractiveShell):
 
     def init_virtualenv(self) -> None:
         """The kernel serves the environment it was given, whichever one is activated."""
+
+    def init_completer(self) -> None:
+        """Put off until it is used, which under the server is hardly ever."""
+
+    @functools.cached_property
+    def Completer(self) -> Any:
+        super().init_completer()
+        return vars(self)["Completer"]
 
     def init_history(self) -> None:
         self.history_manager = _History(shell=self, parent=self)
@@ -211,7 +220,7 @@ class Shell(InteractiveShell):
             print("No traceback available to show.", file=sys.stderr)
             return
         if formatter.is_formatting():
-            messages.tell_left_out("one format", error)
+            messages.tell_left_out(formatter.failed_format(frames), error)
         else:
             self.cell_error = tracebacks.describe(error, frames)
             messages.publish("error", self.cell_error)

@@ -84,13 +84,17 @@ def _choose_inline(matplotlib: Any) -> None:
     """Scripts choose Agg because they have no screen, and still mean their figures to be seen."""
     if (os.environ.get("MPLBACKEND") or "agg").lower() == "agg":
         matplotlib.rcParams["backend"] = _INLINE
-    use = matplotlib.use
+    matplotlib.use = _with_inline_for_agg(matplotlib.use)
 
-    @functools.wraps(use)
-    def use_inline_for_agg(backend: str, **kwargs: Any) -> None:
-        use(_INLINE if str(backend).lower() == "agg" else backend, **kwargs)
 
-    matplotlib.use = use_inline_for_agg
+def _with_inline_for_agg(choose: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(choose)
+    def wrapper(*args: Any, **kwargs: Any) -> None:
+        if args and str(args[0]).lower() == "agg":
+            args = (_INLINE, *args[1:])
+        choose(*args, **kwargs)
+
+    return wrapper
 
 
 def _adapt_pyplot(pyplot: Any) -> None:
@@ -102,6 +106,7 @@ def _adapt_pyplot(pyplot: Any) -> None:
             refresh()
 
     pyplot._draw_all_if_interactive = refresh_windows
+    pyplot.switch_backend = _with_inline_for_agg(pyplot.switch_backend)
 
 
 def _adapt_agg(module: Any) -> None:

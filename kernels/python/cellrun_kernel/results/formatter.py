@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import TracebackType
 from typing import Any
 
 from IPython.core.formatters import DisplayFormatter
@@ -28,6 +29,12 @@ _thread = _PerThread()
 def is_formatting() -> bool:
     """IPython reports a failed repr as it does a failed cell; this tells the two apart."""
     return _thread.formatting
+
+
+def failed_format(frames: TracebackType | None) -> str:
+    """IPython does not say which formatter failed, but the traceback starts in its method."""
+    formatter = frames.tb_frame.f_locals.get("self") if frames is not None else None
+    return getattr(formatter, "format_type", "one format")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from IPython.display import display
 from cellrun_kernel.imports import when_imported
 from cellrun_kernel.results import figures
 
-_PNG_MODES = {"1", "L", "LA", "I;16", "P", "RGB", "RGBA"}
+_PNG_MODES = {"1", "L", "LA", "P", "RGB", "RGBA"}
 
 
 def install() -> None:
@@ -18,7 +18,13 @@ def install() -> None:
 
 
 def _to_png(image: Any) -> bytes:
-    if image.mode not in _PNG_MODES:
+    if image.mode == "F":  # floats have no fixed range, so black and white are the image's own ends
+        low, high = image.getextrema()
+        scale = 255 / (high - low) if high > low else 0
+        image = image.point(lambda value: value * scale + (0.5 - low * scale)).convert("L")
+    elif image.mode.startswith("I"):
+        image = image.convert("I").convert("I;16")
+    elif image.mode not in _PNG_MODES:
         image = image.convert("RGBA" if image.mode[-1] in "Aa" and image.mode != "LAB" else "RGB")
     out = io.BytesIO()
     image.save(out, "PNG", compress_level=1)
