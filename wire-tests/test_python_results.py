@@ -1,12 +1,14 @@
 """The json and data fields, images, and what a failure while formatting costs."""
 
 import base64
+import io
 import json
 import random
 import struct
 import venv
 from pathlib import Path
 
+import PIL.Image
 import pytest
 
 from harness.server import checked_server
@@ -237,6 +239,7 @@ def test_a_failing_repr_costs_its_own_field(any_stack_server, broken):
     assert outcome.main.keys() & REPRS.keys() == REPRS.keys() - {broken}
     assert outcome.stderr.endswith("left out of this result: ZeroDivisionError: division by zero\n")
     assert outcome.stderr.count("\n") == 1
+    assert broken in outcome.stderr.split()[1]
 
 
 def test_a_bundle_value_that_cannot_be_sent_costs_only_itself(shared_server):
@@ -277,6 +280,19 @@ def test_a_pillow_image_gives_a_png(any_stack_server, code, count):
     )
 
 
+@pytest.mark.parametrize(
+    ("pixels", "expected"),
+    [
+        ("np.int32([[0, 1000, 65535]])", [0, 1000, 65535]),
+        ("np.float32([[0, 0.2, 1]])", [0, 51, 255]),
+    ],
+)
+def test_deep_images_are_not_clipped(shared_server, pixels, expected):
+    result = shared_server.run(f"{PRELUDE}from PIL import Image; Image.fromarray({pixels})").main
+    image = PIL.Image.open(io.BytesIO(base64.b64decode(result["png"])))
+    assert [image.getpixel((x, 0)) for x in range(3)] == expected
+
+
 FIGURE = "import matplotlib, matplotlib.pyplot as plt\nfig, ax = plt.subplots(dpi=30{})\nax.plot([1, 3])\n"
 
 
@@ -300,6 +316,7 @@ FIGURE = "import matplotlib, matplotlib.pyplot as plt\nfig, ax = plt.subplots(dp
         ("display(fig); ax.lines[0].set_color('red'); fig.canvas.draw(); display(fig)", 2),
         ("display(fig); ax.lines[0].remove(); ax.plot([2, 1]);", 2),
         ("matplotlib.use('Agg'); plt.show()", 1),
+        ("plt.switch_backend('agg'); plt.show()", 1),
     ],
 )
 def test_a_figure_comes_once_for_each_state(any_stack_server, layout, code, count):

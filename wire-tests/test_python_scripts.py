@@ -12,7 +12,9 @@ from harness.server import checked_server
 from harness.waiting import wait_until
 
 WORK = """
-import concurrent.futures as cf, dataclasses, math, multiprocessing as mp
+import concurrent.futures as cf, dataclasses, multiprocessing as mp
+try: import math
+except ImportError: pass
 SCALE = 10
 @dataclasses.dataclass
 class Point:

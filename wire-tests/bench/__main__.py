@@ -22,6 +22,12 @@ def describe_machine():
     }
 
 
+def cpu_ticks():
+    """All of them so far, and those that the host of this virtual machine kept from it."""
+    ticks = [int(field) for field in Path("/proc/stat").read_text().split()[1:9]]
+    return sum(ticks), ticks[-1]
+
+
 def number(value):
     return f"{value:.3g}" if value < 1000 else f"{value:.0f}"
 
@@ -60,13 +66,18 @@ def main():
         print("| Work | cellrun | ipykernel | xeus-python | Ratio | Target |\n" + "|---" * 6 + "|")
 
     rows = []
+    before = cpu_ticks()
     for name in options.only:
         for row in WORKS[name](options.build):
             rows.append(row.as_json())
             if not options.json:
                 print(table_line(rows[-1]), flush=True)
+    total, stolen = (now - then for now, then in zip(cpu_ticks(), before, strict=True))
+    machine["stolen_percent"] = round(100 * stolen / total, 1)
     if options.json:
         print(json.dumps({"machine": machine, "rows": rows}, indent=2))
+    else:
+        print(f"\nThe host took {machine['stolen_percent']}% of the processors' time.")
     if options.plot:
         plot.draw(rows, options.plot)
 
