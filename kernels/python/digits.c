@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdint.h>
+#include <sys/param.h>
 
 typedef unsigned __int128 wide;
 
@@ -11,19 +12,48 @@ enum {
     MAX_PLACES = 21,
 };
 
+static wide power_of_ten(int exponent)
+{
+    static const uint64_t powers[] = {1,         10,         100,         1000,
+                                      10000,     100000,     1000000,     10000000,
+                                      100000000, 1000000000, 10000000000, 100000000000};
+    return (wide)powers[exponent / 2] * powers[exponent - exponent / 2];
+}
+
+/* Two halves, since each digit must wait for the division that gave the last one. */
+static void write_eight_digits(char *out, uint32_t number)
+{
+    uint32_t high = number / 10000;
+    uint32_t low = number % 10000;
+    for (int i = 3; i >= 0; i--, high /= 10, low /= 10) {
+        out[i] = (char)('0' + high % 10);
+        out[i + 4] = (char)('0' + low % 10);
+    }
+}
+
 /* Appends number / 10^places. */
 static void add_decimal(struct buffer *out, bool negative, uint64_t number, int places)
 {
-    char text[32];
-    char *at = text + sizeof text;
-    for (int written = 0; number > 0 || written <= places; written++, number /= 10) {
-        if (written == places && places > 0)
-            *--at = '.';
-        *--at = (char)('0' + number % 10);
-    }
+    char digits[24];
+    memset(digits, '0', sizeof digits);
+    char *first = digits + sizeof digits;
+    for (; number > 0; number /= 100000000)
+        write_eight_digits(first -= 8, (uint32_t)(number % 100000000));
+
+    char *point = digits + sizeof digits - places;
+    for (first = MIN(first, point - 1); first < point - 1 && *first == '0';)
+        first++;
+
+    char *start = buffer_reserve(out, sizeof "-." + sizeof digits);
+    char *at = start;
     if (negative)
-        *--at = '-';
-    buffer_add(out, at, (size_t)(text + sizeof text - at));
+        *at++ = '-';
+    at = mempcpy(at, first, (size_t)(point - first));
+    if (places > 0) {
+        *at++ = '.';
+        at = mempcpy(at, point, (size_t)places);
+    }
+    out->size += (size_t)(at - start);
 }
 
 void digits_of_integer(struct buffer *out, long long value)
@@ -54,23 +84,25 @@ bool digits_of_double(struct buffer *out, double value)
     int shift = MANTISSA_BITS - exponent + 1; /* one more, to count in half steps */
 
     int places = MAX_PLACES - (exponent + 13) * 30103 / 100000; /* log10(2) digits for each bit */
-    wide half_step = 1;
-    for (int i = 0; i < places; i++)
-        half_step *= 10;
+    wide half_step = power_of_ten(places);
     wide exact = 2 * mantissa * half_step;
 
     /* Candidates lie in (below, above]. Under a power of two, the steps are half as long. */
     uint64_t below = (uint64_t)((exact - half_step / (mantissa == leading_one ? 2 : 1)) >> shift);
     uint64_t above = (uint64_t)((exact + half_step - 1) >> shift);
-    uint64_t unit = 1;
-    for (; places > 1 && above / 10 > below / 10; places--) {
+    int dropped = 0;
+    for (; dropped + 4 < places && above / 10000 > below / 10000; dropped += 4) {
+        above /= 10000;
+        below /= 10000;
+    }
+    for (; dropped + 1 < places && above / 10 > below / 10; dropped++) {
         above /= 10;
         below /= 10;
-        unit *= 10;
     }
 
+    uint64_t unit = (uint64_t)power_of_ten(dropped);
     uint64_t nearest = ((uint64_t)(exact >> shift) + unit / 2) / unit;
     nearest = nearest <= below ? below + 1 : nearest > above ? above : nearest;
-    add_decimal(out, value < 0, nearest, places);
+    add_decimal(out, value < 0, nearest, places - dropped);
     return true;
 }

@@ -26,7 +26,7 @@ MUST_USE bool template_start(const struct supervisor *supervisor, const struct k
                              struct warm_template **out, struct error *err);
 
 /* Kills it, and none of the kernels that it has made. Takes NULL too, and leaves NULL. */
-void template_freep(struct warm_template **warm);
+void template_freep(struct warm_template **pointer);
 
 /* Whether packages have been installed or removed since it began to import. */
 bool template_is_stale(const struct warm_template *warm);

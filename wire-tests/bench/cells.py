@@ -71,6 +71,14 @@ def results(build):
         for subject in subjects:
             assert subject.run(DATA) is None
         yield compare(subjects, "A frame of 10,000 rows, 5 columns", "frame", 100, 1 / 1.3)
+
+        def unparsed():
+            return milliseconds(
+                lambda: subjects[0].call("POST", "/execute", {"code": "frame"}, len)
+            )
+
+        times = in_turns([unparsed, timed(subjects[1], "frame")], 100)
+        yield Row("The same, before cellrun's client parses it", "ms", *times)
         plot = "plt.plot(frame.x[:1000]); plt.show()"
         yield compare(subjects, "A line plot of 1,000 points", plot, 20, 1 / 1.3)
 

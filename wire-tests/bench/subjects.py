@@ -29,7 +29,7 @@ class Connection:
         self._reader.close()
         self._socket.close()
 
-    def call(self, method, path, body=None):
+    def call(self, method, path, body=None, parse=json.loads):
         """Return the JSON lines of the reply."""
         data = json.dumps(body).encode() if body is not None else b""
         head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n"
@@ -46,7 +46,7 @@ class Connection:
 
         events = []
         while size := int(self._reader.readline(), 16):
-            events += map(json.loads, self._reader.read(size + 2).rstrip().split(b"\n"))
+            events += map(parse, self._reader.read(size + 2).rstrip().split(b"\n"))
         self._reader.readline()
         return events
 
