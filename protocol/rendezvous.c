@@ -97,16 +97,25 @@ void rendezvous_release_ports(struct rendezvous *rendezvous)
         closep(&rendezvous->port_holders[i]);
 }
 
-static void remove_directory(const char *path)
+static void remove_files(const char *path)
 {
     DIR *directory = opendir(path);
-    if (directory != NULL) {
-        for (struct dirent *entry; (entry = readdir(directory)) != NULL;)
-            if (entry->d_type != DT_DIR)
-                unlinkat(dirfd(directory), entry->d_name, 0);
-        closedir(directory);
+    if (directory == NULL)
+        return;
+    for (struct dirent *entry; (entry = readdir(directory)) != NULL;)
+        if (entry->d_type != DT_DIR)
+            unlinkat(dirfd(directory), entry->d_name, 0);
+    closedir(directory);
+}
+
+/* A kernel that is given up on as it starts may still be binding its sockets there. */
+static void remove_directory(const char *path)
+{
+    for (int attempt = 0; attempt <= CHANNEL_COUNT; attempt++) {
+        remove_files(path);
+        if (rmdir(path) == 0 || errno != ENOTEMPTY)
+            return;
     }
-    rmdir(path);
 }
 
 void rendezvous_free(struct rendezvous *rendezvous)

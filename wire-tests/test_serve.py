@@ -86,10 +86,12 @@ def test_a_python_without_ipython_is_named_with_the_fix(build, tmp_path):
     assert f"{tmp_path}/bin/python -m pip install ipython" in done.stderr
 
 
-def test_kernels_write_nothing_to_the_home_or_tmpdir(server):
-    assert server.run("%cd /\n%bookmark root").error is None
-    server.stop()
-    assert [*server.sandbox.home.iterdir(), *server.sandbox.tmp.iterdir()] == []
+def test_kernels_write_nothing_to_the_home_cwd_or_tmpdir(any_stack_server):
+    code = "%bookmark root /\n%cd .\n%load_ext autoreload\nx = 1\n%history\n%config"
+    assert any_stack_server.run(code).error is None
+    sandbox = any_stack_server.sandbox
+    assert [*sandbox.home.iterdir(), *sandbox.cwd.iterdir()] == []
+    assert all(path.name.startswith("cellrun-") for path in sandbox.tmp.iterdir())
 
 
 def test_connection_files_are_private_and_removed(server):

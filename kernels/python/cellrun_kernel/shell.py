@@ -5,14 +5,15 @@ import inspect
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from IPython.core import interactiveshell
 from IPython.core.history import HistoryManager
 from IPython.core.inputtransformer2 import leading_indent
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+from IPython.core.profiledir import ProfileDir
 from IPython.utils.text import LSString, SList
 from traitlets.config import Config
 
@@ -42,18 +43,18 @@ class Shell(InteractiveShell):
     def create(cls) -> "Shell":
         config = Config()
         config.HistoryManager.enabled = False  # SQLite, a thread, and a file shared by all kernels
+        config.HistoryManager.hist_file = ":memory:"
         config.PlainTextFormatter.max_seq_length = 0
-        # IPython insists on making a profile, of which a kernel here keeps nothing.
-        with tempfile.TemporaryDirectory(prefix="cellrun-") as scratch:
-            shell = cls.instance(
-                config=config,
-                ipython_dir=scratch,
-                colors="nocolor",
-                xmode="Plain",
-                compiler_class=Compiler,
-                displayhook_class=hooks.ResultHook,
-                display_pub_class=hooks.Publisher,
-            )
+        # The store behind %bookmark and %store, for which older versions make a directory at once.
+        vars(interactiveshell)["PickleShareDB"] = lambda path: {}
+        shell = cls.instance(
+            config=config,
+            colors="nocolor",
+            xmode="Plain",
+            compiler_class=Compiler,
+            displayhook_class=hooks.ResultHook,
+            display_pub_class=hooks.Publisher,
+        )
         shell.db = {}
         LazyLoop(shell).install()
         shell.installs = Installs()
@@ -61,6 +62,12 @@ class Shell(InteractiveShell):
         shell.builtin_trap.auto_builtins.update(script_names.EXITS)
         shell.input_transformer_manager.cleanup_transforms.remove(leading_indent)
         return shell
+
+    def init_ipython_dir(self, ipython_dir: object) -> None:
+        """A kernel here keeps nothing on disk."""
+
+    def init_profile_dir(self, profile_dir: object) -> None:
+        self.profile_dir = ProfileDir()
 
     def init_virtualenv(self) -> None:
         """The kernel serves the environment it was given, whichever one is activated."""
