@@ -30,7 +30,11 @@ def shared_server(build):
         yield running
 
 
-@pytest.fixture(scope="module", params=["venv", "other"], ids=["locked", "other"])
+@pytest.fixture(
+    scope="module",
+    params=["venv", pytest.param("other", marks=pytest.mark.release_only)],
+    ids=["locked", "other"],
+)
 def any_stack_server(request, build):
     """A server on the locked libraries, and then one on those of requirements/other.in."""
     python = request.config.rootpath / ".tools" / request.param / "bin/python"

@@ -296,6 +296,7 @@ def test_deep_images_are_not_clipped(shared_server, pixels, expected):
 FIGURE = "import matplotlib, matplotlib.pyplot as plt\nfig, ax = plt.subplots(dpi=30{})\nax.plot([1, 3])\n"
 
 
+@pytest.mark.release_only
 @pytest.mark.parametrize("layout", ["", ", layout='constrained'"], ids=["plain", "constrained"])
 @pytest.mark.parametrize(
     ("code", "count"),

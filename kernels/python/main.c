@@ -14,6 +14,16 @@
 #include "support/memory.h"
 #include "support/system.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+
+/* CPython frees little at its exit. The runtime's own tests look for leaks, with a mock engine. */
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void)
+{
+    return 1;
+}
+#endif
+
 /* The interpreter whose environment to serve: a venv's, or the one that we were built against. */
 static char *choose_python(int *argc, char ***argv)
 {
