@@ -9,6 +9,11 @@ YEARS = ["2020", "2021", "2022", "2023"]
 KINDS = KIND[:3]
 MEANS = {site: [np.mean(where(V, kind, site)) for kind in KINDS] for site in ("north", "south")}
 
+
+def grouped(*groups):
+    return chart("bar", *({"group": group} for group in groups))
+
+
 BARS = {
     "captions": (
         "plt.bar(NAMES, A, label='a'); plt.xlabel('Tree'); plt.ylabel('Height (m)')",
@@ -61,6 +66,24 @@ BARS = {
     "a legend key for each bar": (
         "plt.legend(plt.bar(at, A, color=list('rgbk')), NAMES)",
         chart("bar", *({"group": name} for name in NAMES)),
+    ),
+    "a legend for some colours": (
+        "plt.bar(NAMES, A, color=list('rbgr'))\n"
+        "plt.legend(handles=[Patch(color='r', label='High'), Patch(color='b', label='Low')])",
+        grouped("High", "Low", "Group 0", "High"),
+    ),
+    "a legend for one colour of a labelled set": (
+        "plt.bar(NAMES, A, color=list('rbbr'), label='a')\n"
+        "plt.legend([Patch(color='r')], ['High'])",
+        grouped("High", "a", "a", "High"),
+    ),
+    "a legend for a set of many colours": (
+        "plt.bar(NAMES, A, color=list('rbgr')); plt.legend(['a'])",
+        bars(NAMES, {"a": A}),
+    ),
+    "one label for each colour": (
+        "plt.bar(NAMES, A, color=list('rbrg'), label=['r', 'b', '_r', 'g']); plt.legend()",
+        grouped(*"rbrg"),
     ),
     "under a line": (
         "plt.bar(NAMES, A); plt.plot(NAMES, B, label='b')",

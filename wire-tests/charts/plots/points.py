@@ -163,6 +163,14 @@ SCATTERS = {
         "plt.legend(s.legend_elements()[0], ['north', 'south'])",
         scatter(*BY_SITE),
     ),
+    "a legend for one colour": (
+        "plt.scatter(X, A, c=list('rbbg')); plt.legend(handles=[Patch(color='r', label='odd')])",
+        scatter(series("odd", X[:1], A[:1]), series("Line 1", X[1:], A[1:])),
+    ),
+    "a legend for a set of many colours": (
+        "plt.scatter(X, A, c=list('rbbg')); plt.legend(['a'])",
+        scatter(TWO[0]),
+    ),
     "fitted line": (
         "plt.scatter(X, A, label='a'); plt.plot([1, 4], [2, 5], label='fit'); plt.legend()",
         scatter(TWO[0], series("fit", [1, 4], [2, 5])),

@@ -23,6 +23,7 @@ _DATA = {name: value for name, value in globals().items() if name.isupper()}
 PRELUDE = f"""
 import datetime as dt, warnings
 import matplotlib.pyplot as plt, numpy as np, pandas as pd, seaborn as sns
+from matplotlib.patches import Patch
 warnings.simplefilter("ignore")
 plt.rcParams.update({{"figure.dpi": 20, "figure.figsize": (4, 3), "axes.titley": 1}})
 %config InlineBackend.print_figure_kwargs = {{"bbox_inches": None}}

@@ -1,6 +1,6 @@
 """Bar charts and histograms."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -92,15 +92,27 @@ def _groups(sets: Sequence[BarSet], legends: Legends) -> list[list[str]]:
     """The group of each bar of each set."""
     names = legends.names([Mark(each.label, look_of(each.bars[0])) for each in sets])
     return [
-        _names_of_bars(each, legends) or [name or f"Group {number}"] * len(each.bars)
+        [found or f"Group {number}" for found in _names_of_bars(each, name, legends)]
         for number, (each, name) in enumerate(zip(sets, names, strict=True))
     ]
 
 
-def _names_of_bars(bars: BarSet, legends: Legends) -> list[str]:
-    """Empty unless the bars of the set are told apart, by label or colour, and all have names."""
-    styles = {(bar.get_label(), bar.get_facecolor()) for bar in bars.bars}
-    if public(bars.label) or len(styles) == 1:
-        return []
-    names = legends.names([Mark.of(bar) for bar in bars.bars])
-    return [name for name in names if name] if all(names) else []
+def _names_of_bars(bars: BarSet, name: str | None, legends: Legends) -> list[str | None]:
+    """The set's name, unless its bars are told apart by label or by look."""
+    marks = [Mark.of(bar) for bar in bars.bars]
+    if len(set(marks)) == 1:
+        return [name] * len(marks)
+    names = legends.names(marks)
+    if set(names) <= {name, None} and legends.is_copied(name, marks[0].label):
+        return [name] * len(marks)  # the key of a whole set is a copy of its first bar
+
+    # Of bars that look alike, often only one is labelled, so that the legend lists them once.
+    by_look = defaultdict(set)
+    for mark, found in zip(marks, names, strict=True):
+        if found:
+            by_look[mark.look].add(found)
+    shared = {look: min(found) for look, found in by_look.items() if len(found) == 1}
+    return [
+        found or shared.get(mark.look) or public(bars.label)
+        for mark, found in zip(marks, names, strict=True)
+    ]

@@ -75,9 +75,14 @@ class Legends:
         return [name or public(mark.label) for name, mark in zip(names, marks, strict=True)]
 
     def name_of_whole(self, mark: Mark) -> str | None:
-        """For a mark of many colours. Among several keys, none is known to speak for all of it."""
-        is_keyed = any(len(entries) > 1 for entries in self._legends)
-        return public(mark.label) if is_keyed else self.names([mark])[0]
+        """For a mark of many colours. A key that only shares one of them does not speak for it."""
+        (name,) = self.names([mark])
+        return name if self.is_copied(name, mark.label) else public(mark.label)
+
+    def is_copied(self, text: str | None, label: str) -> bool:
+        """Whether the key beside the text was made from an artist with that label."""
+        entries = (entry for entries in self._legends for entry in entries)
+        return any(entry.text == text and entry.key.label == label for entry in entries)
 
     def in_order(self, names: set[str]) -> list[str]:
         """As the legends list them."""

@@ -15,6 +15,8 @@ from cellrun_kernel.charts.rulers import Ruler
 from cellrun_kernel.charts.shapes import vertices
 from cellrun_kernel.charts.values import Fields, Floats, Inexpressible, are_whole
 
+_MOST_UNNAMED_HUES = 20  # any more are a scale
+
 
 @dataclass
 class Trace:
@@ -102,7 +104,7 @@ def _series(traces: Sequence[Trace], legends: Legends) -> list[_Series]:
 
 
 def _split(trace: Trace, name: str | None, legends: Legends) -> list[_Series]:
-    """One series for each hue in a collection, if the legend has a name for every point."""
+    """One series for each hue in a collection that the legend names, and one for the rest."""
     points = trace.artist
     if not isinstance(points, PathCollection) or not legends.capacity:
         return [_Series(name, trace.xy)]
@@ -113,15 +115,18 @@ def _split(trace: Trace, name: str | None, legends: Legends) -> list[_Series]:
         return [_Series(name, trace.xy)]
 
     names: list[str | None] = [None]
-    if len(firsts) <= legends.capacity:
+    if len(firsts) <= legends.capacity + _MOST_UNNAMED_HUES:
         names = legends.names([Mark(trace.label, look_of_point(points, i)) for i in drawn[firsts]])
+    named = {each for each in names if each}
     if None in names:
-        # Its colours are a scale, which may well have a key in the colour of the first point.
-        return [_Series(legends.name_of_whole(Mark(trace.label, look_of(points))), trace.xy)]
+        whole = legends.name_of_whole(Mark(trace.label, look_of(points)))
+        # Keys that are numbers are samples of a scale, which some points match by chance.
+        if whole or not any(map(str.isalpha, "".join(named))):
+            return [_Series(whole, trace.xy)]
 
-    name_of_point = np.array(names)[kinds]
-    in_order = legends.in_order({each for each in names if each})
-    return [_Series(each, trace.xy[drawn[name_of_point == each]]) for each in in_order]
+    name_of_point = np.array([each or "" for each in names])[kinds]
+    in_order = legends.in_order(named) + [""] * (None in names)
+    return [_Series(each or None, trace.xy[drawn[name_of_point == each]]) for each in in_order]
 
 
 def _styles(points: PathCollection) -> Floats:
