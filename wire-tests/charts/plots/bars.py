@@ -30,6 +30,7 @@ BARS = {
     "fractions": ("plt.bar(at / 10, A, width=0.08)", bars(["0", "0.1", "0.2", "0.3"], A)),
     "tick labels": ("plt.bar(at, A); plt.xticks(at, NAMES)", ONE),
     "dates": ("plt.bar(pd.to_datetime(DAYS), A)", bars(DAYS, A)),
+    "outlines": ("plt.bar(NAMES, A, color='none', edgecolor='k')", ONE),
     "log scale": ("plt.bar(NAMES, A, log=True)", ONE),
     "error bars, labels and levels": (
         "plt.bar_label(plt.bar(NAMES, A, yerr=B, capsize=2)); plt.axhline(2)\n"

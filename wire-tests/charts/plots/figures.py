@@ -78,6 +78,8 @@ _UNKNOWN = {
     "bins of several strings": "plt.hist(NAMES, 2)",
     "broken bars": "plt.broken_barh([(1, 2), (5, 1)], (1, 1)); plt.scatter(X, A)",
     "floating bars": "plt.barh(NAMES, A, left=B)",
+    "bars on clear bars": "plt.bar(NAMES, B, color='none'); plt.bar(NAMES, A, bottom=B)",
+    "bars on white bars": "plt.bar(NAMES, B, color='w'); plt.bar(NAMES, A, bottom=B)",
     "bars whose values are strings": "plt.bar(NAMES, ['3', '5', '2', '9'])",
     "a curve between categories": "plt.plot(NAMES, A); plt.plot([0, 0.3, 1.4], B[:3])",
     "only a reference line": "plt.axhline(1)",

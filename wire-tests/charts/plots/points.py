@@ -71,6 +71,11 @@ LINES = {
         line(ONE, series("peak", X[1:2], A[1:2])),
     ),
     "hidden line": ("plt.plot(X, A); plt.plot(X, B, visible=False)", line(ONE)),
+    "transparent lines and markers": (
+        "plt.plot(X, B, 'o-', alpha=0); plt.plot(X, B, color='none'); plt.scatter(X, B, alpha=0)\n"
+        "plt.plot(X, A)",
+        line(ONE),
+    ),
     "steps": ("plt.step(X, A); plt.fill_between(X, A, step='pre')", line(ONE)),
     "log scales": (
         "plt.loglog(X, A); plt.ylim(1, 100)",

@@ -17,7 +17,7 @@ from matplotlib.text import Text
 from cellrun_kernel.charts.bars import BarSet
 from cellrun_kernel.charts.boxes import Box, take_boxes
 from cellrun_kernel.charts.legends import is_proxy, public
-from cellrun_kernel.charts.looks import has_markers, has_stroke
+from cellrun_kernel.charts.looks import blends_in, has_markers, is_transparent
 from cellrun_kernel.charts.points import Trace
 from cellrun_kernel.charts.rulers import categories_of
 from cellrun_kernel.charts.shapes import fills_under, is_foreign, is_rectilinear, vertices
@@ -45,8 +45,8 @@ def plotted_on(axes: Axes) -> list[Artist]:
 def shows(artist: Artist) -> bool:
     if not artist.get_visible() or is_proxy(artist) or isinstance(artist, Legend):
         return False
-    if isinstance(artist, Line2D):
-        return has_stroke(artist) or has_markers(artist)
+    if is_transparent(artist):
+        return False
     if isinstance(artist, PathCollection):
         return np.size(artist.get_offsets()) > 0
     if isinstance(artist, Collection) and artist.get_array() is None:
@@ -117,6 +117,8 @@ def _bar_sets(axes: Axes, artists: Sequence[Artist]) -> list[BarSet]:
         if not isinstance(container, BarContainer):
             continue
         if bars := [bar for bar in container.patches if bar in shown]:
+            if all(blends_in(bar, axes) for bar in bars):
+                raise Inexpressible("bars that may be there only to lift others")
             is_horizontal = container.orientation == "horizontal"
             sets.append(BarSet(bars, str(container.get_label()), is_horizontal))
     return sets

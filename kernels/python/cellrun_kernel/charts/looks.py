@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.collections import Collection, PathCollection
 from matplotlib.colors import to_hex, to_rgba
 from matplotlib.lines import Line2D
@@ -29,6 +30,32 @@ def has_stroke(line: Line2D) -> bool:
 
 def has_markers(line: Line2D) -> bool:
     return str(line.get_marker()).strip().lower() not in ("", "none") and line.get_markersize() > 0
+
+
+def is_transparent(artist: Artist) -> bool:
+    """Whether it leaves no paint, such as a bar that is there only to lift another."""
+    if isinstance(artist, Line2D):
+        paints = [artist.get_color()] if has_stroke(artist) else []
+        if has_markers(artist):
+            paints += [artist.get_markerfacecolor(), artist.get_markeredgecolor()]
+        return artist.get_alpha() == 0 or _colour(*paints) is None
+    if isinstance(artist, Patch):
+        return _colour(artist.get_facecolor()) is None and not _has_lines(artist)
+    if isinstance(artist, Collection) and artist.get_array() is None and not artist.get_hatch():
+        colours = (artist.get_facecolor(), artist.get_edgecolor())
+        return not any(np.reshape(each, (-1, 4))[:, 3].any() for each in colours)
+    return False
+
+
+def blends_in(patch: Patch, axes: Axes) -> bool:
+    """Whether it has only the colour of the background."""
+    paints = {_colour(patch.get_facecolor()), _colour(patch.get_edgecolor())} - {None}
+    return not patch.get_hatch() and paints == {_colour(axes.get_facecolor())}
+
+
+def _has_lines(patch: Patch) -> bool:
+    is_edged = patch.get_linewidth() > 0 and _colour(patch.get_edgecolor()) is not None
+    return is_edged or (bool(patch.get_hatch()) and patch.get_alpha() != 0)
 
 
 def look_of(artist: Artist | None) -> Look:
