@@ -1,7 +1,7 @@
 import numpy as np
 
-from plots.expect import bars, chart, line, near, series, several
-from plots.sample import DAYS, KIND, NAMES, SIGNED, A, B, C, V, where
+from plots.expect import bars, chart, line, near, scatter, series, several
+from plots.sample import DAYS, KIND, NAMES, SIGNED, A, B, C, V, X, where
 
 ONE = bars(NAMES, A)
 TWO = bars(NAMES, {"a": A, "b": B})
@@ -90,6 +90,15 @@ BARS = {
         "plt.bar(NAMES, A); plt.plot(NAMES, B, label='b')",
         several(ONE, line(series("b", NAMES, B))),
     ),
+    "under markers with error bars": (
+        "plt.bar(NAMES, A); plt.errorbar(NAMES, B, 1, fmt='o', label='b')",
+        several(ONE, scatter(series("b", NAMES, B))),
+    ),
+    "days that touch under a longer line": (
+        "days = pd.date_range('2031-01-01', periods=4)\n"
+        "plt.bar(days[:3], A[:3], 1); plt.plot(days, B)",
+        several(bars([f"2031-01-0{day}" for day in X[:3]], A[:3]), line({"label": "Line 0"})),
+    ),
     "pandas under a line": (
         "wide.b.plot(ax=wide.a.plot.bar())",
         several(bars(NAMES, {"a": A}), line(series("b", NAMES, B))),
@@ -157,6 +166,14 @@ HISTOGRAMS = {
     "seaborn with density curves": (
         f"sns.histplot(long, x='v', hue='site', bins={EDGES}, kde=True)",
         bars(BINS, {site: counts(where(V, site=site)) for site in ("south", "north")}),
+    ),
+    "under a labelled curve": (
+        f"plt.hist(V, {EDGES}); plt.plot(X, A, label='fit')",
+        several(bars(BINS, counts(V)), line(series("fit", X, A))),
+    ),
+    "under an unlabelled curve and a filled one": (
+        f"plt.hist(V, {EDGES}); plt.plot(X, A); sns.kdeplot(V, fill=True)",
+        bars(BINS, counts(V)),
     ),
     "seaborn discrete": (
         "sns.histplot([1, 2, 2, 3], discrete=True, kde=True)",

@@ -76,6 +76,11 @@ LINES = {
         "plt.plot(X, A)",
         line(ONE),
     ),
+    "a level band and shading": (
+        "plt.plot(X, A); plt.fill_between(X, 0, 4, label='range'); x = np.linspace(2, 4)\n"
+        "plt.fill_between(x, np.interp(x, X, A), label='tail')",
+        line(ONE),
+    ),
     "steps": ("plt.step(X, A); plt.fill_between(X, A, step='pre')", line(ONE)),
     "log scales": (
         "plt.loglog(X, A); plt.ylim(1, 100)",

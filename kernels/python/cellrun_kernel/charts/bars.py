@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.patches import Rectangle
+from numpy.typing import NDArray
 
 from cellrun_kernel.charts import slots
 from cellrun_kernel.charts.legends import Legends, Mark, public
 from cellrun_kernel.charts.looks import look_of
 from cellrun_kernel.charts.panels import Panel
-from cellrun_kernel.charts.values import Fields, Inexpressible, denoised
+from cellrun_kernel.charts.values import Fields, Floats, Inexpressible, denoised
 
 
 class BarSet:
@@ -31,6 +32,19 @@ class BarSet:
         self.bases, self.sizes = (x, width) if is_horizontal else (y, height)
         self.slots = slots.Slots.between(*np.sort([place, place + breadth], axis=0))
 
+        # hist() gives its bars a base of 0.0, and seaborn a second sticky edge. bar() does neither.
+        first = bars[0]
+        base = first.get_x() if is_horizontal else first.get_y()
+        sticky = first.sticky_edges.x if is_horizontal else first.sticky_edges.y
+        self.is_plain = not isinstance(base, float) and len(sticky) == 1
+
+    def are_tips(self, xy: Floats) -> NDArray[np.bool_]:
+        """For each point, whether it is on the end of one of the bars."""
+        places, values = (xy[:, ::-1] if self.is_horizontal else xy).T[:, :, np.newaxis]
+        is_within = (self.slots.starts <= places) & (places <= self.slots.ends)
+        is_level = np.isclose(values, self.bases + self.sizes, rtol=1e-9, atol=0)
+        return np.asarray((is_within & is_level).any(axis=1))
+
     def values(self) -> list[float]:
         """Each bar's own size. matplotlib has added it to a base and taken that away again."""
         base = np.abs(np.nan_to_num(self.bases)).max()
@@ -49,7 +63,7 @@ class BarChart:
 
     def is_fitted_by(self, vertex_count: int) -> bool:
         """Whether a line with so many vertices is a density curve over a histogram."""
-        return all(
+        return not any(each.is_plain for each in self._sets) and all(
             (each.are_bins or each.abut) and vertex_count > len(each.starts) for each in self._slots
         )
 

@@ -20,7 +20,13 @@ from cellrun_kernel.charts.legends import is_proxy, public
 from cellrun_kernel.charts.looks import blends_in, has_markers, is_transparent
 from cellrun_kernel.charts.points import Trace
 from cellrun_kernel.charts.rulers import categories_of
-from cellrun_kernel.charts.shapes import fills_under, is_foreign, is_rectilinear, vertices
+from cellrun_kernel.charts.shapes import (
+    fills_under,
+    is_area_series,
+    is_foreign,
+    is_rectilinear,
+    vertices,
+)
 from cellrun_kernel.charts.values import Inexpressible
 
 # seaborn draws an error bar with caps as three segments, with gaps between them.
@@ -67,6 +73,10 @@ def survey(axes: Axes) -> Drawing:
         raise Inexpressible("data of another kind")
 
     bars = _bar_sets(axes, artists)
+    is_histogram = bars and not any(each.is_plain for each in bars)
+    if not is_histogram and any(is_area_series(artist, lines) for artist in artists):
+        raise Inexpressible("an area that no line gives the values of")
+
     lent = _labels_of_areas(artists) | labels
     traces = [
         Trace(artist, lent.get(artist) or str(artist.get_label()))
@@ -74,7 +84,7 @@ def survey(axes: Axes) -> Drawing:
         if isinstance(artist, Line2D | PathCollection) and _is_placed_by_data(artist, axes)
     ]
     if bars or boxes:
-        traces = [trace for trace in traces if not _annotates(trace, trace.artist in labels)]
+        traces = [trace for trace in traces if not _annotates(trace, trace.artist in labels, bars)]
     else:
         traces = [trace for trace in traces if not _is_error_bar(trace, axes)] or traces
         if len(traces) > 1 and hasattr(axes, "_stacker_pos_prior"):
@@ -132,10 +142,11 @@ def _is_placed_by_data(artist: Line2D | PathCollection, axes: Axes) -> bool:
     return placing is axes.transData
 
 
-def _annotates(trace: Trace, has_errors: bool) -> bool:
+def _annotates(trace: Trace, has_errors: bool, bars: Sequence[BarSet]) -> bool:
     """Whether, beside bars or boxes, it is an error bar, a level or a bracket."""
     if not trace.is_joined:
-        return has_errors
+        xy = trace.xy[np.isfinite(trace.xy).all(axis=1)]
+        return has_errors and bool(np.any([each.are_tips(xy) for each in bars], axis=0).all())
     is_plain = isinstance(trace.artist, Line2D) and not has_markers(trace.artist)
     return is_plain and is_rectilinear(trace.xy)
 

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from cellrun_kernel.charts.bars import BarChart
 from cellrun_kernel.charts.boxes import read_boxes
 from cellrun_kernel.charts.drawing import plotted_on, shows, survey
+from cellrun_kernel.charts.legends import public
 from cellrun_kernel.charts.panels import Panel
 from cellrun_kernel.charts.pies import read_pie
 from cellrun_kernel.charts.points import read_points
@@ -58,7 +59,9 @@ def _layers(panel: Panel) -> list[Fields]:
         bars = BarChart(panel, drawing.bars)
         layers.append(bars.read())
         traces = [
-            each for each in traces if not (each.is_joined and bars.is_fitted_by(len(each.xy)))
+            each
+            for each in traces
+            if public(each.label) or not (each.is_joined and bars.is_fitted_by(len(each.xy)))
         ]
     if drawing.boxes:
         layers.append(read_boxes(panel, drawing.boxes))

@@ -12,12 +12,14 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon, StepPatch
 from matplotlib.path import Path
 
+from cellrun_kernel.charts.legends import public
 from cellrun_kernel.charts.rulers import categories_of
 from cellrun_kernel.charts.values import Floats
 
 # What fill_between() makes. It has had a class of its own since matplotlib 3.10.
 _FILL = getattr(collections, "FillBetweenPolyCollection", PolyCollection)
 _FEWEST_VIOLIN_SAMPLES = 50
+_SAMPLING_ERROR = 0.05  # of its height, between two samplings of one curve
 
 
 def vertices(shape: Line2D | Path) -> Floats:
@@ -54,6 +56,39 @@ def is_foreign(artist: Artist, axes: Axes, lines: Sequence[Line2D]) -> bool:
     return True
 
 
+def is_area_series(artist: Artist, lines: Sequence[Line2D]) -> bool:
+    """Whether it is a fill that is data in its own right, as against a band or a line's shading."""
+    if not isinstance(artist, Collection) or type(artist) is not _FILL:
+        return False
+    if artist.sticky_edges.x or artist.sticky_edges.y:  # stackplot() and kdeplot() set them
+        return not any(fills_under(artist, line) for line in lines)
+    if not public(str(artist.get_label())):
+        return False
+    return any(_is_lone_area(*_sides(vertices(path)), lines) for path in artist.get_paths())
+
+
+def _is_lone_area(out: Floats, back: Floats, lines: Sequence[Line2D]) -> bool:
+    """Whether it lies between a level and a curve, and neither follows a line nor holds one."""
+    if len(out) < 2 or not np.array_equal(out[:, 0], back[:, 0]):
+        return False
+    level, curve = sorted((out[:, 1], back[:, 1]), key=np.ptp)
+    if np.ptp(level) > 0 or np.ptp(curve) == 0:
+        return False
+    slack = _SAMPLING_ERROR * np.abs(curve - level).max()
+    low, high = np.minimum(level, curve) - slack, np.maximum(level, curve) + slack
+    for xy in map(vertices, lines):
+        heights = np.interp(out[:, 0], *xy[np.argsort(xy[:, 0])].T)
+        if not np.any((heights < low) | (heights > high)):
+            return False
+    return True
+
+
+def _sides(xy: Floats) -> tuple[Floats, Floats]:
+    """A fill's outline runs out along one curve and back along the other, with a vertex between."""
+    count = max((len(xy) - 3) // 2, 0)
+    return xy[1 : count + 1], xy[count + 2 : -1][::-1]
+
+
 def _is_staircase(xy: Floats) -> bool:
     """Such as a histogram that is drawn as one outline."""
     return min(len(np.unique(column)) for column in xy.T) > 2 and is_rectilinear(xy)
@@ -61,9 +96,8 @@ def _is_staircase(xy: Floats) -> bool:
 
 def _is_band(xy: Floats, axes: Axes, lines: Sequence[Line2D]) -> bool:
     """A band, as against a violin or a histogram, which are also filled between two curves."""
-    # The outline runs out along one curve and back along the other, with a vertex between them.
-    count = (len(xy) - 3) // 2
-    out, back = xy[1 : count + 1], xy[count + 2 : -1][::-1]
+    out, back = _sides(xy)
+    count = len(out)
     if count < 1 or out.shape != back.shape:
         return False
     along = 0 if np.array_equal(out[:, 0], back[:, 0]) else 1
