@@ -14,6 +14,10 @@ def grouped(*groups):
     return chart("bar", *({"group": group} for group in groups))
 
 
+def labelled(*labels):
+    return chart("bar", *({"label": label} for label in labels))
+
+
 BARS = {
     "captions": (
         "plt.bar(NAMES, A, label='a'); plt.xlabel('Tree'); plt.ylabel('Height (m)')",
@@ -59,6 +63,36 @@ BARS = {
     "grouped at years": (
         "plt.bar(at + 2020, A, 0.4, label='a'); plt.bar(at + 2020.4, B, 0.4, label='b')",
         bars(YEARS, {"a": A, "b": B}),
+    ),
+    "grouped across twins": (
+        "plt.bar(at + 2019.8, A, 0.4); plt.twinx().bar(at + 2020.2, B, 0.4)",
+        several(bars(YEARS, A), bars(YEARS, B)),
+    ),
+    "grouped with a shorter set": (
+        "plt.bar(at + 2019.8, A, 0.4); plt.bar(at[:3] + 2020.2, B[:3], 0.4)",
+        labelled(*YEARS, *YEARS[:3]),
+    ),
+    "grouped with a bar missing at each end": (
+        "plt.bar(at[1:] + 2019.8, A[1:], 0.4); plt.bar(at[:3] + 2020.2, B[:3], 0.4)",
+        labelled(*YEARS[1:], *YEARS[:3]),
+    ),
+    "grouped with a shorter set between ticks": (
+        "plt.bar(at, A, 0.25); plt.bar(at + 0.25, B, 0.25); plt.bar(at[:3] + 0.5, C[:3], 0.25)\n"
+        "plt.xticks(at, NAMES)",
+        labelled(*NAMES, *NAMES, *NAMES[:3]),
+    ),
+    "sets that take turns and touch": (
+        "plt.bar([1, 3, 5], A[:3], 1); plt.bar([2, 4], B[:2], 1)",
+        labelled(*"13524"),
+    ),
+    "tens that touch": ("plt.bar([10, 20, 30, 40], A, 10)", labelled("10", "20", "30", "40")),
+    "weeks that touch": (
+        "plt.bar(dated('W').index, A, 7)",
+        labelled(*(f"2031-01-{day:02}" for day in (5, 12, 19, 26))),
+    ),
+    "hours that touch": (
+        "plt.bar(dated('h').index, A, 1 / 24)",
+        labelled(*(f"2031-01-01T0{hour}:00:00" for hour in range(4))),
     ),
     "sets that take turns": (
         "plt.bar([1, 3], A[:2]); plt.bar([2, 4], A[2:])",
@@ -153,6 +187,8 @@ HISTOGRAMS = {
         "plt.hist([0, 1, 1, 10], 3, rwidth=0.9)",
         bars(["0 to 3.333", "3.333 to 6.667", "6.667 to 10"], [3, 0, 1]),
     ),
+    "aligned left": ("plt.hist(X, range(0, 8, 2), align='left')", bars("024", [1, 2, 1])),
+    "drawn with bar()": ("plt.bar([0, 5], A[:2], 5, align='edge')", bars(HALVES, A[:2])),
     "side by side": (
         "plt.hist([A, V], [0, 5, 10], label=['a', 'v'])",
         bars(HALVES, {"a": counts(A, [0, 5, 10]), "v": counts(V, [0, 5, 10])}),

@@ -54,16 +54,22 @@ class BarSet:
 
 
 class BarChart:
-    def __init__(self, panel: Panel, sets: Sequence[BarSet]) -> None:
+    def __init__(self, panel: Panel, sets: Sequence[BarSet], on_twins: Sequence[BarSet]) -> None:
         self._panel = panel
         self._sets = sets
         self._categories, self._values = panel.oriented({each.is_horizontal for each in sets})
-        from_hist = any(each.is_from_hist for each in sets)
-        self._slots = slots.arrange(self._categories, [s.slots for s in sets], from_hist=from_hist)
+        self._is_plain = any(each.is_plain for each in sets)
+        self._slots = slots.arrange(
+            self._categories,
+            [each.slots for each in sets],
+            [each.slots for each in on_twins if each.is_horizontal == sets[0].is_horizontal],
+            from_hist=any(each.is_from_hist for each in sets),
+            plain=self._is_plain,
+        )
 
     def is_fitted_by(self, vertex_count: int) -> bool:
         """Whether a line with so many vertices is a density curve over a histogram."""
-        return not any(each.is_plain for each in self._sets) and all(
+        return not self._is_plain and all(
             (each.are_bins or each.abut) and vertex_count > len(each.starts) for each in self._slots
         )
 

@@ -72,7 +72,7 @@ def survey(axes: Axes) -> Drawing:
     if any(is_foreign(a, axes, lines) for a in artists if not isinstance(a, PathCollection)):
         raise Inexpressible("data of another kind")
 
-    bars = _bar_sets(axes, artists)
+    bars = bar_sets(axes)
     is_histogram = bars and not any(each.is_plain for each in bars)
     if not is_histogram and any(is_area_series(artist, lines) for artist in artists):
         raise Inexpressible("an area that no line gives the values of")
@@ -120,8 +120,8 @@ def _labels_of_areas(artists: Sequence[Artist]) -> dict[Artist, str]:
     }
 
 
-def _bar_sets(axes: Axes, artists: Sequence[Artist]) -> list[BarSet]:
-    shown = set(artists)
+def bar_sets(axes: Axes) -> list[BarSet]:
+    shown = set(filter(shows, axes.patches))
     sets = []
     for container in axes.containers:
         if not isinstance(container, BarContainer):

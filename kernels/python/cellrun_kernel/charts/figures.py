@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from cellrun_kernel.charts.bars import BarChart
 from cellrun_kernel.charts.boxes import read_boxes
-from cellrun_kernel.charts.drawing import plotted_on, shows, survey
+from cellrun_kernel.charts.drawing import bar_sets, plotted_on, shows, survey
 from cellrun_kernel.charts.legends import public
 from cellrun_kernel.charts.panels import Panel
 from cellrun_kernel.charts.pies import read_pie
@@ -56,7 +56,8 @@ def _layers(panel: Panel) -> list[Fields]:
 
     layers = []
     if drawing.bars:
-        bars = BarChart(panel, drawing.bars)
+        twins = panel.twins_along(is_horizontal=drawing.bars[0].is_horizontal)
+        bars = BarChart(panel, drawing.bars, [each for twin in twins for each in bar_sets(twin)])
         layers.append(bars.read())
         traces = [
             each

@@ -47,6 +47,10 @@ class Panel:
         labels = (each.get_ylabel() for each in (self.axes, *self._y_twins))
         return Ruler(self.axes.yaxis, next(filter(None, labels), self.axes.figure.get_supylabel()))
 
+    def twins_along(self, *, is_horizontal: bool) -> list[Axes]:
+        """Those that share the axis along which such bars stand."""
+        return self._y_twins if is_horizontal else self._x_twins
+
     def oriented(self, are_horizontal: set[bool]) -> tuple[Ruler, Ruler]:
         """The ruler of the categories and that of the values, for bars or boxes."""
         if len(are_horizontal) != 1:

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cellrun_kernel.charts.rulers import Ruler
 from cellrun_kernel.charts.values import Floats, Inexpressible, are_whole, shortest
 
 _TOUCHING = 1e-6  # of a bar's width
+_PARTS_OF_A_DAY = (1, 1 / 24, 1 / 1440, 1 / 86400)
+_POWERS_OF_TEN = (100, 10, 1, 0.1, 0.01, 0.001)
 
 
 @dataclass
@@ -26,6 +29,9 @@ class Slots:
     def between(cls, starts: Floats, ends: Floats) -> "Slots":
         return cls(starts, ends, [(starts + ends) / 2])
 
+    def at(self, rows: NDArray[np.intp]) -> "Slots":
+        return Slots(self.starts[rows], self.ends[rows], [each[rows] for each in self.anchors])
+
     @property
     def centres(self) -> Floats:
         return self.anchors[0]
@@ -40,14 +46,15 @@ class Slots:
         return len(gaps) > 0 and bool(np.all(gaps <= _TOUCHING * self.widths[1:]))
 
 
-def arrange(ruler: Ruler, sets: Sequence[Slots], *, from_hist: bool) -> list[Slots]:
-    """Joins sets that stand side by side in groups, and finds those that are histograms."""
-    if _are_dodged(ruler, sets):
-        starts = np.min([each.starts for each in sets], axis=0)
-        group = Slots.between(starts, np.max([each.ends for each in sets], axis=0))
-        group.anchors += [each.centres for each in sets]
-        sets = [group] * len(sets)
-    return [_as_bins(ruler, each, from_hist) or each for each in sets]
+def arrange(
+    ruler: Ruler, sets: Sequence[Slots], beside: Sequence[Slots], *, from_hist: bool, plain: bool
+) -> list[Slots]:
+    """Joins sets that stand side by side in groups, and finds those that are histograms.
+
+    `beside` are the sets on twin axes. `plain` sets are known not to come from a histogram call.
+    """
+    groups = _in_groups(ruler, [*sets, *beside]) or _in_groups(ruler, sets) or sets
+    return [_as_bins(ruler, each, from_hist, plain) or each for each in groups[: len(sets)]]
 
 
 def labels(ruler: Ruler, slots: Slots) -> list[str]:
@@ -87,6 +94,68 @@ def _names(ruler: Ruler, slots: Slots) -> list[str | None]:
     return [ruler.names[at] if named else None for at, named in zip(ticks, is_named, strict=True)]
 
 
+def _in_groups(ruler: Ruler, sets: Sequence[Slots]) -> list[Slots]:
+    """For each set, the groups that its bars stand in. Empty unless the sets are dodged."""
+    if len(sets) < 2 or any(each.abut for each in sets):
+        return []
+    if _are_dodged(ruler, sets):
+        return [_joined(sets)] * len(sets)
+    full = _filled_in(sets)
+    if not full or not _are_dodged(ruler, full):
+        return []
+    return [
+        _joined(full).at(np.searchsorted(whole.ends, each.centres))
+        for each, whole in zip(sets, full, strict=True)
+    ]
+
+
+def _joined(sets: Sequence[Slots]) -> Slots:
+    starts = np.min([each.starts for each in sets], axis=0)
+    group = Slots.between(starts, np.max([each.ends for each in sets], axis=0))
+    group.anchors += [each.centres for each in sets]
+    return group
+
+
+def _filled_in(sets: Sequence[Slots]) -> list[Slots]:
+    """The sets as they would be if none lacked a bar. Empty unless they fit one row of groups."""
+    steps = np.concatenate([np.diff(np.unique(each.centres)) for each in sets])
+    if not len(steps) or not np.isfinite(steps).all():
+        return []
+    step = steps.min()
+    shifts = _shifts(sets, step)
+    if not shifts:
+        return []
+    places = np.concatenate([each.centres - by for each, by in zip(sets, shifts, strict=True)])
+    places.sort()
+    places = places[np.diff(places, prepend=-np.inf) > _TOUCHING * step]
+    if np.any(np.diff(places) < step * (1 - _TOUCHING)):
+        return []
+    halves = [each.widths.min() / 2 for each in sets]
+    return [
+        Slots.between(places + by - half, places + by + half)
+        for by, half in zip(shifts, halves, strict=True)
+    ]
+
+
+def _shifts(sets: Sequence[Slots], step: float) -> list[float]:
+    """How far each set is from the longest. Empty if one has no bar within a step of it."""
+    longest = int(np.argmax([len(each.starts) for each in sets]))
+    row = np.sort(sets[longest].centres)
+    shifts = {longest: 0.0}
+    for index in (*range(longest + 1, len(sets)), *reversed(range(longest))):
+        centres = sets[index].centres
+        after = np.searchsorted(row, centres)
+        offsets = (centres - row.take([after - 1, after], mode="clip")).ravel()
+        offsets = offsets[np.abs(offsets) < step * (1 - _TOUCHING)]
+        if not len(offsets):
+            return []
+        # A bar between two groups goes with the set drawn next to its own, and sets run rightwards.
+        side = 1 if index > longest else -1
+        expected = shifts[index - side] + side * step / 1000
+        shifts[index] = offsets[np.abs(offsets - expected).argmin()]
+    return [shifts[index] for index in range(len(sets))]
+
+
 def _are_dodged(ruler: Ruler, sets: Sequence[Slots]) -> bool:
     """Whether the sets are one row of bars, shifted by less than the step between its bars."""
     if len({len(each.starts) for each in sets}) > 1 or len(sets[0].starts) < 2:
@@ -106,11 +175,11 @@ def _are_dodged(ruler: Ruler, sets: Sequence[Slots]) -> bool:
         return not np.allclose(ruler.nearest_names(centres.ravel()), centres.ravel(), rtol=0)
     steps = np.diff(np.unique(np.round(shifts[:, 0], 3)))
     if np.allclose(steps, 1):
-        return not all(each.abut for each in sets)
+        return not (are_whole(centres) and np.allclose(firsts[1:] - lasts[:-1], widths[0]))
     return bool(0.5 <= steps.min() <= steps.max() < 2) and not are_whole(centres)
 
 
-def _as_bins(ruler: Ruler, slots: Slots, from_hist: bool) -> Slots | None:
+def _as_bins(ruler: Ruler, slots: Slots, from_hist: bool, plain: bool) -> Slots | None:
     centres = slots.centres
     if ruler.categories or len(centres) < 2:
         return None
@@ -120,6 +189,8 @@ def _as_bins(ruler: Ruler, slots: Slots, from_hist: bool) -> Slots | None:
     if np.allclose(steps, 1) and any(map(are_whole, slots.anchors)):
         return None  # one bar for each whole number or day, which names it best
     if slots.abut:
+        if _are_centred(ruler, slots, plain):
+            return None
         return Slots(slots.starts, slots.ends, slots.anchors, are_bins=True)
 
     # hist() may leave gaps. Its centres are evenly spaced, and seldom numbers that people choose.
@@ -128,3 +199,21 @@ def _as_bins(ruler: Ruler, slots: Slots, from_hist: bool) -> Slots | None:
     if is_even and (from_hist or not is_chosen) and np.all(slots.widths >= steps[0] / 2):
         return Slots(centres - steps[0] / 2, centres + steps[0] / 2, slots.anchors, are_bins=True)
     return None
+
+
+def _are_centred(ruler: Ruler, slots: Slots, plain: bool) -> bool:
+    """Of bars that touch: whether it is their centres that were chosen, and not their edges."""
+    if plain:
+        units = _PARTS_OF_A_DAY if ruler.calendar else _POWERS_OF_TEN
+        centres, edges = (
+            sum(
+                bool(np.allclose(at / unit, np.rint(at / unit), rtol=0, atol=1e-4))
+                for unit in units
+            )
+            for at in (slots.centres, np.append(slots.starts, slots.ends[-1]))
+        )
+        if centres > edges or (ruler.calendar and centres == edges > 0):
+            return True
+    # So hist(align="left") draws its bins. Their edges are lost, and those drawn would be wrong.
+    width = slots.widths[0]
+    return bool(np.allclose(slots.widths, width, atol=0)) and are_whole(slots.centres / width)
