@@ -67,6 +67,10 @@ PIES = {
         pie(NAMES, ANGLES, 1.2),
     ),
     "donut": ("plt.pie(A, labels=NAMES, wedgeprops={'width': 0.3})", pie(NAMES, ANGLES)),
+    "labelled afterwards": (
+        "ax = plt.gca(); ax.pie_label(ax.pie(A, autopct='%d%%'), NAMES, distance=1.1)",
+        pie(NAMES, ANGLES),
+    ),
     "donut by a circle": (
         "plt.pie(A); plt.gca().add_artist(plt.Circle((0, 0), 0.7, color='w'))",
         pie([None] * 4, ANGLES),
