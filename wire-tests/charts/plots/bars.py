@@ -94,6 +94,14 @@ BARS = {
         "plt.bar(dated('h').index, A, 1 / 24)",
         labelled(*(f"2031-01-01T0{hour}:00:00" for hour in range(4))),
     ),
+    "grouped from the middle with a shorter set": (
+        "for x in (at, at + 0.3, at[:3] - 0.3): plt.bar(x + 2020, A[: len(x)], 0.3)",
+        labelled(*YEARS, *YEARS, *YEARS[:3]),
+    ),
+    "a bar midway between two others": (
+        "plt.bar(X, A, 0.4); plt.bar(2.5, 1, 0.4)",
+        labelled(*"1234", "2.5"),
+    ),
     "sets that take turns": (
         "plt.bar([1, 3], A[:2]); plt.bar([2, 4], A[2:])",
         chart("bar", *({"label": n, "value": v} for n, v in zip("1324", A, strict=True))),

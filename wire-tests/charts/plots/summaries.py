@@ -68,7 +68,8 @@ PIES = {
     ),
     "donut": ("plt.pie(A, labels=NAMES, wedgeprops={'width': 0.3})", pie(NAMES, ANGLES)),
     "labelled afterwards": (
-        "ax = plt.gca(); ax.pie_label(ax.pie(A, autopct='%d%%'), NAMES, distance=1.1)",
+        "if hasattr(plt, 'pie_label'): plt.pie_label(plt.pie(A, autopct='%d%%'), NAMES)\n"
+        "else: plt.pie(A, labels=NAMES)  # before matplotlib 3.11",
         pie(NAMES, ANGLES),
     ),
     "donut by a circle": (

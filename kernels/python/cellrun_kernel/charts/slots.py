@@ -98,15 +98,13 @@ def _in_groups(ruler: Ruler, sets: Sequence[Slots]) -> list[Slots]:
     """For each set, the groups that its bars stand in. Empty unless the sets are dodged."""
     if len(sets) < 2 or any(each.abut for each in sets):
         return []
-    if _are_dodged(ruler, sets):
-        return [_joined(sets)] * len(sets)
-    full = _filled_in(sets)
-    if not full or not _are_dodged(ruler, full):
-        return []
-    return [
-        _joined(full).at(np.searchsorted(whole.ends, each.centres))
-        for each, whole in zip(sets, full, strict=True)
-    ]
+    readings = [[_joined(sets)] * len(sets)] if _are_dodged(ruler, sets) else []
+    if (full := _filled_in(sets)) and _are_dodged(ruler, full):
+        pairs = zip(sets, full, strict=True)
+        rows = (np.searchsorted(whole.ends, each.centres) for each, whole in pairs)
+        readings.append(list(map(_joined(full).at, rows)))
+    # Bars are closer to those of their own group than to those of the next.
+    return min(readings, key=lambda groups: round(groups[0].widths.max(), 6), default=[])
 
 
 def _joined(sets: Sequence[Slots]) -> Slots:
@@ -131,6 +129,9 @@ def _filled_in(sets: Sequence[Slots]) -> list[Slots]:
     if np.any(np.diff(places) < step * (1 - _TOUCHING)):
         return []
     halves = [each.widths.min() / 2 for each in sets]
+    within = np.diff(np.sort(shifts)).max() * (1 + _TOUCHING)
+    if within > step - np.ptp(shifts) and within > 2.01 * max(halves):
+        return []  # a bar that stands alone, midway between two others
     return [
         Slots.between(places + by - half, places + by + half)
         for by, half in zip(shifts, halves, strict=True)
@@ -149,10 +150,10 @@ def _shifts(sets: Sequence[Slots], step: float) -> list[float]:
         offsets = offsets[np.abs(offsets) < step * (1 - _TOUCHING)]
         if not len(offsets):
             return []
-        # A bar between two groups goes with the set drawn next to its own, and sets run rightwards.
-        side = 1 if index > longest else -1
-        expected = shifts[index - side] + side * step / 1000
-        shifts[index] = offsets[np.abs(offsets - expected).argmin()]
+        # The offset that is closest to another set. Between equals, sets are drawn rightwards.
+        nudge = step / 1000 if index > longest else -step / 1000
+        distances = np.abs(offsets[:, np.newaxis] - nudge - list(shifts.values())).min(axis=1)
+        shifts[index] = offsets[distances.argmin()]
     return [shifts[index] for index in range(len(sets))]
 
 
