@@ -1,9 +1,23 @@
 #include "support/processes.h"
 
+#include "support/memory.h"
+
 #include <dirent.h>
+#include <fcntl.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
+
+/* From "PID (NAME) STATE PARENT ...", where the name may hold anything. */
+struct process_status processes_status(pid_t pid)
+{
+    AUTO(freep) char *path = text_format("/proc/%d/stat", pid);
+    AUTO(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char stat[256] = "";
+    const char *name_end = read(fd, stat, sizeof stat - 1) > 0 ? strrchr(stat, ')') : NULL;
+    if (name_end == NULL)
+        return (struct process_status){0};
+    return (struct process_status){name_end[2], (pid_t)strtol(name_end + strlen(") S "), NULL, 10)};
+}
 
 void processes_each(void (*visit)(pid_t pid, void *arg), void *arg)
 {

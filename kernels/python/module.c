@@ -4,8 +4,14 @@
 #include "kernels/python/engine.h"
 #include "kernels/runtime/runtime.h"
 #include "support/memory.h"
+#include "support/processes.h"
+#include "support/system.h"
 
 #include <stdio.h>
+
+enum {
+    THREADS_DEADLINE_MS = 3000
+};
 
 static struct runtime **runtime_slot(PyObject *module)
 {
@@ -45,15 +51,33 @@ static PyObject *serve(PyObject *module, PyObject *path)
     return served ? Py_NewRef(Py_None) : PyErr_Format(PyExc_OSError, "%s", err.text);
 }
 
-static PyObject *split(PyObject *module, PyObject *unused)
+/*
+ * OpenBLAS's fork handler deadlocks if another thread is in the library. We hold the GIL, so a
+ * thread that has once stopped running cannot go back in.
+ */
+static bool await_threads(PyObject *thread_ids, struct error *err)
+{
+    int64_t deadline_ms = system_monotonic_ms() + THREADS_DEADLINE_MS;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(thread_ids); i++) {
+        pid_t id = (pid_t)PyLong_AsLong(PyTuple_GetItem(thread_ids, i));
+        for (; processes_status(id).state == 'R'; usleep(1000))
+            if (system_monotonic_ms() > deadline_ms)
+                return error_set(err, ERROR_UNAVAILABLE,
+                                 "a thread is busy in native code; fork again when it is done");
+    }
+    return true;
+}
+
+static PyObject *split(PyObject *module, PyObject *args)
 {
     struct runtime *runtime = runtime_of(module);
-    if (runtime == NULL)
+    PyObject *thread_ids;
+    if (runtime == NULL || !PyArg_ParseTuple(args, "O!", &PyTuple_Type, &thread_ids))
         return NULL;
     pid_t pid = -1;
     struct error err;
     PyOS_BeforeFork();
-    bool done = runtime_split(runtime, &pid, &err);
+    bool done = await_threads(thread_ids, &err) && runtime_split(runtime, &pid, &err);
     if (done && pid == 0)
         PyOS_AfterFork_Child();
     else
@@ -192,7 +216,7 @@ static PyObject *last_words(PyObject *module, PyObject *unused)
 static PyMethodDef functions[] = {
     {"prepare", prepare, METH_O, NULL},
     {"serve", serve, METH_O, NULL},
-    {"split", split, METH_NOARGS, NULL},
+    {"split", split, METH_VARARGS, NULL},
     {"write_stdout", write_stdout, METH_O, NULL},
     {"write_stderr", write_stderr, METH_O, NULL},
     {"write_bytes", write_bytes, METH_VARARGS, NULL},

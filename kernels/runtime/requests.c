@@ -217,6 +217,14 @@ static void answer(struct exchange *exchange, enum channel_name channel)
     buffer_clear(&exchange->reply);
 }
 
+static void begin_shell_request(struct runtime *runtime)
+{
+    runtime->interrupted = false;
+    if (runtime->is_unclaimed)
+        timer_delete(runtime->unclaimed_timer);
+    runtime->is_unclaimed = false;
+}
+
 void requests_serve(struct runtime *runtime, enum channel_name channel)
 {
     struct exchange exchange = {.runtime = runtime};
@@ -225,10 +233,8 @@ void requests_serve(struct runtime *runtime, enum channel_name channel)
         if (request == NULL)
             break;
         exchange.request = request;
-        if (channel == CHANNEL_SHELL) {
-            runtime->interrupted = false;
-            runtime->was_asked = true;
-        }
+        if (channel == CHANNEL_SHELL)
+            begin_shell_request(runtime);
         channels_publish_status(runtime->channels, request, true);
         answer(&exchange, channel);
         if (runtime->channels == NULL)

@@ -4,10 +4,12 @@
 #include "kernels/runtime/service.h"
 #include "kernels/runtime/split.h"
 #include "protocol/emit.h"
+#include "support/log.h"
 #include "support/memory.h"
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -15,7 +17,7 @@
 /* A copy that nobody has spoken to by then has been given up on, perhaps before its pid was known.
  */
 enum {
-    UNCLAIMED_MS = 60000
+    UNCLAIMED_SECONDS = 60
 };
 
 /* Fork handlers take no argument, and asking for the pid would cost each print a system call. */
@@ -93,16 +95,13 @@ static int watch_requests(const struct runtime *runtime)
 
 static void serve_shell(struct runtime *runtime, int work_fd)
 {
-    struct epoll_event event;
-    int patience_ms = runtime->is_copy ? UNCLAIMED_MS : -1;
     for (;;) {
         requests_serve(runtime, CHANNEL_SHELL);
         if (runtime->stopping || runtime->channels == NULL)
             return;
-        if (runtime->was_asked && runtime->engine->idle != NULL)
+        if (runtime->engine->idle != NULL)
             runtime->engine->idle(runtime->self, work_fd);
-        if (epoll_wait(work_fd, &event, 1, runtime->was_asked ? -1 : patience_ms) == 0)
-            _exit(EXIT_FAILURE);
+        epoll_wait(work_fd, &(struct epoll_event){0}, 1, -1);
     }
 }
 
@@ -156,7 +155,10 @@ bool runtime_serve(struct runtime *runtime, const char *connection_file, struct 
     while (served && runtime->next_connection_file != NULL) {
         AUTO(freep) char *next = runtime->next_connection_file;
         runtime->next_connection_file = NULL;
-        served = serve_connection(runtime, next, err);
+        if (!serve_connection(runtime, next, err)) {
+            log_line("%s", err->text);
+            _exit(EXIT_FAILURE); /* the exit handlers are the original's business */
+        }
     }
     return served;
 }
@@ -175,11 +177,16 @@ static void become_copy(void *arg, int except_fd)
         .self = runtime->self,
         .info = runtime->info,
         .execution_count = runtime->execution_count,
-        .is_copy = true,
         .log_fd = -1,
         .stop_fd = -1,
     };
     forked_child = false;
+
+    struct sigevent death = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    runtime->is_unclaimed = timer_create(CLOCK_MONOTONIC, &death, &runtime->unclaimed_timer) == 0;
+    if (runtime->is_unclaimed)
+        timer_settime(runtime->unclaimed_timer, 0,
+                      &(struct itimerspec){.it_value.tv_sec = UNCLAIMED_SECONDS}, NULL);
 }
 
 bool runtime_split(struct runtime *runtime, pid_t *pid, struct error *err)

@@ -6,13 +6,15 @@
 #include "kernels/runtime/runtime.h"
 
 #include <stdatomic.h>
+#include <time.h>
 
 struct runtime {
     const struct engine *engine;
     void *self;
     struct buffer info; /* kernel_info_reply's content */
     int execution_count;
-    bool is_copy;
+    bool is_unclaimed; /* a copy that has had no request, and that the timer will kill */
+    timer_t unclaimed_timer;
     char *next_connection_file; /* in a new copy, until it has left the original's serving */
 
     /* These exist from runtime_serve until runtime_free, since a cell's threads may outlive it. */
@@ -23,7 +25,6 @@ struct runtime {
     struct descriptor_set descriptors; /* all that we opened to serve, ZeroMQ's own among them */
 
     const struct message *request; /* the cell's, while one runs; for its own thread only */
-    bool was_asked;                /* anything, on the shell channel */
     atomic_bool serving;
     atomic_bool interrupted; /* since the current request came */
     atomic_bool stopping;

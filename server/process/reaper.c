@@ -4,7 +4,6 @@
 #include "support/processes.h"
 #include "support/system.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -94,19 +93,9 @@ void reaper_forget(struct watch *watch)
     watch->pid = 0;
 }
 
-/* From "PID (NAME) STATE PARENT ...", where the name may hold anything. */
-static pid_t parent_of(pid_t pid)
-{
-    AUTO(freep) char *path = text_format("/proc/%d/stat", pid);
-    AUTO(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    char stat[256] = "";
-    const char *name_end = read(fd, stat, sizeof stat - 1) > 0 ? strrchr(stat, ')') : NULL;
-    return name_end != NULL ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10) : 0;
-}
-
 static void kill_if_child(pid_t pid, void *arg)
 {
-    if (parent_of(pid) == getpid())
+    if (processes_status(pid).parent == getpid())
         kill(pid, SIGKILL);
 }
 

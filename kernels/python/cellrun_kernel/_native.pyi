@@ -11,8 +11,11 @@ def prepare(kernel: Kernel, /) -> None:
 def serve(connection_file: str, /) -> None:
     """Call the kernel for each request, until a shutdown_request."""
 
-def split() -> int:
-    """Fork into two independent kernels. Gives the copy's pid, or 0 in the copy."""
+def split(other_threads: tuple[int, ...], /) -> int:
+    """Fork into two independent kernels. Gives the copy's pid, or 0 in the copy.
+
+    First waits until the threads with those native ids have left native code.
+    """
 
 def write_stdout(text: str, /) -> int: ...
 def write_stderr(text: str, /) -> int: ...

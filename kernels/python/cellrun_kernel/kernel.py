@@ -45,7 +45,7 @@ class Kernel:
         self._is_seeded = False
         self._is_checkpoint = False  # a copy that has run no cell, and must not change
         self._prompts = Prompts()
-        for part in (streams, comms, definitions, figures, images):
+        for part in (streams, comms, definitions, figures, forking, images):
             part.install()
 
     def get_parent(self, channel: object = None) -> dict[str, Any]:
@@ -84,9 +84,8 @@ class Kernel:
         store_history: bool,
         allow_stdin: bool,
     ) -> bytes:
-        if not self._is_seeded and count > 0:
-            self._is_seeded = True
-            forking.reseed()
+        if count > 0:
+            self._seed_once()
         self._is_checkpoint = False
         self.shell.begin_cell(count, store_history)
         figures.begin_cell()
@@ -108,6 +107,11 @@ class Kernel:
         if error is not None and os.getpid() != pid:
             _end_forked_child(error)
         return self._reply(error, expressions_json)
+
+    def _seed_once(self) -> None:
+        if not self._is_seeded:
+            self._is_seeded = True
+            forking.reseed()
 
     def _as_user_code(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call it with interrupts on. If one lands outside its own handlers, give None."""
@@ -164,6 +168,7 @@ class Kernel:
         self.shell.note_directory()
 
     def fork(self) -> bytes:
+        self._seed_once()
         try:
             pid = self._as_user_code(forking.fork_live, self.shell)
         except OSError as error:

@@ -35,6 +35,7 @@ class Shell(InteractiveShell):
     last_execution_succeeded = True
 
     max_data_mb: int | None = None  # None leaves out E2B's fields, which a notebook may not hold
+    notice = ""  # for the next cell's stderr
     cell_count = 0
     cell_source = ""
     cell_error: dict[str, Any] | None = None  # the last one that the cell reported
@@ -93,6 +94,9 @@ class Shell(InteractiveShell):
         self.cell_count = count
         self.execution_count = count + (not store_history)
         self.cell_error = None
+        if self.notice:
+            sys.stderr.write(self.notice)
+            self.notice = ""
         for inputs in (self.history_manager.input_hist_parsed, self.history_manager.input_hist_raw):
             inputs += [""] * (count - len(inputs))
 

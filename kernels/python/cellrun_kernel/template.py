@@ -17,7 +17,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from cellrun_kernel import _native, warming
+from cellrun_kernel import _native, forking, warming
 from cellrun_kernel.kernel import Kernel
 from cellrun_kernel.stamps import Stamps
 from cellrun_kernel.values import to_json
@@ -53,7 +53,7 @@ def serve(kernel: Kernel, modules: list[str], stamps: Stamps) -> str:
         is_warm = bool(modules)
         while order := server.recv(65536):
             try:
-                if (pid := _native.split()) == 0:
+                if (pid := _native.split(())) == 0:
                     if is_warm:
                         warming.warm_copy(kernel)
                     return json.loads(order)["connection_file"]
@@ -95,13 +95,7 @@ def _fork_hazard(shared_at_start: set[str]) -> str | None:
 
 
 def _other_threads() -> list[str]:
-    names = []
-    for task in Path("/proc/self/task").iterdir():
-        try:
-            names += [(task / "comm").read_text().strip()] if task.name != str(os.getpid()) else []
-        except OSError:
-            continue  # it has just ended
-    return [name for name in names if name not in _HARMLESS_THREADS]
+    return [name for name in forking.thread_names() if name not in _HARMLESS_THREADS]
 
 
 def _shared_descriptors() -> set[str]:
