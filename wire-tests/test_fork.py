@@ -104,6 +104,48 @@ def test_a_fork_cannot_disturb_what_is_not_copied(parent):
     assert parent.run(code).text == "('once', b'a')"
 
 
+def test_what_a_fork_drops_stays_for_the_original(parent):
+    parent.run(
+        "import gc, logging, os, sqlite3, tempfile\n"
+        "folder, file = tempfile.TemporaryDirectory(), tempfile.NamedTemporaryFile()\n"
+        "db = sqlite3.connect('a.db'); db.execute('create table t(n)'); db.execute('insert into t values (1)')\n"
+        "logging.basicConfig(filename='a.log', filemode='a', format='%(message)s'); logging.error('one')"
+    )
+    outcome = parent.fork().run("folder = file = db = None; gc.collect(); logging.error('two')")
+    assert (outcome.error, outcome.stderr) == (None, "")
+    code = "db.commit(); os.path.isdir(folder.name), os.path.isfile(file.name), open('a.log').read().split()"
+    assert parent.run(code).text == "(True, True, ['one', 'two'])"
+
+
+def test_a_fork_of_an_unused_context_has_its_random_state(parent):
+    child = parent.fork()
+    assert len({each.run("__import__('random').random()").text for each in (parent, child)}) == 1
+
+
+@pytest.mark.release_only
+def test_a_fork_waits_for_a_thread_in_blas(parent):
+    parent.run(
+        "import threading, numpy as np\na, go = np.ones((700, 700)), True\n"
+        "def work():\n  while go: a @ a\nthread = threading.Thread(target=work); thread.start()"
+    )
+    for _ in range(3):
+        assert parent.fork().run("(a @ a)[0, 0].item()").text == "700.0"
+    assert parent.run("go = False; thread.join()").error is None
+
+
+@pytest.mark.release_only
+def test_openmp_works_in_a_fork_and_polars_is_warned_of(parent):
+    parallel = "gomp.GOMP_parallel(ctypes.CDLL(None).getpid, None, 2, 0);"
+    outcome = parent.run(
+        f"import ctypes, polars as pl\ngomp = ctypes.CDLL('libgomp.so.1'); {parallel}\n"
+        "pl.DataFrame({'a': [1]}).group_by('a').len();"
+    )
+    assert outcome.error is None
+    child = parent.fork()
+    assert "polars's threads are not in this fork" in child.run(parallel).stderr
+    assert [each.run(parallel).stderr for each in (parent, child)] == ["", ""]
+
+
 POOLS = """
 import asyncio, concurrent.futures as cf, multiprocessing as mp, subprocess
 def double(n): return 2 * n

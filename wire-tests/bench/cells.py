@@ -62,7 +62,7 @@ def output(build):
     with all_three(build) as subjects:
         yield compare(subjects[:2], "100,000 printed lines", LINES.format(100_000), 10, 10)
         flushed = "for n in range(5000): print(n, flush=True)"
-        yield compare(subjects[:2], "5,000 flushed lines", flushed, 3, 30)
+        yield compare(subjects[:2], "5,000 flushed lines", flushed, 2, 30)
         yield compare(subjects, "50 MB of stdout", BULK.format(50), 5, 2)
 
 

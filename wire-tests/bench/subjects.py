@@ -44,9 +44,11 @@ class Connection:
         if length is not None:
             return [json.loads(self._reader.read(length))]
 
-        events = []
+        events, rest = [], b""
         while size := int(self._reader.readline(), 16):
-            events += map(parse, self._reader.read(size + 2).rstrip().split(b"\n"))
+            *lines, rest = (rest + self._reader.read(size)).split(b"\n")
+            events += map(parse, lines)
+            self._reader.readline()
         self._reader.readline()
         return events
 
