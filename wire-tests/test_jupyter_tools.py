@@ -47,7 +47,7 @@ def test_nbconvert_executes_a_notebook(installed):
     sources = [
         "print('hi')\n6 * 7",
         "import pandas as pd\npd.DataFrame({'a': [1.5, None]}).plot(figsize=(1, 1));",
-        "import ipywidgets as w\nout = w.Output()\nwith out: print('inside')\nout",
+        "import ipywidgets as w\nbox = w.Text('before'); box.value = 'inside'\nbox",
         "handle = display('old', display_id=True); handle.update('new')",
     ]
     path = installed.cwd / "a.ipynb"

@@ -1,10 +1,15 @@
 """Comms, which widgets use, through the `comm` package when the user's code brings it."""
 
 import sys
+import time
 from typing import Any
 
 from cellrun_kernel import messages
 from cellrun_kernel.imports import when_imported
+
+_CLIENT_TURN_S = 0.05
+
+_unanswered: set[str] = set()  # the comms that have sent a message since the last reply
 
 
 def install() -> None:
@@ -23,8 +28,21 @@ def _adapt(package: Any) -> None:
         ) -> None:
             content = {"comm_id": self.comm_id, "data": data or {}, **keys}
             messages.publish(msg_type, content, metadata, buffers or ())
+            if msg_type == "comm_msg":
+                _unanswered.add(self.comm_id)
 
     package.create_comm = Comm
+
+
+def let_client_answer() -> None:
+    """Call before a cell's reply to a Jupyter client.
+
+    nbclient answers an Output widget on its shell socket, and misses for good a reply that arrives
+    at that moment. ipykernel's replies are late enough that it seldom happens there.
+    """
+    if _unanswered:
+        _unanswered.clear()
+        time.sleep(_CLIENT_TURN_S)
 
 
 def manager() -> Any:

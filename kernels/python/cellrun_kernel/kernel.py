@@ -106,6 +106,8 @@ class Kernel:
         error = None if result is not None and result.success else self.shell.cell_error
         if error is not None and os.getpid() != pid:
             _end_forked_child(error)
+        if self.shell.max_data_mb is None:
+            comms.let_client_answer()
         return self._reply(error, expressions_json)
 
     def _seed_once(self) -> None:
