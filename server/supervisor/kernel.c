@@ -181,7 +181,8 @@ static void on_received(void *arg, enum channel_name channel, const struct messa
     struct kernel *kernel = arg;
     if (channel == CHANNEL_IOPUB && !kernel->was_ready)
         kernel->heard = true;
-    if (kernel->state == KERNEL_STARTING)
+    /* A fork can answer its move before we have been told its pid. */
+    if (kernel->state == KERNEL_NEW || kernel->state == KERNEL_STARTING)
         receive_while_starting(kernel, message);
     else
         request_receive(kernel->request, channel, message);
