@@ -115,6 +115,12 @@ def test_an_interrupt_ends_the_cell_and_aborts_those_behind_it(kernel):
     assert kernel.run("assert kept == 1")[0]["status"] == "ok"
 
 
+def test_a_cell_sent_after_a_failure_was_seen_is_never_aborted(kernel):
+    for _ in range(100):
+        kernel.client.execute("1 / 0")
+        assert kernel.reply()["status"] == "error"
+
+
 def test_stdin(kernel):
     kernel.client.execute("import getpass; input('name? ') + getpass.getpass()", allow_stdin=True)
     for question, answer in [(("name? ", False), "é"), (("Password: ", True), "pw")]:

@@ -15,7 +15,8 @@ struct exchange {
     struct runtime *runtime;
     const struct message *request;
     struct buffer reply;
-    bool abort_queue; /* in: an earlier cell failed; out: this one did */
+    bool is_aborted;  /* it was waiting when a cell failed */
+    bool aborts_rest; /* it is such a cell */
 };
 
 static bool content_flag(const struct exchange *exchange, const char *name, bool fallback)
@@ -68,7 +69,7 @@ static void run_cell(struct exchange *exchange, const struct cell *cell)
 static void on_execute(struct exchange *exchange)
 {
     const struct message *request = exchange->request;
-    if (exchange->abort_queue) {
+    if (exchange->is_aborted) {
         buffer_add_text(&exchange->reply, "{\"status\":\"aborted\"}");
         return;
     }
@@ -89,7 +90,7 @@ static void on_execute(struct exchange *exchange)
     run_cell(exchange, &cell);
     buffer_add_text(&exchange->reply, "}");
 
-    exchange->abort_queue = !cell.silent && content_flag(exchange, "stop_on_error", true) &&
+    exchange->aborts_rest = !cell.silent && content_flag(exchange, "stop_on_error", true) &&
                             !scan_is(scan_member(buffer_span(&exchange->reply), "status"), "ok");
 }
 
@@ -201,7 +202,43 @@ static const struct handler *find_handler(struct span type, enum channel_name ch
     return NULL;
 }
 
-static void answer(struct exchange *exchange, enum channel_name channel)
+static void begin_shell_request(struct runtime *runtime)
+{
+    runtime->interrupted = false;
+    if (runtime->is_unclaimed)
+        timer_delete(runtime->unclaimed_timer);
+    runtime->is_unclaimed = false;
+}
+
+/* Requests that have been taken off the socket and not yet answered, oldest first. */
+struct held {
+    struct buffer pointers;
+};
+
+static struct message *held_take(struct held *held)
+{
+    struct message *request = NULL;
+    if (held->pointers.size > 0) {
+        memcpy(&request, held->pointers.data, sizeof(void *));
+        buffer_drop(&held->pointers, sizeof(void *));
+    }
+    return request;
+}
+
+static void held_fill(struct held *held, struct channels *channels)
+{
+    for (struct message *request; (request = channels_receive(channels, CHANNEL_SHELL)) != NULL;)
+        buffer_add(&held->pointers, &request, sizeof(void *));
+}
+
+static void held_free(struct held *held)
+{
+    for (struct message *request; (request = held_take(held)) != NULL;)
+        message_freep(&request);
+    buffer_free(&held->pointers);
+}
+
+static void answer(struct exchange *exchange, enum channel_name channel, struct held *aborted)
 {
     struct runtime *runtime = exchange->runtime;
     struct span type = message_type(exchange->request);
@@ -211,35 +248,30 @@ static void answer(struct exchange *exchange, enum channel_name channel)
         return;
     }
     handler->handle(exchange);
+
+    /* Before the reply: what a client sends once it knows of the failure must run. */
+    if (exchange->aborts_rest)
+        held_fill(aborted, runtime->channels);
     if (handler->reply_type != NULL && runtime->channels != NULL)
         channels_reply(runtime->channels, channel, exchange->request, handler->reply_type,
                        buffer_span(&exchange->reply));
-    buffer_clear(&exchange->reply);
-}
-
-static void begin_shell_request(struct runtime *runtime)
-{
-    runtime->interrupted = false;
-    if (runtime->is_unclaimed)
-        timer_delete(runtime->unclaimed_timer);
-    runtime->is_unclaimed = false;
 }
 
 void requests_serve(struct runtime *runtime, enum channel_name channel)
 {
-    struct exchange exchange = {.runtime = runtime};
-    while (!runtime->stopping) {
-        AUTO(message_freep) struct message *request = channels_receive(runtime->channels, channel);
-        if (request == NULL)
-            break;
+    AUTO(held_free) struct held aborted = {0};
+    while (!runtime->stopping && runtime->channels != NULL) {
+        AUTO(message_freep) struct message *request = held_take(&aborted);
+        struct exchange exchange = {.runtime = runtime, .is_aborted = request != NULL};
+        if (request == NULL && (request = channels_receive(runtime->channels, channel)) == NULL)
+            return;
         exchange.request = request;
         if (channel == CHANNEL_SHELL)
             begin_shell_request(runtime);
         channels_publish_status(runtime->channels, request, true);
-        answer(&exchange, channel);
-        if (runtime->channels == NULL)
-            break;
-        channels_publish_status(runtime->channels, request, false);
+        answer(&exchange, channel, &aborted);
+        buffer_free(&exchange.reply);
+        if (runtime->channels != NULL)
+            channels_publish_status(runtime->channels, request, false);
     }
-    buffer_free(&exchange.reply);
 }
