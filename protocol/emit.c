@@ -43,6 +43,13 @@ void emit_string(struct buffer *out, struct span text)
     buffer_add_text(out, "\"");
 }
 
+void emit_object_of(struct buffer *out, const char *name, struct span text)
+{
+    buffer_printf(out, "{\"%s\":", name);
+    emit_string(out, text);
+    buffer_add_text(out, "}");
+}
+
 static const char *skip_ascii(const char *at, const char *end)
 {
     for (uint64_t word; end - at >= 8; at += 8) {

@@ -3,8 +3,8 @@
 #include "protocol/emit.h"
 #include "support/log.h"
 #include "support/memory.h"
+#include "support/scoped.h"
 
-#include <pthread.h>
 #include <zmq.h>
 
 enum {
@@ -20,17 +20,6 @@ struct channels {
     struct buffer parent;
     int log_fd;
 };
-
-static struct channels *lock(struct channels *channels)
-{
-    pthread_mutex_lock(&channels->lock);
-    return channels;
-}
-
-static void unlock(struct channels **channels)
-{
-    pthread_mutex_unlock(&(*channels)->lock);
-}
 
 static bool bind_channel(struct channels *channels, const struct connection *connection,
                          enum channel_name name, struct error *err)
@@ -76,15 +65,15 @@ bool channels_open(const struct connection *connection, int log_fd, struct chann
 
 void channels_close(struct channels *channels)
 {
-    AUTO(unlock) struct channels *held = lock(channels);
-    if (held->context == NULL)
+    HOLD_LOCK(&channels->lock);
+    if (channels->context == NULL)
         return;
     for (size_t i = 0; i < CHANNEL_COUNT; i++) {
-        zmq_close(held->sockets[i]);
-        held->sockets[i] = NULL; /* which every zmq call refuses */
+        zmq_close(channels->sockets[i]);
+        channels->sockets[i] = NULL; /* which every zmq call refuses */
     }
-    TEMP_FAILURE_RETRY(zmq_ctx_term(held->context));
-    held->context = NULL;
+    TEMP_FAILURE_RETRY(zmq_ctx_term(channels->context));
+    channels->context = NULL;
 }
 
 void channels_free(struct channels *channels)
@@ -104,12 +93,12 @@ int channels_fd(const struct channels *channels, enum channel_name name)
 
 struct message *channels_receive(struct channels *channels, enum channel_name name)
 {
-    AUTO(unlock) struct channels *held = lock(channels);
+    HOLD_LOCK(&channels->lock);
     struct message *message = NULL;
     struct error err;
-    while (message_receive(held->sockets[name], &held->session.signer, &message, &err) ==
+    while (message_receive(channels->sockets[name], &channels->session.signer, &message, &err) ==
            RECEIPT_DROPPED)
-        log_to(held->log_fd, "dropped a message: %s", err.text);
+        log_to(channels->log_fd, "dropped a message: %s", err.text);
     return message;
 }
 
@@ -125,32 +114,32 @@ static void send_locked(struct channels *channels, enum channel_name name, const
 void channels_reply(struct channels *channels, enum channel_name name,
                     const struct message *request, const char *type, struct span content)
 {
-    AUTO(unlock) struct channels *held = lock(channels);
+    HOLD_LOCK(&channels->lock);
     struct message reply = {.route = request->route, .parent = request->header, .content = content};
-    send_locked(held, name, type, reply);
+    send_locked(channels, name, type, reply);
 }
 
 void channels_set_parent(struct channels *channels, struct span header)
 {
-    AUTO(unlock) struct channels *held = lock(channels);
-    buffer_clear(&held->parent);
-    buffer_add(&held->parent, header.data, header.size);
+    HOLD_LOCK(&channels->lock);
+    buffer_clear(&channels->parent);
+    buffer_add(&channels->parent, header.data, header.size);
 }
 
 void channels_get_parent(struct channels *channels, struct buffer *header)
 {
-    AUTO(unlock) struct channels *held = lock(channels);
-    buffer_add(header, held->parent.data, held->parent.size);
+    HOLD_LOCK(&channels->lock);
+    buffer_add(header, channels->parent.data, channels->parent.size);
 }
 
 void channels_publish(struct channels *channels, const char *type, struct message message)
 {
-    AUTO(unlock) struct channels *held = lock(channels);
+    HOLD_LOCK(&channels->lock);
     struct span topic = span_of(type);
     message.route = (struct span_array){&topic, 1};
     if (message.parent.size == 0)
-        message.parent = buffer_span(&held->parent);
-    send_locked(held, CHANNEL_IOPUB, type, message);
+        message.parent = buffer_span(&channels->parent);
+    send_locked(channels, CHANNEL_IOPUB, type, message);
 }
 
 void channels_publish_status(struct channels *channels, const struct message *request, bool busy)
@@ -167,28 +156,26 @@ void channels_publish_status(struct channels *channels, const struct message *re
 
 void channels_welcome_subscribers(struct channels *channels)
 {
-    AUTO(unlock) struct channels *held = lock(channels);
+    HOLD_LOCK(&channels->lock);
     AUTO(zmq_msg_close) zmq_msg_t notice;
     zmq_msg_init(&notice);
-    while (zmq_msg_recv(&notice, held->sockets[CHANNEL_IOPUB], ZMQ_DONTWAIT) >= 0) {
+    while (zmq_msg_recv(&notice, channels->sockets[CHANNEL_IOPUB], ZMQ_DONTWAIT) >= 0) {
         const char *bytes = zmq_msg_data(&notice);
         if (zmq_msg_size(&notice) == 0 || bytes[0] != 1) /* 1 subscribes, 0 unsubscribes */
             continue;
 
         struct span topic = {bytes + 1, zmq_msg_size(&notice) - 1};
         AUTO(buffer_free) struct buffer content = {0};
-        buffer_add_text(&content, "{\"subscription\":");
-        emit_string(&content, topic);
-        buffer_add_text(&content, "}");
-        send_locked(held, CHANNEL_IOPUB, "iopub_welcome",
+        emit_object_of(&content, "subscription", topic);
+        send_locked(channels, CHANNEL_IOPUB, "iopub_welcome",
                     (struct message){.route = {&topic, 1}, .content = buffer_span(&content)});
     }
 }
 
 void channels_echo_heartbeats(struct channels *channels)
 {
-    AUTO(unlock) struct channels *held = lock(channels);
-    void *socket = held->sockets[CHANNEL_HEARTBEAT];
+    HOLD_LOCK(&channels->lock);
+    void *socket = channels->sockets[CHANNEL_HEARTBEAT];
     AUTO(zmq_msg_close) zmq_msg_t frame;
     zmq_msg_init(&frame);
     while (zmq_msg_recv(&frame, socket, ZMQ_DONTWAIT) >= 0)

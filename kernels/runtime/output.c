@@ -2,8 +2,8 @@
 
 #include "kernels/runtime/capture.h"
 #include "support/memory.h"
+#include "support/scoped.h"
 
-#include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 
@@ -31,17 +31,6 @@ struct output {
     int timer_fd;
     bool ticking;
 };
-
-static struct output *lock(struct output *output)
-{
-    pthread_mutex_lock(&output->lock);
-    return output;
-}
-
-static void unlock(struct output **output)
-{
-    pthread_mutex_unlock(&(*output)->lock);
-}
 
 static bool watch(const struct output *output, int fd, uint32_t tag)
 {
@@ -81,10 +70,10 @@ bool output_new(batch_sink *sink, void *arg, struct output **out, struct error *
 
 void output_release_descriptors(struct output *output)
 {
-    AUTO(unlock) struct output *held = lock(output);
-    closep(&held->events_fd);
+    HOLD_LOCK(&output->lock);
+    closep(&output->events_fd);
     for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
-        capture_end(&held->captures[stream]);
+        capture_end(&output->captures[stream]);
 }
 
 void output_abandon(const struct output *output)
@@ -147,47 +136,47 @@ static void settle(struct output *output)
 
 void output_open(struct output *output)
 {
-    AUTO(unlock) struct output *held = lock(output);
-    batch_staged(held);
-    batcher_open(&held->batcher);
-    held->exact_writes_left = EXACT_WRITES;
+    HOLD_LOCK(&output->lock);
+    batch_staged(output);
+    batcher_open(&output->batcher);
+    output->exact_writes_left = EXACT_WRITES;
 }
 
 void output_close(struct output *output)
 {
-    AUTO(unlock) struct output *held = lock(output);
-    settle(held);
-    batcher_close(&held->batcher);
+    HOLD_LOCK(&output->lock);
+    settle(output);
+    batcher_close(&output->batcher);
 }
 
 void output_write(struct output *output, enum stream stream, struct span text)
 {
-    AUTO(unlock) struct output *held = lock(output);
-    bool exact = held->exact_writes_left > 0;
-    if (exact || stream != held->staged_stream || held->staged.size + text.size > STAGED_SIZE) {
-        settle(held);
-        batcher_add(&held->batcher, stream, text);
-        held->staged_stream = stream;
-        held->exact_writes_left -= exact;
+    HOLD_LOCK(&output->lock);
+    bool exact = output->exact_writes_left > 0;
+    if (exact || stream != output->staged_stream || output->staged.size + text.size > STAGED_SIZE) {
+        settle(output);
+        batcher_add(&output->batcher, stream, text);
+        output->staged_stream = stream;
+        output->exact_writes_left -= exact;
     } else {
-        buffer_add(&held->staged, text.data, text.size);
+        buffer_add(&output->staged, text.data, text.size);
     }
-    start_ticking(held);
+    start_ticking(output);
 }
 
 void output_flush(struct output *output)
 {
-    AUTO(unlock) struct output *held = lock(output);
-    if (held->staged.size > 0)
-        settle(held);
-    held->exact_writes_left = EXACT_WRITES;
+    HOLD_LOCK(&output->lock);
+    if (output->staged.size > 0)
+        settle(output);
+    output->exact_writes_left = EXACT_WRITES;
 }
 
 void output_send(struct output *output)
 {
-    AUTO(unlock) struct output *held = lock(output);
-    settle(held);
-    batcher_send(&held->batcher);
+    HOLD_LOCK(&output->lock);
+    settle(output);
+    batcher_send(&output->batcher);
 }
 
 int output_fd(const struct output *output)
@@ -197,14 +186,14 @@ int output_fd(const struct output *output)
 
 void output_work(struct output *output)
 {
-    AUTO(unlock) struct output *held = lock(output);
+    HOLD_LOCK(&output->lock);
     uint64_t expirations;
-    if (!drain_pipes(held) || read(held->timer_fd, &expirations, sizeof expirations) < 0)
+    if (!drain_pipes(output) || read(output->timer_fd, &expirations, sizeof expirations) < 0)
         return;
 
-    batch_staged(held);
-    held->exact_writes_left = EXACT_WRITES;
-    held->ticking = false;
-    if (batcher_tick(&held->batcher))
-        start_ticking(held);
+    batch_staged(output);
+    output->exact_writes_left = EXACT_WRITES;
+    output->ticking = false;
+    if (batcher_tick(&output->batcher))
+        start_ticking(output);
 }

@@ -4,11 +4,10 @@
 #include "kernels/runtime/requests.h"
 #include "support/memory.h"
 #include "support/processes.h"
+#include "support/scoped.h"
 #include "support/system.h"
 
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -90,12 +89,8 @@ static void service_free(struct service *service)
 /* The thread starts with every signal blocked: SIGINT must reach the thread that runs cells. */
 static bool start_thread(struct service *service)
 {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    BLOCK_SIGNALS();
     errno = pthread_create(&service->thread, NULL, serve, service);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return errno == 0;
 }
 

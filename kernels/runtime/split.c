@@ -1,7 +1,8 @@
 #include "kernels/runtime/split.h"
 
+#include "support/scoped.h"
+
 #include <poll.h>
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -49,9 +50,10 @@ static void become_copy(int fd, void (*detach)(void *arg, int except_fd), void *
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
-static bool split_with_signals_blocked(void (*detach)(void *arg, int except_fd), void *arg,
-                                       pid_t *pid, struct error *err)
+bool split_process(void (*detach)(void *arg, int except_fd), void *arg, pid_t *pid,
+                   struct error *err)
 {
+    BLOCK_SIGNALS();
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot fork");
@@ -71,16 +73,4 @@ static bool split_with_signals_blocked(void (*detach)(void *arg, int except_fd),
     if (!await_message(original_fd, pid, sizeof *pid) || send(original_fd, "", 1, MSG_NOSIGNAL) < 0)
         return error_set(err, ERROR_SYSTEM, "the copy hung or died as it was made");
     return true;
-}
-
-bool split_process(void (*detach)(void *arg, int except_fd), void *arg, pid_t *pid,
-                   struct error *err)
-{
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool split = split_with_signals_blocked(detach, arg, pid, err);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return split;
 }

@@ -53,9 +53,7 @@ static bool request_fork(struct fork *fork, struct error *err)
         return false;
 
     AUTO(buffer_free) struct buffer content = {0};
-    buffer_add_text(&content, "{\"connection_file\":");
-    emit_string(&content, span_of(kernel_connection_file(fork->copy)));
-    buffer_add_text(&content, "}");
+    emit_object_of(&content, "connection_file", span_of(kernel_connection_file(fork->copy)));
     kernel_request(kernel, "cellrun_fork_request",
                    (struct message){.content = buffer_span(&content)});
     timer_start(fork->deadline, KERNEL_FORK_DEADLINE_MS);

@@ -165,9 +165,7 @@ bool template_is_stale(const struct warm_template *warm)
 void template_order(struct warm_template *warm, const char *connection_file)
 {
     AUTO(buffer_free) struct buffer order = {0};
-    buffer_add_text(&order, "{\"connection_file\":");
-    emit_string(&order, span_of(connection_file));
-    buffer_add_text(&order, "}");
+    emit_object_of(&order, "connection_file", span_of(connection_file));
     send(event_get_fd(warm->readable), order.data, order.size, MSG_DONTWAIT | MSG_NOSIGNAL);
     timer_start(warm->deadline, KERNEL_FORK_DEADLINE_MS);
 }

@@ -1,9 +1,9 @@
 #include "server/process/spawn.h"
 
 #include "support/memory.h"
+#include "support/scoped.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -108,15 +108,11 @@ bool spawn(const struct spawn_plan *plan, pid_t *pid, struct error *err)
     AUTO(list_free) struct list environment = make_environment(plan->variables);
 
     /* Until it has reset them, the child must not run our signal handlers. */
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    BLOCK_SIGNALS();
     pid_t parent = getpid();
     pid_t child = fork();
     if (child == 0)
         run_child(plan, environment.items, writer, parent);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (child < 0)
         return error_errno(err, "cannot start %s", plan->argv[0]);
 

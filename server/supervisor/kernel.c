@@ -64,9 +64,7 @@ static void probe(struct kernel *kernel)
 void kernel_move(struct kernel *kernel, const char *cwd)
 {
     AUTO(buffer_free) struct buffer content = {0};
-    buffer_add_text(&content, "{\"cwd\":");
-    emit_string(&content, span_of(cwd));
-    buffer_add_text(&content, "}");
+    emit_object_of(&content, "cwd", span_of(cwd));
 
     kernel->moving = true;
     if (kernel->state == KERNEL_READY) {

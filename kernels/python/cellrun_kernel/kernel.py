@@ -42,6 +42,7 @@ class Kernel:
         self.shell = Shell.create()
         self.shell.kernel = self
         self.shell.max_data_mb = max_data_mb
+        self._serves_jupyter = max_data_mb is None  # only our server gives the limit
         self._is_seeded = False
         self._is_checkpoint = False  # a copy that has run no cell, and must not change
         self._prompts = Prompts()
@@ -106,7 +107,7 @@ class Kernel:
         error = None if result is not None and result.success else self.shell.cell_error
         if error is not None and os.getpid() != pid:
             _end_forked_child(error)
-        if self.shell.max_data_mb is None:
+        if self._serves_jupyter:
             comms.let_client_answer()
         return self._reply(error, expressions_json)
 
