@@ -24,7 +24,24 @@ function(cellrun_part name directory)
         add_executable(${test} ${source})
         target_link_libraries(${test} -Wl,--whole-archive $<TARGET_FILE:${name}>
                               -Wl,--no-whole-archive ${name} PkgConfig::cmocka)
+        set_target_properties(${test} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
         add_test(NAME ${test} COMMAND ${test})
         set_tests_properties(${test} PROPERTIES TIMEOUT 120)
     endforeach()
+endfunction()
+
+# cellrun_scripts(DIRECTORY FILE...)
+#
+# Copies an engine's own files from the current source directory to DIRECTORY beside the binaries.
+function(cellrun_scripts directory)
+    foreach(file ${ARGN})
+        set(copy ${PROJECT_BINARY_DIR}/${directory}/${file})
+        add_custom_command(
+            OUTPUT ${copy}
+            COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${copy}
+            DEPENDS ${file}
+            COMMENT "Copying ${file}")
+        list(APPEND copies ${copy})
+    endforeach()
+    add_custom_target(${directory}_scripts ALL DEPENDS ${copies})
 endfunction()

@@ -75,16 +75,30 @@ need_node_modules() {
     fi
 }
 
-# need_node MAJOR MINOR: installs the locked Node, unless the machine's is at least that version.
-need_node() {
-    command -v npm >/dev/null || need_packages npm
+own_node=$root/.tools/node/bin
+
+# has_node MAJOR MINOR: whether the machine's Node is at least that version.
+has_node() {
     local major minor
-    IFS=. read -r major minor _ < <(node -p process.versions.node)
-    ((major > $1 || (major == $1 && minor >= $2))) || need_node_modules "$root/requirements/node"
+    IFS=v. read -r _ major minor _ < <(node --version)
+    ((major > $1 || (major == $1 && minor >= $2)))
 }
 
-prefer_locked_node() {
-    export PATH=$root/requirements/node/node_modules/.bin:$PATH
+# need_node MAJOR MINOR: puts Node 22 in $own_node, unless the machine's will do. Debian 12 has 18.
+need_node() {
+    command -v npm >/dev/null || need_packages npm
+    if has_node "$@" || [[ -x $own_node/node ]]; then
+        return
+    fi
+    if command -v micromamba >/dev/null; then
+        say "installing Node from conda-forge in ${own_node%/bin}"
+        micromamba create --yes --quiet --prefix "${own_node%/bin}" --override-channels \
+            --channel conda-forge 'nodejs>=22.19,<23'
+    else
+        need_node_modules "$root/requirements/node"
+        mkdir -p "$own_node"
+        ln -sf "$root/requirements/node/node_modules/.bin/node" "$own_node/node"
+    fi
 }
 
 # build DIRECTORY [CMAKE_OPTION...]: prints nothing unless it configures or fails.
@@ -106,12 +120,22 @@ build_release() {
     build "$root/build" -DCMAKE_BUILD_TYPE=Release
 }
 
+# These links are how the binaries in a directory find their default Python and Node.
+link_interpreters() {
+    ln -sfn ../.venv "$1/venv"
+    if has_node 20 0; then
+        rm -f "$1/node"
+    else
+        ln -sfn "$own_node/node" "$1/node"
+    fi
+}
+
 set_up_to_run() {
     need_build_tools
     need_venv "$root/.venv" "$root/requirements/run.txt"
+    need_node 20 0
     build_release
-    # This link is how the binaries find their default Python.
-    ln -sfn ../.venv "$root/build/venv"
+    link_interpreters "$root/build"
 }
 
 tools=$root/.tools/venv
@@ -119,4 +143,10 @@ tools=$root/.tools/venv
 set_up_to_measure() {
     set_up_to_run
     need_venv "$tools" "$root/requirements/test.txt"
+    need_packages r-cran-irkernel
+    command -v javac >/dev/null || need_packages default-jdk-headless
+    if [[ ! -d $root/.venv/share/jupyter/kernels/java ]]; then # so that scripts/run has Java too
+        "$root/.venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+            --constraint "$root/requirements/test.txt" jjava
+    fi
 }

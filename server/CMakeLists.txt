@@ -7,4 +7,3 @@ cellrun_part(cli cli USES interpreter EXCEPT cli/main.c)
 
 add_executable(cellrun cli/main.c)
 target_link_libraries(cellrun cli)
-set_target_properties(cellrun PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

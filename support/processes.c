@@ -4,7 +4,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 
 /* From "PID (NAME) STATE PARENT ...", where the name may hold anything. */
@@ -49,4 +48,19 @@ void processes_signal_session(pid_t leader, int number)
     processes_each(signal_outside_group, &(struct volley){leader, number});
     if (kill(-leader, number) < 0)
         kill(leader, number);
+}
+
+struct ending ending_of(const siginfo_t *info)
+{
+    return info->si_code == CLD_EXITED ? (struct ending){.status = info->si_status}
+                                       : (struct ending){.signal = info->si_status};
+}
+
+char *ending_describe(struct ending ending)
+{
+    if (ending.signal == 0)
+        return text_format("exited with status %d", ending.status);
+    const char *name = sigabbrev_np(ending.signal);
+    return text_format("was killed by signal %d (SIG%s, %s)", ending.signal, name ? name : "RT",
+                       strsignal(ending.signal));
 }

@@ -1,6 +1,7 @@
-/* Other processes, as /proc shows them. */
+/* Other processes: how /proc shows them, and how they end. */
 #pragma once
 
+#include <signal.h>
 #include <sys/types.h>
 
 struct process_status {
@@ -19,3 +20,14 @@ void processes_each(void (*visit)(pid_t pid, void *arg), void *arg);
  * with job control and `timeout` make new ones. A process that leads nothing gets it alone.
  */
 void processes_signal_session(pid_t leader, int number);
+
+struct ending {
+    int signal; /* 0 if it exited */
+    int status;
+};
+
+/* From what waitid gave. */
+struct ending ending_of(const siginfo_t *info);
+
+/* Such as "exited with status 3". The caller frees it. */
+char *ending_describe(struct ending ending);

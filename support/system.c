@@ -2,6 +2,7 @@
 
 #include "support/memory.h"
 
+#include <errno.h>
 #include <libgen.h>
 #include <string.h>
 #include <time.h>
@@ -40,6 +41,30 @@ char *system_absolute_path(const char *path, const char *base)
     if (path[0] == '/')
         return text_copy(path);
     return text_format("%s%s%s", base, base[strlen(base) - 1] == '/' ? "" : "/", path);
+}
+
+char *system_find_program(const char *name)
+{
+    AUTO(freep) char *here = getcwd(NULL, 0);
+    AUTO(freep) char *search = text_copy(strchr(name, '/') ? "" : system_variable("PATH", ""));
+    for (char *rest = search, *entry; (entry = strsep(&rest, ":")) != NULL;) {
+        AUTO(freep) char *directory = system_absolute_path(entry, here != NULL ? here : "/");
+        AUTO(freep) char *path = system_absolute_path(name, directory);
+        if (access(path, X_OK) == 0 && !system_can_enter(path))
+            return text_copy(path);
+    }
+    return NULL;
+}
+
+bool system_write(int fd, struct span bytes)
+{
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t size = TEMP_FAILURE_RETRY(write(fd, bytes.data + done, bytes.size - done));
+        if (size < 0)
+            return false;
+        done += (size_t)size;
+    }
+    return true;
 }
 
 char *system_beside_executable(const char *name)

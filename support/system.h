@@ -1,6 +1,8 @@
 /* Small facts about the process and its surroundings. */
 #pragma once
 
+#include "support/buffer.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -20,6 +22,12 @@ bool system_can_enter(const char *path);
 
 /* The path as it is if it is absolute, and else under `base`. The caller frees it. */
 char *system_absolute_path(const char *path, const char *base);
+
+/* Where a shell would find the program, without resolving links; NULL if nowhere. Free it. */
+char *system_find_program(const char *name);
+
+/* Writes it all, unless the descriptor fails. */
+bool system_write(int fd, struct span bytes);
 
 /* The path of `name` in the running executable's directory. The caller frees it. */
 char *system_beside_executable(const char *name);

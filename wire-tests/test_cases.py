@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.server import NEWER_NODE, checked_server
+
 FILES = sorted((Path(__file__).parent / "cases").glob("*.json"))
 CASES = [case for file in FILES for case in json.loads(file.read_text())]
 assert CASES
@@ -26,6 +28,10 @@ def includes(actual, expected):
 CHECKS = {
     "stdout": lambda got, want: got.stdout == want,
     "stdout_has": lambda got, want: want in got.stdout,
+    "stderr": lambda got, want: got.stderr == want,
+    "value": lambda got, want: got.error["value"] == want,
+    "traceback": lambda got, want: got.error["traceback"] == want,
+    "text_has": lambda got, want: any(want in result.get("text", "") for result in got.results),
     "stderr_has": lambda got, want: want in got.stderr,
     "value_has": lambda got, want: want in got.error["value"],
     "traceback_has": lambda got, want: want in got.error["traceback"],
@@ -39,12 +45,36 @@ CHECKS = {
 }
 
 
-@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
+def each(cases):
+    def marks(case):  # stock kernels are slow to start, and none of their code is sanitized
+        return [pytest.mark.release_only] if case["language"] in ("r", "java") else []
+
+    params = [pytest.param(case, id=case["name"], marks=marks(case)) for case in cases]
+    return pytest.mark.parametrize("case", params)
+
+
+@pytest.fixture(scope="module")
+def newer_node_server(build):
+    with checked_server(build, "--node", NEWER_NODE) as server:
+        yield server
+
+
+@each(CASES)
 def test_case(shared_server, case):
-    context = shared_server.new_context(language=case["language"])
+    check(shared_server, case)
+
+
+@pytest.mark.release_only
+@each(case for case in CASES if case["language"].endswith("script"))
+def test_case_on_the_newer_node(newer_node_server, case):
+    check(newer_node_server, case)
+
+
+def check(server, case):
+    context = server.new_context(language=case["language"])
     for step in case["steps"]:
         outcome = context.run(step["code"], env_vars=step.get("env_vars"))
-        assert outcome.error is None or "error" in step["expect"]
+        assert outcome.error is None or "error" in step["expect"], outcome.error
         for key, expected in step["expect"].items():
             assert CHECKS[key](outcome, expected), (key, expected, outcome)
     context.delete()

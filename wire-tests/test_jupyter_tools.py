@@ -1,4 +1,4 @@
-"""cellrun-python as `cellrun install-kernel` registers it, under Jupyter's own tools."""
+"""Our kernels as `cellrun install-kernel` registers them, under Jupyter's own tools."""
 
 import json
 import os
@@ -27,7 +27,8 @@ def install(build, sandbox, *arguments):
 @pytest.fixture(scope="module")
 def installed(build):
     sandbox = Sandbox()
-    assert install(build, sandbox).returncode == 0
+    for language in ("python", "js", "bash"):
+        assert install(build, sandbox, "--language", language).returncode == 0
     with mock.patch.dict(os.environ, sandbox.env):
         yield sandbox
     sandbox.remove()
@@ -107,6 +108,35 @@ class TestConformance(jupyter_kernel_test.KernelTests):
     supported_history_operations = ("tail", "range", "search")
     code_inspect_sample = "zip"
     code_clear_output = "from IPython.display import clear_output; clear_output()"
+
+
+@pytest.mark.usefixtures("installed")
+class TestJavaScriptConformance(jupyter_kernel_test.KernelTests):
+    kernel_name = "cellrun-javascript"
+    language_name = "javascript"
+    file_extension = ".js"
+    code_hello_world = "console.log('hello, world')"
+    code_stderr = "console.error('test')"
+    completion_samples: ClassVar = [{"text": "Math.ab", "matches": {"abs"}}]
+    complete_code_samples: ClassVar = ["1", "function f() {}"]
+    incomplete_code_samples: ClassVar = ["function f() {", "`a"]
+    invalid_code_samples: ClassVar = ["let = = 7"]
+    code_generate_error = "throw new Error('no')"
+    code_execute_result: ClassVar = [{"code": "1+2+3", "result": "6"}]
+    code_display_data: ClassVar = [{"code": "display.html('a')", "mime": "text/html"}]
+    code_inspect_sample = "Math.abs"
+
+
+@pytest.mark.usefixtures("installed")
+class TestBashConformance(jupyter_kernel_test.KernelTests):
+    kernel_name = "cellrun-bash"
+    language_name = "bash"
+    file_extension = ".sh"
+    code_hello_world = "echo 'hello, world'"
+    code_stderr = "echo test >&2"
+    completion_samples: ClassVar = [{"text": "true; unalia", "matches": {"unalias"}}]
+    code_generate_error = "false"
+    code_inspect_sample = "cd"
 
 
 @pytest.mark.usefixtures("installed")

@@ -17,17 +17,29 @@ def test_a_spec_installed_after_the_start_works_by_its_name(server):
 
     shell = server.run("type(get_ipython()).__module__", language="MY-KERNEL")
     assert (shell.text, shell.count) == ("ipykernel.zmqshell", 2)
-    assert [context["language"] for context in server.contexts()] == ["python", "my-kernel"]
+    assert [context["language"] for context in server.contexts()] == [
+        "python",
+        "javascript",
+        "my-kernel",
+    ]
 
 
-def test_aliases_name_the_same_default_context(server):
-    server.sandbox.add_kernelspec("javascript", {"argv": IPYKERNEL, "language": "other"})
-    server.run("x = 1", language="js")
-    assert server.run("x", language="JavaScript").text == "1"
-
-    outcome = server.run("x = 2", language="js", env_vars={"A": "b"})
+def test_a_language_without_a_row_cannot_have_variables(server):
+    server.sandbox.add_kernelspec("odd", {"argv": IPYKERNEL, "language": "other"})
+    server.run("x = 1", language="odd")
+    outcome = server.run("x = 2", language="odd", env_vars={"A": "b"})
     assert outcome.error["name"] == "VariablesUnsupported"
-    assert server.run("x", language="js").text == "1"
+    assert server.run("x", language="odd").text == "1"
+
+
+def test_a_childs_output_comes_once_from_a_kernel_that_publishes_it_too(server):
+    stream = server.start(
+        "import os; os.system('echo child')\nwhile not os.path.exists('go'): pass",
+        language="python3",
+    )
+    stream.until("stdout")
+    (server.cwd / "go").touch()
+    assert stream.finish().stdout == "child\n"
 
 
 def test_a_kernel_that_cannot_start_says_why_and_leaves_nothing(server):
@@ -44,7 +56,7 @@ def test_a_kernel_that_cannot_start_says_why_and_leaves_nothing(server):
         assert (reply.status, cause in reply.text) == (status, True), reply.text
     error = server.run("1", language="dies").error
     assert (error["name"], "no licence" in error["value"]) == ("KernelStartError", True)
-    assert len(server.contexts()) == 1
+    assert len(server.contexts()) == 2
 
 
 def test_a_context_whose_cwd_is_gone_works_again_once_it_is_back(server):

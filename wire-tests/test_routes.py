@@ -27,7 +27,7 @@ def test_contexts_are_listed_oldest_first(server):
         str(server.cwd / "näme with space"),
         "/",
     ]
-    default, *rest = server.contexts()
+    default, *rest = server.contexts("python")
     assert rest == made
     for context in (default, *rest):
         assert context.keys() == {"id", "language", "cwd"}
@@ -46,19 +46,19 @@ def test_every_name_of_the_default_context_is_one_context(server):
         {"context_id": None, "language": "", "env_vars": None, "unknown": [10**30]},
     ):
         assert server.run("x", **fields).text == "1"
-    assert len(server.contexts()) == 1
+    assert len(server.contexts("python")) == 1
 
 
 def test_a_deleted_default_is_made_anew(server):
     server.run("x = 1")
     old = Context(server, server.contexts()[0]["id"])
     old.delete()
-    assert server.contexts() == []
+    assert server.contexts("python") == []
     assert server.call("GET", "/health").status == 200
 
     streams = [server.start("'x' in dir()") for _ in range(5)]
     assert [stream.finish().text for stream in streams] == ["False"] * 5
-    assert [context["id"] != old.id for context in server.contexts()] == [True]
+    assert [context["id"] != old.id for context in server.contexts("python")] == [True]
 
 
 def test_restart_keeps_the_id_and_the_cwd(server):
@@ -110,7 +110,7 @@ def test_a_bad_request_is_refused_with_its_cause(shared_server, method, path, bo
     assert reply.status == status
     assert cause in reply.text
     assert reply.headers["Content-Type"] == "text/plain; charset=utf-8"
-    assert len(shared_server.contexts()) == 1
+    assert len(shared_server.contexts()) == 2
     assert shared_server.run("6 * 7").text == "42"
 
 

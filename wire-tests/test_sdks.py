@@ -10,7 +10,7 @@ import pytest
 from e2b import NotFoundException, SandboxException, TimeoutException
 from e2b_code_interpreter import AsyncSandbox, Sandbox
 
-from harness.server import checked_server
+from harness.server import NEWER_NODE, checked_server
 
 HERE = Path(__file__).parent
 
@@ -54,7 +54,7 @@ def test_sync_sdk_runs_and_streams(pointed):
 def test_sync_sdk_manages_contexts_and_times_out(pointed):
     sandbox = Sandbox.create()
     context = sandbox.create_code_context(cwd="/usr", language="python")
-    assert sandbox.list_code_contexts()[1:] == [context]
+    assert sandbox.list_code_contexts()[2:] == [context]
     with pytest.raises(TimeoutException):
         sandbox.run_code("kept = 5\nwhile True: pass", context=context, timeout=1)
     assert sandbox.run_code("kept", context=context).text == "5"
@@ -87,13 +87,15 @@ def test_async_sdk(pointed):
         assert (await sandbox.run_code("kept", context=one)).text == "5"
         await sandbox.restart_code_context(one)
         await sandbox.remove_code_context(two)
-        assert len(await sandbox.list_code_contexts()) == 2
+        assert len(await sandbox.list_code_contexts()) == 3
 
     asyncio.run(use())
 
 
 def test_javascript_sdk(server):
-    report = run_client(server, "node", "--test", "--test-reporter=tap", HERE / "js/sdk.test.js")
+    report = run_client(
+        server, NEWER_NODE, "--test", "--test-reporter=tap", HERE / "js/sdk.test.js"
+    )
     assert re.search(r"^# pass [1-9]", report, re.MULTILINE), report
 
 

@@ -144,7 +144,7 @@ def test_many_contexts_come_and_go_without_a_leak(server):
         assert len({context.pid() for context in contexts}) == 3
         for context in contexts:
             context.delete()
-    assert len(server.contexts()) == 1
+    assert len(server.contexts("python")) == 1
 
 
 @pytest.mark.release_only

@@ -2,15 +2,7 @@
 set(kernel_directory ${PROJECT_BINARY_DIR}/python)
 
 file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
-foreach(file ${python_files})
-    add_custom_command(
-        OUTPUT ${kernel_directory}/${file}
-        COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${kernel_directory}/${file}
-        DEPENDS ${file}
-        COMMENT "Copying ${file}")
-    list(APPEND copied_files ${kernel_directory}/${file})
-endforeach()
-add_custom_target(python_package ALL DEPENDS ${copied_files})
+cellrun_scripts(python ${python_files})
 
 add_library(python_native MODULE dates.c digits.c encode.c engine.c module.c)
 target_compile_definitions(python_native PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
@@ -21,7 +13,6 @@ set_target_properties(python_native PROPERTIES
 
 add_executable(cellrun-python main.c)
 target_link_libraries(cellrun-python support)
-set_target_properties(cellrun-python PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # A shared libpython runs Python code slower than the python3 binary does, so the static one is
 # linked where that binary has it too. It is not position-independent.

@@ -3,6 +3,7 @@
 #include "kernels/runtime/state.h"
 #include "protocol/emit.h"
 #include "protocol/scan.h"
+#include "support/system.h"
 
 #include <poll.h>
 
@@ -11,28 +12,24 @@ static bool is_live(const struct runtime *runtime)
     return runtime->serving && !runtime_in_forked_child();
 }
 
-static void write_through(int fd, struct span text)
-{
-    for (size_t done = 0; done < text.size;) {
-        ssize_t size = TEMP_FAILURE_RETRY(write(fd, text.data + done, text.size - done));
-        if (size < 0)
-            return;
-        done += (size_t)size;
-    }
-}
-
 void runtime_write(struct runtime *runtime, enum stream stream, struct span text)
 {
     if (is_live(runtime))
         output_write(runtime->output, stream, text);
     else
-        write_through(STDOUT_FILENO + (int)stream, text);
+        system_write(STDOUT_FILENO + (int)stream, text);
 }
 
 void runtime_flush(struct runtime *runtime)
 {
     if (is_live(runtime))
         output_flush(runtime->output);
+}
+
+void runtime_send_text(struct runtime *runtime)
+{
+    if (is_live(runtime))
+        output_send(runtime->output);
 }
 
 void runtime_publish(struct runtime *runtime, const char *type, struct message message)

@@ -4,6 +4,8 @@
 
 #include "protocol/message.h"
 
+struct runtime;
+
 /* One execute_request. Its spans are borrowed for the call. */
 struct cell {
     struct span code;
@@ -16,6 +18,9 @@ struct cell {
 };
 
 struct engine {
+    /* Optional. Descriptors 1 and 2 are captured, so children can be started. Precedes the rest. */
+    bool (*start)(void *self, struct runtime *runtime, struct error *err);
+
     /* Appends the JSON members of kernel_info_reply that depend on the language. */
     void (*describe)(void *self, struct buffer *members);
 
@@ -24,8 +29,8 @@ struct engine {
 
     /*
      * Optional. Takes a comm message, or a request to complete, inspect, check completeness, or
-     * give history or comm_info. Appends the JSON members of the reply; a comm message's are
-     * discarded.
+     * give history or comm_info. Appends the JSON members of the reply, or nothing for an empty
+     * answer. A comm message's are discarded.
      */
     void (*answer)(void *self, const struct message *request, struct buffer *members);
 

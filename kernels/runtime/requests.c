@@ -94,14 +94,30 @@ static void on_execute(struct exchange *exchange)
                             !scan_is(scan_member(buffer_span(&exchange->reply), "status"), "ok");
 }
 
+static const char *empty_answer(struct span type)
+{
+    static const struct {
+        const char *type;
+        const char *members;
+    } answers[] = {
+        {"is_complete_request", "\"status\":\"unknown\""},
+        {"history_request", "\"status\":\"ok\",\"history\":[]"},
+        {"comm_info_request", "\"status\":\"ok\",\"comms\":{}"},
+    };
+    for (size_t i = 0; i < COUNT_OF(answers); i++)
+        if (scan_is(type, answers[i].type))
+            return answers[i].members;
+    return unsupported;
+}
+
 static void on_inquiry(struct exchange *exchange)
 {
     struct runtime *runtime = exchange->runtime;
     buffer_add_text(&exchange->reply, "{");
     if (runtime->engine->answer != NULL)
         runtime->engine->answer(runtime->self, exchange->request, &exchange->reply);
-    else
-        buffer_add_text(&exchange->reply, unsupported);
+    if (exchange->reply.size == strlen("{"))
+        buffer_add_text(&exchange->reply, empty_answer(message_type(exchange->request)));
     buffer_add_text(&exchange->reply, "}");
 }
 

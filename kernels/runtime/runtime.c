@@ -52,7 +52,8 @@ struct runtime *runtime_prepare(const struct engine *engine, void *self)
     runtime->self = self;
     runtime->log_fd = -1;
     runtime->stop_fd = -1;
-    describe(runtime);
+    if (engine->start == NULL)
+        describe(runtime); /* once, for all the copies of a template */
     return runtime;
 }
 
@@ -72,6 +73,10 @@ void runtime_free(struct runtime *runtime)
 static void publish_text(void *arg, enum stream stream, struct span text)
 {
     struct runtime *runtime = arg;
+    if (runtime->info.size == 0) { /* the engine did not start, and this may say why */
+        dprintf(runtime->log_fd, "%.*s", (int)text.size, text.data);
+        return;
+    }
     AUTO(buffer_free) struct buffer content = {0};
     buffer_printf(&content,
                   "{\"name\":\"%s\",\"text\":", stream == STREAM_STDOUT ? "stdout" : "stderr");
@@ -105,6 +110,19 @@ static void serve_shell(struct runtime *runtime, int work_fd)
     }
 }
 
+static bool start_engine(struct runtime *runtime, struct error *err)
+{
+    if (runtime->engine->start == NULL)
+        return true;
+    if (!runtime->engine->start(runtime->self, runtime, err)) {
+        output_open(runtime->output);
+        output_close(runtime->output);
+        return false;
+    }
+    describe(runtime);
+    return true;
+}
+
 static bool serve_connection(struct runtime *runtime, const char *connection_file,
                              struct error *err)
 {
@@ -124,7 +142,7 @@ static bool serve_connection(struct runtime *runtime, const char *connection_fil
         return false;
 
     struct service *service;
-    if (!service_start(runtime, &service, err)) {
+    if (!start_engine(runtime, err) || !service_start(runtime, &service, err)) {
         output_release_descriptors(runtime->output);
         return false;
     }
@@ -161,6 +179,17 @@ bool runtime_serve(struct runtime *runtime, const char *connection_file, struct 
         }
     }
     return served;
+}
+
+int runtime_run(const struct engine *engine, void *self, const char *connection_file)
+{
+    struct runtime *runtime = runtime_prepare(engine, self);
+    struct error err;
+    bool served = runtime_serve(runtime, connection_file, &err);
+    runtime_free(runtime);
+    if (!served)
+        log_line("%s", err.text);
+    return served ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 /* The original's threads are gone and its locks may be held, so its parts are dropped, not freed.

@@ -10,8 +10,6 @@
 #include "kernels/runtime/output.h"
 #include "protocol/message.h"
 
-struct runtime;
-
 /* Borrows both. */
 struct runtime *runtime_prepare(const struct engine *engine, void *self);
 
@@ -23,6 +21,9 @@ MUST_USE bool runtime_serve(struct runtime *runtime, const char *connection_file
                             struct error *err);
 
 void runtime_free(struct runtime *runtime);
+
+/* All three, for a kernel's main. Returns its exit status. */
+int runtime_run(const struct engine *engine, void *self, const char *connection_file);
 
 /*
  * Makes an independent copy of the process, as split.h says. For a runtime that is not yet serving,
@@ -39,6 +40,9 @@ void runtime_write(struct runtime *runtime, enum stream stream, struct span text
 
 /* Puts all text written so far before whatever reaches descriptors 1 and 2 from now on. */
 void runtime_flush(struct runtime *runtime);
+
+/* Sends all text written so far, which also fixes the order between the two descriptors. */
+void runtime_send_text(struct runtime *runtime);
 
 /* Publishes on iopub for the current request, after the text written so far. */
 void runtime_publish(struct runtime *runtime, const char *type, struct message message);

@@ -14,5 +14,17 @@ struct command {
     int (*run)(char **arguments); /* returns the exit status */
 };
 
+/* The rows for settings that have the fields `python` and `node`. */
+/* clang-format off */
+#define INTERPRETER_OPTIONS(type)                                                                 \
+    {"python", "PATH", NULL,                                                                      \
+     "The Python for Python cells. Default: the venv that scripts/run makes, if there is one.",   \
+     option_parse_program, offsetof(type, python)},                                               \
+    {"node", "PATH", NULL,                                                                        \
+     "The Node for JavaScript and TypeScript. Default: the one that scripts/run chose, or PATH's.", \
+     option_parse_program, offsetof(type, node)}
+/* clang-format on */
+
 extern const struct command serve_command;
+extern const struct command doctor_command;
 extern const struct command install_kernel_command;

@@ -1,15 +1,17 @@
-/* cellrun install-kernel: registers our Python kernel with Jupyter. */
+/* cellrun install-kernel: registers one of our kernels with Jupyter. */
 #include "protocol/catalog.h"
 #include "server/cli/command.h"
-#include "server/pool/python.h"
+#include "server/interpreter/language.h"
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
 
 struct settings {
+    char *language;
     char *name;
     char *prefix;
     char *python;
+    char *node;
 };
 
 static bool parse_name(const char *text, void *field, struct error *err)
@@ -22,25 +24,34 @@ static bool parse_name(const char *text, void *field, struct error *err)
     return true;
 }
 
+static bool parse_language(const char *text, void *field, struct error *err)
+{
+    *(char **)field = language_canonical_name(text);
+    return true;
+}
+
 static const struct option_row options[] = {
-    {"name", "NAME", "cellrun", "The kernelspec's name.", parse_name,
-     offsetof(struct settings, name)},
+    {"language", "NAME", "python", "python, javascript, typescript or bash.", parse_language,
+     offsetof(struct settings, language)},
+    {"name", "NAME", NULL, "The kernelspec's name. Default: cellrun, or else cellrun-LANGUAGE.",
+     parse_name, offsetof(struct settings, name)},
     {"prefix", "DIRECTORY", NULL,
      "Install into this environment, such as a venv. Default: for the current user.",
      option_parse_directory, offsetof(struct settings, prefix)},
-    {"python", "PATH", NULL, "The Python that the kernel serves. Default: as for serve.",
-     option_parse_program, offsetof(struct settings, python)},
+    INTERPRETER_OPTIONS(struct settings),
     {0},
 };
 
 static void settings_free(struct settings *settings)
 {
+    free(settings->language);
     free(settings->name);
+    free(settings->node);
     free(settings->prefix);
     free(settings->python);
 }
 
-static bool install(const struct settings *settings, struct error *err)
+static bool install(struct settings *settings, struct error *err)
 {
     AUTO(freep)
     char *kernels = settings->prefix != NULL ? catalog_prefix_directory(settings->prefix)
@@ -48,11 +59,23 @@ static bool install(const struct settings *settings, struct error *err)
     if (kernels == NULL)
         return error_set(err, ERROR_INVALID, "HOME is not set; give --prefix");
 
+    if (settings->python == NULL)
+        settings->python = system_default_python();
+    AUTO(language_free) struct language language = {0};
+    if (!language_find(settings->language,
+                       (struct installation){NULL, settings->python, settings->node}, &language,
+                       err))
+        return false;
+    if (language.options.is_stock)
+        return error_set(err, ERROR_INVALID, "%s has a kernelspec of its own", language.name);
+
+    if (settings->name == NULL)
+        settings->name = strcmp(language.name, DEFAULT_LANGUAGE) == 0
+                             ? text_copy("cellrun")
+                             : text_format("cellrun-%s", language.name);
     AUTO(freep) char *directory = text_format("%s/%s", kernels, settings->name);
-    AUTO(freep)
-    char *python = settings->python ? text_copy(settings->python) : system_default_python();
-    AUTO(kernelspec_free) struct kernelspec spec = python_spec_for_jupyter(python);
-    if (!kernelspec_save(&spec, "Python (cellrun)", directory, err))
+    AUTO(freep) char *display_name = text_format("cellrun (%s)", language.name);
+    if (!kernelspec_save(&language.spec, display_name, directory, err))
         return false;
     printf("installed the kernel %s in %s\n", settings->name, directory);
     return true;
@@ -75,7 +98,7 @@ static int run(char **arguments)
 
 const struct command install_kernel_command = {
     .name = "install-kernel",
-    .summary = "register the Python kernel, for jupyter console, nbconvert and notebooks.",
+    .summary = "register one of our kernels, for jupyter console, nbconvert and notebooks.",
     .options = options,
     .run = run,
 };

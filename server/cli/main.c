@@ -5,7 +5,8 @@
 #include <fcntl.h>
 #include <string.h>
 
-static const struct command *const commands[] = {&serve_command, &install_kernel_command};
+static const struct command *const commands[] = {&serve_command, &doctor_command,
+                                                 &install_kernel_command};
 
 static void print_help(const struct command *only, FILE *out)
 {

@@ -135,16 +135,7 @@ bool option_parse_directory(const char *text, void *field, struct error *err)
 /* Links are not resolved: a venv's python is a link, and is known by its own path. */
 bool option_parse_program(const char *text, void *field, struct error *err)
 {
-    AUTO(freep) char *here = getcwd(NULL, 0);
-    AUTO(freep)
-    char *search = text_copy(strchr(text, '/') != NULL ? "" : system_variable("PATH", ""));
-    for (char *rest = search, *entry; (entry = strsep(&rest, ":")) != NULL;) {
-        AUTO(freep) char *directory = system_absolute_path(entry, here != NULL ? here : "/");
-        AUTO(freep) char *path = system_absolute_path(text, directory);
-        if (access(path, X_OK) == 0 && !system_can_enter(path)) {
-            *(char **)field = text_copy(path);
-            return true;
-        }
-    }
-    return error_set(err, ERROR_INVALID, "%s is not a program that can be run", text);
+    char *path = *(char **)field = system_find_program(text);
+    return path != NULL ||
+           error_set(err, ERROR_INVALID, "%s is not a program that can be run", text);
 }

@@ -20,6 +20,7 @@ struct settings {
     int port;
     char *cwd;
     char *python;
+    char *node;
     int max_data_mb;
     struct list preload;
     int spares;
@@ -33,9 +34,7 @@ static const struct option_row options[] = {
     {"cwd", "DIRECTORY", NULL,
      "Where contexts start. Default: " SANDBOX_HOME " if it is writable, else the current one.",
      option_parse_directory, offsetof(struct settings, cwd)},
-    {"python", "PATH", NULL,
-     "The Python for Python contexts. Default: the venv that scripts/run makes, if there is one.",
-     option_parse_program, offsetof(struct settings, python)},
+    INTERPRETER_OPTIONS(struct settings),
     {"preload", "MODULES", NULL,
      "Modules that new Python contexts have imported already, with commas between.",
      option_parse_names, offsetof(struct settings, preload)},
@@ -63,6 +62,7 @@ static void settings_free(struct settings *settings)
     free(settings->host);
     free(settings->cwd);
     free(settings->python);
+    free(settings->node);
     list_free(&settings->preload);
 }
 
@@ -110,6 +110,11 @@ static void on_first_context(void *arg, struct context *context, const struct er
 {
     struct service *service = arg;
     if (err == NULL) {
+        /* Listed from the start, as E2B's is, though it has no kernel until it is used. */
+        struct context *listed;
+        struct error why;
+        if (!registry_default(service->registry, "javascript", &listed, &why))
+            log_line("%s", why.text);
         http_server_accept(service->http, &service->listeners);
         announce(service->settings, service->listeners.port);
     } else if (!service->stopping) {
@@ -186,7 +191,7 @@ static bool serve(struct service *service, struct error *err)
     struct pool *pool = pool_new(&supervisor, python, settings->cwd, on_pool_renewed, service);
     service->registry = registry_new((struct registry_settings){
         .supervisor = &supervisor,
-        .installation = {pool, settings->python},
+        .installation = {pool, settings->python, settings->node},
         .cwd = settings->cwd,
     });
     service->http = http_server_new(service->base);

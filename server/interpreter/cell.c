@@ -80,10 +80,20 @@ static void add_error(struct cell *cell, const char *name, const char *value)
     cell->reported_error = true;
 }
 
+static bool has_vague_value(const struct cell *cell, struct span error)
+{
+    const struct language *language = context_language(cell->job.context);
+    const char *vague_name = language->dialect != NULL ? language->dialect->vague_error : NULL;
+    struct span value = scan_member(error, "evalue");
+    return language->options.is_stock &&
+           (scan_type(value) <= SCAN_NULL || scan_is(value, "") ||
+            (vague_name != NULL && scan_is(scan_member(error, "ename"), vague_name)));
+}
+
 static void add_kernel_error(struct cell *cell, struct span content)
 {
     if (!cell->reported_error) {
-        event_kernel_error(&cell->events, content);
+        event_kernel_error(&cell->events, content, has_vague_value(cell, content));
         cell->reported_error = true;
         return;
     }
@@ -228,13 +238,26 @@ static void on_output(struct job *job, const struct message *message)
     send_events(cell);
 }
 
-/* What a notebook would open a pager for, such as the help of `name?`. */
-static void add_pages(struct cell *cell, struct span reply)
+static void on_printed(struct job *job, struct span text)
+{
+    struct cell *cell = cell_of(job);
+    if (cell->step != STEP_RUNNING || cell->stream == NULL)
+        return;
+    event_stdout(&cell->events, text, system_unix_ns());
+    send_events(cell);
+}
+
+/* What a notebook would do besides: open a pager, as for `name?`, or close the kernel. */
+static void add_payloads(struct cell *cell, struct span reply)
 {
     struct scan_cursor cursor = scan_items(scan_member(reply, "payload"));
-    for (struct span payload; scan_next_item(&cursor, &payload);)
-        if (scan_is(scan_member(payload, "source"), "page"))
+    for (struct span payload; scan_next_item(&cursor, &payload);) {
+        struct span source = scan_member(payload, "source");
+        if (scan_is(source, "page"))
             event_result(&cell->events, payload, false);
+        else if (scan_is(source, "ask_exit") && !cell->reported_error)
+            add_error(cell, "ExitRequested", "The cell asked its kernel to exit.");
+    }
 }
 
 static void on_finished(struct job *job, struct span reply)
@@ -246,7 +269,7 @@ static void on_finished(struct job *job, struct span reply)
         return;
     }
 
-    add_pages(cell, reply);
+    add_payloads(cell, reply);
 
     /* The silent code's own error is not passed on: its traceback would show the values. */
     if (cell->step == STEP_SETTING_VARIABLES)
@@ -269,15 +292,20 @@ static void fail(struct job *job, const struct job_failure *failure)
 void cell_submit(struct context *context, const struct http_call *call, struct span code,
                  json_t *variables)
 {
-    static const struct job_kind kind = {start, on_output, on_finished, fail, false};
+    static const struct job_kind kind = {
+        .start = start,
+        .finished = on_finished,
+        .output = on_output,
+        .printed = on_printed,
+        .fail = fail,
+    };
 
-    struct evhttp_connection *connection = evhttp_request_get_connection(call->request);
     struct cell *cell = NEW(struct cell);
     *cell = (struct cell){
         .job = {.kind = &kind, .has_audience = true},
         .variables = json_incref(variables),
         .stream = http_stream_open(call, "application/x-ndjson", on_client_gone, cell),
-        .keepalive = timer_new(evhttp_connection_get_base(connection), on_keepalive, cell),
+        .keepalive = timer_new(context_base(context), on_keepalive, cell),
     };
     write_request(&cell->request, code, false);
     timer_start(cell->keepalive, KEEPALIVE_MS);

@@ -80,8 +80,25 @@ static void on_ready(void *arg)
 
 static void on_output(void *arg, const struct message *message)
 {
+    struct job *job = ((struct context *)arg)->current;
+    if (job->kind->output != NULL)
+        job->kind->output(job, message);
+}
+
+static void on_printed(void *arg, struct span text)
+{
+    struct job *job = ((struct context *)arg)->current;
+    if (job->kind->printed != NULL)
+        job->kind->printed(job, text);
+}
+
+static void on_asked(void *arg, struct span content)
+{
     struct context *context = arg;
-    context->current->kind->output(context->current, message);
+    if (context->current->kind->asked != NULL)
+        context->current->kind->asked(context->current, content);
+    else
+        kernel_answer(context->kernel, span_of(""));
 }
 
 static void on_finished(void *arg, struct span reply)
@@ -140,7 +157,8 @@ static void on_died(void *arg, const char *why)
     wake(context);
 }
 
-static const struct kernel_observer observer = {on_ready, on_output, on_finished, on_died};
+static const struct kernel_observer observer = {on_ready, on_output,   on_printed,
+                                                on_asked, on_finished, on_died};
 
 static void start_kernel(struct context *context, bool again)
 {
@@ -297,6 +315,11 @@ void context_close(struct context *context, const char *error_name, const char *
     if (context->kernel != NULL)
         kernel_kill(context->kernel, "was stopped");
     wake(context);
+}
+
+struct event_base *context_base(const struct context *context)
+{
+    return context->supervisor->base;
 }
 
 struct kernel *context_kernel(const struct context *context)

@@ -50,6 +50,7 @@ void context_close(struct context *context, const char *error_name, const char *
 /* Takes a waiting or a started job out of the context. A started one must have no request open. */
 void context_release(struct job *job);
 
+struct event_base *context_base(const struct context *context);
 struct kernel *context_kernel(const struct context *context);
 
 /* Counts from 1 for each kernel. */

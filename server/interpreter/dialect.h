@@ -1,7 +1,7 @@
 /*
- * How to give a stock kernel a cell's variables: by silent code before the cell and after it, in
- * the kernel's language. Names and values go in as escaped literals. Our own kernels need none of
- * this; they take variables as data.
+ * Stock kernels' quirks, and how to give one a cell's variables: by silent code before the cell and
+ * after it, in the kernel's language. Names and values go in as escaped literals. Our own kernels
+ * need none of this; they take variables as data.
  */
 #pragma once
 
@@ -13,6 +13,7 @@ struct dialect {
     const char *language; /* as kernelspecs name it, in lower case */
     void (*set_variables)(struct buffer *code, json_t *variables);
     const char *restore_variables;
+    const char *vague_error; /* the name of one whose value does not say what is wrong; or NULL */
 };
 
 /* NULL for a language without a row. */

@@ -3,6 +3,7 @@
 #include "protocol/emit.h"
 #include "protocol/scan.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 /* The MIME types that have a key of their own; all others go under "extra". */
@@ -48,6 +49,13 @@ void event_stream(struct buffer *out, struct span content, int64_t timestamp_ns)
     bool is_stderr = scan_is(scan_member(content, "name"), "stderr");
     begin_text(out, is_stderr ? "stderr" : "stdout", timestamp_ns);
     emit_value(out, text);
+    buffer_add_text(out, "}\n");
+}
+
+void event_stdout(struct buffer *out, struct span text, int64_t timestamp_ns)
+{
+    begin_text(out, "stdout", timestamp_ns);
+    emit_string(out, text);
     buffer_add_text(out, "}\n");
 }
 
@@ -130,7 +138,7 @@ static void add_without_escapes(struct buffer *out, struct span text)
     }
 }
 
-static void emit_traceback(struct buffer *out, struct span lines)
+static void read_traceback(struct span lines, struct buffer *out)
 {
     AUTO(buffer_free) struct buffer joined = {0};
     scan_decode(lines, &joined); /* for a kernel that sends one string and not a list */
@@ -140,10 +148,21 @@ static void emit_traceback(struct buffer *out, struct span lines)
         buffer_add_text(&joined, separator);
         scan_decode(line, &joined);
     }
+    add_without_escapes(out, buffer_span(&joined));
+}
 
-    AUTO(buffer_free) struct buffer plain = {0};
-    add_without_escapes(&plain, buffer_span(&joined));
-    emit_string(out, buffer_span(&plain));
+/* The last line that starts with a letter: frames are indented, and quoted code has a margin. */
+static struct span find_message(struct span traceback)
+{
+    struct span found = span_trim(traceback);
+    for (const char *at = traceback.data, *end = at + traceback.size; at < end;) {
+        const char *newline = memchr(at, '\n', (size_t)(end - at));
+        const char *stop = newline != NULL ? newline : end;
+        if (isalpha((unsigned char)*at) || (unsigned char)*at >= 0x80)
+            found = span_trim((struct span){at, (size_t)(stop - at)});
+        at = stop + 1;
+    }
+    return found;
 }
 
 /* The SDKs need a string here, whatever the kernel sent. */
@@ -155,14 +174,20 @@ static void emit_as_string(struct buffer *out, struct span value, const char *fa
         emit_string(out, scan_type(value) > SCAN_NULL ? value : span_of(fallback));
 }
 
-void event_kernel_error(struct buffer *out, struct span content)
+void event_kernel_error(struct buffer *out, struct span content, bool value_from_traceback)
 {
+    AUTO(buffer_free) struct buffer traceback = {0};
+    read_traceback(scan_member(content, "traceback"), &traceback);
+
     buffer_add_text(out, "{\"type\":\"error\",\"name\":");
     emit_as_string(out, scan_member(content, "ename"), "Error");
     buffer_add_text(out, ",\"value\":");
-    emit_as_string(out, scan_member(content, "evalue"), "");
+    if (value_from_traceback)
+        emit_string(out, find_message(buffer_span(&traceback)));
+    else
+        emit_as_string(out, scan_member(content, "evalue"), "");
     buffer_add_text(out, ",\"traceback\":");
-    emit_traceback(out, scan_member(content, "traceback"));
+    emit_string(out, buffer_span(&traceback));
     buffer_add_text(out, "}\n");
 }
 

@@ -13,11 +13,13 @@ void event_end(struct buffer *out);
 /* From the content of a stream message. Appends nothing for one without text. */
 void event_stream(struct buffer *out, struct span content, int64_t timestamp_ns);
 
+void event_stdout(struct buffer *out, struct span text, int64_t timestamp_ns);
+
 /* From the content of an execute_result or display_data message. */
 void event_result(struct buffer *out, struct span content, bool is_main);
 
 /* From the content of an error message, or of a reply that reports one. */
-void event_kernel_error(struct buffer *out, struct span content);
+void event_kernel_error(struct buffer *out, struct span content, bool value_from_traceback);
 
 /* In the server's own words. The notice is a line on stderr. */
 void event_error(struct buffer *out, const char *name, const char *value);

@@ -68,10 +68,6 @@ static void start(struct job *job)
         give_up(fork, &err);
 }
 
-static void ignore_output(struct job *job, const struct message *message)
-{
-}
-
 static bool read_pid(struct span reply, pid_t *pid, struct error *err)
 {
     struct span number = scan_member(reply, "pid");
@@ -120,7 +116,7 @@ static void on_finished(struct job *job, struct span reply)
 void fork_submit(struct registry *registry, struct context *original, readiness_known *known,
                  void *arg)
 {
-    static const struct job_kind kind = {start, ignore_output, on_finished, fail, false};
+    static const struct job_kind kind = {.start = start, .finished = on_finished, .fail = fail};
 
     struct fork *fork = NEW(struct fork);
     *fork = (struct fork){
@@ -128,7 +124,7 @@ void fork_submit(struct registry *registry, struct context *original, readiness_
         .registry = registry,
         .known = known,
         .arg = arg,
-        .deadline = timer_new(registry_supervisor(registry)->base, on_deadline, fork),
+        .deadline = timer_new(context_base(original), on_deadline, fork),
     };
     context_submit(original, &fork->job);
 }

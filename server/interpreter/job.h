@@ -21,8 +21,12 @@ struct job_kind {
     void (*start)(struct job *job);
 
     /* For a job that makes requests: the kernel's calls, as in struct kernel_observer. */
-    void (*output)(struct job *job, const struct message *message);
     void (*finished)(struct job *job, struct span reply);
+
+    /* Optional, and the same. Without `asked`, a prompt gets an empty line. */
+    void (*output)(struct job *job, const struct message *message);
+    void (*printed)(struct job *job, struct span text);
+    void (*asked)(struct job *job, struct span content);
 
     void (*fail)(struct job *job, const struct job_failure *failure);
 

@@ -19,15 +19,25 @@ struct language {
  */
 char *language_canonical_name(const char *given);
 
-/* What the choice depends on. Borrows both. */
+/* What the choice depends on. Borrows all. */
 struct installation {
     struct pool *pool;
     const char *python; /* whose environment may hold kernelspecs */
+    const char *node;   /* NULL for the link `node` beside the executable, or else PATH's */
 };
 
-/* An unknown name is ERROR_INVALID. */
+/* The SDKs' six, and then the other kernelspecs. The caller frees the list. */
+struct list language_names(struct installation installation);
+
+/* How to install one of the six; NULL for another name. */
+const char *language_fix(const char *name);
+
+/* One that is unknown or not installed is ERROR_INVALID. The caller frees *language either way. */
 MUST_USE bool language_find(const char *name, struct installation installation,
                             struct language *language, struct error *err);
+
+/* Our program's name, or the kernelspec's. For one that was not found too. */
+const char *language_kernel_name(const struct language *language);
 
 /* Gives a kernel, whose `ready` or `died` follows. `again` says that the last one failed to start.
  */

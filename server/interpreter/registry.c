@@ -54,7 +54,7 @@ static struct entry *add_entry(struct registry *registry, const char *name, cons
         error_set(err, ERROR_UNAVAILABLE, "%s", stopping);
         return NULL;
     }
-    struct language language;
+    AUTO(language_free) struct language language = {0};
     if (!language_find(name, registry->settings.installation, &language, err))
         return NULL;
 
@@ -91,6 +91,11 @@ bool registry_create_like(struct registry *registry, const struct context *origi
     if (entry != NULL)
         *context = entry->context;
     return entry != NULL;
+}
+
+struct installation registry_installation(const struct registry *registry)
+{
+    return registry->settings.installation;
 }
 
 const struct supervisor *registry_supervisor(const struct registry *registry)

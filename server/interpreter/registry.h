@@ -24,6 +24,7 @@ MUST_USE bool registry_create(struct registry *registry, const char *language, c
 MUST_USE bool registry_create_like(struct registry *registry, const struct context *original,
                                    struct context **context, struct error *err);
 
+struct installation registry_installation(const struct registry *registry);
 const struct supervisor *registry_supervisor(const struct registry *registry);
 
 /* Gives Python's default context a new kernel, if nobody could tell. */

@@ -118,6 +118,36 @@ static bool get_contexts(void *registry, const struct http_call *call, struct er
     return true;
 }
 
+static void describe_language(struct buffer *out, const char *name,
+                              struct installation installation)
+{
+    AUTO(language_free) struct language language = {0};
+    struct error why;
+    bool is_available = language_find(name, installation, &language, &why);
+    buffer_add_text(out, "{\"name\":");
+    emit_string(out, span_of(name));
+    buffer_add_text(out, ",\"kernel\":");
+    emit_string(out, span_of(language_kernel_name(&language)));
+    buffer_printf(out, ",\"available\":%s", is_available ? "true" : "false,\"reason\":");
+    if (!is_available)
+        emit_string(out, span_of(why.text));
+    buffer_add_text(out, "}");
+}
+
+static bool get_languages(void *registry, const struct http_call *call, struct error *err)
+{
+    struct installation installation = registry_installation(registry);
+    AUTO(list_free) struct list names = language_names(installation);
+    AUTO(buffer_free) struct buffer json = {0};
+    for (size_t i = 0; i < names.count; i++) {
+        buffer_add_text(&json, i > 0 ? "," : "[");
+        describe_language(&json, names.items[i], installation);
+    }
+    buffer_add_text(&json, "]");
+    http_reply_json(call->request, buffer_span(&json));
+    return true;
+}
+
 static void reply_null(void *request)
 {
     http_reply_json(request, span_of("null"));
@@ -155,6 +185,7 @@ void interpreter_add_routes(struct http_server *server, struct registry *registr
     static const struct http_route routes[] = {
         {EVHTTP_REQ_POST, "/execute", post_execute},
         {EVHTTP_REQ_GET, "/health", get_health},
+        {EVHTTP_REQ_GET, "/languages", get_languages},
         {EVHTTP_REQ_GET, "/contexts", get_contexts},
         {EVHTTP_REQ_POST, "/contexts", post_context},
         {EVHTTP_REQ_POST, "/contexts/{id}/restart", post_restart},

@@ -1,4 +1,4 @@
-/* The interpreter's HTTP API: /health, /execute and /contexts. */
+/* The interpreter's HTTP API: /health, /languages, /execute and /contexts. */
 #pragma once
 
 #include "server/http/server.h"

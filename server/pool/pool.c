@@ -74,8 +74,7 @@ static void on_refill(evutil_socket_t fd, short what, void *arg)
     struct spare *spare = NEW(struct spare);
     spare->pool = pool;
     struct error err;
-    if (!kernel_new(pool->supervisor, PYTHON_KERNEL_OPTIONS, &observer, spare, &spare->kernel,
-                    &err)) {
+    if (!kernel_new(pool->supervisor, OWN_KERNEL_OPTIONS, &observer, spare, &spare->kernel, &err)) {
         log_line("cannot make a spare kernel: %s", err.text);
         free(spare);
         return;
@@ -130,7 +129,7 @@ bool pool_take(struct pool *pool, const char *cwd, bool cold,
     if (!cold && !TAILQ_EMPTY(&pool->spares)) {
         *out = release(TAILQ_FIRST(&pool->spares));
         kernel_observe(*out, observer, arg);
-    } else if (!kernel_new(pool->supervisor, PYTHON_KERNEL_OPTIONS, observer, arg, out, err)) {
+    } else if (!kernel_new(pool->supervisor, OWN_KERNEL_OPTIONS, observer, arg, out, err)) {
         return false;
     } else if (cold) {
         forge_supply_cold(pool->forge, *out, cwd);

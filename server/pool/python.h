@@ -12,9 +12,6 @@ struct python_settings {
     int spares;
 };
 
-/* SHA-512 is the faster hash on 64-bit processors. */
-#define PYTHON_KERNEL_OPTIONS ((struct kernel_options){TRANSPORT_IPC, SIGNATURE_SHA512, true})
-
 /* The caller frees each. */
 struct kernelspec python_spec_for_jupyter(const char *path);
 struct kernelspec python_spec_for_server(const struct python_settings *settings);

@@ -114,8 +114,8 @@ bool template_start(const struct supervisor *supervisor, const struct kernelspec
         .deadline = timer_new(supervisor->base, on_deadline, warm),
     };
     pid_t pid;
-    if (!supervisor_launch(supervisor, (struct launch){spec, "", cwd, its_fd}, &pid, &warm->tail,
-                           err) ||
+    if (!supervisor_launch(supervisor, (struct launch){spec, "", cwd, its_fd, NULL}, &pid,
+                           &warm->tail, err) ||
         !reaper_watch(supervisor->reaper, &warm->process, pid, err)) {
         template_freep(&warm);
         return false;

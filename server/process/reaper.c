@@ -1,7 +1,6 @@
 #include "server/process/reaper.h"
 
 #include "support/memory.h"
-#include "support/processes.h"
 #include "support/system.h"
 
 #include <signal.h>
@@ -34,8 +33,7 @@ static void notify(struct reaper *reaper, const siginfo_t *info)
         if (watch->pid == info->si_pid)
             break;
 
-    struct ending ending = info->si_code == CLD_EXITED ? (struct ending){.status = info->si_status}
-                                                       : (struct ending){.signal = info->si_status};
+    struct ending ending = ending_of(info);
     if (watch != NULL) {
         reaper_forget(watch);
         watch->ended(watch, info->si_pid, ending);
@@ -118,13 +116,4 @@ void reaper_free(struct reaper *reaper)
     event_free(reaper->sigchld);
     free(reaper);
     sweep();
-}
-
-char *ending_describe(struct ending ending)
-{
-    if (ending.signal == 0)
-        return text_format("exited with status %d", ending.status);
-    const char *name = sigabbrev_np(ending.signal);
-    return text_format("was killed by signal %d (SIG%s, %s)", ending.signal, name ? name : "RT",
-                       strsignal(ending.signal));
 }

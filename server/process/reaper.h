@@ -5,18 +5,13 @@
 #pragma once
 
 #include "support/error.h"
+#include "support/processes.h"
 
 #include <event2/event.h>
 #include <sys/queue.h>
 #include <sys/types.h>
 
 struct reaper;
-
-/* How a process ended. */
-struct ending {
-    int signal; /* 0 if it exited */
-    int status;
-};
 
 /* Embed it, and keep it in place from reaper_watch until `ended` is called or reaper_forget. */
 struct watch {
@@ -37,6 +32,3 @@ void reaper_free(struct reaper *reaper);
 MUST_USE bool reaper_watch(struct reaper *reaper, struct watch *watch, pid_t pid,
                            struct error *err);
 void reaper_forget(struct watch *watch);
-
-/* Such as "exited with status 3". The caller frees it. */
-char *ending_describe(struct ending ending);

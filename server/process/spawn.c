@@ -59,7 +59,7 @@ static enum step become(const struct spawn_plan *plan, char **environment, int *
 {
     int input_fd = plan->input_fd != STDIN_FILENO ? plan->input_fd : open("/dev/null", O_RDONLY);
     if (dup2(input_fd, STDIN_FILENO) < 0 || dup2(plan->output_fd, STDOUT_FILENO) < 0 ||
-        dup2(plan->output_fd, STDERR_FILENO) < 0 ||
+        dup2(plan->error_fd, STDERR_FILENO) < 0 ||
         (*report_fd != REPORT_FD && dup3(*report_fd, REPORT_FD, O_CLOEXEC) < 0))
         return STEP_DESCRIPTORS;
     *report_fd = REPORT_FD;

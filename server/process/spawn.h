@@ -16,7 +16,8 @@ struct spawn_plan {
     const char *cwd;
     const struct list *variables; /* NAME=value, over the server's own; the later of two counts */
     int input_fd;                 /* becomes descriptor 0; if it is 0 itself, /dev/null does */
-    int output_fd;                /* becomes descriptors 1 and 2 */
+    int output_fd;                /* becomes descriptor 1 */
+    int error_fd;                 /* becomes descriptor 2 */
     const struct rlimit *descriptor_limit; /* NULL keeps the current one */
 };
 

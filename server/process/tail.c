@@ -12,6 +12,8 @@ enum {
 struct tail {
     struct event *readable;
     struct buffer text;
+    tail_listener *listener;
+    void *arg;
 };
 
 static void read_pipe(struct tail *tail)
@@ -22,6 +24,8 @@ static void read_pipe(struct tail *tail)
         event_del(tail->readable);
     if (size <= 0)
         return;
+    if (tail->listener != NULL)
+        tail->listener(tail->arg, (struct span){bytes, (size_t)size});
 
     size_t skipped = size > KEPT_SIZE ? (size_t)size - KEPT_SIZE : 0;
     buffer_add(&tail->text, bytes + skipped, (size_t)size - skipped);
@@ -59,6 +63,18 @@ void tail_free(struct tail *tail)
     close(fd);
     buffer_free(&tail->text);
     free(tail);
+}
+
+void tail_listen(struct tail *tail, tail_listener *listener, void *arg)
+{
+    tail->listener = listener;
+    tail->arg = arg;
+}
+
+void tail_catch_up(struct tail *tail)
+{
+    if (tail != NULL)
+        read_pipe(tail);
 }
 
 struct span tail_text(struct tail *tail)

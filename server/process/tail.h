@@ -15,5 +15,13 @@ MUST_USE bool tail_new(struct event_base *base, struct tail **out, int *writer_f
 /* Takes NULL too. */
 void tail_free(struct tail *tail);
 
+typedef void tail_listener(void *arg, struct span bytes);
+
+/* From now on, all that is read goes to the listener too. */
+void tail_listen(struct tail *tail, tail_listener *listener, void *arg);
+
+/* Reads what the pipe holds, without waiting for the loop. Takes NULL too. */
+void tail_catch_up(struct tail *tail);
+
 /* The last lines written so far. Valid until the loop runs again. */
 struct span tail_text(struct tail *tail);

@@ -2,6 +2,7 @@
 
 #include "protocol/emit.h"
 #include "protocol/scan.h"
+#include "protocol/utf8.h"
 #include "server/supervisor/request.h"
 #include "support/memory.h"
 #include "support/processes.h"
@@ -25,6 +26,7 @@ enum {
 
 struct kernel {
     const struct supervisor *supervisor;
+    struct kernel_options options;
     const struct kernel_observer *observer;
     void *arg;
     struct kernel **tracker;
@@ -35,6 +37,8 @@ struct kernel {
     struct link *link;
     struct request *request;
     struct tail *tail;
+    struct tail *stdout_tail; /* of a stock kernel */
+    struct buffer printed;    /* the start of a character */
     struct event *deadline;
     struct event *probe_timer;
 
@@ -150,9 +154,12 @@ static void on_hung_up(void *arg)
 
 static void report_death(struct kernel *kernel)
 {
-    struct span said = kernel->tail != NULL ? tail_text(kernel->tail) : (struct span){0};
-    if (!kernel->was_ready && said.size > 0)
-        buffer_printf(&kernel->why, ": %.*s", (int)said.size, said.data);
+    struct tail *tails[] = {kernel->tail, kernel->stdout_tail};
+    for (size_t i = 0; i < COUNT_OF(tails); i++) {
+        struct span said = tails[i] != NULL ? tail_text(tails[i]) : (struct span){0};
+        if (!kernel->was_ready && said.size > 0)
+            buffer_printf(&kernel->why, ": %.*s", (int)said.size, said.data);
+    }
 
     AUTO(buffer_free) struct buffer why = kernel->why;
     kernel->why = (struct buffer){0};
@@ -177,6 +184,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
 static void on_received(void *arg, enum channel_name channel, const struct message *message)
 {
     struct kernel *kernel = arg;
+    tail_catch_up(kernel->stdout_tail); /* it was written before this was sent */
     if (channel == CHANNEL_IOPUB && !kernel->was_ready)
         kernel->heard = true;
     /* A fork can answer its move before we have been told its pid. */
@@ -184,6 +192,27 @@ static void on_received(void *arg, enum channel_name channel, const struct messa
         receive_while_starting(kernel, message);
     else
         request_receive(kernel->request, channel, message);
+}
+
+static void on_printed(void *arg, struct span bytes)
+{
+    struct kernel *kernel = arg;
+
+    /* ipykernel publishes these bytes itself, and then passes them on. */
+    if (!request_is_open(kernel->request) ||
+        scan_is(scan_member(kernel_info(kernel), "implementation"), "ipython"))
+        return;
+    buffer_add(&kernel->printed, bytes.data, bytes.size);
+    size_t size = utf8_complete_size(buffer_span(&kernel->printed));
+    if (size > 0)
+        kernel->observer->printed(kernel->arg, (struct span){kernel->printed.data, size});
+    buffer_drop(&kernel->printed, size);
+}
+
+static void on_asked(void *arg, struct span content)
+{
+    struct kernel *kernel = arg;
+    kernel->observer->asked(kernel->arg, content);
 }
 
 static void on_output(void *arg, const struct message *message)
@@ -213,9 +242,14 @@ bool kernel_is_idle(const struct kernel *kernel)
     return kernel->state == KERNEL_READY && !request_is_open(kernel->request);
 }
 
+struct span kernel_info(const struct kernel *kernel)
+{
+    return buffer_span(&kernel->info);
+}
+
 bool kernel_offers(const struct kernel *kernel, const char *feature)
 {
-    struct span features = scan_member(buffer_span(&kernel->info), "cellrun_features");
+    struct span features = scan_member(kernel_info(kernel), "cellrun_features");
     struct span item;
     for (struct scan_cursor cursor = scan_items(features); scan_next_item(&cursor, &item);)
         if (scan_is(item, feature))
@@ -225,7 +259,19 @@ bool kernel_offers(const struct kernel *kernel, const char *feature)
 
 void kernel_request(struct kernel *kernel, const char *type, struct message request)
 {
+    tail_catch_up(kernel->stdout_tail);
+    buffer_clear(&kernel->printed);
     request_send(kernel->request, type, request);
+}
+
+bool kernel_awaits_answer(const struct kernel *kernel)
+{
+    return request_awaits_answer(kernel->request);
+}
+
+void kernel_answer(struct kernel *kernel, struct span line)
+{
+    request_answer(kernel->request, line);
 }
 
 void kernel_interrupt(struct kernel *kernel)
@@ -240,12 +286,13 @@ bool kernel_new(const struct supervisor *supervisor, struct kernel_options optio
                 struct error *err)
 {
     static const struct link_observer link_observer = {on_received, on_hung_up};
-    static const struct request_observer request_observer = {on_output, on_finished, on_signal,
-                                                             on_given_up};
+    static const struct request_observer request_observer = {on_output, on_asked, on_finished,
+                                                             on_signal, on_given_up};
 
     struct kernel *kernel = NEW(struct kernel);
     *kernel = (struct kernel){
         .supervisor = supervisor,
+        .options = options,
         .observer = observer,
         .arg = arg,
         .process.ended = on_process_ended,
@@ -276,6 +323,8 @@ void kernel_free(struct kernel *kernel)
     link_free(kernel->link);
     rendezvous_free(kernel->rendezvous);
     tail_free(kernel->tail);
+    tail_free(kernel->stdout_tail);
+    buffer_free(&kernel->printed);
     event_free(kernel->deadline);
     event_free(kernel->probe_timer);
     buffer_free(&kernel->info);
@@ -316,8 +365,12 @@ bool kernel_adopt(struct kernel *kernel, pid_t pid, int deadline_ms, struct erro
 bool kernel_spawn(struct kernel *kernel, const struct kernelspec *spec, const char *cwd,
                   struct error *err)
 {
-    const struct launch launch = {spec, kernel_connection_file(kernel), cwd, STDIN_FILENO};
+    const struct launch launch = {spec, kernel_connection_file(kernel), cwd, STDIN_FILENO,
+                                  kernel->options.is_stock ? &kernel->stdout_tail : NULL};
     pid_t pid;
-    return supervisor_launch(kernel->supervisor, launch, &pid, &kernel->tail, err) &&
-           kernel_adopt(kernel, pid, KERNEL_START_DEADLINE_MS, err);
+    if (!supervisor_launch(kernel->supervisor, launch, &pid, &kernel->tail, err))
+        return false;
+    if (kernel->stdout_tail != NULL)
+        tail_listen(kernel->stdout_tail, on_printed, kernel);
+    return kernel_adopt(kernel, pid, KERNEL_START_DEADLINE_MS, err);
 }

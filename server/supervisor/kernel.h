@@ -24,6 +24,13 @@ struct kernel_observer {
     /* An iopub message for the current request, other than a status. */
     void (*output)(void *arg, const struct message *message);
 
+    /* What a stock kernel's process wrote to descriptor 1 during the request, in whole characters.
+     */
+    void (*printed)(void *arg, struct span text);
+
+    /* The content of an input_request. The request goes on after kernel_answer. */
+    void (*asked)(void *arg, struct span content);
+
     /* The request is over, and the kernel takes the next. `reply` is absent if none came. */
     void (*finished)(void *arg, struct span reply);
 
@@ -35,7 +42,11 @@ struct kernel_options {
     enum transport transport;
     enum signature_scheme scheme;
     bool interrupt_by_message;
+    bool is_stock;
 };
+
+/* SHA-512 is the faster hash on 64-bit processors. */
+#define OWN_KERNEL_OPTIONS ((struct kernel_options){TRANSPORT_IPC, SIGNATURE_SHA512, true, false})
 
 /* Writes a connection file and starts connecting. Borrows supervisor and observer. */
 MUST_USE bool kernel_new(const struct supervisor *supervisor, struct kernel_options options,
@@ -65,11 +76,17 @@ void kernel_move(struct kernel *kernel, const char *cwd);
 /* Whether it is ready, has no request, and is not known to be dying. */
 bool kernel_is_idle(const struct kernel *kernel);
 
+/* The content of its kernel_info reply. */
+struct span kernel_info(const struct kernel *kernel);
+
 /* Whether its kernel_info lists this among cellrun_features. */
 bool kernel_offers(const struct kernel *kernel, const char *feature);
 
 /* For an idle kernel, or one that has just finished. Ends in `finished` or `died`. */
 void kernel_request(struct kernel *kernel, const char *type, struct message request);
+
+bool kernel_awaits_answer(const struct kernel *kernel);
+void kernel_answer(struct kernel *kernel, struct span line);
 
 /* Interrupts the current request until it ends. A kernel that holds out is killed. */
 void kernel_interrupt(struct kernel *kernel);

@@ -7,7 +7,7 @@
 #include <zmq.h>
 
 enum {
-    LINKED_CHANNELS = CHANNEL_IOPUB + 1
+    LINKED_CHANNELS = CHANNEL_STDIN + 1
 };
 
 struct link {
@@ -65,7 +65,7 @@ static bool monitor_iopub(struct link *link, const struct supervisor *supervisor
 static bool connect_lanes(struct link *link, const struct supervisor *supervisor,
                           const struct connection *connection, struct error *err)
 {
-    for (enum channel_name name = 0; name <= CHANNEL_IOPUB; name++) {
+    for (enum channel_name name = 0; name <= CHANNEL_STDIN; name++) {
         struct lane *lane = &link->lanes[name];
         *lane = (struct lane){.link = link, .name = name};
         int type = name == CHANNEL_IOPUB ? ZMQ_SUB : ZMQ_DEALER;
@@ -73,6 +73,10 @@ static bool connect_lanes(struct link *link, const struct supervisor *supervisor
             (name == CHANNEL_IOPUB && !monitor_iopub(link, supervisor, err)))
             return false;
 
+        /* A kernel sends its prompts to whoever has the shell's routing id. */
+        if (type == ZMQ_DEALER)
+            zmq_setsockopt(channel_use(lane->channel), ZMQ_ROUTING_ID, link->session.id,
+                           strlen(link->session.id));
         AUTO(freep) char *endpoint = connection_endpoint(connection, name);
         if (zmq_connect(channel_use(lane->channel), endpoint) < 0)
             return error_errno(err, "cannot connect to %s", endpoint);

@@ -1,4 +1,4 @@
-/* The client's end of the connection to one kernel: its shell, control and iopub channels. */
+/* The client's end of the connection to one kernel: its channels, but for the heartbeat. */
 #pragma once
 
 #include "protocol/session.h"

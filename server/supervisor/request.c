@@ -1,5 +1,6 @@
 #include "server/supervisor/request.h"
 
+#include "protocol/emit.h"
 #include "protocol/scan.h"
 #include "support/memory.h"
 #include "support/timer.h"
@@ -30,6 +31,7 @@ struct request {
     char id[MESSAGE_ID_SIZE];
     char interrupt_id[MESSAGE_ID_SIZE];
     struct buffer reply;
+    struct buffer question; /* the header of an input_request that awaits its answer */
     struct event *repeat_timer;
     struct event *grace_timer;
     struct event *silence_timer;
@@ -38,6 +40,7 @@ struct request {
 static void finish(struct request *request)
 {
     request->progress = (struct progress){0};
+    buffer_clear(&request->question);
     evtimer_del(request->repeat_timer);
     evtimer_del(request->grace_timer);
     evtimer_del(request->silence_timer);
@@ -101,6 +104,7 @@ void request_free(struct request *request)
     event_free(request->grace_timer);
     event_free(request->silence_timer);
     buffer_free(&request->reply);
+    buffer_free(&request->question);
     free(request);
 }
 
@@ -143,6 +147,10 @@ void request_receive(struct request *request, enum channel_name channel,
         progress->awaiting_interrupt_reply = false;
     } else if (channel == CHANNEL_IOPUB) {
         receive_broadcast(request, message);
+    } else if (channel == CHANNEL_STDIN) {
+        buffer_clear(&request->question);
+        buffer_add(&request->question, message->header.data, message->header.size);
+        request->observer->asked(request->arg, message->content);
     } else if (!progress->replied) {
         progress->replied = true;
         buffer_add(&request->reply, message->content.data, message->content.size);
@@ -153,6 +161,24 @@ void request_receive(struct request *request, enum channel_name channel,
     else if (progress->replied || progress->idle)
         timer_start(request->silence_timer,
                     progress->interrupting ? HALF_INTERRUPTED_MS : HALF_ENDED_MS);
+}
+
+bool request_awaits_answer(const struct request *request)
+{
+    return request->question.size > 0;
+}
+
+void request_answer(struct request *request, struct span line)
+{
+    AUTO(buffer_free) struct buffer content = {0};
+    emit_object_of(&content, "value", line);
+    struct message reply = {.parent = buffer_span(&request->question),
+                            .content = buffer_span(&content)};
+    char id[MESSAGE_ID_SIZE];
+    struct error err;
+    if (!link_send(request->link, CHANNEL_STDIN, "input_reply", reply, id, &err))
+        request->observer->given_up(request->arg, "was killed because it took no answer");
+    buffer_clear(&request->question);
 }
 
 void request_interrupt(struct request *request)

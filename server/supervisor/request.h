@@ -10,6 +10,7 @@ struct request;
 
 struct request_observer {
     void (*output)(void *arg, const struct message *message);
+    void (*asked)(void *arg, struct span content);
     void (*finished)(void *arg, struct span reply);
     void (*signal)(void *arg);                    /* send the kernel SIGINT */
     void (*given_up)(void *arg, const char *why); /* the kernel is of no more use */
@@ -28,5 +29,9 @@ void request_send(struct request *request, const char *type, struct message mess
 /* Takes any message from the kernel, and ignores those that are not for the open request. */
 void request_receive(struct request *request, enum channel_name channel,
                      const struct message *message);
+
+/* Whether the kernel has asked for input, and has had no answer. */
+bool request_awaits_answer(const struct request *request);
+void request_answer(struct request *request, struct span line);
 
 void request_interrupt(struct request *request);

@@ -3,6 +3,8 @@
 #include "server/process/spawn.h"
 #include "support/memory.h"
 
+#include <langinfo.h>
+#include <locale.h>
 #include <sodium.h>
 #include <zmq.h>
 
@@ -28,17 +30,37 @@ bool supervisor_init(struct supervisor *supervisor, struct event_base *base, str
     return true;
 }
 
+/* In an ASCII locale, or one that is not installed, R and Java mangle all other text. */
+static void add_locale(struct list *variables)
+{
+    locale_t locale = newlocale(LC_CTYPE_MASK, "", NULL);
+    bool is_ascii = locale == NULL || strcmp(nl_langinfo_l(CODESET, locale), "ANSI_X3.4-1968") == 0;
+    if (locale != NULL)
+        freelocale(locale);
+    if (!is_ascii)
+        return;
+
+    static const char *const names[] = {"LANG", "LC_CTYPE", "LC_ALL"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (i == 0 || getenv(names[i]) != NULL)
+            list_add(variables, text_format("%s=C.UTF-8", names[i]));
+}
+
 bool supervisor_launch(const struct supervisor *supervisor, struct launch launch, pid_t *pid,
                        struct tail **tail, struct error *err)
 {
     AUTO(closep) int output_fd = -1;
-    if (!tail_new(supervisor->base, tail, &output_fd, err))
+    AUTO(closep) int error_fd = -1;
+    if (!tail_new(supervisor->base, tail, &error_fd, err) ||
+        (launch.stdout_tail != NULL &&
+         !tail_new(supervisor->base, launch.stdout_tail, &output_fd, err)))
         return false;
 
     AUTO(list_free) struct list command = kernelspec_command(launch.spec, launch.connection_file);
     AUTO(list_free) struct list variables = {0};
     list_add(&variables, text_format("JPY_PARENT_PID=%d", getpid()));
     list_add(&variables, text_format("PWD=%s", launch.cwd));
+    add_locale(&variables);
     for (size_t i = 0; i < launch.spec->variables.count; i++)
         list_add(&variables, text_copy(launch.spec->variables.items[i]));
 
@@ -47,7 +69,8 @@ bool supervisor_launch(const struct supervisor *supervisor, struct launch launch
         .cwd = launch.cwd,
         .variables = &variables,
         .input_fd = launch.input_fd,
-        .output_fd = output_fd,
+        .output_fd = output_fd >= 0 ? output_fd : error_fd,
+        .error_fd = error_fd,
         .descriptor_limit = &supervisor->kernel_descriptor_limit,
     };
     return spawn(&plan, pid, err);

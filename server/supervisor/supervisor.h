@@ -23,10 +23,11 @@ struct launch {
     const struct kernelspec *spec;
     const char *connection_file;
     const char *cwd;
-    int input_fd; /* as in struct spawn_plan */
+    int input_fd;              /* as in struct spawn_plan */
+    struct tail **stdout_tail; /* gives descriptor 1 a pipe of its own; may be NULL */
 };
 
-/* Starts a kernelspec's program. The caller frees *tail, also on failure. */
+/* Starts a kernelspec's program. The caller frees the tails, also on failure. */
 MUST_USE bool supervisor_launch(const struct supervisor *supervisor, struct launch launch,
                                 pid_t *pid, struct tail **tail, struct error *err);
 

@@ -7,9 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 import bench
-from bench import cells, contexts, plot, scale
+from bench import cells, contexts, languages, plot, scale
 
-WORKS = {work.__name__: work for part in (cells, contexts, scale) for work in part.WORKS}
+WORKS = {work.__name__: work for part in (cells, contexts, scale, languages) for work in part.WORKS}
 
 
 def describe_machine():
@@ -63,7 +63,7 @@ def main():
     machine = describe_machine()
     if not options.json:
         print(", ".join(f"{name} {value}" for name, value in machine.items()), end="\n\n")
-        print("| Work | cellrun | ipykernel | xeus-python | Ratio | Target |\n" + "|---" * 6 + "|")
+        print("| Work | cellrun | Baseline | xeus-python | Ratio | Target |\n" + "|---" * 6 + "|")
 
     rows = []
     before = cpu_ticks()

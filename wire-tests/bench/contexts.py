@@ -29,9 +29,9 @@ def until_first_result(make, code, dispose):
     return measure
 
 
-def our_new(connection, code, path="/contexts"):
+def our_new(connection, code, path="/contexts", **fields):
     def make():
-        context_id = connection.create(path)
+        context_id = connection.create(path, **fields)
         return context_id, lambda code: connection.run(code, context_id=context_id)
 
     return until_first_result(make, code, connection.delete)

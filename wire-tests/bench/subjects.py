@@ -13,6 +13,7 @@ from jupyter_client.manager import KernelManager
 
 STOCK_COMMANDS = {
     "ipykernel": [sys.executable, "-m", "ipykernel_launcher"],
+    "bash_kernel": [sys.executable, "-m", "bash_kernel"],
     "xeus": [str(Path(sys.prefix).parent / "xeus/bin/python"), "-m", "xpython_launcher"],
 }
 
@@ -57,8 +58,8 @@ class Connection:
         events = self.call("POST", "/execute", {"code": code, **fields})
         return next((event["name"] for event in events if event["type"] == "error"), None)
 
-    def create(self, path="/contexts"):
-        return self.call("POST", path)[0]["id"]
+    def create(self, path="/contexts", **fields):
+        return self.call("POST", path, fields or None)[0]["id"]
 
     def delete(self, context_id):
         self.call("DELETE", f"/contexts/{context_id}")
@@ -68,8 +69,9 @@ class Stock:
     """A stock kernel with jupyter_client, and no HTTP in front of it."""
 
     def __init__(self, sandbox, name="ipykernel"):
-        specs = KernelSpecManager(kernel_dirs=[str(sandbox.kernelspecs)])
-        if not (sandbox.kernelspecs / name).exists():
+        specs = KernelSpecManager()
+        specs.kernel_dirs.insert(0, str(sandbox.kernelspecs))
+        if name in STOCK_COMMANDS and not (sandbox.kernelspecs / name).exists():
             argv = [*STOCK_COMMANDS[name], "-f", "{connection_file}"]
             sandbox.add_kernelspec(name, {"argv": argv, "display_name": name})
         self._manager = KernelManager(kernel_name=name, kernel_spec_manager=specs)

@@ -127,8 +127,9 @@ class Client:
     def run(self, code, **fields):
         return self.start(code, **fields).finish()
 
-    def contexts(self):
-        return self.call("GET", "/contexts").json
+    def contexts(self, language=None):
+        listed = self.call("GET", "/contexts").json
+        return [context for context in listed if language in (None, context["language"])]
 
     def new_context(self, **fields):
         return Context(self, self.call("POST", "/contexts", fields).json["id"])

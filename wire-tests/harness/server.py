@@ -16,6 +16,10 @@ import psutil
 from harness.client import Client
 from harness.waiting import PATIENCE_S, wait_until
 
+# At least 22.19: the machine's, or else the one that scripts/test installs.
+_OWN_NODE = Path(__file__).parents[2] / ".tools/node/bin/node"
+NEWER_NODE = str(_OWN_NODE) if _OWN_NODE.exists() else "node"
+
 
 class Sandbox:
     """The directories and the environment that one server, or one bare kernel, runs in."""
@@ -29,7 +33,9 @@ class Sandbox:
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(("CELLRUN_", "JUPYTER_", "XDG_", "E2B_", "PYTEST_", "MPL"))
+            if not name.startswith(
+                ("CELLRUN_", "JUPYTER_", "XDG_", "E2B_", "PYTEST_", "MPL", "NODE_")
+            )
         }
         self.env = inherited | {
             "HOME": str(self.home),
@@ -122,7 +128,7 @@ class Server(Client):
     def await_spares(self):
         def is_full():
             kernels = len(list(self.sandbox.tmp.glob("cellrun-*/connection.json")))
-            return kernels >= len(self.contexts()) + self.spares
+            return kernels >= len(self.contexts("python")) + self.spares
 
         wait_until(is_full, "the pool is full")
 

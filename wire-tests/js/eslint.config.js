@@ -1,4 +1,12 @@
+// For all the project's JavaScript; scripts/test runs it from the top.
 import js from "@eslint/js";
 import globals from "globals";
 
-export default [js.configs.recommended, { languageOptions: { globals: globals.node } }];
+export default [
+  js.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  {
+    files: ["kernels/**"],
+    languageOptions: { sourceType: "commonjs" },
+  },
+];

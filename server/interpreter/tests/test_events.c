@@ -35,7 +35,8 @@ static void test_a_traceback_is_one_string_without_terminal_codes(void **state)
     event_kernel_error(&out,
                        span_of("{\"ename\":\"E\",\"evalue\":7,\"traceback\":["
                                "\"\\u001b[38;5;28;01mred\\u001b[0m\\u001b(B\",\"\","
-                               "\"\\u001b]8;;file:x\\u001b\\\\link\\u001b]8;;\\u0007\\u001b\"]}"));
+                               "\"\\u001b]8;;file:x\\u001b\\\\link\\u001b]8;;\\u0007\\u001b\"]}"),
+                       false);
     assert_span(buffer_span(&out), "{\"type\":\"error\",\"name\":\"E\",\"value\":\"7\","
                                    "\"traceback\":\"red\\n\\nlink\"}\n");
 }
@@ -43,9 +44,20 @@ static void test_a_traceback_is_one_string_without_terminal_codes(void **state)
 static void test_an_error_without_fields_still_has_every_key(void **state)
 {
     AUTO(buffer_free) struct buffer out = {0};
-    event_kernel_error(&out, span_of("{\"evalue\":null}"));
+    event_kernel_error(&out, span_of("{\"evalue\":null}"), true);
     assert_span(buffer_span(&out),
                 "{\"type\":\"error\",\"name\":\"Error\",\"value\":\"\",\"traceback\":\"\"}\n");
+}
+
+static void test_an_empty_value_can_be_taken_from_the_traceback(void **state)
+{
+    struct span content =
+        span_of("{\"evalue\":\"\",\"traceback\":[\"| code\",\"why\",\"\\tat f\",\"\"]}");
+    AUTO(buffer_free) struct buffer out = {0};
+    event_kernel_error(&out, content, true);
+    assert_contains(buffer_text(&out), "\"value\":\"why\"");
+    event_kernel_error(&out, content, false);
+    assert_contains(buffer_text(&out), "\"value\":\"\"");
 }
 
 static void test_a_stream_message_without_text_is_no_event(void **state)
@@ -64,6 +76,7 @@ int main(void)
         cmocka_unit_test(test_other_types_go_under_extra_and_nulls_nowhere),
         cmocka_unit_test(test_a_traceback_is_one_string_without_terminal_codes),
         cmocka_unit_test(test_an_error_without_fields_still_has_every_key),
+        cmocka_unit_test(test_an_empty_value_can_be_taken_from_the_traceback),
         cmocka_unit_test(test_a_stream_message_without_text_is_no_event),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -22,6 +22,7 @@ static void test_a_child_inherits_nothing_of_ours(void **state)
         .argv = (char *[]){"sh", "-c", script, NULL},
         .cwd = "/",
         .variables = &variables,
+        .error_fd = ends[1],
         .output_fd = ends[1],
         .descriptor_limit = &(struct rlimit){77, 77},
     };
@@ -42,6 +43,7 @@ static void test_a_failed_start_names_its_step_and_leaves_no_child(void **state)
         .cwd = "/no/such/directory",
         .variables = &(struct list){0},
         .output_fd = STDERR_FILENO,
+        .error_fd = STDERR_FILENO,
     };
     pid_t pid;
     struct error err;

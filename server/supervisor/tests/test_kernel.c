@@ -90,7 +90,8 @@ static void expect_story(struct event_base *base, struct buffer *story, const ch
 
 static void test_an_adopted_process_serves_and_is_reaped(void **state)
 {
-    static const struct kernel_observer observer = {on_ready, on_output, on_finished, on_died};
+    static const struct kernel_observer observer = {
+        .ready = on_ready, .output = on_output, .finished = on_finished, .died = on_died};
     struct event_base *base = event_base_new();
     struct supervisor supervisor;
     struct kernel *kernel;

@@ -1,0 +1,5 @@
+add_executable(cellrun-bash engine.c main.c shell.c)
+target_link_libraries(cellrun-bash runtime)
+
+file(GLOB bash_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.bash)
+cellrun_scripts(bash cell ${bash_files})

@@ -1,0 +1,141 @@
+"""The JavaScript and Bash engines, where a case in cases/ cannot say it."""
+
+import json
+
+import pytest
+
+from harness.waiting import wait_until
+
+
+@pytest.fixture
+def context(request, shared_server, tmp_path):
+    made = shared_server.new_context(language=request.param, cwd=str(tmp_path))
+    yield made
+    made.delete()
+
+
+def on(language):
+    return pytest.mark.parametrize("context", [language], indirect=True)
+
+
+def interrupt(context, code):
+    stream = context.start(code)
+    stream.until("stdout")
+    stream.hang_up()
+
+
+JAVASCRIPT_WAITS = [
+    "for (;;);",
+    "await 0; for (;;);",
+    "await new Promise(r => setTimeout(r)); for (;;) try { for (;;); } catch {}",
+    "for (;;) await 0",
+    "for (;;) { console.log('x'.repeat(99)); console.error('y') }",
+    "await new Promise(() => {})",
+    "await new Promise(() => setTimeout(() => { for (;;); }))",
+    "await new Promise(() => setImmediate(() => { for (;;); }))",
+    "await new Promise(() => process.nextTick(function again() { process.nextTick(again) }))",
+    "require('child_process').execSync('sleep 600')",
+    "/(a+)+b/.test('a'.repeat(99))",
+]
+
+
+@on("javascript")
+def test_javascript_is_interrupted_wherever_it_is(context):
+    context.run("let ticks = 0; void setInterval(() => ticks++, 1)")
+    for code in JAVASCRIPT_WAITS:
+        interrupt(context, f"console.log('on'); {code}")
+        ticking = "for (const was = ticks; ticks === was; ) await new Promise(setImmediate)"
+        outcome = context.run(f"{ticking}; console.log('alive')")
+        assert (outcome.stdout[-6:], outcome.error) == ("alive\n", None), code
+
+
+@on("javascript")
+def test_an_interrupted_cell_does_not_go_on_later(context):
+    interrupt(context, "console.log('on'); await new Promise(r => globalThis.go = r); went = 1")
+    assert context.run("go(); await new Promise(setImmediate); typeof went").text == "undefined"
+
+
+@on("javascript")
+def test_a_busy_timer_between_cells_can_be_interrupted(context, tmp_path):
+    spin = "require('fs').writeFileSync('on', ''); for (;;);"
+    context.run(f"const kept = 5; void setTimeout(() => {{ {spin} }}, 50)")
+    wait_until((tmp_path / "on").exists, "the timer runs")
+    stream = context.start("1")
+    stream.until("number_of_executions")
+    stream.hang_up()
+    assert context.run("kept").text == "5"
+
+
+@on("javascript")
+def test_javascript_output_keeps_its_order(context):
+    code = """
+    const { execSync } = require('child_process')
+    console.log('a'.repeat(200_000)); console.error('b'); execSync('echo c', { stdio: 'inherit' })
+    process.stdout.write('d\\n'); display('e'); console.log('f')"""
+    events = context.run(code).events[1:-1]
+    assert "".join(event["text"] for event in events) == "a" * 200_000 + "\nb\nc\nd\nef\n"
+
+
+@on("javascript")
+@pytest.mark.parametrize("code", ["import { n } from '@my/pkg'; n", "require('@my/pkg').n"])
+def test_a_package_installed_after_its_import_failed_is_found(context, tmp_path, code):
+    assert "npm install @my/pkg" in context.run(code).error["value"]
+    package = tmp_path / "node_modules/@my/pkg"
+    package.mkdir(parents=True)
+    exports = {"import": "./m.mjs", "require": "./c.cjs"}
+    (package / "package.json").write_text(json.dumps({"exports": exports}))
+    (package / "m.mjs").write_text("export const n = 7")
+    (package / "c.cjs").write_text("exports.n = 7")
+    assert context.run(code).text == "7"
+    assert context.run(f"process.chdir('/'); {code}").text == "7"
+
+
+@on("javascript")
+def test_an_abort_ends_the_cell_after_its_output(context):
+    outcome = context.run("console.log('last'); process.kill(process.pid, 'SIGABRT'); for (;;);")
+    assert (outcome.stdout, "SIGABRT" in outcome.error["value"]) == ("last\n", True)
+
+
+BASH_WAITS = [
+    "sleep 600; echo no",
+    "while :; do :; done",
+    "while :; do x=$(echo); done",
+    "until (false); do (:); done",
+    "f() { while :; do sleep 600; done; }; g() { f; echo no; }; g",
+    "sleep 600 | cat; echo no",
+    "sleep 600 & wait; echo no",
+    "timeout 600 sleep 600; echo no",
+    "echo 'while :; do :; done' >loop; source loop; echo no",
+    "read -r < <(sleep 600); echo no",
+    "trap '' INT; while :; do :; done",
+    "set -e; sleep 600; echo no",
+]
+
+
+@on("bash")
+def test_bash_is_interrupted_wherever_it_is(context):
+    pid = context.run("echo $$").stdout
+    for code in BASH_WAITS:
+        interrupt(context, f"echo on; {code}; went=1")
+        outcome = context.run("echo $$$went; ! shopt -q extdebug")
+        assert (outcome.stdout, outcome.error) == (pid, None), code
+
+
+@on("bash")
+def test_a_cells_own_int_trap_runs_once_and_to_its_end(context):
+    interrupt(context, "trap 'sleep 0.3; n=$((n + 1))' INT; echo on; while :; do :; done")
+    assert context.run("echo $n").stdout == "1\n"
+
+
+@pytest.mark.parametrize(
+    ("context", "code", "check"),
+    [("bash", "sleep 0.001", "sleep 0.002; echo 1"), ("js", "await 0", "console.log(1)")],
+    indirect=["context"],
+)
+def test_an_interrupt_at_a_cells_edge_never_hits_the_next(context, code, check):
+    for _ in range(100):
+        stream = context.start(code)
+        stream.until("number_of_executions")
+        stream.hang_up()
+        outcome = context.run(check)
+        assert (outcome.stdout, outcome.stderr, outcome.error) == ("1\n", "", None)
