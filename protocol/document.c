@@ -8,9 +8,7 @@ enum {
 
 bool document_parse(struct span text, json_t **object, struct error *err)
 {
-    /* Windows editors and PowerShell put a byte order mark first. */
-    if (text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
-        text = (struct span){text.data + 3, text.size - 3};
+    text = span_without_bom(text);
 
     /* As reals, integers of any size are accepted in members that we ignore. */
     size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;

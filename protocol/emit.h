@@ -3,6 +3,11 @@
 
 #include "support/buffer.h"
 
+static inline const char *emit_flag(bool flag)
+{
+    return flag ? "true" : "false";
+}
+
 /* Appends any bytes as a string, with its quotes. */
 void emit_string(struct buffer *out, struct span text);
 

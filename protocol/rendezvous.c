@@ -5,6 +5,7 @@
 #include "support/system.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <sys/un.h>
@@ -81,6 +82,13 @@ bool rendezvous_create(enum transport transport, enum signature_scheme scheme,
     return true;
 }
 
+bool rendezvous_give(const struct rendezvous *rendezvous, uid_t uid, gid_t gid, struct error *err)
+{
+    return (chown(rendezvous->file, uid, gid) == 0 &&
+            chown(rendezvous->directory, uid, gid) == 0) ||
+           error_errno(err, "cannot give %s to the kernel's user", rendezvous->directory);
+}
+
 const struct connection *rendezvous_connection(const struct rendezvous *rendezvous)
 {
     return &rendezvous->connection;
@@ -99,9 +107,12 @@ void rendezvous_release_ports(struct rendezvous *rendezvous)
 
 static void remove_files(const char *path)
 {
-    DIR *directory = opendir(path);
+    /* Its owner may be another user, who could have put a link in its place. */
+    AUTO(closep) int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *directory = fd >= 0 ? fdopendir(fd) : NULL;
     if (directory == NULL)
         return;
+    take_fd(&fd);
     for (struct dirent *entry; (entry = readdir(directory)) != NULL;)
         if (entry->d_type != DT_DIR)
             unlinkat(dirfd(directory), entry->d_name, 0);

@@ -12,6 +12,10 @@ struct rendezvous;
 MUST_USE bool rendezvous_create(enum transport transport, enum signature_scheme scheme,
                                 struct rendezvous **out, struct error *err);
 
+/* For a kernel that will run as that user. */
+MUST_USE bool rendezvous_give(const struct rendezvous *rendezvous, uid_t uid, gid_t gid,
+                              struct error *err);
+
 const struct connection *rendezvous_connection(const struct rendezvous *rendezvous);
 const char *rendezvous_file(const struct rendezvous *rendezvous);
 

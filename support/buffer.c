@@ -15,6 +15,12 @@ static bool is_space(char c)
     return c == ' ' || (c >= '\t' && c <= '\r');
 }
 
+struct span span_without_bom(struct span text)
+{
+    bool has_mark = text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0;
+    return has_mark ? (struct span){text.data + 3, text.size - 3} : text;
+}
+
 struct span span_trim(struct span text)
 {
     while (text.size > 0 && is_space(text.data[0]))

@@ -30,6 +30,9 @@ static inline bool span_equals(struct span a, struct span b)
 /* Without ASCII white space at either end. */
 struct span span_trim(struct span text);
 
+/* Without the byte order mark that Windows editors and PowerShell put first. */
+struct span span_without_bom(struct span text);
+
 /* Valid until the buffer next changes. */
 static inline struct span buffer_span(const struct buffer *buffer)
 {

@@ -15,6 +15,9 @@ enum error_kind {
     ERROR_INVALID,     /* well-formed input that asks for something impossible */
     ERROR_NOT_FOUND,   /* the thing named does not exist */
     ERROR_UNAVAILABLE, /* not now */
+    ERROR_FORBIDDEN,   /* not for this caller */
+    ERROR_CONFLICT,    /* not in the state that the thing is in */
+    ERROR_LIMIT,       /* there are too many already */
 };
 
 struct error {

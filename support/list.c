@@ -11,6 +11,12 @@ void list_add(struct list *list, char *item)
     list->items[list->count] = NULL;
 }
 
+void list_add_all(struct list *list, const struct list *others)
+{
+    for (size_t i = 0; i < others->count; i++)
+        list_add(list, text_copy(others->items[i]));
+}
+
 void list_remove(struct list *list, const char *text)
 {
     for (size_t i = 0; i < list->count; i++) {

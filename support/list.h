@@ -11,6 +11,9 @@ struct list {
 /* Takes item. */
 void list_add(struct list *list, char *item);
 
+/* Adds copies. */
+void list_add_all(struct list *list, const struct list *others);
+
 /* Removes the first item with that text, if there is one. */
 void list_remove(struct list *list, const char *text);
 

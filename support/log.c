@@ -1,26 +1,107 @@
 #include "support/log.h"
 
-#include "support/buffer.h"
+#include "support/system.h"
 
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <time.h>
+
+/* The log is the process's own, like the descriptor that it goes to. */
+static void (*json_quote)(struct buffer *out, struct span text);
+static atomic_long dropped;
+
+void log_use_json(void (*quote)(struct buffer *out, struct span text))
+{
+    json_quote = quote;
+}
+
+static void add_escaped(struct buffer *line, const char *text, const char *special)
+{
+    for (const unsigned char *at = (const unsigned char *)text; *at != '\0'; at++) {
+        if (*at == '\n')
+            buffer_add_text(line, "\\n");
+        else if (*at < ' ' || *at == 0x7f)
+            buffer_printf(line, "\\x%02x", *at);
+        else if (strchr(special, *at) != NULL)
+            buffer_printf(line, "\\%c", *at);
+        else
+            buffer_add(line, at, 1);
+    }
+}
+
+static void add_text_field(struct buffer *line, const struct log_field *field)
+{
+    if (strcmp(field->name, "message") == 0) {
+        add_escaped(line, field->text, "");
+    } else if (field->text == NULL) {
+        buffer_printf(line, " %s=%" PRId64, field->name, field->number);
+    } else {
+        const char *mark = strpbrk(field->text, " \"=") != NULL ? "\"" : "";
+        buffer_printf(line, " %s=%s", field->name, mark);
+        add_escaped(line, field->text, "\"\\");
+        buffer_add_text(line, mark);
+    }
+}
+
+static void add_json_field(struct buffer *line, const struct log_field *field)
+{
+    buffer_printf(line, ",\"%s\":", field->name);
+    if (field->text == NULL)
+        buffer_printf(line, "%" PRId64, field->number);
+    else
+        json_quote(line, span_of(field->text));
+}
+
+static void begin_json(struct buffer *line, const char *event)
+{
+    int64_t now_ms = system_unix_ns() / 1000000;
+    char date[32];
+    strftime(date, sizeof date, "%FT%T", gmtime_r(&(time_t){now_ms / 1000}, &(struct tm){0}));
+    buffer_printf(line, "{\"time\":\"%s.%03dZ\",\"event\":\"%s\"", date, (int)(now_ms % 1000),
+                  event[0] != '\0' ? event : "message");
+}
+
+static void add_line(struct buffer *line, const char *event, const struct log_field *fields)
+{
+    if (json_quote != NULL)
+        begin_json(line, event);
+    else
+        buffer_printf(line, "cellrun: %s", event);
+    for (const struct log_field *field = fields; field->name != NULL; field++)
+        if (field->text == NULL || field->text[0] != '\0')
+            (json_quote != NULL ? add_json_field : add_text_field)(line, field);
+    buffer_add_text(line, json_quote != NULL ? "}\n" : "\n");
+}
+
+static void write_event(int fd, const char *event, const struct log_field *fields)
+{
+    if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, 0)) == 0) {
+        dropped++;
+        return;
+    }
+    AUTO(buffer_free) struct buffer lines = {0};
+    long lost = atomic_exchange(&dropped, 0);
+    if (lost > 0)
+        add_line(&lines, "log_lines_dropped", (struct log_field[]){{"count", NULL, lost}, {0}});
+    add_line(&lines, event, fields);
+    system_write(fd, buffer_span(&lines));
+}
+
+void log_event(const char *event, const struct log_field *fields)
+{
+    write_event(STDERR_FILENO, event, fields);
+}
 
 void log_to(int fd, const char *format, ...)
 {
-    char text[4096];
+    char text[3072];
     va_list args;
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-
-    AUTO(buffer_free) struct buffer line = {0};
-    for (const unsigned char *at = (unsigned char *)text; *at != '\0'; at++) {
-        if (*at == '\n')
-            buffer_add_text(&line, "\\n");
-        else if (*at < ' ' || *at == 0x7f)
-            buffer_printf(&line, "\\x%02x", *at);
-        else
-            buffer_add(&line, at, 1);
-    }
-    dprintf(fd, "cellrun: %s\n", buffer_text(&line));
+    write_event(fd, "", (struct log_field[]){{"message", text, 0}, {0}});
 }

@@ -6,16 +6,33 @@
 #include <fcntl.h>
 #include <string.h>
 
-/* From "PID (NAME) STATE PARENT ...", where the name may hold anything. */
+/* From "PID (NAME) STATE PARENT ...", where the name may hold anything; see proc(5). */
 struct process_status processes_status(pid_t pid)
 {
+    enum {
+        PARENT = 4,
+        FIRST_TIME = 14,
+        RESIDENT_PAGES = 24
+    };
     AUTO(freep) char *path = text_format("/proc/%d/stat", pid);
     AUTO(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    char stat[256] = "";
-    const char *name_end = read(fd, stat, sizeof stat - 1) > 0 ? strrchr(stat, ')') : NULL;
+    char stat[1024] = "";
+    char *name_end = read(fd, stat, sizeof stat - 1) > 0 ? strrchr(stat, ')') : NULL;
     if (name_end == NULL)
         return (struct process_status){0};
-    return (struct process_status){name_end[2], (pid_t)strtol(name_end + strlen(") S "), NULL, 10)};
+
+    long fields[RESIDENT_PAGES + 1];
+    char *at = name_end + strlen(") S");
+    for (size_t i = PARENT; i <= RESIDENT_PAGES; i++)
+        fields[i] = strtol(at, &at, 10);
+    const long *ticks = &fields[FIRST_TIME];
+    return (struct process_status){
+        .state = name_end[2],
+        .parent = (pid_t)fields[PARENT],
+        .usage.cpu_seconds =
+            (double)(ticks[0] + ticks[1] + ticks[2] + ticks[3]) / (double)sysconf(_SC_CLK_TCK),
+        .usage.resident_bytes = fields[RESIDENT_PAGES] * sysconf(_SC_PAGESIZE),
+    };
 }
 
 void processes_each(void (*visit)(pid_t pid, void *arg), void *arg)
@@ -29,6 +46,34 @@ void processes_each(void (*visit)(pid_t pid, void *arg), void *arg)
             visit(pid, arg);
     }
     closedir(processes);
+}
+
+struct tally {
+    pid_t leader; /* 0 for any child of ours */
+    struct usage sum;
+};
+
+static void add_usage(pid_t pid, void *arg)
+{
+    struct tally *tally = arg;
+    pid_t leader = getsid(pid);
+    if (tally->leader != 0 ? leader != tally->leader : processes_status(leader).parent != getpid())
+        return;
+    struct usage usage = processes_status(pid).usage;
+    tally->sum.cpu_seconds += usage.cpu_seconds;
+    tally->sum.resident_bytes += usage.resident_bytes;
+}
+
+struct usage processes_session_usage(pid_t leader)
+{
+    struct tally tally = {.leader = leader};
+    processes_each(add_usage, &tally);
+    return tally.sum;
+}
+
+struct usage processes_children_usage(void)
+{
+    return processes_session_usage(0);
 }
 
 struct volley {

@@ -4,9 +4,15 @@
 #include <signal.h>
 #include <sys/types.h>
 
+struct usage {
+    double cpu_seconds; /* with that of children that have been waited for */
+    long resident_bytes;
+};
+
 struct process_status {
     char state; /* R while it runs; 0 if there is no such process */
     pid_t parent;
+    struct usage usage;
 };
 
 /* Takes the id of a thread too. */
@@ -14,6 +20,12 @@ struct process_status processes_status(pid_t pid);
 
 /* Calls visit for every process on the machine. */
 void processes_each(void (*visit)(pid_t pid, void *arg), void *arg);
+
+/* Of all the processes in the session of `leader`. */
+struct usage processes_session_usage(pid_t leader);
+
+/* The same for all the sessions that children of ours lead. */
+struct usage processes_children_usage(void);
 
 /*
  * Signals the whole session of `leader`, the leader's own group last. A group is not enough: shells

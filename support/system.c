@@ -3,6 +3,7 @@
 #include "support/memory.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <string.h>
 #include <time.h>
@@ -12,6 +13,11 @@ static int64_t read_clock_ns(clockid_t clock)
     struct timespec now;
     clock_gettime(clock, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+int64_t system_monotonic_us(void)
+{
+    return read_clock_ns(CLOCK_MONOTONIC) / 1000;
 }
 
 int64_t system_monotonic_ms(void)
@@ -54,6 +60,18 @@ char *system_find_program(const char *name)
             return text_copy(path);
     }
     return NULL;
+}
+
+bool system_read_file(const char *path, struct buffer *text)
+{
+    const size_t piece_size = 4096;
+    const size_t most = 1024 * piece_size;
+    AUTO(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    for (ssize_t size; fd >= 0 && text->size < most; text->size += (size_t)size)
+        if ((size = read(fd, buffer_reserve(text, piece_size), piece_size)) <= 0)
+            return size == 0;
+    errno = fd >= 0 ? EFBIG : errno;
+    return false;
 }
 
 bool system_write(int fd, struct span bytes)

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+int64_t system_monotonic_us(void);
 int64_t system_monotonic_ms(void);
 int64_t system_unix_ns(void);
 
@@ -25,6 +26,9 @@ char *system_absolute_path(const char *path, const char *base);
 
 /* Where a shell would find the program, without resolving links; NULL if nowhere. Free it. */
 char *system_find_program(const char *name);
+
+/* Appends a small file, even one in /proc. On failure, errno says why. */
+bool system_read_file(const char *path, struct buffer *text);
 
 /* Writes it all, unless the descriptor fails. */
 bool system_write(int fd, struct span bytes);

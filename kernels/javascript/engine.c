@@ -55,7 +55,7 @@ void node_free(struct node *node)
 static bool take_reply(struct span message, struct buffer *members)
 {
     struct span reply = scan_check(&message) ? scan_member(message, "reply") : (struct span){0};
-    if (scan_type(reply) != SCAN_OBJECT)
+    if (reply.data == NULL || scan_type(reply) != SCAN_OBJECT)
         return false;
     buffer_add(members, reply.data + 1, reply.size - 2);
     return true;

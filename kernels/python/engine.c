@@ -39,10 +39,10 @@ static void execute(void *self, const struct cell *cell, struct buffer *members)
 {
     AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
     AUTO(py_releasep)
-    PyObject *reply =
-        PyObject_CallMethod(self, "execute", "y#y#y#iOOO", PY_SPAN(cell->code),
-                            PY_SPAN(cell->variables), PY_SPAN(cell->expressions), cell->count,
-                            flag(cell->silent), flag(cell->store_history), flag(cell->allow_stdin));
+    PyObject *reply = PyObject_CallMethod(
+        self, "execute", "y#y#y#iOOOO", PY_SPAN(cell->code), PY_SPAN(cell->variables),
+        PY_SPAN(cell->expressions), cell->count, flag(cell->silent), flag(cell->store_history),
+        flag(cell->allow_stdin), flag(cell->has_input));
     add_reply(reply, members);
 }
 

@@ -7,6 +7,10 @@
 
 #include <poll.h>
 
+enum {
+    CONNECT_PATIENCE_MS = 2000
+};
+
 static bool is_live(const struct runtime *runtime)
 {
     return runtime->serving && !runtime_in_forked_child();
@@ -63,12 +67,18 @@ void runtime_ask(struct runtime *runtime, struct span prompt, bool password)
         message_freep(&stale);
 
     AUTO(buffer_free) struct buffer content = {0};
-    buffer_printf(&content, "{\"password\":%s,\"prompt\":", password ? "true" : "false");
+    buffer_printf(&content, "{\"password\":%s,\"prompt\":", emit_flag(password));
     emit_string(&content, prompt);
     buffer_add_text(&content, "}");
     output_send(runtime->output);
-    channels_reply(runtime->channels, CHANNEL_STDIN, runtime->request, "input_request",
-                   buffer_span(&content));
+
+    /* A new kernel's first cell can come before its client has connected this channel. */
+    for (int waited_ms = 0; waited_ms < CONNECT_PATIENCE_MS; waited_ms++) {
+        if (channels_reply(runtime->channels, CHANNEL_STDIN, runtime->request, "input_request",
+                           buffer_span(&content)))
+            return;
+        usleep(1000);
+    }
 }
 
 bool runtime_await_answer(struct runtime *runtime, struct buffer *line)

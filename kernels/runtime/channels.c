@@ -35,6 +35,8 @@ static bool bind_channel(struct channels *channels, const struct connection *con
     zmq_setsockopt(socket, ZMQ_LINGER, &(int){LINGER_MS}, sizeof(int));
     zmq_setsockopt(socket, name == CHANNEL_IOPUB ? ZMQ_XPUB_VERBOSE : ZMQ_ROUTER_HANDOVER,
                    &(int){1}, sizeof(int));
+    if (name == CHANNEL_STDIN)
+        zmq_setsockopt(socket, ZMQ_ROUTER_MANDATORY, &(int){1}, sizeof(int));
     zmq_getsockopt(socket, ZMQ_FD, &channels->fds[name], &(size_t){sizeof(int)});
     if (zmq_bind(socket, endpoint) < 0)
         return error_errno(err, "cannot listen on %s", endpoint);
@@ -102,21 +104,23 @@ struct message *channels_receive(struct channels *channels, enum channel_name na
     return message;
 }
 
-static void send_locked(struct channels *channels, enum channel_name name, const char *type,
+static bool send_locked(struct channels *channels, enum channel_name name, const char *type,
                         struct message message)
 {
     struct error err;
-    if (channels->context != NULL &&
-        !session_send(&channels->session, channels->sockets[name], type, message, &err))
+    bool sent = channels->context == NULL ||
+                session_send(&channels->session, channels->sockets[name], type, message, &err);
+    if (!sent && name != CHANNEL_STDIN)
         log_to(channels->log_fd, "%s: %s", type, err.text);
+    return sent;
 }
 
-void channels_reply(struct channels *channels, enum channel_name name,
+bool channels_reply(struct channels *channels, enum channel_name name,
                     const struct message *request, const char *type, struct span content)
 {
     HOLD_LOCK(&channels->lock);
     struct message reply = {.route = request->route, .parent = request->header, .content = content};
-    send_locked(channels, name, type, reply);
+    return send_locked(channels, name, type, reply);
 }
 
 void channels_set_parent(struct channels *channels, struct span header)

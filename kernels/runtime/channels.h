@@ -25,8 +25,8 @@ int channels_fd(const struct channels *channels, enum channel_name name);
 /* The next good message, which the caller frees; NULL when none is waiting. */
 struct message *channels_receive(struct channels *channels, enum channel_name name);
 
-/* Sends to whoever made the request. */
-void channels_reply(struct channels *channels, enum channel_name name,
+/* Sends to whoever made the request. On stdin, false says that they are not connected. */
+bool channels_reply(struct channels *channels, enum channel_name name,
                     const struct message *request, const char *type, struct span content);
 
 /* Copies the header that published messages get as their parent, unless they bring one. */

@@ -15,6 +15,7 @@ struct cell {
     bool silent;
     bool store_history;
     bool allow_stdin;
+    bool has_input; /* descriptor 0 is a file that holds it, for this cell */
 };
 
 struct engine {

@@ -3,9 +3,12 @@
 #include "protocol/emit.h"
 #include "protocol/scan.h"
 #include "support/log.h"
+#include "support/system.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 
 static const char unsupported[] =
     "\"status\":\"error\",\"ename\":\"Unsupported\",\"evalue\":\"\",\"traceback\":[]";
@@ -48,7 +51,23 @@ static void announce_input(struct runtime *runtime, const struct cell *cell)
                      (struct message){.content = buffer_span(&content)});
 }
 
-static void run_cell(struct exchange *exchange, const struct cell *cell)
+/* Puts the text on descriptor 0. Returns what was there, or -1 if there is no text. */
+static int offer_input(struct span string)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    scan_decode(string, &text);
+    if (text.size == 0)
+        return -1;
+    AUTO(closep) int file = memfd_create("stdin", MFD_CLOEXEC);
+    AUTO(closep) int earlier = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (earlier >= 0 && system_write(file, buffer_span(&text)) && lseek(file, 0, SEEK_SET) == 0 &&
+        dup2(file, STDIN_FILENO) >= 0)
+        return take_fd(&earlier);
+    log_line("cannot give the cell its stdin: %s", strerror(errno));
+    return -1;
+}
+
+static void run_cell(struct exchange *exchange, struct cell *cell)
 {
     struct runtime *runtime = exchange->runtime;
     channels_set_parent(runtime->channels, exchange->request->header);
@@ -56,9 +75,14 @@ static void run_cell(struct exchange *exchange, const struct cell *cell)
         announce_input(runtime, cell);
     output_open(runtime->output);
 
+    AUTO(closep)
+    int earlier_input = offer_input(scan_member(exchange->request->metadata, "cellrun_stdin"));
+    cell->has_input = earlier_input >= 0;
     runtime->request = exchange->request;
     runtime->engine->execute(runtime->self, cell, &exchange->reply);
     runtime->request = NULL;
+    if (cell->has_input)
+        dup2(earlier_input, STDIN_FILENO);
 
     fflush(stdout);
     if (runtime_in_forked_child())
@@ -184,7 +208,7 @@ static void on_shutdown(struct exchange *exchange)
     interrupt_cell(exchange->runtime);
     eventfd_write(exchange->runtime->stop_fd, 1);
     buffer_printf(&exchange->reply, "{\"status\":\"ok\",\"restart\":%s}",
-                  content_flag(exchange, "restart", false) ? "true" : "false");
+                  emit_flag(content_flag(exchange, "restart", false)));
 }
 
 static const struct handler {

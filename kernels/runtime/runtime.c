@@ -39,7 +39,7 @@ static void describe(struct runtime *runtime)
                   "{\"status\":\"ok\",\"protocol_version\":\"" PROTOCOL_VERSION "\","
                   "\"implementation\":\"cellrun\","
                   "\"implementation_version\":\"" CELLRUN_VERSION "\","
-                  "\"cellrun_features\":[\"variables\"%s],",
+                  "\"cellrun_features\":[\"variables\",\"stdin\"%s],",
                   runtime->engine->fork != NULL ? ",\"fork\"" : "");
     runtime->engine->describe(runtime->self, &runtime->info);
     buffer_add_text(&runtime->info, "}");

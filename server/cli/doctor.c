@@ -59,7 +59,8 @@ static bool try_language(struct registry *registry, const char *name)
     fflush(stdout);
     struct trial trial = {.start_ms = system_monotonic_ms()};
     struct error err;
-    if (!registry_create(registry, name, NULL, &trial.context, &err)) {
+    if (!registry_create(registry, (struct context_order){.language = name}, &trial.context,
+                         &err)) {
         printf("missing  %s\n", err.text);
         return true;
     }
@@ -70,8 +71,9 @@ static bool try_language(struct registry *registry, const char *name)
                              "\"user_expressions\":{},\"allow_stdin\":false}",
                              is_shell ? "true" : "1");
     inquiry_submit(trial.context, "execute_request", span_of(cell), on_answered, &trial);
+    struct event_base *base = context_base(trial.context);
     while (!trial.is_over)
-        event_base_loop(registry_supervisor(registry)->base, EVLOOP_ONCE);
+        event_base_loop(base, EVLOOP_ONCE);
     return trial.has_passed;
 }
 
@@ -79,7 +81,7 @@ static bool try_all(const struct supervisor *supervisor, const struct settings *
 {
     /* Without a pool, Python starts cold. */
     const struct installation installation = {NULL, settings->python, settings->node};
-    struct registry *registry = registry_new((struct registry_settings){
+    struct registry *registry = registry_new((struct interpreter_settings){
         .supervisor = supervisor,
         .installation = installation,
         .cwd = system_temporary_directory(),
@@ -106,7 +108,7 @@ static int run(char **arguments)
     struct event_base *base = memory_check(event_base_new());
     struct supervisor supervisor;
     bool all_passed = false;
-    if (supervisor_init(&supervisor, base, &err)) {
+    if (supervisor_init(&supervisor, base, SUPERVISOR_DEFAULTS, &err)) {
         all_passed = try_all(&supervisor, &settings);
         supervisor_release(&supervisor);
     } else {

@@ -6,6 +6,7 @@
 #include "support/system.h"
 
 #include <ctype.h>
+#include <limits.h>
 
 enum {
     MAX_ROWS = 64
@@ -29,8 +30,13 @@ static const struct option_row *find_row(const struct option_row *rows, struct s
     return NULL;
 }
 
-static bool read_arguments(const struct option_row *rows, char **arguments,
-                           const char *given[MAX_ROWS], struct error *err)
+static bool takes_several(const struct option_row *row)
+{
+    return row->placeholder != NULL && strstr(row->placeholder, ",...") != NULL;
+}
+
+static bool read_arguments(const struct option_row *rows, char **arguments, char *given[MAX_ROWS],
+                           struct error *err)
 {
     for (const char *argument; (argument = *arguments++) != NULL;) {
         struct span flag = {argument, strcspn(argument, "=")};
@@ -39,10 +45,15 @@ static bool read_arguments(const struct option_row *rows, char **arguments,
             return error_set(err, ERROR_INVALID, "unknown %s %.*s",
                              argument[0] == '-' ? "option" : "argument", (int)flag.size, argument);
 
-        const char *value = argument[flag.size] == '=' ? argument + flag.size + 1 : *arguments++;
+        const char *value = argument[flag.size] == '=' ? argument + flag.size + 1
+                            : row->placeholder != NULL ? *arguments++
+                                                       : "true";
         if (value == NULL || value[0] == '\0')
             return error_set(err, ERROR_INVALID, "--%s needs a value", row->name);
-        given[row - rows] = value;
+        AUTO(freep) char *earlier = given[row - rows];
+        given[row - rows] = earlier != NULL && takes_several(row)
+                                ? text_format("%s,%s", earlier, value)
+                                : text_copy(value);
     }
     return true;
 }
@@ -64,19 +75,20 @@ static bool apply(const struct option_row *row, const char *given, void *field, 
 bool options_parse(const struct option_row *rows, char **arguments, void *settings,
                    struct error *err)
 {
-    const char *given[MAX_ROWS] = {0};
-    if (!read_arguments(rows, arguments, given, err))
-        return false;
-    for (const struct option_row *row = rows; row->name != NULL; row++)
-        if (!apply(row, given[row - rows], (char *)settings + row->offset, err))
-            return false;
-    return true;
+    char *given[MAX_ROWS] = {0};
+    bool parsed = read_arguments(rows, arguments, given, err);
+    for (const struct option_row *row = rows; row->name != NULL; row++) {
+        AUTO(freep) char *value = given[row - rows];
+        parsed = parsed && apply(row, value, (char *)settings + row->offset, err);
+    }
+    return parsed;
 }
 
 void options_print_help(const struct option_row *rows, FILE *out)
 {
     for (const struct option_row *row = rows; row->name != NULL; row++) {
-        AUTO(freep) char *flag = text_format("--%s %s", row->name, row->placeholder);
+        AUTO(freep)
+        char *flag = text_format("--%s %s", row->name, row->placeholder ? row->placeholder : "");
         AUTO(freep) char *variable = variable_name(row);
         fprintf(out, "  %-28s%s\n      %s", flag, variable, row->help);
         if (row->fallback != NULL)
@@ -85,25 +97,72 @@ void options_print_help(const struct option_row *rows, FILE *out)
     }
 }
 
-static bool parse_number(const char *text, int most, int *field, struct error *err)
+static bool parse_number(const char *text, int least, int most, int *field, struct error *err)
 {
     AUTO(freep) char *digits = text_fold(text);
     char *end;
     long number = strtol(digits, &end, 10);
-    if (!isdigit((unsigned char)digits[0]) || *end != '\0' || number > most)
-        return error_set(err, ERROR_INVALID, "\"%s\" is not a number from 0 to %d", text, most);
+    if (!isdigit((unsigned char)digits[0]) || *end != '\0' || number < least || number > most)
+        return error_set(err, ERROR_INVALID, "\"%s\" is not a number from %d to %d", text, least,
+                         most);
     *field = (int)number;
     return true;
 }
 
 bool option_parse_port(const char *text, void *field, struct error *err)
 {
-    return parse_number(text, 65535, field, err);
+    return parse_number(text, 0, 65535, field, err);
 }
 
 bool option_parse_count(const char *text, void *field, struct error *err)
 {
-    return parse_number(text, 1000000, field, err);
+    return parse_number(text, 0, 1000000, field, err);
+}
+
+bool option_parse_size(const char *text, void *field, struct error *err)
+{
+    return parse_number(text, 1, 1000000, field, err);
+}
+
+bool option_parse_duration(const char *text, void *field, struct error *err)
+{
+    static const struct {
+        const char *name;
+        double ms;
+    } units[] = {{"", 1000}, {"ms", 1}, {"s", 1000}, {"m", 60000}, {"min", 60000}, {"h", 3600000}};
+
+    char *end;
+    double number = strtod(text, &end);
+    AUTO(freep) char *unit = text_fold(end);
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        double ms = number * units[i].ms;
+        if (end != text && strcmp(unit, units[i].name) == 0 && ms >= 0 && ms < INT_MAX) {
+            *(int *)field = ms > 0 && ms < 1 ? 1 : (int)(ms + 0.5);
+            return true;
+        }
+    }
+    return error_set(err, ERROR_INVALID,
+                     "\"%s\" is not a time such as 30, 1.5s, 200ms, 10m or 2h, under 24 days",
+                     text);
+}
+
+bool option_parse_switch(const char *text, void *field, struct error *err)
+{
+    static const char *const words[] = {"false", "true", "0", "1", "no", "yes", "off", "on"};
+    AUTO(freep) char *word = text_fold(text);
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (strcmp(word, words[i]) == 0) {
+            *(bool *)field = i % 2 == 1;
+            return true;
+        }
+    }
+    return error_set(err, ERROR_INVALID, "\"%s\" is neither true nor false", text);
+}
+
+bool option_parse_text(const char *text, void *field, struct error *err)
+{
+    *(char **)field = text_copy(text);
+    return true;
 }
 
 bool option_parse_names(const char *text, void *field, struct error *err)

@@ -7,8 +7,8 @@
 
 struct option_row {
     const char *name;
-    const char *placeholder;
-    const char *fallback; /* parsed when the option is not given; may be NULL */
+    const char *placeholder; /* NULL for a switch, which needs no value */
+    const char *fallback;    /* parsed when the option is not given; may be NULL */
     const char *help;
 
     /* Stores the value in the field at `offset` in the settings. */
@@ -16,7 +16,8 @@ struct option_row {
     size_t offset;
 };
 
-/* `rows` ends with a zeroed one. The command line wins over the environment. */
+/* `rows` ends with a zeroed one. The command line wins over the environment. The values of a
+ * repeated option are joined with commas if its placeholder ends in ",...". */
 MUST_USE bool options_parse(const struct option_row *rows, char **arguments, void *settings,
                             struct error *err);
 
@@ -26,6 +27,10 @@ void options_print_help(const struct option_row *rows, FILE *out);
  * char *, which the settings' owner frees. */
 MUST_USE bool option_parse_port(const char *text, void *field, struct error *err);
 MUST_USE bool option_parse_count(const char *text, void *field, struct error *err);
+MUST_USE bool option_parse_size(const char *text, void *field, struct error *err);     /* not 0 */
+MUST_USE bool option_parse_duration(const char *text, void *field, struct error *err); /* in ms */
+MUST_USE bool option_parse_switch(const char *text, void *field, struct error *err);   /* a bool */
+MUST_USE bool option_parse_text(const char *text, void *field, struct error *err);
 MUST_USE bool option_parse_names(const char *text, void *field, struct error *err);
 MUST_USE bool option_parse_host(const char *text, void *field, struct error *err);
 MUST_USE bool option_parse_directory(const char *text, void *field, struct error *err);

@@ -1,5 +1,7 @@
 /* cellrun serve: wires the parts together, runs the loop, and takes them apart again. */
+#include "protocol/emit.h"
 #include "server/cli/command.h"
+#include "server/cli/serve_settings.h"
 #include "server/interpreter/readiness.h"
 #include "server/interpreter/routes.h"
 #include "support/log.h"
@@ -8,46 +10,13 @@
 
 #include <signal.h>
 
-#define SANDBOX_HOME "/home/user"
-
 enum {
     SDK_DEBUG_PORT = 49999,
     STOP_DEADLINE_MS = 2000,
 };
 
-struct settings {
-    char *host;
-    int port;
-    char *cwd;
-    char *python;
-    char *node;
-    int max_data_mb;
-    struct list preload;
-    int spares;
-};
-
-static const struct option_row options[] = {
-    {"host", "HOST", "localhost", "The address to listen on; localhost means 127.0.0.1 and ::1.",
-     option_parse_host, offsetof(struct settings, host)},
-    {"port", "PORT", "49999", "The port to listen on; 0 picks a free one.", option_parse_port,
-     offsetof(struct settings, port)},
-    {"cwd", "DIRECTORY", NULL,
-     "Where contexts start. Default: " SANDBOX_HOME " if it is writable, else the current one.",
-     option_parse_directory, offsetof(struct settings, cwd)},
-    INTERPRETER_OPTIONS(struct settings),
-    {"preload", "MODULES", NULL,
-     "Modules that new Python contexts have imported already, with commas between.",
-     option_parse_names, offsetof(struct settings, preload)},
-    {"spares", "COUNT", "2", "How many Python kernels wait, connected, for new contexts.",
-     option_parse_count, offsetof(struct settings, spares)},
-    {"max-data-mb", "MIB", "128",
-     "A Python result's json, data or chart is left out past this size.", option_parse_count,
-     offsetof(struct settings, max_data_mb)},
-    {0},
-};
-
 struct service {
-    const struct settings *settings;
+    const struct serve_settings *settings;
     struct listeners listeners;
     struct event_base *base;
     struct http_server *http;
@@ -57,29 +26,7 @@ struct service {
     int status;
 };
 
-static void settings_free(struct settings *settings)
-{
-    free(settings->host);
-    free(settings->cwd);
-    free(settings->python);
-    free(settings->node);
-    list_free(&settings->preload);
-}
-
-static bool read_settings(char **arguments, struct settings *settings, struct error *err)
-{
-    if (!options_parse(options, arguments, settings, err))
-        return false;
-    if (settings->python == NULL)
-        settings->python = system_default_python();
-    if (settings->cwd != NULL)
-        return true;
-    bool has_home = system_can_enter(SANDBOX_HOME) && access(SANDBOX_HOME, W_OK) == 0;
-    settings->cwd = has_home ? text_copy(SANDBOX_HOME) : getcwd(NULL, 0);
-    return settings->cwd != NULL || error_errno(err, "--cwd is needed: the current directory");
-}
-
-static void announce(const struct settings *settings, int port)
+static void announce(const struct serve_settings *settings, int port)
 {
     const char *host = settings->host;
     bool is_ipv6 = strchr(host, ':') != NULL;
@@ -90,10 +37,18 @@ static void announce(const struct settings *settings, int port)
     printf("cellrun " CELLRUN_VERSION " listening on %s with cwd %s; for the SDKs: export "
            "E2B_DEBUG=true",
            url, settings->cwd);
-    if (!covers_localhost || port != SDK_DEBUG_PORT)
-        printf(" E2B_SANDBOX_URL=%s", url);
+    if (!covers_localhost || port != SDK_DEBUG_PORT || settings->token != NULL)
+        printf(" E2B_SANDBOX_URL=%s%s", url, settings->token != NULL ? "/t/TOKEN" : "");
     putchar('\n');
     fflush(stdout);
+}
+
+static void warn_if_open_to_all(const struct serve_settings *settings)
+{
+    if (geteuid() == 0 && settings->token == NULL && !settings->no_auth)
+        log_line("warning: running as root with no token, so any local account can run code as %s; "
+                 "see --token",
+                 account_is_other(&settings->account) ? "--user" : "root");
 }
 
 static void stop(struct service *service, int status)
@@ -115,6 +70,7 @@ static void on_first_context(void *arg, struct context *context, const struct er
         struct error why;
         if (!registry_default(service->registry, "javascript", &listed, &why))
             log_line("%s", why.text);
+        warn_if_open_to_all(service->settings);
         http_server_accept(service->http, &service->listeners);
         announce(service->settings, service->listeners.port);
     } else if (!service->stopping) {
@@ -178,23 +134,29 @@ static void run_loop(struct service *service)
         event_free(watches[i]);
 }
 
-static bool serve(struct service *service, struct error *err)
+static void serve_with(struct service *service, const struct supervisor *supervisor)
 {
-    const struct settings *settings = service->settings;
-    struct supervisor supervisor;
-    if (!listeners_open(&service->listeners, settings->host, settings->port, err) ||
-        !supervisor_init(&supervisor, service->base, err))
-        return false;
-
+    const struct serve_settings *settings = service->settings;
     const struct python_settings python = {settings->python, settings->max_data_mb,
                                            &settings->preload, settings->spares};
-    struct pool *pool = pool_new(&supervisor, python, settings->cwd, on_pool_renewed, service);
-    service->registry = registry_new((struct registry_settings){
-        .supervisor = &supervisor,
+    const struct guard guard = {
+        .token = settings->token,
+        .origins = &settings->origins,
+        .only_host = service->listeners.is_exposed || settings->no_auth ? NULL : settings->host,
+        .trusts_proxy = settings->no_auth,
+    };
+    struct metrics *metrics = metrics_new();
+    struct pool *pool = pool_new(supervisor, python, settings->cwd, on_pool_renewed, service);
+    service->registry = registry_new((struct interpreter_settings){
+        .supervisor = supervisor,
         .installation = {pool, settings->python, settings->node},
         .cwd = settings->cwd,
+        .policy = settings->policy,
+        .metrics = metrics,
     });
-    service->http = http_server_new(service->base);
+    service->http =
+        http_server_new(service->base, (struct http_settings){guard, settings->max_body_mb,
+                                                              settings->max_header_kb});
     interpreter_add_routes(service->http, service->registry);
 
     run_loop(service);
@@ -202,20 +164,46 @@ static bool serve(struct service *service, struct error *err)
     registry_free(service->registry);
     http_server_free(service->http);
     pool_free(pool);
+    metrics_free(metrics);
+}
+
+static bool serve(struct service *service, struct error *err)
+{
+    const struct serve_settings *settings = service->settings;
+    if (!listeners_open(&service->listeners, settings->host, settings->port, err))
+        return false;
+    if (service->listeners.is_exposed && settings->token == NULL && !settings->no_auth)
+        return error_set(err, ERROR_INVALID,
+                         "anyone who can reach %s could run code; give --token, or --no-auth if a "
+                         "proxy in front checks requests",
+                         settings->host);
+
+    struct supervisor supervisor;
+    if (!supervisor_init(&supervisor, service->base,
+                         (struct supervisor_settings){settings->cgroup_root, &settings->account,
+                                                      settings->interrupt_grace_ms},
+                         err))
+        return false;
+    bool can_limit = grounds_check(supervisor.grounds, settings->policy.limits, err);
+    if (can_limit)
+        serve_with(service, &supervisor);
     supervisor_release(&supervisor);
-    return true;
+    return can_limit;
 }
 
 static int run(char **arguments)
 {
-    AUTO(settings_free) struct settings settings = {0};
+    AUTO(serve_settings_free) struct serve_settings settings = {0};
     struct error err;
-    if (!read_settings(arguments, &settings, &err)) {
+    if (!serve_settings_read(arguments, &settings, &err)) {
         log_line("%s; see cellrun serve --help", err.text);
         return EXIT_USAGE;
     }
 
+    if (settings.logs_json)
+        log_use_json(emit_string);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a spool that cannot grow fails its own request */
     struct service service = {.settings = &settings, .base = memory_check(event_base_new())};
     if (!serve(&service, &err)) {
         log_line("%s", err.text);
@@ -229,6 +217,6 @@ static int run(char **arguments)
 const struct command serve_command = {
     .name = "serve",
     .summary = "run code for E2B's SDKs. Cells run with this process's own rights.",
-    .options = options,
+    .options = serve_options,
     .run = run,
 };

@@ -14,6 +14,13 @@ static in_port_t *port_of(struct sockaddr *address)
                                           : &((struct sockaddr_in *)address)->sin_port;
 }
 
+static bool is_loopback(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
+    return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
 /* Returns 0 or an errno. */
 static int listen_on(struct listeners *listeners, const struct addrinfo *entry)
 {
@@ -31,6 +38,7 @@ static int listen_on(struct listeners *listeners, const struct addrinfo *entry)
         getsockname(fd, entry->ai_addr, &size) < 0)
         return errno;
     listeners->port = ntohs(*port_of(entry->ai_addr));
+    listeners->is_exposed |= !is_loopback(entry->ai_addr);
     listeners->fds[listeners->count++] = take_fd(&fd);
     return 0;
 }

@@ -10,7 +10,8 @@ enum {
 struct listeners {
     int fds[LISTENERS_MAX];
     size_t count;
-    int port; /* the same for all */
+    int port;        /* the same for all */
+    bool is_exposed; /* one is not on loopback */
 };
 
 /* Listens on each address of the host; "localhost" means both loopbacks. Port 0 picks a free one.

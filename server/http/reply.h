@@ -7,6 +7,17 @@
 
 #include <event2/http.h>
 
+/* Statuses that libevent 2.1 has no names for. 2.2 has, so these are spelled otherwise. */
+enum {
+    HTTP_NO_TOKEN = 401,
+    HTTP_REFUSED = 403,
+    HTTP_CONFLICTING = 409,
+    HTTP_UNPROCESSABLE = 422,
+    HTTP_TOO_MANY_REQUESTS = 429,
+    HTTP_HEADERS_TOO_LARGE = 431,
+};
+
+void http_reply(struct evhttp_request *request, int status, const char *type, struct span body);
 void http_reply_json(struct evhttp_request *request, struct span json);
 void http_reply_text(struct evhttp_request *request, int status, const char *text);
 

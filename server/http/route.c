@@ -67,11 +67,9 @@ static void refuse(struct evhttp_request *request, const char *path, struct buff
                     buffer_text(&text));
 }
 
-bool router_match(const struct router *router, struct evhttp_request *request,
+bool router_match(const struct router *router, struct evhttp_request *request, const char *path,
                   struct route_match *match)
 {
-    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
-    path = path != NULL ? path : "";
     enum evhttp_cmd_type method = evhttp_request_get_command(request);
     method = method == EVHTTP_REQ_HEAD ? EVHTTP_REQ_GET : method;
 

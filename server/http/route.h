@@ -26,4 +26,4 @@ void router_add(struct router *router, const struct http_route *routes, void *ar
 
 /* When there is no match, it has answered the request with a 404 or a 405. */
 MUST_USE bool router_match(const struct router *router, struct evhttp_request *request,
-                           struct route_match *match);
+                           const char *path, struct route_match *match);

@@ -1,6 +1,7 @@
 /* The HTTP server: accepts connections, and hands each request to the handler of its route. */
 #pragma once
 
+#include "server/http/guard.h"
 #include "server/http/listen.h"
 #include "support/buffer.h"
 
@@ -8,8 +9,6 @@
 #include <event2/http.h>
 
 enum {
-    HTTP_MAX_BODY_SIZE = 64 * 1024 * 1024,
-    HTTP_MAX_HEADERS_SIZE = 64 * 1024,
     HTTP_IDLE_SECONDS = 640,
 };
 
@@ -20,6 +19,7 @@ struct http_server;
 struct http_call {
     struct http_server *server;
     struct evhttp_request *request;
+    const char *request_id;
     const char *id; /* what stood for {id} in the path, decoded */
     struct span body;
 };
@@ -32,8 +32,14 @@ struct http_route {
     bool (*handle)(void *arg, const struct http_call *call, struct error *err);
 };
 
-/* Borrows base. */
-struct http_server *http_server_new(struct event_base *base);
+struct http_settings {
+    struct guard guard; /* its token is not asked for /health */
+    int max_body_mb;
+    int max_header_kb;
+};
+
+/* Borrows base, and what the settings point to. */
+struct http_server *http_server_new(struct event_base *base, struct http_settings settings);
 
 /* Closes every connection. */
 void http_server_free(struct http_server *server);

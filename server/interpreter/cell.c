@@ -2,15 +2,11 @@
 
 #include "protocol/emit.h"
 #include "protocol/scan.h"
-#include "server/http/stream.h"
+#include "server/interpreter/audience.h"
 #include "server/interpreter/events.h"
-#include "support/memory.h"
+#include "server/interpreter/journal.h"
 #include "support/system.h"
 #include "support/timer.h"
-
-enum {
-    KEEPALIVE_MS = 5000
-};
 
 /* The silent steps before and after the code are for stock kernels, when there are variables. */
 enum step {
@@ -20,17 +16,37 @@ enum step {
     STEP_RESTORING_VARIABLES,
 };
 
+/* Why we cut it short. */
+enum stop {
+    STOP_NONE,
+    STOP_CLIENT_LEFT,
+    STOP_INTERRUPTED,
+    STOP_TIMEOUT,
+    STOP_OUTPUT,
+};
+
+static const char *const stop_outcomes[] = {
+    [STOP_CLIENT_LEFT] = "disconnected",
+    [STOP_INTERRUPTED] = "interrupted",
+    [STOP_TIMEOUT] = "timeout",
+    [STOP_OUTPUT] = "too_much_output",
+};
+
 struct cell {
     struct job job;
+    struct audience audience;
+    struct cell_record record;
     enum step step;
-    struct buffer request; /* the content of its execute_request */
+    enum stop stop;
+    const char *outcome; /* once the client has had the end */
+
+    struct buffer code;
     json_t *variables;
     bool must_restore;
-
-    struct http_stream *stream; /* NULL once the client has left, or has had the end */
-    struct event *keepalive;
-    struct buffer events; /* made, and not yet sent */
-    bool reported_error;
+    struct buffer input; /* what is left of its stdin */
+    bool allow_stdin;
+    int timeout_ms;
+    struct event *timeout;
 };
 
 static struct cell *cell_of(struct job *job)
@@ -43,196 +59,199 @@ static struct kernel *kernel_of(const struct cell *cell)
     return context_kernel(cell->job.context);
 }
 
+static const struct language *language_of(const struct cell *cell)
+{
+    return context_language(cell->job.context);
+}
+
 static void cell_free(struct cell *cell)
 {
-    event_free(cell->keepalive);
-    buffer_free(&cell->request);
-    buffer_free(&cell->events);
+    audience_free(&cell->audience);
+    event_free(cell->timeout);
+    buffer_free(&cell->code);
+    buffer_free(&cell->input);
     json_decref(cell->variables);
     free(cell);
 }
 
-/* Talking to the client. */
-
-static void forget_client(struct cell *cell)
-{
-    cell->stream = NULL;
-    cell->job.has_audience = false;
-    evtimer_del(cell->keepalive);
-}
-
-static void end_stream(struct cell *cell)
-{
-    if (cell->stream == NULL)
-        return;
-    event_end(&cell->events);
-    http_stream_end(cell->stream, buffer_span(&cell->events));
-    forget_client(cell);
-}
-
-/* A cell has one error at most, so a second one is told on stderr. */
-static void add_error(struct cell *cell, const char *name, const char *value)
-{
-    if (cell->reported_error)
-        event_notice(&cell->events, value, system_unix_ns());
-    else
-        event_error(&cell->events, name, value);
-    cell->reported_error = true;
-}
-
-static bool has_vague_value(const struct cell *cell, struct span error)
-{
-    const struct language *language = context_language(cell->job.context);
-    const char *vague_name = language->dialect != NULL ? language->dialect->vague_error : NULL;
-    struct span value = scan_member(error, "evalue");
-    return language->options.is_stock &&
-           (scan_type(value) <= SCAN_NULL || scan_is(value, "") ||
-            (vague_name != NULL && scan_is(scan_member(error, "ename"), vague_name)));
-}
-
-static void add_kernel_error(struct cell *cell, struct span content)
-{
-    if (!cell->reported_error) {
-        event_kernel_error(&cell->events, content, has_vague_value(cell, content));
-        cell->reported_error = true;
-        return;
-    }
-    AUTO(buffer_free) struct buffer text = {0};
-    scan_decode(scan_member(content, "ename"), &text);
-    buffer_add_text(&text, ": ");
-    scan_decode(scan_member(content, "evalue"), &text);
-    add_error(cell, "", buffer_text(&text));
-}
-
-static void send_events(struct cell *cell)
-{
-    if (cell->stream == NULL || cell->events.size == 0)
-        return;
-    struct error err;
-    bool sent = http_stream_write(cell->stream, buffer_span(&cell->events), &err);
-    buffer_clear(&cell->events);
-    if (sent) {
-        timer_start(cell->keepalive, KEEPALIVE_MS);
-        return;
-    }
-    add_error(cell, "OutputLost", err.text);
-    end_stream(cell);
-    if (cell->step == STEP_RUNNING)
-        kernel_interrupt(kernel_of(cell));
-}
-
-static void on_keepalive(evutil_socket_t fd, short what, void *arg)
-{
-    struct cell *cell = arg;
-    event_keepalive(&cell->events);
-    send_events(cell);
-}
-
-static void on_client_gone(void *arg)
-{
-    struct cell *cell = arg;
-    forget_client(cell);
-    if (cell->step == STEP_WAITING) {
-        context_release(&cell->job);
-        cell_free(cell);
-    } else if (cell->step == STEP_RUNNING) {
-        kernel_interrupt(kernel_of(cell));
-    }
-}
-
 /* Talking to the kernel. */
 
-static void write_request(struct buffer *content, struct span code, bool silent)
+static void request_execution(struct cell *cell, enum step step, struct span code,
+                              struct span metadata)
 {
-    buffer_printf(content,
-                  "{\"silent\":%s,\"store_history\":%s,\"user_expressions\":{},"
-                  "\"allow_stdin\":false,\"stop_on_error\":false,\"code\":",
-                  silent ? "true" : "false", silent ? "false" : "true");
-    emit_string(content, code);
-    buffer_add_text(content, "}");
-}
-
-static void run_silently(struct cell *cell, enum step step, struct span code)
-{
+    bool silent = step != STEP_RUNNING;
+    bool may_ask = !silent && (cell->allow_stdin || cell->input.size > 0);
     AUTO(buffer_free) struct buffer content = {0};
-    write_request(&content, code, true);
+    buffer_printf(&content,
+                  "{\"silent\":%s,\"store_history\":%s,\"user_expressions\":{},"
+                  "\"allow_stdin\":%s,\"stop_on_error\":false,\"code\":",
+                  emit_flag(silent), emit_flag(!silent), emit_flag(may_ask));
+    emit_string(&content, code);
+    buffer_add_text(&content, "}");
     cell->step = step;
     kernel_request(kernel_of(cell), "execute_request",
-                   (struct message){.content = buffer_span(&content)});
+                   (struct message){.metadata = metadata, .content = buffer_span(&content)});
 }
 
+/* Our own kernels take variables and stdin as data. */
 static void run_code(struct cell *cell)
 {
     AUTO(buffer_free) struct buffer metadata = {0};
-    if (cell->variables != NULL && !cell->must_restore) {
-        AUTO(freep) char *variables = memory_check(json_dumps(cell->variables, JSON_COMPACT));
-        buffer_printf(&metadata, "{\"cellrun_variables\":%s}", variables);
+    if (!language_of(cell)->options.is_stock) {
+        AUTO(freep) char *variables = json_dumps(cell->variables, JSON_COMPACT);
+        buffer_printf(&metadata, "{\"cellrun_variables\":%s,\"cellrun_stdin\":",
+                      variables != NULL ? variables : "{}");
+        emit_string(&metadata, buffer_span(&cell->input));
+        buffer_add_text(&metadata, "}");
+        buffer_free(&cell->input);
     }
-    cell->step = STEP_RUNNING;
-    kernel_request(kernel_of(cell), "execute_request",
-                   (struct message){.metadata = buffer_span(&metadata),
-                                    .content = buffer_span(&cell->request)});
-    buffer_free(&cell->request);
+    request_execution(cell, STEP_RUNNING, buffer_span(&cell->code), buffer_span(&metadata));
+    buffer_free(&cell->code);
 }
 
-static const struct dialect *dialect_of(const struct cell *cell)
+/* Ending. */
+
+static void end_reply(struct cell *cell, const char *outcome)
 {
-    return context_language(cell->job.context)->dialect;
+    if (cell->outcome != NULL)
+        return;
+    cell->outcome = outcome;
+    cell->job.has_audience = false;
+    evtimer_del(cell->timeout);
+    audience_end(&cell->audience);
+    journal_cell_ended(cell->job.context, &cell->record, outcome);
 }
 
 /* The client need not wait for the restoring; the next cell does. */
 static void conclude(struct cell *cell)
 {
-    end_stream(cell);
+    if (cell->stop == STOP_TIMEOUT) {
+        AUTO(freep)
+        char *text = text_format("The cell was interrupted after %d ms.", cell->timeout_ms);
+        audience_add_error(&cell->audience, "ExecutionTimeout", text);
+    } else if (cell->stop == STOP_INTERRUPTED && cell->step != STEP_RUNNING) {
+        audience_add_error(&cell->audience, "Interrupted",
+                           "The cell was interrupted before it ran.");
+    }
+    end_reply(cell, cell->stop != STOP_NONE    ? stop_outcomes[cell->stop]
+                    : cell->audience.has_error ? "error"
+                                               : "ok");
     if (cell->must_restore) {
         cell->must_restore = false;
-        run_silently(cell, STEP_RESTORING_VARIABLES, span_of(dialect_of(cell)->restore_variables));
+        request_execution(cell, STEP_RESTORING_VARIABLES,
+                          span_of(language_of(cell)->dialect->restore_variables), (struct span){0});
     } else {
         context_release(&cell->job);
         cell_free(cell);
     }
 }
 
+static void fail(struct job *job, const struct job_failure *failure)
+{
+    struct cell *cell = cell_of(job);
+    audience_add_error(&cell->audience, failure->name, failure->error.text);
+    end_reply(cell, "context_lost");
+    cell_free(cell);
+}
+
+/* Frees a cell that is still waiting. */
+static void stop(struct cell *cell, enum stop why)
+{
+    if (cell->stop == STOP_NONE)
+        cell->stop = why;
+    cell->job.has_audience = audience_is_there(&cell->audience);
+    if (cell->step == STEP_WAITING)
+        conclude(cell);
+    else
+        kernel_interrupt(kernel_of(cell));
+}
+
+static void on_client_left(struct audience *audience)
+{
+    stop(CONTAINER_OF(audience, struct cell, audience), STOP_CLIENT_LEFT);
+}
+
+static void on_timeout(evutil_socket_t fd, short what, void *arg)
+{
+    stop(arg, STOP_TIMEOUT);
+}
+
+static bool interrupt(struct job *job)
+{
+    if (cell_of(job)->outcome != NULL)
+        return false;
+    stop(cell_of(job), STOP_INTERRUPTED);
+    return true;
+}
+
+/* Running. */
+
 static void start(struct job *job)
 {
     struct cell *cell = cell_of(job);
-    event_count(&cell->events, context_count_execution(job->context));
+    struct audience *audience = &cell->audience;
+    event_count(&audience->events, context_count_execution(job->context));
     AUTO(freep) char *death = context_take_unreported_death(job->context);
     if (death != NULL) {
         AUTO(freep)
         char *text = text_format("the state was lost before this cell: the kernel %s", death);
-        event_notice(&cell->events, text, system_unix_ns());
+        event_notice(&audience->events, text, system_unix_ns());
     }
-    send_events(cell);
+    journal_cell_started(job->context, &cell->record);
+    if (cell->timeout_ms > 0)
+        timer_start(cell->timeout, cell->timeout_ms);
 
-    if (cell->stream == NULL) {
+    const struct language *language = language_of(cell);
+    if (!audience_send(audience)) {
         conclude(cell);
-    } else if (cell->variables == NULL || kernel_offers(kernel_of(cell), "variables")) {
+    } else if (cell->variables == NULL || !language->options.is_stock) {
         run_code(cell);
-    } else if (dialect_of(cell) == NULL) {
-        add_error(cell, "VariablesUnsupported", "This kernel's language cannot be given env_vars.");
+    } else if (language->dialect == NULL) {
+        audience_add_error(audience, "VariablesUnsupported",
+                           "This kernel's language cannot be given env_vars.");
         conclude(cell);
     } else {
         AUTO(buffer_free) struct buffer code = {0};
-        dialect_of(cell)->set_variables(&code, cell->variables);
+        language->dialect->set_variables(&code, cell->variables);
         cell->must_restore = true;
-        run_silently(cell, STEP_SETTING_VARIABLES, buffer_span(&code));
+        request_execution(cell, STEP_SETTING_VARIABLES, buffer_span(&code), (struct span){0});
     }
+}
+
+static void send_events(struct cell *cell)
+{
+    if (!audience_send(&cell->audience))
+        stop(cell, STOP_OUTPUT);
+}
+
+/* After a timeout, the kernel's error is the interrupt's doing, and conclude says more. */
+static void add_kernel_error(struct cell *cell, struct span content)
+{
+    struct audience *audience = &cell->audience;
+    if (cell->stop == STOP_TIMEOUT)
+        return;
+    if (audience->has_error)
+        event_further_error(&audience->events, content, system_unix_ns());
+    else
+        event_kernel_error(&audience->events, content,
+                           language_finds_vague(language_of(cell), content));
+    audience->has_error = true;
 }
 
 static void on_output(struct job *job, const struct message *message)
 {
     struct cell *cell = cell_of(job);
-    if (cell->step != STEP_RUNNING || cell->stream == NULL)
+    struct buffer *events = &cell->audience.events;
+    if (cell->step != STEP_RUNNING || !audience_is_there(&cell->audience))
         return;
 
     struct span type = message_type(message);
     if (scan_is(type, "stream"))
-        event_stream(&cell->events, message->content, system_unix_ns());
+        event_stream(events, message->content, system_unix_ns());
     else if (scan_is(type, "execute_result"))
-        event_result(&cell->events, message->content, true);
+        event_result(events, message->content, true);
     else if (scan_is(type, "display_data"))
-        event_result(&cell->events, message->content, false);
+        event_result(events, message->content, false);
     else if (scan_is(type, "error"))
         add_kernel_error(cell, message->content);
     send_events(cell);
@@ -241,73 +260,103 @@ static void on_output(struct job *job, const struct message *message)
 static void on_printed(struct job *job, struct span text)
 {
     struct cell *cell = cell_of(job);
-    if (cell->step != STEP_RUNNING || cell->stream == NULL)
+    if (cell->step != STEP_RUNNING)
         return;
-    event_stdout(&cell->events, text, system_unix_ns());
+    event_stdout(&cell->audience.events, text, system_unix_ns());
     send_events(cell);
 }
 
+/* A stock kernel gets its stdin here, a line at a time. */
+static void on_asked(struct job *job, struct span content)
+{
+    struct cell *cell = cell_of(job);
+    struct span rest = buffer_span(&cell->input);
+    if (rest.size == 0 && cell->allow_stdin && cell->stop == STOP_NONE) {
+        event_input_request(&cell->audience.events, content);
+        send_events(cell);
+        return;
+    }
+    const char *newline = memchr(rest.data, '\n', rest.size);
+    size_t size = newline != NULL ? (size_t)(newline - rest.data) : rest.size;
+    kernel_answer(kernel_of(cell),
+                  (struct span){rest.data, size - (size > 0 && rest.data[size - 1] == '\r')});
+    buffer_drop(&cell->input, size + (newline != NULL));
+}
+
 /* What a notebook would do besides: open a pager, as for `name?`, or close the kernel. */
-static void add_payloads(struct cell *cell, struct span reply)
+static void add_payloads(struct audience *audience, struct span reply)
 {
     struct scan_cursor cursor = scan_items(scan_member(reply, "payload"));
     for (struct span payload; scan_next_item(&cursor, &payload);) {
         struct span source = scan_member(payload, "source");
         if (scan_is(source, "page"))
-            event_result(&cell->events, payload, false);
-        else if (scan_is(source, "ask_exit") && !cell->reported_error)
-            add_error(cell, "ExitRequested", "The cell asked its kernel to exit.");
+            event_result(&audience->events, payload, false);
+        else if (scan_is(source, "ask_exit") && !audience->has_error)
+            audience_add_error(audience, "ExitRequested", "The cell asked its kernel to exit.");
     }
+}
+
+static void add_reply(struct cell *cell, struct span reply)
+{
+    struct audience *audience = &cell->audience;
+    struct span status = scan_member(reply, "status");
+    add_payloads(audience, reply);
+    if (kernel_take_oom_kill(kernel_of(cell)))
+        audience_add_error(
+            audience, "OutOfMemory",
+            "A process of the context ran out of memory (memory_mb), and was killed.");
+    if (audience->has_error || scan_is(status, "ok") || cell->stop == STOP_TIMEOUT)
+        return;
+    if (scan_is(status, "error"))
+        add_kernel_error(cell, reply);
+    else if (cell->stop == STOP_INTERRUPTED)
+        audience_add_error(audience, "Interrupted", "The cell was interrupted.");
+    else
+        audience_add_error(audience, "ExecutionAborted",
+                           "The kernel ended the cell without completing it.");
 }
 
 static void on_finished(struct job *job, struct span reply)
 {
     struct cell *cell = cell_of(job);
-    struct span status = scan_member(reply, "status");
-    if (cell->step == STEP_SETTING_VARIABLES && scan_is(status, "ok") && cell->stream != NULL) {
-        run_code(cell);
-        return;
+    if (cell->step == STEP_SETTING_VARIABLES && cell->stop == STOP_NONE) {
+        if (scan_is(scan_member(reply, "status"), "ok")) {
+            run_code(cell);
+            return;
+        }
+        /* The silent code's own error is not passed on: its traceback would show the values. */
+        audience_add_error(&cell->audience, "VariablesUnsupported",
+                           "The kernel failed to set env_vars.");
+    } else if (cell->step == STEP_RUNNING) {
+        add_reply(cell, reply);
     }
-
-    add_payloads(cell, reply);
-
-    /* The silent code's own error is not passed on: its traceback would show the values. */
-    if (cell->step == STEP_SETTING_VARIABLES)
-        add_error(cell, "VariablesUnsupported", "The kernel failed to set env_vars.");
-    else if (scan_is(status, "error") && !cell->reported_error)
-        add_kernel_error(cell, reply);
-    else if (!scan_is(status, "ok") && !cell->reported_error)
-        add_error(cell, "ExecutionAborted", "The kernel ended the cell without completing it.");
     conclude(cell);
 }
 
-static void fail(struct job *job, const struct job_failure *failure)
-{
-    struct cell *cell = cell_of(job);
-    add_error(cell, failure->name, failure->error.text);
-    end_stream(cell);
-    cell_free(cell);
-}
-
-void cell_submit(struct context *context, const struct http_call *call, struct span code,
-                 json_t *variables)
+void cell_submit(struct context *context, const struct http_call *call, struct cell_order order)
 {
     static const struct job_kind kind = {
         .start = start,
         .finished = on_finished,
         .output = on_output,
         .printed = on_printed,
+        .asked = on_asked,
+        .interrupt = interrupt,
         .fail = fail,
     };
 
     struct cell *cell = NEW(struct cell);
     *cell = (struct cell){
         .job = {.kind = &kind, .has_audience = true},
-        .variables = json_incref(variables),
-        .stream = http_stream_open(call, "application/x-ndjson", on_client_gone, cell),
-        .keepalive = timer_new(context_base(context), on_keepalive, cell),
+        .record = journal_cell_queued(context, call->request_id, order.code),
+        .variables = json_incref(order.variables),
+        .allow_stdin = order.allow_stdin,
+        .timeout_ms = order.timeout_ms,
+        .timeout = timer_new(context_base(context), on_timeout, cell),
     };
-    write_request(&cell->request, code, false);
-    timer_start(cell->keepalive, KEEPALIVE_MS);
+    buffer_add(&cell->code, order.code.data, order.code.size);
+    buffer_add(&cell->input, order.input.data, order.input.size);
+    audience_open(&cell->audience, call, context_settings(context)->policy.max_output_mb,
+                  on_client_left);
     context_submit(context, &cell->job);
 }

@@ -4,6 +4,14 @@
 #include "server/http/server.h"
 #include "server/interpreter/context.h"
 
-/* Opens the reply and queues the cell. Borrows code; `variables` has been checked, or is NULL. */
-void cell_submit(struct context *context, const struct http_call *call, struct span code,
-                 json_t *variables);
+/* Borrowed for the call. */
+struct cell_order {
+    struct span code;
+    json_t *variables; /* checked; or NULL */
+    struct span input; /* its stdin */
+    bool allow_stdin;  /* the client answers prompts */
+    int timeout_ms;    /* 0 for none */
+};
+
+/* Opens the reply and queues the cell. */
+void cell_submit(struct context *context, const struct http_call *call, struct cell_order order);

@@ -1,7 +1,8 @@
 #include "server/interpreter/context.h"
 
-#include "support/log.h"
+#include "server/interpreter/journal.h"
 #include "support/memory.h"
+#include "support/system.h"
 #include "support/timer.h"
 
 enum context_state {
@@ -16,12 +17,14 @@ struct context {
     char id[UUID_SIZE];
     struct language language;
     char *cwd;
-    const struct supervisor *supervisor;
+    struct limits limits;
+    const struct interpreter_settings *settings;
     context_ended *ended;
     void *arg;
 
     enum context_state state;
     struct kernel *kernel;
+    int64_t kernel_asked_at_us;
     bool has_served;
     bool may_start_again; /* the fault may be a spare's or a template's, and not Python's */
     int execution_count;
@@ -30,12 +33,20 @@ struct context {
 
     struct job *current;
     TAILQ_HEAD(, job) waiting;
+    int waiting_count;
+    int64_t used_at_ms;
     struct event *wake; /* runs advance, so that no job starts inside its caller */
 };
 
 static void wake(struct context *context)
 {
     event_active(context->wake, EV_TIMEOUT, 0);
+}
+
+static void dequeue(struct context *context, struct job *job)
+{
+    TAILQ_REMOVE(&context->waiting, job, link);
+    context->waiting_count--;
 }
 
 static void fail_job(struct job *job, const struct job_failure *failure)
@@ -64,6 +75,7 @@ static void fail_start(struct context *context, const char *why)
     struct job_failure failure = {.name = "KernelStartError"};
     error_set(&failure.error, ERROR_SYSTEM, "The %s kernel did not start: %s",
               context->language.name, why);
+    journal_kernel_failed(context, why);
     drop_kernel(context);
     context->state = context->has_served ? CONTEXT_DORMANT : CONTEXT_CLOSING;
     fail_waiting(context, &failure);
@@ -76,6 +88,7 @@ static void on_ready(void *arg)
     context->state = CONTEXT_SERVING;
     context->has_served = true;
     wake(context);
+    journal_kernel_ready(context, context->kernel_asked_at_us);
 }
 
 static void on_output(void *arg, const struct message *message)
@@ -109,51 +122,67 @@ static void on_finished(void *arg, struct span reply)
 
 static void start_kernel(struct context *context, bool again);
 
-static void report_unplanned_death(struct context *context, const char *why)
+static void on_died_starting(struct context *context, const char *why)
 {
-    log_line("context %s: the kernel %s", context->id, why);
-    bool told = context->current != NULL && context->current->has_audience;
-    if (!told) {
+    if (context->may_start_again) {
+        drop_kernel(context);
+        start_kernel(context, true);
+    } else {
+        AUTO(freep) char *sentence = text_format("it %s", why);
+        fail_start(context, sentence);
+    }
+}
+
+static void on_died_serving(struct context *context, const char *how)
+{
+    bool lacked_memory = kernel_take_oom_kill(context->kernel);
+    AUTO(freep)
+    char *why = lacked_memory
+                    ? text_format("ran out of memory (memory_mb is %d)", context->limits.memory_mb)
+                    : text_copy(how);
+    journal_kernel_lost(context,
+                        lacked_memory                      ? "out_of_memory"
+                        : kernel_held_out(context->kernel) ? "ignored_interrupt"
+                                                           : "died",
+                        why);
+    if (context->current == NULL || !context->current->has_audience) {
         free(context->unreported_death);
         context->unreported_death = text_copy(why);
     }
+    drop_kernel(context);
+    context->state = CONTEXT_DORMANT;
     if (context->current == NULL)
         return;
 
-    struct job_failure failure = {.name = "ContextRestarting"};
+    struct job_failure failure = {.name = lacked_memory ? "OutOfMemory" : "ContextRestarting"};
     error_set(&failure.error, ERROR_SYSTEM,
               "The kernel %s. The context is restarting, and its state is lost.", why);
     fail_job(context->current, &failure);
     start_kernel(context, false); /* the next cell is likely on its way */
 }
 
-static void on_died(void *arg, const char *why)
+/* Clearing away the old kernel can wait until the new one has been set going. */
+static void on_died_as_planned(struct context *context)
 {
-    struct context *context = arg;
-    enum context_state state = context->state;
-    if (state == CONTEXT_STARTING && context->may_start_again) {
-        drop_kernel(context);
-        start_kernel(context, true);
-        return;
-    }
-    if (state == CONTEXT_STARTING) {
-        AUTO(freep) char *sentence = text_format("it %s", why);
-        fail_start(context, sentence);
-        return;
-    }
-
-    /* Clearing away the old kernel can wait until the new one has been set going. */
     struct kernel *old = context->kernel;
     context->kernel = NULL;
     context->execution_count = 0;
-    context->state = state == CONTEXT_CLOSING ? CONTEXT_CLOSING : CONTEXT_DORMANT;
-    if (state == CONTEXT_SERVING)
-        report_unplanned_death(context, why);
-    else if (context->current != NULL)
+    if (context->current != NULL)
         fail_job(context->current, context->verdict);
-    if (state == CONTEXT_RESTARTING)
+    if (context->state == CONTEXT_RESTARTING)
         start_kernel(context, false);
     kernel_free(old);
+}
+
+static void on_died(void *arg, const char *why)
+{
+    struct context *context = arg;
+    if (context->state == CONTEXT_STARTING)
+        on_died_starting(context, why);
+    else if (context->state == CONTEXT_SERVING)
+        on_died_serving(context, why);
+    else
+        on_died_as_planned(context);
     wake(context);
 }
 
@@ -164,9 +193,12 @@ static void start_kernel(struct context *context, bool again)
 {
     context->state = CONTEXT_STARTING;
     context->may_start_again = !again && context->language.pool != NULL;
+    context->kernel_asked_at_us = system_monotonic_us();
     struct error err;
-    if (!language_start_kernel(&context->language, context->supervisor, context->cwd, again,
-                               &observer, context, &context->kernel, &err))
+    if (language_start_kernel(&context->language, context->settings->supervisor, context->cwd,
+                              again, &observer, context, &context->kernel, &err))
+        kernel_limit(context->kernel, context->limits);
+    else
         fail_start(context, err.text);
 }
 
@@ -178,7 +210,9 @@ bool context_adopt_copy(struct context *context, const struct context *original,
     context->execution_count = original->execution_count;
     if (original->unreported_death != NULL)
         context->unreported_death = text_copy(original->unreported_death);
+    context->kernel_asked_at_us = system_monotonic_us();
     kernel_observe(kernel, &observer, context);
+    kernel_limit(kernel, context->limits);
     if (kernel_adopt(kernel, pid, KERNEL_FORK_DEADLINE_MS, err))
         return true;
     fail_start(context, err->text);
@@ -195,24 +229,26 @@ static void advance(evutil_socket_t fd, short what, void *arg)
         start_kernel(context, false);
     } else if (next != NULL && context->state == CONTEXT_SERVING && context->current == NULL &&
                kernel_is_idle(context->kernel)) {
-        TAILQ_REMOVE(&context->waiting, next, link);
+        dequeue(context, next);
         context->current = next;
         next->kind->start(next);
     }
 }
 
-struct context *context_new(const struct supervisor *supervisor, struct language *language,
-                            const char *cwd, context_ended *ended, void *arg)
+struct context *context_new(const struct interpreter_settings *settings, struct language *language,
+                            const char *cwd, struct limits limits, context_ended *ended, void *arg)
 {
     struct context *context = NEW(struct context);
     *context = (struct context){
         .language = *language,
         .cwd = text_copy(cwd),
-        .supervisor = supervisor,
+        .limits = limits,
+        .settings = settings,
+        .used_at_ms = system_monotonic_ms(),
         .ended = ended,
         .arg = arg,
         .waiting = TAILQ_HEAD_INITIALIZER(context->waiting),
-        .wake = timer_new(supervisor->base, advance, context),
+        .wake = timer_new(settings->supervisor->base, advance, context),
     };
     *language = (struct language){0};
     random_uuid(context->id);
@@ -251,6 +287,44 @@ const struct language *context_language(const struct context *context)
     return &context->language;
 }
 
+struct limits context_limits(const struct context *context)
+{
+    return context->limits;
+}
+
+const struct interpreter_settings *context_settings(const struct context *context)
+{
+    return context->settings;
+}
+
+struct context_status context_status(const struct context *context)
+{
+    static const char *const names[] = {
+        [CONTEXT_DORMANT] = "stopped", [CONTEXT_STARTING] = "starting",
+        [CONTEXT_SERVING] = "idle",    [CONTEXT_RESTARTING] = "starting",
+        [CONTEXT_CLOSING] = "stopped",
+    };
+    bool is_busy = context->state == CONTEXT_SERVING && context->current != NULL;
+    bool has_job = context->current != NULL || context->waiting_count > 0;
+    return (struct context_status){
+        .state = !is_busy                                ? names[context->state]
+                 : kernel_awaits_answer(context->kernel) ? "waiting_for_input"
+                                                         : "busy",
+        .is_busy = is_busy,
+        .queue_length = context->waiting_count,
+        .execution_count = context->execution_count,
+        .idle_ms = has_job ? 0 : system_monotonic_ms() - context->used_at_ms,
+    };
+}
+
+bool context_has_room(const struct context *context, struct error *err)
+{
+    int most = context->settings->policy.max_queue;
+    return most == 0 || context->waiting_count < most ||
+           error_set(err, ERROR_LIMIT,
+                     "%d requests are waiting for this context already (--max-queue)", most);
+}
+
 bool context_is_closed(const struct context *context)
 {
     return context->state == CONTEXT_CLOSING;
@@ -266,6 +340,7 @@ void context_submit(struct context *context, struct job *job)
 {
     job->context = context;
     TAILQ_INSERT_TAIL(&context->waiting, job, link);
+    context->waiting_count++;
     wake(context);
 }
 
@@ -275,7 +350,8 @@ void context_release(struct job *job)
     if (job == context->current)
         context->current = NULL;
     else
-        TAILQ_REMOVE(&context->waiting, job, link);
+        dequeue(context, job);
+    context->used_at_ms = system_monotonic_ms();
     wake(context);
 }
 
@@ -287,7 +363,17 @@ static void pass_verdict(struct context *context, const char *name, const char *
     error_set(&context->verdict->error, ERROR_UNAVAILABLE, "%s", why);
 }
 
-void context_restart(struct context *context)
+void context_interrupt(struct context *context)
+{
+    struct job *job = context->current;
+    if (job != NULL && job->kind->interrupt != NULL && job->kind->interrupt(job))
+        return;
+    TAILQ_FOREACH(job, &context->waiting, link)
+        if (job->kind->interrupt != NULL && job->kind->interrupt(job))
+            return;
+}
+
+void context_restart(struct context *context, const char *cause)
 {
     pass_verdict(context, "ContextRestarting", "The context was restarted, and its state is lost.");
     for (struct job *job = TAILQ_FIRST(&context->waiting), *next; job != NULL; job = next) {
@@ -302,6 +388,7 @@ void context_restart(struct context *context)
         (context->state == CONTEXT_STARTING && context->execution_count > 0)) {
         context->state = CONTEXT_RESTARTING;
         kernel_kill(context->kernel, "was restarted");
+        journal_kernel_lost(context, cause, "");
     }
 }
 
@@ -319,7 +406,7 @@ void context_close(struct context *context, const char *error_name, const char *
 
 struct event_base *context_base(const struct context *context)
 {
-    return context->supervisor->base;
+    return context->settings->supervisor->base;
 }
 
 struct kernel *context_kernel(const struct context *context)

@@ -6,7 +6,7 @@
 
 #include "protocol/random.h"
 #include "server/interpreter/job.h"
-#include "server/interpreter/language.h"
+#include "server/interpreter/settings.h"
 
 struct context;
 
@@ -15,11 +15,11 @@ struct context;
 typedef void context_ended(void *arg, struct context *context);
 
 /*
- * Takes *language and zeroes it; borrows supervisor. A context whose first kernel fails to start
+ * Takes *language and zeroes it; borrows the settings. A context whose first kernel fails to start
  * ends by itself.
  */
-struct context *context_new(const struct supervisor *supervisor, struct language *language,
-                            const char *cwd, context_ended *ended, void *arg);
+struct context *context_new(const struct interpreter_settings *settings, struct language *language,
+                            const char *cwd, struct limits limits, context_ended *ended, void *arg);
 
 /* Fails the jobs that are left. */
 void context_free(struct context *context);
@@ -27,7 +27,22 @@ void context_free(struct context *context);
 const char *context_id(const struct context *context);
 const char *context_cwd(const struct context *context);
 const struct language *context_language(const struct context *context);
+struct limits context_limits(const struct context *context);
+const struct interpreter_settings *context_settings(const struct context *context);
 bool context_is_closed(const struct context *context);
+
+struct context_status {
+    const char *state; /* static */
+    bool is_busy;
+    int queue_length;
+    int execution_count;
+    int64_t idle_ms; /* 0 while it has a job */
+};
+
+struct context_status context_status(const struct context *context);
+
+/* Whether its queue takes one more request. */
+MUST_USE bool context_has_room(const struct context *context, struct error *err);
 
 /* Whether its kernel is up, has run nothing, and has nothing to do. */
 bool context_is_unused(const struct context *context);
@@ -39,8 +54,11 @@ MUST_USE bool context_adopt_copy(struct context *context, const struct context *
 /* For a context that is not closed. No call to the job comes before this returns. */
 void context_submit(struct context *context, struct job *job);
 
-/* Fails the jobs so far, and replaces the kernel. */
-void context_restart(struct context *context);
+/* Interrupts the cell that runs, or else the one that would run next. */
+void context_interrupt(struct context *context);
+
+/* Fails the jobs so far, and replaces the kernel. `cause` is for the journal. */
+void context_restart(struct context *context, const char *cause);
 
 /* Fails every job so far with this error, whose texts are static, and kills the kernel. */
 void context_close(struct context *context, const char *error_name, const char *why);

@@ -90,7 +90,7 @@ static void emit_unquoted(struct buffer *out, struct span string)
 
 void event_result(struct buffer *out, struct span content, bool is_main)
 {
-    buffer_printf(out, "{\"type\":\"result\",\"is_main_result\":%s", is_main ? "true" : "false");
+    buffer_printf(out, "{\"type\":\"result\",\"is_main_result\":%s", emit_flag(is_main));
 
     AUTO(buffer_free) struct buffer extra = {0};
     struct scan_cursor cursor = scan_members(scan_member(content, "data"));
@@ -138,7 +138,7 @@ static void add_without_escapes(struct buffer *out, struct span text)
     }
 }
 
-static void read_traceback(struct span lines, struct buffer *out)
+void event_read_lines(struct span lines, struct buffer *out)
 {
     AUTO(buffer_free) struct buffer joined = {0};
     scan_decode(lines, &joined); /* for a kernel that sends one string and not a list */
@@ -177,7 +177,7 @@ static void emit_as_string(struct buffer *out, struct span value, const char *fa
 void event_kernel_error(struct buffer *out, struct span content, bool value_from_traceback)
 {
     AUTO(buffer_free) struct buffer traceback = {0};
-    read_traceback(scan_member(content, "traceback"), &traceback);
+    event_read_lines(scan_member(content, "traceback"), &traceback);
 
     buffer_add_text(out, "{\"type\":\"error\",\"name\":");
     emit_as_string(out, scan_member(content, "ename"), "Error");
@@ -188,6 +188,23 @@ void event_kernel_error(struct buffer *out, struct span content, bool value_from
         emit_as_string(out, scan_member(content, "evalue"), "");
     buffer_add_text(out, ",\"traceback\":");
     emit_string(out, buffer_span(&traceback));
+    buffer_add_text(out, "}\n");
+}
+
+void event_further_error(struct buffer *out, struct span content, int64_t timestamp_ns)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    scan_decode(scan_member(content, "ename"), &text);
+    buffer_add_text(&text, ": ");
+    scan_decode(scan_member(content, "evalue"), &text);
+    event_notice(out, buffer_text(&text), timestamp_ns);
+}
+
+void event_input_request(struct buffer *out, struct span content)
+{
+    buffer_printf(out, "{\"type\":\"input_request\",\"password\":%s,\"prompt\":",
+                  emit_flag(scan_flag(scan_member(content, "password"), false)));
+    emit_as_string(out, scan_member(content, "prompt"), "");
     buffer_add_text(out, "}\n");
 }
 

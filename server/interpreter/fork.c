@@ -48,8 +48,9 @@ static bool request_fork(struct fork *fork, struct error *err)
                          "The %s kernel cannot fork; cellrun's Python kernel can", language->name);
 
     /* Without a process, a kernel has nothing to tell an observer. */
-    if (!kernel_new(registry_supervisor(fork->registry), language->options, NULL, NULL, &fork->copy,
-                    err))
+    if (!registry_has_room(fork->registry, err) ||
+        !kernel_new(registry_settings(fork->registry)->supervisor, language->options, NULL, NULL,
+                    &fork->copy, err))
         return false;
 
     AUTO(buffer_free) struct buffer content = {0};

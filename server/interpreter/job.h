@@ -28,6 +28,9 @@ struct job_kind {
     void (*printed)(struct job *job, struct span text);
     void (*asked)(struct job *job, struct span content);
 
+    /* Optional, for a waiting or a started job. False passes the interrupt on to the next one. */
+    bool (*interrupt)(struct job *job);
+
     void (*fail)(struct job *job, const struct job_failure *failure);
 
     bool outlives_restart; /* it has no use for the old kernel's state */

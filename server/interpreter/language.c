@@ -1,6 +1,7 @@
 #include "server/interpreter/language.h"
 
 #include "protocol/catalog.h"
+#include "protocol/scan.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -202,6 +203,15 @@ const char *language_kernel_name(const struct language *language)
     if (language->options.is_stock)
         return basename(language->spec.directory);
     return row != NULL ? row->kernel : language->name;
+}
+
+bool language_finds_vague(const struct language *language, struct span error)
+{
+    const char *vague_name = language->dialect != NULL ? language->dialect->vague_error : NULL;
+    struct span value = scan_member(error, "evalue");
+    return language->options.is_stock &&
+           (scan_type(value) <= SCAN_NULL || scan_is(value, "") ||
+            (vague_name != NULL && scan_is(scan_member(error, "ename"), vague_name)));
 }
 
 bool language_start_kernel(const struct language *language, const struct supervisor *supervisor,

@@ -39,6 +39,9 @@ MUST_USE bool language_find(const char *name, struct installation installation,
 /* Our program's name, or the kernelspec's. For one that was not found too. */
 const char *language_kernel_name(const struct language *language);
 
+/* Whether the value in the content of that error message fails to say what is wrong. */
+bool language_finds_vague(const struct language *language, struct span error);
+
 /* Gives a kernel, whose `ready` or `died` follows. `again` says that the last one failed to start.
  */
 MUST_USE bool language_start_kernel(const struct language *language,

@@ -1,7 +1,10 @@
 #include "server/interpreter/registry.h"
 
-#include "support/memory.h"
+#include "server/interpreter/journal.h"
 #include "support/system.h"
+#include "support/timer.h"
+
+#include <sys/param.h>
 
 static const char stopping[] = "The server is shutting down.";
 
@@ -15,16 +18,41 @@ struct entry {
 };
 
 struct registry {
-    struct registry_settings settings;
+    struct interpreter_settings settings;
     TAILQ_HEAD(entries, entry) entries;
     bool closed;
+    struct event *sweep; /* of idle contexts */
 };
 
-struct registry *registry_new(struct registry_settings settings)
+/* A default context that has run nothing would only be made again. */
+static void sweep(evutil_socket_t fd, short what, void *arg)
+{
+    struct registry *registry = arg;
+    int64_t allowed_ms = registry->settings.policy.idle_timeout_ms;
+    int64_t next_ms = allowed_ms;
+    struct entry *entry;
+    TAILQ_FOREACH(entry, &registry->entries, link) {
+        struct context_status status = context_status(entry->context);
+        if (context_is_closed(entry->context) || (entry->is_default && status.execution_count == 0))
+            continue;
+        if (status.idle_ms < allowed_ms) {
+            next_ms = MIN(next_ms, allowed_ms - status.idle_ms);
+            continue;
+        }
+        journal_context(entry->context, "context_deleted", "", "idle");
+        context_close(entry->context, "ContextDeleted", "The context was idle for too long.");
+    }
+    timer_start(registry->sweep, next_ms);
+}
+
+struct registry *registry_new(struct interpreter_settings settings)
 {
     struct registry *registry = NEW(struct registry);
     registry->settings = settings;
+    registry->sweep = timer_new(settings.supervisor->base, sweep, registry);
     TAILQ_INIT(&registry->entries);
+    if (settings.policy.idle_timeout_ms > 0)
+        timer_start(registry->sweep, settings.policy.idle_timeout_ms);
     return registry;
 }
 
@@ -44,63 +72,80 @@ void registry_free(struct registry *registry)
         next = TAILQ_NEXT(entry, link);
         remove_entry(entry, entry->context);
     }
+    event_free(registry->sweep);
     free(registry);
 }
 
-static struct entry *add_entry(struct registry *registry, const char *name, const char *cwd,
-                               struct error *err)
+const struct interpreter_settings *registry_settings(const struct registry *registry)
 {
-    if (registry->closed) {
-        error_set(err, ERROR_UNAVAILABLE, "%s", stopping);
-        return NULL;
-    }
+    return &registry->settings;
+}
+
+static void count_context(void *count, const struct context *context)
+{
+    ++*(int *)count;
+}
+
+bool registry_has_room(const struct registry *registry, struct error *err)
+{
+    if (registry->closed)
+        return error_set(err, ERROR_UNAVAILABLE, "%s", stopping);
+    int count = 0;
+    int most = registry->settings.policy.max_contexts;
+    registry_each(registry, count_context, &count);
+    return most == 0 || count < most ||
+           error_set(err, ERROR_LIMIT,
+                     "There are %d contexts already (--max-contexts); delete one first", most);
+}
+
+/* For an order whose language is canonical, and whose cwd is absolute. */
+static struct entry *add_entry(struct registry *registry, struct context_order order,
+                               const char *cause, struct error *err)
+{
     AUTO(language_free) struct language language = {0};
-    if (!language_find(name, registry->settings.installation, &language, err))
+    if (!language_find(order.language, registry->settings.installation, &language, err) ||
+        !registry_has_room(registry, err))
         return NULL;
 
     struct entry *entry = NEW(struct entry);
     entry->registry = registry;
     entry->context =
-        context_new(registry->settings.supervisor, &language, cwd, remove_entry, entry);
+        context_new(&registry->settings, &language, order.cwd, order.limits, remove_entry, entry);
     TAILQ_INSERT_TAIL(&registry->entries, entry, link);
+    journal_context(entry->context, "context_created", order.request_id, cause);
     return entry;
 }
 
-bool registry_create(struct registry *registry, const char *language, const char *cwd,
-                     struct context **context, struct error *err)
+static bool give_context(const struct entry *entry, struct context **context)
 {
-    const char *base = registry->settings.cwd;
-    AUTO(freep) char *directory = cwd != NULL ? system_absolute_path(cwd, base) : text_copy(base);
-    if (!system_can_enter(directory))
-        return error_set(err, ERROR_INVALID, "Cannot use cwd \"%.1000s\": %s", directory,
-                         strerror(errno));
-
-    AUTO(freep) char *name = language_canonical_name(language);
-    struct entry *entry = add_entry(registry, name, directory, err);
-    if (entry == NULL)
-        return false;
-    *context = entry->context;
-    return true;
-}
-
-bool registry_create_like(struct registry *registry, const struct context *original,
-                          struct context **context, struct error *err)
-{
-    struct entry *entry =
-        add_entry(registry, context_language(original)->name, context_cwd(original), err);
     if (entry != NULL)
         *context = entry->context;
     return entry != NULL;
 }
 
-struct installation registry_installation(const struct registry *registry)
+bool registry_create(struct registry *registry, struct context_order order,
+                     struct context **context, struct error *err)
 {
-    return registry->settings.installation;
+    const char *base = registry->settings.cwd;
+    AUTO(freep)
+    char *directory = order.cwd != NULL ? system_absolute_path(order.cwd, base) : text_copy(base);
+    if (!system_can_enter(directory))
+        return error_set(err, ERROR_INVALID, "Cannot use cwd \"%.1000s\": %s", directory,
+                         strerror(errno));
+
+    AUTO(freep) char *name = language_canonical_name(order.language);
+    order.language = name;
+    order.cwd = directory;
+    return grounds_check(registry->settings.supervisor->grounds, order.limits, err) &&
+           give_context(add_entry(registry, order, "request", err), context);
 }
 
-const struct supervisor *registry_supervisor(const struct registry *registry)
+bool registry_create_like(struct registry *registry, const struct context *original,
+                          struct context **context, struct error *err)
 {
-    return registry->settings.supervisor;
+    const struct context_order order = {context_language(original)->name, context_cwd(original),
+                                        context_limits(original), ""};
+    return give_context(add_entry(registry, order, "fork", err), context);
 }
 
 static struct entry *find_default(const struct registry *registry, const char *name)
@@ -117,7 +162,7 @@ void registry_refresh_default(struct registry *registry)
 {
     struct entry *entry = find_default(registry, DEFAULT_LANGUAGE);
     if (entry != NULL && context_is_unused(entry->context))
-        context_restart(entry->context);
+        context_restart(entry->context, "preload");
 }
 
 bool registry_default(struct registry *registry, const char *language, struct context **context,
@@ -125,7 +170,9 @@ bool registry_default(struct registry *registry, const char *language, struct co
 {
     AUTO(freep) char *name = language_canonical_name(language);
     struct entry *entry = find_default(registry, name);
-    if (entry == NULL && (entry = add_entry(registry, name, registry->settings.cwd, err)) == NULL)
+    const struct context_order order = {name, registry->settings.cwd,
+                                        registry->settings.policy.limits, ""};
+    if (entry == NULL && (entry = add_entry(registry, order, "default", err)) == NULL)
         return false;
 
     entry->is_default = true;
@@ -178,8 +225,11 @@ void registry_close(struct registry *registry)
 {
     registry->closed = true;
     struct entry *entry;
-    TAILQ_FOREACH(entry, &registry->entries, link)
+    TAILQ_FOREACH(entry, &registry->entries, link) {
+        if (!context_is_closed(entry->context))
+            journal_context(entry->context, "context_deleted", "", "shutdown");
         context_close(entry->context, "ServerStopping", stopping);
+    }
 }
 
 bool registry_is_empty(const struct registry *registry)

@@ -5,27 +5,27 @@
 
 struct registry;
 
-/* Borrowed, and must outlive the registry. */
-struct registry_settings {
-    const struct supervisor *supervisor;
-    struct installation installation;
-    const char *cwd; /* absolute */
-};
-
-struct registry *registry_new(struct registry_settings settings);
+struct registry *registry_new(struct interpreter_settings settings);
 void registry_free(struct registry *registry);
 
-/* `language` is as the client gave it. It and `cwd` may be NULL; a relative cwd is under the
- * default. */
-MUST_USE bool registry_create(struct registry *registry, const char *language, const char *cwd,
+const struct interpreter_settings *registry_settings(const struct registry *registry);
+
+/* Whether there may be one more context. */
+MUST_USE bool registry_has_room(const struct registry *registry, struct error *err);
+
+struct context_order {
+    const char *language; /* as the client gave it; may be NULL */
+    const char *cwd;      /* may be NULL; a relative one is under the default */
+    struct limits limits;
+    const char *request_id; /* may be empty */
+};
+
+MUST_USE bool registry_create(struct registry *registry, struct context_order order,
                               struct context **context, struct error *err);
 
-/* A context with the language and cwd of `original`, and no kernel yet. */
+/* A context with the language, cwd and limits of `original`, and no kernel yet. */
 MUST_USE bool registry_create_like(struct registry *registry, const struct context *original,
                                    struct context **context, struct error *err);
-
-struct installation registry_installation(const struct registry *registry);
-const struct supervisor *registry_supervisor(const struct registry *registry);
 
 /* Gives Python's default context a new kernel, if nobody could tell. */
 void registry_refresh_default(struct registry *registry);

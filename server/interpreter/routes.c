@@ -1,16 +1,15 @@
 #include "server/interpreter/routes.h"
 
 #include "protocol/document.h"
-#include "protocol/emit.h"
+#include "protocol/scan.h"
 #include "server/http/reply.h"
-#include "server/interpreter/cell.h"
+#include "server/interpreter/bodies.h"
 #include "server/interpreter/fork.h"
+#include "server/interpreter/inquiry.h"
+#include "server/interpreter/journal.h"
+#include "server/interpreter/views.h"
 
-static bool parse_body(const struct http_call *call, json_t **body, struct error *err)
-{
-    struct span text = span_trim(call->body).size > 0 ? call->body : span_of("{}");
-    return document_parse(text, body, err) || error_wrap(err, "Request body");
-}
+/* The server. */
 
 /* Connections are accepted only once the default context is ready, so to answer is to be well. */
 static bool get_health(void *registry, const struct http_call *call, struct error *err)
@@ -19,15 +18,28 @@ static bool get_health(void *registry, const struct http_call *call, struct erro
     return true;
 }
 
-static bool read_variables(json_t *body, json_t **variables, struct error *err)
+static bool get_languages(void *registry, const struct http_call *call, struct error *err)
 {
-    json_t *given = json_object_get(body, "env_vars");
-    bool is_absent = given == NULL || json_is_null(given) ||
-                     (json_is_string(given) && json_string_length(given) == 0);
-    if (!is_absent && !document_check_variables(given, err))
-        return error_wrap(err, "env_vars");
-    *variables = json_object_size(given) > 0 ? given : NULL;
+    AUTO(buffer_free) struct buffer json = {0};
+    view_languages(&json, registry_settings(registry)->installation);
+    http_reply_json(call->request, buffer_span(&json));
     return true;
+}
+
+static bool get_metrics(void *registry, const struct http_call *call, struct error *err)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    view_metrics(&text, registry);
+    http_reply(call->request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
+               buffer_span(&text));
+    return true;
+}
+
+/* Cells. */
+
+static void reply_null(void *request)
+{
+    http_reply_json(request, span_of("null"));
 }
 
 static bool post_execute(void *registry, const struct http_call *call, struct error *err)
@@ -35,34 +47,121 @@ static bool post_execute(void *registry, const struct http_call *call, struct er
     json_auto_t *body = NULL;
     const char *id;
     const char *language;
-    json_t *variables;
-    if (!parse_body(call, &body, err) || !document_optional_text(body, "context_id", &id, err) ||
+    struct cell_order order = {.timeout_ms = registry_settings(registry)->policy.timeout_ms};
+    if (!body_parse(call->body, &body, err) ||
+        !document_optional_text(body, "context_id", &id, err) ||
         !document_optional_text(body, "language", &language, err) ||
-        !read_variables(body, &variables, err))
+        !body_read_cell(body, &order, err))
         return false;
-
-    const json_t *code = json_object_get(body, "code");
-    if (!json_is_string(code))
-        return error_set(err, ERROR_MALFORMED, "code is required, and must be a string");
     if (id != NULL && language != NULL)
         return error_set(err, ERROR_INVALID, "Give context_id or language, but not both");
 
     struct context *context;
-    if (id != NULL ? !registry_find(registry, id, &context, err)
-                   : !registry_default(registry, language, &context, err))
+    if (!(id != NULL ? registry_find(registry, id, &context, err)
+                     : registry_default(registry, language, &context, err)) ||
+        !context_has_room(context, err))
         return false;
-    cell_submit(context, call, (struct span){json_string_value(code), json_string_length(code)},
-                variables);
+    cell_submit(context, call, order);
     return true;
 }
 
-static void describe_context(struct buffer *out, const struct context *context)
+static bool post_interrupt(void *registry, const struct http_call *call, struct error *err)
 {
-    buffer_printf(out, "{\"id\":\"%s\",\"language\":", context_id(context));
-    emit_string(out, span_of(context_language(context)->name));
-    buffer_add_text(out, ",\"cwd\":");
-    emit_string(out, span_of(context_cwd(context)));
-    buffer_add_text(out, "}");
+    struct context *context;
+    if (!registry_find(registry, call->id, &context, err))
+        return false;
+    journal_context(context, "context_interrupted", call->request_id, "");
+    context_interrupt(context);
+    reply_null(call->request);
+    return true;
+}
+
+static bool post_input(void *registry, const struct http_call *call, struct error *err)
+{
+    json_auto_t *body = NULL;
+    struct span value;
+    struct context *context;
+    if (!registry_find(registry, call->id, &context, err) || !body_parse(call->body, &body, err) ||
+        !body_read_text(body, "value", &value, err))
+        return false;
+    struct kernel *kernel = context_kernel(context);
+    if (kernel == NULL || !kernel_awaits_answer(kernel))
+        return error_set(err, ERROR_CONFLICT, "No cell of this context is waiting for input");
+    kernel_answer(kernel, value);
+    reply_null(call->request);
+    return true;
+}
+
+/* Inquiries. */
+
+static void reply_to_inquiry(struct evhttp_request *request, struct span reply,
+                             const struct error *err, void (*view)(struct buffer *, struct span))
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    if (err != NULL) {
+        http_reply_error(request, err);
+    } else if (scan_is(scan_member(reply, "status"), "ok")) {
+        view(&text, reply);
+        http_reply_json(request, buffer_span(&text));
+    } else {
+        buffer_add_text(&text, "The kernel could not answer: ");
+        scan_decode(scan_member(reply, "ename"), &text);
+        http_reply_text(request, HTTP_BADREQUEST, buffer_text(&text));
+    }
+}
+
+static void on_completed(void *request, struct span reply, const struct error *err)
+{
+    reply_to_inquiry(request, reply, err, view_completions);
+}
+
+static void on_inspected(void *request, struct span reply, const struct error *err)
+{
+    reply_to_inquiry(request, reply, err, view_inspection);
+}
+
+static bool inquire(struct registry *registry, const struct http_call *call, const char *type,
+                    inquiry_answered *answered, struct error *err)
+{
+    json_auto_t *body = NULL;
+    AUTO(buffer_free) struct buffer content = {0};
+    struct context *context;
+    if (!registry_find(registry, call->id, &context, err) || !body_parse(call->body, &body, err) ||
+        !body_read_inquiry(body, &content, err) || !context_has_room(context, err))
+        return false;
+    inquiry_submit(context, type, buffer_span(&content), answered, call->request);
+    return true;
+}
+
+static bool post_complete(void *registry, const struct http_call *call, struct error *err)
+{
+    return inquire(registry, call, "complete_request", on_completed, err);
+}
+
+static bool post_inspect(void *registry, const struct http_call *call, struct error *err)
+{
+    return inquire(registry, call, "inspect_request", on_inspected, err);
+}
+
+/* Contexts. */
+
+static bool get_contexts(void *registry, const struct http_call *call, struct error *err)
+{
+    AUTO(buffer_free) struct buffer json = {0};
+    view_contexts(&json, registry);
+    http_reply_json(call->request, buffer_span(&json));
+    return true;
+}
+
+static bool get_context(void *registry, const struct http_call *call, struct error *err)
+{
+    struct context *context;
+    if (!registry_find(registry, call->id, &context, err))
+        return false;
+    AUTO(buffer_free) struct buffer json = {0};
+    view_context_in_full(&json, context);
+    http_reply_json(call->request, buffer_span(&json));
+    return true;
 }
 
 static void on_created(void *request, struct context *context, const struct error *err)
@@ -72,20 +171,21 @@ static void on_created(void *request, struct context *context, const struct erro
         return;
     }
     AUTO(buffer_free) struct buffer json = {0};
-    describe_context(&json, context);
+    view_context(&json, context);
     http_reply_json(request, buffer_span(&json));
 }
 
 static bool post_context(void *registry, const struct http_call *call, struct error *err)
 {
     json_auto_t *body = NULL;
-    const char *language;
-    const char *cwd;
+    struct context_order order = {.limits = registry_settings(registry)->policy.limits,
+                                  .request_id = call->request_id};
     struct context *context;
-    if (!parse_body(call, &body, err) ||
-        !document_optional_text(body, "language", &language, err) ||
-        !document_optional_text(body, "cwd", &cwd, err) ||
-        !registry_create(registry, language, cwd, &context, err))
+    if (!body_parse(call->body, &body, err) ||
+        !document_optional_text(body, "language", &order.language, err) ||
+        !document_optional_text(body, "cwd", &order.cwd, err) ||
+        !body_read_limits(body, &order.limits, err) ||
+        !registry_create(registry, order, &context, err))
         return false;
     readiness_await(context, on_created, call->request);
     return true;
@@ -94,63 +194,12 @@ static bool post_context(void *registry, const struct http_call *call, struct er
 static bool post_fork(void *registry, const struct http_call *call, struct error *err)
 {
     struct context *context;
-    if (!registry_find(registry, call->id, &context, err))
+    if (!registry_find(registry, call->id, &context, err) || !context_has_room(context, err) ||
+        !registry_has_room(registry, err))
         return false;
+    journal_context(context, "context_forking", call->request_id, "");
     fork_submit(registry, context, on_created, call->request);
     return true;
-}
-
-static void list_context(void *arg, const struct context *context)
-{
-    struct buffer *json = arg;
-    if (json->size > strlen("["))
-        buffer_add_text(json, ",");
-    describe_context(json, context);
-}
-
-static bool get_contexts(void *registry, const struct http_call *call, struct error *err)
-{
-    AUTO(buffer_free) struct buffer json = {0};
-    buffer_add_text(&json, "[");
-    registry_each(registry, list_context, &json);
-    buffer_add_text(&json, "]");
-    http_reply_json(call->request, buffer_span(&json));
-    return true;
-}
-
-static void describe_language(struct buffer *out, const char *name,
-                              struct installation installation)
-{
-    AUTO(language_free) struct language language = {0};
-    struct error why;
-    bool is_available = language_find(name, installation, &language, &why);
-    buffer_add_text(out, "{\"name\":");
-    emit_string(out, span_of(name));
-    buffer_add_text(out, ",\"kernel\":");
-    emit_string(out, span_of(language_kernel_name(&language)));
-    buffer_printf(out, ",\"available\":%s", is_available ? "true" : "false,\"reason\":");
-    if (!is_available)
-        emit_string(out, span_of(why.text));
-    buffer_add_text(out, "}");
-}
-
-static bool get_languages(void *registry, const struct http_call *call, struct error *err)
-{
-    struct installation installation = registry_installation(registry);
-    AUTO(list_free) struct list names = language_names(installation);
-    AUTO(buffer_free) struct buffer json = {0};
-    for (size_t i = 0; i < names.count; i++) {
-        buffer_add_text(&json, i > 0 ? "," : "[");
-        describe_language(&json, names.items[i], installation);
-    }
-    buffer_add_text(&json, "]");
-    http_reply_json(call->request, buffer_span(&json));
-    return true;
-}
-
-static void reply_null(void *request)
-{
-    http_reply_json(request, span_of("null"));
 }
 
 static void on_restarted(void *request, struct context *context, const struct error *err)
@@ -166,7 +215,8 @@ static bool post_restart(void *registry, const struct http_call *call, struct er
     struct context *context;
     if (!registry_find(registry, call->id, &context, err))
         return false;
-    context_restart(context);
+    journal_context(context, "context_restarting", call->request_id, "");
+    context_restart(context, "request");
     readiness_await(context, on_restarted, call->request);
     return true;
 }
@@ -176,6 +226,7 @@ static bool delete_context(void *registry, const struct http_call *call, struct 
     struct context *context;
     if (!registry_find(registry, call->id, &context, err))
         return false;
+    journal_context(context, "context_deleted", call->request_id, "request");
     registry_delete(registry, context, reply_null, call->request);
     return true;
 }
@@ -186,11 +237,17 @@ void interpreter_add_routes(struct http_server *server, struct registry *registr
         {EVHTTP_REQ_POST, "/execute", post_execute},
         {EVHTTP_REQ_GET, "/health", get_health},
         {EVHTTP_REQ_GET, "/languages", get_languages},
+        {EVHTTP_REQ_GET, "/metrics", get_metrics},
         {EVHTTP_REQ_GET, "/contexts", get_contexts},
         {EVHTTP_REQ_POST, "/contexts", post_context},
+        {EVHTTP_REQ_GET, "/contexts/{id}", get_context},
+        {EVHTTP_REQ_DELETE, "/contexts/{id}", delete_context},
         {EVHTTP_REQ_POST, "/contexts/{id}/restart", post_restart},
         {EVHTTP_REQ_POST, "/contexts/{id}/fork", post_fork},
-        {EVHTTP_REQ_DELETE, "/contexts/{id}", delete_context},
+        {EVHTTP_REQ_POST, "/contexts/{id}/interrupt", post_interrupt},
+        {EVHTTP_REQ_POST, "/contexts/{id}/input", post_input},
+        {EVHTTP_REQ_POST, "/contexts/{id}/complete", post_complete},
+        {EVHTTP_REQ_POST, "/contexts/{id}/inspect", post_inspect},
         {0},
     };
     http_server_add_routes(server, routes, registry);

@@ -1,4 +1,4 @@
-/* The interpreter's HTTP API: /health, /languages, /execute and /contexts. */
+/* The interpreter's HTTP API; docs/openapi.yaml describes it. */
 #pragma once
 
 #include "server/http/server.h"

@@ -94,7 +94,7 @@ static void on_forked(void *arg, pid_t pid, const char *why)
     AUTO(order_freep) struct order *order = take_order(forge);
     struct error err;
     if (order->kernel == NULL) {
-        if (pid > 0)
+        if (pid > 0 && processes_status(pid).parent == getpid())
             kill(pid, SIGKILL);
     } else if (pid <= 0) {
         fail_kernel(order->kernel, why);
@@ -132,8 +132,7 @@ static void rebuild(struct forge *forge)
 {
     template_freep(&forge->building);
     list_free(&forge->modules);
-    for (size_t i = 0; i < forge->settings.preload->count; i++)
-        list_add(&forge->modules, text_copy(forge->settings.preload->items[i]));
+    list_add_all(&forge->modules, forge->settings.preload);
     build(forge, false);
 }
 

@@ -4,6 +4,7 @@
 #include "support/scoped.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -14,6 +15,7 @@ enum {
 
 enum step {
     STEP_DESCRIPTORS,
+    STEP_ACCOUNT,
     STEP_DIRECTORY,
     STEP_EXEC,
 };
@@ -54,6 +56,16 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+/* The pipes become the user's, so that /dev/stdout can be opened. */
+static bool become_user(const struct account *account)
+{
+    return fchown(STDOUT_FILENO, account->uid, account->gid) == 0 &&
+           fchown(STDERR_FILENO, account->uid, account->gid) == 0 &&
+           setgroups((size_t)account->group_count, account->groups) == 0 &&
+           setgid(account->gid) == 0 && setuid(account->uid) == 0 &&
+           prctl(PR_SET_PDEATHSIG, SIGKILL) == 0; /* which the change has cleared */
+}
+
 /* Returns only on failure. The parent has threads, so nothing here may allocate or lock. */
 static enum step become(const struct spawn_plan *plan, char **environment, int *report_fd)
 {
@@ -66,6 +78,8 @@ static enum step become(const struct spawn_plan *plan, char **environment, int *
     closefrom(REPORT_FD + 1);
     if (plan->descriptor_limit != NULL)
         setrlimit(RLIMIT_NOFILE, plan->descriptor_limit);
+    if (account_is_other(plan->account) && !become_user(plan->account))
+        return STEP_ACCOUNT;
     if (chdir(plan->cwd) < 0)
         return STEP_DIRECTORY;
 
@@ -91,6 +105,8 @@ static _Noreturn void run_child(const struct spawn_plan *plan, char **environmen
 static bool explain(const struct spawn_plan *plan, struct report report, struct error *err)
 {
     errno = report.errnum;
+    if (report.step == STEP_ACCOUNT)
+        return error_errno(err, "cannot become the user %u", plan->account->uid);
     if (report.step == STEP_DIRECTORY)
         return error_errno(err, "cannot enter %s", plan->cwd);
     if (report.step == STEP_EXEC)

@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "support/error.h"
-#include "support/list.h"
+#include "server/process/account.h"
 
 #include <sys/resource.h>
 #include <sys/types.h>
@@ -19,6 +18,7 @@ struct spawn_plan {
     int output_fd;                /* becomes descriptor 1 */
     int error_fd;                 /* becomes descriptor 2 */
     const struct rlimit *descriptor_limit; /* NULL keeps the current one */
+    const struct account *account;         /* may be NULL */
 };
 
 /* Succeeds once the program has been executed. The child is killed if this process dies. */

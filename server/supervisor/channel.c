@@ -81,6 +81,11 @@ void *channel_use(struct channel *channel)
     return channel->socket;
 }
 
+void channel_catch_up(struct channel *channel)
+{
+    take_turn(-1, 0, channel);
+}
+
 bool channel_has_input(struct channel *channel)
 {
     int events = 0;

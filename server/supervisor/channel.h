@@ -18,5 +18,8 @@ void channel_free(struct channel *channel);
 /* The socket, for one use now. Any use can swallow a wake-up, so this schedules a read. */
 void *channel_use(struct channel *channel);
 
+/* Gives the reader a turn now. */
+void channel_catch_up(struct channel *channel);
+
 /* Whether a message is waiting. */
 bool channel_has_input(struct channel *channel);

@@ -33,6 +33,8 @@ struct kernel {
 
     enum kernel_state state;
     struct watch process;
+    struct enclosure *enclosure;
+    struct limits limits;
     struct rendezvous *rendezvous;
     struct link *link;
     struct request *request;
@@ -45,6 +47,8 @@ struct kernel {
     struct buffer info;
     bool heard; /* on iopub, since it last connected */
     bool moving;
+    bool needs_enclosing;
+    bool is_enclosing;
     bool was_ready;
     struct buffer why; /* it died, or is being killed */
 };
@@ -83,6 +87,49 @@ static void on_probe_timer(evutil_socket_t fd, short what, void *arg)
     probe(arg);
 }
 
+static void advance_start(struct kernel *kernel);
+
+static void on_enclosed(void *arg, const struct error *err)
+{
+    struct kernel *kernel = arg;
+    kernel->is_enclosing = false;
+    if (err != NULL) {
+        AUTO(freep) char *why = text_format("could not be given its limits: %s", err->text);
+        kernel_kill(kernel, why);
+    }
+    advance_start(kernel);
+}
+
+static void enclose(struct kernel *kernel)
+{
+    kernel->needs_enclosing = false;
+    kernel->is_enclosing = true;
+    enclosure_admit(kernel->enclosure, kernel->process.pid, kernel->limits, on_enclosed, kernel);
+}
+
+void kernel_limit(struct kernel *kernel, struct limits limits)
+{
+    kernel->limits = limits;
+    kernel->needs_enclosing |= limits_any(limits);
+}
+
+static void advance_start(struct kernel *kernel)
+{
+    if (kernel->state != KERNEL_STARTING || kernel->info.size == 0 || !kernel->heard ||
+        kernel->moving || kernel->is_enclosing)
+        return;
+    if (kernel->needs_enclosing) { /* by now it has started its helpers, if it has any */
+        enclose(kernel);
+        return;
+    }
+    evtimer_del(kernel->probe_timer);
+    evtimer_del(kernel->deadline);
+    rendezvous_release_ports(kernel->rendezvous);
+    kernel->state = KERNEL_READY;
+    kernel->was_ready = true;
+    kernel->observer->ready(kernel->arg);
+}
+
 /* A kernel publishes into the void until our subscription reaches it, so we ask until we hear. */
 static void receive_while_starting(struct kernel *kernel, const struct message *message)
 {
@@ -93,15 +140,7 @@ static void receive_while_starting(struct kernel *kernel, const struct message *
     }
     if (scan_is(message_type(message), "cellrun_move_reply"))
         kernel->moving = false;
-    if (kernel->info.size == 0 || !kernel->heard || kernel->moving)
-        return;
-
-    evtimer_del(kernel->probe_timer);
-    evtimer_del(kernel->deadline);
-    rendezvous_release_ports(kernel->rendezvous);
-    kernel->state = KERNEL_READY;
-    kernel->was_ready = true;
-    kernel->observer->ready(kernel->arg);
+    advance_start(kernel);
 }
 
 /* Dying. */
@@ -242,6 +281,22 @@ bool kernel_is_idle(const struct kernel *kernel)
     return kernel->state == KERNEL_READY && !request_is_open(kernel->request);
 }
 
+bool kernel_held_out(const struct kernel *kernel)
+{
+    return request_is_overdue(kernel->request);
+}
+
+bool kernel_take_oom_kill(struct kernel *kernel)
+{
+    return enclosure_take_oom_kill(kernel->enclosure);
+}
+
+struct usage kernel_usage(const struct kernel *kernel)
+{
+    return kernel->process.pid != 0 ? processes_session_usage(kernel->process.pid)
+                                    : (struct usage){0};
+}
+
 struct span kernel_info(const struct kernel *kernel)
 {
     return buffer_span(&kernel->info);
@@ -295,17 +350,23 @@ bool kernel_new(const struct supervisor *supervisor, struct kernel_options optio
         .options = options,
         .observer = observer,
         .arg = arg,
+        .enclosure = enclosure_new(supervisor->grounds),
+        .needs_enclosing = true,
         .process.ended = on_process_ended,
         .deadline = timer_new(supervisor->base, on_deadline, kernel),
         .probe_timer = timer_new(supervisor->base, on_probe_timer, kernel),
     };
-    if (!rendezvous_create(options.transport, options.scheme, &kernel->rendezvous, err) ||
+    const struct account *account = supervisor->settings.account;
+    if (!supervisor_check_descriptors(err) ||
+        !rendezvous_create(options.transport, options.scheme, &kernel->rendezvous, err) ||
+        (account_is_other(account) &&
+         !rendezvous_give(kernel->rendezvous, account->uid, account->gid, err)) ||
         !link_new(supervisor, rendezvous_connection(kernel->rendezvous), &link_observer, kernel,
                   &kernel->link, err)) {
         kernel_free(kernel);
         return false;
     }
-    kernel->request = request_new(supervisor->base, kernel->link, options.interrupt_by_message,
+    kernel->request = request_new(supervisor, kernel->link, options.interrupt_by_message,
                                   &request_observer, kernel);
     *out = kernel;
     return true;
@@ -319,6 +380,7 @@ void kernel_free(struct kernel *kernel)
         *kernel->tracker = NULL;
     signal_session(kernel, SIGKILL);
     reaper_forget(&kernel->process);
+    enclosure_free(kernel->enclosure);
     request_free(kernel->request);
     link_free(kernel->link);
     rendezvous_free(kernel->rendezvous);
@@ -359,6 +421,8 @@ bool kernel_adopt(struct kernel *kernel, pid_t pid, int deadline_ms, struct erro
     kernel->state = KERNEL_STARTING;
     timer_start(kernel->deadline, deadline_ms);
     probe(kernel);
+    if (kernel->tail == NULL) /* a fork has no helpers to wait for */
+        enclose(kernel);
     return true;
 }
 

@@ -73,6 +73,18 @@ MUST_USE bool kernel_adopt(struct kernel *kernel, pid_t pid, int deadline_ms, st
  */
 void kernel_move(struct kernel *kernel, const char *cwd);
 
+/* For a kernel that is not ready yet, and will not be until the limits hold. */
+void kernel_limit(struct kernel *kernel, struct limits limits);
+
+/* Whether it was killed for holding out against an interrupt. */
+bool kernel_held_out(const struct kernel *kernel);
+
+/* Whether its limit on memory has killed one of its processes since the last call. */
+bool kernel_take_oom_kill(struct kernel *kernel);
+
+/* Of its whole session. */
+struct usage kernel_usage(const struct kernel *kernel);
+
 /* Whether it is ready, has no request, and is not known to be dying. */
 bool kernel_is_idle(const struct kernel *kernel);
 

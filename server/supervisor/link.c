@@ -35,6 +35,9 @@ static ssize_t read_message(void *arg, void *socket)
         log_line("dropped a message from a kernel: %s", err.text);
         return 0;
     }
+    /* What was printed before a prompt comes on another socket. */
+    if (lane->name == CHANNEL_STDIN)
+        channel_catch_up(link->lanes[CHANNEL_IOPUB].channel);
     link->observer->received(link->arg, lane->name, message);
     return (ssize_t)message->content.size;
 }

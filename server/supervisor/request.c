@@ -5,9 +5,10 @@
 #include "support/memory.h"
 #include "support/timer.h"
 
+#include <sys/param.h>
+
 enum {
     INTERRUPT_REPEAT_MS = 2000, /* long enough for a cell's clean-up code to finish */
-    INTERRUPT_GRACE_MS = 5000,
     HALF_ENDED_MS = 10000, /* of silence, with only one of the reply and the idle status here */
     HALF_INTERRUPTED_MS = 1000, /* an interrupt in ipykernel's own code costs the reply */
 };
@@ -18,12 +19,14 @@ struct progress {
     bool replied;
     bool idle;
     bool interrupting;
+    bool overdue;
     bool awaiting_interrupt_reply; /* until it comes, the interrupt could hit the next request */
 };
 
 struct request {
     struct link *link;
     bool interrupt_by_message;
+    int grace_ms;
     const struct request_observer *observer;
     void *arg;
 
@@ -50,6 +53,11 @@ static void finish(struct request *request)
     request->observer->finished(request->arg, (struct span){reply.data, reply.size});
 }
 
+static void repeat_later(struct request *request)
+{
+    timer_start(request->repeat_timer, MIN(INTERRUPT_REPEAT_MS, request->grace_ms / 2 + 1));
+}
+
 static void deliver_interrupt(struct request *request)
 {
     if (request->progress.replied || request->progress.idle)
@@ -60,7 +68,7 @@ static void deliver_interrupt(struct request *request)
     else if (link_send(request->link, CHANNEL_CONTROL, "interrupt_request", (struct message){0},
                        request->interrupt_id, &err))
         request->progress.awaiting_interrupt_reply = true;
-    timer_start(request->repeat_timer, INTERRUPT_REPEAT_MS);
+    repeat_later(request);
 }
 
 static void on_repeat(evutil_socket_t fd, short what, void *arg)
@@ -71,7 +79,8 @@ static void on_repeat(evutil_socket_t fd, short what, void *arg)
 static void on_grace_over(evutil_socket_t fd, short what, void *arg)
 {
     struct request *request = arg;
-    if (!request->progress.replied && !request->progress.idle)
+    request->progress.overdue = !request->progress.replied && !request->progress.idle;
+    if (request->progress.overdue)
         request->observer->given_up(request->arg, "was killed because it ignored an interrupt");
 }
 
@@ -80,13 +89,16 @@ static void on_silence(evutil_socket_t fd, short what, void *arg)
     finish(arg);
 }
 
-struct request *request_new(struct event_base *base, struct link *link, bool interrupt_by_message,
-                            const struct request_observer *observer, void *arg)
+struct request *request_new(const struct supervisor *supervisor, struct link *link,
+                            bool interrupt_by_message, const struct request_observer *observer,
+                            void *arg)
 {
+    struct event_base *base = supervisor->base;
     struct request *request = NEW(struct request);
     *request = (struct request){
         .link = link,
         .interrupt_by_message = interrupt_by_message,
+        .grace_ms = supervisor->settings.interrupt_grace_ms,
         .observer = observer,
         .arg = arg,
         .repeat_timer = timer_new(base, on_repeat, request),
@@ -111,6 +123,11 @@ void request_free(struct request *request)
 bool request_is_open(const struct request *request)
 {
     return request->progress.open;
+}
+
+bool request_is_overdue(const struct request *request)
+{
+    return request->progress.overdue;
 }
 
 void request_send(struct request *request, const char *type, struct message message)
@@ -186,9 +203,9 @@ void request_interrupt(struct request *request)
     if (!request->progress.open || request->progress.interrupting)
         return;
     request->progress.interrupting = true;
-    timer_start(request->grace_timer, INTERRUPT_GRACE_MS);
+    timer_start(request->grace_timer, request->grace_ms);
     if (request->progress.started)
         deliver_interrupt(request);
     else /* background work may be keeping it from starting */
-        timer_start(request->repeat_timer, INTERRUPT_REPEAT_MS);
+        repeat_later(request);
 }

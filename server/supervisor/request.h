@@ -17,8 +17,9 @@ struct request_observer {
 };
 
 /* Serves one request after another. Borrows all that it is given. */
-struct request *request_new(struct event_base *base, struct link *link, bool interrupt_by_message,
-                            const struct request_observer *observer, void *arg);
+struct request *request_new(const struct supervisor *supervisor, struct link *link,
+                            bool interrupt_by_message, const struct request_observer *observer,
+                            void *arg);
 
 /* Takes NULL too. */
 void request_free(struct request *request);
@@ -35,3 +36,6 @@ bool request_awaits_answer(const struct request *request);
 void request_answer(struct request *request, struct span line);
 
 void request_interrupt(struct request *request);
+
+/* Whether it has outlasted the grace after an interrupt. */
+bool request_is_overdue(const struct request *request);

@@ -3,20 +3,23 @@
 #include "server/process/spawn.h"
 #include "support/memory.h"
 
+#include <fcntl.h>
 #include <langinfo.h>
 #include <locale.h>
 #include <sodium.h>
 #include <zmq.h>
 
 enum {
-    MAX_SOCKETS = 16 * 1024
+    MAX_SOCKETS = 64 * 1024,
+    SPARE_DESCRIPTORS = 48, /* for one more kernel, and for the clients of the others */
 };
 
-bool supervisor_init(struct supervisor *supervisor, struct event_base *base, struct error *err)
+bool supervisor_init(struct supervisor *supervisor, struct event_base *base,
+                     struct supervisor_settings settings, struct error *err)
 {
     if (sodium_init() < 0)
         return error_set(err, ERROR_SYSTEM, "cannot start libsodium");
-    *supervisor = (struct supervisor){.base = base, .zmq = zmq_ctx_new()};
+    *supervisor = (struct supervisor){.settings = settings, .base = base, .zmq = zmq_ctx_new()};
     if (supervisor->zmq == NULL)
         return error_errno(err, "cannot start ZeroMQ");
     zmq_ctx_set(supervisor->zmq, ZMQ_MAX_SOCKETS, MAX_SOCKETS);
@@ -27,7 +30,21 @@ bool supervisor_init(struct supervisor *supervisor, struct event_base *base, str
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit->rlim_max, limit->rlim_max});
 
     supervisor->reaper = reaper_new(base);
+    supervisor->grounds = grounds_new(base, settings.cgroup_root);
     return true;
+}
+
+bool supervisor_check_descriptors(struct error *err)
+{
+    int fds[SPARE_DESCRIPTORS];
+    size_t count = 0;
+    while (count < SPARE_DESCRIPTORS && (fds[count] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) >= 0)
+        count++;
+    bool has_enough =
+        count == SPARE_DESCRIPTORS || error_errno(err, "the server is short of descriptors");
+    while (count > 0)
+        close(fds[--count]);
+    return has_enough;
 }
 
 /* In an ASCII locale, or one that is not installed, R and Java mangle all other text. */
@@ -61,8 +78,9 @@ bool supervisor_launch(const struct supervisor *supervisor, struct launch launch
     list_add(&variables, text_format("JPY_PARENT_PID=%d", getpid()));
     list_add(&variables, text_format("PWD=%s", launch.cwd));
     add_locale(&variables);
-    for (size_t i = 0; i < launch.spec->variables.count; i++)
-        list_add(&variables, text_copy(launch.spec->variables.items[i]));
+    if (supervisor->settings.account != NULL)
+        list_add_all(&variables, &supervisor->settings.account->variables);
+    list_add_all(&variables, &launch.spec->variables);
 
     const struct spawn_plan plan = {
         .argv = command.items,
@@ -72,12 +90,14 @@ bool supervisor_launch(const struct supervisor *supervisor, struct launch launch
         .output_fd = output_fd >= 0 ? output_fd : error_fd,
         .error_fd = error_fd,
         .descriptor_limit = &supervisor->kernel_descriptor_limit,
+        .account = supervisor->settings.account,
     };
     return spawn(&plan, pid, err);
 }
 
 void supervisor_release(struct supervisor *supervisor)
 {
+    grounds_free(supervisor->grounds);
     reaper_free(supervisor->reaper);
     TEMP_FAILURE_RETRY(zmq_ctx_term(supervisor->zmq));
 }

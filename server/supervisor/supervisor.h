@@ -2,21 +2,37 @@
 #pragma once
 
 #include "protocol/kernelspec.h"
+#include "server/process/account.h"
+#include "server/process/enclosure.h"
 #include "server/process/reaper.h"
 #include "server/process/tail.h"
 
 #include <sys/resource.h>
 
+struct supervisor_settings {
+    const char *cgroup_root;
+    const struct account *account; /* whom kernels run as; may be NULL */
+    int interrupt_grace_ms;
+};
+
+#define SUPERVISOR_DEFAULTS ((struct supervisor_settings){DEFAULT_CGROUP_ROOT, NULL, 5000})
+
 struct supervisor {
+    struct supervisor_settings settings;
+    struct grounds *grounds;
     struct event_base *base;
     struct reaper *reaper;
     void *zmq;
     struct rlimit kernel_descriptor_limit;
 };
 
-/* Borrows base. Raises this process's limit on descriptors, since each kernel takes about ten. */
+/* Borrows base and what the settings point to. Raises this process's limit on descriptors, since
+ * each kernel takes about ten. */
 MUST_USE bool supervisor_init(struct supervisor *supervisor, struct event_base *base,
-                              struct error *err);
+                              struct supervisor_settings settings, struct error *err);
+
+/* ZeroMQ would find out only later, as it connects, and would tell nobody. */
+MUST_USE bool supervisor_check_descriptors(struct error *err);
 
 /* Borrowed for the call. */
 struct launch {

@@ -64,9 +64,9 @@ class Outcome:
 class Stream:
     """One /execute request whose header has come."""
 
-    def __init__(self, connection, body):
+    def __init__(self, connection, body, headers):
         self._connection = connection
-        connection.request("POST", "/execute", json.dumps(body))
+        connection.request("POST", "/execute", json.dumps(body), headers)
         self._socket = connection.sock
         self._response = connection.getresponse()
         assert self._response.status == 200, self._response.read()
@@ -106,14 +106,16 @@ class Client:
     def __init__(self, host, port):
         self.host = host
         self.port = port
+        self.headers = {}  # sent with each request, unless it gives its own
 
     def connect(self):
         return http.client.HTTPConnection(self.host, self.port, timeout=PATIENCE_S)
 
-    def call(self, method, path, body=None):
+    def call(self, method, path, body=None, headers=None):
         connection = self.connect()
         try:
-            connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body)
+            data = json.dumps(body) if isinstance(body, dict) else body
+            connection.request(method, path, data, self.headers if headers is None else headers)
             response = connection.getresponse()
             return Reply(
                 response.status, response.headers, response.read().decode(errors="replace")
@@ -122,7 +124,7 @@ class Client:
             connection.close()
 
     def start(self, code, **fields):
-        return Stream(self.connect(), {"code": code, **fields})
+        return Stream(self.connect(), {"code": code, **fields}, self.headers)
 
     def run(self, code, **fields):
         return self.start(code, **fields).finish()
@@ -145,6 +147,12 @@ class Context:
 
     def run(self, code, **fields):
         return self.start(code, **fields).finish()
+
+    def post(self, action, **body):
+        return self.client.call("POST", f"/contexts/{self.id}/{action}", body)
+
+    def status(self):
+        return self.client.call("GET", f"/contexts/{self.id}").json
 
     def pid(self):
         return int(self.run("__import__('os').getpid()").text)

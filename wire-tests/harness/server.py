@@ -69,7 +69,17 @@ class Sandbox:
 
 
 class Server(Client):
-    def __init__(self, build, *arguments, sandbox=None, env=None, host="127.0.0.1", spares=2):
+    def __init__(
+        self,
+        build,
+        *arguments,
+        sandbox=None,
+        env=None,
+        host="127.0.0.1",
+        spares=2,
+        token=None,
+        user=None,
+    ):
         self.sandbox = sandbox or Sandbox()
         self.cwd = self.sandbox.cwd
         self.spares = spares
@@ -88,6 +98,7 @@ class Server(Client):
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
+                user=user,
             )
         self.banner = self.process.stdout.readline()
         address = re.search(r"listening on (http://\S+:(\d+))", self.banner)
@@ -95,6 +106,7 @@ class Server(Client):
         self.url = address[1]
         self.stats = psutil.Process(self.process.pid)
         super().__init__(host, int(address[2]))
+        self.headers = {"X-Access-Token": token} if token else {}
 
     @property
     def log(self):
@@ -109,6 +121,14 @@ class Server(Client):
         unix = Path("/proc/net/unix").read_text().splitlines()[1:]
         ignored = {f"socket:[{line.split()[6]}]" for line in unix}
         return [target for target in targets if target not in ignored]
+
+    def cgroups(self):
+        """Those that it has made below our own."""
+        lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
+        homes = [f"/sys/fs/cgroup/{name}{path}" for _, name, path in lines]
+        return [
+            found for home in homes for found in Path(home).glob(f"cellrun-{self.process.pid}-*")
+        ]
 
     def template(self):
         """Kernels keep their template's command line, but only they have an epoll set."""
@@ -152,12 +172,23 @@ class Server(Client):
         assert self.process.stdout.read() == ""
         assert self.sandbox.processes() == []
         assert list(self.sandbox.tmp.glob("cellrun*")) == []
+        assert self.cgroups() == []
 
     def close(self):
         self.process.kill()
         self.process.wait()
         self.process.stdout.close()
         self.sandbox.remove()
+
+
+def serve_fails(build, *arguments, env=None):
+    """Its status and its one line of complaint."""
+    command = [build / "cellrun", "serve", "--port=0", *arguments]
+    done = subprocess.run(
+        command, env=os.environ | (env or {}), capture_output=True, text=True, timeout=PATIENCE_S
+    )
+    assert (done.stdout, done.stderr.count("\n")) == ("", 1), done
+    return done.returncode, done.stderr
 
 
 @contextlib.contextmanager

@@ -84,6 +84,7 @@ class Kernel:
         silent: bool,
         store_history: bool,
         allow_stdin: bool,
+        has_input: bool,
     ) -> bytes:
         if count > 0:
             self._seed_once()
@@ -91,17 +92,19 @@ class Kernel:
         self.shell.begin_cell(count, store_history)
         figures.begin_cell()
         pid = os.getpid()
-        if allow_stdin and code.strip() in _FAREWELLS:  # somebody is leaving a console
+        if (
+            self._serves_jupyter and allow_stdin and code.strip() in _FAREWELLS
+        ):  # somebody is leaving a console
             self.shell.ask_exit()
             return self._reply(None, None)
 
         saved = variables.apply(variables_json) if variables_json else {}
-        self._prompts.allow(allow_stdin)
+        self._prompts.begin_cell(allow_stdin, has_input)
         try:
             source = code.decode(errors="replace")
             result = self._as_user_code(self.shell.run_cell, source, store_history, silent)
         finally:
-            self._prompts.allow(False)
+            self._prompts.end_cell()
             variables.restore(saved)
 
         error = None if result is not None and result.success else self.shell.cell_error

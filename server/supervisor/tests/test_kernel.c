@@ -97,7 +97,7 @@ static void test_an_adopted_process_serves_and_is_reaped(void **state)
     struct kernel *kernel;
     struct error err;
     AUTO(buffer_free) struct buffer story = {0};
-    assert_true(supervisor_init(&supervisor, base, &err));
+    assert_true(supervisor_init(&supervisor, base, SUPERVISOR_DEFAULTS, &err));
     assert_true(kernel_new(&supervisor, (struct kernel_options){.transport = TRANSPORT_IPC},
                            &observer, &story, &kernel, &err));
 

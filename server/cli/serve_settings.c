@@ -1,0 +1,205 @@
+#include "server/cli/serve_settings.h"
+
+#include "server/cli/command.h"
+#include "support/memory.h"
+#include "support/system.h"
+
+#include <ctype.h>
+#include <sys/prctl.h>
+
+#define SANDBOX_HOME "/home/user"
+#define FIELD(name) offsetof(struct serve_settings, name)
+
+/* The message does not show it. */
+static bool take_token(struct span text, char **field, struct error *err)
+{
+    struct span token = span_trim(span_without_bom(text));
+    bool is_fit = token.size > 0;
+    for (size_t i = 0; i < token.size; i++)
+        is_fit &= isgraph((unsigned char)token.data[i]) != 0;
+    if (!is_fit)
+        return error_set(err, ERROR_INVALID, "a token is one word of printable ASCII");
+    *field = memory_check(strndup(token.data, token.size));
+    return true;
+}
+
+static bool parse_token(const char *text, void *field, struct error *err)
+{
+    return take_token(span_of(text), field, err);
+}
+
+static bool parse_token_file(const char *text, void *field, struct error *err)
+{
+    AUTO(buffer_free) struct buffer content = {0};
+    if (!system_read_file(text, &content))
+        return error_errno(err, "cannot read %s", text);
+    return take_token(buffer_span(&content), field, err);
+}
+
+/* Browsers send an origin without a path, and without the scheme's own port. */
+static bool parse_origins(const char *text, void *field, struct error *err)
+{
+    AUTO(list_free) struct list given = {0};
+    if (!option_parse_names(text, &given, err))
+        return false;
+    for (size_t i = 0; i < given.count; i++) {
+        char *origin = text_fold(given.items[i]);
+        list_add(field, origin);
+        char *host = strstr(origin, "://");
+        if (host == NULL && strcmp(origin, "*") != 0 && strcmp(origin, "null") != 0)
+            return error_set(err, ERROR_INVALID, "%s needs its scheme, as in https://%s", origin,
+                             origin);
+        if (host == NULL)
+            continue;
+        host += strlen("://");
+        *strchrnul(host, '/') = '\0';
+        char *port = strrchr(host, ':');
+        if (port != NULL &&
+            strcmp(port, strncmp(origin, "https:", strlen("https:")) == 0 ? ":443" : ":80") == 0)
+            *port = '\0';
+    }
+    return true;
+}
+
+static bool parse_user(const char *text, void *field, struct error *err)
+{
+    return account_find(text, field, err);
+}
+
+static bool parse_cpus(const char *text, void *field, struct error *err)
+{
+    char *end;
+    double cpus = *(double *)field = strtod(text, &end);
+    return (end != text && *end == '\0' && limits_take_cpus(cpus)) ||
+           error_set(err, ERROR_INVALID, "\"%s\" is not " LIMITS_CPUS_RANGE, text);
+}
+
+static bool parse_log_format(const char *text, void *field, struct error *err)
+{
+    AUTO(freep) char *format = text_fold(text);
+    bool is_json = *(bool *)field = strcmp(format, "json") == 0;
+    return is_json || strcmp(format, "text") == 0 ||
+           error_set(err, ERROR_INVALID, "\"%s\" is neither text nor json", text);
+}
+
+const struct option_row serve_options[] = {
+    {"host", "HOST", "localhost", "The address to listen on; localhost means 127.0.0.1 and ::1.",
+     option_parse_host, FIELD(host)},
+    {"port", "PORT", "49999", "The port to listen on; 0 picks a free one.", option_parse_port,
+     FIELD(port)},
+    {"cwd", "DIRECTORY", NULL,
+     "Where contexts start. Default: " SANDBOX_HOME " if it is writable, else the current one.",
+     option_parse_directory, FIELD(cwd)},
+    INTERPRETER_OPTIONS(struct serve_settings),
+    {"preload", "MODULE,...", NULL,
+     "Modules that new Python contexts have imported already, with commas between.",
+     option_parse_names, FIELD(preload)},
+    {"spares", "COUNT", "2", "How many Python kernels wait, connected, for new contexts.",
+     option_parse_count, FIELD(spares)},
+
+    {"token", "TOKEN", NULL, "Every route but /health needs it.", parse_token, FIELD(token)},
+    {"token-file", "PATH", NULL, "Read the token from this file.", parse_token_file,
+     FIELD(token_in_file)},
+    {"no-auth", NULL, NULL, "A proxy in front checks requests, so take all of them.",
+     option_parse_switch, FIELD(no_auth)},
+    {"allow-origin", "ORIGIN,...", NULL, "Web pages that may make requests, with commas between.",
+     parse_origins, FIELD(origins)},
+    {"user", "NAME", NULL, "Run kernels as this user. The server must be root.", parse_user,
+     FIELD(account)},
+
+    {"timeout", "TIME", NULL, "End cells after this long, unless they give timeout_ms.",
+     option_parse_duration, FIELD(policy.timeout_ms)},
+    {"interrupt-grace", "TIME", "5s",
+     "A cell that ignores interrupts for this long loses its kernel.", option_parse_duration,
+     FIELD(interrupt_grace_ms)},
+    {"idle-timeout", "TIME", NULL, "Delete contexts that have been unused for this long.",
+     option_parse_duration, FIELD(policy.idle_timeout_ms)},
+
+    {"memory-mb", "MIB", NULL, "Each context's memory, unless it gives its own limit.",
+     option_parse_count, FIELD(policy.limits.memory_mb)},
+    {"processes", "COUNT", NULL, "Each context's processes and threads, likewise.",
+     option_parse_count, FIELD(policy.limits.processes)},
+    {"cpus", "NUMBER", NULL, "Each context's processors, likewise.", parse_cpus,
+     FIELD(policy.limits.cpus)},
+    {"cgroup-root", "DIRECTORY", DEFAULT_CGROUP_ROOT, "Where cgroups are mounted.",
+     option_parse_text, FIELD(cgroup_root)},
+
+    {"max-contexts", "COUNT", "1024", "The most contexts; 0 is no limit.", option_parse_count,
+     FIELD(policy.max_contexts)},
+    {"max-queue", "COUNT", "1024", "The most requests that wait for one context; 0 is no limit.",
+     option_parse_count, FIELD(policy.max_queue)},
+    {"max-output-mb", "MIB", "4096", "The most output of one cell; 0 is no limit.",
+     option_parse_count, FIELD(policy.max_output_mb)},
+    {"max-data-mb", "MIB", "128",
+     "A Python result's json, data or chart is left out past this size.", option_parse_count,
+     FIELD(max_data_mb)},
+    {"max-body-mb", "MIB", "64", "The largest body of a request.", option_parse_size,
+     FIELD(max_body_mb)},
+    {"max-header-kb", "KIB", "64", "The most headers of a request.", option_parse_size,
+     FIELD(max_header_kb)},
+
+    {"log-format", "FORMAT", "text", "text or json.", parse_log_format, FIELD(logs_json)},
+    {0},
+};
+
+static void blank(char *text)
+{
+    if (text != NULL)
+        memset(text, 0, strlen(text));
+}
+
+/* /proc shows the memory that these first came in, whatever unsetenv does. */
+static void hide_token(char **arguments)
+{
+    for (char **argument = arguments; *argument != NULL; argument++) {
+        if (strcmp(*argument, "--token") == 0)
+            blank(argument[1]);
+        else if (strncmp(*argument, "--token=", strlen("--token=")) == 0)
+            blank(*argument + strlen("--token="));
+    }
+    blank(getenv("CELLRUN_TOKEN"));
+    unsetenv("CELLRUN_TOKEN");
+    unsetenv("CELLRUN_TOKEN_FILE");
+    prctl(PR_SET_DUMPABLE, 0);
+}
+
+static bool settle_access(char **arguments, struct serve_settings *settings, struct error *err)
+{
+    if (settings->token != NULL && settings->token_in_file != NULL)
+        return error_set(err, ERROR_INVALID, "give a token or a token file, but not both");
+    if (settings->token_in_file != NULL)
+        settings->token = text_copy(settings->token_in_file);
+    if (settings->token == NULL)
+        return true;
+    hide_token(arguments);
+    return !settings->no_auth ||
+           error_set(err, ERROR_INVALID, "give a token or --no-auth, but not both");
+}
+
+bool serve_settings_read(char **arguments, struct serve_settings *settings, struct error *err)
+{
+    if (!options_parse(serve_options, arguments, settings, err) ||
+        !settle_access(arguments, settings, err))
+        return false;
+    if (settings->python == NULL)
+        settings->python = system_default_python();
+    if (settings->cwd != NULL)
+        return true;
+    bool has_home = system_can_enter(SANDBOX_HOME) && access(SANDBOX_HOME, W_OK) == 0;
+    settings->cwd = has_home ? text_copy(SANDBOX_HOME) : getcwd(NULL, 0);
+    return settings->cwd != NULL || error_errno(err, "--cwd is needed: the current directory");
+}
+
+void serve_settings_free(struct serve_settings *settings)
+{
+    free(settings->host);
+    free(settings->cwd);
+    free(settings->python);
+    free(settings->node);
+    free(settings->token);
+    free(settings->token_in_file);
+    free(settings->cgroup_root);
+    list_free(&settings->preload);
+    list_free(&settings->origins);
+    account_free(&settings->account);
+}

@@ -1,0 +1,24 @@
+/* What every part of the interpreter works with. All of it is borrowed, and outlives the registry.
+ */
+#pragma once
+
+#include "server/interpreter/language.h"
+#include "server/metrics/metrics.h"
+
+/* 0 turns a time or a limit off. */
+struct policy {
+    int timeout_ms;
+    int idle_timeout_ms;
+    int max_contexts;
+    int max_queue;
+    int max_output_mb;
+    struct limits limits;
+};
+
+struct interpreter_settings {
+    const struct supervisor *supervisor;
+    struct installation installation;
+    const char *cwd; /* absolute */
+    struct policy policy;
+    struct metrics *metrics; /* NULL keeps contexts and cells out of the log too */
+};

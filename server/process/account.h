@@ -1,0 +1,26 @@
+/* A user whom children run as. */
+#pragma once
+
+#include "support/error.h"
+#include "support/list.h"
+
+#include <sys/types.h>
+
+/* A zeroed one is safe to free, and stands for the server's own. */
+struct account {
+    uid_t uid;
+    gid_t gid;
+    gid_t *groups;
+    int group_count;
+    struct list variables; /* HOME, USER and LOGNAME */
+};
+
+static inline bool account_is_other(const struct account *account)
+{
+    return account != NULL && account->groups != NULL;
+}
+
+/* By name or number. Only root can have another user's. */
+MUST_USE bool account_find(const char *name, struct account *account, struct error *err);
+
+void account_free(struct account *account);

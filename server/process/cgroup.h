@@ -1,0 +1,42 @@
+/* The cgroup file system, in both its versions. Keeps no state, so any thread may call it. */
+#pragma once
+
+#include "support/error.h"
+
+#include <sys/types.h>
+
+enum controller {
+    CONTROLLER_NONE, /* only holds processes together */
+    CONTROLLER_MEMORY,
+    CONTROLLER_PIDS,
+    CONTROLLER_CPU,
+    CONTROLLER_COUNT,
+};
+
+/* Where we may make cgroups for each controller; NULL where we may not. Several may be alike. */
+struct cgroup_homes {
+    bool is_v2;
+    char *paths[CONTROLLER_COUNT];
+};
+
+/*
+ * Looks under `root`, for the process whose /proc/PID/cgroup is `membership`. In version 2 it may
+ * move this process into a leaf, so call it before there are children.
+ */
+struct cgroup_homes cgroup_find_homes(const char *root, const char *membership);
+void cgroup_homes_free(struct cgroup_homes *homes);
+
+/* Makes the cgroup if need be. `amount` is in bytes, tasks or processors. */
+MUST_USE bool cgroup_make(const char *path, bool is_v2, enum controller controller, double amount,
+                          struct error *err);
+
+MUST_USE bool cgroup_join(const char *path, pid_t pid, struct error *err);
+
+/* How many of its processes have been killed for want of memory. */
+long cgroup_oom_kills(const char *path, bool is_v2);
+
+/* Kills what is in it. True once it is gone; until then, call it again. */
+bool cgroup_remove(const char *path);
+
+/* A name for one of ours. Those of servers that were killed are removed by cgroup_find_homes. */
+char *cgroup_name(unsigned long serial);

@@ -1,0 +1,142 @@
+"""Kernels that misbehave, floods, and races. test_execution.py has the plain deaths."""
+
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness.client import Client
+from harness.server import checked_server
+from harness.waiting import PATIENCE_S, wait_until
+
+SCRIPTED = [
+    sys.executable,
+    str(Path(__file__).parent / "harness/scripted_kernel.py"),
+    "{connection_file}",
+]
+
+
+@pytest.fixture(scope="module")
+def impatient(build):
+    with checked_server(build, "--interrupt-grace", "1s") as server:
+        server.sandbox.add_kernelspec("scripted", {"argv": SCRIPTED})
+        yield server
+
+
+def test_garbage_and_repeats_are_dropped(impatient):
+    for code in ("garbage", "twice", ""):
+        outcome = impatient.run(code, language="scripted")
+        assert (outcome.stdout, outcome.error) == ("out", None)
+
+
+def test_a_cell_that_only_half_ends_still_ends(impatient):
+    faults = {"no-idle": None, "no-reply": "ExecutionAborted", "forgery": "ExecutionAborted"}
+    contexts = [impatient.new_context(language="scripted") for _ in faults]
+    streams = [context.start(code) for context, code in zip(contexts, faults, strict=True)]
+    for context, stream, name in zip(contexts, streams, faults.values(), strict=True):
+        outcome = stream.finish()
+        assert (outcome.stdout, (outcome.error or {}).get("name")) == ("out", name)
+        assert context.run("").error is None
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("scripted", "silence"),
+        ("scripted", "no-reply no-idle"),
+        ("python", "while True:\n  try:\n    while True: pass\n  except BaseException: pass"),
+        ("python3", "while True:\n  try:\n    while True: pass\n  except BaseException: pass"),
+        ("python", "import os, signal; os.kill(os.getpid(), signal.SIGSTOP)"),
+    ],
+)
+def test_an_ignored_interrupt_becomes_a_restart_that_says_so(impatient, language, code):
+    context = impatient.new_context(language=language)
+    context.run("1")
+    error = context.run(code, timeout_ms=1000).error
+    assert (error["name"], "ignored an interrupt" in error["value"]) == ("ContextRestarting", True)
+    assert context.run("1").count == 1
+    context.delete()
+
+
+def test_an_interrupt_is_repeated_and_leaves_time_to_clean_up(python):
+    code = """
+import time
+try:
+    try: print('on'); time.sleep(600)
+    except KeyboardInterrupt: time.sleep(0.2); cleaned = True; time.sleep(600)
+except KeyboardInterrupt: pass"""
+    stream = python.start(code)
+    stream.until("stdout")
+    python.post("interrupt")
+    assert stream.finish().error is None
+    assert python.run("cleaned").text == "True"
+
+
+def test_a_kernel_that_keeps_dying_is_started_only_on_demand(impatient):
+    count = impatient.cwd / "starts"
+    script = f'echo >>{count}; [ "$(wc -l <{count})" = 1 ] && exec "$@"; echo broken >&2; exit 3'
+    impatient.sandbox.add_kernelspec("once", {"argv": ["sh", "-c", script, "sh", *SCRIPTED]})
+    context = impatient.new_context(language="once")
+    assert context.post("restart").status == 500
+    error = context.run("").error
+    assert (error["name"], "broken" in error["value"]) == ("KernelStartError", True)
+    assert (context.status()["state"], count.read_text()) == ("stopped", "\n" * 3)
+
+
+def test_a_race_at_first_use_makes_one_default_context(shared_server):
+    with ThreadPoolExecutor(20) as clients:
+        outcomes = list(
+            clients.map(lambda _: shared_server.run("echo $$", language="bash"), range(20))
+        )
+    assert sorted(outcome.count for outcome in outcomes) == list(range(1, 21))
+    assert len({outcome.stdout for outcome in outcomes}) == len(shared_server.contexts("bash")) == 1
+
+
+def test_a_delete_ends_the_whole_process_group_without_cgroups(build, tmp_path):
+    with checked_server(build, "--cgroup-root", tmp_path) as server:
+        context = server.new_context(language="bash")
+        context.run("(sleep 600 &); timeout 600 sleep 600 &")
+        context.delete()
+        wait_until(lambda: all(p.name() != "sleep" for p in server.sandbox.processes()), "they end")
+
+
+@pytest.mark.release_only
+def test_a_slow_client_gets_a_gigabyte_that_the_server_does_not_hold(server):
+    def peak_mb():
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1000
+
+    before = peak_mb()
+    context = server.new_context()
+    flood = "for n in range(10_000): print(f'{n:099999}')"
+    connection = server.connect()
+    connection.request("POST", "/execute", json.dumps({"code": flood, "context_id": context.id}))
+    response = connection.getresponse()
+    while context.status()["state"] == "busy":
+        assert server.run("import time; time.sleep(0.1); 1").text == "1"
+
+    count = 0
+    for line in response:
+        for printed in json.loads(line).get("text", "").splitlines():
+            assert printed == f"{count:099999}"
+            count += 1
+    connection.close()
+    assert (count, peak_mb() - before < 64) == (10_000, True), peak_mb() - before
+
+
+def test_a_log_that_nobody_reads_stops_nothing(build, shared_server):
+    command = [build / "cellrun", "serve", "--port=0", "--python", sys.executable]
+    with subprocess.Popen(
+        command, env=shared_server.sandbox.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        try:
+            client = Client("127.0.0.1", int(process.stdout.readline().rsplit(b":", 1)[1]))
+            for _ in range(300):
+                assert client.run("1").text == "1"
+            process.stderr.read1(1 << 20)
+        finally:
+            process.terminate()
+        assert b"log_lines_dropped" in process.communicate(timeout=PATIENCE_S)[1]
