@@ -2,8 +2,8 @@
 # Ends a cell without ending the shell, and shares the traps that this takes with the cell's own.
 #
 # An interrupt, or a failure under `set -e`, sets a DEBUG trap that returns from every function and
-# then skips to the script's next round. The EXIT trap saves the state. So `trap` is a function
-# here, which keeps the cell's actions for these signals in a table and puts ours around them.
+# breaks out of every loop. The EXIT trap saves the state. So `trap` is a function here,
+# which keeps the cell's actions for these signals in a table and puts ours around them.
 
 declare -A _cellrun_actions=() _cellrun_depths=()
 _cellrun_trap_status=0
@@ -17,13 +17,18 @@ _cellrun_status() {
     return "$_cellrun_trap_status"
 }
 
-# With extdebug, a DEBUG trap that fails skips its command.
+# With extdebug, a DEBUG trap that fails skips its command. It leaves one loop at a time: a `for`
+# whose head is skipped does not count itself, so a longer jump would overshoot and end the script.
+# Skipping the head of a `for` over words would only go on to the next word.
 # shellcheck disable=SC2016
 _cellrun_unwinder='{
     ((BASHPID == $$)) || builtin exit "$_cellrun_stopped_with"
     ((${#BASH_SOURCE[@]} < 2)) || return "$_cellrun_stopped_with"
-    builtin trap - DEBUG
-    ! continue 9999
+    case $BASH_COMMAND in
+    ": _cellrun_top") builtin trap - DEBUG ;;
+    "for "*) break ;;
+    *) ! break ;;
+    esac
 } &>/dev/null'
 
 # _cellrun_unwind STATUS
