@@ -45,6 +45,7 @@ _cellrun_next() {
     _cellrun_trap_status=$_cellrun_last_status
     _cellrun_signals=0 _cellrun_nesting=0
     _cellrun_running=yes
+    [[ $- != *a* ]] || builtin export -n "${!_cellrun_@}"
     builtin printf '\0' >&0
 }
 
