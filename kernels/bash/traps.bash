@@ -56,8 +56,11 @@ _cellrun_before() {
     case $1 in
     EXIT) _cellrun_save_state || : ;;
     RETURN | DEBUG) [[ ${FUNCNAME[1]} != @(trap|_cellrun_*) && ! -S /dev/fd/0 ]] ;;
-    # We need -E, but without it and -e the action would not be inherited by functions.
-    ERR) [[ ! -S /dev/fd/0 && ($- == *e* || ${#FUNCNAME[@]} -le ${_cellrun_depths[ERR]-0}) ]] ;;
+    # We need -E, but without it and -e, functions and subshells would not inherit the action.
+    ERR)
+        [[ ! -S /dev/fd/0 ]] &&
+            [[ $- == *e* || ($BASHPID == "$$" && ${#FUNCNAME[@]} -le ${_cellrun_depths[ERR]-0}) ]]
+        ;;
     INT) ((_cellrun_nesting++, _cellrun_signals++ == 0)) && [[ ! -S /dev/fd/0 ]] ;;
     esac
 }
