@@ -43,10 +43,14 @@ class Output extends Writable {
     return true;
   }
 
-  /** @param {any[]} rest */
+  /**
+   * It stays open, but tells those who wait for its end, such as `pipeline`.
+   * @param {any[]} rest
+   */
   end(...rest) {
     if (rest[0] != null && typeof rest[0] !== "function") this.write(rest[0]);
     rest.find((argument) => typeof argument === "function")?.();
+    process.nextTick(() => ["finish", "close"].forEach((event) => this.emit(event)));
     return this;
   }
 }
