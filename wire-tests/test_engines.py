@@ -56,6 +56,13 @@ def test_an_interrupted_cell_does_not_go_on_later(context):
 
 
 @on("javascript")
+def test_an_interrupted_cell_does_not_go_on_after_a_rejection(context):
+    wait = "await new Promise((_, reject) => globalThis.go = reject)"
+    interrupt(context, f"console.log('on'); try {{ {wait} }} catch {{}} went = 1")
+    assert context.run("go(); await new Promise(setImmediate); typeof went").text == "undefined"
+
+
+@on("javascript")
 def test_a_busy_timer_between_cells_can_be_interrupted(context, tmp_path):
     spin = "require('fs').writeFileSync('on', ''); for (;;);"
     context.run(f"const kept = 5; void setTimeout(() => {{ {spin} }}, 50)")

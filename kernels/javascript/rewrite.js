@@ -93,6 +93,8 @@ class Rewriter {
           ? this.assignInstead(node, parent)
           : this.noteInner(node.declarations.map(({ id }) => id));
       case "CatchClause":
+        // A rejection passes the check after its `await` by.
+        if (!path.some(opensScope)) this.stopIfShut(node.body);
         return this.noteInner([node.param]);
       case "ClassDeclaration":
       case "FunctionDeclaration":
@@ -107,14 +109,15 @@ class Rewriter {
           this.edits.wrap(node, "$cell.take($cell.keep(", ") && await $cell.never)")
         );
       case "ForOfStatement":
-        return (
-          !node.await ||
-          path.some(opensScope) ||
-          this.edits.wrap(node.body, "{ if ($cell.keep()) await $cell.never; ", " }")
-        );
+        return !node.await || path.some(opensScope) || this.stopIfShut(node.body);
       default:
         return undefined;
     }
+  }
+
+  /** @param {Node} body which must not run once the cell has been interrupted */
+  stopIfShut(body) {
+    this.edits.wrap(body, "{ if ($cell.isShut) await $cell.never; ", " }");
   }
 
   /** @param {(Node | null | undefined)[]} patterns */
