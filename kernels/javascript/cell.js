@@ -11,7 +11,7 @@ const modules = require("./modules.js");
 const { parse } = require("./parse.js");
 const { rewrite } = require("./rewrite.js");
 
-const { Object, SyntaxError, TypeError } = globalThis;
+const { Object, SyntaxError } = globalThis;
 const NEVER = { then() {} };
 
 /** @typedef {{code: string, count: number, silent: boolean, variables: Record<string, string>}} Request */
@@ -19,9 +19,7 @@ const NEVER = { then() {} };
 Object.defineProperty(globalThis, Symbol.for("cellrun"), {
   value: {
     meta: modules.meta,
-    set constant(/** @type {unknown} */ _) {
-      throw new TypeError("Assignment to constant variable.");
-    },
+    guarded: globals.guarded,
   },
 });
 

@@ -1,11 +1,19 @@
 /** Cells' top-level names, which live on the global object. */
 "use strict";
 
-const { Object, Reflect } = globalThis;
+const { Object, Reflect, TypeError } = globalThis;
 const global = /** @type {Record<string, unknown>} */ (globalThis);
 
 /** The names whose latest declaration was a `const` or an import. @type {Set<string>} */
 const constants = new Set();
+
+/** The globals, for assignments to names that were constants when the code was rewritten. */
+const guarded = new Proxy(global, {
+  set(_, /** @type {string} */ name, value) {
+    if (constants.has(name)) throw new TypeError("Assignment to constant variable.");
+    return Reflect.set(global, name, value);
+  },
+});
 
 /** The language's own globals that cells have declared anew. @type {Map<string, unknown>} */
 const replaced = new Map();
@@ -50,4 +58,4 @@ function withBuiltIns(work) {
   }
 }
 
-module.exports = { assign, constants, declare, withBuiltIns };
+module.exports = { assign, constants, declare, guarded, withBuiltIns };

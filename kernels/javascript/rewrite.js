@@ -99,6 +99,7 @@ class Rewriter {
       case "ClassDeclaration":
       case "FunctionDeclaration":
         if (isTop && node.id) this.plan.names.set(node.id.name, false);
+        else this.noteInner([node.id]);
         return this.noteInner("params" in node ? node.params : []);
       case "FunctionExpression":
       case "ArrowFunctionExpression":
@@ -195,7 +196,7 @@ class Rewriter {
   guardConstants(constants) {
     for (const { name, start, end } of this.assigned) {
       if ((this.plan.names.get(name) ?? constants.has(name)) && !this.inner.has(name)) {
-        this.edits.replace(start, end, `${HELPERS}.constant`);
+        this.edits.replace(start, end, `${HELPERS}.guarded.${name}`);
       }
     }
   }
