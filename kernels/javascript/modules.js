@@ -71,7 +71,8 @@ function baseFor(specifier, code) {
  * @param {object} [attributes]
  */
 async function load(specifier, attributes = {}) {
-  const options = { with: { ...attributes } };
+  const isJson = specifier.endsWith(".json") && specifier !== packageOf(specifier);
+  const options = { with: { ...(isJson && { type: "json" }), ...attributes } };
   return baseFor(specifier, "ERR_MODULE_NOT_FOUND").import(specifier, options);
 }
 

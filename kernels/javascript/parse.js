@@ -23,7 +23,16 @@ const OPTIONS = {
  * @returns {Parsed}
  */
 function parsePlain(code) {
-  return { code, tree: acorn.parse(code, OPTIONS), hadTypes: false, enums: [] };
+  try {
+    return { code, tree: acorn.parse(code, OPTIONS), hadTypes: false, enums: [] };
+  } catch (error) {
+    // An import's attributes once began with `assert`, which acorn does not know.
+    const { pos } = /** @type {ParseError} */ (error);
+    const [before, after] = [code.slice(0, pos), code.slice(pos + "assert".length)];
+    const isAttributes = code.startsWith("assert", pos) && after.trimStart().startsWith("{");
+    if (!isAttributes) throw error;
+    return parsePlain(`${before}with  ${after}`);
+  }
 }
 
 /** @param {string} source */
