@@ -17,15 +17,25 @@ function plain(name, value) {
 }
 
 /**
+ * V8 quotes the rewritten code in its messages. This is what it says of the user's own.
+ * @param {string} text
+ */
+function asWritten(text) {
+  return text
+    .replaceAll("$cell.take(...)", "(intermediate value)")
+    .replaceAll("globalThis[Symbol.for(...)].meta", "import.meta");
+}
+
+/**
  * @param {any} thrown
  * @returns {Failure}
  */
 function describe(thrown) {
   try {
-    const shown = inspect(thrown);
+    const shown = asWritten(inspect(thrown));
     if (types.isNativeError(thrown) || thrown instanceof Error) {
       const traceback = shown.split("\n");
-      return { ename: String(thrown.name), evalue: String(thrown.message), traceback };
+      return { ename: String(thrown.name), evalue: asWritten(String(thrown.message)), traceback };
     }
     return plain(typeof thrown, typeof thrown === "string" ? thrown : shown);
   } catch {
