@@ -50,6 +50,14 @@ def test_javascript_is_interrupted_wherever_it_is(context):
 
 
 @on("javascript")
+def test_a_chain_of_ticks_never_outlives_its_interrupt(context):
+    chain = "process.nextTick(function again() { process.nextTick(again) })"
+    for _ in range(10):
+        interrupt(context, f"console.log('on'); await new Promise(() => {chain})")
+        assert context.run("1").text == "1"
+
+
+@on("javascript")
 def test_an_interrupted_cell_does_not_go_on_later(context):
     interrupt(context, "console.log('on'); await new Promise(r => globalThis.go = r); went = 1")
     assert context.run("go(); await new Promise(setImmediate); typeof went").text == "undefined"

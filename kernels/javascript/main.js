@@ -64,7 +64,8 @@ async function execute(number, request) {
 /** @param {number} number */
 function onBell(number) {
   if (number < 0) {
-    fail(-number, errors.plain("Interrupted", "the cell was interrupted"));
+    // Not yet: a chain of ticks may resume after this, and the watchdog quits at the reply.
+    setImmediate(fail, -number, errors.plain("Interrupted", "the cell was interrupted"));
     return;
   }
   const { type, content } = link.readOrder(orderPath);
