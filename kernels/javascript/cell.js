@@ -89,9 +89,14 @@ class Cell {
     return value === undefined || silent ? undefined : { ...show(value), execution_count: count };
   }
 
+  /** Its top level goes no further than the next `await` or `catch`. */
+  stop() {
+    this.#gate.isShut = true;
+  }
+
   /** However it ended. */
   end() {
-    this.#gate.isShut = true;
+    this.stop();
     for (const [name, value] of this.#earlierVariables) {
       if (value === undefined) delete process.env[name];
       else process.env[name] = value;

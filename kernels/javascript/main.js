@@ -33,6 +33,7 @@ function reply(number, message) {
   if (!claimReply(number)) return;
   running?.cell.end();
   running = undefined;
+  streams.mute(false);
   link.sendReply(bytes);
 }
 
@@ -86,6 +87,9 @@ const exiting = new Error("process.exit was called");
 function exit(code) {
   const status = String(code ?? process.exitCode ?? 0);
   if (running) {
+    // Handlers may catch what we throw, where a real exit would not have let them run.
+    running.cell.stop();
+    streams.mute(true);
     setImmediate(fail, running.number, errors.plain("ProcessExit", status));
   } else {
     process.stderr.write(`cellrun: process.exit(${status}) was called between cells\n`);

@@ -9,12 +9,14 @@ const { isUint8Array } = require("node:util").types;
 const link = require("./link.js");
 
 let latestFd = 1;
+let isMuted = false;
 
 /**
  * @param {number} fd
  * @param {Uint8Array} bytes
  */
 function write(fd, bytes) {
+  if (isMuted) return;
   if (fd !== latestFd) link.sendAndWait({}); // two pipes have no order between them
   latestFd = fd;
   link.writeAll(fd, bytes);
@@ -55,6 +57,11 @@ class Output extends Writable {
   }
 }
 
+/** @param {boolean} muted */
+function mute(muted) {
+  isMuted = muted;
+}
+
 function install() {
   for (const [name, fd] of Object.entries({ stdout: 1, stderr: 2 })) {
     Object.defineProperty(process, name, { value: new Output(fd), configurable: true });
@@ -63,4 +70,4 @@ function install() {
   Object.defineProperty(console, "_ignoreErrors", { value: false });
 }
 
-module.exports = { install };
+module.exports = { install, mute };
