@@ -3,6 +3,7 @@ project(cellrun VERSION 0.1.0 LANGUAGES C)
 
 option(CELLRUN_TESTS "Build the cmocka tests" OFF)
 option(CELLRUN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(CELLRUN_FUZZ "Link the fuzz targets with libFuzzer; needs clang and the two above" OFF)
 set(Python3_EXECUTABLE /usr/bin/python3 CACHE FILEPATH "The Python that cellrun-python embeds")
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -34,6 +35,9 @@ if(CELLRUN_SANITIZE)
     add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer -g -O1)
     add_link_options(-fsanitize=address,undefined)
+endif()
+if(CELLRUN_FUZZ)
+    add_compile_options(-fsanitize=fuzzer-no-link -Wno-error)
 endif()
 
 include(cmake/Parts.cmake)

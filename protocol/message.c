@@ -133,6 +133,36 @@ static bool send_frames(void *socket, const struct span *frames, size_t count, b
     return true;
 }
 
+struct counted_frame {
+    atomic_size_t *unsent_size;
+    size_t size;
+    char bytes[];
+};
+
+/* On whichever thread is done with it last. */
+static void release_frame(void *bytes, void *arg)
+{
+    AUTO(freep) struct counted_frame *frame = arg;
+    *frame->unsent_size -= frame->size;
+}
+
+static bool send_content(void *socket, struct span content, atomic_size_t *unsent_size,
+                         bool more_follow)
+{
+    if (unsent_size == NULL)
+        return send_frames(socket, &content, 1, more_follow);
+
+    struct counted_frame *frame = memory_check(malloc(sizeof *frame + content.size));
+    *frame = (struct counted_frame){unsent_size, content.size};
+    memcpy(frame->bytes, content.data, content.size);
+    *unsent_size += content.size;
+    AUTO(zmq_msg_close) zmq_msg_t part;
+    if (zmq_msg_init_data(&part, frame->bytes, frame->size, release_frame, frame) < 0)
+        memory_exhausted();
+    return TEMP_FAILURE_RETRY(
+               zmq_msg_send(&part, socket, ZMQ_DONTWAIT | (more_follow ? ZMQ_SNDMORE : 0))) >= 0;
+}
+
 static struct span or_empty(struct span object)
 {
     return object.size > 0 ? object : span_of("{}");
@@ -152,7 +182,9 @@ bool message_send(void *socket, const struct signer *signer, const struct messag
 
     if (!send_frames(socket, message->route.items, message->route.count, true) ||
         !send_frames(socket, seal, COUNT_OF(seal), true) ||
-        !send_frames(socket, parts, COUNT_OF(parts), message->buffers.count > 0) ||
+        !send_frames(socket, parts, SIGNED_PARTS - 1, true) ||
+        !send_content(socket, parts[SIGNED_PARTS - 1], message->unsent_size,
+                      message->buffers.count > 0) ||
         !send_frames(socket, message->buffers.items, message->buffers.count, false))
         return error_errno(err, "cannot send a message");
     return true;

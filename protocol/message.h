@@ -7,6 +7,8 @@
 
 #include "protocol/signer.h"
 
+#include <stdatomic.h>
+
 struct span_array {
     const struct span *items;
     size_t count;
@@ -21,6 +23,9 @@ struct message {
     struct span metadata;
     struct span content;
     struct span_array buffers;
+
+    /* For sending; may be NULL. Counts the content until it has left, and must last that long. */
+    atomic_size_t *unsent_size;
 };
 
 enum receipt {

@@ -22,24 +22,30 @@ exclusively() {
     ) 9<"$root/scripts/setup.sh"
 }
 
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        command -v sudo >/dev/null || die "as root, run: $*"
+        sudo "$@"
+    fi
+}
+
 need_packages() {
     if ! command -v dpkg-query >/dev/null; then
         return # not Debian: the build will name whatever it cannot find
     fi
-    local installed package missing=() sudo=()
+    local installed package missing=()
     installed=$(dpkg-query -W -f '${db:Status-Status}:${Package}\n' "$@" 2>/dev/null || true)
     for package; do
         [[ $'\n'$installed$'\n' == *$'\n'installed:$package$'\n'* ]] || missing+=("$package")
     done
     ((${#missing[@]} > 0)) || return 0
 
-    if ((EUID != 0)); then
-        command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
-        sudo=(sudo)
-    fi
+    ((EUID == 0)) || command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
     say "installing Debian packages: ${missing[*]}"
-    "${sudo[@]}" apt-get update -qq
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 

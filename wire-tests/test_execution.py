@@ -136,16 +136,6 @@ def test_a_queued_cell_whose_client_left_never_runs(server, either):
     assert (outcome.text, outcome.count) == ("False", 2)
 
 
-@pytest.mark.release_only
-def test_a_cell_that_ignores_interrupts_costs_its_kernel(server):
-    stream = server.start(f"import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)\n{SLEEP}")
-    stream.until("stdout")
-    stream.hang_up()
-    outcome = server.run("1 + 1")
-    assert outcome.text == "2"
-    assert "ignored an interrupt" in outcome.stderr
-
-
 @pytest.mark.parametrize(
     ("code", "cause"),
     [
@@ -209,17 +199,6 @@ def test_variables_outlive_no_error_or_interrupt_and_are_never_shown(server, eit
     stream.hang_up()
     assert either.run(is_set).text == "False"
     assert "hunter2" not in json.dumps(error) + server.log + either.run("In").text
-
-
-@pytest.mark.release_only
-def test_a_client_that_does_not_read_gets_everything_later(server):
-    stream = server.start(
-        "for n in range(100_000): print(n, 'x' * 1000)\nopen('printed', 'w').close()"
-    )
-    wait_until((server.cwd / "printed").exists, "the cell has printed it all")
-    assert server.run("1").text == "1"
-    assert any("spool" in target for target in server.descriptors())
-    assert stream.finish().stdout == "".join(f"{n} {'x' * 1000}\n" for n in range(100_000))
 
 
 def test_a_client_can_leave_a_spool_unread(server):

@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 
 from harness.client import Client
@@ -17,6 +18,7 @@ SCRIPTED = [
     str(Path(__file__).parent / "harness/scripted_kernel.py"),
     "{connection_file}",
 ]
+DEAF = "import signal; signal.signal(2, signal.SIG_IGN); print('on')\nwhile True: pass"
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +49,8 @@ def test_a_cell_that_only_half_ends_still_ends(impatient):
     [
         ("scripted", "silence"),
         ("scripted", "no-reply no-idle"),
-        ("python", "while True:\n  try:\n    while True: pass\n  except BaseException: pass"),
-        ("python3", "while True:\n  try:\n    while True: pass\n  except BaseException: pass"),
+        ("python", DEAF),
+        ("python3", DEAF),
         ("python", "import os, signal; os.kill(os.getpid(), signal.SIGSTOP)"),
     ],
 )
@@ -59,6 +61,14 @@ def test_an_ignored_interrupt_becomes_a_restart_that_says_so(impatient, language
     assert (error["name"], "ignored an interrupt" in error["value"]) == ("ContextRestarting", True)
     assert context.run("1").count == 1
     context.delete()
+
+
+def test_after_a_disconnect_the_next_cell_is_told_of_that_restart(impatient):
+    stream = impatient.start(DEAF)
+    stream.until("stdout")
+    stream.hang_up()
+    outcome = impatient.run("1 + 1")
+    assert (outcome.text, "ignored an interrupt" in outcome.stderr) == ("2", True)
 
 
 def test_an_interrupt_is_repeated_and_leaves_time_to_clean_up(python):
@@ -105,12 +115,13 @@ def test_a_delete_ends_the_whole_process_group_without_cgroups(build, tmp_path):
 
 @pytest.mark.release_only
 def test_a_slow_client_gets_a_gigabyte_that_the_server_does_not_hold(server):
-    def peak_mb():
-        status = Path(f"/proc/{server.process.pid}/status").read_text()
+    def peak_mb(process):
+        status = Path(f"/proc/{process.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1000
 
-    before = peak_mb()
+    before = peak_mb(server.stats)
     context = server.new_context()
+    kernel = psutil.Process(context.pid())
     flood = "for n in range(10_000): print(f'{n:099999}')"
     connection = server.connect()
     connection.request("POST", "/execute", json.dumps({"code": flood, "context_id": context.id}))
@@ -124,7 +135,9 @@ def test_a_slow_client_gets_a_gigabyte_that_the_server_does_not_hold(server):
             assert printed == f"{count:099999}"
             count += 1
     connection.close()
-    assert (count, peak_mb() - before < 64) == (10_000, True), peak_mb() - before
+    assert count == 10_000
+    assert peak_mb(server.stats) - before < 64
+    assert peak_mb(kernel) < 200
 
 
 def test_a_log_that_nobody_reads_stops_nothing(build, shared_server):

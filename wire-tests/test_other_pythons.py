@@ -1,9 +1,8 @@
 """--python with interpreters that cellrun-python was not built against."""
 
-import os
-
 import pytest
 
+from harness.needs import need
 from harness.server import checked_server
 
 # Such an interpreter cannot load a module that was built with the sanitizers.
@@ -13,8 +12,7 @@ pytestmark = pytest.mark.release_only
 @pytest.mark.parametrize("version", ["3.10", "3.15"])
 def test_the_same_kernel_template_and_fork(request, build, version):
     python = request.config.rootpath / f".tools/python{version}/bin/python"
-    if not python.exists() and not os.environ.get("CI"):
-        pytest.skip("scripts/test installs it where there is micromamba")
+    need(python.exists(), "a Python that scripts/test installs where there is micromamba")
 
     with checked_server(build, "--python", python, "--preload", "decimal") as server:
         server.await_preload()

@@ -49,6 +49,10 @@ _cellrun_next() {
     builtin printf '\0' >&0
 }
 
+# Or a cell that unsets all functions would leave nobody to answer.
+# shellcheck disable=SC2046
+readonly -f $(compgen -A function _cellrun_)
+
 exec 244>&1 245>&2 &>/dev/null
 builtin cd -- "$1" || builtin cd / || :
 unset OLDPWD

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2064
 # Ends a cell without ending the shell, and shares the traps that this takes with the cell's own.
 #
 # An interrupt, or a failure under `set -e`, sets a DEBUG trap that returns from every function and
@@ -38,7 +38,6 @@ _cellrun_unwind() {
     _cellrun_stopped_with=$1
     set +e
     shopt -s extdebug
-    # shellcheck disable=SC2064
     builtin trap "$_cellrun_unwinder" DEBUG
 }
 
@@ -128,7 +127,6 @@ trap() {
     for _cellrun_signal; do
         if ! _cellrun_is_shared "$_cellrun_signal" ||
             [[ $BASHPID != "$$" && $_cellrun_shared != @(DEBUG|RETURN) ]]; then
-            # shellcheck disable=SC2064
             builtin trap -- "$_cellrun_action" "$_cellrun_signal" 2>&247 || _cellrun_result=1
             continue
         fi

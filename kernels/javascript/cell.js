@@ -14,7 +14,7 @@ const { rewrite } = require("./rewrite.js");
 const { Object, SyntaxError } = globalThis;
 const NEVER = { then() {} };
 
-/** @typedef {{code: string, count: number, silent: boolean, variables: Record<string, string>}} Request */
+/** @typedef {{code: string, count: number, silent: boolean, hasInput: boolean, variables: Record<string, string>}} Request */
 
 Object.defineProperty(globalThis, Symbol.for("cellrun"), {
   value: {

@@ -14,11 +14,12 @@ if (parseInt(process.versions.node) < OLDEST_NODE) {
 
 const { setImmediate } = require("node:timers");
 
-const [language, orderPath, bellPath, watchdogBellPath] = process.argv.slice(2);
+const [language, orderPath, bellPath, watchdogBellPath, inputPath] = process.argv.slice(2);
 const claimReply = require("./watchdog.js").start(watchdogBellPath);
 const { Cell } = require("./cell.js");
 const errors = require("./errors.js");
 const link = require("./link.js");
+const stdin = require("./stdin.js");
 const streams = require("./streams.js");
 
 /** @type {{number: number, cell: InstanceType<typeof Cell>} | undefined} */
@@ -53,6 +54,7 @@ async function execute(number, request) {
   const cell = new Cell(request, language === "typescript");
   running = { number, cell };
   try {
+    stdin.beginCell(inputPath, request.hasInput);
     const content = await cell.run();
     const ok = { status: "ok", payload: [], user_expressions: {} };
     // One turn of the loop later, this cell's unhandled rejections have been reported.
@@ -106,6 +108,7 @@ const reportAs = (kind) => (thrown) => {
   process.stderr.write(`${kind}: ${errors.describe(thrown).traceback.join("\n")}\n`);
 };
 
+stdin.install();
 streams.install();
 errors.install();
 require("./display.js").install();

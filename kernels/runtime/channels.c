@@ -4,11 +4,14 @@
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/scoped.h"
+#include "support/system.h"
 
 #include <zmq.h>
 
 enum {
-    LINGER_MS = 1000
+    LINGER_MS = 1000,
+    MOST_UNSENT_SIZE = 1024 * 1024,
+    STALL_MS = 1000,
 };
 
 struct channels {
@@ -19,6 +22,8 @@ struct channels {
     struct session session;
     struct buffer parent;
     int log_fd;
+    atomic_size_t unsent_size;
+    atomic_bool is_stalled;
 };
 
 static bool bind_channel(struct channels *channels, const struct connection *connection,
@@ -136,8 +141,29 @@ void channels_get_parent(struct channels *channels, struct buffer *header)
     buffer_add(header, channels->parent.data, channels->parent.size);
 }
 
+/* Slows a flood to its subscribers' pace, but waits for none that has stopped reading. */
+static void await_room(struct channels *channels)
+{
+    size_t size = channels->unsent_size;
+    if (size <= MOST_UNSENT_SIZE)
+        channels->is_stalled = false;
+    int64_t moved_at_ms = system_monotonic_ms();
+    while (size > MOST_UNSENT_SIZE && !channels->is_stalled) {
+        usleep(200);
+        size_t before = size;
+        if ((size = channels->unsent_size) < before)
+            moved_at_ms = system_monotonic_ms();
+        else if (system_monotonic_ms() - moved_at_ms > STALL_MS)
+            channels->is_stalled = true;
+    }
+}
+
 void channels_publish(struct channels *channels, const char *type, struct message message)
 {
+    if (strcmp(type, "status") != 0) {
+        await_room(channels);
+        message.unsent_size = &channels->unsent_size;
+    }
     HOLD_LOCK(&channels->lock);
     struct span topic = span_of(type);
     message.route = (struct span_array){&topic, 1};

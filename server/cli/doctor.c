@@ -61,8 +61,9 @@ static bool try_language(struct registry *registry, const char *name)
     struct error err;
     if (!registry_create(registry, (struct context_order){.language = name}, &trial.context,
                          &err)) {
-        printf("missing  %s\n", err.text);
-        return true;
+        bool is_missing = language_fix(name) != NULL; /* any other has a kernelspec */
+        printf("%-8s %s\n", is_missing ? "missing" : "FAILED", err.text);
+        return is_missing;
     }
 
     bool is_shell = strcmp(context_language(trial.context)->spec.language, "bash") == 0;

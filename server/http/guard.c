@@ -101,7 +101,7 @@ static bool strip_prefix(const struct guard *guard, const char **path)
     const char *start = *path + strlen("/t/");
     const char *end = strchrnul(start, '/');
     *path = end;
-    for (int i = 0; i < MOST_SEGMENTS && *end != '\0'; i++, end = strchrnul(end + 1, '/')) {
+    for (int i = 0; i < MOST_SEGMENTS; i++, end = strchrnul(end + 1, '/')) {
         AUTO(freep) char *encoded = memory_check(strndup(start, (size_t)(end - start)));
         size_t size;
         AUTO(freep) char *given = memory_check(evhttp_uridecode(encoded, 0, &size));
@@ -109,6 +109,8 @@ static bool strip_prefix(const struct guard *guard, const char **path)
             *path = end;
             return true;
         }
+        if (*end == '\0')
+            break;
     }
     return false;
 }

@@ -23,8 +23,7 @@ void router_add(struct router *router, const struct http_route *routes, void *ar
     router->tables[router->count++].arg = arg;
 }
 
-/* A slash at the end of the path makes no difference. */
-static bool path_fits(const char *pattern, const char *path, struct span *id)
+bool route_fits(const char *pattern, const char *path, struct span *id)
 {
     *id = (struct span){0};
     while (*pattern != '\0') {
@@ -77,7 +76,7 @@ bool router_match(const struct router *router, struct evhttp_request *request, c
     for (size_t i = 0; i < router->count; i++) {
         for (const struct http_route *route = router->tables[i].routes; route->path; route++) {
             struct span id;
-            if (!path_fits(route->path, path, &id))
+            if (!route_fits(route->path, path, &id))
                 continue;
             if (route->method == method) {
                 *match = (struct route_match){route, router->tables[i].arg, decode_id(id)};

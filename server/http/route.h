@@ -22,6 +22,9 @@ struct route_match {
     char *id; /* NULL, or for the caller to free */
 };
 
+/* A slash at the end of the path makes no difference. *id borrows from the path. */
+bool route_fits(const char *pattern, const char *path, struct span *id);
+
 void router_add(struct router *router, const struct http_route *routes, void *arg);
 
 /* When there is no match, it has answered the request with a 404 or a 405. */

@@ -2,9 +2,15 @@
 
 #include "server/pool/template.h"
 #include "support/log.h"
+#include "support/system.h"
 #include "support/timer.h"
 
 #include <signal.h>
+#include <sys/param.h>
+
+enum {
+    LONGEST_PAUSE_MS = 60000
+};
 
 /* A kernel that waits for its process. */
 struct order {
@@ -28,6 +34,9 @@ struct forge {
     STAILQ_HEAD(, order) orders;
     bool is_first_order_out;
     struct event *tell; /* calls `changed` */
+    int64_t built_at_ms;
+    long pause_ms; /* before the next rebuild, should this template end soon too */
+    struct event *pause;
 };
 
 /* Orders. */
@@ -130,10 +139,27 @@ static void build(struct forge *forge, bool preloading)
 /* A module that failed is tried again, since the cause may have been installed away. */
 static void rebuild(struct forge *forge)
 {
+    forge->built_at_ms = system_monotonic_ms();
     template_freep(&forge->building);
     list_free(&forge->modules);
     list_add_all(&forge->modules, forge->settings.preload);
     build(forge, false);
+}
+
+static void on_pause_over(evutil_socket_t fd, short what, void *arg)
+{
+    rebuild(arg);
+}
+
+/* At once the first time. A template that keeps ending is tried ever more rarely. */
+static void rebuild_in_a_while(struct forge *forge)
+{
+    if (evtimer_pending(forge->pause, NULL))
+        return;
+    if (system_monotonic_ms() - forge->built_at_ms > LONGEST_PAUSE_MS)
+        forge->pause_ms = 0;
+    timer_start(forge->pause, forge->pause_ms);
+    forge->pause_ms = MIN(2 * forge->pause_ms + 250, LONGEST_PAUSE_MS);
 }
 
 static void replace_serving(struct forge *forge, struct warm_template *next)
@@ -169,7 +195,8 @@ static void on_ended(void *arg, struct warm_template *warm, const char *module, 
     if (warm == forge->serving) {
         log_line("the template ended, so contexts start cold until it is rebuilt: %s", why);
         replace_serving(forge, NULL);
-        rebuild(forge);
+        template_freep(&forge->building);
+        rebuild_in_a_while(forge);
         return;
     }
 
@@ -191,11 +218,12 @@ static void on_tell(evutil_socket_t fd, short what, void *arg)
 
 void forge_renew_if_needed(struct forge *forge)
 {
-    bool is_stale = forge->serving != NULL && template_is_stale(forge->serving);
-    if (is_stale)
+    if (forge->serving != NULL && template_is_stale(forge->serving)) {
         replace_serving(forge, NULL);
-    if (is_stale || (forge->serving == NULL && forge->building == NULL))
         rebuild(forge);
+    } else if (forge->serving == NULL && forge->building == NULL) {
+        rebuild_in_a_while(forge);
+    }
 }
 
 bool forge_is_ready(const struct forge *forge)
@@ -215,6 +243,7 @@ struct forge *forge_new(const struct supervisor *supervisor, struct python_setti
         .arg = arg,
         .orders = STAILQ_HEAD_INITIALIZER(forge->orders),
         .tell = timer_new(supervisor->base, on_tell, forge),
+        .pause = timer_new(supervisor->base, on_pause_over, forge),
     };
     rebuild(forge);
     return forge;
@@ -229,5 +258,6 @@ void forge_free(struct forge *forge)
     template_freep(&forge->building);
     list_free(&forge->modules);
     event_free(forge->tell);
+    event_free(forge->pause);
     free(forge);
 }

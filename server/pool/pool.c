@@ -4,9 +4,12 @@
 #include "support/log.h"
 #include "support/timer.h"
 
+#include <sys/param.h>
+
 enum {
     REFILL_DELAY_MS = 15, /* the context that took a spare gets the processors for its first cell */
-    RETRY_DELAY_MS = 1000,
+    RETRY_DELAY_MS = 500,
+    LONGEST_RETRY_DELAY_MS = 60000,
 };
 
 struct spare {
@@ -26,6 +29,7 @@ struct pool {
 
     TAILQ_HEAD(spares, spare) spares; /* oldest first; only the last can be still starting */
     int count;
+    long retry_delay_ms; /* grows while spares die before they are ready */
     struct event *refill;
 };
 
@@ -48,6 +52,7 @@ static void on_spare_ready(void *arg)
 {
     struct spare *spare = arg;
     spare->is_ready = true;
+    spare->pool->retry_delay_ms = 0;
     if (!evtimer_pending(spare->pool->refill, NULL))
         timer_start(spare->pool->refill, 0);
 }
@@ -56,7 +61,9 @@ static void on_spare_died(void *arg, const char *why)
 {
     struct spare *spare = arg;
     log_line("a spare kernel %s", why);
-    timer_start(spare->pool->refill, RETRY_DELAY_MS);
+    struct pool *pool = spare->pool;
+    pool->retry_delay_ms = MIN(2 * pool->retry_delay_ms + RETRY_DELAY_MS, LONGEST_RETRY_DELAY_MS);
+    timer_start(pool->refill, pool->retry_delay_ms);
     kernel_free(release(spare));
 }
 

@@ -361,8 +361,8 @@ bool kernel_new(const struct supervisor *supervisor, struct kernel_options optio
         !rendezvous_create(options.transport, options.scheme, &kernel->rendezvous, err) ||
         (account_is_other(account) &&
          !rendezvous_give(kernel->rendezvous, account->uid, account->gid, err)) ||
-        !link_new(supervisor, rendezvous_connection(kernel->rendezvous), &link_observer, kernel,
-                  &kernel->link, err)) {
+        !link_new(supervisor, rendezvous_connection(kernel->rendezvous), !options.is_stock,
+                  &link_observer, kernel, &kernel->link, err)) {
         kernel_free(kernel);
         return false;
     }

@@ -7,7 +7,8 @@
 #include <zmq.h>
 
 enum {
-    LINKED_CHANNELS = CHANNEL_STDIN + 1
+    LINKED_CHANNELS = CHANNEL_STDIN + 1,
+    READ_AHEAD_MESSAGES = 16,
 };
 
 struct link {
@@ -18,6 +19,7 @@ struct link {
         struct channel *channel;
     } lanes[LINKED_CHANNELS];
     struct channel *monitor;
+    bool may_pause;
     const struct link_observer *observer;
     void *arg;
 };
@@ -76,6 +78,10 @@ static bool connect_lanes(struct link *link, const struct supervisor *supervisor
             (name == CHANNEL_IOPUB && !monitor_iopub(link, supervisor, err)))
             return false;
 
+        if (type == ZMQ_SUB && link->may_pause)
+            zmq_setsockopt(channel_use(lane->channel), ZMQ_RCVHWM, &(int){READ_AHEAD_MESSAGES},
+                           sizeof(int));
+
         /* A kernel sends its prompts to whoever has the shell's routing id. */
         if (type == ZMQ_DEALER)
             zmq_setsockopt(channel_use(lane->channel), ZMQ_ROUTING_ID, link->session.id,
@@ -88,9 +94,11 @@ static bool connect_lanes(struct link *link, const struct supervisor *supervisor
 }
 
 bool link_new(const struct supervisor *supervisor, const struct connection *connection,
-              const struct link_observer *observer, void *arg, struct link **out, struct error *err)
+              bool may_pause, const struct link_observer *observer, void *arg, struct link **out,
+              struct error *err)
 {
     struct link *link = NEW(struct link);
+    link->may_pause = may_pause;
     link->observer = observer;
     link->arg = arg;
     session_init(&link->session, connection);

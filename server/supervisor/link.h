@@ -16,10 +16,11 @@ struct link_observer {
     void (*hung_up)(void *arg);
 };
 
-/* Borrows supervisor and observer. The kernel need not be listening yet. */
+/* Borrows supervisor and observer. The kernel need not be listening yet. `may_pause` is for one
+ * that waits, and drops nothing, when we fall behind with its output. */
 MUST_USE bool link_new(const struct supervisor *supervisor, const struct connection *connection,
-                       const struct link_observer *observer, void *arg, struct link **out,
-                       struct error *err);
+                       bool may_pause, const struct link_observer *observer, void *arg,
+                       struct link **out, struct error *err);
 
 /* Takes NULL too. */
 void link_free(struct link *link);

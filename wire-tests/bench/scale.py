@@ -4,6 +4,7 @@ import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 from bench import cells, contexts
 from bench.figures import Row, in_turns
@@ -68,4 +69,26 @@ def growth(build):
     yield Row("Ten times 50 idle contexts, PSS", "x", [large / small])
 
 
-WORKS = [throughput, growth]
+def flood(build):
+    """How long others wait while one client reads none of a gigabyte."""
+    with closing(Server(build)) as server, closing(Connection(server)) as ours:
+        noisy = server.new_context()
+        unread = noisy.start(BULK.format(1000))
+        health, cells = [], []
+        while noisy.status()["state"] == "busy":
+            health.append(milliseconds(lambda: ours.call("GET", "/health")))
+            cells.append(milliseconds(lambda: ours.run("1+1")))
+            time.sleep(0.01)
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        unread.hang_up()
+    yield Row("During a flood of 1 GB, the slowest `/health`", "ms", [max(health)], most=100)
+    yield Row("The same, the slowest `1+1` elsewhere", "ms", [max(cells)], most=100)
+    yield Row(
+        "The same, the server's peak RSS",
+        "MB",
+        [int(status.partition("VmHWM:")[2].split()[0]) / 1000],
+        most=64,
+    )
+
+
+WORKS = [flood, throughput, growth]

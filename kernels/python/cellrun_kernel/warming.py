@@ -10,7 +10,7 @@ from cellrun_kernel.kernel import Kernel
 
 def _rehearse(kernel: Kernel, *cells: bytes) -> None:
     for code in cells:
-        kernel.execute(code, None, None, 0, False, False, False)
+        kernel.execute(code, None, None, 0, False, False, False, False)
     kernel.shell.forget_cells()
 
 

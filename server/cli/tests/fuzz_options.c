@@ -1,0 +1,19 @@
+/* The command line, a word on each line of the input; and the same text as /proc/PID/cgroup. */
+#include "server/cli/serve_settings.h"
+#include "support/tests/fuzzing.h"
+
+static void fuzz(struct span input)
+{
+    AUTO(freep) char *text = memory_check(strndup(input.data, input.size));
+    AUTO(cgroup_homes_free) struct cgroup_homes homes = cgroup_find_homes("/dev/null", text);
+    require(homes.paths[CONTROLLER_NONE] == NULL);
+    if (strstr(text, "--token-file") != NULL) /* it could name a file that never ends */
+        return;
+
+    AUTO(list_free) struct list words = fuzz_lines(input, 1);
+    AUTO(serve_settings_free) struct serve_settings settings = {0};
+    struct error err;
+    if (options_parse(serve_options, words.items, &settings, &err))
+        require(settings.policy.timeout_ms >= 0 && settings.max_body_mb > 0 &&
+                limits_take_cpus(settings.policy.limits.cpus));
+}

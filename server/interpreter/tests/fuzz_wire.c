@@ -1,0 +1,47 @@
+/* The input as a request's body, and as the content of each of a kernel's messages. */
+#include "protocol/scan.h"
+#include "server/interpreter/bodies.h"
+#include "server/interpreter/events.h"
+#include "server/interpreter/views.h"
+#include "support/tests/fuzzing.h"
+
+static void read_as_body(struct span input)
+{
+    json_auto_t *body = NULL;
+    struct error err;
+    if (!body_parse(input, &body, &err))
+        return;
+    struct cell_order order = {0};
+    struct limits limits = {0};
+    AUTO(buffer_free) struct buffer text = {0};
+    require(!body_read_limits(body, &limits, &err) || (limits.memory_mb >= 0 && limits.cpus >= 0));
+    if (body_read_inquiry(body, &text, &err))
+        require(scan_check(&(struct span){text.data, text.size}));
+    if (body_read_cell(body, &order, &err) && order.variables != NULL)
+        dialect_find("java")->set_variables(&text, order.variables);
+}
+
+static void read_as_content(struct span content)
+{
+    AUTO(buffer_free) struct buffer lines = {0};
+    event_stream(&lines, content, 1);
+    event_result(&lines, content, true);
+    event_kernel_error(&lines, content, true);
+    event_kernel_error(&lines, content, false);
+    event_further_error(&lines, content, 1);
+    event_input_request(&lines, content);
+    view_completions(&lines, content);
+    buffer_add_text(&lines, "\n");
+    view_inspection(&lines, content);
+
+    AUTO(list_free) struct list each = fuzz_lines(buffer_span(&lines), 0);
+    for (size_t i = 0; i < each.count; i++)
+        require(scan_check(&(struct span){each.items[i], strlen(each.items[i])}));
+}
+
+static void fuzz(struct span input)
+{
+    read_as_body(input);
+    if (scan_check(&input) && scan_type(input) == SCAN_OBJECT && input.size < SCAN_MAX_DEPTH)
+        read_as_content(input);
+}
