@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from bench import cells, contexts
-from bench.figures import Row, in_turns
+from bench.figures import Row, in_turns, milliseconds
 from bench.subjects import Connection
 from harness.server import Server
 
@@ -73,16 +73,16 @@ def flood(build):
     """How long others wait while one client reads none of a gigabyte."""
     with closing(Server(build)) as server, closing(Connection(server)) as ours:
         noisy = server.new_context()
-        unread = noisy.start(BULK.format(1000))
-        health, cells = [], []
+        unread = noisy.start(cells.BULK.format(1000))
+        health, others = [], []
         while noisy.status()["state"] == "busy":
             health.append(milliseconds(lambda: ours.call("GET", "/health")))
-            cells.append(milliseconds(lambda: ours.run("1+1")))
+            others.append(milliseconds(lambda: ours.run("1+1")))
             time.sleep(0.01)
         status = Path(f"/proc/{server.process.pid}/status").read_text()
         unread.hang_up()
     yield Row("During a flood of 1 GB, the slowest `/health`", "ms", [max(health)], most=100)
-    yield Row("The same, the slowest `1+1` elsewhere", "ms", [max(cells)], most=100)
+    yield Row("The same, the slowest `1+1` elsewhere", "ms", [max(others)], most=100)
     yield Row(
         "The same, the server's peak RSS",
         "MB",
