@@ -106,11 +106,12 @@ void metrics_render(const struct metrics *metrics, struct buffer *out)
 {
     static const char *const type_names[] = {"counter", "gauge", "histogram"};
 
-    const struct metric *metric = NULL;
+    const char *introduced = NULL;
     const struct series *series;
     TAILQ_FOREACH(series, &metrics->all, link) {
-        if (series->metric != metric) {
-            metric = series->metric;
+        const struct metric *metric = series->metric;
+        if (metric->name != introduced) {
+            introduced = metric->name;
             buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help,
                           metric->name, type_names[metric->type]);
         }
