@@ -1,9 +1,10 @@
 cellrun_part(http http USES support PkgConfig::libevent PkgConfig::sodium)
+cellrun_part(client client USES support PkgConfig::libevent)
 cellrun_part(metrics metrics USES support)
 cellrun_part(process process USES support PkgConfig::libevent Threads::Threads)
 cellrun_part(supervisor supervisor USES process protocol)
 cellrun_part(pool pool USES supervisor)
-cellrun_part(interpreter interpreter USES http metrics pool supervisor)
+cellrun_part(interpreter interpreter USES http client metrics pool supervisor)
 cellrun_part(cli cli USES interpreter EXCEPT cli/main.c)
 
 add_executable(cellrun cli/main.c)

@@ -62,16 +62,20 @@ char *system_find_program(const char *name)
     return NULL;
 }
 
-bool system_read_file(const char *path, struct buffer *text)
+bool system_read(int fd, size_t most, struct buffer *text)
 {
-    const size_t piece_size = 4096;
-    const size_t most = 1024 * piece_size;
-    AUTO(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    for (ssize_t size; fd >= 0 && text->size < most; text->size += (size_t)size)
+    const size_t piece_size = 16384;
+    for (ssize_t size; text->size <= most; text->size += (size_t)size)
         if ((size = read(fd, buffer_reserve(text, piece_size), piece_size)) <= 0)
             return size == 0;
-    errno = fd >= 0 ? EFBIG : errno;
+    errno = EFBIG;
     return false;
+}
+
+bool system_read_file(const char *path, size_t most, struct buffer *text)
+{
+    AUTO(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && system_read(fd, most, text);
 }
 
 bool system_write(int fd, struct span bytes)
@@ -96,5 +100,7 @@ char *system_default_python(void)
     /* A venv's python must keep its own path; only the link to the venv is followed. */
     AUTO(freep) char *link = system_beside_executable("venv");
     AUTO(freep) char *venv = realpath(link, NULL);
-    return venv != NULL ? text_format("%s/bin/python", venv) : text_copy(CELLRUN_BASE_PYTHON);
+    char *python =
+        venv != NULL ? text_format("%s/bin/python", venv) : system_find_program("python3");
+    return python != NULL ? python : text_copy(CELLRUN_BASE_PYTHON);
 }

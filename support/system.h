@@ -27,8 +27,13 @@ char *system_absolute_path(const char *path, const char *base);
 /* Where a shell would find the program, without resolving links; NULL if nowhere. Free it. */
 char *system_find_program(const char *name);
 
-/* Appends a small file, even one in /proc. On failure, errno says why. */
-bool system_read_file(const char *path, struct buffer *text);
+enum {
+    SMALL_FILE_SIZE = 4 * 1024 * 1024
+};
+
+/* Appends all that there is, even of a file in /proc. On failure, errno says why. */
+bool system_read(int fd, size_t most, struct buffer *text);
+bool system_read_file(const char *path, size_t most, struct buffer *text);
 
 /* Writes it all, unless the descriptor fails. */
 bool system_write(int fd, struct span bytes);
@@ -36,5 +41,5 @@ bool system_write(int fd, struct span bytes);
 /* The path of `name` in the running executable's directory. The caller frees it. */
 char *system_beside_executable(const char *name);
 
-/* The Python of the `venv` beside the executable, or else the one that the build used. Free it. */
+/* The Python of the `venv` beside the executable, or else PATH's python3. Free it. */
 char *system_default_python(void);

@@ -70,7 +70,7 @@ static void execute(void *self, const struct cell *cell, struct buffer *members)
 
     AUTO(buffer_free) struct buffer order = {0};
     add_field(&order, span_of("run"));
-    add_code_field(&order, cell->code);
+    add_code_field(&order, cell->variables_last ? span_of("_cellrun_keep_variables") : cell->code);
     struct scan_cursor cursor = scan_members(cell->variables);
     for (struct span name, value; scan_next_member(&cursor, &name, &value);) {
         add_decoded_field(&order, name);

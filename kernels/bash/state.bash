@@ -24,6 +24,10 @@ _cellrun_set_variable() {
     builtin export "$1=$2"
 }
 
+_cellrun_keep_variables() {
+    _cellrun_undo=
+}
+
 _cellrun_restore_variables() {
     [[ ! $_cellrun_undo ]] || builtin eval "$_cellrun_undo"
     _cellrun_undo=

@@ -14,7 +14,7 @@ const { rewrite } = require("./rewrite.js");
 const { Object, SyntaxError } = globalThis;
 const NEVER = { then() {} };
 
-/** @typedef {{code: string, count: number, silent: boolean, hasInput: boolean, variables: Record<string, string>}} Request */
+/** @typedef {{code: string, count: number, silent: boolean, hasInput: boolean, variablesLast: boolean, variables: Record<string, string>}} Request */
 
 Object.defineProperty(globalThis, Symbol.for("cellrun"), {
   value: {
@@ -61,8 +61,11 @@ class Cell {
 
   /** @returns {Promise<object | undefined>} the content of its execute_result */
   async run() {
-    const { variables, silent, count } = this.request;
-    this.#earlierVariables = Object.keys(variables).map((name) => [name, process.env[name]]);
+    const { variables, variablesLast, silent, count } = this.request;
+    this.#earlierVariables = Object.keys(variablesLast ? {} : variables).map((name) => [
+      name,
+      process.env[name],
+    ]);
     Object.assign(process.env, variables);
 
     const { parsed, plan } = globals.withBuiltIns(() => this.#translate());

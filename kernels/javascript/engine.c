@@ -125,7 +125,8 @@ static void execute(void *self, const struct cell *cell, struct buffer *members)
     AUTO(buffer_free) struct buffer order = {0};
     buffer_printf(&order, "{\"type\":\"execute_request\",\"content\":{\"count\":%d,\"silent\":%s",
                   cell->count, emit_flag(cell->silent));
-    buffer_printf(&order, ",\"hasInput\":%s,\"variables\":", emit_flag(cell->has_input));
+    buffer_printf(&order, ",\"hasInput\":%s,\"variablesLast\":%s,\"variables\":",
+                  emit_flag(cell->has_input), emit_flag(cell->variables_last));
     emit_value(&order, cell->variables.size > 0 ? cell->variables : span_of("{}"));
     buffer_add_text(&order, ",\"code\":");
     emit_string(&order, cell->code);

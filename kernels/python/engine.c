@@ -38,6 +38,13 @@ static PyObject *flag(bool value)
 static void execute(void *self, const struct cell *cell, struct buffer *members)
 {
     AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
+    if (cell->variables_last) {
+        AUTO(py_releasep)
+        PyObject *kept =
+            PyObject_CallMethod(self, "keep_variables", "y#", PY_SPAN(cell->variables));
+        add_reply(kept, members);
+        return;
+    }
     AUTO(py_releasep)
     PyObject *reply = PyObject_CallMethod(
         self, "execute", "y#y#y#iOOOO", PY_SPAN(cell->code), PY_SPAN(cell->variables),

@@ -15,7 +15,8 @@ struct cell {
     bool silent;
     bool store_history;
     bool allow_stdin;
-    bool has_input; /* descriptor 0 is a file that holds it, for this cell */
+    bool variables_last; /* beyond this cell, which then has no code */
+    bool has_input;      /* descriptor 0 is a file that holds it, for this cell */
 };
 
 struct engine {

@@ -104,6 +104,8 @@ static void on_execute(struct exchange *exchange)
         .code = buffer_span(&code),
         .variables = unless_empty(scan_member(request->metadata, "cellrun_variables")),
         .expressions = unless_empty(scan_member(request->content, "user_expressions")),
+        .variables_last =
+            scan_flag(scan_member(request->metadata, "cellrun_variables_last"), false),
         .silent = content_flag(exchange, "silent", false),
         .allow_stdin = content_flag(exchange, "allow_stdin", true),
     };

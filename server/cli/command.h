@@ -9,6 +9,7 @@ enum {
 
 struct command {
     const char *name;
+    const char *operands; /* may be NULL */
     const char *summary;
     const struct option_row *options;
     int (*run)(char **arguments); /* returns the exit status */
@@ -25,6 +26,13 @@ struct command {
      option_parse_program, offsetof(type, node)}
 /* clang-format on */
 
+/* Each says why on stderr, and returns the exit status. */
+int command_misused(const struct command *command, const char *why);
+int command_failed(const struct error *err);
+
 extern const struct command serve_command;
+extern const struct command exec_command;
+extern const struct command contexts_command;
+extern const struct command health_command;
 extern const struct command doctor_command;
 extern const struct command install_kernel_command;

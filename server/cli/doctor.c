@@ -99,10 +99,8 @@ static int run(char **arguments)
 {
     AUTO(settings_free) struct settings settings = {0};
     struct error err;
-    if (!options_parse(options, arguments, &settings, &err)) {
-        log_line("%s; see cellrun doctor --help", err.text);
-        return EXIT_USAGE;
-    }
+    if (!options_parse(options, arguments, &settings, &err))
+        return command_misused(&doctor_command, err.text);
     if (settings.python == NULL)
         settings.python = system_default_python();
 

@@ -2,7 +2,6 @@
 #include "protocol/catalog.h"
 #include "server/cli/command.h"
 #include "server/interpreter/language.h"
-#include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -85,14 +84,10 @@ static int run(char **arguments)
 {
     AUTO(settings_free) struct settings settings = {0};
     struct error err;
-    if (!options_parse(options, arguments, &settings, &err)) {
-        log_line("%s; see cellrun install-kernel --help", err.text);
-        return EXIT_USAGE;
-    }
-    if (!install(&settings, &err)) {
-        log_line("%s", err.text);
-        return EXIT_FAILURE;
-    }
+    if (!options_parse(options, arguments, &settings, &err))
+        return command_misused(&install_kernel_command, err.text);
+    if (!install(&settings, &err))
+        return command_failed(&err);
     return EXIT_SUCCESS;
 }
 

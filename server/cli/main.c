@@ -1,31 +1,22 @@
 /* cellrun: picks the subcommand, and answers --help and --version for all of them. */
-#include "server/cli/command.h"
+#include "server/cli/help.h"
 #include "support/log.h"
 
 #include <fcntl.h>
 #include <string.h>
 
-static const struct command *const commands[] = {&serve_command, &doctor_command,
-                                                 &install_kernel_command};
+static const struct command *const commands[] = {
+    &serve_command,          &exec_command, &contexts_command, &health_command, &doctor_command,
+    &install_kernel_command, NULL,
+};
 
-static void print_help(const struct command *only, FILE *out)
+static const struct command *find_command(const char *name, bool or_near)
 {
-    fprintf(out, "usage: cellrun %s [OPTIONS]\n       cellrun --help | --version\n",
-            only != NULL ? only->name : "COMMAND");
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (only != NULL && only != commands[i])
-            continue;
-        fprintf(out, "\n%s: %s\n\n", commands[i]->name, commands[i]->summary);
-        options_print_help(commands[i]->options, out);
-    }
-}
-
-static const struct command *find_command(const char *name)
-{
-    for (size_t i = 0; name != NULL && i < COUNT_OF(commands); i++)
-        if (strcmp(commands[i]->name, name) == 0)
-            return commands[i];
-    return NULL;
+    const struct command *const *command = commands;
+    while (*command != NULL && strcmp((*command)->name, name) != 0 &&
+           !(or_near && options_is_near((*command)->name, span_of(name))))
+        command++;
+    return *command;
 }
 
 static bool has_flag(char **arguments, const char *flag)
@@ -46,24 +37,33 @@ static void occupy_standard_descriptors(void)
     closep(&fd);
 }
 
+static int refuse(const char *name)
+{
+    const struct command *near = find_command(name, true);
+    if (name[0] == '\0')
+        help_print_overview(commands, stderr);
+    else if (near != NULL)
+        log_line("unknown command %s; did you mean cellrun %s?", name, near->name);
+    else
+        log_line("unknown command %s; see cellrun --help", name);
+    return EXIT_USAGE;
+}
+
 int main(int argc, char **argv)
 {
     occupy_standard_descriptors();
-    const struct command *command = find_command(argc > 1 ? argv[1] : NULL);
-    if (has_flag(argv, "--help") || has_flag(argv, "-h")) {
-        print_help(command, stdout);
-        return EXIT_SUCCESS;
-    }
-    if (has_flag(argv, "--version")) {
+    const char *name = argc > 1 ? argv[1] : "";
+    const struct command *command = find_command(name, false);
+    bool wants_help = has_flag(argv, "--help") || has_flag(argv, "-h");
+    if (wants_help && command != NULL)
+        help_print_command(command, stdout);
+    else if (wants_help)
+        help_print_overview(commands, stdout);
+    else if (has_flag(argv, "--version"))
         puts("cellrun " CELLRUN_VERSION);
-        return EXIT_SUCCESS;
-    }
-    if (command != NULL)
-        return command->run(argv + 2);
-
-    if (argc > 1)
-        log_line("unknown command %s; see cellrun --help", argv[1]);
+    else if (strcmp(name, "--man-page") == 0)
+        help_print_man_page(commands, stdout);
     else
-        print_help(NULL, stderr);
-    return EXIT_USAGE;
+        return command != NULL ? command->run(argv + 2) : refuse(name);
+    return EXIT_SUCCESS;
 }

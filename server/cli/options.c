@@ -6,13 +6,14 @@
 #include "support/system.h"
 
 #include <ctype.h>
-#include <limits.h>
+#include <sys/param.h>
 
 enum {
-    MAX_ROWS = 64
+    MAX_ROWS = 64,
+    MAX_WORD_SIZE = 32,
 };
 
-static char *variable_name(const struct option_row *row)
+char *option_variable(const struct option_row *row)
 {
     char *name = text_format("CELLRUN_%s", row->name);
     for (char *at = name; *at != '\0'; at++)
@@ -20,14 +21,50 @@ static char *variable_name(const struct option_row *row)
     return name;
 }
 
-static const struct option_row *find_row(const struct option_row *rows, struct span flag)
+/* The number of letters to add, drop or change. */
+static size_t distance(const char *known, struct span typed)
 {
-    for (const struct option_row *row = rows; row->name != NULL; row++) {
-        AUTO(freep) char *spelling = text_format("--%s", row->name);
-        if (span_equals(flag, span_of(spelling)))
-            return row;
+    size_t costs[MAX_WORD_SIZE + 1];
+    size_t size = MIN(typed.size, (size_t)MAX_WORD_SIZE);
+    for (size_t j = 0; j <= size; j++)
+        costs[j] = j;
+    for (; *known != '\0'; known++) {
+        size_t diagonal = costs[0]++;
+        for (size_t j = 1; j <= size; j++) {
+            size_t changed = diagonal + (*known != tolower((unsigned char)typed.data[j - 1]));
+            diagonal = costs[j];
+            costs[j] = MIN(changed, MIN(costs[j], costs[j - 1]) + 1);
+        }
     }
-    return NULL;
+    return costs[size];
+}
+
+bool options_is_near(const char *known, struct span typed)
+{
+    return distance(known, typed) <= (typed.size > 4 ? 2 : 1) ||
+           (typed.size > 2 && strncmp(known, typed.data, typed.size) == 0);
+}
+
+static bool find_row(const struct option_row *rows, const char *letters, struct span flag,
+                     const struct option_row **found, struct error *err)
+{
+    size_t dashes = strspn(flag.data, "-");
+    struct span name = {flag.data + dashes, flag.size - dashes};
+    bool is_letter = dashes == 1 && name.size == 1 && strchr(letters, name.data[0]) != NULL;
+    for (*found = rows; (*found)->name != NULL; ++*found)
+        if (is_letter ? (*found)->name[0] == name.data[0]
+                      : dashes == 2 && span_equals(name, span_of((*found)->name)))
+            return true;
+
+    const struct option_row *near = NULL;
+    for (const struct option_row *row = rows; row->name != NULL; row++)
+        if (options_is_near(row->name, name) &&
+            (near == NULL || distance(row->name, name) < distance(near->name, name)))
+            near = row;
+    AUTO(freep)
+    char *hint = near != NULL ? text_format(" (did you mean --%s?)", near->name) : text_copy("");
+    return error_set(err, ERROR_INVALID, "unknown %s %.*s%s", dashes > 0 ? "option" : "argument",
+                     (int)flag.size, flag.data, hint);
 }
 
 static bool takes_several(const struct option_row *row)
@@ -35,15 +72,18 @@ static bool takes_several(const struct option_row *row)
     return row->placeholder != NULL && strstr(row->placeholder, ",...") != NULL;
 }
 
-static bool read_arguments(const struct option_row *rows, char **arguments, char *given[MAX_ROWS],
-                           struct error *err)
+static bool read_arguments(const struct option_row *rows, const char *letters, char **arguments,
+                           char *given[MAX_ROWS], struct list *operands, struct error *err)
 {
     for (const char *argument; (argument = *arguments++) != NULL;) {
+        if (operands != NULL && (argument[0] != '-' || argument[1] == '\0')) {
+            list_add(operands, text_copy(argument));
+            continue;
+        }
         struct span flag = {argument, strcspn(argument, "=")};
-        const struct option_row *row = find_row(rows, flag);
-        if (row == NULL)
-            return error_set(err, ERROR_INVALID, "unknown %s %.*s",
-                             argument[0] == '-' ? "option" : "argument", (int)flag.size, argument);
+        const struct option_row *row;
+        if (!find_row(rows, letters, flag, &row, err))
+            return false;
 
         const char *value = argument[flag.size] == '=' ? argument + flag.size + 1
                             : row->placeholder != NULL ? *arguments++
@@ -64,7 +104,7 @@ static bool apply(const struct option_row *row, const char *given, void *field, 
         return row->parse(given, field, err) || error_wrap(err, "--%s", row->name);
 
     /* Files of variables come with CRLF, and with spaces after the value. */
-    AUTO(freep) char *variable = variable_name(row);
+    AUTO(freep) char *variable = option_variable(row);
     struct span value = span_trim(span_of(system_variable(variable, "")));
     AUTO(freep) char *text = memory_check(strndup(value.data, value.size));
     if (value.size > 0)
@@ -75,126 +115,17 @@ static bool apply(const struct option_row *row, const char *given, void *field, 
 bool options_parse(const struct option_row *rows, char **arguments, void *settings,
                    struct error *err)
 {
+    return options_parse_all(rows, "", arguments, settings, NULL, err);
+}
+
+bool options_parse_all(const struct option_row *rows, const char *letters, char **arguments,
+                       void *settings, struct list *operands, struct error *err)
+{
     char *given[MAX_ROWS] = {0};
-    bool parsed = read_arguments(rows, arguments, given, err);
+    bool parsed = read_arguments(rows, letters, arguments, given, operands, err);
     for (const struct option_row *row = rows; row->name != NULL; row++) {
         AUTO(freep) char *value = given[row - rows];
         parsed = parsed && apply(row, value, (char *)settings + row->offset, err);
     }
     return parsed;
-}
-
-void options_print_help(const struct option_row *rows, FILE *out)
-{
-    for (const struct option_row *row = rows; row->name != NULL; row++) {
-        AUTO(freep)
-        char *flag = text_format("--%s %s", row->name, row->placeholder ? row->placeholder : "");
-        AUTO(freep) char *variable = variable_name(row);
-        fprintf(out, "  %-28s%s\n      %s", flag, variable, row->help);
-        if (row->fallback != NULL)
-            fprintf(out, " Default: %s.", row->fallback);
-        fputc('\n', out);
-    }
-}
-
-static bool parse_number(const char *text, int least, int most, int *field, struct error *err)
-{
-    AUTO(freep) char *digits = text_fold(text);
-    char *end;
-    long number = strtol(digits, &end, 10);
-    if (!isdigit((unsigned char)digits[0]) || *end != '\0' || number < least || number > most)
-        return error_set(err, ERROR_INVALID, "\"%s\" is not a number from %d to %d", text, least,
-                         most);
-    *field = (int)number;
-    return true;
-}
-
-bool option_parse_port(const char *text, void *field, struct error *err)
-{
-    return parse_number(text, 0, 65535, field, err);
-}
-
-bool option_parse_count(const char *text, void *field, struct error *err)
-{
-    return parse_number(text, 0, 1000000, field, err);
-}
-
-bool option_parse_size(const char *text, void *field, struct error *err)
-{
-    return parse_number(text, 1, 1000000, field, err);
-}
-
-bool option_parse_duration(const char *text, void *field, struct error *err)
-{
-    static const struct {
-        const char *name;
-        double ms;
-    } units[] = {{"", 1000}, {"ms", 1}, {"s", 1000}, {"m", 60000}, {"min", 60000}, {"h", 3600000}};
-
-    char *end;
-    double number = strtod(text, &end);
-    AUTO(freep) char *unit = text_fold(end);
-    for (size_t i = 0; i < COUNT_OF(units); i++) {
-        double ms = number * units[i].ms;
-        if (end != text && strcmp(unit, units[i].name) == 0 && ms >= 0 && ms < INT_MAX) {
-            *(int *)field = ms > 0 && ms < 1 ? 1 : (int)(ms + 0.5);
-            return true;
-        }
-    }
-    return error_set(err, ERROR_INVALID,
-                     "\"%s\" is not a time such as 30, 1.5s, 200ms, 10m or 2h, under 24 days",
-                     text);
-}
-
-bool option_parse_switch(const char *text, void *field, struct error *err)
-{
-    static const char *const words[] = {"false", "true", "0", "1", "no", "yes", "off", "on"};
-    AUTO(freep) char *word = text_fold(text);
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (strcmp(word, words[i]) == 0) {
-            *(bool *)field = i % 2 == 1;
-            return true;
-        }
-    }
-    return error_set(err, ERROR_INVALID, "\"%s\" is neither true nor false", text);
-}
-
-bool option_parse_text(const char *text, void *field, struct error *err)
-{
-    *(char **)field = text_copy(text);
-    return true;
-}
-
-bool option_parse_names(const char *text, void *field, struct error *err)
-{
-    AUTO(freep) char *copy = text_copy(text);
-    for (char *rest = copy, *name; (name = strsep(&rest, ", \t\r\n")) != NULL;)
-        if (name[0] != '\0')
-            list_add(field, text_copy(name));
-    return true;
-}
-
-bool option_parse_host(const char *text, void *field, struct error *err)
-{
-    AUTO(freep) char *host = text_fold(text);
-    int size = (int)strlen(host);
-    bool bracketed = size > 2 && host[0] == '[' && host[size - 1] == ']'; /* as in a URL */
-    *(char **)field = bracketed ? text_format("%.*s", size - 2, host + 1) : text_copy(host);
-    return true;
-}
-
-bool option_parse_directory(const char *text, void *field, struct error *err)
-{
-    if (!system_can_enter(text))
-        return error_errno(err, "cannot use %s", text);
-    *(char **)field = text[0] == '/' ? text_copy(text) : memory_check(realpath(text, NULL));
-    return true;
-}
-
-/* Links are not resolved: a venv's python is a link, and is known by its own path. */
-bool option_parse_program(const char *text, void *field, struct error *err)
-{
-    char *path = *(char **)field = system_find_program(text);
-    return path != NULL ||
-           error_set(err, ERROR_INVALID, "%s is not a program that can be run", text);
 }

@@ -1,7 +1,9 @@
 /* Options from a table. Each can be given as --name VALUE, --name=VALUE or CELLRUN_NAME=VALUE. */
 #pragma once
 
+#include "support/buffer.h"
 #include "support/error.h"
+#include "support/list.h"
 
 #include <stdio.h>
 
@@ -21,7 +23,16 @@ struct option_row {
 MUST_USE bool options_parse(const struct option_row *rows, char **arguments, void *settings,
                             struct error *err);
 
-void options_print_help(const struct option_row *rows, FILE *out);
+/* The same, with operands, and with -X for the first row that starts with each of `letters`. */
+MUST_USE bool options_parse_all(const struct option_row *rows, const char *letters,
+                                char **arguments, void *settings, struct list *operands,
+                                struct error *err);
+
+/* Whether `typed` is likely a slip for `known`. */
+bool options_is_near(const char *known, struct span typed);
+
+/* The caller frees it. */
+char *option_variable(const struct option_row *row);
 
 /* Parsers. Those for numbers store an int; those for names, a struct list; those for text store a
  * char *, which the settings' owner frees. */
@@ -35,3 +46,6 @@ MUST_USE bool option_parse_names(const char *text, void *field, struct error *er
 MUST_USE bool option_parse_host(const char *text, void *field, struct error *err);
 MUST_USE bool option_parse_directory(const char *text, void *field, struct error *err);
 MUST_USE bool option_parse_program(const char *text, void *field, struct error *err);
+MUST_USE bool option_parse_token(const char *text, void *field, struct error *err);
+MUST_USE bool option_parse_token_file(const char *text, void *field, struct error *err);
+MUST_USE bool option_parse_url(const char *text, void *field, struct error *err); /* an endpoint */

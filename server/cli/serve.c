@@ -68,7 +68,7 @@ static void on_first_context(void *arg, struct context *context, const struct er
         /* Listed from the start, as E2B's is, though it has no kernel until it is used. */
         struct context *listed;
         struct error why;
-        if (!registry_default(service->registry, "javascript", &listed, &why))
+        if (!registry_prepare_default(service->registry, "javascript", &listed, &why))
             log_line("%s", why.text);
         warn_if_open_to_all(service->settings);
         http_server_accept(service->http, &service->listeners);
@@ -86,7 +86,7 @@ static void on_pool_renewed(void *arg)
     struct error err;
     if (service->has_first_context)
         registry_refresh_default(service->registry); /* so that it has the preloaded modules too */
-    else if (registry_default(service->registry, NULL, &first, &err))
+    else if (registry_prepare_default(service->registry, NULL, &first, &err))
         readiness_await(first, on_first_context, service);
     else
         on_first_context(service, NULL, &err);
@@ -151,6 +151,7 @@ static void serve_with(struct service *service, const struct supervisor *supervi
         .supervisor = supervisor,
         .installation = {pool, settings->python, settings->node},
         .cwd = settings->cwd,
+        .envd = settings->envd.address != NULL ? &settings->envd : NULL,
         .policy = settings->policy,
         .metrics = metrics,
     });
@@ -195,10 +196,8 @@ static int run(char **arguments)
 {
     AUTO(serve_settings_free) struct serve_settings settings = {0};
     struct error err;
-    if (!serve_settings_read(arguments, &settings, &err)) {
-        log_line("%s; see cellrun serve --help", err.text);
-        return EXIT_USAGE;
-    }
+    if (!serve_settings_read(arguments, &settings, &err))
+        return command_misused(&serve_command, err.text);
 
     if (settings.logs_json)
         log_use_json(emit_string);

@@ -4,37 +4,10 @@
 #include "support/memory.h"
 #include "support/system.h"
 
-#include <ctype.h>
 #include <sys/prctl.h>
 
 #define SANDBOX_HOME "/home/user"
 #define FIELD(name) offsetof(struct serve_settings, name)
-
-/* The message does not show it. */
-static bool take_token(struct span text, char **field, struct error *err)
-{
-    struct span token = span_trim(span_without_bom(text));
-    bool is_fit = token.size > 0;
-    for (size_t i = 0; i < token.size; i++)
-        is_fit &= isgraph((unsigned char)token.data[i]) != 0;
-    if (!is_fit)
-        return error_set(err, ERROR_INVALID, "a token is one word of printable ASCII");
-    *field = memory_check(strndup(token.data, token.size));
-    return true;
-}
-
-static bool parse_token(const char *text, void *field, struct error *err)
-{
-    return take_token(span_of(text), field, err);
-}
-
-static bool parse_token_file(const char *text, void *field, struct error *err)
-{
-    AUTO(buffer_free) struct buffer content = {0};
-    if (!system_read_file(text, &content))
-        return error_errno(err, "cannot read %s", text);
-    return take_token(buffer_span(&content), field, err);
-}
 
 /* Browsers send an origin without a path, and without the scheme's own port. */
 static bool parse_origins(const char *text, void *field, struct error *err)
@@ -96,9 +69,11 @@ const struct option_row serve_options[] = {
      option_parse_names, FIELD(preload)},
     {"spares", "COUNT", "2", "How many Python kernels wait, connected, for new contexts.",
      option_parse_count, FIELD(spares)},
+    {"envd-url", "URL", NULL, "In an E2B sandbox: where to get the sandbox's variables.",
+     option_parse_url, FIELD(envd)},
 
-    {"token", "TOKEN", NULL, "Every route but /health needs it.", parse_token, FIELD(token)},
-    {"token-file", "PATH", NULL, "Read the token from this file.", parse_token_file,
+    {"token", "TOKEN", NULL, "Every route but /health needs it.", option_parse_token, FIELD(token)},
+    {"token-file", "PATH", NULL, "Read the token from this file.", option_parse_token_file,
      FIELD(token_in_file)},
     {"no-auth", NULL, NULL, "A proxy in front checks requests, so take all of them.",
      option_parse_switch, FIELD(no_auth)},
@@ -201,5 +176,6 @@ void serve_settings_free(struct serve_settings *settings)
     free(settings->cgroup_root);
     list_free(&settings->preload);
     list_free(&settings->origins);
+    endpoint_free(&settings->envd);
     account_free(&settings->account);
 }

@@ -13,6 +13,7 @@ struct serve_settings {
     char *node;
     struct list preload;
     int spares;
+    struct endpoint envd;
 
     char *token;
     char *token_in_file;

@@ -1,9 +1,10 @@
 #include "server/interpreter/cell.h"
 
-#include "protocol/emit.h"
 #include "protocol/scan.h"
 #include "server/interpreter/audience.h"
+#include "server/interpreter/envd.h"
 #include "server/interpreter/events.h"
+#include "server/interpreter/execution.h"
 #include "server/interpreter/journal.h"
 #include "support/system.h"
 #include "support/timer.h"
@@ -43,6 +44,8 @@ struct cell {
     struct buffer code;
     json_t *variables;
     bool must_restore;
+    char *envd_token;
+    bool has_given_way;  /* to the sandbox's variables; once, should they kill the kernel */
     struct buffer input; /* what is left of its stdin */
     bool allow_stdin;
     int timeout_ms;
@@ -71,42 +74,8 @@ static void cell_free(struct cell *cell)
     buffer_free(&cell->code);
     buffer_free(&cell->input);
     json_decref(cell->variables);
+    free(cell->envd_token);
     free(cell);
-}
-
-/* Talking to the kernel. */
-
-static void request_execution(struct cell *cell, enum step step, struct span code,
-                              struct span metadata)
-{
-    bool silent = step != STEP_RUNNING;
-    bool may_ask = !silent && (cell->allow_stdin || cell->input.size > 0);
-    AUTO(buffer_free) struct buffer content = {0};
-    buffer_printf(&content,
-                  "{\"silent\":%s,\"store_history\":%s,\"user_expressions\":{},"
-                  "\"allow_stdin\":%s,\"stop_on_error\":false,\"code\":",
-                  emit_flag(silent), emit_flag(!silent), emit_flag(may_ask));
-    emit_string(&content, code);
-    buffer_add_text(&content, "}");
-    cell->step = step;
-    kernel_request(kernel_of(cell), "execute_request",
-                   (struct message){.metadata = metadata, .content = buffer_span(&content)});
-}
-
-/* Our own kernels take variables and stdin as data. */
-static void run_code(struct cell *cell)
-{
-    AUTO(buffer_free) struct buffer metadata = {0};
-    if (!language_of(cell)->options.is_stock) {
-        AUTO(freep) char *variables = json_dumps(cell->variables, JSON_COMPACT);
-        buffer_printf(&metadata, "{\"cellrun_variables\":%s,\"cellrun_stdin\":",
-                      variables != NULL ? variables : "{}");
-        emit_string(&metadata, buffer_span(&cell->input));
-        buffer_add_text(&metadata, "}");
-        buffer_free(&cell->input);
-    }
-    request_execution(cell, STEP_RUNNING, buffer_span(&cell->code), buffer_span(&metadata));
-    buffer_free(&cell->code);
 }
 
 /* Ending. */
@@ -138,8 +107,8 @@ static void conclude(struct cell *cell)
                                                : "ok");
     if (cell->must_restore) {
         cell->must_restore = false;
-        request_execution(cell, STEP_RESTORING_VARIABLES,
-                          span_of(language_of(cell)->dialect->restore_variables), (struct span){0});
+        cell->step = STEP_RESTORING_VARIABLES;
+        execution_restore_variables(kernel_of(cell), language_of(cell));
     } else {
         context_release(&cell->job);
         cell_free(cell);
@@ -186,9 +155,31 @@ static bool interrupt(struct job *job)
 
 /* Running. */
 
+static void run_code(struct cell *cell)
+{
+    struct execution execution = {
+        .code = buffer_span(&cell->code),
+        .may_ask = cell->allow_stdin || cell->input.size > 0,
+    };
+    bool takes_data = !language_of(cell)->options.is_stock;
+    if (takes_data) {
+        execution.variables = cell->variables;
+        execution.input = buffer_span(&cell->input);
+        execution.may_ask = cell->allow_stdin;
+    }
+    cell->step = STEP_RUNNING;
+    execution_run(kernel_of(cell), execution);
+    buffer_free(&cell->code);
+    if (takes_data)
+        buffer_free(&cell->input);
+}
+
 static void start(struct job *job)
 {
     struct cell *cell = cell_of(job);
+    if (!cell->has_given_way && (cell->has_given_way = envd_precede(job, cell->envd_token)))
+        return;
+
     struct audience *audience = &cell->audience;
     event_count(&audience->events, context_count_execution(job->context));
     AUTO(freep) char *death = context_take_unreported_death(job->context);
@@ -211,10 +202,9 @@ static void start(struct job *job)
                            "This kernel's language cannot be given env_vars.");
         conclude(cell);
     } else {
-        AUTO(buffer_free) struct buffer code = {0};
-        language->dialect->set_variables(&code, cell->variables);
         cell->must_restore = true;
-        request_execution(cell, STEP_SETTING_VARIABLES, buffer_span(&code), (struct span){0});
+        cell->step = STEP_SETTING_VARIABLES;
+        execution_set_variables(kernel_of(cell), language, cell->variables);
     }
 }
 
@@ -354,6 +344,9 @@ void cell_submit(struct context *context, const struct http_call *call, struct c
         .timeout_ms = order.timeout_ms,
         .timeout = timer_new(context_base(context), on_timeout, cell),
     };
+    const char *token =
+        evhttp_find_header(evhttp_request_get_input_headers(call->request), "X-Access-Token");
+    cell->envd_token = token != NULL ? text_copy(token) : NULL;
     buffer_add(&cell->code, order.code.data, order.code.size);
     buffer_add(&cell->input, order.input.data, order.input.size);
     audience_open(&cell->audience, call, context_settings(context)->policy.max_output_mb,

@@ -26,6 +26,7 @@ struct context {
     struct kernel *kernel;
     int64_t kernel_asked_at_us;
     bool has_served;
+    bool has_had_a_cell;  /* this kernel */
     bool may_start_again; /* the fault may be a spare's or a template's, and not Python's */
     int execution_count;
     char *unreported_death;
@@ -192,6 +193,7 @@ static const struct kernel_observer observer = {on_ready, on_output,   on_printe
 static void start_kernel(struct context *context, bool again)
 {
     context->state = CONTEXT_STARTING;
+    context->has_had_a_cell = false;
     context->may_start_again = !again && context->language.pool != NULL;
     context->kernel_asked_at_us = system_monotonic_us();
     struct error err;
@@ -208,6 +210,7 @@ bool context_adopt_copy(struct context *context, const struct context *original,
     context->state = CONTEXT_STARTING;
     context->kernel = kernel;
     context->execution_count = original->execution_count;
+    context->has_had_a_cell = original->has_had_a_cell;
     if (original->unreported_death != NULL)
         context->unreported_death = text_copy(original->unreported_death);
     context->kernel_asked_at_us = system_monotonic_us();
@@ -251,7 +254,6 @@ struct context *context_new(const struct interpreter_settings *settings, struct 
         .wake = timer_new(settings->supervisor->base, advance, context),
     };
     *language = (struct language){0};
-    random_uuid(context->id);
     return context;
 }
 
@@ -270,6 +272,11 @@ void context_free(struct context *context)
     free(context->unreported_death);
     free(context->verdict);
     free(context);
+}
+
+void context_name(struct context *context)
+{
+    random_uuid(context->id);
 }
 
 const char *context_id(const struct context *context)
@@ -412,6 +419,22 @@ struct event_base *context_base(const struct context *context)
 struct kernel *context_kernel(const struct context *context)
 {
     return context->kernel;
+}
+
+void context_give_way(struct job *job, struct job *other)
+{
+    struct context *context = other->context = job->context;
+    context_release(job);
+    TAILQ_INSERT_HEAD(&context->waiting, job, link);
+    TAILQ_INSERT_HEAD(&context->waiting, other, link);
+    context->waiting_count += 2;
+}
+
+bool context_claim_first_cell(struct context *context)
+{
+    bool is_first = !context->has_had_a_cell;
+    context->has_had_a_cell = true;
+    return is_first;
 }
 
 int context_count_execution(struct context *context)

@@ -24,6 +24,9 @@ struct context *context_new(const struct interpreter_settings *settings, struct 
 /* Fails the jobs that are left. */
 void context_free(struct context *context);
 
+/* It has an empty id until this is called. */
+void context_name(struct context *context);
+
 const char *context_id(const struct context *context);
 const char *context_cwd(const struct context *context);
 const struct language *context_language(const struct context *context);
@@ -70,6 +73,12 @@ void context_release(struct job *job);
 
 struct event_base *context_base(const struct context *context);
 struct kernel *context_kernel(const struct context *context);
+
+/* Puts the started job back at the head of the queue, with `other` before it. */
+void context_give_way(struct job *job, struct job *other);
+
+/* True once for each kernel that is not the copy of one for which it was. */
+bool context_claim_first_cell(struct context *context);
 
 /* Counts from 1 for each kernel. */
 int context_count_execution(struct context *context);

@@ -100,7 +100,7 @@ bool registry_has_room(const struct registry *registry, struct error *err)
 
 /* For an order whose language is canonical, and whose cwd is absolute. */
 static struct entry *add_entry(struct registry *registry, struct context_order order,
-                               const char *cause, struct error *err)
+                               struct error *err)
 {
     AUTO(language_free) struct language language = {0};
     if (!language_find(order.language, registry->settings.installation, &language, err) ||
@@ -112,15 +112,26 @@ static struct entry *add_entry(struct registry *registry, struct context_order o
     entry->context =
         context_new(&registry->settings, &language, order.cwd, order.limits, remove_entry, entry);
     TAILQ_INSERT_TAIL(&registry->entries, entry, link);
-    journal_context(entry->context, "context_created", order.request_id, cause);
     return entry;
 }
 
-static bool give_context(const struct entry *entry, struct context **context)
+static bool name_and_give(const struct entry *entry, const char *request_id, const char *cause,
+                          struct context **context)
 {
-    if (entry != NULL)
-        *context = entry->context;
-    return entry != NULL;
+    if (entry == NULL)
+        return false;
+    *context = entry->context;
+    context_name(*context);
+    journal_context(*context, "context_created", request_id, cause);
+    return true;
+}
+
+void registry_name_prepared(struct registry *registry)
+{
+    struct entry *entry;
+    TAILQ_FOREACH(entry, &registry->entries, link)
+        if (context_id(entry->context)[0] == '\0')
+            name_and_give(entry, "", "default", &(struct context *){NULL});
 }
 
 bool registry_create(struct registry *registry, struct context_order order,
@@ -137,7 +148,7 @@ bool registry_create(struct registry *registry, struct context_order order,
     order.language = name;
     order.cwd = directory;
     return grounds_check(registry->settings.supervisor->grounds, order.limits, err) &&
-           give_context(add_entry(registry, order, "request", err), context);
+           name_and_give(add_entry(registry, order, err), order.request_id, "request", context);
 }
 
 bool registry_create_like(struct registry *registry, const struct context *original,
@@ -145,7 +156,7 @@ bool registry_create_like(struct registry *registry, const struct context *origi
 {
     const struct context_order order = {context_language(original)->name, context_cwd(original),
                                         context_limits(original), ""};
-    return give_context(add_entry(registry, order, "fork", err), context);
+    return name_and_give(add_entry(registry, order, err), "", "fork", context);
 }
 
 static struct entry *find_default(const struct registry *registry, const char *name)
@@ -165,19 +176,27 @@ void registry_refresh_default(struct registry *registry)
         context_restart(entry->context, "preload");
 }
 
-bool registry_default(struct registry *registry, const char *language, struct context **context,
-                      struct error *err)
+bool registry_prepare_default(struct registry *registry, const char *language,
+                              struct context **context, struct error *err)
 {
     AUTO(freep) char *name = language_canonical_name(language);
     struct entry *entry = find_default(registry, name);
     const struct context_order order = {name, registry->settings.cwd,
                                         registry->settings.policy.limits, ""};
-    if (entry == NULL && (entry = add_entry(registry, order, "default", err)) == NULL)
+    if (entry == NULL && (entry = add_entry(registry, order, err)) == NULL)
         return false;
 
     entry->is_default = true;
     *context = entry->context;
     return true;
+}
+
+bool registry_default(struct registry *registry, const char *language, struct context **context,
+                      struct error *err)
+{
+    bool is_there = registry_prepare_default(registry, language, context, err);
+    registry_name_prepared(registry);
+    return is_there;
 }
 
 static struct entry *find_entry(const struct registry *registry, const char *id)
@@ -196,6 +215,7 @@ bool registry_find(struct registry *registry, const char *id, struct context **c
     if (strcmp(folded, "default") == 0)
         return registry_default(registry, NULL, context, err);
 
+    registry_name_prepared(registry);
     struct entry *entry = find_entry(registry, folded);
     if (entry == NULL)
         return error_set(err, ERROR_NOT_FOUND, "Context %.1000s not found", id);

@@ -30,6 +30,16 @@ MUST_USE bool registry_create_like(struct registry *registry, const struct conte
 /* Gives Python's default context a new kernel, if nobody could tell. */
 void registry_refresh_default(struct registry *registry);
 
+/*
+ * Makes a language's default context before any client has come. It gets its id only when one does,
+ * since the server may meanwhile be copied into many sandboxes from a snapshot.
+ */
+MUST_USE bool registry_prepare_default(struct registry *registry, const char *language,
+                                       struct context **context, struct error *err);
+
+/* Gives those their ids. The calls that find a context do this themselves. */
+void registry_name_prepared(struct registry *registry);
+
 /* The language's default context, made now if there is none. */
 MUST_USE bool registry_default(struct registry *registry, const char *language,
                                struct context **context, struct error *err);

@@ -148,6 +148,7 @@ static bool post_inspect(void *registry, const struct http_call *call, struct er
 static bool get_contexts(void *registry, const struct http_call *call, struct error *err)
 {
     AUTO(buffer_free) struct buffer json = {0};
+    registry_name_prepared(registry);
     view_contexts(&json, registry);
     http_reply_json(call->request, buffer_span(&json));
     return true;

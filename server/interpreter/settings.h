@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "server/client/client.h"
 #include "server/interpreter/language.h"
 #include "server/metrics/metrics.h"
 
@@ -18,7 +19,8 @@ struct policy {
 struct interpreter_settings {
     const struct supervisor *supervisor;
     struct installation installation;
-    const char *cwd; /* absolute */
+    const char *cwd;             /* absolute */
+    const struct endpoint *envd; /* may be NULL */
     struct policy policy;
     struct metrics *metrics; /* NULL keeps contexts and cells out of the log too */
 };

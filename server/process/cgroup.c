@@ -34,7 +34,7 @@ static char *get(const char *directory, const char *file)
 {
     AUTO(freep) char *path = text_format("%s/%s", directory, file);
     struct buffer text = {0};
-    system_read_file(path, &text);
+    system_read_file(path, SMALL_FILE_SIZE, &text);
     return buffer_text(&text);
 }
 

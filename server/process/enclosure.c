@@ -42,7 +42,7 @@ struct enclosure {
 struct grounds *grounds_new(struct event_base *base, const char *cgroup_root)
 {
     AUTO(buffer_free) struct buffer membership = {0};
-    system_read_file("/proc/self/cgroup", &membership);
+    system_read_file("/proc/self/cgroup", SMALL_FILE_SIZE, &membership);
     struct grounds *grounds = NEW(struct grounds);
     grounds->base = base;
     grounds->homes = cgroup_find_homes(cgroup_root, buffer_text(&membership));

@@ -8,6 +8,7 @@ import random
 import re
 import sys
 import threading
+import time
 import weakref
 from pathlib import Path
 from typing import Any
@@ -36,9 +37,10 @@ def _track_temporary_files(tempfile: Any) -> None:
 
 def reseed() -> None:
     """At a context's first cell. Its process is a copy, as a whole sandbox may be of a snapshot."""
-    random.seed()
+    # Machines that resume from one snapshot may give the same bytes for a while.
+    random.seed(os.urandom(32) + f"{time.time_ns()} {time.perf_counter_ns()}".encode())
     if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed()
+        numpy_random.seed([random.getrandbits(32) for _ in range(8)])
     if process := sys.modules.get("multiprocessing.process"):
         process.current_process().authkey = os.urandom(32)
 

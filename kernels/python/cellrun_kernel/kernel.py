@@ -114,6 +114,10 @@ class Kernel:
             comms.let_client_answer()
         return self._reply(error, expressions_json)
 
+    def keep_variables(self, variables_json: bytes | None) -> bytes:
+        variables.apply(variables_json or b"{}")
+        return _PLAIN_SUCCESS
+
     def _seed_once(self) -> None:
         if not self._is_seeded:
             self._is_seeded = True

@@ -7,7 +7,8 @@ static void fuzz(struct span input)
     AUTO(freep) char *text = memory_check(strndup(input.data, input.size));
     AUTO(cgroup_homes_free) struct cgroup_homes homes = cgroup_find_homes("/dev/null", text);
     require(homes.paths[CONTROLLER_NONE] == NULL);
-    if (strstr(text, "--token-file") != NULL) /* it could name a file that never ends */
+    /* These would read a file, or look a name up. */
+    if (strstr(text, "--token-file") != NULL || strstr(text, "--envd-url") != NULL)
         return;
 
     AUTO(list_free) struct list words = fuzz_lines(input, 1);

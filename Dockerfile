@@ -1,0 +1,70 @@
+# Targets: slim (Python with IPython), default (data science, JavaScript, TypeScript, Bash), and
+# full (R and Java too). Debian 13, because JavaScript cells need Node 20.
+
+FROM docker.io/library/debian:trixie-slim AS slim-base
+ARG DEBIAN_FRONTEND=noninteractive
+RUN apt-get update && apt-get install -y --no-install-recommends \
+        ca-certificates libevent-core-2.1-7t64 libevent-extra-2.1-7t64 libjansson4 libsodium23 \
+        libzmq5 python3 python3-venv \
+    && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
+    && useradd --create-home --uid 1000 --shell /bin/bash user \
+    && install -d -o user -g user /opt/venv
+ENV PATH=/opt/venv/bin:$PATH LANG=C.UTF-8 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+COPY requirements/image.txt /opt/requirements.txt
+# The venv is the user's own, so that cells can install into it.
+USER user
+RUN python3 -m venv /opt/venv && pip install --constraint /opt/requirements.txt ipython pip
+WORKDIR /home/user
+ENV CELLRUN_HOST=0.0.0.0
+EXPOSE 49999
+HEALTHCHECK --interval=10s --start-period=10s CMD ["cellrun", "health"]
+CMD ["cellrun", "serve"]
+
+FROM slim-base AS build
+USER root
+ARG DEBIAN_FRONTEND=noninteractive
+RUN apt-get update && apt-get install -y --no-install-recommends \
+        cmake gcc libc6-dev libevent-dev libexpat1-dev libjansson-dev libsodium-dev libzmq3-dev \
+        ninja-build npm pkg-config python3-dev zlib1g-dev
+# Debian's npm would bring hundreds of packages, and headers, into the image.
+RUN npm install --global --prefix /staged-npm --no-audit --no-fund npm@10.9.4
+COPY . /source
+RUN cmake -S /source -B /build -G Ninja && cmake --build /build \
+    && cmake --install /build --strip --prefix /staged \
+    && ln -s /opt/venv /staged/lib/cellrun/venv
+
+FROM slim-base AS default-base
+USER root
+ARG DEBIAN_FRONTEND=noninteractive
+RUN apt-get update && apt-get install -y --no-install-recommends \
+        curl fonts-wqy-microhei git jq nodejs \
+    && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+USER user
+# The second font draws Chinese and Japanese. Importing pyplot indexes the fonts.
+RUN pip install --no-deps --requirement /opt/requirements.txt \
+    && settings=$(python -c 'import matplotlib; print(matplotlib.matplotlib_fname())') \
+    && echo 'font.family: sans-serif, WenQuanYi Micro Hei' >>"$settings" \
+    && python -c 'import matplotlib.pyplot'
+ENV CELLRUN_PRELOAD=numpy,pandas,matplotlib.pyplot
+
+FROM default-base AS full-base
+USER root
+ARG DEBIAN_FRONTEND=noninteractive
+# JJava runs on JShell, which is part of the JDK.
+RUN mkdir -p /usr/share/man/man1 \
+    && apt-get update && apt-get install -y --no-install-recommends \
+        default-jdk-headless r-cran-irkernel \
+    && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+USER user
+RUN pip install jjava==1.0a8
+
+# cellrun comes last in each, so that a change to it rebuilds nothing else.
+
+FROM slim-base AS slim
+COPY --from=build /staged /usr/local
+
+FROM full-base AS full
+COPY --from=build /staged-npm /staged /usr/local/
+
+FROM default-base AS default
+COPY --from=build /staged-npm /staged /usr/local/

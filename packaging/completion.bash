@@ -1,0 +1,18 @@
+# shellcheck shell=bash
+# Completion for cellrun. The commands and options come from its --help.
+
+_cellrun_complete() {
+    local program=$1 word=$2 previous=$3 command=${COMP_WORDS[1]} choices
+    if ((COMP_CWORD == 1)); then
+        choices=$("$program" --help | sed -n 's/^  \([a-z-]*\) .*/\1/p')
+    elif [[ $previous == @(-l|--language) ]]; then
+        choices='python javascript typescript bash r java'
+    elif [[ $word == -* ]]; then
+        choices=$("$program" "$command" --help | sed -n 's/^  \(--[a-z-]*\).*/\1/p')
+    elif [[ $previous == contexts ]]; then
+        choices='list create fork restart interrupt delete'
+    fi
+    mapfile -t COMPREPLY < <(compgen -W "${choices-}" -- "$word")
+}
+
+complete -o default -F _cellrun_complete cellrun

@@ -1,0 +1,13 @@
+# Adds cellrun to an image that has its own Python, 3.10 or later, as python3 on PATH.
+# That image must have the same Debian release as cellrun:slim.
+ARG YOURS=docker.io/library/python:3.13-slim-trixie
+FROM $YOURS
+
+RUN apt-get update && apt-get install -y --no-install-recommends \
+        libevent-core-2.1-7t64 libevent-extra-2.1-7t64 libexpat1 libjansson4 libsodium23 libzmq5 \
+    && rm -rf /var/lib/apt/lists/* \
+    && python3 -m pip install --no-cache-dir ipython
+COPY --from=cellrun:slim /usr/local/lib/cellrun /usr/local/lib/cellrun
+RUN rm /usr/local/lib/cellrun/venv && ln -s ../lib/cellrun/cellrun /usr/local/bin/cellrun
+
+CMD ["cellrun", "serve", "--host", "0.0.0.0"]

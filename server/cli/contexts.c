@@ -1,0 +1,128 @@
+/* cellrun contexts: lists and manages a server's contexts. */
+#include "protocol/scan.h"
+#include "server/cli/command.h"
+#include "server/cli/remote.h"
+#include "support/memory.h"
+
+struct settings {
+    char *language;
+    char *cwd;
+    bool as_json;
+    struct remote remote;
+};
+
+#define FIELD(name) offsetof(struct settings, name)
+
+static const struct option_row options[] = {
+    {"language", "LANGUAGE", NULL, "Also -l. For create. Default: python.", option_parse_text,
+     FIELD(language)},
+    {"cwd", "DIRECTORY", NULL, "For create: a directory of the server's.", option_parse_text,
+     FIELD(cwd)},
+    {"json", NULL, NULL, "Print the server's answer as it is.", option_parse_switch,
+     FIELD(as_json)},
+    REMOTE_OPTIONS(struct settings),
+    {0},
+};
+
+static void settings_free(struct settings *settings)
+{
+    free(settings->language);
+    free(settings->cwd);
+    remote_free(&settings->remote);
+}
+
+static void print_member(struct span object, const char *name, int width, const char *after)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    scan_decode(scan_member(object, name), &text);
+    printf("%-*s%s", width, buffer_text(&text), after);
+}
+
+static void print_table(void *arg, struct span contexts)
+{
+    struct scan_cursor cursor = scan_items(contexts);
+    for (struct span context; scan_next_item(&cursor, &context);) {
+        print_member(context, "id", 0, "  ");
+        print_member(context, "language", 10, "  ");
+        print_member(context, "cwd", 0, "\n");
+    }
+}
+
+static void print_id(void *arg, struct span context)
+{
+    print_member(context, "id", 0, "\n");
+}
+
+static void print_nothing(void *arg, struct span answer)
+{
+}
+
+static void print_json(void *arg, struct span answer)
+{
+    printf("%.*s\n", (int)answer.size, answer.data);
+}
+
+static const struct action {
+    const char *name;
+    enum evhttp_cmd_type method;
+    const char *after_id; /* NULL for one that takes no id */
+    void (*print)(void *arg, struct span answer);
+} actions[] = {
+    {"list", EVHTTP_REQ_GET, NULL, print_table},
+    {"create", EVHTTP_REQ_POST, NULL, print_id},
+    {"fork", EVHTTP_REQ_POST, "/fork", print_id},
+    {"restart", EVHTTP_REQ_POST, "/restart", print_nothing},
+    {"interrupt", EVHTTP_REQ_POST, "/interrupt", print_nothing},
+    {"delete", EVHTTP_REQ_DELETE, "", print_nothing},
+};
+
+static const struct action *find_action(const struct list *words)
+{
+    const char *name = words->count > 0 ? words->items[0] : "list";
+    for (const struct action *action = actions; action < actions + COUNT_OF(actions); action++)
+        if (strcasecmp(action->name, name) == 0 &&
+            (action->after_id != NULL ? words->count == 2 : words->count < 2))
+            return action;
+    return NULL;
+}
+
+static char *make_path(const struct action *action, const struct list *words)
+{
+    if (action->after_id == NULL)
+        return text_copy("/contexts");
+    AUTO(freep) char *id = memory_check(evhttp_encode_uri(words->items[1]));
+    return text_format("/contexts/%s%s", id, action->after_id);
+}
+
+static int run(char **arguments)
+{
+    AUTO(settings_free) struct settings settings = {0};
+    AUTO(list_free) struct list words = {0};
+    struct error err;
+    if (!options_parse_all(options, "l", arguments, &settings, &words, &err))
+        return command_misused(&contexts_command, err.text);
+    const struct action *action = find_action(&words);
+    if (action == NULL)
+        return command_misused(
+            &contexts_command,
+            "give list or create, or else fork, restart, interrupt or delete with an id");
+
+    AUTO(freep) char *path = make_path(action, &words);
+    json_auto_t *body = memory_check(json_object());
+    const struct remote_request request = {action->method, path,
+                                           action->method == EVHTTP_REQ_POST ? body : NULL, 0};
+    if (!remote_add_text(body, "language", settings.language, &err) ||
+        !remote_add_text(body, "cwd", settings.cwd, &err) ||
+        !remote_call(&settings.remote, request, settings.as_json ? print_json : action->print, NULL,
+                     &err))
+        return command_failed(&err);
+    return EXIT_SUCCESS;
+}
+
+const struct command contexts_command = {
+    .name = "contexts",
+    .operands = "[list | create | fork ID | restart ID | interrupt ID | delete ID]",
+    .summary = "manage a server's contexts. create and fork print the new id.",
+    .options = options,
+    .run = run,
+};

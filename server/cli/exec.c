@@ -1,0 +1,119 @@
+/* cellrun exec: runs one cell on a server. Ctrl-C ends this process, and so interrupts the cell. */
+#include "server/cli/command.h"
+#include "server/cli/remote.h"
+#include "server/cli/transcript.h"
+#include "support/memory.h"
+#include "support/system.h"
+
+enum {
+    MAX_CODE_SIZE = 256 * 1024 * 1024
+};
+
+struct settings {
+    char *code;
+    char *language;
+    char *context;
+    int timeout_ms;
+    bool as_json;
+    char *image_directory;
+    struct remote remote;
+};
+
+#define FIELD(name) offsetof(struct settings, name)
+
+static const struct option_row options[] = {
+    {"code", "CODE", NULL, "Also -c. Run this, and not a file.", option_parse_text, FIELD(code)},
+    {"language", "LANGUAGE", NULL,
+     "Also -l. Use its default context. Default: by the file's extension, or else python.",
+     option_parse_text, FIELD(language)},
+    {"context", "ID", NULL, "Use this context.", option_parse_text, FIELD(context)},
+    {"timeout", "TIME", NULL, "End the cell after this long.", option_parse_duration,
+     FIELD(timeout_ms)},
+    {"json", NULL, NULL, "Print the events as they are, and save no images.", option_parse_switch,
+     FIELD(as_json)},
+    {"image-dir", "DIRECTORY", NULL, "Where images are saved. Default: the current one.",
+     option_parse_directory, FIELD(image_directory)},
+    REMOTE_OPTIONS(struct settings),
+    {0},
+};
+
+static void settings_free(struct settings *settings)
+{
+    free(settings->code);
+    free(settings->language);
+    free(settings->context);
+    free(settings->image_directory);
+    remote_free(&settings->remote);
+}
+
+static const char *language_of_file(const char *path)
+{
+    static const char *const pairs[][2] = {
+        {".js", "js"},   {".mjs", "js"},    {".cjs", "js"}, {".ts", "ts"},
+        {".sh", "bash"}, {".bash", "bash"}, {".r", "r"},    {".java", "java"},
+    };
+    const char *extension = strrchr(path, '.');
+    for (size_t i = 0; extension != NULL && i < COUNT_OF(pairs); i++)
+        if (strcasecmp(extension, pairs[i][0]) == 0)
+            return pairs[i][1];
+    return NULL;
+}
+
+static bool add_file(json_t *body, const char *path, struct error *err)
+{
+    AUTO(buffer_free) struct buffer content = {0};
+    bool is_stdin = strcmp(path, "-") == 0;
+    if (!(is_stdin ? system_read(STDIN_FILENO, MAX_CODE_SIZE, &content)
+                   : system_read_file(path, MAX_CODE_SIZE, &content)))
+        return error_errno(err, "cannot read %s", is_stdin ? "stdin" : path);
+    struct span code = span_without_bom(buffer_span(&content));
+    return json_object_set_new(body, "code", json_stringn(code.data, code.size)) == 0 ||
+           error_set(err, ERROR_INVALID, "%s is not UTF-8; save it as that",
+                     is_stdin ? "stdin" : path);
+}
+
+static bool make_body(const struct settings *settings, const char *path, json_t *body,
+                      struct error *err)
+{
+    bool goes_by_name =
+        settings->language == NULL && settings->context == NULL && settings->code == NULL;
+    if (settings->timeout_ms > 0)
+        json_object_set_new(body, "timeout_ms", json_integer(settings->timeout_ms));
+    return remote_add_text(body, "language",
+                           goes_by_name ? language_of_file(path) : settings->language, err) &&
+           remote_add_text(body, "context_id", settings->context, err) &&
+           (settings->code != NULL ? remote_add_text(body, "code", settings->code, err)
+                                   : add_file(body, path, err));
+}
+
+static int run(char **arguments)
+{
+    AUTO(settings_free) struct settings settings = {0};
+    AUTO(list_free) struct list files = {0};
+    struct error err;
+    if (!options_parse_all(options, "cl", arguments, &settings, &files, &err))
+        return command_misused(&exec_command, err.text);
+    size_t sources = files.count + (settings.code != NULL);
+    if (sources > 1 || (sources == 0 && isatty(STDIN_FILENO)))
+        return command_misused(&exec_command, "give one of FILE, -c CODE and -");
+
+    json_auto_t *body = memory_check(json_object());
+    struct transcript transcript = {
+        .as_json = settings.as_json,
+        .image_directory = settings.image_directory != NULL ? settings.image_directory : ".",
+    };
+    if (!make_body(&settings, files.count > 0 ? files.items[0] : "-", body, &err) ||
+        !remote_call(&settings.remote,
+                     (struct remote_request){EVHTTP_REQ_POST, "/execute", body, 0}, transcript_add,
+                     &transcript, &err))
+        return command_failed(&err);
+    return transcript.has_error || !transcript.has_ended ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command exec_command = {
+    .name = "exec",
+    .operands = "[FILE | -c CODE | -]",
+    .summary = "run code on a server. Streams its output, and saves its images.",
+    .options = options,
+    .run = run,
+};

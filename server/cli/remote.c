@@ -1,0 +1,98 @@
+#include "server/cli/remote.h"
+
+#include "protocol/scan.h"
+#include "support/memory.h"
+
+struct exchange {
+    void (*take)(void *arg, struct span line);
+    void *arg;
+    struct buffer unfinished;
+    bool has_garbage;
+    bool has_ended;
+    bool has_failed;
+    struct error *err;
+};
+
+void remote_free(struct remote *remote)
+{
+    endpoint_free(&remote->endpoint);
+    free(remote->token);
+    free(remote->token_in_file);
+}
+
+static void hand_over(struct exchange *exchange)
+{
+    struct span line = buffer_span(&exchange->unfinished);
+    if (scan_check(&line))
+        exchange->take(exchange->arg, line);
+    else
+        exchange->has_garbage |= line.size > 0;
+    buffer_clear(&exchange->unfinished);
+}
+
+static void on_received(void *arg, struct span bytes)
+{
+    struct exchange *exchange = arg;
+    for (const char *at = bytes.data, *end = at + bytes.size; at < end;) {
+        const char *newline = memchr(at, '\n', (size_t)(end - at));
+        buffer_add(&exchange->unfinished, at, (size_t)((newline != NULL ? newline : end) - at));
+        if (newline == NULL)
+            return;
+        hand_over(exchange);
+        at = newline + 1;
+    }
+}
+
+static void on_ended(void *arg, const struct error *err)
+{
+    struct exchange *exchange = arg;
+    exchange->has_ended = true;
+    exchange->has_failed = err != NULL;
+    if (err == NULL)
+        hand_over(exchange);
+    else if (err->kind == ERROR_UNAVAILABLE)
+        error_set(exchange->err, err->kind,
+                  "%.1000s; start a server with `cellrun serve`, or give --url", err->text);
+    else if (strstr(err->text, "(HTTP 401)") != NULL)
+        error_set(exchange->err, err->kind,
+                  "the server's token is missing or wrong; give --token, or set CELLRUN_TOKEN");
+    else
+        *exchange->err = *err;
+}
+
+bool remote_call(struct remote *remote, struct remote_request request,
+                 void (*take)(void *arg, struct span line), void *arg, struct error *err)
+{
+    AUTO(freep) char *local = text_format("localhost:%d", remote->port);
+    if (remote->endpoint.address == NULL && !endpoint_parse(local, &remote->endpoint, err))
+        return false;
+
+    static const struct client_observer observer = {on_received, on_ended};
+    AUTO(freep) char *json = json_dumps(request.body, JSON_COMPACT);
+    const struct client_request whole = {
+        .method = request.method,
+        .path = request.path,
+        .token = remote->token != NULL ? remote->token : remote->token_in_file,
+        .json = span_of(json != NULL ? json : ""),
+        .deadline_ms = request.deadline_ms,
+    };
+    struct exchange exchange = {.take = take, .arg = arg, .err = err};
+    struct event_base *base = memory_check(event_base_new());
+    struct client_call *call = client_send(base, &remote->endpoint, whole, &observer, &exchange);
+    while (!exchange.has_ended)
+        event_base_loop(base, EVLOOP_ONCE);
+    client_call_free(call);
+    event_base_free(base);
+    buffer_free(&exchange.unfinished);
+
+    if (exchange.has_garbage && !exchange.has_failed)
+        return error_set(err, ERROR_INVALID, "what answers at %s is not cellrun",
+                         remote->endpoint.authority);
+    return !exchange.has_failed;
+}
+
+bool remote_add_text(json_t *body, const char *name, const char *text, struct error *err)
+{
+    return text == NULL || json_object_set_new(body, name, json_string(text)) == 0 ||
+           error_set(err, ERROR_INVALID, "the %s is not UTF-8", name);
+}

@@ -1,0 +1,110 @@
+#include "server/cli/transcript.h"
+
+#include "protocol/scan.h"
+#include "support/log.h"
+#include "support/memory.h"
+#include "support/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+
+static const struct image_format {
+    const char *key; /* and the file's extension */
+    bool is_base64;
+} image_formats[] = {{"png", true}, {"jpeg", true}, {"svg", false}, {"pdf", true}};
+
+static void print_line(struct transcript *transcript, int fd, struct span text)
+{
+    if (transcript->is_in_a_line && fd == STDOUT_FILENO)
+        system_write(fd, span_of("\n"));
+    transcript->is_in_a_line &= fd != STDOUT_FILENO;
+    system_write(fd, text);
+    if (text.size == 0 || text.data[text.size - 1] != '\n')
+        system_write(fd, span_of("\n"));
+}
+
+static bool decode_base64(struct buffer *text)
+{
+    AUTO(buffer_free) struct buffer encoded = *text;
+    *text = (struct buffer){0};
+    unsigned char *room = (unsigned char *)buffer_reserve(text, encoded.size + 1);
+    return sodium_base642bin(room, encoded.size, buffer_text(&encoded), encoded.size, "\r\n",
+                             &text->size, NULL, sodium_base64_VARIANT_ORIGINAL) == 0;
+}
+
+static void save_image(struct transcript *transcript, const struct image_format *format,
+                       struct buffer *image)
+{
+    AUTO(freep) char *path = NULL;
+    AUTO(closep) int fd = -1;
+    errno = format->is_base64 && !decode_base64(image) ? EILSEQ : EEXIST;
+    for (int number = 1; fd < 0 && errno == EEXIST; number++) {
+        free(path);
+        path = text_format("%s/image-%d.%s", transcript->image_directory, number, format->key);
+        fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    }
+    if (fd >= 0 && system_write(fd, buffer_span(image))) {
+        print_line(transcript, STDOUT_FILENO, span_of(path));
+        return;
+    }
+    log_line("cannot save an image in %s: %s; see --image-dir", transcript->image_directory,
+             strerror(errno));
+    transcript->has_error = true;
+}
+
+/* As an image if it has one, and else in the plainest text that it has. */
+static void add_result(struct transcript *transcript, struct span event)
+{
+    static const char *const text_keys[] = {"text", "markdown", "latex", "html"};
+
+    AUTO(buffer_free) struct buffer content = {0};
+    for (size_t i = 0; i < COUNT_OF(image_formats); i++) {
+        scan_decode(scan_member(event, image_formats[i].key), &content);
+        if (content.size > 0) {
+            save_image(transcript, &image_formats[i], &content);
+            return;
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(text_keys) && content.size == 0; i++)
+        scan_decode(scan_member(event, text_keys[i]), &content);
+    struct span text = content.size > 0 ? buffer_span(&content) : scan_member(event, "json");
+    print_line(transcript, STDOUT_FILENO, text);
+}
+
+static void add_error(struct transcript *transcript, struct span event)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    scan_decode(scan_member(event, "traceback"), &text);
+    if (text.size == 0) {
+        scan_decode(scan_member(event, "name"), &text);
+        buffer_add_text(&text, ": ");
+        scan_decode(scan_member(event, "value"), &text);
+    }
+    print_line(transcript, STDERR_FILENO, buffer_span(&text));
+}
+
+static void add_text(struct transcript *transcript, struct span event, int fd)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    scan_decode(scan_member(event, "text"), &text);
+    system_write(fd, buffer_span(&text));
+    if (fd == STDOUT_FILENO && text.size > 0)
+        transcript->is_in_a_line = text.data[text.size - 1] != '\n';
+}
+
+void transcript_add(void *arg, struct span event)
+{
+    struct transcript *transcript = arg;
+    struct span type = scan_member(event, "type");
+    transcript->has_error |= scan_is(type, "error");
+    transcript->has_ended |= scan_is(type, "end_of_execution");
+    if (transcript->as_json)
+        print_line(transcript, STDOUT_FILENO, event);
+    else if (scan_is(type, "stdout") || scan_is(type, "stderr"))
+        add_text(transcript, event, scan_is(type, "stdout") ? STDOUT_FILENO : STDERR_FILENO);
+    else if (scan_is(type, "result"))
+        add_result(transcript, event);
+    else if (scan_is(type, "error"))
+        add_error(transcript, event);
+}

@@ -1,0 +1,141 @@
+/* The parsers of options' values. options.h declares them. */
+#include "server/cli/options.h"
+#include "server/client/client.h"
+#include "support/memory.h"
+#include "support/system.h"
+
+#include <ctype.h>
+#include <limits.h>
+
+static bool parse_number(const char *text, int least, int most, int *field, struct error *err)
+{
+    AUTO(freep) char *digits = text_fold(text);
+    char *end;
+    long number = strtol(digits, &end, 10);
+    if (!isdigit((unsigned char)digits[0]) || *end != '\0' || number < least || number > most)
+        return error_set(err, ERROR_INVALID, "\"%s\" is not a number from %d to %d", text, least,
+                         most);
+    *field = (int)number;
+    return true;
+}
+
+bool option_parse_port(const char *text, void *field, struct error *err)
+{
+    return parse_number(text, 0, 65535, field, err);
+}
+
+bool option_parse_count(const char *text, void *field, struct error *err)
+{
+    return parse_number(text, 0, 1000000, field, err);
+}
+
+bool option_parse_size(const char *text, void *field, struct error *err)
+{
+    return parse_number(text, 1, 1000000, field, err);
+}
+
+bool option_parse_duration(const char *text, void *field, struct error *err)
+{
+    static const struct {
+        const char *name;
+        double ms;
+    } units[] = {{"", 1000}, {"ms", 1}, {"s", 1000}, {"m", 60000}, {"min", 60000}, {"h", 3600000}};
+
+    char *end;
+    double number = strtod(text, &end);
+    AUTO(freep) char *unit = text_fold(end);
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        double ms = number * units[i].ms;
+        if (end != text && strcmp(unit, units[i].name) == 0 && ms >= 0 && ms < INT_MAX) {
+            *(int *)field = ms > 0 && ms < 1 ? 1 : (int)(ms + 0.5);
+            return true;
+        }
+    }
+    return error_set(err, ERROR_INVALID,
+                     "\"%s\" is not a time such as 30, 1.5s, 200ms, 10m or 2h, under 24 days",
+                     text);
+}
+
+bool option_parse_switch(const char *text, void *field, struct error *err)
+{
+    static const char *const words[] = {"false", "true", "0", "1", "no", "yes", "off", "on"};
+    AUTO(freep) char *word = text_fold(text);
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (strcmp(word, words[i]) == 0) {
+            *(bool *)field = i % 2 == 1;
+            return true;
+        }
+    }
+    return error_set(err, ERROR_INVALID, "\"%s\" is neither true nor false", text);
+}
+
+bool option_parse_text(const char *text, void *field, struct error *err)
+{
+    *(char **)field = text_copy(text);
+    return true;
+}
+
+bool option_parse_names(const char *text, void *field, struct error *err)
+{
+    AUTO(freep) char *copy = text_copy(text);
+    for (char *rest = copy, *name; (name = strsep(&rest, ", \t\r\n")) != NULL;)
+        if (name[0] != '\0')
+            list_add(field, text_copy(name));
+    return true;
+}
+
+bool option_parse_host(const char *text, void *field, struct error *err)
+{
+    AUTO(freep) char *host = text_fold(text);
+    int size = (int)strlen(host);
+    bool bracketed = size > 2 && host[0] == '[' && host[size - 1] == ']'; /* as in a URL */
+    *(char **)field = bracketed ? text_format("%.*s", size - 2, host + 1) : text_copy(host);
+    return true;
+}
+
+bool option_parse_directory(const char *text, void *field, struct error *err)
+{
+    if (!system_can_enter(text))
+        return error_errno(err, "cannot use %s", text);
+    *(char **)field = text[0] == '/' ? text_copy(text) : memory_check(realpath(text, NULL));
+    return true;
+}
+
+/* Links are not resolved: a venv's python is a link, and is known by its own path. */
+bool option_parse_program(const char *text, void *field, struct error *err)
+{
+    char *path = *(char **)field = system_find_program(text);
+    return path != NULL ||
+           error_set(err, ERROR_INVALID, "%s is not a program that can be run", text);
+}
+
+/* The message does not show it. */
+static bool take_token(struct span text, char **field, struct error *err)
+{
+    struct span token = span_trim(span_without_bom(text));
+    bool is_fit = token.size > 0;
+    for (size_t i = 0; i < token.size; i++)
+        is_fit &= isgraph((unsigned char)token.data[i]) != 0;
+    if (!is_fit)
+        return error_set(err, ERROR_INVALID, "a token is one word of printable ASCII");
+    *field = memory_check(strndup(token.data, token.size));
+    return true;
+}
+
+bool option_parse_token(const char *text, void *field, struct error *err)
+{
+    return take_token(span_of(text), field, err);
+}
+
+bool option_parse_token_file(const char *text, void *field, struct error *err)
+{
+    AUTO(buffer_free) struct buffer content = {0};
+    if (!system_read_file(text, SMALL_FILE_SIZE, &content))
+        return error_errno(err, "cannot read %s", text);
+    return take_token(buffer_span(&content), field, err);
+}
+
+bool option_parse_url(const char *text, void *field, struct error *err)
+{
+    return endpoint_parse(text, field, err);
+}

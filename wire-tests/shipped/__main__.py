@@ -1,0 +1,129 @@
+"""For scripts/image: starts the image cellrun:NAME as its CMD says, and uses it through the SDK."""
+
+import contextlib
+import json
+import os
+import re
+import secrets
+import subprocess
+import sys
+import time
+
+import psutil
+from e2b_code_interpreter import Sandbox
+
+from harness.waiting import PATIENCE_S, wait_until
+
+LIBRARIES = "numpy, pandas, matplotlib, seaborn, plotly, scipy, sklearn, sympy, PIL, openpyxl, requests, bs4, pytest"
+PLOT = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.title('销售额 売上 ひらがな'); plt.show()"
+
+
+def buildah(*arguments):
+    return subprocess.run(
+        ["buildah", *arguments], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout.strip()
+
+
+def printed(sandbox, code, language=None):
+    execution = sandbox.run_code(code, language=language)
+    assert (execution.error, execution.logs.stderr) == (None, []), execution
+    return ("".join(execution.logs.stdout) + (execution.text or "")).strip()
+
+
+def check_slim(sandbox):
+    assert printed(sandbox, "id -un; pwd", "bash") == "user\n/home/user"
+    assert printed(sandbox, "type -P cc gcc g++ make cmake ninja || :", "bash") == ""
+    assert (
+        printed(
+            sandbox,
+            "!pip install --quiet --no-deps iniconfig==2.0.0 2>/dev/null\nimport iniconfig; 1",
+        )
+        == "1"
+    )
+
+
+def check_default(sandbox):
+    assert printed(sandbox, "import sys; 'pandas' in sys.modules") == "True"
+    printed(sandbox, f"import {LIBRARIES}")
+    figure = sandbox.run_code(PLOT)
+    assert (bool(figure.results[0].png), figure.logs.stderr) == (True, []), figure.logs
+    printed(
+        sandbox,
+        "git --version && curl --version && jq --version && npm install --silent is-odd",
+        "bash",
+    )
+    assert printed(sandbox, "import isOdd from 'is-odd'; isOdd(3 as number)", "ts") == "true"
+    assert printed(sandbox, "6 * 7", "js") == "42"
+    check_slim(sandbox)
+
+
+def check_full(sandbox):
+    check_default(sandbox)
+    assert sandbox.run_code("plot(1:3)", language="r").results[0].png
+    assert printed(sandbox, "6 * 7", "java") == "42"
+
+
+def check_existing(sandbox):
+    assert printed(sandbox, "import sys; sys.executable") == "/opt/python/bin/python3"
+
+
+def check_any(sandbox):
+    assert printed(sandbox, "echo $((6 * 7))", "bash") == "42"
+
+
+def main(name):
+    config = json.loads(buildah("inspect", "--type", "image", f"cellrun:{name}"))["Docker"][
+        "config"
+    ]
+    token = secrets.token_hex()
+    with contextlib.ExitStack() as stack:
+        container = buildah("from", "--pull-never", f"cellrun:{name}")
+        stack.callback(buildah, "rm", container)
+        size = subprocess.check_output(
+            ["du", "-sxm", buildah("mount", container)], text=True
+        ).split()[0]
+
+        # buildah shares the machine's network, so the server is kept to loopback.
+        run = [
+            "buildah",
+            "run",
+            "--env",
+            f"CELLRUN_TOKEN={token}",
+            "--env",
+            "CELLRUN_HOST=localhost",
+        ]
+        command = [word.replace("0.0.0.0", "localhost") for word in config["Cmd"]]
+        log = stack.enter_context(open(f"build-image/{name}.server.log", "w+"))
+        process = subprocess.Popen(
+            [*run, container, *command, "--port", "0"],
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+        )
+        stack.callback(process.kill)
+        port = re.search(r"localhost:(\d+)", process.stdout.readline())[1]
+        server = next(
+            p for p in psutil.Process(process.pid).children(True) if p.name() == "cellrun"
+        )
+        stack.callback(lambda: server.is_running() and server.kill())
+
+        os.environ.update(E2B_DEBUG="true", E2B_SANDBOX_URL=f"http://localhost:{port}/t/{token}")
+        sandbox = Sandbox.create()
+        assert sandbox.run_code("6 * 7", context=sandbox.create_code_context()).text == "42"
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - (server.create_time() - psutil.boot_time())
+        if name in ("default", "full"):
+            wait_until(lambda: log.seek(0) or "preloaded 3 of 3" in log.read(), "it has preloaded")
+        globals().get(f"check_{name}", check_any)(sandbox)
+        if "Healthcheck" in config:
+            subprocess.run(
+                [*run, container, *config["Healthcheck"]["Test"][1:], "--port", port],
+                check=True,
+                capture_output=True,
+            )
+
+        server.terminate()
+        assert process.wait(PATIENCE_S) == 0
+    print(f"{name}: {size} MiB unpacked; first result {age:.2f} s after the server's start")
+
+
+main(sys.argv[1])

@@ -1,0 +1,4 @@
+FROM docker.io/library/debian:bookworm-slim
+COPY *.deb /tmp/
+RUN apt-get update && apt-get install -y --no-install-recommends /tmp/cellrun_*.deb
+CMD ["cellrun", "serve"]
