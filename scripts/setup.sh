@@ -81,6 +81,11 @@ need_node_modules() {
     fi
 }
 
+# conda_create DIRECTORY PACKAGE...
+conda_create() {
+    micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$@"
+}
+
 own_node=$root/.tools/node/bin
 
 # has_node MAJOR MINOR: whether the machine's Node is at least that version.
@@ -98,8 +103,7 @@ need_node() {
     fi
     if command -v micromamba >/dev/null; then
         say "installing Node from conda-forge in ${own_node%/bin}"
-        micromamba create --yes --quiet --prefix "${own_node%/bin}" --override-channels \
-            --channel conda-forge 'nodejs>=22.19,<23'
+        conda_create "${own_node%/bin}" 'nodejs>=22.19,<23'
     else
         need_node_modules "$root/requirements/node"
         mkdir -p "$own_node"

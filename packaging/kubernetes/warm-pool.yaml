@@ -1,0 +1,52 @@
+# Sandboxes that wait, started, for a SandboxClaim. Needs the agent-sandbox controller with its
+# extensions, and the Secret and the network policy that pod.yaml does.
+apiVersion: extensions.agents.x-k8s.io/v1beta1
+kind: SandboxTemplate
+metadata:
+  name: cellrun
+spec:
+  podTemplate:
+    metadata:
+      labels: { app.kubernetes.io/name: cellrun }
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false # a Service named cellrun would set CELLRUN_PORT
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: cellrun
+          image: cellrun:default # as you have pushed it
+          ports:
+            - { name: interpreter, containerPort: 49999 }
+          env:
+            - name: CELLRUN_TOKEN
+              valueFrom:
+                secretKeyRef: { name: cellrun, key: token }
+            - { name: CELLRUN_LOG_FORMAT, value: json }
+          startupProbe:
+            httpGet: { path: /health, port: interpreter }
+            periodSeconds: 1
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: { path: /health, port: interpreter }
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: { path: /health, port: interpreter }
+            timeoutSeconds: 5
+          resources:
+            requests: { cpu: 250m, memory: 512Mi }
+            limits: { cpu: "2", memory: 2Gi, ephemeral-storage: 8Gi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+---
+apiVersion: extensions.agents.x-k8s.io/v1beta1
+kind: SandboxWarmPool
+metadata:
+  name: cellrun
+spec:
+  replicas: 5
+  sandboxTemplateRef: { name: cellrun }

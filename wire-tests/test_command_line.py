@@ -1,0 +1,130 @@
+"""cellrun exec, contexts and health."""
+
+import json
+import signal
+import socket
+import subprocess
+
+import pytest
+
+from harness.mock_http import mock_http
+from harness.server import checked_server
+from harness.waiting import PATIENCE_S
+
+
+@pytest.fixture(scope="module")
+def locked(build):
+    with checked_server(build, "--token", "abc", token="abc") as server:
+        yield server
+
+
+@pytest.fixture
+def options(locked, tmp_path):
+    env = locked.sandbox.env | {"CELLRUN_PORT": str(locked.port), "CELLRUN_TOKEN": "abc"}
+    return {"env": env, "cwd": tmp_path, "text": True}
+
+
+@pytest.fixture
+def cellrun(build, options):
+    def run(*arguments, typed=""):
+        command = [build / "cellrun", *arguments]
+        done = subprocess.run(
+            command, input=typed, capture_output=True, timeout=PATIENCE_S, **options
+        )
+        return done.returncode, done.stdout, done.stderr
+
+    return run
+
+
+def test_code_comes_from_an_argument_a_file_or_stdin(cellrun, tmp_path):
+    assert cellrun("exec", "-c", "print('é', end=''); 6 * 7") == (0, "é\n42\n", "")
+    assert cellrun("exec", "-l", "JS", "-", typed="console.error(1); [2]") == (0, "[ 2 ]\n", "1\n")
+    assert cellrun("exec", typed="1") == (0, "1\n", "")
+    (tmp_path / "my script.SH").write_bytes(b"\xef\xbb\xbfecho a\r\necho b\r\n")
+    assert cellrun("exec", "my script.SH") == (0, "a\nb\n", "")
+
+
+def test_an_error_is_shown_and_is_the_status(cellrun):
+    status, out, err = cellrun("exec", "-c", "print(1); 1 / 0")
+    assert (status, out, err.endswith("ZeroDivisionError: division by zero\n")) == (1, "1\n", True)
+    status, _, err = cellrun("exec", "--timeout=50ms", "-c", "while True: pass")
+    assert (status, err.startswith("ExecutionTimeout: ")) == (1, True)
+
+    status, out, _ = cellrun("exec", "--json", "-c", "1 / 0")
+    kinds = [json.loads(line)["type"] for line in out.splitlines()]
+    assert (status, kinds) == (1, ["number_of_executions", "error", "end_of_execution"])
+
+
+def test_images_are_saved_over_nothing(cellrun, tmp_path):
+    (tmp_path / "image-1.png").write_text("mine")
+    code = "display.png(Buffer.from([0, 255, 1])); display.svg('<svg/>')"
+    assert cellrun("exec", "-l", "js", "-c", code) == (0, "./image-2.png\n./image-1.svg\n", "")
+    saved = [
+        (tmp_path / name).read_bytes() for name in ("image-1.png", "image-2.png", "image-1.svg")
+    ]
+    assert saved == [b"mine", b"\0\xff\1", b"<svg/>"]
+
+
+def test_output_streams_and_ctrl_c_interrupts_the_cell(build, options, cellrun):
+    command = [
+        "env",
+        "--default-signal",
+        build / "cellrun",
+        "exec",
+        "-c",
+        "kept = 5; print('on')\nwhile True: pass",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as process:
+        assert process.stdout.readline() == "on\n"
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == -signal.SIGINT
+    assert cellrun("exec", "-c", "kept") == (0, "5\n", "")
+
+
+def test_contexts_are_made_forked_restarted_and_deleted(cellrun):
+    first = cellrun("contexts", "create", "--cwd", "/usr")[1].strip()
+    cellrun("exec", "--context", first, "-c", "x = 1")
+    fork = cellrun("contexts", "fork", first)[1].strip()
+    assert cellrun("contexts", "restart", first) == (0, "", "")
+    assert [cellrun("exec", "--context", one, "-c", "x")[0] for one in (first, fork)] == [1, 0]
+    assert cellrun("contexts", "delete", first) == (0, "", "")
+
+    listed = cellrun("contexts")[1]
+    assert (listed.splitlines()[-1].split(), first in listed) == ([fork, "python", "/usr"], False)
+    assert json.loads(cellrun("contexts", "list", "--json")[1])[-1]["id"] == fork
+    assert (
+        json.loads(cellrun("contexts", "create", "-l", "bash", "--json")[1])["language"] == "bash"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "fix"),
+    [
+        (["exec", "--langauge", "js"], 2, "did you mean --language?"),
+        (["exec", "-json"], 2, "did you mean --json?"),
+        (["serve", "--prot", "1"], 2, "did you mean --port?"),
+        (["context"], 2, "did you mean cellrun contexts?"),
+        (["exec", "-c", "1", "file.py"], 2, "give one of"),
+        (["exec", "--url", "https://localhost"], 2, "http://HOST:PORT"),
+        (["contexts", "fork"], 2, "with an id"),
+        (["exec", "no-such.py"], 1, "cannot read no-such.py"),
+        (["exec", "latin1.py"], 1, "latin1.py is not UTF-8"),
+        (["exec", "-l", "cobol", "-c", "1"], 1, "Known: python"),
+        (["exec", "--token", "wrong", "-c", "1"], 1, "set CELLRUN_TOKEN"),
+        (["contexts", "delete", "a/b c"], 1, "Context a/b c not found"),
+    ],
+)
+def test_a_mistake_gets_one_line_with_the_fix(cellrun, tmp_path, arguments, status, fix):
+    (tmp_path / "latin1.py").write_bytes(b"'\xe9'")
+    code, out, err = cellrun(*arguments)
+    assert (code, out, err.count("\n"), fix in err) == (status, "", 1, True), err
+
+
+def test_health_tells_a_server_from_none_and_from_another(cellrun, locked):
+    assert cellrun("health", "--url", f"{locked.url}/t/abc/")[0] == 0
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        status, _, err = cellrun("health", "--port", str(unheard.getsockname()[1]))
+    assert (status, "start a server with `cellrun serve`" in err) == (1, True)
+    with mock_http(lambda *_: (200, "<html>")) as url:
+        assert "is not cellrun" in cellrun("health", "--url", url)[2]

@@ -1,0 +1,74 @@
+"""The programs in examples/, and the README's commands."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness.mock_http import mock_http
+
+ROOT = Path(__file__).parents[1]
+pytestmark = pytest.mark.release_only
+
+
+def run(server, *command, **variables):
+    env = server.sandbox.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": server.url} | variables
+    done = subprocess.run(command, env=env, cwd=server.cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_agent_loop_feeds_an_error_back(shared_server):
+    def model(path, _, body):
+        last = json.loads(body)["messages"][-1]["content"]
+        code = (
+            "print(six * 7)" if "NameError: name 'seven'" in last else "six = 6\nprint(six * seven)"
+        )
+        choice = {"message": {"content": f"Here:\n```python\n{code}\n```"}}
+        return 200 if path == "/v1/chat/completions" else 404, json.dumps({"choices": [choice]})
+
+    with mock_http(model) as url:
+        program = [sys.executable, ROOT / "examples/agent_loop.py", "6 times 7?"]
+        assert (
+            run(shared_server, *program, OPENAI_BASE_URL=f"{url}/v1", OPENAI_MODEL="any") == "42\n"
+        )
+
+
+def test_the_search_picks_the_best_fork_and_leaves_the_original(shared_server):
+    best, cleaned, original = run(
+        shared_server, sys.executable, ROOT / "examples/fork_search.py"
+    ).splitlines()
+    assert (best, "250" in cleaned, "None" in original) == (
+        "best: drop gaps and spikes",
+        False,
+        True,
+    )
+
+
+def test_the_pytest_fixture(build, shared_server):
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-c",
+        os.devnull,
+        "-p",
+        "no:cacheprovider",
+        "-p",
+        "no:schemathesis",
+        ROOT / "examples/pytest_fixture",
+    ]
+    assert "2 passed" in run(shared_server, *command, PATH=f"{build}:{os.environ['PATH']}")
+
+
+def test_the_readmes_terminal_session_is_real(build, server):
+    session = re.search(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", session, re.MULTILINE)
+    assert steps
+    for command, shown in steps:
+        typed = command.replace("scripts/run", str(build / "cellrun"))
+        assert run(server, "sh", "-c", typed, CELLRUN_PORT=str(server.port)) == shown

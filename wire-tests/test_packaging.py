@@ -1,0 +1,128 @@
+"""The installed tree, and the files for platforms. scripts/image checks the images and the .deb."""
+
+import json
+import os
+import runpy
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import kubernetes_validate
+import pytest
+import yaml
+from e2b import Template
+
+from harness.server import Sandbox, checked_server
+
+ROOT = Path(__file__).parents[1]
+pytestmark = pytest.mark.release_only
+
+
+def output(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def moved(build, tmp_path_factory):
+    place = tmp_path_factory.mktemp("installed")
+    output("cmake", "--install", build, "--prefix", place / "first")
+    return (place / "first").rename(place / "moved here")
+
+
+def test_the_installed_tree_works_after_a_move_and_needs_no_checkout(moved):
+    with checked_server(moved / "bin") as server:
+        source = server.run("import cellrun_kernel; cellrun_kernel.__file__").text
+        assert source.startswith(str(moved))
+        assert server.run("enum E { A = 42 }; E.A", language="ts").text == "42"
+        assert server.run("echo 42", language="bash").stdout == "42\n"
+    for path in moved.rglob("*"):
+        assert path.resolve().is_relative_to(moved)
+        assert not path.is_file() or os.fsencode(ROOT) not in path.read_bytes(), path
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("cellrun", "print(42)"),
+        ("cellrun-typescript", "console.log(42 as 1)"),
+        ("cellrun-bash", "echo 42"),
+    ],
+)
+def test_jupyter_runs_its_kernelspecs(moved, name, code):
+    sandbox = Sandbox()
+    programs = Path(sys.executable).parent
+    env = sandbox.env | {
+        "JUPYTER_PATH": str(moved / "share/jupyter"),
+        "PATH": f"{programs}:{os.environ['PATH']}",
+    }
+    try:
+        done = subprocess.run(
+            [programs / "jupyter", "run", "--kernel", name],
+            input=code,
+            env=env,
+            capture_output=True,
+            text=True,
+        )
+    finally:
+        sandbox.remove()
+    assert done.stdout == "42\n", done.stderr
+
+
+def test_the_man_page_and_the_completion_know_every_command(moved):
+    page = output("man", "--warnings", "--local-file", moved / "share/man/man1/cellrun.1")
+    assert all(word in page for word in ("cellrun exec", "--max-queue", "CELLRUN_TOKEN"))
+
+    def complete(*words):
+        script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _cellrun_complete "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}"'
+        completion = moved / "share/bash-completion/completions/cellrun"
+        return output("bash", "-c", script, completion, moved / "bin/cellrun", *words).split()
+
+    assert complete("co") == ["contexts"]
+    assert complete("serve", "--tok") == ["--token", "--token-file"]
+    assert complete("exec", "-l", "ba") == ["bash"]
+    assert complete("contexts", "f") == ["fork"]
+
+
+def test_the_systemd_unit_is_valid(moved, tmp_path):
+    unit = (ROOT / "packaging/systemd/cellrun.service").read_text()
+    (tmp_path / "cellrun.service").write_text(
+        unit.replace("ExecStart=cellrun", f'ExecStart="{moved}/bin/cellrun"')
+    )
+    assert output("systemd-analyze", "verify", tmp_path / "cellrun.service") == ""
+
+
+def manifests(name):
+    return list(yaml.safe_load_all((ROOT / "packaging/kubernetes" / name).read_text()))
+
+
+def test_the_kubernetes_manifests_fit_the_schemas_and_each_other():
+    (pod,), (policy,) = manifests("pod.yaml"), manifests("network-policy.yaml")
+    for manifest in (pod, policy):
+        kubernetes_validate.validate(manifest, "1.34", strict=True)
+    template, pool = manifests("warm-pool.yaml")
+    labels = policy["spec"]["podSelector"]["matchLabels"]
+    assert pod["metadata"]["labels"] == labels
+    assert template["spec"]["podTemplate"] == {"metadata": {"labels": labels}, "spec": pod["spec"]}
+    assert pool["spec"]["sandboxTemplateRef"]["name"] == template["metadata"]["name"]
+
+
+def test_the_e2b_template_serialises_and_its_commands_work(build):
+    module = runpy.run_path(ROOT / "packaging/e2b/template.py")
+    built = json.loads(Template.to_json(module["define"]("example/cellrun")))
+    assert (built["fromImage"], built["steps"][-1]["args"]) == ("example/cellrun", ["root"])
+
+    # Later options win, and keep this server to loopback. No cell runs, so envd is never asked.
+    words = shlex.split(built["startCmd"].partition(" >")[0].replace("/home/user", "/"))
+    with checked_server(build, *words[words.index("serve") + 1 :], "--host=localhost") as server:
+        server.await_preload()
+        ready = built["readyCmd"].replace(module["LOG"], str(server.sandbox.root / "server.log"))
+        output(
+            "sh",
+            "-c",
+            ready,
+            env={"PATH": f"{build}:{os.defpath}", "CELLRUN_PORT": str(server.port)},
+        )
+        server.stop()
