@@ -54,6 +54,14 @@ def test_a_timeout_has_one_name_however_the_cell_takes_it(shared_server, languag
     assert (outcome.error["name"], outcome.stderr) == ("ExecutionTimeout", "")
 
 
+def test_an_interrupt_ends_an_await_and_keeps_the_state(either):
+    stream = either.start("import asyncio; kept = 5; print('on'); await asyncio.sleep(600)")
+    stream.until("stdout")
+    either.post("interrupt")
+    assert stream.finish().error is not None
+    assert either.run("kept").text == "5"
+
+
 def test_a_default_timeout_holds_unless_the_cell_gives_its_own(build):
     with checked_server(build, "--timeout", "100ms") as server:
         assert server.run("while True: pass").error["name"] == "ExecutionTimeout"

@@ -71,9 +71,20 @@ static void deliver_interrupt(struct request *request)
     repeat_later(request);
 }
 
+/* In an await, ipykernel acts on an interrupt only when something else wakes its loop. */
+static void nudge(struct request *request)
+{
+    char id[MESSAGE_ID_SIZE];
+    struct error err;
+    if (!link_send(request->link, CHANNEL_SHELL, "kernel_info_request", (struct message){0}, id,
+                   &err))
+        request->observer->given_up(request->arg, "was killed because it took no more requests");
+}
+
 static void on_repeat(evutil_socket_t fd, short what, void *arg)
 {
     deliver_interrupt(arg);
+    nudge(arg);
 }
 
 static void on_grace_over(evutil_socket_t fd, short what, void *arg)
