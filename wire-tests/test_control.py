@@ -114,6 +114,17 @@ def test_a_prompt_is_an_event_and_waits_for_its_answer(either):
     assert either.post("input", value="late").status == 409
 
 
+def test_an_interrupt_withdraws_the_prompt_though_the_cell_goes_on(either):
+    code = f"try: input()\nexcept KeyboardInterrupt: pass\n{SPIN}"
+    stream = either.start(code, allow_stdin=True)
+    stream.until("input_request")
+    either.post("interrupt")
+    stream.until("stdout")
+    assert either.status()["state"] != "waiting_for_input"
+    assert either.post("input", value="late").status == 409
+    stream.hang_up()
+
+
 @pytest.mark.parametrize(
     ("language", "setup", "typed", "match", "described"),
     [

@@ -62,6 +62,7 @@ static void deliver_interrupt(struct request *request)
 {
     if (request->progress.replied || request->progress.idle)
         return;
+    buffer_clear(&request->question); /* an answer now would be left for a later prompt */
     struct error err;
     if (!request->interrupt_by_message)
         request->observer->signal(request->arg);
