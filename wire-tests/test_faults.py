@@ -44,6 +44,26 @@ def test_a_cell_that_only_half_ends_still_ends(impatient):
         assert context.run("").error is None
 
 
+def test_a_thread_that_prints_on_does_not_hold_a_half_ended_cell_open(impatient):
+    code = """
+import threading, time
+kernel = get_ipython().kernel
+send, parent = kernel.session.send, kernel.get_parent()
+kernel.session.send = lambda to, kind, *a, **k: kind == "execute_reply" or send(to, kind, *a, **k)
+def chatter():
+    while not time.sleep(0.05):
+        send(kernel.iopub_socket, "stream", {"name": "stdout", "text": "."}, parent)
+threading.Thread(target=chatter).start()
+time.sleep(600)"""
+    context = impatient.new_context(language="python3")
+    stream = context.start(code)
+    stream.until("stdout")
+    context.post("interrupt")
+    wait_until(lambda: context.status()["state"] != "busy", "the cell ends")
+    assert stream.finish().error is not None
+    context.delete()
+
+
 @pytest.mark.parametrize(
     ("language", "code"),
     [

@@ -172,6 +172,8 @@ void request_receive(struct request *request, enum channel_name channel,
     if (!progress->open || !message_answers(message, id))
         return;
 
+    /* Output after the idle status is a thread's, which may never fall silent. */
+    bool is_afterthought = channel == CHANNEL_IOPUB && progress->idle;
     if (channel == CHANNEL_CONTROL) {
         progress->awaiting_interrupt_reply = false;
     } else if (channel == CHANNEL_IOPUB) {
@@ -187,7 +189,7 @@ void request_receive(struct request *request, enum channel_name channel,
 
     if (progress->replied && progress->idle && !progress->awaiting_interrupt_reply)
         finish(request);
-    else if (progress->replied || progress->idle)
+    else if ((progress->replied || progress->idle) && !is_afterthought)
         timer_start(request->silence_timer,
                     progress->interrupting ? HALF_INTERRUPTED_MS : HALF_ENDED_MS);
 }
