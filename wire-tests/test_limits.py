@@ -25,6 +25,10 @@ def is_gone(pid):
     return not psutil.pid_exists(pid)
 
 
+def await_status(process, status):
+    wait_until(lambda: process.status() == status, f"the process is {status}")
+
+
 @pytest.mark.parametrize(
     ("language", "hog"),
     [("python", HOG), ("js", "const held = []; for (;;) held.push(Buffer.alloc(1e7, 1))")],
@@ -46,6 +50,18 @@ def test_a_child_that_runs_out_of_memory_costs_no_state(caged):
     context.delete()
     assert fork.run(HOG).error["name"] == "OutOfMemory"
     fork.delete()
+
+
+def test_a_cell_is_not_blamed_for_memory_that_ran_out_before_it(caged):
+    context = caged.new_context(limits={"memory_mb": 100})
+    hog = "import subprocess; hog = subprocess.Popen(['sh', '-c', 'kill -STOP $$; exec tail /dev/zero'])"
+    for code, name in [("1", None), ("import os; os._exit(3)", "ContextRestarting")]:
+        child = psutil.Process(int(context.run(f"{hog}; hog.pid").text))
+        await_status(child, psutil.STATUS_STOPPED)
+        child.resume()
+        await_status(child, psutil.STATUS_ZOMBIE)
+        assert (context.run(code).error or {}).get("name") == name
+    context.delete()
 
 
 def test_a_limit_on_processes_holds_for_its_context_alone(caged):

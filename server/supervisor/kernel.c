@@ -316,6 +316,7 @@ void kernel_request(struct kernel *kernel, const char *type, struct message requ
 {
     tail_catch_up(kernel->stdout_tail);
     buffer_clear(&kernel->printed);
+    kernel_take_oom_kill(kernel); /* an earlier one is not this request's doing */
     request_send(kernel->request, type, request);
 }
 

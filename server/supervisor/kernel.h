@@ -79,7 +79,7 @@ void kernel_limit(struct kernel *kernel, struct limits limits);
 /* Whether it was killed for holding out against an interrupt. */
 bool kernel_held_out(const struct kernel *kernel);
 
-/* Whether its limit on memory has killed one of its processes since the last call. */
+/* Whether its limit on memory has killed one of its processes since the last call or request. */
 bool kernel_take_oom_kill(struct kernel *kernel);
 
 /* Of its whole session. */
