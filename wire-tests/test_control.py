@@ -96,6 +96,11 @@ def test_stdin_feeds_one_cell_of_other_kernels(shared_server, language, code):
     assert shared_server.run(code, language=language).stdout.strip() == ""
 
 
+def test_stdin_has_an_end(either):
+    code = "lines = []\ntry:\n  while True: lines.append(input())\nexcept EOFError: print(lines)"
+    assert either.run(code, stdin="a\n\nb\n").stdout == "['a', '', 'b']\n"
+
+
 def test_a_prompt_is_an_event_and_waits_for_its_answer(either):
     assert either.post("input", value="early").status == 409
     code = "import getpass; input() + input('name? ') + getpass.getpass('pin? ')"

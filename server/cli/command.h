@@ -19,7 +19,7 @@ struct command {
 /* clang-format off */
 #define INTERPRETER_OPTIONS(type)                                                                 \
     {"python", "PATH", NULL,                                                                      \
-     "The Python for Python cells. Default: the venv that scripts/run makes, if there is one.",   \
+     "The Python for Python cells. Default: the venv that scripts/run makes, or PATH's python3.",   \
      option_parse_program, offsetof(type, python)},                                               \
     {"node", "PATH", NULL,                                                                        \
      "The Node for JavaScript and TypeScript. Default: the one that scripts/run chose, or PATH's.", \

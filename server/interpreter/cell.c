@@ -188,6 +188,10 @@ static void start(struct job *job)
         char *text = text_format("the state was lost before this cell: the kernel %s", death);
         event_notice(&audience->events, text, system_unix_ns());
     }
+    if (kernel_take_oom_kill(kernel_of(cell)))
+        event_notice(&audience->events,
+                     "before this cell, a process ran out of memory (memory_mb), and was killed",
+                     system_unix_ns());
     journal_cell_started(job->context, &cell->record);
     if (cell->timeout_ms > 0)
         timer_start(cell->timeout, cell->timeout_ms);
@@ -264,6 +268,11 @@ static void on_asked(struct job *job, struct span content)
     if (rest.size == 0 && cell->allow_stdin && cell->stop == STOP_NONE) {
         event_input_request(&cell->audience.events, content);
         send_events(cell);
+        return;
+    }
+    const struct dialect *dialect = language_of(cell)->dialect;
+    if (rest.size == 0 && dialect != NULL && dialect->end_of_input != NULL) {
+        kernel_answer(kernel_of(cell), span_of(dialect->end_of_input));
         return;
     }
     const char *newline = memchr(rest.data, '\n', rest.size);

@@ -88,6 +88,7 @@ static void set_java_variables(struct buffer *code, json_t *variables)
 static const struct dialect dialects[] = {
     {
         .language = "python",
+        .end_of_input = "\x04",
         .set_variables = set_python_variables,
         .restore_variables = "__import__('builtins').exec('import os, sys\\n"
                              "for name, old in vars(sys).pop(\"_cellrun_saved\", {}).items():\\n"

@@ -13,7 +13,8 @@ struct dialect {
     const char *language; /* as kernelspecs name it, in lower case */
     void (*set_variables)(struct buffer *code, json_t *variables);
     const char *restore_variables;
-    const char *vague_error; /* the name of one whose value does not say what is wrong; or NULL */
+    const char *end_of_input; /* the answer to a prompt that says so; or NULL */
+    const char *vague_error;  /* the name of one whose value does not say what is wrong; or NULL */
 };
 
 /* NULL for a language without a row. */

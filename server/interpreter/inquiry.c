@@ -37,6 +37,15 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
     kernel_interrupt(context_kernel(job->context));
 }
 
+static bool interrupt(struct job *job)
+{
+    struct inquiry *inquiry = CONTAINER_OF(job, struct inquiry, job);
+    bool has_started = evtimer_pending(inquiry->deadline, NULL);
+    if (has_started)
+        kernel_interrupt(context_kernel(job->context));
+    return has_started;
+}
+
 static void on_finished(struct job *job, struct span reply)
 {
     struct error silence;
@@ -53,7 +62,8 @@ static void fail(struct job *job, const struct job_failure *failure)
 void inquiry_submit(struct context *context, const char *type, struct span content,
                     inquiry_answered *answered, void *arg)
 {
-    static const struct job_kind kind = {.start = start, .finished = on_finished, .fail = fail};
+    static const struct job_kind kind = {
+        .start = start, .finished = on_finished, .interrupt = interrupt, .fail = fail};
 
     struct inquiry *inquiry = NEW(struct inquiry);
     *inquiry = (struct inquiry){
