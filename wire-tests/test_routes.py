@@ -89,7 +89,7 @@ REFUSALS = [
     ("POST", "/execute", {"code": "", "context_id": "a", "language": "r"}, 400, "not both"),
     ("POST", "/execute", {"code": "", "context_id": MISSING}, 404, f"Context {MISSING} not found"),
     ("POST", "/execute", {"code": "", "language": "Cobol"}, 400, '"cobol"'),
-    ("POST", "/contexts", {"language": "../kernels/python3"}, 400, "Available: python, "),
+    ("POST", "/contexts", {"language": "../kernels/python3"}, 400, "Known: python, "),
     ("POST", "/contexts", {"cwd": "/no/such"}, 400, '"/no/such": No such file'),
     ("POST", "/contexts", {"cwd": "/etc/passwd"}, 400, "Not a directory"),
     ("POST", "/contexts", {"cwd": "/tmp\0/x"}, 422, "cwd must be a string without NUL"),

@@ -165,6 +165,16 @@ static struct span find_message(struct span traceback)
     return found;
 }
 
+/* IPython ends the traceback of an error that has no message with "Name:". */
+static bool repeats_name(struct span message, struct span name)
+{
+    AUTO(buffer_free) struct buffer decoded = {0};
+    scan_decode(name, &decoded);
+    if (message.size > 0 && message.data[message.size - 1] == ':')
+        message.size--;
+    return span_equals(message, buffer_span(&decoded));
+}
+
 /* The SDKs need a string here, whatever the kernel sent. */
 static void emit_as_string(struct buffer *out, struct span value, const char *fallback)
 {
@@ -178,12 +188,14 @@ void event_kernel_error(struct buffer *out, struct span content, bool value_from
 {
     AUTO(buffer_free) struct buffer traceback = {0};
     event_read_lines(scan_member(content, "traceback"), &traceback);
+    struct span name = scan_member(content, "ename");
+    struct span message = find_message(buffer_span(&traceback));
 
     buffer_add_text(out, "{\"type\":\"error\",\"name\":");
-    emit_as_string(out, scan_member(content, "ename"), "Error");
+    emit_as_string(out, name, "Error");
     buffer_add_text(out, ",\"value\":");
-    if (value_from_traceback)
-        emit_string(out, find_message(buffer_span(&traceback)));
+    if (value_from_traceback && !repeats_name(message, name))
+        emit_string(out, message);
     else
         emit_as_string(out, scan_member(content, "evalue"), "");
     buffer_add_text(out, ",\"traceback\":");

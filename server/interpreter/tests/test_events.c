@@ -60,6 +60,13 @@ static void test_an_empty_value_can_be_taken_from_the_traceback(void **state)
     assert_contains(buffer_text(&out), "\"value\":\"\"");
 }
 
+static void test_but_not_from_a_line_that_repeats_the_name(void **state)
+{
+    AUTO(buffer_free) struct buffer out = {0};
+    event_kernel_error(&out, span_of("{\"ename\":\"E\",\"traceback\":[\"E: \"]}"), true);
+    assert_contains(buffer_text(&out), "\"value\":\"\"");
+}
+
 static void test_a_stream_message_without_text_is_no_event(void **state)
 {
     AUTO(buffer_free) struct buffer out = {0};
@@ -77,6 +84,7 @@ int main(void)
         cmocka_unit_test(test_a_traceback_is_one_string_without_terminal_codes),
         cmocka_unit_test(test_an_error_without_fields_still_has_every_key),
         cmocka_unit_test(test_an_empty_value_can_be_taken_from_the_traceback),
+        cmocka_unit_test(test_but_not_from_a_line_that_repeats_the_name),
         cmocka_unit_test(test_a_stream_message_without_text_is_no_event),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
