@@ -52,15 +52,27 @@ def test_a_child_that_runs_out_of_memory_costs_no_state(caged):
     fork.delete()
 
 
+def run_out_of_memory_between_cells(context):
+    hog = "import subprocess; hog = subprocess.Popen(['sh', '-c', 'kill -STOP $$; exec tail /dev/zero'])"
+    child = psutil.Process(int(context.run(f"{hog}; hog.pid").text))
+    await_status(child, psutil.STATUS_STOPPED)
+    child.resume()
+    await_status(child, psutil.STATUS_ZOMBIE)
+
+
 def test_a_cell_is_not_blamed_for_memory_that_ran_out_before_it(caged):
     context = caged.new_context(limits={"memory_mb": 100})
-    hog = "import subprocess; hog = subprocess.Popen(['sh', '-c', 'kill -STOP $$; exec tail /dev/zero'])"
     for code, name in [("1", None), ("import os; os._exit(3)", "ContextRestarting")]:
-        child = psutil.Process(int(context.run(f"{hog}; hog.pid").text))
-        await_status(child, psutil.STATUS_STOPPED)
-        child.resume()
-        await_status(child, psutil.STATUS_ZOMBIE)
+        run_out_of_memory_between_cells(context)
         assert (context.run(code).error or {}).get("name") == name
+    context.delete()
+
+
+def test_the_next_cell_alone_is_told_of_memory_that_ran_out_before_it(caged):
+    context = caged.new_context(limits={"memory_mb": 100})
+    run_out_of_memory_between_cells(context)
+    notice = "cellrun: before this cell, a process ran out of memory (memory_mb), and was killed\n"
+    assert [context.run("1").stderr for _ in range(2)] == [notice, ""]
     context.delete()
 
 
