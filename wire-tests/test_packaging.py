@@ -91,7 +91,8 @@ def test_the_systemd_unit_is_valid(moved, tmp_path):
     (tmp_path / "cellrun.service").write_text(
         unit.replace("ExecStart=cellrun", f'ExecStart="{moved}/bin/cellrun"')
     )
-    assert output("systemd-analyze", "verify", tmp_path / "cellrun.service") == ""
+    env = os.environ | {"MANPATH": str(moved / "share/man")}
+    assert output("systemd-analyze", "verify", tmp_path / "cellrun.service", env=env) == ""
 
 
 def manifests(name):
