@@ -39,9 +39,21 @@ static size_t distance(const char *known, struct span typed)
     return costs[size];
 }
 
+static bool swaps_two_letters(const char *known, struct span typed)
+{
+    if (strlen(known) != typed.size)
+        return false;
+    size_t at = 0;
+    while (at < typed.size && known[at] == typed.data[at])
+        at++;
+    return at + 1 < typed.size && known[at] == typed.data[at + 1] &&
+           known[at + 1] == typed.data[at] &&
+           memcmp(known + at + 2, typed.data + at + 2, typed.size - at - 2) == 0;
+}
+
 bool options_is_near(const char *known, struct span typed)
 {
-    return distance(known, typed) <= (typed.size > 4 ? 2 : 1) ||
+    return distance(known, typed) <= (typed.size > 4 ? 2 : 1) || swaps_two_letters(known, typed) ||
            (typed.size > 2 && strncmp(known, typed.data, typed.size) == 0);
 }
 
@@ -75,9 +87,14 @@ static bool takes_several(const struct option_row *row)
 static bool read_arguments(const struct option_row *rows, const char *letters, char **arguments,
                            char *given[MAX_ROWS], struct list *operands, struct error *err)
 {
+    bool has_only_operands = false;
     for (const char *argument; (argument = *arguments++) != NULL;) {
-        if (operands != NULL && (argument[0] != '-' || argument[1] == '\0')) {
+        if (operands != NULL && (has_only_operands || argument[0] != '-' || argument[1] == '\0')) {
             list_add(operands, text_copy(argument));
+            continue;
+        }
+        if (operands != NULL && strcmp(argument, "--") == 0) {
+            has_only_operands = true;
             continue;
         }
         struct span flag = {argument, strcspn(argument, "=")};

@@ -32,7 +32,7 @@ static void test_a_mistake_is_named_with_its_source(void **state)
     assert_int_equal(parse((char *[]){"--some-port", NULL}, "", &err), -1);
     assert_string_equal(err.text, "--some-port needs a value");
     assert_int_equal(parse((char *[]){"--some=1", NULL}, "", &err), -1);
-    assert_string_equal(err.text, "unknown option --some");
+    assert_string_equal(err.text, "unknown option --some (did you mean --some-port?)");
 }
 
 int main(void)
