@@ -14,7 +14,7 @@ from harness.waiting import PATIENCE_S
 
 @pytest.fixture(scope="module")
 def locked(build):
-    with checked_server(build, "--token", "abc", token="abc") as server:
+    with checked_server(build, "--token", "abc", "--max-body-mb=1", token="abc") as server:
         yield server
 
 
@@ -44,9 +44,53 @@ def test_code_comes_from_an_argument_a_file_or_stdin(cellrun, tmp_path):
     assert cellrun("exec", "my script.SH") == (0, "a\nb\n", "")
 
 
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("a.mts", "42 as number"),
+        ("-a.js", "[42][0] ?? 1"),
+        ("tool", "#!/bin/sh -e\necho 42"),
+        ("tool.v2", "#!/usr/bin/env node\nconsole.log(42)"),
+        ("tool", "#!/usr/bin/python3\nprint(42)"),
+    ],
+)
+def test_the_extension_or_the_first_line_picks_the_language(cellrun, tmp_path, name, code):
+    (tmp_path / name).write_text(code)
+    assert cellrun("exec", "--", name) == (0, "42\n", "")
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "status"),
+    [
+        ("python", "raise SystemExit", 0),
+        ("python", "raise SystemExit(None)", 0),
+        ("python", "raise SystemExit(0)", 0),
+        ("python", "raise SystemExit(3)", 3),
+        ("bash", "(exit 4)", 4),
+    ],
+)
+def test_a_scripts_own_status_is_passed_on(cellrun, language, code, status):
+    assert cellrun("exec", "-l", language, "-c", code) == (status, "", "")
+
+
+def test_a_rich_result_is_shown_in_place_of_its_placeholder(cellrun):
+    code = "from IPython.display import *; display(Markdown('*a*'), HTML('<b>'), JSON([1]))"
+    assert cellrun("exec", "-c", code) == (0, "*a*\n<b>\n[1]\n", "")
+
+
+@pytest.mark.parametrize("arguments", [["exec", "-c", "1"], ["contexts"]])
+def test_output_that_cannot_be_written_is_a_failure(build, options, arguments):
+    with open("/dev/full", "w") as full:
+        command = [build / "cellrun", *arguments]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, **options)
+    assert (done.returncode, "No space left" in done.stderr) == (1, True)
+
+
 def test_an_error_is_shown_and_is_the_status(cellrun):
     status, out, err = cellrun("exec", "-c", "print(1); 1 / 0")
     assert (status, out, err.endswith("ZeroDivisionError: division by zero\n")) == (1, "1\n", True)
+    status, _, err = cellrun("exec", "-c", "raise SystemExit('no input')")
+    assert (status, err.endswith("no input\n")) == (1, True)
     status, _, err = cellrun("exec", "--timeout=50ms", "-c", "while True: pass")
     assert (status, err.startswith("ExecutionTimeout: ")) == (1, True)
 
@@ -107,6 +151,9 @@ def test_contexts_are_made_forked_restarted_and_deleted(cellrun):
         (["exec", "-c", "1", "file.py"], 2, "give one of"),
         (["exec", "--url", "https://localhost"], 2, "http://HOST:PORT"),
         (["contexts", "fork"], 2, "with an id"),
+        (["contexts", "delete", ""], 2, "with an id"),
+        (["exec", "print(1)"], 1, "give code with -c"),
+        (["exec", "large.py"], 1, "--max-body-mb"),
         (["exec", "no-such.py"], 1, "cannot read no-such.py"),
         (["exec", "latin1.py"], 1, "latin1.py is not UTF-8"),
         (["exec", "-l", "cobol", "-c", "1"], 1, "Known: python"),
@@ -116,6 +163,7 @@ def test_contexts_are_made_forked_restarted_and_deleted(cellrun):
 )
 def test_a_mistake_gets_one_line_with_the_fix(cellrun, tmp_path, arguments, status, fix):
     (tmp_path / "latin1.py").write_bytes(b"'\xe9'")
+    (tmp_path / "large.py").write_text("#" * 8_000_000)
     code, out, err = cellrun(*arguments)
     assert (code, out, err.count("\n"), fix in err) == (status, "", 1, True), err
 
@@ -128,3 +176,13 @@ def test_health_tells_a_server_from_none_and_from_another(cellrun, locked):
     assert (status, "start a server with `cellrun serve`" in err) == (1, True)
     with mock_http(lambda *_: (200, "<html>")) as url:
         assert "is not cellrun" in cellrun("health", "--url", url)[2]
+
+
+@pytest.mark.parametrize(
+    ("answer", "complaint"),
+    [((200, "{}"), "is that cellrun?"), ((502, "<html>\n</html>"), "Bad Gateway (HTTP 502)")],
+)
+def test_exec_says_when_something_else_answers(cellrun, answer, complaint):
+    with mock_http(lambda *_: answer) as url:
+        status, _, err = cellrun("exec", "--url", url, "-c", "1")
+    assert (status, err.endswith(f"{complaint}\n")) == (1, True), err

@@ -72,3 +72,16 @@ def test_the_readmes_terminal_session_is_real(build, server):
     for command, shown in steps:
         typed = command.replace("scripts/run", str(build / "cellrun"))
         assert run(server, "sh", "-c", typed, CELLRUN_PORT=str(server.port)) == shown
+
+
+def test_the_start_pages_commands_work(build, server):
+    page = (ROOT / "docs/start.md").read_text().partition("## The command line")[2]
+    commands = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1]
+    (server.cwd / "plot.py").write_text(
+        "import matplotlib.pyplot as plt\nplt.plot([1])\nplt.show()"
+    )
+    path = f"{build}:{os.environ['PATH']}"
+    shown = run(server, "sh", "-ec", commands, PATH=path, CELLRUN_PORT=str(server.port))
+    pi, image, system, fork, *listed = shown.splitlines()
+    assert (pi[:4], image, system) == ("3.14", "./image-1.png", "Linux")
+    assert listed[-1].startswith(fork)

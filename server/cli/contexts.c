@@ -81,7 +81,8 @@ static const struct action *find_action(const struct list *words)
     const char *name = words->count > 0 ? words->items[0] : "list";
     for (const struct action *action = actions; action < actions + COUNT_OF(actions); action++)
         if (strcasecmp(action->name, name) == 0 &&
-            (action->after_id != NULL ? words->count == 2 : words->count < 2))
+            (action->after_id != NULL ? words->count == 2 && words->items[1][0] != '\0'
+                                      : words->count < 2))
             return action;
     return NULL;
 }
@@ -116,6 +117,10 @@ static int run(char **arguments)
         !remote_call(&settings.remote, request, settings.as_json ? print_json : action->print, NULL,
                      &err))
         return command_failed(&err);
+    if (fflush(stdout) != 0) {
+        error_errno(&err, "cannot write to stdout");
+        return command_failed(&err);
+    }
     return EXIT_SUCCESS;
 }
 

@@ -5,6 +5,8 @@
 #include "support/memory.h"
 #include "support/system.h"
 
+#include <errno.h>
+
 enum {
     MAX_CODE_SIZE = 256 * 1024 * 1024
 };
@@ -24,7 +26,7 @@ struct settings {
 static const struct option_row options[] = {
     {"code", "CODE", NULL, "Also -c. Run this, and not a file.", option_parse_text, FIELD(code)},
     {"language", "LANGUAGE", NULL,
-     "Also -l. Use its default context. Default: by the file's extension, or else python.",
+     "Also -l. Use its default context. Default: by the extension or #! line, or else python.",
      option_parse_text, FIELD(language)},
     {"context", "ID", NULL, "Use this context.", option_parse_text, FIELD(context)},
     {"timeout", "TIME", NULL, "End the cell after this long.", option_parse_duration,
@@ -46,16 +48,41 @@ static void settings_free(struct settings *settings)
     remote_free(&settings->remote);
 }
 
-static const char *language_of_file(const char *path)
+static const struct known_language {
+    const char *name;
+    const char *extensions[5];
+    const char *programs[3]; /* on a #! line */
+} known_languages[] = {
+    {"python", {".py"}, {"python"}},
+    {"javascript", {".js", ".mjs", ".cjs"}, {"node"}},
+    {"typescript", {".ts", ".mts", ".cts"}, {"tsx", "ts-node"}},
+    {"bash", {".sh", ".bash"}, {"bash", "sh"}},
+    {"r", {".r"}, {"Rscript"}},
+    {"java", {".java", ".jsh"}, {"java", "jshell"}},
+};
+
+static bool has_word(const char *const *words, const char *word)
 {
-    static const char *const pairs[][2] = {
-        {".js", "js"},   {".mjs", "js"},    {".cjs", "js"}, {".ts", "ts"},
-        {".sh", "bash"}, {".bash", "bash"}, {".r", "r"},    {".java", "java"},
-    };
+    while (*words != NULL && strcasecmp(*words, word) != 0)
+        words++;
+    return *words != NULL;
+}
+
+/* NULL if neither the extension nor a #! line tells. */
+static const char *language_of_file(const char *path, const char *code)
+{
     const char *extension = strrchr(path, '.');
-    for (size_t i = 0; extension != NULL && i < COUNT_OF(pairs); i++)
-        if (strcasecmp(extension, pairs[i][0]) == 0)
-            return pairs[i][1];
+    for (size_t i = 0; extension != NULL && i < COUNT_OF(known_languages); i++)
+        if (has_word(known_languages[i].extensions, extension))
+            return known_languages[i].name;
+    if (strncmp(code, "#!", strlen("#!")) != 0)
+        return NULL;
+
+    AUTO(freep) char *line = memory_check(strndup(code, strcspn(code, "\r\n")));
+    for (char *rest = line, *word; (word = strsep(&rest, "! \t/")) != NULL;)
+        for (size_t i = 0; i < COUNT_OF(known_languages); i++)
+            if (has_word(known_languages[i].programs, word))
+                return known_languages[i].name;
     return NULL;
 }
 
@@ -63,27 +90,39 @@ static bool add_file(json_t *body, const char *path, struct error *err)
 {
     AUTO(buffer_free) struct buffer content = {0};
     bool is_stdin = strcmp(path, "-") == 0;
+    const char *name = is_stdin ? "stdin" : path;
     if (!(is_stdin ? system_read(STDIN_FILENO, MAX_CODE_SIZE, &content)
                    : system_read_file(path, MAX_CODE_SIZE, &content)))
-        return error_errno(err, "cannot read %s", is_stdin ? "stdin" : path);
+        return errno == ENOENT && strpbrk(path, "(=") != NULL
+                   ? error_set(err, ERROR_INVALID, "no file %s; give code with -c", name)
+                   : error_errno(err, "cannot read %s", name);
     struct span code = span_without_bom(buffer_span(&content));
     return json_object_set_new(body, "code", json_stringn(code.data, code.size)) == 0 ||
-           error_set(err, ERROR_INVALID, "%s is not UTF-8; save it as that",
-                     is_stdin ? "stdin" : path);
+           error_set(err, ERROR_INVALID, "%s is not UTF-8; save it as that", name);
 }
 
 static bool make_body(const struct settings *settings, const char *path, json_t *body,
                       struct error *err)
 {
-    bool goes_by_name =
-        settings->language == NULL && settings->context == NULL && settings->code == NULL;
+    if (!(settings->code != NULL ? remote_add_text(body, "code", settings->code, err)
+                                 : add_file(body, path, err)))
+        return false;
+    const char *language = settings->language;
+    if (language == NULL && settings->context == NULL)
+        language = language_of_file(path, json_string_value(json_object_get(body, "code")));
     if (settings->timeout_ms > 0)
         json_object_set_new(body, "timeout_ms", json_integer(settings->timeout_ms));
-    return remote_add_text(body, "language",
-                           goes_by_name ? language_of_file(path) : settings->language, err) &&
-           remote_add_text(body, "context_id", settings->context, err) &&
-           (settings->code != NULL ? remote_add_text(body, "code", settings->code, err)
-                                   : add_file(body, path, err));
+    return remote_add_text(body, "language", language, err) &&
+           remote_add_text(body, "context_id", settings->context, err);
+}
+
+static bool check_whole(const struct transcript *transcript, struct error *err)
+{
+    errno = transcript->output_errno;
+    if (errno != 0)
+        return error_errno(err, "cannot write to stdout");
+    return transcript->has_ended ||
+           error_set(err, ERROR_INVALID, "the reply ended before the cell did; is that cellrun?");
 }
 
 static int run(char **arguments)
@@ -105,9 +144,10 @@ static int run(char **arguments)
     if (!make_body(&settings, files.count > 0 ? files.items[0] : "-", body, &err) ||
         !remote_call(&settings.remote,
                      (struct remote_request){EVHTTP_REQ_POST, "/execute", body, 0}, transcript_add,
-                     &transcript, &err))
+                     &transcript, &err) ||
+        !check_whole(&transcript, &err))
         return command_failed(&err);
-    return transcript.has_error || !transcript.has_ended ? EXIT_FAILURE : EXIT_SUCCESS;
+    return transcript.status;
 }
 
 const struct command exec_command = {

@@ -56,6 +56,8 @@ static void on_ended(void *arg, const struct error *err)
     else if (strstr(err->text, "(HTTP 401)") != NULL)
         error_set(exchange->err, err->kind,
                   "the server's token is missing or wrong; give --token, or set CELLRUN_TOKEN");
+    else if (strstr(err->text, "(HTTP 413)") != NULL)
+        error_set(exchange->err, err->kind, "that is larger than the server's --max-body-mb");
     else
         *exchange->err = *err;
 }

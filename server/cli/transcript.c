@@ -14,14 +14,21 @@ static const struct image_format {
     bool is_base64;
 } image_formats[] = {{"png", true}, {"jpeg", true}, {"svg", false}, {"pdf", true}};
 
+static void print(struct transcript *transcript, int fd, struct span text)
+{
+    if (!system_write(fd, text) && fd == STDOUT_FILENO)
+        transcript->output_errno = errno;
+    if (fd == STDOUT_FILENO && text.size > 0)
+        transcript->is_in_a_line = text.data[text.size - 1] != '\n';
+}
+
 static void print_line(struct transcript *transcript, int fd, struct span text)
 {
     if (transcript->is_in_a_line && fd == STDOUT_FILENO)
-        system_write(fd, span_of("\n"));
-    transcript->is_in_a_line &= fd != STDOUT_FILENO;
-    system_write(fd, text);
+        print(transcript, fd, span_of("\n"));
+    print(transcript, fd, text);
     if (text.size == 0 || text.data[text.size - 1] != '\n')
-        system_write(fd, span_of("\n"));
+        print(transcript, fd, span_of("\n"));
 }
 
 static bool decode_base64(struct buffer *text)
@@ -50,13 +57,14 @@ static void save_image(struct transcript *transcript, const struct image_format 
     }
     log_line("cannot save an image in %s: %s; see --image-dir", transcript->image_directory,
              strerror(errno));
-    transcript->has_error = true;
+    transcript->status = EXIT_FAILURE;
 }
 
 /* As an image if it has one, and else in the plainest text that it has. */
 static void add_result(struct transcript *transcript, struct span event)
 {
-    static const char *const text_keys[] = {"text", "markdown", "latex", "html"};
+    static const char *const text_keys[] = {"text", "markdown", "latex", "html", "json"};
+    static const char placeholder[] = "<IPython.core.display.";
 
     AUTO(buffer_free) struct buffer content = {0};
     for (size_t i = 0; i < COUNT_OF(image_formats); i++) {
@@ -66,10 +74,34 @@ static void add_result(struct transcript *transcript, struct span event)
             return;
         }
     }
-    for (size_t i = 0; i < COUNT_OF(text_keys) && content.size == 0; i++)
-        scan_decode(scan_member(event, text_keys[i]), &content);
-    struct span text = content.size > 0 ? buffer_span(&content) : scan_member(event, "json");
-    print_line(transcript, STDOUT_FILENO, text);
+    for (size_t i = 0; i < COUNT_OF(text_keys); i++) {
+        struct span value = scan_member(event, text_keys[i]);
+        if (scan_type(value) <= SCAN_NULL)
+            continue;
+        buffer_clear(&content);
+        if (scan_type(value) == SCAN_STRING)
+            scan_decode(value, &content);
+        else
+            buffer_add(&content, value.data, value.size);
+        if (strncmp(buffer_text(&content), placeholder, strlen(placeholder)) != 0)
+            break;
+    }
+    print_line(transcript, STDOUT_FILENO, buffer_span(&content));
+}
+
+/* The status that a script asked for, by Python's sys.exit or as Bash's last; else -1. */
+static int find_status(struct span event)
+{
+    struct span name = scan_member(event, "name");
+    if (!scan_is(name, "SystemExit") && !scan_is(name, "ExitStatus"))
+        return -1;
+    AUTO(buffer_free) struct buffer value = {0};
+    scan_decode(scan_member(event, "value"), &value);
+    if (scan_is(scan_member(event, "value"), "None"))
+        return EXIT_SUCCESS;
+    char *end;
+    long status = strtol(buffer_text(&value), &end, 10);
+    return *end == '\0' && status >= 0 && status <= UINT8_MAX ? (int)status : -1;
 }
 
 static void add_error(struct transcript *transcript, struct span event)
@@ -88,16 +120,17 @@ static void add_text(struct transcript *transcript, struct span event, int fd)
 {
     AUTO(buffer_free) struct buffer text = {0};
     scan_decode(scan_member(event, "text"), &text);
-    system_write(fd, buffer_span(&text));
-    if (fd == STDOUT_FILENO && text.size > 0)
-        transcript->is_in_a_line = text.data[text.size - 1] != '\n';
+    print(transcript, fd, buffer_span(&text));
 }
 
 void transcript_add(void *arg, struct span event)
 {
     struct transcript *transcript = arg;
     struct span type = scan_member(event, "type");
-    transcript->has_error |= scan_is(type, "error");
+    bool is_error = scan_is(type, "error");
+    int asked_status = is_error ? find_status(event) : -1;
+    if (is_error && asked_status != EXIT_SUCCESS)
+        transcript->status = asked_status > 0 ? asked_status : EXIT_FAILURE;
     transcript->has_ended |= scan_is(type, "end_of_execution");
     if (transcript->as_json)
         print_line(transcript, STDOUT_FILENO, event);
@@ -105,6 +138,6 @@ void transcript_add(void *arg, struct span event)
         add_text(transcript, event, scan_is(type, "stdout") ? STDOUT_FILENO : STDERR_FILENO);
     else if (scan_is(type, "result"))
         add_result(transcript, event);
-    else if (scan_is(type, "error"))
+    else if (is_error && asked_status < 0)
         add_error(transcript, event);
 }

@@ -8,9 +8,10 @@ struct transcript {
     bool as_json;
     const char *image_directory;
 
-    bool has_error;
+    int status; /* for the process to exit with */
     bool has_ended;
     bool is_in_a_line; /* stdout does not end with a newline */
+    int output_errno;  /* why some of stdout was lost; 0 if none was */
 };
 
 /* Takes one event, for remote_call. */

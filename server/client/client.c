@@ -99,13 +99,21 @@ static void on_piece(struct evhttp_request *request, void *arg)
                    MIN(bytes.size, MOST_REFUSAL_SIZE - call->refusal.size));
 }
 
+/* libevent and proxies refuse with a page of HTML, which says no more than the status line. */
+static const char *find_reason(struct client_call *call, struct evhttp_request *request)
+{
+    const char *body = buffer_text(&call->refusal);
+    const char *phrase = evhttp_request_get_response_code_line(request);
+    return (body[0] == '<' || body[0] == '\0') && phrase != NULL ? phrase : body;
+}
+
 static void on_reply(struct evhttp_request *request, void *arg)
 {
     struct client_call *call = arg;
     int status = request != NULL ? evhttp_request_get_response_code(request) : 0;
     call->has_failed = status != HTTP_OK;
     if (status != 0)
-        error_set(&call->failure, ERROR_INVALID, "%s (HTTP %d)", buffer_text(&call->refusal),
+        error_set(&call->failure, ERROR_INVALID, "%s (HTTP %d)", find_reason(call, request),
                   status);
     else if (call->has_header)
         error_set(&call->failure, ERROR_SYSTEM, "the reply from %s broke off",
