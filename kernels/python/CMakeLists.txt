@@ -27,11 +27,14 @@ print(get('MODLIBS'), get('LIBS'), get('SYSLIBS'), end='')"
 list(GET linkage 0 static_library)
 list(GET linkage 1 static_needs)
 
-if(EXISTS "${static_library}" AND NOT static_needs MATCHES "Modules/")
+target_include_directories(cellrun-python SYSTEM PRIVATE ${Python3_INCLUDE_DIRS})
+if(static_library STREQUAL "")
+    target_link_libraries(cellrun-python Python3::Python)
+elseif(EXISTS "${static_library}" AND NOT static_needs MATCHES "Modules/")
     separate_arguments(static_needs UNIX_COMMAND "${static_needs}")
-    target_include_directories(cellrun-python SYSTEM PRIVATE ${Python3_INCLUDE_DIRS})
     target_link_libraries(cellrun-python -no-pie -Wl,--export-dynamic -Wl,--whole-archive
                           ${static_library} -Wl,--no-whole-archive ${static_needs})
 else()
-    target_link_libraries(cellrun-python Python3::Python)
+    # Debian 13's static library lacks some of its objects. The binary itself is the next best.
+    target_compile_definitions(cellrun-python PRIVATE CELLRUN_NO_EMBEDDING)
 endif()

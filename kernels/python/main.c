@@ -35,15 +35,7 @@ static char *choose_python(int *argc, char ***argv)
     return system_default_python();
 }
 
-/* Even another patch release would load extension modules that do not fit our libpython. */
-static bool is_built_against(const char *python)
-{
-    AUTO(freep) char *given = realpath(python, NULL);
-    AUTO(freep) char *ours = realpath(CELLRUN_BASE_PYTHON, NULL);
-    return given != NULL && ours != NULL && strcmp(given, ours) == 0;
-}
-
-/* Any other Python runs the same package itself. Returns only on failure. */
+/* A Python that is not embedded runs the same package itself. Returns only on failure. */
 static void run_in(const char *python, char **argv)
 {
     AUTO(list_free) struct list command = {0};
@@ -52,6 +44,15 @@ static void run_in(const char *python, char **argv)
     while (*++argv != NULL)
         list_add(&command, text_copy(*argv));
     execv(python, command.items);
+}
+
+#ifndef CELLRUN_NO_EMBEDDING
+/* Even another patch release would load extension modules that do not fit our libpython. */
+static bool is_built_against(const char *python)
+{
+    AUTO(freep) char *given = realpath(python, NULL);
+    AUTO(freep) char *ours = realpath(CELLRUN_BASE_PYTHON, NULL);
+    return given != NULL && ours != NULL && strcmp(given, ours) == 0;
 }
 
 static PyStatus initialize(const char *python, int argc, char **argv)
@@ -69,17 +70,20 @@ static PyStatus initialize(const char *python, int argc, char **argv)
         status = PyConfig_SetBytesString(&config, &config.run_filename, package);
     return PyStatus_Exception(status) ? status : Py_InitializeFromConfig(&config);
 }
+#endif
 
 int main(int argc, char **argv)
 {
     AUTO(freep) char *python = choose_python(&argc, &argv);
-    if (!is_built_against(python)) {
-        run_in(python, argv);
-        log_line("cannot run %s: %s", python, strerror(errno));
-        return EXIT_FAILURE;
+#ifndef CELLRUN_NO_EMBEDDING
+    if (is_built_against(python)) {
+        PyStatus status = initialize(python, argc, argv);
+        if (PyStatus_Exception(status))
+            Py_ExitStatusException(status);
+        return Py_RunMain();
     }
-    PyStatus status = initialize(python, argc, argv);
-    if (PyStatus_Exception(status))
-        Py_ExitStatusException(status);
-    return Py_RunMain();
+#endif
+    run_in(python, argv);
+    log_line("cannot run %s: %s", python, strerror(errno));
+    return EXIT_FAILURE;
 }

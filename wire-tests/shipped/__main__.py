@@ -101,7 +101,9 @@ def main(name):
             text=True,
         )
         stack.callback(process.kill)
-        port = re.search(r"localhost:(\d+)", process.stdout.readline())[1]
+        address = re.search(r"localhost:(\d+)", process.stdout.readline())
+        assert address, f"the server did not start; see {log.name}"
+        port = address[1]
         server = next(
             p for p in psutil.Process(process.pid).children(True) if p.name() == "cellrun"
         )
@@ -114,6 +116,8 @@ def main(name):
         if name in ("default", "full"):
             wait_until(lambda: log.seek(0) or "preloaded 3 of 3" in log.read(), "it has preloaded")
         globals().get(f"check_{name}", check_any)(sandbox)
+        if name != "clone":
+            subprocess.run([*run, container, "cellrun", "doctor"], check=True)
         if "Healthcheck" in config:
             subprocess.run(
                 [*run, container, *config["Healthcheck"]["Test"][1:], "--port", port],
