@@ -71,6 +71,15 @@ def test_jupyter_runs_its_kernelspecs(moved, name, code):
     assert done.stdout == "42\n", done.stderr
 
 
+def test_those_kernelspecs_are_no_further_languages_to_the_server(moved):
+    with checked_server(
+        moved / "bin", env={"JUPYTER_PATH": str(moved / "share/jupyter")}
+    ) as server:
+        known = server.call("POST", "/contexts", {"language": "cobol"}).text
+        assert ("Known: python" in known, "cellrun" in known) == (True, False)
+        assert server.run("1", language="cellrun").text == "1"
+
+
 def test_the_man_page_and_the_completion_know_every_command(moved):
     page = output("man", "--warnings", "--local-file", moved / "share/man/man1/cellrun.1")
     assert all(word in page for word in ("cellrun exec", "--max-queue", "CELLRUN_TOKEN"))

@@ -143,6 +143,14 @@ char *language_canonical_name(const char *given)
     return text_copy(row != NULL ? row->name : name);
 }
 
+/* Installing cellrun adds kernelspecs for languages that have rows, whether or not they can run. */
+static bool is_ours_for_jupyter(const char *name)
+{
+    static const char prefix[] = "cellrun-";
+    return strcmp(name, "cellrun") == 0 ||
+           (strncmp(name, prefix, strlen(prefix)) == 0 && find_row(name + strlen(prefix)) != NULL);
+}
+
 struct list language_names(struct installation installation)
 {
     struct list names = {0};
@@ -151,7 +159,7 @@ struct list language_names(struct installation installation)
     AUTO(list_free) struct list catalog = list_kernelspecs(installation);
     for (size_t i = 0; i < catalog.count; i++) {
         AUTO(freep) char *name = text_fold(basename(catalog.items[i]));
-        bool has_row = find_row(name) != NULL;
+        bool has_row = find_row(name) != NULL || is_ours_for_jupyter(name);
         for (size_t j = 0; j < COUNT_OF(rows); j++)
             has_row |= strcmp(name, rows[j].kernel) == 0;
         if (!has_row)
