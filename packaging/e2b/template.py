@@ -14,7 +14,7 @@ LOG = "/var/log/cellrun.log"
 
 # E2B's proxy checks the requests. The image's own variables do not reach a start command.
 START = (
-    "PATH=/opt/venv/bin:$PATH cellrun serve --host 0.0.0.0 --no-auth"
+    "PATH=/opt/venv/bin:$PATH LANG=C.UTF-8 cellrun serve --host 0.0.0.0 --no-auth"
     " --envd-url http://localhost:49983 --cwd /home/user"
     f" --preload numpy,pandas,matplotlib.pyplot >{LOG} 2>&1"
 )
