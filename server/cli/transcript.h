@@ -14,5 +14,5 @@ struct transcript {
     int output_errno;  /* why some of stdout was lost; 0 if none was */
 };
 
-/* Takes one event, for remote_call. */
-void transcript_add(void *transcript, struct span event);
+/* Takes one event, for remote_call. `arg` is the transcript. */
+void transcript_add(void *arg, struct span event);
