@@ -155,8 +155,20 @@ static bool interrupt(struct job *job)
 
 /* Running. */
 
+static void turn_crlf_into_lf(struct buffer *code)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < code->size; i++)
+        if (code->data[i] != '\r' || i + 1 == code->size || code->data[i + 1] != '\n')
+            code->data[kept++] = code->data[i];
+    code->size = kept;
+}
+
 static void run_code(struct cell *cell)
 {
+    const struct dialect *dialect = language_of(cell)->dialect;
+    if (dialect != NULL && dialect->refuses_crlf)
+        turn_crlf_into_lf(&cell->code);
     struct execution execution = {
         .code = buffer_span(&cell->code),
         .may_ask = cell->allow_stdin || cell->input.size > 0,

@@ -97,6 +97,7 @@ static const struct dialect dialects[] = {
     },
     {
         .language = "r",
+        .refuses_crlf = true,
         .set_variables = set_r_variables,
         .restore_variables =
             IN_BASE_R("old <- options(cellrun.saved = NULL)$cellrun.saved;"

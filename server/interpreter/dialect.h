@@ -15,6 +15,7 @@ struct dialect {
     const char *restore_variables;
     const char *end_of_input; /* the answer to a prompt that says so; or NULL */
     const char *vague_error;  /* the name of one whose value does not say what is wrong; or NULL */
+    bool refuses_crlf;        /* in a cell, though a script file may have it */
 };
 
 /* NULL for a language without a row. */
