@@ -42,8 +42,8 @@ class Prompts:
 
     def _read(self, prompt: object, password: bool) -> str:
         may_ask = self._asker == (os.getpid(), threading.get_ident())
-        if may_ask and sys.stdin is self._given:
-            if line := sys.stdin.readline():
+        if may_ask and self._given is not None and sys.stdin is self._given:
+            if line := self._given.readline():
                 print(prompt, end="")
                 return line.removesuffix("\n")
         elif sys.stdin is not sys.__stdin__:  # the cell's own, or one that a script put there
