@@ -5,7 +5,7 @@ file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE
 cellrun_scripts(python ${python_files})
 
 add_library(python_native MODULE dates.c digits.c encode.c engine.c module.c)
-target_compile_definitions(python_native PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
+target_compile_definitions(python_native PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(python_native runtime Python3::Module)
 set_target_properties(python_native PROPERTIES
     PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so

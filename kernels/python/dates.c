@@ -93,5 +93,5 @@ PyObject *encode_dates(PyObject *module, PyObject *args)
         buffer_add_text(&out, "\"");
     }
     buffer_add_text(&out, "]");
-    return Py_BuildValue("y#", PY_SPAN(out));
+    return py_bytes(buffer_span(&out));
 }

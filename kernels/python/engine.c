@@ -41,14 +41,14 @@ static void execute(void *self, const struct cell *cell, struct buffer *members)
     if (cell->variables_last) {
         AUTO(py_releasep)
         PyObject *kept =
-            PyObject_CallMethod(self, "keep_variables", "y#", PY_SPAN(cell->variables));
+            PyObject_CallMethod(self, "keep_variables", "N", py_bytes(cell->variables));
         add_reply(kept, members);
         return;
     }
     AUTO(py_releasep)
     PyObject *reply = PyObject_CallMethod(
-        self, "execute", "y#y#y#iOOOO", PY_SPAN(cell->code), PY_SPAN(cell->variables),
-        PY_SPAN(cell->expressions), cell->count, flag(cell->silent), flag(cell->store_history),
+        self, "execute", "NNNiOOOO", py_bytes(cell->code), py_bytes(cell->variables),
+        py_bytes(cell->expressions), cell->count, flag(cell->silent), flag(cell->store_history),
         flag(cell->allow_stdin), flag(cell->has_input));
     add_reply(reply, members);
 }
@@ -58,13 +58,13 @@ static void answer(void *self, const struct message *request, struct buffer *mem
     AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
     AUTO(py_releasep) PyObject *buffers = memory_check(PyList_New(0));
     for (size_t i = 0; i < request->buffers.count; i++) {
-        AUTO(py_releasep) PyObject *bytes = Py_BuildValue("y#", PY_SPAN(request->buffers.items[i]));
+        AUTO(py_releasep) PyObject *bytes = py_bytes(request->buffers.items[i]);
         PyList_Append(buffers, memory_check(bytes));
     }
     AUTO(py_releasep)
     PyObject *reply =
-        PyObject_CallMethod(self, "answer", "y#y#y#O", PY_SPAN(request->header),
-                            PY_SPAN(request->metadata), PY_SPAN(request->content), buffers);
+        PyObject_CallMethod(self, "answer", "NNNO", py_bytes(request->header),
+                            py_bytes(request->metadata), py_bytes(request->content), buffers);
     add_reply(reply, members);
 }
 

@@ -19,5 +19,12 @@ static inline struct span py_bytes_span(PyObject *bytes)
     return (struct span){PyBytes_AsString(bytes), (size_t)PyBytes_Size(bytes)};
 }
 
-/* The two arguments that the format "y#" takes. An absent span gives None. */
-#define PY_SPAN(span) (span).data, (Py_ssize_t)(span).size
+/*
+ * A new bytes object, or None for an absent span. Formats with # are no substitute: built with the
+ * headers of 3.13 or later, they fail in older Pythons. Nor is Py_RETURN_NONE safe across versions.
+ */
+static inline PyObject *py_bytes(struct span span)
+{
+    return span.data != NULL ? PyBytes_FromStringAndSize(span.data, (Py_ssize_t)span.size)
+                             : Py_NewRef(Py_None);
+}

@@ -33,7 +33,7 @@ static PyObject *prepare(PyObject *module, PyObject *kernel)
         return PyErr_Format(PyExc_RuntimeError, "the kernel is prepared already");
     Py_INCREF(kernel);
     *runtime_slot(module) = runtime_prepare(&python_engine, kernel);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *serve(PyObject *module, PyObject *path)
@@ -142,7 +142,7 @@ static PyObject *flush(PyObject *module, PyObject *unused)
         return NULL;
     runtime_flush(runtime);
     fflush(stdout);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *publish(PyObject *module, PyObject *args)
@@ -167,7 +167,7 @@ static PyObject *publish(PyObject *module, PyObject *args)
                     (struct message){.metadata = py_bytes_span(metadata),
                                      .content = py_bytes_span(content),
                                      .buffers = {spans, count}});
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *parent_header(PyObject *module, PyObject *unused)
@@ -177,16 +177,19 @@ static PyObject *parent_header(PyObject *module, PyObject *unused)
         return NULL;
     AUTO(buffer_free) struct buffer header = {0};
     runtime_parent_header(runtime, &header);
-    return Py_BuildValue("y#", PY_SPAN(header));
+    return py_bytes((struct span){header.data, header.size});
 }
 
 static PyObject *ask(PyObject *module, PyObject *args)
 {
     struct runtime *runtime = runtime_of(module);
-    const char *prompt;
-    Py_ssize_t size;
+    PyObject *text;
     int password;
-    if (runtime == NULL || !PyArg_ParseTuple(args, "s#p", &prompt, &size, &password))
+    if (runtime == NULL || !PyArg_ParseTuple(args, "Up", &text, &password))
+        return NULL;
+    Py_ssize_t size;
+    const char *prompt = PyUnicode_AsUTF8AndSize(text, &size);
+    if (prompt == NULL)
         return NULL;
 
     runtime_ask(runtime, (struct span){prompt, (size_t)size}, password);
@@ -210,7 +213,7 @@ static PyObject *was_interrupted(PyObject *module, PyObject *unused)
 static PyObject *last_words(PyObject *module, PyObject *unused)
 {
     runtime_last_words();
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyMethodDef functions[] = {

@@ -65,6 +65,9 @@ def check_full(sandbox):
 
 def check_existing(sandbox):
     assert printed(sandbox, "import sys; sys.executable") == "/opt/python/bin/python3"
+    # This Python is older than the headers that the kernel was built with, and None is mortal in it.
+    code = "n = sys.getrefcount(None)\nfor _ in range(1000): sys.stdout.flush()\nsys.getrefcount(None) > n - 500"
+    assert printed(sandbox, code) == "True"
 
 
 def check_any(sandbox):
@@ -111,7 +114,8 @@ def main(name):
 
         os.environ.update(E2B_DEBUG="true", E2B_SANDBOX_URL=f"http://localhost:{port}/t/{token}")
         sandbox = Sandbox.create()
-        assert sandbox.run_code("6 * 7", context=sandbox.create_code_context()).text == "42"
+        first = sandbox.run_code("6 * 7", context=sandbox.create_code_context())
+        assert first.text == "42", first
         age = time.clock_gettime(time.CLOCK_BOOTTIME) - (server.create_time() - psutil.boot_time())
         if name in ("default", "full"):
             wait_until(lambda: log.seek(0) or "preloaded 3 of 3" in log.read(), "it has preloaded")
