@@ -93,9 +93,9 @@ def test_async_sdk(pointed):
 
 
 def test_javascript_sdk(server):
-    report = run_client(
-        server, NEWER_NODE, "--test", "--test-reporter=tap", HERE / "js/sdk.test.js"
-    )
+    # After a refused request, the SDK leaves a timer that keeps Node alive for a minute.
+    options = ["--test", "--test-reporter=tap", "--test-force-exit"]
+    report = run_client(server, NEWER_NODE, *options, HERE / "js/sdk.test.js")
     assert re.search(r"^# pass [1-9]", report, re.MULTILINE), report
 
 
