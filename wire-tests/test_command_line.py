@@ -76,6 +76,8 @@ def test_a_scripts_own_status_is_passed_on(cellrun, language, code, status):
 def test_a_rich_result_is_shown_in_place_of_its_placeholder(cellrun):
     code = "from IPython.display import *; display(Markdown('*a*'), HTML('<b>'), JSON([1]))"
     assert cellrun("exec", "-c", code) == (0, "*a*\n<b>\n[1]\n", "")
+    status, out, err = cellrun("exec", "-c", "display({'a/b': 'c'}, raw=True)")
+    assert (status, out, "--json shows it" in err) == (0, "", True)
 
 
 @pytest.mark.parametrize("arguments", [["exec", "-c", "1"], ["contexts"]])

@@ -86,7 +86,10 @@ static void add_result(struct transcript *transcript, struct span event)
         if (strncmp(buffer_text(&content), placeholder, strlen(placeholder)) != 0)
             break;
     }
-    print_line(transcript, STDOUT_FILENO, buffer_span(&content));
+    if (content.size == 0 && scan_member(event, "extra").size > strlen("{}"))
+        log_line("a result has neither text nor an image; --json shows it");
+    else
+        print_line(transcript, STDOUT_FILENO, buffer_span(&content));
 }
 
 /* The status that a script asked for, by Python's sys.exit or as Bash's last; else -1. */
