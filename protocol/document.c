@@ -1,5 +1,7 @@
 #include "protocol/document.h"
 
+#include "support/memory.h"
+
 #include <fcntl.h>
 
 enum {
@@ -74,4 +76,12 @@ bool document_check_variables(json_t *variables, struct error *err)
                              json_is_string(value) ? " without NUL" : "");
     }
     return true;
+}
+
+void document_list_variables(json_t *variables, struct list *list)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(variables, name, value)
+        list_add(list, text_format("%s=%s", name, json_string_value(value)));
 }

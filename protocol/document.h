@@ -3,6 +3,7 @@
 
 #include "support/buffer.h"
 #include "support/error.h"
+#include "support/list.h"
 
 #include <jansson.h>
 
@@ -19,3 +20,6 @@ MUST_USE bool document_optional_text(const json_t *object, const char *name, con
 
 /* Checks that `variables` is an object of names and values that an environment can hold. */
 MUST_USE bool document_check_variables(json_t *variables, struct error *err);
+
+/* Adds checked variables to a list, as NAME=value. Takes NULL too. */
+void document_list_variables(json_t *variables, struct list *list);

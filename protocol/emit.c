@@ -117,3 +117,21 @@ void emit_value(struct buffer *out, struct span value)
         }
     }
 }
+
+void emit_member(struct buffer *out, const char *name, const char *text)
+{
+    buffer_printf(out, ",\"%s\":", name);
+    emit_string(out, span_of(text));
+}
+
+void emit_time(struct buffer *out, struct timespec time)
+{
+    const time_t first = -62135596800;
+    const time_t last = 253402300799;
+    time_t seconds = time.tv_sec < first ? first : time.tv_sec > last ? last : time.tv_sec;
+    struct tm utc;
+    gmtime_r(&seconds, &utc);
+    buffer_printf(out, "\"%04d-%02d-%02dT%02d:%02d:%02d.%06ldZ\"", utc.tm_year + 1900,
+                  utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
+                  time.tv_nsec / 1000);
+}

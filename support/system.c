@@ -78,6 +78,14 @@ bool system_read_file(const char *path, size_t most, struct buffer *text)
     return fd >= 0 && system_read(fd, most, text);
 }
 
+long long system_figure(const char *text, const char *label)
+{
+    for (const char *at = text; (at = strstr(at, label)) != NULL; at++)
+        if (at == text || at[-1] == '\n')
+            return strtoll(at + strlen(label), NULL, 10);
+    return 0;
+}
+
 bool system_write(int fd, struct span bytes)
 {
     for (size_t done = 0; done < bytes.size;) {

@@ -2,15 +2,14 @@
 
 import os
 import pwd
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from harness.needs import need_root
-from harness.server import NEWER_NODE, Sandbox, checked_server, serve_fails
+from harness.server import NEWER_NODE, checked_server, serve_fails
+from harness.strangers import open_build
 
 TOKEN = "s3cret/Tok+en="
 PAGE = {"Origin": "https://page.example"}
@@ -176,34 +175,11 @@ def test_root_without_a_token_is_warned(shared_server):
     assert ("running as root with no token" in shared_server.log) == (os.geteuid() == 0)
 
 
-@pytest.fixture
-def open_build(build):
-    """A copy that another user can run, wherever the checkout is; and a Python for it."""
-    need_root()
-    sandbox = Sandbox()
-    for directory in (sandbox.root, sandbox.cwd, sandbox.tmp):
-        directory.chmod(0o777)
-    copy = sandbox.root / "build"
-    copy.mkdir()
-    subprocess.run(
-        ["cp", "-r", *build.glob("cellrun*"), *(build / name for name in ("python", "bash")), copy],
-        check=True,
-    )
-    packages = next(Path(sys.prefix).parents[1].glob(".venv/lib/*/site-packages"))
-    heavy = shutil.ignore_patterns(
-        "numpy*", "pandas*", "matplotlib", "pip*", "PIL", "pillow*", "font*", "jedi"
-    )
-    shutil.copytree(packages, sandbox.root / "packages", ignore=heavy)
-    sandbox.env["PYTHONPATH"] = str(sandbox.root / "packages")
-    return copy, sandbox
-
-
 @pytest.mark.release_only
-def test_kernels_run_as_another_user_who_cannot_read_the_server(open_build):
-    copy, sandbox = open_build
+def test_kernels_run_as_another_user_who_cannot_read_the_server(build):
+    copy, options = open_build(build)
     nobody = pwd.getpwnam("nobody")
-    arguments = ["--user", "nobody", "--python", os.path.realpath(sys.executable)]
-    with checked_server(copy, *arguments, sandbox=sandbox) as server:
+    with checked_server(copy, "--user=nobody", **options) as server:
         who = "import os; print(os.getresuid(), os.getgroups(), os.environ['HOME'])"
         expected = f"{(nobody.pw_uid,) * 3} {[nobody.pw_gid]} {nobody.pw_dir}\n"
         assert server.new_context().fork().run(who).stdout == expected
@@ -215,10 +191,9 @@ def test_kernels_run_as_another_user_who_cannot_read_the_server(open_build):
 
 
 @pytest.mark.release_only
-def test_a_cell_of_the_servers_own_user_cannot_read_its_memory(open_build):
-    copy, sandbox = open_build
-    arguments = ["--token", "abc", "--python", os.path.realpath(sys.executable)]
-    with checked_server(copy, *arguments, sandbox=sandbox, token="abc", user="nobody") as server:
+def test_a_cell_of_the_servers_own_user_cannot_read_its_memory(build):
+    copy, options = open_build(build)
+    with checked_server(copy, "--token=abc", **options, token="abc", user="nobody") as server:
         for name in ("mem", "environ"):
             assert (
                 server.run(f"open('/proc/{server.process.pid}/{name}')").error["name"]

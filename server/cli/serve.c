@@ -2,8 +2,11 @@
 #include "protocol/emit.h"
 #include "server/cli/command.h"
 #include "server/cli/serve_settings.h"
+#include "server/http/request.h"
 #include "server/interpreter/readiness.h"
 #include "server/interpreter/routes.h"
+#include "server/workspace/home.h"
+#include "server/workspace/workspace.h"
 #include "support/log.h"
 #include "support/system.h"
 #include "support/timer.h"
@@ -11,36 +14,66 @@
 #include <signal.h>
 
 enum {
-    SDK_DEBUG_PORT = 49999,
-    STOP_DEADLINE_MS = 2000,
+    STOP_DEADLINE_MS = 2000
+};
+
+/* One port. */
+struct door {
+    struct listeners listeners;
+    struct http_server *http;
 };
 
 struct service {
     const struct serve_settings *settings;
-    struct listeners listeners;
     struct event_base *base;
-    struct http_server *http;
+    struct door main_door;
+    struct door workspace_door; /* has no listeners without a workspace */
     struct registry *registry;
+    struct workspace *workspace; /* may be NULL */
     bool has_first_context;
     bool stopping;
     int status;
 };
 
-static void announce(const struct serve_settings *settings, int port)
+static bool is_port(const struct door *door, const char *usual)
 {
+    return door->listeners.port == strtol(usual, NULL, 10);
+}
+
+static void announce(const struct service *service)
+{
+    const struct serve_settings *settings = service->settings;
     const char *host = settings->host;
     bool is_ipv6 = strchr(host, ':') != NULL;
     bool covers_localhost = !strcmp(host, "localhost") || !strcmp(host, "127.0.0.1") ||
                             !strcmp(host, "0.0.0.0") || !strcmp(host, "::");
-    AUTO(freep) char *url = text_format(is_ipv6 ? "http://[%s]:%d" : "http://%s:%d", host, port);
+    bool is_where_sdks_look =
+        covers_localhost && is_port(&service->main_door, SDK_INTERPRETER_PORT) &&
+        (!settings->has_workspace || is_port(&service->workspace_door, SDK_WORKSPACE_PORT));
+    AUTO(freep)
+    char *url = text_format(is_ipv6 ? "http://[%s]:%d" : "http://%s:%d", host,
+                            service->main_door.listeners.port);
 
-    printf("cellrun " CELLRUN_VERSION " listening on %s with cwd %s; for the SDKs: export "
-           "E2B_DEBUG=true",
-           url, settings->cwd);
-    if (!covers_localhost || port != SDK_DEBUG_PORT || settings->token != NULL)
+    printf("cellrun " CELLRUN_VERSION " listening on %s", url);
+    if (settings->has_workspace)
+        printf(" (workspace port %d)", service->workspace_door.listeners.port);
+    printf(" with cwd %s; for the SDKs: export E2B_DEBUG=true", settings->cwd);
+    if (!is_where_sdks_look || settings->token != NULL)
         printf(" E2B_SANDBOX_URL=%s%s", url, settings->token != NULL ? "/t/TOKEN" : "");
     putchar('\n');
     fflush(stdout);
+}
+
+static void advise_on_home(const struct serve_settings *settings)
+{
+    struct error ignored;
+    bool is_other = account_is_other(&settings->account);
+    AUTO(freep)
+    char *advice = !is_other || account_assume(&settings->account, &ignored) ? home_advice() : NULL;
+    if (is_other)
+        account_resume();
+    if (advice != NULL)
+        log_line("note: %s", advice);
 }
 
 static void warn_if_open_to_all(const struct serve_settings *settings)
@@ -71,8 +104,11 @@ static void on_first_context(void *arg, struct context *context, const struct er
         if (!registry_prepare_default(service->registry, "javascript", &listed, &why))
             log_line("%s", why.text);
         warn_if_open_to_all(service->settings);
-        http_server_accept(service->http, &service->listeners);
-        announce(service->settings, service->listeners.port);
+        if (service->workspace != NULL)
+            advise_on_home(service->settings);
+        http_server_accept(service->main_door.http, &service->main_door.listeners);
+        http_server_accept(service->workspace_door.http, &service->workspace_door.listeners);
+        announce(service);
     } else if (!service->stopping) {
         log_line("%s", err->text);
         stop(service, EXIT_FAILURE);
@@ -106,10 +142,14 @@ static void do_nothing(evutil_socket_t fd, short what, void *arg)
 static void wind_down(struct service *service)
 {
     registry_close(service->registry);
+    if (service->workspace != NULL)
+        workspace_close(service->workspace);
     struct event *deadline = timer_new(service->base, do_nothing, NULL);
     timer_start(deadline, STOP_DEADLINE_MS);
     while (evtimer_pending(deadline, NULL) &&
-           (!registry_is_empty(service->registry) || http_server_is_streaming(service->http)))
+           (!registry_is_empty(service->registry) ||
+            http_server_is_streaming(service->main_door.http) ||
+            http_server_is_streaming(service->workspace_door.http)))
         event_base_loop(service->base, EVLOOP_ONCE);
     event_base_loop(service->base, EVLOOP_ONCE | EVLOOP_NONBLOCK); /* sends the short replies */
     event_free(deadline);
@@ -134,17 +174,43 @@ static void run_loop(struct service *service)
         event_free(watches[i]);
 }
 
+static struct http_settings http_settings_of(const struct service *service)
+{
+    const struct serve_settings *settings = service->settings;
+    bool takes_any_host = service->main_door.listeners.is_exposed || settings->no_auth;
+    return (struct http_settings){
+        .guard = {settings->token, &settings->origins, takes_any_host ? NULL : settings->host,
+                  settings->no_auth},
+        .max_body_mb = settings->max_body_mb,
+        .max_header_kb = settings->max_header_kb,
+        .max_upload_mb = settings->has_workspace ? settings->max_upload_mb : 0,
+    };
+}
+
+static void open_workspace(struct service *service, const struct supervisor *supervisor,
+                           json_t *sandbox_variables)
+{
+    const struct serve_settings *settings = service->settings;
+    service->workspace = workspace_new((struct workspace_settings){
+        .base = service->base,
+        .reaper = supervisor->reaper,
+        .home = settings->cwd,
+        .account = &settings->account,
+        .variables = supervisor->settings.variables,
+        .sandbox_variables = sandbox_variables,
+        .descriptor_limit = &supervisor->kernel_descriptor_limit,
+        .max_upload_mb = settings->max_upload_mb,
+    });
+    workspace_add_routes(service->workspace, service->main_door.http);
+    workspace_add_routes(service->workspace, service->workspace_door.http);
+}
+
 static void serve_with(struct service *service, const struct supervisor *supervisor)
 {
     const struct serve_settings *settings = service->settings;
     const struct python_settings python = {settings->python, settings->max_data_mb,
                                            &settings->preload, settings->spares};
-    const struct guard guard = {
-        .token = settings->token,
-        .origins = &settings->origins,
-        .only_host = service->listeners.is_exposed || settings->no_auth ? NULL : settings->host,
-        .trusts_proxy = settings->no_auth,
-    };
+    json_auto_t *sandbox_variables = memory_check(json_object());
     struct metrics *metrics = metrics_new();
     struct pool *pool = pool_new(supervisor, python, settings->cwd, on_pool_renewed, service);
     service->registry = registry_new((struct interpreter_settings){
@@ -152,38 +218,53 @@ static void serve_with(struct service *service, const struct supervisor *supervi
         .installation = {pool, settings->python, settings->node},
         .cwd = settings->cwd,
         .envd = settings->envd.address != NULL ? &settings->envd : NULL,
+        .sandbox_variables = sandbox_variables,
         .policy = settings->policy,
         .metrics = metrics,
     });
-    service->http =
-        http_server_new(service->base, (struct http_settings){guard, settings->max_body_mb,
-                                                              settings->max_header_kb});
-    interpreter_add_routes(service->http, service->registry);
+    service->main_door.http = http_server_new(service->base, http_settings_of(service));
+    service->workspace_door.http = http_server_new(service->base, http_settings_of(service));
+    interpreter_add_routes(service->main_door.http, service->registry);
+    if (settings->has_workspace)
+        open_workspace(service, supervisor, sandbox_variables);
 
     run_loop(service);
 
+    if (service->workspace != NULL)
+        workspace_free(service->workspace);
     registry_free(service->registry);
-    http_server_free(service->http);
+    http_server_free(service->main_door.http);
+    http_server_free(service->workspace_door.http);
     pool_free(pool);
     metrics_free(metrics);
+}
+
+static bool open_doors(struct service *service, struct error *err)
+{
+    const struct serve_settings *settings = service->settings;
+    struct listeners *listeners = &service->main_door.listeners;
+    if (!listeners_open(listeners, settings->host, settings->port, "--port", err))
+        return false;
+    if (listeners->is_exposed && settings->token == NULL && !settings->no_auth)
+        return error_set(err, ERROR_INVALID,
+                         "anyone who can reach %s could run code; give --token, or --no-auth if a "
+                         "proxy in front checks requests",
+                         settings->host);
+    return !settings->has_workspace ||
+           listeners_open(&service->workspace_door.listeners, settings->host,
+                          settings->workspace_port, "--workspace-port", err);
 }
 
 static bool serve(struct service *service, struct error *err)
 {
     const struct serve_settings *settings = service->settings;
-    if (!listeners_open(&service->listeners, settings->host, settings->port, err))
-        return false;
-    if (service->listeners.is_exposed && settings->token == NULL && !settings->no_auth)
-        return error_set(err, ERROR_INVALID,
-                         "anyone who can reach %s could run code; give --token, or --no-auth if a "
-                         "proxy in front checks requests",
-                         settings->host);
-
+    AUTO(list_free) struct list variables = {0};
+    if (settings->has_workspace)
+        variables = home_variables(settings->cwd, settings->python, &settings->account);
+    const struct supervisor_settings for_kernels = {settings->cgroup_root, &settings->account,
+                                                    settings->interrupt_grace_ms, &variables};
     struct supervisor supervisor;
-    if (!supervisor_init(&supervisor, service->base,
-                         (struct supervisor_settings){settings->cgroup_root, &settings->account,
-                                                      settings->interrupt_grace_ms},
-                         err))
+    if (!open_doors(service, err) || !supervisor_init(&supervisor, service->base, for_kernels, err))
         return false;
     bool can_limit = grounds_check(supervisor.grounds, settings->policy.limits, err);
     if (can_limit)
@@ -208,7 +289,8 @@ static int run(char **arguments)
         log_line("%s", err.text);
         service.status = EXIT_FAILURE;
     }
-    listeners_close(&service.listeners);
+    listeners_close(&service.main_door.listeners);
+    listeners_close(&service.workspace_door.listeners);
     event_base_free(service.base);
     return service.status;
 }

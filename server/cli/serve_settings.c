@@ -1,12 +1,13 @@
 #include "server/cli/serve_settings.h"
 
 #include "server/cli/command.h"
+#include "server/http/request.h"
+#include "server/workspace/home.h"
 #include "support/memory.h"
 #include "support/system.h"
 
 #include <sys/prctl.h>
 
-#define SANDBOX_HOME "/home/user"
 #define FIELD(name) offsetof(struct serve_settings, name)
 
 /* Browsers send an origin without a path, and without the scheme's own port. */
@@ -58,8 +59,8 @@ static bool parse_log_format(const char *text, void *field, struct error *err)
 const struct option_row serve_options[] = {
     {"host", "HOST", "localhost", "The address to listen on; localhost means 127.0.0.1 and ::1.",
      option_parse_host, FIELD(host)},
-    {"port", "PORT", "49999", "The port to listen on; 0 picks a free one.", option_parse_port,
-     FIELD(port)},
+    {"port", "PORT", SDK_INTERPRETER_PORT, "The port to listen on; 0 picks a free one.",
+     option_parse_port, FIELD(port)},
     {"cwd", "DIRECTORY", NULL,
      "Where contexts start. Default: " SANDBOX_HOME " if it is writable, else the current one.",
      option_parse_directory, FIELD(cwd)},
@@ -72,6 +73,14 @@ const struct option_row serve_options[] = {
     {"envd-url", "URL", NULL, "In an E2B sandbox: where to get the sandbox's variables.",
      option_parse_url, FIELD(envd)},
 
+    {"workspace", NULL, NULL, "Serve the SDKs' files, commands and terminals too.",
+     option_parse_switch, FIELD(has_workspace)},
+    {"workspace-port", "PORT", SDK_WORKSPACE_PORT,
+     "Their own port; 0 picks a free one. They answer on the main one too.", option_parse_port,
+     FIELD(workspace_port)},
+    {"max-upload-mb", "MIB", "256", "The largest upload, after inflating.", option_parse_size,
+     FIELD(max_upload_mb)},
+
     {"token", "TOKEN", NULL, "Every route but /health needs it.", option_parse_token, FIELD(token)},
     {"token-file", "PATH", NULL, "Read the token from this file.", option_parse_token_file,
      FIELD(token_in_file)},
@@ -79,7 +88,8 @@ const struct option_row serve_options[] = {
      option_parse_switch, FIELD(no_auth)},
     {"allow-origin", "ORIGIN,...", NULL, "Web pages that may make requests, with commas between.",
      parse_origins, FIELD(origins)},
-    {"user", "NAME", NULL, "Run kernels as this user. The server must be root.", parse_user,
+    {"user", "NAME", NULL,
+     "Run kernels, commands and file calls as this user. The server must be root.", parse_user,
      FIELD(account)},
 
     {"timeout", "TIME", NULL, "End cells after this long, unless they give timeout_ms.",

@@ -15,6 +15,10 @@ struct serve_settings {
     int spares;
     struct endpoint envd;
 
+    bool has_workspace;
+    int workspace_port;
+    int max_upload_mb;
+
     char *token;
     char *token_in_file;
     bool no_auth;

@@ -80,14 +80,19 @@ bool guard_check_origin(const struct guard *guard, struct evhttp_request *reques
 }
 
 /* By their hashes, so that the time tells nothing of the length either. */
-static bool is_token(const struct guard *guard, struct span given)
+static bool is_same(const char *secret, struct span given)
 {
     unsigned char hashes[2][crypto_generichash_BYTES];
-    const struct span texts[2] = {span_of(guard->token), given};
+    const struct span texts[2] = {span_of(secret), given};
     for (size_t i = 0; i < 2; i++)
         crypto_generichash(hashes[i], sizeof hashes[i], (const unsigned char *)texts[i].data,
                            texts[i].size, NULL, 0);
     return sodium_memcmp(hashes[0], hashes[1], sizeof hashes[0]) == 0;
+}
+
+bool guard_is_secret(const char *secret, const char *given)
+{
+    return given != NULL && is_same(secret, span_of(given));
 }
 
 /* A token in base64 may hold slashes, so each of them is tried as its end. */
@@ -105,7 +110,7 @@ static bool strip_prefix(const struct guard *guard, const char **path)
         AUTO(freep) char *encoded = memory_check(strndup(start, (size_t)(end - start)));
         size_t size;
         AUTO(freep) char *given = memory_check(evhttp_uridecode(encoded, 0, &size));
-        if (is_token(guard, (struct span){given, size})) {
+        if (is_same(guard->token, (struct span){given, size})) {
             *path = end;
             return true;
         }
@@ -123,7 +128,7 @@ bool guard_check_token(const struct guard *guard, const struct evkeyvalq *header
         return true;
     const char *plain = evhttp_find_header(headers, "X-Access-Token");
     const char *bearer = evhttp_find_header(headers, "Authorization");
-    return strip_prefix(guard, path) || (plain != NULL && is_token(guard, span_of(plain))) ||
+    return strip_prefix(guard, path) || guard_is_secret(guard->token, plain) ||
            (bearer != NULL && strncasecmp(bearer, scheme, strlen(scheme)) == 0 &&
-            is_token(guard, span_trim(span_of(bearer + strlen(scheme)))));
+            is_same(guard->token, span_trim(span_of(bearer + strlen(scheme)))));
 }

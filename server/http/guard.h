@@ -25,5 +25,8 @@ MUST_USE bool guard_check_origin(const struct guard *guard, struct evhttp_reques
 bool guard_check_token(const struct guard *guard, const struct evkeyvalq *headers,
                        const char **path);
 
+/* In constant time. `given` may be NULL. */
+bool guard_is_secret(const char *secret, const char *given);
+
 /* For guard_check_origin, and for tests. Takes the value of a Host header. */
 bool guard_allows_host(const struct guard *guard, const char *host);

@@ -58,7 +58,8 @@ static int listen_on_all(struct listeners *listeners, const struct addrinfo *ent
     return listeners->count > 0 ? 0 : errnum;
 }
 
-bool listeners_open(struct listeners *listeners, const char *host, int port, struct error *err)
+bool listeners_open(struct listeners *listeners, const char *host, int port, const char *option,
+                    struct error *err)
 {
     /* With no name, getaddrinfo gives both loopback addresses, whatever /etc/hosts says. */
     const char *name = strcmp(host, "localhost") == 0 ? NULL : host;
@@ -77,12 +78,11 @@ bool listeners_open(struct listeners *listeners, const char *host, int port, str
     if (errnum == EADDRINUSE)
         return error_set(err, ERROR_UNAVAILABLE,
                          "port %d is in use on %s; stop what listens there, or choose another "
-                         "with --port (0 picks a free one)",
-                         port, host);
+                         "with %s (0 picks a free one)",
+                         port, host, option);
     if (errnum != 0)
-        return error_set(err, ERROR_SYSTEM,
-                         "cannot listen on %s port %d: %s; check --host and --port", host, port,
-                         strerror(errnum));
+        return error_set(err, ERROR_SYSTEM, "cannot listen on %s port %d: %s; check --host and %s",
+                         host, port, strerror(errnum), option);
     return true;
 }
 

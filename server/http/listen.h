@@ -14,9 +14,11 @@ struct listeners {
     bool is_exposed; /* one is not on loopback */
 };
 
-/* Listens on each address of the host; "localhost" means both loopbacks. Port 0 picks a free one.
+/*
+ * Listens on each address of the host; "localhost" means both loopbacks. Port 0 picks a free one.
+ * `option` is the one that a message should name for the port.
  */
 MUST_USE bool listeners_open(struct listeners *listeners, const char *host, int port,
-                             struct error *err);
+                             const char *option, struct error *err);
 
 void listeners_close(struct listeners *listeners);

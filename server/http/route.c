@@ -1,26 +1,18 @@
 #include "server/http/route.h"
 
 #include "server/http/reply.h"
+#include "server/http/request.h"
 #include "support/memory.h"
 
 #include <assert.h>
 
 static const char placeholder[] = "{id}";
 
-static const char *method_name(enum evhttp_cmd_type method)
+void router_add(struct router *router, const struct http_api *api, void *arg)
 {
-    /* In the order of their bits in evhttp_cmd_type. */
-    static const char *const names[] = {"GET",     "POST",  "HEAD",    "PUT",  "DELETE",
-                                        "OPTIONS", "TRACE", "CONNECT", "PATCH"};
-    size_t bit = (size_t)__builtin_ctz(method);
-    return bit < COUNT_OF(names) ? names[bit] : "this method";
-}
-
-void router_add(struct router *router, const struct http_route *routes, void *arg)
-{
-    assert(router->count < ROUTER_MAX_TABLES);
-    router->tables[router->count].routes = routes;
-    router->tables[router->count++].arg = arg;
+    assert(router->count < ROUTER_MAX_APIS);
+    router->entries[router->count].api = api;
+    router->entries[router->count++].arg = arg;
 }
 
 bool route_fits(const char *pattern, const char *path, struct span *id)
@@ -33,6 +25,8 @@ bool route_fits(const char *pattern, const char *path, struct span *id)
                 return false;
             pattern += strlen(placeholder);
             path += id->size;
+        } else if (*pattern == '*') {
+            return true;
         } else if (*pattern++ != *path++) {
             return false;
         }
@@ -50,41 +44,53 @@ static char *decode_id(struct span id)
                                   : memory_check(evhttp_uridecode(encoded, 0, NULL));
 }
 
-static void refuse(struct evhttp_request *request, const char *path, struct buffer *allowed)
-{
-    const char *method = method_name(evhttp_request_get_command(request));
-    AUTO(buffer_free) struct buffer text = {0};
-    if (allowed->size == 0) {
-        buffer_printf(&text, "No route for %s %s", method, path);
-    } else {
-        evhttp_add_header(evhttp_request_get_output_headers(request), "Allow",
-                          buffer_text(allowed));
-        buffer_printf(&text, "Method %s is not allowed for %s; use %s", method, path,
-                      allowed->data);
-    }
-    http_reply_text(request, allowed->size == 0 ? HTTP_NOTFOUND : HTTP_BADMETHOD,
-                    buffer_text(&text));
-}
-
-bool router_match(const struct router *router, struct evhttp_request *request, const char *path,
-                  struct route_match *match)
+struct route_match router_match(const struct router *router, struct evhttp_request *request,
+                                const char *path)
 {
     enum evhttp_cmd_type method = evhttp_request_get_command(request);
     method = method == EVHTTP_REQ_HEAD ? EVHTTP_REQ_GET : method;
+    const char *port = http_header(request, "E2b-Sandbox-Port");
 
-    AUTO(buffer_free) struct buffer allowed = {0};
+    struct route_match match = {0};
+    struct span matched_id = {0};
     for (size_t i = 0; i < router->count; i++) {
-        for (const struct http_route *route = router->tables[i].routes; route->path; route++) {
+        const struct http_api *api = router->entries[i].api;
+        bool is_meant = port && api->sandbox_port && strcmp(port, api->sandbox_port) == 0;
+        if (match.route != NULL && !is_meant)
+            continue;
+        for (const struct http_route *route = api->routes; route->path; route++) {
             struct span id;
-            if (!route_fits(route->path, path, &id))
-                continue;
-            if (route->method == method) {
-                *match = (struct route_match){route, router->tables[i].arg, decode_id(id)};
-                return true;
+            if ((route->method & method) != 0 && route_fits(route->path, path, &id)) {
+                match = (struct route_match){api, route, router->entries[i].arg, NULL};
+                matched_id = id;
+                break;
             }
-            buffer_printf(&allowed, "%s%s", allowed.size ? ", " : "", method_name(route->method));
         }
     }
-    refuse(request, path, &allowed);
-    return false;
+    match.id = decode_id(matched_id);
+    return match;
+}
+
+void router_refuse(const struct router *router, struct evhttp_request *request, const char *path)
+{
+    unsigned methods = 0;
+    for (size_t i = 0; i < router->count; i++)
+        for (const struct http_route *route = router->entries[i].api->routes; route->path; route++)
+            if (route_fits(route->path, path, &(struct span){0}))
+                methods |= route->method;
+    AUTO(buffer_free) struct buffer allowed = {0};
+    for (; methods != 0; methods &= methods - 1)
+        buffer_printf(&allowed, "%s%s", allowed.size ? ", " : "", http_method_name(methods));
+
+    const char *method = http_method_name(evhttp_request_get_command(request));
+    AUTO(buffer_free) struct buffer text = {0};
+    if (allowed.size == 0) {
+        buffer_printf(&text, "No route for %s %s", method, path);
+    } else {
+        evhttp_add_header(evhttp_request_get_output_headers(request), "Allow",
+                          buffer_text(&allowed));
+        buffer_printf(&text, "Method %s is not allowed for %s; use %s", method, path, allowed.data);
+    }
+    http_reply_text(request, allowed.size == 0 ? HTTP_NOTFOUND : HTTP_BADMETHOD,
+                    buffer_text(&text));
 }

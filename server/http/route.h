@@ -4,20 +4,21 @@
 #include "server/http/server.h"
 
 enum {
-    ROUTER_MAX_TABLES = 4
+    ROUTER_MAX_APIS = 6
 };
 
 /* A zeroed router has no routes. */
 struct router {
     struct {
-        const struct http_route *routes;
+        const struct http_api *api;
         void *arg;
-    } tables[ROUTER_MAX_TABLES];
+    } entries[ROUTER_MAX_APIS];
     size_t count;
 };
 
 struct route_match {
-    const struct http_route *route;
+    const struct http_api *api;
+    const struct http_route *route; /* NULL if there is none */
     void *arg;
     char *id; /* NULL, or for the caller to free */
 };
@@ -25,8 +26,10 @@ struct route_match {
 /* A slash at the end of the path makes no difference. *id borrows from the path. */
 bool route_fits(const char *pattern, const char *path, struct span *id);
 
-void router_add(struct router *router, const struct http_route *routes, void *arg);
+void router_add(struct router *router, const struct http_api *api, void *arg);
 
-/* When there is no match, it has answered the request with a 404 or a 405. */
-MUST_USE bool router_match(const struct router *router, struct evhttp_request *request,
-                           const char *path, struct route_match *match);
+struct route_match router_match(const struct router *router, struct evhttp_request *request,
+                                const char *path);
+
+/* Answers a request that has no route with a 404 or a 405. */
+void router_refuse(const struct router *router, struct evhttp_request *request, const char *path);

@@ -1,7 +1,9 @@
 #include "server/http/server.h"
 
 #include "server/http/reply.h"
+#include "server/http/request.h"
 #include "server/http/route.h"
+#include "server/http/signature.h"
 #include "support/log.h"
 #include "support/memory.h"
 
@@ -11,10 +13,13 @@
 #include <event2/http_struct.h>
 #include <event2/listener.h>
 #include <sodium.h>
+#include <sys/param.h>
 
 enum {
-    SINGLE_WRITE_SIZE = 1024 * 1024,
+    MIB = 1024 * 1024,
+    SINGLE_WRITE_SIZE = MIB,
     ACCEPT_PAUSE_MS = 100,
+    UPLOAD_SLACK_MB = 16,
     MAX_REQUEST_ID_SIZE = 128,
     MADE_ID_SIZE = 16 + 1,
     HEADERS_SLACK = 4, /* up to this many times the limit, we refuse them, and can say why */
@@ -41,58 +46,79 @@ static const char *choose_request_id(const struct evkeyvalq *headers, char made[
     return sodium_bin2hex(made, MADE_ID_SIZE, bytes, sizeof bytes);
 }
 
-/* Gives the path to route by, or else answers the request and gives NULL. */
-static const char *admit(const struct http_settings *settings, struct evhttp_request *request)
+static bool check_token(const struct guard *guard, struct evhttp_request *request, const char *path,
+                        bool takes_signature, struct error *err)
 {
-    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
-    path = path != NULL ? path : "";
-    bool has_token =
-        guard_check_token(&settings->guard, evhttp_request_get_input_headers(request), &path);
+    if (takes_signature && http_header(request, "X-Access-Token") == NULL)
+        return signature_check(request, guard->token, err);
+    return strcmp(path, "/health") == 0 ||
+           error_set(err, ERROR_STRANGER,
+                     "The token is missing or wrong. Give it as Authorization: Bearer TOKEN, as "
+                     "X-Access-Token, or in the address: E2B_SANDBOX_URL=http://HOST:PORT/t/TOKEN");
+}
+
+/* evhttp has one limit for all routes, which is the larger of our two. */
+static bool take_body(const struct http_settings *settings, struct http_call *call,
+                      struct error *err)
+{
+    struct evbuffer *body = evhttp_request_get_input_buffer(call->request);
+    size_t size = evbuffer_get_length(body);
+    if (size > (size_t)settings->max_body_mb * MIB)
+        return error_set(err, ERROR_TOO_LARGE, "The body is over %d MiB (--max-body-mb)",
+                         settings->max_body_mb);
+    call->body = (struct span){size > 0 ? (char *)evbuffer_pullup(body, -1) : "", size};
+    return true;
+}
+
+static bool dispatch(struct http_call *call, const struct route_match *match, bool has_token,
+                     struct error *err)
+{
+    const struct http_settings *settings = &call->server->settings;
+    bool moves_files = match->route != NULL && match->api->moves_files;
     bool is_preflight;
-    struct error err;
-    if (request->headers_size > (size_t)settings->max_header_kb * 1024) {
-        error_set(&err, ERROR_LIMIT, "The headers are over %d KiB (--max-header-kb)",
-                  settings->max_header_kb);
-        http_reply_text(request, HTTP_HEADERS_TOO_LARGE, err.text);
-    } else if (!guard_check_origin(&settings->guard, request, &is_preflight, &err)) {
-        http_reply_error(request, &err);
-    } else if (is_preflight) {
-        evhttp_send_reply(request, HTTP_NOCONTENT, NULL, NULL);
-    } else if (!has_token && strcmp(path, "/health") != 0) {
-        evhttp_add_header(evhttp_request_get_output_headers(request), "WWW-Authenticate", "Bearer");
-        http_reply_text(
-            request, HTTP_NO_TOKEN,
-            "The token is missing or wrong. Give it as Authorization: Bearer TOKEN, as "
-            "X-Access-Token, or in the address: E2B_SANDBOX_URL=http://HOST:PORT/t/TOKEN");
-    } else {
-        return path;
+    if (!guard_check_origin(&settings->guard, call->request, &is_preflight, err))
+        return false;
+    if (is_preflight) {
+        evhttp_send_reply(call->request, HTTP_NOCONTENT, NULL, NULL);
+        return true;
     }
-    return NULL;
+    if (!has_token && !check_token(&settings->guard, call->request, call->path, moves_files, err))
+        return false;
+    if (match->route == NULL) {
+        router_refuse(&call->server->router, call->request, call->path);
+        return true;
+    }
+    return (moves_files || take_body(settings, call, err)) &&
+           match->route->handle(match->arg, call, err);
 }
 
 static void on_request(struct evhttp_request *request, void *arg)
 {
     struct http_server *server = arg;
+    const struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
     char made_id[MADE_ID_SIZE];
-    const char *request_id = choose_request_id(evhttp_request_get_input_headers(request), made_id);
+    const char *request_id = choose_request_id(headers, made_id);
     evhttp_add_header(evhttp_request_get_output_headers(request), "X-Request-Id", request_id);
 
-    const char *path = admit(&server->settings, request);
-    struct route_match match;
-    if (path == NULL || !router_match(&server->router, request, path, &match))
-        return;
-
-    AUTO(freep) char *id = match.id;
-    struct evbuffer *body = evhttp_request_get_input_buffer(request);
-    const struct http_call call = {
-        .server = server,
-        .request = request,
-        .request_id = request_id,
-        .id = id,
-        .body = {(char *)evbuffer_pullup(body, -1), evbuffer_get_length(body)},
-    };
     struct error err;
-    if (!match.route->handle(match.arg, &call, &err))
+    if (request->headers_size > (size_t)server->settings.max_header_kb * 1024) {
+        error_set(&err, ERROR_LIMIT, "The headers are over %d KiB (--max-header-kb)",
+                  server->settings.max_header_kb);
+        http_reply_text(request, HTTP_HEADERS_TOO_LARGE, err.text);
+        return;
+    }
+
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    path = path != NULL ? path : "";
+    bool has_token = guard_check_token(&server->settings.guard, headers, &path);
+    const struct route_match match = router_match(&server->router, request, path);
+    AUTO(freep) char *id = match.id;
+    struct http_call call = {server, request, request_id, path, id, {0}};
+    if (dispatch(&call, &match, has_token, &err))
+        return;
+    if (match.api != NULL && match.api->refuse != NULL)
+        match.api->refuse(request, &err);
+    else
         http_reply_error(request, &err);
 }
 
@@ -113,7 +139,10 @@ struct http_server *http_server_new(struct event_base *base, struct http_setting
     evhttp_set_allowed_methods(server->http, UINT16_MAX); /* the router says which are not */
     evhttp_set_timeout(server->http, HTTP_IDLE_SECONDS);
     evhttp_set_max_headers_size(server->http, settings.max_header_kb * 1024L * HEADERS_SLACK);
-    evhttp_set_max_body_size(server->http, settings.max_body_mb * 1024L * 1024);
+
+    /* The limit on uploads is for the files alone, without the form around them. */
+    long upload_mb = settings.max_upload_mb > 0 ? settings.max_upload_mb + UPLOAD_SLACK_MB : 0;
+    evhttp_set_max_body_size(server->http, MAX(settings.max_body_mb, upload_mb) * MIB);
 
     /* Otherwise a client that sends too much sees a broken pipe, and not the 413. */
     evhttp_set_flags(server->http, EVHTTP_SERVER_LINGERING_CLOSE);
@@ -126,9 +155,9 @@ void http_server_free(struct http_server *server)
     free(server);
 }
 
-void http_server_add_routes(struct http_server *server, const struct http_route *routes, void *arg)
+void http_server_add_api(struct http_server *server, const struct http_api *api, void *arg)
 {
-    router_add(&server->router, routes, arg);
+    router_add(&server->router, api, arg);
 }
 
 static void resume_accepting(evutil_socket_t fd, short what, void *listener)

@@ -20,22 +20,39 @@ struct http_call {
     struct http_server *server;
     struct evhttp_request *request;
     const char *request_id;
+    const char *path;
     const char *id; /* what stood for {id} in the path, decoded */
     struct span body;
 };
 
 struct http_route {
-    enum evhttp_cmd_type method;
-    const char *path; /* may hold one {id} segment */
+    enum evhttp_cmd_type method; /* may be several */
+    const char *path;            /* may hold one {id} segment, and may end in * */
 
     /* Answers now or later, or fails; the server then answers with the error. */
     bool (*handle)(void *arg, const struct http_call *call, struct error *err);
+};
+
+/* Routes that are treated alike. */
+struct http_api {
+    const struct http_route *routes; /* ends with a zeroed one */
+
+    /* How its errors look; NULL for plain text. */
+    void (*refuse)(struct evhttp_request *request, const struct error *err);
+
+    /* A request that has this as its E2b-Sandbox-Port looks here first. May be NULL. */
+    const char *sandbox_port;
+
+    /* A signature will do for the token. Bodies stay in the request, under the limit for uploads.
+     */
+    bool moves_files;
 };
 
 struct http_settings {
     struct guard guard; /* its token is not asked for /health */
     int max_body_mb;
     int max_header_kb;
+    int max_upload_mb;
 };
 
 /* Borrows base, and what the settings point to. */
@@ -44,8 +61,8 @@ struct http_server *http_server_new(struct event_base *base, struct http_setting
 /* Closes every connection. */
 void http_server_free(struct http_server *server);
 
-/* Borrows the table, which ends with a zeroed route. */
-void http_server_add_routes(struct http_server *server, const struct http_route *routes, void *arg);
+/* Borrows the API. */
+void http_server_add_api(struct http_server *server, const struct http_api *api, void *arg);
 
 /* Takes the listeners' sockets. */
 void http_server_accept(struct http_server *server, struct listeners *listeners);

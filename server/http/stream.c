@@ -10,6 +10,7 @@
 
 enum {
     MEMORY_BACKLOG_SIZE = 4 * 1024 * 1024,
+    BEHIND_SIZE = 1024 * 1024,
     REFILL_SIZE = 1024 * 1024,
     READ_AHEAD_SIZE = 64 * 1024,
 };
@@ -28,6 +29,7 @@ struct http_stream {
         STREAM_ENDED,  /* evhttp has it all, and owns the request */
     } state;
     void (*gone)(void *arg);
+    void (*caught_up)(void *arg);
     void *arg;
 };
 
@@ -111,6 +113,8 @@ static void on_drained(struct evhttp_connection *connection, void *arg)
     if (spool_is_empty(&stream->spool)) {
         if (stream->state == STREAM_ENDING)
             finish(stream, buffer_span(&stream->last));
+        else if (stream->caught_up != NULL)
+            stream->caught_up(stream->arg);
     } else if (spool_take(&stream->spool, stream->chunk, REFILL_SIZE, &err)) {
         evhttp_send_reply_chunk_with_cb(stream->request, stream->chunk, on_drained, stream);
     } else {
@@ -120,10 +124,21 @@ static void on_drained(struct evhttp_connection *connection, void *arg)
     }
 }
 
+static size_t backlog_size(const struct http_stream *stream)
+{
+    return evbuffer_get_length(bufferevent_get_output(stream->socket));
+}
+
+bool http_stream_is_behind(struct http_stream *stream, void (*caught_up)(void *arg))
+{
+    bool is_behind = backlog_size(stream) >= BEHIND_SIZE || !spool_is_empty(&stream->spool);
+    stream->caught_up = is_behind ? caught_up : NULL;
+    return is_behind;
+}
+
 bool http_stream_write(struct http_stream *stream, struct span bytes, struct error *err)
 {
-    size_t backlog = evbuffer_get_length(bufferevent_get_output(stream->socket));
-    if (backlog >= MEMORY_BACKLOG_SIZE || !spool_is_empty(&stream->spool))
+    if (backlog_size(stream) >= MEMORY_BACKLOG_SIZE || !spool_is_empty(&stream->spool))
         return spool_add(&stream->spool, bytes, err);
 
     evbuffer_add(stream->chunk, bytes.data, bytes.size);

@@ -18,6 +18,12 @@ struct http_stream *http_stream_open(const struct http_call *call, const char *c
 /* Sends all the bytes or none. It fails only when the spool does. */
 MUST_USE bool http_stream_write(struct http_stream *stream, struct span bytes, struct error *err);
 
+/*
+ * For a writer that can wait instead. After a true, `caught_up` is called, with the stream's `arg`,
+ * when the client has been sent everything.
+ */
+bool http_stream_is_behind(struct http_stream *stream, void (*caught_up)(void *arg));
+
 /* Ends the reply with these bytes, which need no spool. The stream frees itself when they are sent.
  */
 void http_stream_end(struct http_stream *stream, struct span last);

@@ -75,6 +75,11 @@ static void start(struct job *job)
 {
     static const struct client_observer observer = {on_received, on_fetched};
     struct fetch *fetch = CONTAINER_OF(job, struct fetch, job);
+    const struct interpreter_settings *settings = context_settings(job->context);
+    if (settings->envd == NULL) {
+        set_variables(fetch, settings->sandbox_variables);
+        return;
+    }
     const struct client_request request = {
         .method = EVHTTP_REQ_GET,
         .path = "/envs",
@@ -82,8 +87,8 @@ static void start(struct job *job)
         .deadline_ms = FETCH_DEADLINE_MS,
         .max_size = MAX_REPLY_SIZE,
     };
-    fetch->call = client_send(context_base(job->context), context_settings(job->context)->envd,
-                              request, &observer, fetch);
+    fetch->call =
+        client_send(context_base(job->context), settings->envd, request, &observer, fetch);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
@@ -108,7 +113,9 @@ bool envd_precede(struct job *cell, const char *token)
     static const struct job_kind kind = {.start = start, .finished = on_finished, .fail = fail};
 
     struct context *context = cell->context;
-    if (context_settings(context)->envd == NULL || !context_claim_first_cell(context))
+    const struct interpreter_settings *settings = context_settings(context);
+    if (!context_claim_first_cell(context) ||
+        (settings->envd == NULL && json_object_size(settings->sandbox_variables) == 0))
         return false;
     struct fetch *fetch = NEW(struct fetch);
     *fetch = (struct fetch){

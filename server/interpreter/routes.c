@@ -251,5 +251,6 @@ void interpreter_add_routes(struct http_server *server, struct registry *registr
         {EVHTTP_REQ_POST, "/contexts/{id}/inspect", post_inspect},
         {0},
     };
-    http_server_add_routes(server, routes, registry);
+    static const struct http_api api = {.routes = routes};
+    http_server_add_api(server, &api, registry);
 }

@@ -6,6 +6,8 @@
 #include "server/interpreter/language.h"
 #include "server/metrics/metrics.h"
 
+#include <jansson.h>
+
 /* 0 turns a time or a limit off. */
 struct policy {
     int timeout_ms;
@@ -21,6 +23,7 @@ struct interpreter_settings {
     struct installation installation;
     const char *cwd;             /* absolute */
     const struct endpoint *envd; /* may be NULL */
+    json_t *sandbox_variables;   /* set at a context's first cell, without envd; may be NULL */
     struct policy policy;
     struct metrics *metrics; /* NULL keeps contexts and cells out of the log too */
 };

@@ -4,6 +4,7 @@
 
 #include <grp.h>
 #include <pwd.h>
+#include <sys/syscall.h>
 
 static const struct passwd *look_up(const char *name)
 {
@@ -20,14 +21,17 @@ bool account_find(const char *name, struct account *account, struct error *err)
     const struct passwd *entry = look_up(name);
     if (entry == NULL)
         return error_set(err, ERROR_INVALID, "there is no user %s", name);
-    *account = (struct account){0};
+    if (entry->pw_uid != geteuid() && geteuid() != 0)
+        return error_set(err, ERROR_INVALID, "only root can act as %s", name);
+    *account = (struct account){
+        .name = text_copy(entry->pw_name),
+        .home = text_copy(entry->pw_dir),
+        .uid = entry->pw_uid,
+        .gid = entry->pw_gid,
+    };
     if (entry->pw_uid == geteuid())
         return true;
-    if (geteuid() != 0)
-        return error_set(err, ERROR_INVALID, "only root can run kernels as %s", name);
 
-    account->uid = entry->pw_uid;
-    account->gid = entry->pw_gid;
     list_add(&account->variables, text_format("HOME=%s", entry->pw_dir));
     list_add(&account->variables, text_format("USER=%s", entry->pw_name));
     list_add(&account->variables, text_format("LOGNAME=%s", entry->pw_name));
@@ -38,8 +42,27 @@ bool account_find(const char *name, struct account *account, struct error *err)
            error_set(err, ERROR_SYSTEM, "cannot list the groups of %s", name);
 }
 
+/* The C library's own functions would change every thread. */
+bool account_assume(const struct account *account, struct error *err)
+{
+    return (syscall(SYS_setgroups, account->group_count, account->groups) == 0 &&
+            syscall(SYS_setresgid, -1, account->gid, -1) == 0 &&
+            syscall(SYS_setresuid, -1, account->uid, -1) == 0) ||
+           error_errno(err, "cannot act as %s", account->name);
+}
+
+/* Root has no need of its other groups. */
+void account_resume(void)
+{
+    syscall(SYS_setresuid, -1, getuid(), -1);
+    syscall(SYS_setresgid, -1, getgid(), -1);
+    syscall(SYS_setgroups, 0, NULL);
+}
+
 void account_free(struct account *account)
 {
+    free(account->name);
+    free(account->home);
     free(account->groups);
     list_free(&account->variables);
 }

@@ -8,6 +8,8 @@
 
 /* A zeroed one is safe to free, and stands for the server's own. */
 struct account {
+    char *name;
+    char *home;
     uid_t uid;
     gid_t gid;
     gid_t *groups;
@@ -22,5 +24,9 @@ static inline bool account_is_other(const struct account *account)
 
 /* By name or number. Only root can have another user's. */
 MUST_USE bool account_find(const char *name, struct account *account, struct error *err);
+
+/* Until account_resume, this thread alone has the rights of that account and no more. */
+MUST_USE bool account_assume(const struct account *account, struct error *err);
+void account_resume(void);
 
 void account_free(struct account *account);

@@ -170,10 +170,8 @@ bool cgroup_join(const char *path, pid_t pid, struct error *err)
 
 long cgroup_oom_kills(const char *path, bool is_v2)
 {
-    static const char key[] = "\noom_kill ";
     AUTO(freep) char *events = get(path, is_v2 ? "memory.events" : "memory.oom_control");
-    const char *line = strstr(events, key);
-    return line != NULL ? strtol(line + strlen(key), NULL, 10) : 0;
+    return (long)system_figure(events, "oom_kill ");
 }
 
 bool cgroup_remove(const char *path)

@@ -1,11 +1,15 @@
 #include "server/process/spawn.h"
 
+#include "server/process/lineage.h"
 #include "support/memory.h"
 #include "support/scoped.h"
 
 #include <fcntl.h>
 #include <grp.h>
+#include <langinfo.h>
+#include <locale.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -47,6 +51,21 @@ static struct list make_environment(const struct list *variables)
     return environment;
 }
 
+void spawn_add_locale(struct list *variables)
+{
+    locale_t locale = newlocale(LC_CTYPE_MASK, "", NULL);
+    bool is_ascii = locale == NULL || strcmp(nl_langinfo_l(CODESET, locale), "ANSI_X3.4-1968") == 0;
+    if (locale != NULL)
+        freelocale(locale);
+    if (!is_ascii)
+        return;
+
+    static const char *const names[] = {"LANG", "LC_CTYPE", "LC_ALL"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (i == 0 || getenv(names[i]) != NULL)
+            list_add(variables, text_format("%s=C.UTF-8", names[i]));
+}
+
 static void reset_signals(void)
 {
     for (int number = 1; number < NSIG; number++)
@@ -72,12 +91,15 @@ static enum step become(const struct spawn_plan *plan, char **environment, int *
     int input_fd = plan->input_fd != STDIN_FILENO ? plan->input_fd : open("/dev/null", O_RDONLY);
     if (dup2(input_fd, STDIN_FILENO) < 0 || dup2(plan->output_fd, STDOUT_FILENO) < 0 ||
         dup2(plan->error_fd, STDERR_FILENO) < 0 ||
+        (plan->takes_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) ||
         (*report_fd != REPORT_FD && dup3(*report_fd, REPORT_FD, O_CLOEXEC) < 0))
         return STEP_DESCRIPTORS;
     *report_fd = REPORT_FD;
     closefrom(REPORT_FD + 1);
     if (plan->descriptor_limit != NULL)
         setrlimit(RLIMIT_NOFILE, plan->descriptor_limit);
+    if (plan->mark != 0)
+        lineage_take_mark(plan->mark);
     if (account_is_other(plan->account) && !become_user(plan->account))
         return STEP_ACCOUNT;
     if (chdir(plan->cwd) < 0)

@@ -6,6 +6,7 @@
 
 #include "server/process/account.h"
 
+#include <stdint.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
@@ -19,7 +20,12 @@ struct spawn_plan {
     int error_fd;                 /* becomes descriptor 2 */
     const struct rlimit *descriptor_limit; /* NULL keeps the current one */
     const struct account *account;         /* may be NULL */
+    bool takes_terminal;                   /* descriptor 0 becomes its controlling one */
+    uint64_t mark;                         /* see lineage.h; 0 for none */
 };
+
+/* In an ASCII locale, or one that is not installed, R and Java mangle all other text. */
+void spawn_add_locale(struct list *variables);
 
 /* Succeeds once the program has been executed. The child is killed if this process dies. */
 MUST_USE bool spawn(const struct spawn_plan *plan, pid_t *pid, struct error *err);

@@ -4,8 +4,6 @@
 #include "support/memory.h"
 
 #include <fcntl.h>
-#include <langinfo.h>
-#include <locale.h>
 #include <sodium.h>
 #include <zmq.h>
 
@@ -47,22 +45,6 @@ bool supervisor_check_descriptors(struct error *err)
     return has_enough;
 }
 
-/* In an ASCII locale, or one that is not installed, R and Java mangle all other text. */
-static void add_locale(struct list *variables)
-{
-    locale_t locale = newlocale(LC_CTYPE_MASK, "", NULL);
-    bool is_ascii = locale == NULL || strcmp(nl_langinfo_l(CODESET, locale), "ANSI_X3.4-1968") == 0;
-    if (locale != NULL)
-        freelocale(locale);
-    if (!is_ascii)
-        return;
-
-    static const char *const names[] = {"LANG", "LC_CTYPE", "LC_ALL"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (i == 0 || getenv(names[i]) != NULL)
-            list_add(variables, text_format("%s=C.UTF-8", names[i]));
-}
-
 bool supervisor_launch(const struct supervisor *supervisor, struct launch launch, pid_t *pid,
                        struct tail **tail, struct error *err)
 {
@@ -77,9 +59,11 @@ bool supervisor_launch(const struct supervisor *supervisor, struct launch launch
     AUTO(list_free) struct list variables = {0};
     list_add(&variables, text_format("JPY_PARENT_PID=%d", getpid()));
     list_add(&variables, text_format("PWD=%s", launch.cwd));
-    add_locale(&variables);
+    spawn_add_locale(&variables);
     if (supervisor->settings.account != NULL)
         list_add_all(&variables, &supervisor->settings.account->variables);
+    if (supervisor->settings.variables != NULL)
+        list_add_all(&variables, supervisor->settings.variables);
     list_add_all(&variables, &launch.spec->variables);
 
     const struct spawn_plan plan = {

@@ -13,9 +13,10 @@ struct supervisor_settings {
     const char *cgroup_root;
     const struct account *account; /* whom kernels run as; may be NULL */
     int interrupt_grace_ms;
+    const struct list *variables; /* for every kernel; may be NULL */
 };
 
-#define SUPERVISOR_DEFAULTS ((struct supervisor_settings){DEFAULT_CGROUP_ROOT, NULL, 5000})
+#define SUPERVISOR_DEFAULTS ((struct supervisor_settings){DEFAULT_CGROUP_ROOT, NULL, 5000, NULL})
 
 struct supervisor {
     struct supervisor_settings settings;

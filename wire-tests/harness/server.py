@@ -86,6 +86,7 @@ class Server(Client):
         self._log = self.sandbox.root / "server.log"
         defaults = {
             "CELLRUN_PORT": "0",
+            "CELLRUN_WORKSPACE_PORT": "0",
             "CELLRUN_SPARES": str(spares),
             "CELLRUN_PYTHON": sys.executable,
             "CELLRUN_CWD": str(self.cwd),

@@ -53,7 +53,8 @@ def _set_up_environment() -> None:
     sys.argv[:] = [""]
     # In a cell's commands, `python` and `pip` are the kernel's own.
     path = os.environ.get("PATH") or os.defpath
-    os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + path
+    own = os.path.dirname(sys.executable) + os.pathsep
+    os.environ["PATH"] = own + path.removeprefix(own)
 
 
 def _import_from_working_directory() -> None:

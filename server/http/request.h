@@ -1,0 +1,23 @@
+/* The parts of a request's head. */
+#pragma once
+
+#include "support/error.h"
+
+#include <event2/http.h>
+
+/* Where E2B's sandboxes have their two services, and how the SDKs name them. */
+#define SDK_INTERPRETER_PORT "49999"
+#define SDK_WORKSPACE_PORT "49983"
+
+/* NULL if it is absent. */
+static inline const char *http_header(struct evhttp_request *request, const char *name)
+{
+    return evhttp_find_header(evhttp_request_get_input_headers(request), name);
+}
+
+/* Of the first of `methods`, which are bits of evhttp_cmd_type. */
+const char *http_method_name(unsigned methods);
+
+/* A query parameter, decoded, for the caller to free. Absent and empty both give NULL. */
+MUST_USE bool http_parameter(struct evhttp_request *request, const char *name, char **value,
+                             struct error *err);

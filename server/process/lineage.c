@@ -1,0 +1,98 @@
+#include "server/process/lineage.h"
+
+#include "support/processes.h"
+#include "support/scoped.h"
+#include "support/system.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+
+/* A mark's upper half stands for its server, and its lower half counts. */
+#define SERVER_BITS 0x7fffffff00000000U
+
+enum {
+    KILL_DEADLINE_MS = 2000
+};
+
+struct hunt {
+    uint64_t mark;
+    uint64_t mask;
+    pid_t leader;
+    int number;
+    int found;
+};
+
+static void signal_if_kin(pid_t pid, void *arg)
+{
+    struct hunt *hunt = arg;
+    struct rlimit limit;
+    if ((hunt->leader != 0 && getsid(pid) == hunt->leader) ||
+        (prlimit(pid, RLIMIT_LOCKS, NULL, &limit) == 0 &&
+         (limit.rlim_cur & hunt->mask) == hunt->mark))
+        hunt->found += kill(pid, hunt->number) == 0;
+}
+
+/* A process may fork just before it is killed, hence the rounds. */
+static void signal_all(struct hunt hunt)
+{
+    int64_t deadline_ms = system_monotonic_ms() + KILL_DEADLINE_MS;
+    for (;; usleep(1000)) {
+        hunt.found = 0;
+        processes_each(signal_if_kin, &hunt);
+        if (hunt.found == 0 || hunt.number != SIGKILL || system_monotonic_ms() > deadline_ms)
+            return;
+    }
+}
+
+void lineage_signal(uint64_t mark, pid_t leader, int number)
+{
+    signal_all((struct hunt){.mark = mark, .mask = UINT64_MAX, .leader = leader, .number = number});
+}
+
+void lineage_take_mark(uint64_t mark)
+{
+    setrlimit(RLIMIT_LOCKS, &(struct rlimit){mark, RLIM_INFINITY});
+}
+
+static _Noreturn void be_janitor(int fd, uint64_t server_mark)
+{
+    setsid();
+    prctl(PR_SET_NAME, "janitor");
+    dup2(fd, STDIN_FILENO);
+    closefrom(STDOUT_FILENO);
+    if (read(STDIN_FILENO, &(char){0}, 1) == 0)
+        signal_all((struct hunt){.mark = server_mark, .mask = ~0xffffffffULL, .number = SIGKILL});
+    _exit(0);
+}
+
+static void start_janitor(struct lineages *lineages)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return;
+    AUTO(closep) int reader = ends[0];
+    AUTO(closep) int writer = ends[1];
+    BLOCK_SIGNALS();
+    pid_t pid = fork();
+    if (pid == 0)
+        be_janitor(reader, lineages->last_mark & SERVER_BITS);
+    if (pid > 0)
+        lineages->janitor_fd = take_fd(&writer);
+}
+
+uint64_t lineages_make_mark(struct lineages *lineages)
+{
+    uint64_t *mark = &lineages->last_mark;
+    while (*mark == 0 && getrandom(mark, sizeof *mark, 0) == sizeof *mark)
+        *mark &= SERVER_BITS;
+    if (lineages->janitor_fd < 0)
+        start_janitor(lineages);
+    return ++*mark;
+}
+
+void lineages_close(struct lineages *lineages)
+{
+    closep(&lineages->janitor_fd);
+}

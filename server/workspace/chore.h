@@ -1,0 +1,35 @@
+/* File work, which may block, on a few threads. The rest waits its turn. */
+#pragma once
+
+#include "server/process/account.h"
+
+#include <event2/event.h>
+#include <sys/queue.h>
+
+/* Embed it, fill in the first three, and keep it in place until `done`. */
+struct chore {
+    /* On a thread, so it must touch nothing that the loop does. */
+    bool (*work)(struct chore *chore, struct error *err);
+
+    /* On the loop, and never from inside chores_add. `err` is NULL after a success. */
+    void (*done)(struct chore *chore, const struct error *err);
+
+    const struct account *rights; /* the work has only these; NULL for the server's */
+
+    struct chores *owner;
+    bool has_failed;
+    struct error failure;
+    STAILQ_ENTRY(chore) link;
+};
+
+struct chores {
+    struct event_base *base;
+    int running;
+    STAILQ_HEAD(, chore) waiting;
+};
+
+void chores_init(struct chores *chores, struct event_base *base);
+void chores_add(struct chores *chores, struct chore *chore);
+
+/* Runs the loop until none is left. */
+void chores_finish(struct chores *chores);

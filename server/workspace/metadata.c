@@ -1,0 +1,76 @@
+#include "server/workspace/metadata.h"
+
+#include "protocol/emit.h"
+#include "support/memory.h"
+
+#include <event2/keyvalq_struct.h>
+#include <sys/queue.h>
+#include <sys/xattr.h>
+
+#define HEADER_PREFIX "X-Metadata-"
+#define ATTRIBUTE_PREFIX "user.e2b."
+
+enum {
+    MAX_KEY_SIZE = 246, /* with the prefix, the 255 of Linux */
+    MAX_TOTAL_SIZE = 4096,
+    MAX_NAMES_SIZE = 64 * 1024,
+};
+
+static bool is_printable(const char *text)
+{
+    while (*text >= ' ' && *text <= '~')
+        text++;
+    return *text == '\0';
+}
+
+bool metadata_read(struct evhttp_request *request, struct list *pairs, struct error *err)
+{
+    size_t total = 0;
+    const struct evkeyval *header;
+    TAILQ_FOREACH(header, evhttp_request_get_input_headers(request), next) {
+        if (strncasecmp(header->key, HEADER_PREFIX, strlen(HEADER_PREFIX)) != 0)
+            continue;
+        const char *key = header->key + strlen(HEADER_PREFIX);
+        total += strlen(key) + strlen(header->value);
+        if (key[0] == '\0' || strlen(key) > MAX_KEY_SIZE)
+            return error_set(err, ERROR_INVALID, "a metadata key has 1 to %d bytes", MAX_KEY_SIZE);
+        if (!is_printable(key) || !is_printable(header->value))
+            return error_set(err, ERROR_INVALID, "the metadata %s must be printable ASCII", key);
+        if (total > MAX_TOTAL_SIZE)
+            return error_set(err, ERROR_INVALID, "the metadata is over %d bytes", MAX_TOTAL_SIZE);
+        list_add(pairs, text_fold(key));
+        list_add(pairs, text_copy(header->value));
+    }
+    return true;
+}
+
+bool metadata_write(int fd, const struct list *pairs)
+{
+    for (size_t i = 0; i < pairs->count; i += 2) {
+        AUTO(freep) char *name = text_format(ATTRIBUTE_PREFIX "%s", pairs->items[i]);
+        if (fsetxattr(fd, name, pairs->items[i + 1], strlen(pairs->items[i + 1]), 0) < 0)
+            return false;
+    }
+    return true;
+}
+
+void metadata_render(struct buffer *json, const char *path)
+{
+    char names[MAX_NAMES_SIZE];
+    ssize_t names_size = listxattr(path, NULL, 0) > 0 ? listxattr(path, names, sizeof names) : 0;
+    size_t count = 0;
+    for (const char *name = names; name - names < names_size; name += strlen(name) + 1) {
+        char value[MAX_TOTAL_SIZE];
+        ssize_t size = strncmp(name, ATTRIBUTE_PREFIX, strlen(ATTRIBUTE_PREFIX)) == 0
+                           ? getxattr(path, name, value, sizeof value)
+                           : -1;
+        if (size < 0)
+            continue;
+        buffer_add_text(json, count++ == 0 ? ",\"metadata\":{" : ",");
+        emit_string(json, span_of(name + strlen(ATTRIBUTE_PREFIX)));
+        buffer_add_text(json, ":");
+        emit_string(json, (struct span){value, (size_t)size});
+    }
+    if (count > 0)
+        buffer_add_text(json, "}");
+}

@@ -1,0 +1,27 @@
+/* A streaming call's body, as far as the path and the number in its message. */
+#include "protocol/document.h"
+#include "server/workspace/connect.h"
+#include "server/workspace/paths.h"
+#include "support/tests/fuzzing.h"
+
+static void fuzz(struct span input)
+{
+    struct span message = input;
+    struct error err;
+    if (connect_unframe(input, &message, &err)) {
+        AUTO(buffer_free) struct buffer again = {0};
+        connect_add_frame(&again, message);
+        require(span_equals(buffer_span(&again), input));
+    }
+
+    json_auto_t *object = NULL;
+    const char *given;
+    AUTO(freep) char *path = NULL;
+    long depth;
+    if (!document_parse(message, &object, &err))
+        return;
+    if (connect_number(object, "depth", 9, &depth, &err))
+        require(depth >= 0 && depth <= 9);
+    if (connect_text(object, "path", &given, &err) && path_resolve(given, "/home", &path, &err))
+        require(path[0] == '/' && strstr(path, "//") == NULL && strstr(path, "/../") == NULL);
+}

@@ -1,0 +1,86 @@
+"""A server with a workspace, through the real SDK and through raw Connect calls."""
+
+import base64
+import contextlib
+import json
+import struct
+
+from e2b_code_interpreter import Sandbox
+
+from harness.server import Server
+from harness.waiting import wait_until
+
+
+def frame(message):
+    body = json.dumps(message).encode()
+    return struct.pack(">BI", 0, len(body)) + body
+
+
+class Feed:
+    """A streaming call whose header has come."""
+
+    def __init__(self, server, method, message, headers=None):
+        self._connection = server.connect()
+        headers = server.headers | {"Content-Type": "application/connect+json"} | (headers or {})
+        body = message if isinstance(message, bytes) else frame(message)
+        self._connection.request("POST", method, body, headers)
+        self._response = self._connection.getresponse()
+        assert self._response.status == 200, self._response.read()
+        self.last = None
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        flag, size = struct.unpack(">BI", self._response.read(5))
+        message = json.loads(self._response.read(size))
+        if flag == 0:
+            return message.get("event", message)
+        self.last = message
+        assert (flag, self._response.read()) == (2, b"")
+        self.close()
+        raise StopIteration
+
+    def chunks(self):
+        return [base64.b64decode(*event["data"].values()) for event in self if "data" in event]
+
+    def close(self):
+        self._response.close()
+        self._connection.close()
+
+
+class Workspace(Server):
+    def __init__(self, build, *arguments, **options):
+        super().__init__(build, "--workspace", *arguments, **options)
+        token = options.get("token")
+        self.sdk_options = {
+            "debug": True,
+            "sandbox_url": self.url + (f"/t/{token}" if token else ""),
+        }
+        self.sdk = Sandbox.create(**self.sdk_options)
+
+    def rpc(self, method, **message):
+        reply = self.call("POST", method, message)
+        return reply.status, json.loads(reply.text)
+
+    def start_command(self, command, headers=None, **fields):
+        process = {"cmd": "/bin/bash", "args": ["-c", command]}
+        return Feed(self, "/process.Process/Start", {"process": process, **fields}, headers)
+
+    def own_files(self):
+        """Its descriptors, without the sockets, which the SDK keeps open."""
+        return [target for target in self.descriptors() if not target.startswith("socket:")]
+
+
+@contextlib.contextmanager
+def checked_workspace(build, *arguments, **options):
+    """Its teardown fails on leaked descriptors, processes or files."""
+    with contextlib.closing(Workspace(build, *arguments, **options)) as server:
+        server.await_spares()
+        server.sdk.commands.run("true")  # which starts the janitor
+        at_start = len(server.own_files())
+        yield server
+        if server.process.returncode is None:
+            server.settle()
+            wait_until(lambda: len(server.own_files()) <= at_start, server.own_files)
+            server.stop()

@@ -1,0 +1,234 @@
+"""The workspace as a whole: its ports, who may use it and as whom, and its end."""
+
+import base64
+import contextlib
+import hashlib
+import os
+import pwd
+import re
+import signal
+import socket
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+from e2b import (
+    AuthenticationException,
+    FileNotFoundException,
+    NotEnoughSpaceException,
+    SandboxException,
+)
+
+from harness.client import Client
+from harness.needs import need, need_root
+from harness.server import NEWER_NODE, serve_fails
+from harness.strangers import open_build
+from harness.waiting import wait_until
+from harness.workspace import Feed, Workspace, checked_workspace
+
+HERE = Path(__file__).parent
+NOBODY = pwd.getpwnam("nobody")
+
+
+def own_port(server):
+    return Client(server.host, int(re.search(r"workspace port (\d+)", server.banner)[1]))
+
+
+def test_the_header_says_whose_health_and_metrics_are_meant(workspace):
+    envd = {"E2b-Sandbox-Port": "49983"}
+    assert workspace.call("GET", "/health", headers={"E2b-Sandbox-Port": "49999"}).status == 200
+    assert workspace.call("GET", "/health", headers=envd).status == 204
+    assert own_port(workspace).call("GET", "/health").status == 204
+    assert own_port(workspace).call("GET", "/contexts").status == 404
+    assert "cellrun_" in workspace.call("GET", "/metrics").text
+    metrics = workspace.call("GET", "/metrics", headers=envd).json
+    assert 0 < metrics["mem_used"] < metrics["mem_total"]
+    assert 0 <= metrics["cpu_used_pct"] <= 100
+    assert workspace.sdk.is_running()
+
+
+def test_without_the_option_there_is_none(shared_server):
+    assert shared_server.call("GET", "/files?path=/etc/passwd").status == 404
+    assert shared_server.call("POST", "/process.Process/List", {}).status == 404
+
+
+def test_a_port_in_use_names_its_option(build):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        status, text = serve_fails(
+            build, "--workspace", f"--workspace-port={taken.getsockname()[1]}"
+        )
+    assert (status, "with --workspace-port" in text) == (1, True)
+
+
+def test_the_sandboxs_variables_reach_commands_and_new_contexts(workspace):
+    assert workspace.call("POST", "/envs", {"SHADE": "teal"}).json == {"SHADE": "teal"}
+    assert workspace.sdk.commands.run("echo $SHADE").stdout == "teal\n"
+    assert workspace.new_context().run("import os; print(os.environ['SHADE'])").stdout == "teal\n"
+
+
+def test_javascript_sdk(workspace):
+    env = workspace.sandbox.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": workspace.url}
+    command = [NEWER_NODE, "--test", "--test-reporter=tap", HERE.parent / "js/workspace.test.js"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"^# pass [1-9]", done.stdout, re.MULTILINE), done.stdout
+
+
+def test_the_token_or_a_signature_is_needed_on_both_ports(build):
+    def signed(text, extra=""):
+        digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
+        return f"/files?path=a.txt&signature=v1_{digest}{extra}"
+
+    with checked_workspace(build, "--token=tok", token="tok") as server:
+        server.sdk.files.write("a.txt", "secret")
+        for client in (Client(server.host, server.port), own_port(server)):
+            for path, headers, expected in [
+                (
+                    "/files?path=a.txt&signature=v1_gDv73H8R9a10OdCSX0/JNMqMYLPpmCQAYJY%2BU68oQjM",
+                    {},
+                    "secret",
+                ),
+                (
+                    signed("a.txt:read::tok:9999999999", "&signature_expiration=9999999999"),
+                    {},
+                    "secret",
+                ),
+                (signed("a.txt:read::tok:9", "&signature_expiration=9"), {}, "already expired"),
+                (signed("a.txt:read::tok:9"), {}, "invalid signature"),
+                (signed("a.txt:write::tok"), {}, "invalid signature"),
+                (signed("a.txt:read::tok", "&username=root"), {}, "invalid signature"),
+                (signed("a.txt:read::tok"), {"X-Access-Token": "wrong"}, "missing or wrong"),
+                ("/files?path=a.txt", {}, "missing signature query parameter"),
+                ("/envs", {}, "missing or wrong"),
+            ]:
+                reply = client.call("GET", path, headers=headers)
+                assert (reply.status, expected in reply.text) == (
+                    200 if expected == "secret" else 401,
+                    True,
+                ), path
+            assert client.call("POST", "/process.Process/Start", b"").status == 401
+            assert client.call("POST", signed("a.txt:read::tok"), b"x").status == 401
+            page = {"X-Access-Token": "tok", "Origin": "https://page.example"}
+            assert client.call("POST", "/process.Process/List", {}, page).status == 403
+
+
+def test_root_honours_a_named_user(workspace, files, commands, place):
+    need_root()
+    files.write(f"{place}/new/f", "x", user="nobody")
+    assert [(place / name).owner() for name in ("new", "new/f")] == ["nobody", "nobody"]
+    said = commands.run("id -un; echo $USER $HOME", user="nobody", cwd="/").stdout
+    assert said.split() == ["nobody", "nobody", NOBODY.pw_dir]
+    with pytest.raises(AuthenticationException, match="no user ghost"):
+        files.list(".", user="ghost")
+    with pytest.raises(AuthenticationException, match="no user ghost"):
+        commands.run("true", user="ghost")
+    if "user" not in {entry.pw_name for entry in pwd.getpwall()}:
+        assert commands.run("id -un; pwd", user="user").stdout.split() == [
+            "root",
+            str(workspace.cwd),
+        ]
+
+
+@pytest.mark.release_only
+def test_with_the_user_option_nothing_has_roots_rights(build):
+    copy, options = open_build(build)
+    with checked_workspace(copy, "--user=nobody", **options) as server:
+        files, commands = server.sdk.files, server.sdk.commands
+        private = server.sandbox.root / "private"
+        private.mkdir(0o750)
+        (private / "f").write_text("secret")
+        (server.cwd / "link").symlink_to(private / "f")
+
+        files.write("mine/f", "x")
+        assert commands.run("id -un; echo y >>mine/f; cat mine/f").stdout == "nobody\nxy\n"
+        for attempt in (
+            lambda: files.read("link"),
+            lambda: files.write("link", "x"),
+            lambda: files.list(str(private)),
+            lambda: files.remove(str(private)),
+            lambda: files.rename(str(private), "stolen"),
+            lambda: files.watch_dir(str(private)),
+            lambda: files.read("/proc/self/environ"),
+        ):
+            with pytest.raises(SandboxException, match="Permission denied"):
+                attempt()
+        with pytest.raises(AuthenticationException, match="nobody alone"):
+            commands.run("id", user="root")
+        with pytest.raises(AuthenticationException, match="nobody alone"):
+            files.read("link", user="root")
+
+
+@pytest.mark.release_only
+def test_to_a_server_that_is_not_root_user_and_root_mean_itself(build):
+    copy, options = open_build(build)
+    with checked_workspace(copy, user="nobody", **options) as server:
+        for name in ("user", "root", "nobody"):
+            said = server.sdk.commands.run("id -un; pwd", user=name).stdout
+            assert said.split() == ["nobody", str(server.cwd)]
+        with pytest.raises(AuthenticationException, match="only root"):
+            server.sdk.files.list(".", user="daemon")
+
+        advice = f"sudo install -d -o {NOBODY.pw_uid} /home/user"
+        assert advice in server.log
+        with pytest.raises(SandboxException, match=advice):
+            server.sdk.files.write("/home/user/f", "x")
+        with pytest.raises(SandboxException, match=advice):
+            server.sdk.commands.run("true", cwd="/home/user/missing")
+        with pytest.raises(FileNotFoundException) as raised:
+            server.sdk.files.read("/home/username")
+        assert advice not in str(raised.value)
+
+
+def test_a_full_disk_leaves_the_old_file(files, place):
+    need_root()
+    need(
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "small", place]).returncode == 0,
+        "mount",
+    )
+    try:
+        files.write(f"{place}/f", "kept")
+        with pytest.raises(NotEnoughSpaceException):
+            files.write(f"{place}/f", bytes(2 << 20))
+        assert (files.read(f"{place}/f"), os.listdir(place)) == ("kept", ["f"])
+    finally:
+        subprocess.run(["umount", "--lazy", place], check=True)
+
+
+@pytest.mark.release_only
+def test_cells_run_while_a_large_tree_is_removed(workspace, files, place):
+    for number in range(30_000):
+        os.mknod(f"{place}/{number}")
+    assert (
+        len(workspace.rpc("/filesystem.Filesystem/ListDir", path=str(place))[1]["entries"])
+        == 30_000
+    )
+    watch = Feed(workspace, "/filesystem.Filesystem/WatchDir", {"path": str(place)})
+    next(watch)
+    remover = threading.Thread(target=files.remove, args=[str(place)])
+    remover.start()
+    next(watch)
+    watch.close()
+    assert workspace.run(f"import os; os.path.exists({str(place)!r})").text == "True"
+    remover.join()
+    assert not place.exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
+def test_everything_ends_with_the_server(build, number):
+    with contextlib.closing(Workspace(build)) as server:
+        server.sdk.commands.run("setsid sleep 600 >/dev/null 2>&1 &")
+        feeds = [
+            server.start_command("sleep 600 & wait"),
+            Feed(server, "/filesystem.Filesystem/WatchDir", {}),
+        ]
+        assert all("start" in next(feed) for feed in feeds)
+        if number == signal.SIGTERM:
+            server.stop()
+            for feed in feeds:
+                assert (list(feed), feed.last["error"]["code"]) == ([], "unavailable")
+        else:
+            server.process.kill()
+            wait_until(lambda: not server.sandbox.processes(), "nothing is left")
+            for feed in feeds:
+                feed.close()
