@@ -49,6 +49,19 @@ need_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
+# need_unpacked PACKAGE PROGRAM: puts it in .tools. To install the package would start a server.
+need_unpacked() {
+    [[ ! -x $root/.tools/${2##*/} ]] || return 0
+    say "unpacking ${2##*/} from Debian's $1 into .tools"
+    as_root apt-get update -qq
+    (
+        cd "$root/.tools" || exit
+        apt-get download -qq "$1" 2>/dev/null
+        dpkg-deb --fsys-tarfile "$1"_*.deb | tar -x --strip-components 3 "./$2"
+        rm "$1"_*.deb
+    )
+}
+
 need_build_tools() {
     need_packages ca-certificates cmake gcc libc6-dev make ninja-build pkg-config \
         libevent-dev libjansson-dev libsodium-dev libzmq3-dev \

@@ -27,7 +27,7 @@ struct list home_variables(const char *home, const char *python, const struct ac
     static const char *const places[][2] = {
         {"XDG_CONFIG_HOME", ".config"}, {"XDG_CACHE_HOME", ".cache"},
         {"PYTHONUSERBASE", ".local"},   {"XDG_DATA_HOME", ".local/share"},
-        {"IPYTHONDIR", ".ipython"},
+        {"IPYTHONDIR", ".ipython"},     {"RUSTUP_HOME", ".rustup"},
     };
     const char *real = account_is_other(account) ? account->home : system_variable("HOME", home);
     struct list variables = {0};

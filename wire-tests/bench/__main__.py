@@ -7,9 +7,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 import bench
-from bench import cells, contexts, languages, plot, scale
+from bench import cells, contexts, languages, plot, scale, workspace
 
-WORKS = {work.__name__: work for part in (cells, contexts, scale, languages) for work in part.WORKS}
+WORKS = {
+    work.__name__: work
+    for part in (cells, contexts, scale, languages, workspace)
+    for work in part.WORKS
+}
 
 
 def describe_machine():

@@ -51,7 +51,7 @@ class Row:
         if self.least_ratio is not None:
             target, met = f"ratio >= {self.least_ratio:.3g}", ratio >= self.least_ratio
         elif self.most is not None:
-            target, met = f"< {self.most:g} {self.unit}", ours["median"] < self.most
+            target, met = f"< {self.most:.3g} {self.unit}", ours["median"] < self.most
         return {
             "work": self.work,
             "unit": self.unit,
@@ -63,3 +63,7 @@ class Row:
             "target": target,
             "met": met,
         }
+
+
+def within(work, extra_ms, ours, baseline):
+    return Row(work, "ms", ours, baseline, most=statistics.median(baseline) + extra_ms)

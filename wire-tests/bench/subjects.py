@@ -25,33 +25,41 @@ class Connection:
         self._socket = socket.create_connection((server.host, server.port))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._reader = self._socket.makefile("rb", 1 << 20)
+        self.headers = dict(server.headers)
 
     def close(self):
         self._reader.close()
         self._socket.close()
 
-    def call(self, method, path, body=None, parse=json.loads):
-        """Return the JSON lines of the reply."""
-        data = json.dumps(body).encode() if body is not None else b""
-        head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n"
-        self._socket.sendall(head.encode() + data)
+    def exchange(self, method, path, data=b"", content_type="application/json"):
+        """Yield the pieces of the reply's body."""
+        head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {content_type}\r\n"
+        head += "".join(f"{name}: {value}\r\n" for name, value in self.headers.items())
+        self._socket.sendall(f"{head}Content-Length: {len(data)}\r\n\r\n".encode() + data)
 
-        status = self._reader.readline()
-        length = None
+        status = self._reader.readline().split()[1]
+        length = 0 if status == b"204" else None
         while (line := self._reader.readline()) != b"\r\n":
             if line.startswith(b"Content-Length:"):
                 length = int(line[15:])
-        assert status.split()[1] == b"200", self._reader.read(length)
+        assert status.startswith(b"2"), self._reader.read(length)
         if length is not None:
-            return [json.loads(self._reader.read(length))]
-
-        events, rest = [], b""
+            yield self._reader.read(length)
+            return
         while size := int(self._reader.readline(), 16):
-            *lines, rest = (rest + self._reader.read(size)).split(b"\n")
-            events += map(parse, lines)
+            yield self._reader.read(size)
             self._reader.readline()
         self._reader.readline()
-        return events
+
+    def call(self, method, path, body=None, parse=json.loads):
+        """Return the JSON lines of the reply."""
+        events, rest = [], b""
+        for piece in self.exchange(
+            method, path, b"" if body is None else json.dumps(body).encode()
+        ):
+            *lines, rest = (rest + piece).split(b"\n")
+            events += map(parse, lines)
+        return [json.loads(rest)] if rest else events
 
     def run(self, code, **fields):
         """Return the name of the cell's error, or None."""

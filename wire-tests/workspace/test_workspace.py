@@ -7,8 +7,10 @@ import os
 import pwd
 import re
 import signal
+import site
 import socket
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -232,3 +234,22 @@ def test_everything_ends_with_the_server(build, number):
             wait_until(lambda: not server.sandbox.processes(), "nothing is left")
             for feed in feeds:
                 feed.close()
+
+
+@pytest.mark.release_only
+def test_the_full_task_example(build, tmp_path):
+    """On a venv of its own, which sees the test's packages and takes the new one."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
+    next(tmp_path.glob("lib/*/site-packages")).joinpath("more.pth").write_text(
+        site.getsitepackages()[0]
+    )
+    pip = tmp_path / "bin/pip"
+    pip.write_text('#!/bin/sh\nexec python -m pip "$@"\n')
+    pip.chmod(0o755)
+    with checked_workspace(build, "--python", tmp_path / "bin/python") as server:
+        env = server.sandbox.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": server.url}
+        example = [sys.executable, HERE.parents[1] / "examples/full_task.py", tmp_path / "out.png"]
+        done = subprocess.run(example, env=env, capture_output=True, text=True)
+        assert done.stdout == "north leads with 45%\n", done.stderr
+        assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+        assert not (server.cwd / "job").exists()

@@ -1,0 +1,105 @@
+"""Commands and files, each beside the least that it could cost."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from bench.figures import Row, in_turns, milliseconds, within
+from bench.subjects import Connection
+from harness.server import Server
+from harness.waiting import wait_until
+from harness.workspace import frame
+
+LARGE_MB = 500
+NGINX_SETTINGS = """
+daemon off; master_process off; pid {root}/nginx.pid; events {{}}
+http {{
+    access_log off; sendfile on;
+    client_body_temp_path {root}; proxy_temp_path {root}; fastcgi_temp_path {root};
+    uwsgi_temp_path {root}; scgi_temp_path {root};
+    server {{ listen 127.0.0.1:{port}; root {cwd}; }}
+}}
+"""
+
+
+def command(build):
+    argv = ["/bin/bash", "-l", "-c", "true"]
+    order = frame({"process": {"cmd": argv[0], "args": argv[1:]}, "stdin": False})
+    with closing(Server(build, "--workspace")) as server, closing(Connection(server)) as ours:
+        env = server.sandbox.env | {"HOME": str(server.cwd)}
+
+        def over_the_wire():
+            reply = ours.exchange(
+                "POST", "/process.Process/Start", order, "application/connect+json"
+            )
+            assert b"exit status 0" in b"".join(reply)
+
+        def directly():
+            assert os.waitpid(os.posix_spawn(argv[0], argv, env), 0)[1] == 0
+
+        times = in_turns(
+            [lambda: milliseconds(over_the_wire), lambda: milliseconds(directly)], 500, 25
+        )
+    yield within("A command `true`, against spawning its shell", 2, *times)
+
+
+def small_file(build):
+    data = json.dumps("x" * 1022).encode()
+    with closing(Server(build, "--workspace")) as server, closing(Connection(server)) as ours:
+
+        def write_and_read():
+            list(ours.exchange("POST", "/files?path=small", data, "application/octet-stream"))
+            assert list(ours.exchange("GET", "/files?path=small")) == [data]
+
+        def two_checks():
+            for _ in range(2):
+                list(ours.exchange("GET", "/health"))
+
+        times = in_turns(
+            [lambda: milliseconds(write_and_read), lambda: milliseconds(two_checks)], 1000, 25
+        )
+    yield within("Writing and reading 1 kB, against two `/health`", 1, *times)
+
+
+@contextmanager
+def nginx(sandbox):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    settings = sandbox.root / "nginx.conf"
+    settings.write_text(NGINX_SETTINGS.format(root=sandbox.root, cwd=sandbox.cwd, port=port))
+    process = subprocess.Popen([Path(sys.prefix).parent / "nginx", "-e", "stderr", "-c", settings])
+    wait_until((sandbox.root / "nginx.pid").exists, "nginx listens")
+    try:
+        yield port
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def download(build):
+    room = bytearray(1 << 20)
+
+    def fetch(port, path):
+        with socket.create_connection(("127.0.0.1", port)) as connection:
+            connection.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
+            assert sum(iter(lambda: connection.recv_into(room), 0)) > LARGE_MB * 10**6
+
+    with closing(Server(build, "--workspace")) as server, nginx(server.sandbox) as port:
+        (server.cwd / "large").write_bytes(os.urandom(10**6) * LARGE_MB)
+        os.sync()
+        times = in_turns(
+            [
+                lambda: milliseconds(lambda: fetch(server.port, "/files?path=large")),
+                lambda: milliseconds(lambda: fetch(port, "/large")),
+            ],
+            10,
+            10,
+        )
+    yield Row(f"A download of {LARGE_MB} MB, against nginx", "ms", *times, least_ratio=0.8)
+
+
+WORKS = [command, small_file, download]
