@@ -15,8 +15,8 @@ COPY requirements/image.txt /opt/requirements.txt
 USER user
 RUN python3 -m venv /opt/venv && pip install --constraint /opt/requirements.txt ipython pip
 WORKDIR /home/user
-ENV CELLRUN_HOST=0.0.0.0
-EXPOSE 49999
+ENV CELLRUN_HOST=0.0.0.0 CELLRUN_WORKSPACE=true
+EXPOSE 49999 49983
 HEALTHCHECK --interval=10s --start-period=10s CMD ["cellrun", "health"]
 CMD ["cellrun", "serve"]
 

@@ -15,7 +15,7 @@ LOG = "/var/log/cellrun.log"
 # E2B's proxy checks the requests. The image's own variables do not reach a start command.
 START = (
     "PATH=/opt/venv/bin:$PATH LANG=C.UTF-8 cellrun serve --host 0.0.0.0 --no-auth"
-    " --envd-url http://localhost:49983 --cwd /home/user"
+    " --envd-url http://localhost:49983 --workspace=false --cwd /home/user"
     f" --preload numpy,pandas,matplotlib.pyplot >{LOG} 2>&1"
 )
 
