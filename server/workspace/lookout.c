@@ -17,15 +17,15 @@
      IN_EXCL_UNLINK | IN_ONLYDIR)
 
 static const struct {
-    uint32_t mask;
     const char *type;
+    uint32_t mask;
     bool has_entry;
 } types[] = {
-    {IN_CREATE | IN_MOVED_TO, "CREATE", true},
-    {IN_MODIFY, "WRITE", true},
-    {IN_ATTRIB, "CHMOD", true},
-    {IN_DELETE | IN_DELETE_SELF, "REMOVE", false},
-    {IN_MOVED_FROM | IN_MOVE_SELF, "RENAME", false},
+    {"CREATE", IN_CREATE | IN_MOVED_TO, true},
+    {"WRITE", IN_MODIFY, true},
+    {"CHMOD", IN_ATTRIB, true},
+    {"REMOVE", IN_DELETE | IN_DELETE_SELF, false},
+    {"RENAME", IN_MOVED_FROM | IN_MOVE_SELF, false},
 };
 
 static void report(struct lookout *lookout, const char *path, uint32_t mask)

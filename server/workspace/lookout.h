@@ -1,5 +1,4 @@
-/* Turns what inotify says of a tree into the SDKs' events. All of it blocks, so it is for chores.
- */
+/* Turns what inotify says of a tree into the SDKs' events. It blocks, so it is for chores. */
 #pragma once
 
 #include "server/workspace/draft.h"

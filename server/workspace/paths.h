@@ -17,8 +17,7 @@ MUST_USE bool path_make_directories(const char *path, const struct account *owne
 /* The formatting half of path_failure. */
 void path_explain(struct error *err, int errnum, const char *verb, const char *path);
 
-/* "cannot VERB PATH", with errno's description and the kind that suits it. Like error_set, false.
- */
+/* "cannot VERB PATH", with errno's description and the kind that suits it. Gives false. */
 #define path_failure(err, verb, path) (path_explain(err, errno, verb, path), error_failure())
 
 /* The same, for a path that should be there. One that leads through a file is not. */

@@ -1,5 +1,4 @@
-/* POST /files. The body is read twice: to check it, so that a bad one changes nothing, and to
- * write. */
+/* POST /files. The body is read twice, first as a trial, so that a bad one changes nothing. */
 #include "protocol/emit.h"
 #include "server/http/reply.h"
 #include "server/http/request.h"

@@ -1,5 +1,4 @@
-/* Watches on directories, of both kinds: those that stream their events, and those that are asked.
- */
+/* Both kinds of watch on a directory: those that stream their events, and those that are asked. */
 #include "protocol/random.h"
 #include "server/http/reply.h"
 #include "server/workspace/connect.h"

@@ -26,7 +26,10 @@ test("any name goes through unchanged", async () => {
   const names = ["a b+c", "back\\slash\\", "new\nline", 'q"uote', "日本語😀"];
   await files.writeFiles(names.map((name) => ({ path: `js/names/${name}`, data: name })));
   const entries = await files.list("js/names");
-  assert.deepEqual(entries.map(({ name }) => name), names);
+  assert.deepEqual(
+    entries.map(({ name }) => name),
+    names,
+  );
   for (const { path, name } of entries) assert.equal(await files.read(path), name);
 });
 
@@ -81,7 +84,10 @@ test("a terminal takes input, is resized and is killed", async () => {
 test("refusals have their classes", async () => {
   await assert.rejects(files.read("missing"), e2b.FileNotFoundError);
   await assert.rejects(files.list("missing"), e2b.FileNotFoundError);
-  await assert.rejects(files.watchDir("missing", () => {}), e2b.FileNotFoundError);
+  await assert.rejects(
+    files.watchDir("missing", () => {}),
+    e2b.FileNotFoundError,
+  );
   await assert.rejects(files.read("."), e2b.InvalidArgumentError);
   await assert.rejects(files.read("f", { user: "ghost" }), e2b.AuthenticationError);
   await assert.rejects(commands.run("true", { user: "ghost" }), e2b.AuthenticationError);
