@@ -18,6 +18,7 @@ enum {
     SMALL_SIZE = 64 * 1024,
     MAX_UNSIZED_SIZE = 64 * 1024 * 1024, /* the files in /proc say that they are empty */
     TURN_SIZE = 2 * 1024 * 1024,         /* the most that is sent in one turn of the loop */
+    MAX_TURNS = 4096, /* each takes memory from the start, so a huge file's are longer */
 };
 
 struct download {
@@ -90,8 +91,11 @@ static void add_content(struct download *download, off_t start, off_t end)
     evbuffer_set_flags(body, EVBUFFER_FLAG_DRAINS_TO_FD); /* or it would be mapped */
     struct evbuffer_file_segment *file = memory_check(evbuffer_file_segment_new(
         take_fd(&download->fd), 0, download->size, EVBUF_FS_CLOSE_ON_FREE));
-    for (off_t at = start; at < end; at += TURN_SIZE)
-        evbuffer_add_file_segment(body, file, at, MIN(end - at, TURN_SIZE));
+    off_t turn_size = MAX((end - start) / MAX_TURNS, TURN_SIZE);
+    for (off_t at = start, size; at < end; at += size) {
+        size = MIN(end - at, turn_size);
+        evbuffer_add_file_segment(body, file, at, size);
+    }
     evbuffer_file_segment_free(file);
 }
 

@@ -1,5 +1,6 @@
 """Reading, writing, listing, moving and removing."""
 
+import contextlib
 import gzip
 import io
 import json
@@ -12,6 +13,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 from urllib.parse import quote
 
+import psutil
 import pytest
 from e2b import FileNotFoundException, FileType, InvalidArgumentException, SandboxException
 
@@ -274,3 +276,18 @@ def test_the_sdks_urls_work(workspace, place):
         assert json.load(reply)[0]["name"] == "a b"
     with urllib.request.urlopen(workspace.sdk.download_url(f"{place}/a b")) as reply:
         assert reply.read() == b"x"
+
+
+def test_a_huge_download_takes_little_memory_and_breaks_off_if_its_file_shrinks(workspace, place):
+    (place / "f").touch()
+    os.truncate(place / "f", 1 << 40)
+    server = psutil.Process(workspace.process.pid)
+    before = server.memory_info().rss
+    with contextlib.closing(workspace.connect()) as connection:
+        connection.request("GET", f"/files?path={place}/f")
+        response = connection.getresponse()
+        assert response.read(10) == bytes(10)
+        assert server.memory_info().rss - before < 64 << 20
+        os.truncate(place / "f", 0)
+        received = sum(len(piece) for piece in iter(lambda: response.read(1 << 20), b""))
+        assert received < int(response.headers["Content-Length"])
