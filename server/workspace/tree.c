@@ -11,6 +11,10 @@
 #include <stdio.h>
 #include <sys/sendfile.h>
 
+enum {
+    MAX_DEPTH = PATH_MAX / 2 /* all that a path can name; each level holds a descriptor */
+};
+
 bool tree_check_directory(const char *path, const char *verb, struct error *err)
 {
     struct stat info;
@@ -25,28 +29,30 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-/* Leaves `fd` open. */
-static struct list read_names(int fd)
+/* Leaves `fd` open. On failure, see errno. */
+static bool read_names(int fd, struct list *names)
 {
-    struct list names = {0};
     AUTO(closep) int copy_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    DIR *directory = copy_fd >= 0 ? fdopendir(take_fd(&copy_fd)) : NULL;
+    DIR *directory = copy_fd >= 0 ? fdopendir(copy_fd) : NULL;
     if (directory == NULL)
-        return names;
-    for (const struct dirent *entry; (entry = readdir(directory)) != NULL;)
+        return false;
+    copy_fd = -1; /* it is the directory's */
+    for (const struct dirent *entry; errno = 0, (entry = readdir(directory)) != NULL;)
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            list_add(&names, text_copy(entry->d_name));
+            list_add(names, text_copy(entry->d_name));
+    int errnum = errno;
     closedir(directory);
-    return names;
+    errno = errnum;
+    return errnum == 0;
 }
 
 bool tree_walk(const char *path, long depth, tree_visit *visit, void *arg, struct error *err)
 {
     AUTO(closep) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
+    AUTO(list_free) struct list names = {0};
+    if (fd < 0 || !read_names(fd, &names))
         return errno == ENOENT || errno == EACCES || errno == ENOTDIR ||
                path_failure(err, "list", path);
-    AUTO(list_free) struct list names = read_names(fd);
     if (names.count > 0)
         qsort(names.items, names.count, sizeof(char *), compare_names);
 
@@ -63,10 +69,13 @@ bool tree_walk(const char *path, long depth, tree_visit *visit, void *arg, struc
     return true;
 }
 
-/* By descriptors, so that a link put in a directory's place leads nowhere. On failure, see errno.
- */
-static bool remove_at(int parent_fd, const char *name)
+/* By descriptors, so that a link put in a directory's place leads nowhere. Failure sets errno. */
+static bool remove_at(int parent_fd, const char *name, int depth)
 {
+    if (depth > MAX_DEPTH) {
+        errno = ENAMETOOLONG;
+        return false;
+    }
     struct stat info;
     if (fstatat(parent_fd, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT || errno == ENOTDIR;
@@ -75,11 +84,11 @@ static bool remove_at(int parent_fd, const char *name)
             fchmodat(parent_fd, name, info.st_mode | S_IRWXU, AT_SYMLINK_NOFOLLOW);
         AUTO(closep)
         int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (fd < 0)
+        AUTO(list_free) struct list names = {0};
+        if (fd < 0 || !read_names(fd, &names))
             return errno == ENOENT;
-        AUTO(list_free) struct list names = read_names(fd);
         for (size_t i = 0; i < names.count; i++)
-            if (!remove_at(fd, names.items[i]))
+            if (!remove_at(fd, names.items[i], depth + 1))
                 return false;
     }
     return unlinkat(parent_fd, name, S_ISDIR(info.st_mode) ? AT_REMOVEDIR : 0) == 0 ||
@@ -88,7 +97,7 @@ static bool remove_at(int parent_fd, const char *name)
 
 bool tree_remove(const char *path, struct error *err)
 {
-    return remove_at(AT_FDCWD, path) || path_failure(err, "remove", path);
+    return remove_at(AT_FDCWD, path, 0) || path_failure(err, "remove", path);
 }
 
 struct copying {

@@ -7,6 +7,7 @@ import json
 import os
 import random
 import socket
+import subprocess
 import tempfile
 import urllib.request
 from datetime import datetime, timezone
@@ -291,3 +292,12 @@ def test_a_huge_download_takes_little_memory_and_breaks_off_if_its_file_shrinks(
         os.truncate(place / "f", 0)
         received = sum(len(piece) for piece in iter(lambda: response.read(1 << 20), b""))
         assert received < int(response.headers["Content-Length"])
+
+
+def test_a_tree_too_deep_to_remove_is_refused(files, place):
+    subprocess.run(["mkdir", "-p", "d/" * 2100], cwd=place, check=True)
+    try:
+        with pytest.raises(InvalidArgumentException, match="too long"):
+            files.remove(str(place))
+    finally:
+        subprocess.run(["rm", "-r", place], check=True)
