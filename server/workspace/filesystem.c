@@ -71,6 +71,17 @@ static bool take_path(const struct operation *operation, const char *member, cha
            path_resolve(given, operation->visitor.home, path, err);
 }
 
+/* Here the home may be somebody's project, which an unset variable should not cost them. */
+static bool take_path_to_lose(const struct operation *operation, const char *member, char **path,
+                              struct error *err)
+{
+    if (!take_path(operation, member, path, err))
+        return false;
+    bool is_empty = json_string_length(json_object_get(operation->message, member)) == 0;
+    return (!is_empty && strcmp(*path, "/") != 0) ||
+           error_set(err, ERROR_INVALID, "the %s is empty, or is /", member);
+}
+
 static bool answer_with_entry(struct operation *operation, const char *path, struct error *err)
 {
     struct stat info;
@@ -106,22 +117,17 @@ static bool do_move(struct operation *operation, struct error *err)
 {
     AUTO(freep) char *source = NULL;
     AUTO(freep) char *destination = NULL;
-    return take_path(operation, "source", &source, err) &&
+    return take_path_to_lose(operation, "source", &source, err) &&
            take_path(operation, "destination", &destination, err) &&
            tree_move(source, destination, operation->visitor.account, err) &&
            answer_with_entry(operation, destination, err);
 }
 
-/* Here the home may be somebody's project, which an unset variable should not cost them. */
 static bool do_remove(struct operation *operation, struct error *err)
 {
     AUTO(freep) char *path = NULL;
-    if (!take_path(operation, "path", &path, err))
-        return false;
-    if (json_string_length(json_object_get(operation->message, "path")) == 0 || path[1] == '\0')
-        return error_set(err, ERROR_INVALID, "the path to remove is empty, or is /");
     buffer_add_text(&operation->reply, "{}");
-    return tree_remove(path, err);
+    return take_path_to_lose(operation, "path", &path, err) && tree_remove(path, err);
 }
 
 static bool list_one(void *arg, const char *path, const struct stat *info, struct error *err)

@@ -6,12 +6,6 @@
 
 #include <fcntl.h>
 
-bool home_is_above(const char *path)
-{
-    size_t size = strlen(SANDBOX_HOME);
-    return strncmp(path, SANDBOX_HOME, size) == 0 && (path[size] == '\0' || path[size] == '/');
-}
-
 char *home_advice(void)
 {
     if (faccessat(AT_FDCWD, SANDBOX_HOME "/.", W_OK | X_OK, AT_EACCESS) == 0)

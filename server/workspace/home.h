@@ -6,8 +6,6 @@
 /* Where E2B's sandboxes have it, and so where many programs look for it. */
 #define SANDBOX_HOME "/home/user"
 
-bool home_is_above(const char *path);
-
 /* NULL if this thread can work in SANDBOX_HOME; else how to make it, for the caller to free. */
 char *home_advice(void);
 

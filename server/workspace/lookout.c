@@ -89,10 +89,9 @@ static bool watch_tree(struct lookout *lookout, const char *path, tree_visit *vi
 /* If it has moved within the tree, its watches get their new paths from the next event. */
 static void forget_tree(struct lookout *lookout, const char *path)
 {
-    size_t size = strlen(path);
     for (size_t i = 0; i < lookout->places.count; i++) {
         char *place = lookout->places.items[i];
-        if (strncmp(place, path, size) == 0 && (place[size] == '\0' || place[size] == '/'))
+        if (path_is_within(place, path))
             place[0] = '\0';
     }
 }

@@ -54,11 +54,10 @@ bool metadata_write(int fd, const struct list *pairs)
     return true;
 }
 
-void metadata_render(struct buffer *json, const char *path)
+void metadata_load(const char *path, struct list *pairs)
 {
     char names[MAX_NAMES_SIZE];
     ssize_t names_size = listxattr(path, NULL, 0) > 0 ? listxattr(path, names, sizeof names) : 0;
-    size_t count = 0;
     for (const char *name = names; name - names < names_size; name += strlen(name) + 1) {
         char value[MAX_TOTAL_SIZE];
         ssize_t size = strncmp(name, ATTRIBUTE_PREFIX, strlen(ATTRIBUTE_PREFIX)) == 0
@@ -66,11 +65,21 @@ void metadata_render(struct buffer *json, const char *path)
                            : -1;
         if (size < 0)
             continue;
-        buffer_add_text(json, count++ == 0 ? ",\"metadata\":{" : ",");
-        emit_string(json, span_of(name + strlen(ATTRIBUTE_PREFIX)));
-        buffer_add_text(json, ":");
-        emit_string(json, (struct span){value, (size_t)size});
+        list_add(pairs, text_copy(name + strlen(ATTRIBUTE_PREFIX)));
+        list_add(pairs, memory_check(strndup(value, (size_t)size)));
     }
-    if (count > 0)
+}
+
+void metadata_render(struct buffer *json, const char *path)
+{
+    AUTO(list_free) struct list pairs = {0};
+    metadata_load(path, &pairs);
+    for (size_t i = 0; i < pairs.count; i += 2) {
+        buffer_add_text(json, i == 0 ? ",\"metadata\":{" : ",");
+        emit_string(json, span_of(pairs.items[i]));
+        buffer_add_text(json, ":");
+        emit_string(json, span_of(pairs.items[i + 1]));
+    }
+    if (pairs.count > 0)
         buffer_add_text(json, "}");
 }

@@ -13,5 +13,8 @@ MUST_USE bool metadata_read(struct evhttp_request *request, struct list *pairs, 
 /* On failure, errno says why. */
 MUST_USE bool metadata_write(int fd, const struct list *pairs);
 
+/* The metadata of a file, if it has any. */
+void metadata_load(const char *path, struct list *pairs);
+
 /* Appends `,"metadata":{...}`, if the file has any. */
 void metadata_render(struct buffer *json, const char *path);

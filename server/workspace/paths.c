@@ -43,6 +43,12 @@ char *path_parent(const char *path)
     return memory_check(strndup(path, size > 0 ? size : 1));
 }
 
+bool path_is_within(const char *path, const char *directory)
+{
+    size_t size = directory[1] != '\0' ? strlen(directory) : 0;
+    return strncmp(path, directory, size) == 0 && (path[size] == '\0' || path[size] == '/');
+}
+
 static bool make_directory(const char *path, const struct account *owner)
 {
     if (mkdir(path, 0755) < 0)
@@ -92,7 +98,7 @@ static enum error_kind kind_of(int errnum)
 
 void path_explain(struct error *err, int errnum, const char *verb, const char *path)
 {
-    AUTO(freep) char *advice = home_is_above(path) ? home_advice() : NULL;
+    AUTO(freep) char *advice = path_is_within(path, SANDBOX_HOME) ? home_advice() : NULL;
     error_set(err, kind_of(errnum), "cannot %s %.1500s: %s%s%s", verb, path, strerror(errnum),
               advice != NULL ? "; " : "", advice != NULL ? advice : "");
 }

@@ -10,6 +10,9 @@ MUST_USE bool path_resolve(const char *given, const char *home, char **path, str
 const char *path_name(const char *path);
 char *path_parent(const char *path);
 
+/* Whether it is that directory, or below it. */
+bool path_is_within(const char *path, const char *directory);
+
 /* Makes a directory and all above it, unless they are there. `owner` gets the new ones. */
 MUST_USE bool path_make_directories(const char *path, const struct account *owner,
                                     struct error *err);

@@ -1,6 +1,7 @@
 #include "server/workspace/tree.h"
 
 #include "server/workspace/draft.h"
+#include "server/workspace/metadata.h"
 #include "server/workspace/paths.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -119,7 +120,15 @@ static bool copy_file(const char *from, const char *to, const struct stat *info,
         if (size < 0)
             return path_failure(err, "write", to);
     draft.mode = info->st_mode & ACCESSPERMS;
-    return draft_publish(&draft, err);
+
+    AUTO(list_free) struct list metadata = {0};
+    metadata_load(from, &metadata);
+    if (!metadata_write(draft.fd, &metadata) && errno != ENOTSUP)
+        return path_failure(err, "keep metadata with", to);
+    if (!draft_publish(&draft, err))
+        return false;
+    utimensat(AT_FDCWD, to, (const struct timespec[]){info->st_atim, info->st_mtim}, 0);
+    return true;
 }
 
 static bool copy_one(void *arg, const char *from, const struct stat *info, struct error *err)
@@ -145,6 +154,17 @@ static bool copy_one(void *arg, const char *from, const struct stat *info, struc
     return path_failure(err, "move", from);
 }
 
+/* As rename does, a directory replaces only an empty one, and a link is replaced, not followed. */
+static bool make_way(const char *destination, const struct stat *coming)
+{
+    struct stat there;
+    if (lstat(destination, &there) < 0)
+        return errno == ENOENT;
+    if (S_ISDIR(coming->st_mode))
+        return rmdir(destination) == 0;
+    return !(S_ISLNK(coming->st_mode) || S_ISLNK(there.st_mode)) || unlink(destination) == 0;
+}
+
 bool tree_move(const char *source, const char *destination, const struct account *owner,
                struct error *err)
 {
@@ -152,13 +172,14 @@ bool tree_move(const char *source, const char *destination, const struct account
     if (lstat(source, &info) < 0)
         return path_lookup_failure(err, "move", source);
     AUTO(freep) char *parent = path_parent(destination);
+    if (strcmp(source, destination) != 0 && path_is_within(destination, source))
+        return error_set(err, ERROR_INVALID, "cannot move %.1500s into itself", source);
     if (!path_make_directories(parent, owner, err))
         return false;
     if (rename(source, destination) == 0)
         return true;
 
-    /* As rename does, a directory replaces only an empty one. */
-    if (errno != EXDEV || (S_ISDIR(info.st_mode) && rmdir(destination) < 0 && errno != ENOENT))
+    if (errno != EXDEV || !make_way(destination, &info))
         return path_failure(err, "move to", destination);
     struct copying copying = {source, destination, owner};
     return copy_one(&copying, source, &info, err) &&

@@ -149,6 +149,21 @@ def test_a_move_crosses_file_systems(files, place):
     assert list(place.iterdir()) == []
 
 
+def test_a_move_between_file_systems_keeps_the_time_and_follows_no_link(files, place):
+    need(os.stat("/dev/shm").st_dev != place.stat().st_dev, "/dev/shm on a file system of its own")
+    files.write(f"{place}/f", "moved", metadata={"a": "b"})
+    os.utime(place / "f", (1000, 1000))
+    (place / "bystander").write_text("kept")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as other:
+        Path(other, "link").symlink_to(place / "bystander")
+        entry = files.rename(f"{place}/f", f"{other}/link")
+        assert (files.read(entry.path), entry.modified_time.timestamp()) == ("moved", 1000)
+        with contextlib.suppress(OSError):  # before Linux 6.6, tmpfs has no such attributes
+            os.setxattr(other, "user.probe", b"")
+            assert entry.metadata == {"a": "b"}
+    assert (place / "bystander").read_text() == "kept"
+
+
 def test_writing_over_a_file_keeps_its_mode_and_follows_a_link(files, commands, place):
     script = place / "script"
     script.touch(0o750)
@@ -197,7 +212,11 @@ def test_a_slip_does_not_remove_the_home(files, place):
         files.remove("")
     with pytest.raises(InvalidArgumentException, match="only ~ and ~/"):
         files.remove("~other")
-    assert place.exists()
+    with pytest.raises(InvalidArgumentException, match="empty"):
+        files.rename("", "../elsewhere")
+    with pytest.raises(InvalidArgumentException, match="into itself"):
+        files.rename(str(place), f"{place}/new/name")
+    assert os.listdir(place) == []
 
 
 @pytest.mark.parametrize(
