@@ -59,17 +59,31 @@ static bool open_unseen(struct draft *draft, const char *parent)
     return draft->fd >= 0;
 }
 
+/* Leaves `old` as it is if there is no file. */
+static bool inspect(const char *path, struct stat *old, bool *is_new, struct error *err)
+{
+    *is_new = stat(path, old) < 0;
+    if (*is_new)
+        return errno == ENOENT || path_failure(err, "write", path);
+    return S_ISREG(old->st_mode) ||
+           error_set(err, ERROR_INVALID, "cannot write %s: it is %s", path,
+                     S_ISDIR(old->st_mode) ? "a directory" : "not a regular file");
+}
+
+bool draft_check_target(const char *path, struct error *err)
+{
+    struct stat old;
+    bool is_new;
+    return inspect(path, &old, &is_new, err);
+}
+
 bool draft_begin(struct draft *draft, const char *path, const struct account *owner,
                  bool takes_ownership, struct error *err)
 {
     draft->target = follow_links(path);
     struct stat old = {.st_mode = S_IFREG | 0644, .st_uid = owner->uid, .st_gid = owner->gid};
-    draft->is_new = stat(draft->target, &old) < 0;
-    if (draft->is_new && errno != ENOENT)
-        return path_failure(err, "write", path);
-    if (!S_ISREG(old.st_mode))
-        return error_set(err, ERROR_INVALID, "cannot write %s: it is %s", path,
-                         S_ISDIR(old.st_mode) ? "a directory" : "not a regular file");
+    if (!inspect(path, &old, &draft->is_new, err))
+        return false;
 
     AUTO(freep) char *parent = path_parent(draft->target);
     if (draft->is_new && !path_make_directories(parent, owner, err))

@@ -18,6 +18,9 @@ struct draft {
 
 #define DRAFT_EMPTY ((struct draft){.fd = -1})
 
+/* Changes nothing. Fails if something other than a regular file is in the way. */
+MUST_USE bool draft_check_target(const char *path, struct error *err);
+
 /*
  * Makes the parents. A file that is there lends its mode, and its owner too unless
  * `takes_ownership`. Anything but a regular file is refused.

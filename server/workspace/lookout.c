@@ -137,7 +137,7 @@ static uint32_t hide_drafts(struct lookout *lookout, const struct inotify_event 
     /* Linux calls a file without a name #INODE. */
     bool is_nameless = (event->mask & (IN_ATTRIB | IN_MODIFY)) && event->name[0] == '#' &&
                        event->name[1 + strspn(event->name + 1, "0123456789")] == '\0' &&
-                       access(path, F_OK) < 0;
+                       !path_exists(path);
     return kind != DRAFT_NONE || is_nameless ? 0 : event->mask;
 }
 

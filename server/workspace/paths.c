@@ -4,6 +4,7 @@
 #include "support/buffer.h"
 #include "support/memory.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 
@@ -49,16 +50,26 @@ bool path_is_within(const char *path, const char *directory)
     return strncmp(path, directory, size) == 0 && (path[size] == '\0' || path[size] == '/');
 }
 
+bool path_exists(const char *path)
+{
+    return faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) == 0;
+}
+
 static bool make_directory(const char *path, const struct account *owner)
 {
-    if (mkdir(path, 0755) < 0)
-        return errno == EEXIST;
+    if (mkdir(path, 0755) < 0) {
+        if (errno != EEXIST)
+            return false;
+        bool is_there = path_exists(path); /* a dangling link is not */
+        errno = EEXIST;
+        return is_there;
+    }
     return owner->uid == geteuid() || lchown(path, owner->uid, owner->gid) == 0;
 }
 
 bool path_make_directories(const char *path, const struct account *owner, struct error *err)
 {
-    if (access(path, F_OK) == 0)
+    if (path_exists(path))
         return true;
     for (const char *end = path; *end != '\0';) {
         end = strchrnul(end + 1, '/');

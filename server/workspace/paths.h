@@ -13,6 +13,9 @@ char *path_parent(const char *path);
 /* Whether it is that directory, or below it. */
 bool path_is_within(const char *path, const char *directory);
 
+/* Follows links, with this thread's rights. */
+bool path_exists(const char *path);
+
 /* Makes a directory and all above it, unless they are there. `owner` gets the new ones. */
 MUST_USE bool path_make_directories(const char *path, const struct account *owner,
                                     struct error *err);

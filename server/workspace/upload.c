@@ -73,7 +73,7 @@ static bool begin_file(void *arg, const char *field, const char *filename, struc
     if (json_object_get(upload->seen_paths, upload->path) != NULL)
         return error_set(err, ERROR_INVALID, "%s comes twice in this upload", upload->path);
     json_object_set_new_nocheck(upload->seen_paths, upload->path, json_null());
-    return true;
+    return draft_check_target(upload->path, err);
 }
 
 static bool check_size(const struct upload *upload, size_t size, int factor, struct error *err)

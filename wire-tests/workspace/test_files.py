@@ -227,6 +227,7 @@ def test_a_slip_does_not_remove_the_home(files, place):
         (BYTES, b"x", 400, "needs the parameter path"),
         (FORM, form(("old", b"1"), ("./old", b"2")), 400, "twice"),
         (FORM, form(("old", b"1"), ("new", b"2"), end=b""), 400, "ends before"),
+        (FORM, form(("old", b"1"), (".", b"2")), 400, "a directory"),
         (FORM, form(), 400, "no part"),
         (FORM | {"Content-Encoding": "br"}, b"x", 400, "must be gzip"),
         (FORM | {"Content-Encoding": "gzip"}, gzip.compress(form(("old", b"1")))[:-2], 400, "gzip"),
@@ -320,3 +321,9 @@ def test_a_tree_too_deep_to_remove_is_refused(files, place):
             files.remove(str(place))
     finally:
         subprocess.run(["rm", "-r", place], check=True)
+
+
+def test_a_dangling_link_is_not_taken_for_a_new_directory(files, place):
+    (place / "link").symlink_to("nowhere")
+    with pytest.raises(InvalidArgumentException, match="File exists"):
+        files.make_dir(f"{place}/link")
