@@ -66,7 +66,10 @@ static bool make_variables(const struct workspace *workspace, const struct visit
 
     const char *name = visitor->account->name != NULL ? visitor->account->name : "user";
     spawn_add_locale(variables);
-    list_add_all(variables, workspace->settings.variables);
+    const struct list *shared = workspace->settings.variables;
+    for (size_t i = 0; i < shared->count; i++) /* the others lead to the usual user's home */
+        if (visitor->named.name == NULL || strncmp(shared->items[i], "PATH=", strlen("PATH=")) == 0)
+            list_add(variables, text_copy(shared->items[i]));
     list_add(variables, text_format("HOME=%s", visitor->home));
     list_add(variables, text_format("USER=%s", name));
     list_add(variables, text_format("LOGNAME=%s", name));

@@ -203,6 +203,10 @@ bool pipes_spawn(struct event_base *base, struct pipes_order order, struct spawn
     if (!(order.is_terminal ? open_terminal(&ends, order.size)
                             : open_pipes(&ends, order.has_stdin)))
         return error_errno(err, "cannot open a %s", order.is_terminal ? "terminal" : "pipe");
+    /* Otherwise another user could not open /dev/stdin. Spawning sees to the outputs. */
+    if (ends.theirs[STDIN_FILENO] >= 0 && account_is_other(plan.account) &&
+        fchown(ends.theirs[STDIN_FILENO], plan.account->uid, plan.account->gid) < 0)
+        return error_errno(err, "cannot give %s its stdin", plan.account->name);
     plan.input_fd = ends.theirs[STDIN_FILENO] >= 0 ? ends.theirs[STDIN_FILENO] : STDIN_FILENO;
     plan.output_fd = ends.theirs[STDOUT_FILENO];
     plan.error_fd = ends.theirs[STDERR_FILENO];

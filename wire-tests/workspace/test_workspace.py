@@ -132,6 +132,17 @@ def test_root_honours_a_named_user(workspace, files, commands, place):
         ]
 
 
+def test_a_named_user_has_its_own_cache_and_its_own_stdin(commands):
+    need_root()
+    handle = commands.run(
+        "echo $IPYTHONDIR; cat /dev/stdin", user="nobody", cwd="/", stdin=True, background=True
+    )
+    handle.send_stdin("given")
+    commands.close_stdin(handle.pid)
+    cache, given = handle.wait().stdout.split("\n")
+    assert (cache.endswith("/.ipython"), given) == (False, "given")
+
+
 @pytest.mark.release_only
 def test_with_the_user_option_nothing_has_roots_rights(build):
     copy, options = open_build(build)
