@@ -15,19 +15,35 @@ char *home_advice(void)
                        geteuid());
 }
 
+/* npm takes its variables in either case. */
+static bool is_set(const char *name)
+{
+    AUTO(freep) char *folded = text_fold(name);
+    return getenv(name) != NULL || getenv(folded) != NULL;
+}
+
 struct list home_variables(const char *home, const char *python, const struct account *account)
 {
     /* Settings, caches and packages stay in the real home, so that they do not litter this one. */
     static const char *const places[][2] = {
-        {"XDG_CONFIG_HOME", ".config"}, {"XDG_CACHE_HOME", ".cache"},
-        {"PYTHONUSERBASE", ".local"},   {"XDG_DATA_HOME", ".local/share"},
-        {"IPYTHONDIR", ".ipython"},     {"RUSTUP_HOME", ".rustup"},
+        {"XDG_CONFIG_HOME", ".config"},
+        {"XDG_CACHE_HOME", ".cache"},
+        {"PYTHONUSERBASE", ".local"},
+        {"XDG_DATA_HOME", ".local/share"},
+        {"IPYTHONDIR", ".ipython"},
+        {"RUSTUP_HOME", ".rustup"},
+        {"CARGO_HOME", ".cargo"},
+        {"NPM_CONFIG_CACHE", ".npm"},
+        {"NPM_CONFIG_USERCONFIG", ".npmrc"},
     };
     const char *real = account_is_other(account) ? account->home : system_variable("HOME", home);
     struct list variables = {0};
-    for (size_t i = 0; i < COUNT_OF(places); i++)
-        if (strcmp(real, home) != 0 && getenv(places[i][0]) == NULL)
-            list_add(&variables, text_format("%s=%s/%s", places[i][0], real, places[i][1]));
+    if (strcmp(real, home) != 0) {
+        for (size_t i = 0; i < COUNT_OF(places); i++)
+            if (!is_set(places[i][0]))
+                list_add(&variables, text_format("%s=%s/%s", places[i][0], real, places[i][1]));
+        list_add(&variables, text_copy("HISTFILE=")); /* bash would cut the real one short */
+    }
     list_add(&variables, text_format("HOME=%s", home));
 
     AUTO(freep) char *programs = path_parent(python);

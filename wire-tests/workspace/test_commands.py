@@ -199,6 +199,7 @@ def test_a_terminal(workspace, place):
     assert handle.wait(on_pty=shown.append).exit_code == 0
     for expected in ("24 80", "30 100", f"{Path(sys.executable).parent}/python"):
         assert f"{expected}\r\n" in b"".join(shown).decode()
+    assert not (workspace.cwd / ".bash_history").exists()
 
 
 def test_a_terminal_is_killed_with_its_jobs(workspace, commands, place):
