@@ -29,24 +29,34 @@ static void on_done(void *arg)
     struct chore *chore = arg;
     struct chores *chores = chore->owner;
     chores->running--;
+    chores->urgent -= chore->is_urgent;
     chore->done(chore, chore->has_failed ? &chore->failure : NULL);
     start_waiting(chores);
 }
 
+static void start(struct chore *chore)
+{
+    chore->owner->running++;
+    chore->owner->urgent += chore->is_urgent;
+    errand_run(chore->owner->base, work, on_done, chore);
+}
+
 static void start_waiting(struct chores *chores)
 {
-    while (chores->running < MAX_RUNNING && !STAILQ_EMPTY(&chores->waiting)) {
+    while (chores->running - chores->urgent < MAX_RUNNING && !STAILQ_EMPTY(&chores->waiting)) {
         struct chore *chore = STAILQ_FIRST(&chores->waiting);
         STAILQ_REMOVE_HEAD(&chores->waiting, link);
-        chores->running++;
-        errand_run(chores->base, work, on_done, chore);
+        start(chore);
     }
 }
 
 void chores_add(struct chores *chores, struct chore *chore)
 {
     chore->owner = chores;
-    STAILQ_INSERT_TAIL(&chores->waiting, chore, link);
+    if (chore->is_urgent)
+        start(chore);
+    else
+        STAILQ_INSERT_TAIL(&chores->waiting, chore, link);
     start_waiting(chores);
 }
 

@@ -6,7 +6,7 @@
 #include <event2/event.h>
 #include <sys/queue.h>
 
-/* Embed it, fill in the first three, and keep it in place until `done`. */
+/* Embed it, fill in the first four, and keep it in place until `done`. */
 struct chore {
     /* On a thread, so it must touch nothing that the loop does. */
     bool (*work)(struct chore *chore, struct error *err);
@@ -15,6 +15,7 @@ struct chore {
     void (*done)(struct chore *chore, const struct error *err);
 
     const struct account *rights; /* the work has only these; NULL for the server's */
+    bool is_urgent;               /* it does not wait its turn */
 
     struct chores *owner;
     bool has_failed;
@@ -25,6 +26,7 @@ struct chore {
 struct chores {
     struct event_base *base;
     int running;
+    int urgent; /* of those; they take nobody's place */
     STAILQ_HEAD(, chore) waiting;
 };
 

@@ -199,7 +199,7 @@ void task_signal(struct task *task, int number, struct evhttp_request *request)
 {
     struct volley *volley = NEW(struct volley);
     *volley = (struct volley){
-        .chore = {.work = send_signals, .done = on_signalled},
+        .chore = {.work = send_signals, .done = on_signalled, .is_urgent = true},
         .task = task,
         .mark = task->mark,
         .leader = task->watch.pid,

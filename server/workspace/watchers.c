@@ -32,11 +32,13 @@ struct watcher {
     struct error failure;
 };
 
+/* Urgent, because Linux keeps only so many events. */
 static void begin_chore(struct watcher *watcher, bool (*work)(struct chore *, struct error *),
                         void (*done)(struct chore *, const struct error *))
 {
     watcher->is_busy = true;
-    watcher->chore = (struct chore){work, done, .rights = watcher->visitor.rights};
+    watcher->chore =
+        (struct chore){work, done, .rights = watcher->visitor.rights, .is_urgent = true};
     chores_add(&watcher->workspace->chores, &watcher->chore);
 }
 
