@@ -14,6 +14,7 @@ static void test_a_form_gives_its_parts_back_however_it_is_cut(void **state)
         for (size_t part = random_below(&seed, 4); part > 0; part--) {
             AUTO(buffer_free) struct buffer content = {0};
             for (size_t piece = random_below(&seed, 5); piece > 0; piece--) {
+                buffer_add_text(&content, "x"); /* or chance would complete the last near miss */
                 add_random_bytes(&seed, &content, 30);
                 buffer_printf(&content, "x%s", RANDOM_OF(&seed, near_misses));
             }
