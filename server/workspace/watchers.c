@@ -9,7 +9,8 @@
 #include "support/memory.h"
 
 enum {
-    MAX_QUEUE_MB = 32
+    MAX_QUEUE_MB = 32,
+    EVENTS_PER_TURN = 2000, /* of the loop */
 };
 
 /* It has one chore at a time, and while that runs, the lookout is the chore's alone. */
@@ -18,6 +19,7 @@ struct watcher {
     struct visitor visitor;
     struct lookout lookout;
     struct chore chore;
+    size_t passed_on; /* of the lookout's events */
     bool is_busy;
     bool is_dismissed;
     struct event *readable; /* NULL until it has started */
@@ -102,21 +104,28 @@ static void on_client_gone(void *arg)
 
 /* Events. */
 
-static void pass_on_events(struct watcher *watcher)
+/* True if some are left for another turn. */
+static bool pass_on_events(struct watcher *watcher)
 {
-    AUTO(list_free) struct list events = watcher->lookout.events;
-    watcher->lookout.events = (struct list){0};
-    for (size_t i = 0; i < events.count; i++) {
+    struct list *events = &watcher->lookout.events;
+    for (int i = 0; i < EVENTS_PER_TURN && watcher->passed_on < events->count; i++) {
+        AUTO(freep) char *event = events->items[watcher->passed_on];
+        events->items[watcher->passed_on++] = NULL;
         if (watcher->feed != NULL) {
-            AUTO(freep) char *message = text_format("{\"filesystem\":%s}", events.items[i]);
+            AUTO(freep) char *message = text_format("{\"filesystem\":%s}", event);
             feed_send(watcher->feed, span_of(message));
         } else {
-            buffer_printf(&watcher->queue, "%s%s", watcher->queue.size ? "," : "", events.items[i]);
+            buffer_printf(&watcher->queue, "%s%s", watcher->queue.size ? "," : "", event);
         }
     }
     if (watcher->queue.size > (size_t)MAX_QUEUE_MB * 1024 * 1024)
         watcher->has_failed = !error_set(&watcher->failure, ERROR_LIMIT,
                                          "over %d MiB of events went uncollected", MAX_QUEUE_MB);
+    if (watcher->passed_on < events->count)
+        return true;
+    list_free(events);
+    watcher->passed_on = 0;
+    return false;
 }
 
 /* One that has failed gives up its events first, and then the reason. */
@@ -138,6 +147,11 @@ static bool collect(struct chore *chore, struct error *err)
     return lookout_collect(&watcher_of(chore)->lookout, err);
 }
 
+static bool let_loop_turn(struct chore *chore, struct error *err)
+{
+    return true;
+}
+
 static void on_collected(struct chore *chore, const struct error *err)
 {
     struct watcher *watcher = watcher_of(chore);
@@ -146,10 +160,13 @@ static void on_collected(struct chore *chore, const struct error *err)
         dispose_if_idle(watcher);
         return;
     }
-    pass_on_events(watcher);
     if (err != NULL) {
         watcher->has_failed = true;
         watcher->failure = *err;
+    }
+    if (pass_on_events(watcher)) {
+        begin_chore(watcher, let_loop_turn, on_collected);
+        return;
     }
     if (watcher->must_collect_again && !watcher->has_failed) {
         watcher->must_collect_again = false;
@@ -273,10 +290,10 @@ bool watchers_get_events(void *workspace, const struct http_call *call, struct e
         return true;
     }
     watcher->asker = call->request;
-    if (watcher->has_failed) {
-        answer_asker(watcher);
-    } else if (watcher->is_busy) {
+    if (watcher->is_busy) {
         watcher->must_collect_again = true;
+    } else if (watcher->has_failed) {
+        answer_asker(watcher);
     } else {
         event_del(watcher->readable);
         begin_chore(watcher, collect, on_collected);

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import signal
 
 import pytest
 from e2b import AsyncSandbox
@@ -113,3 +114,15 @@ def test_a_stream_starts_keeps_alive_and_meets_its_deadline(workspace, place):
 def test_a_stream_that_cannot_start_says_so_in_its_last_frame(workspace, message, code):
     feed = Feed(workspace, WATCH, message)
     assert (list(feed), feed.last["error"]["code"]) == ([], code)
+
+
+def test_a_backlog_of_events_comes_whole_and_in_order(workspace, files, place):
+    names = [str(number) for number in range(4500)]
+    with watching(files, place) as news:
+        workspace.process.send_signal(signal.SIGSTOP)
+        try:
+            for name in names:
+                os.mknod(place / name)
+        finally:
+            workspace.process.send_signal(signal.SIGCONT)
+        assert news() == [f"CREATE {name}" for name in names]
