@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(cellrun VERSION 0.1.0 LANGUAGES C)
 
+option(CELLRUN_GATEWAY "Build the gateway, which needs libcurl and libseccomp" ON)
 option(CELLRUN_TESTS "Build the cmocka tests" OFF)
 option(CELLRUN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(CELLRUN_FUZZ "Link the fuzz targets with libFuzzer; needs clang and the two above" OFF)

@@ -29,7 +29,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends \
 # Debian's npm would bring hundreds of packages, and headers, into the image.
 RUN npm install --global --prefix /staged-npm --no-audit --no-fund npm@10.9.4
 COPY . /source
-RUN cmake -S /source -B /build -G Ninja && cmake --build /build \
+RUN cmake -S /source -B /build -G Ninja -DCELLRUN_GATEWAY=OFF && cmake --build /build \
     && cmake --install /build --strip --prefix /staged \
     && ln -s /opt/venv /staged/lib/cellrun/venv
 

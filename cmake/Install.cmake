@@ -2,6 +2,10 @@
 set(home lib/cellrun)
 install(TARGETS cellrun cellrun-python cellrun-node cellrun-bash DESTINATION ${home})
 install(TARGETS python_native DESTINATION ${home}/python/cellrun_kernel)
+if(CELLRUN_GATEWAY)
+    install(TARGETS cellrun-gateway DESTINATION ${home})
+    install(FILES server/gateway/make_venv.py DESTINATION ${home}/gateway)
+endif()
 foreach(engine python javascript bash)
     install(DIRECTORY ${PROJECT_BINARY_DIR}/${engine} DESTINATION ${home}
             PATTERN __pycache__ EXCLUDE PATTERN *.so EXCLUDE)
@@ -46,5 +50,6 @@ set(CPACK_PACKAGE_DESCRIPTION "Runs Python, JavaScript, TypeScript and Bash for 
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "python${python_minor}, python3-ipython (>= 8.5)")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "bubblewrap (>= 0.8), slirp4netns")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "nodejs (>= 20), python3-matplotlib, python3-pandas, r-cran-irkernel")
 include(CPack)

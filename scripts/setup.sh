@@ -64,7 +64,7 @@ need_unpacked() {
 
 need_build_tools() {
     need_packages ca-certificates cmake gcc libc6-dev make ninja-build pkg-config \
-        libevent-dev libjansson-dev libsodium-dev libzmq3-dev \
+        libevent-dev libjansson-dev libsodium-dev libzmq3-dev libcurl4-openssl-dev libseccomp-dev \
         libexpat1-dev zlib1g-dev python3-dev python3-venv
 }
 
@@ -153,6 +153,10 @@ link_interpreters() {
     fi
 }
 
+need_sandbox_tools() {
+    need_packages bubblewrap slirp4netns
+}
+
 set_up_to_run() {
     need_build_tools
     need_venv "$root/.venv" "$root/requirements/run.txt"
@@ -165,6 +169,7 @@ tools=$root/.tools/venv
 
 set_up_to_measure() {
     set_up_to_run
+    need_sandbox_tools
     need_venv "$tools" "$root/requirements/test.txt"
     need_packages r-cran-irkernel
     command -v javac >/dev/null || need_packages default-jdk-headless

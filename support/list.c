@@ -11,6 +11,12 @@ void list_add(struct list *list, char *item)
     list->items[list->count] = NULL;
 }
 
+void list_add_each(struct list *list, const char *const *texts)
+{
+    while (*texts != NULL)
+        list_add(list, text_copy(*texts++));
+}
+
 void list_add_all(struct list *list, const struct list *others)
 {
     for (size_t i = 0; i < others->count; i++)

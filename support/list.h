@@ -11,7 +11,9 @@ struct list {
 /* Takes item. */
 void list_add(struct list *list, char *item);
 
-/* Adds copies. */
+/* Each adds copies. `texts` ends with NULL. */
+#define LIST_ADD(list, ...) list_add_each(list, (const char *const[]){__VA_ARGS__, NULL})
+void list_add_each(struct list *list, const char *const *texts);
 void list_add_all(struct list *list, const struct list *others);
 
 /* Removes the first item with that text, if there is one. */

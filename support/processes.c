@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* From "PID (NAME) STATE PARENT ...", where the name may hold anything; see proc(5). */
 struct process_status processes_status(pid_t pid)
@@ -49,31 +50,59 @@ void processes_each(void (*visit)(pid_t pid, void *arg), void *arg)
 }
 
 struct tally {
-    pid_t leader; /* 0 for any child of ours */
+    long (*group_of)(pid_t pid);
+    long group;
     struct usage sum;
 };
 
 static void add_usage(pid_t pid, void *arg)
 {
     struct tally *tally = arg;
-    pid_t leader = getsid(pid);
-    if (tally->leader != 0 ? leader != tally->leader : processes_status(leader).parent != getpid())
+    if (tally->group_of(pid) != tally->group)
         return;
     struct usage usage = processes_status(pid).usage;
     tally->sum.cpu_seconds += usage.cpu_seconds;
     tally->sum.resident_bytes += usage.resident_bytes;
 }
 
+static struct usage sum_usage(long (*group_of)(pid_t pid), long group)
+{
+    struct tally tally = {.group_of = group_of, .group = group};
+    if (group > 0)
+        processes_each(add_usage, &tally);
+    return tally.sum;
+}
+
+static long session_of(pid_t pid)
+{
+    return getsid(pid);
+}
+
+static long parent_of_session(pid_t pid)
+{
+    return processes_status(getsid(pid)).parent;
+}
+
+static long namespace_of(pid_t pid)
+{
+    AUTO(freep) char *path = text_format("/proc/%d/ns/pid", pid);
+    struct stat info;
+    return stat(path, &info) == 0 ? (long)info.st_ino : 0;
+}
+
 struct usage processes_session_usage(pid_t leader)
 {
-    struct tally tally = {.leader = leader};
-    processes_each(add_usage, &tally);
-    return tally.sum;
+    return sum_usage(session_of, leader);
 }
 
 struct usage processes_children_usage(void)
 {
-    return processes_session_usage(0);
+    return sum_usage(parent_of_session, getpid());
+}
+
+struct usage processes_namespace_usage(pid_t member)
+{
+    return sum_usage(namespace_of, namespace_of(member));
 }
 
 struct volley {

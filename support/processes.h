@@ -27,6 +27,9 @@ struct usage processes_session_usage(pid_t leader);
 /* The same for all the sessions that children of ours lead. */
 struct usage processes_children_usage(void);
 
+/* The same for all in the pid namespace of `member`. */
+struct usage processes_namespace_usage(pid_t member);
+
 /*
  * Signals the whole session of `leader`, the leader's own group last. A group is not enough: shells
  * with job control and `timeout` make new ones. A process that leads nothing gets it alone.

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
 static int64_t read_clock_ns(clockid_t clock)
@@ -47,6 +48,12 @@ char *system_absolute_path(const char *path, const char *base)
     if (path[0] == '/')
         return text_copy(path);
     return text_format("%s%s%s", base, base[strlen(base) - 1] == '/' ? "" : "/", path);
+}
+
+bool system_is_within(const char *path, const char *directory)
+{
+    size_t size = strcmp(directory, "/") == 0 ? 0 : strlen(directory);
+    return strncmp(path, directory, size) == 0 && (path[size] == '\0' || path[size] == '/');
 }
 
 char *system_find_program(const char *name)
@@ -97,6 +104,12 @@ bool system_write(int fd, struct span bytes)
     return true;
 }
 
+int system_memory_file(struct span bytes)
+{
+    AUTO(closep) int fd = memfd_create("cellrun", MFD_CLOEXEC);
+    return fd >= 0 && system_write(fd, bytes) && lseek(fd, 0, SEEK_SET) == 0 ? take_fd(&fd) : -1;
+}
+
 char *system_beside_executable(const char *name)
 {
     AUTO(freep) char *executable = realpath("/proc/self/exe", NULL);
@@ -111,4 +124,11 @@ char *system_default_python(void)
     char *python =
         venv != NULL ? text_format("%s/bin/python", venv) : system_find_program("python3");
     return python != NULL ? python : text_copy(CELLRUN_BASE_PYTHON);
+}
+
+char *system_default_node(void)
+{
+    AUTO(freep) char *link = system_beside_executable("node");
+    char *linked = realpath(link, NULL);
+    return linked != NULL ? linked : system_find_program("node");
 }

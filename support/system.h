@@ -24,6 +24,9 @@ bool system_can_enter(const char *path);
 /* The path as it is if it is absolute, and else under `base`. The caller frees it. */
 char *system_absolute_path(const char *path, const char *base);
 
+/* Whether `path` is `directory` or lies below it, by their names alone. */
+bool system_is_within(const char *path, const char *directory);
+
 /* Where a shell would find the program, without resolving links; NULL if nowhere. Free it. */
 char *system_find_program(const char *name);
 
@@ -41,8 +44,14 @@ long long system_figure(const char *text, const char *label);
 /* Writes it all, unless the descriptor fails. */
 bool system_write(int fd, struct span bytes);
 
+/* A file without a name that holds the bytes, open at its start. On failure, -1 and errno. */
+int system_memory_file(struct span bytes);
+
 /* The path of `name` in the running executable's directory. The caller frees it. */
 char *system_beside_executable(const char *name);
 
 /* The Python of the `venv` beside the executable, or else PATH's python3. Free it. */
 char *system_default_python(void);
+
+/* The link `node` beside the executable, or else PATH's; NULL if there is neither. Free it. */
+char *system_default_node(void);

@@ -28,5 +28,6 @@ static void fuzz(struct span input)
     enum receipt receipt = message_receive(receiver, &signer, &message, &err);
     require(receipt != RECEIPT_NONE);
     if (receipt == RECEIPT_MESSAGE)
-        require(scan_type(message->content) == SCAN_OBJECT && !message_answers(message, "\xff"));
+        require(scan_type(message->content) == SCAN_OBJECT &&
+                (!message_answers(message, "id") || scan_type(message->parent) == SCAN_OBJECT));
 }

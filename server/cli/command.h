@@ -31,6 +31,7 @@ int command_misused(const struct command *command, const char *why);
 int command_failed(const struct error *err);
 
 extern const struct command serve_command;
+extern const struct command gateway_command;
 extern const struct command exec_command;
 extern const struct command contexts_command;
 extern const struct command health_command;

@@ -1,8 +1,10 @@
 /* cellrun doctor: starts each language's kernel as the server would, and runs a cell on it. */
 #include "protocol/scan.h"
 #include "server/cli/command.h"
+#include "server/cli/gateway_settings.h"
 #include "server/interpreter/inquiry.h"
 #include "server/interpreter/registry.h"
+#include "server/process/spawn.h"
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -95,6 +97,23 @@ static bool try_all(const struct supervisor *supervisor, const struct settings *
     return all_passed;
 }
 
+/* Most who run the server never need sandboxes, so their lack is no failure. */
+static void try_gateway(const struct settings *settings)
+{
+    printf("%-11s ", "gateway");
+    fflush(stdout);
+    AUTO(freep) char *program = system_beside_executable(GATEWAY_PROGRAM);
+    char *argv[] = {program, "--check", "--pool=0", "--python", settings->python, NULL};
+    AUTO(buffer_free) struct buffer output = {0};
+    struct error err;
+    if (access(program, X_OK) < 0)
+        puts("missing  This installation was built without it.");
+    else if (spawn_and_wait(argv, &output, &err))
+        printf("ok       %s", buffer_text(&output));
+    else
+        printf("missing  %s\n", err.text);
+}
+
 static int run(char **arguments)
 {
     AUTO(settings_free) struct settings settings = {0};
@@ -114,12 +133,14 @@ static int run(char **arguments)
         log_line("%s", err.text);
     }
     event_base_free(base);
+    try_gateway(&settings);
     return all_passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct command doctor_command = {
     .name = "doctor",
-    .summary = "start each language's kernel, and say what works and how to fix the rest.",
+    .summary =
+        "start each language's kernel and a sandbox, and say what works and how to fix the rest.",
     .options = options,
     .run = run,
 };

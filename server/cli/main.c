@@ -6,8 +6,8 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &serve_command,          &exec_command, &contexts_command, &health_command, &doctor_command,
-    &install_kernel_command, NULL,
+    &serve_command,  &gateway_command, &exec_command,           &contexts_command,
+    &health_command, &doctor_command,  &install_kernel_command, NULL,
 };
 
 static const struct command *find_command(const char *name, bool or_near)
@@ -21,7 +21,7 @@ static const struct command *find_command(const char *name, bool or_near)
 
 static bool has_flag(char **arguments, const char *flag)
 {
-    while (*arguments != NULL)
+    while (*arguments != NULL && strcmp(*arguments, "--") != 0)
         if (strcmp(*arguments++, flag) == 0)
             return true;
     return false;
@@ -54,7 +54,7 @@ int main(int argc, char **argv)
     occupy_standard_descriptors();
     const char *name = argc > 1 ? argv[1] : "";
     const struct command *command = find_command(name, false);
-    bool wants_help = has_flag(argv, "--help") || has_flag(argv, "-h");
+    bool wants_help = has_flag(argv, "--help") || has_flag(argv, "-h") || strcmp(name, "help") == 0;
     if (wants_help && command != NULL)
         help_print_command(command, stdout);
     else if (wants_help)

@@ -7,6 +7,7 @@
 
 #include <ctype.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 
 enum {
     MAX_ROWS = 64,
@@ -145,4 +146,26 @@ bool options_parse_all(const struct option_row *rows, const char *letters, char 
         parsed = parsed && apply(row, value, (char *)settings + row->offset, err);
     }
     return parsed;
+}
+
+static void blank(char *text)
+{
+    if (text != NULL)
+        memset(text, 0, strlen(text));
+}
+
+/* /proc shows the memory that these first came in, whatever unsetenv does. */
+void options_hide_secret(char **arguments, const char *name)
+{
+    AUTO(freep) char *flag = text_format("--%s", name);
+    for (char **argument = arguments; *argument != NULL; argument++) {
+        if (strncmp(*argument, flag, strlen(flag)) != 0)
+            continue;
+        char *rest = *argument + strlen(flag);
+        blank(rest[0] == '\0' ? argument[1] : rest[0] == '=' ? rest + 1 : NULL);
+    }
+    AUTO(freep) char *variable = option_variable(&(struct option_row){.name = name});
+    blank(getenv(variable));
+    unsetenv(variable);
+    prctl(PR_SET_DUMPABLE, 0);
 }

@@ -31,6 +31,10 @@ MUST_USE bool options_parse_all(const struct option_row *rows, const char *lette
 /* Whether `typed` is likely a slip for `known`. */
 bool options_is_near(const char *known, struct span typed);
 
+/* Blanks an option's value in the arguments and the environment, and closes this process's memory.
+ */
+void options_hide_secret(char **arguments, const char *name);
+
 /* The caller frees it. */
 char *option_variable(const struct option_row *row);
 
@@ -49,3 +53,7 @@ MUST_USE bool option_parse_program(const char *text, void *field, struct error *
 MUST_USE bool option_parse_token(const char *text, void *field, struct error *err);
 MUST_USE bool option_parse_token_file(const char *text, void *field, struct error *err);
 MUST_USE bool option_parse_url(const char *text, void *field, struct error *err); /* an endpoint */
+MUST_USE bool option_parse_origins(const char *text, void *field, struct error *err); /* as names */
+MUST_USE bool option_parse_user(const char *text, void *field, struct error *err); /* an account */
+MUST_USE bool option_parse_cpus(const char *text, void *field, struct error *err); /* a double */
+MUST_USE bool option_parse_log_format(const char *text, void *field, struct error *err); /* JSON? */

@@ -1,6 +1,7 @@
 /* cellrun serve: wires the parts together, runs the loop, and takes them apart again. */
 #include "protocol/emit.h"
 #include "server/cli/command.h"
+#include "server/cli/loop.h"
 #include "server/cli/serve_settings.h"
 #include "server/http/request.h"
 #include "server/interpreter/readiness.h"
@@ -8,14 +9,9 @@
 #include "server/workspace/home.h"
 #include "server/workspace/workspace.h"
 #include "support/log.h"
-#include "support/system.h"
-#include "support/timer.h"
+#include "support/memory.h"
 
-#include <signal.h>
-
-enum {
-    STOP_DEADLINE_MS = 2000
-};
+#include <sys/prctl.h>
 
 /* One port. */
 struct door {
@@ -25,14 +21,12 @@ struct door {
 
 struct service {
     const struct serve_settings *settings;
-    struct event_base *base;
+    struct loop loop;
     struct door main_door;
     struct door workspace_door; /* has no listeners without a workspace */
     struct registry *registry;
     struct workspace *workspace; /* may be NULL */
     bool has_first_context;
-    bool stopping;
-    int status;
 };
 
 static bool is_port(const struct door *door, const char *usual)
@@ -44,15 +38,17 @@ static void announce(const struct service *service)
 {
     const struct serve_settings *settings = service->settings;
     const char *host = settings->host;
-    bool is_ipv6 = strchr(host, ':') != NULL;
+    if (settings->listen_fd != 0) {
+        printf("cellrun " CELLRUN_VERSION " listening on descriptor %d with cwd %s\n",
+               settings->listen_fd, settings->cwd);
+        return;
+    }
     bool covers_localhost = !strcmp(host, "localhost") || !strcmp(host, "127.0.0.1") ||
                             !strcmp(host, "0.0.0.0") || !strcmp(host, "::");
     bool is_where_sdks_look =
         covers_localhost && is_port(&service->main_door, SDK_INTERPRETER_PORT) &&
         (!settings->has_workspace || is_port(&service->workspace_door, SDK_WORKSPACE_PORT));
-    AUTO(freep)
-    char *url = text_format(is_ipv6 ? "http://[%s]:%d" : "http://%s:%d", host,
-                            service->main_door.listeners.port);
+    AUTO(freep) char *url = listeners_url(&service->main_door.listeners, host);
 
     printf("cellrun " CELLRUN_VERSION " listening on %s", url);
     if (settings->has_workspace)
@@ -61,7 +57,6 @@ static void announce(const struct service *service)
     if (!is_where_sdks_look || settings->token != NULL)
         printf(" E2B_SANDBOX_URL=%s%s", url, settings->token != NULL ? "/t/TOKEN" : "");
     putchar('\n');
-    fflush(stdout);
 }
 
 static void advise_on_home(const struct serve_settings *settings)
@@ -84,15 +79,6 @@ static void warn_if_open_to_all(const struct serve_settings *settings)
                  account_is_other(&settings->account) ? "--user" : "root");
 }
 
-static void stop(struct service *service, int status)
-{
-    if (service->stopping)
-        return;
-    service->stopping = true;
-    service->status = status;
-    event_base_loopbreak(service->base);
-}
-
 /* Early clients have been waiting in the listeners' backlog. */
 static void on_first_context(void *arg, struct context *context, const struct error *err)
 {
@@ -109,9 +95,9 @@ static void on_first_context(void *arg, struct context *context, const struct er
         http_server_accept(service->main_door.http, &service->main_door.listeners);
         http_server_accept(service->workspace_door.http, &service->workspace_door.listeners);
         announce(service);
-    } else if (!service->stopping) {
-        log_line("%s", err->text);
-        stop(service, EXIT_FAILURE);
+        fflush(stdout);
+    } else if (!service->loop.is_stopping) {
+        loop_stop(&service->loop, command_failed(err));
     }
 }
 
@@ -129,49 +115,12 @@ static void on_pool_renewed(void *arg)
     service->has_first_context = true;
 }
 
-static void on_stop_signal(evutil_socket_t number, short what, void *arg)
+static bool is_busy(const void *arg)
 {
-    stop(arg, EXIT_SUCCESS);
-}
-
-static void do_nothing(evutil_socket_t fd, short what, void *arg)
-{
-}
-
-/* Runs the loop until the kernels are reaped and the clients have been told, or time is up. */
-static void wind_down(struct service *service)
-{
-    registry_close(service->registry);
-    if (service->workspace != NULL)
-        workspace_close(service->workspace);
-    struct event *deadline = timer_new(service->base, do_nothing, NULL);
-    timer_start(deadline, STOP_DEADLINE_MS);
-    while (evtimer_pending(deadline, NULL) &&
-           (!registry_is_empty(service->registry) ||
-            http_server_is_streaming(service->main_door.http) ||
-            http_server_is_streaming(service->workspace_door.http)))
-        event_base_loop(service->base, EVLOOP_ONCE);
-    event_base_loop(service->base, EVLOOP_ONCE | EVLOOP_NONBLOCK); /* sends the short replies */
-    event_free(deadline);
-}
-
-static void run_loop(struct service *service)
-{
-    static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
-    struct event *watches[COUNT_OF(stop_signals)];
-    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
-        watches[i] =
-            memory_check(evsignal_new(service->base, stop_signals[i], on_stop_signal, service));
-        /* nohup ignores SIGHUP for us, and that must hold. */
-        if (stop_signals[i] != SIGHUP || signal(SIGHUP, SIG_IGN) != SIG_IGN)
-            evsignal_add(watches[i], NULL);
-    }
-
-    event_base_dispatch(service->base);
-    wind_down(service);
-
-    for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
-        event_free(watches[i]);
+    const struct service *service = arg;
+    return !registry_is_empty(service->registry) ||
+           http_server_is_streaming(service->main_door.http) ||
+           http_server_is_streaming(service->workspace_door.http);
 }
 
 static struct http_settings http_settings_of(const struct service *service)
@@ -192,7 +141,7 @@ static void open_workspace(struct service *service, const struct supervisor *sup
 {
     const struct serve_settings *settings = service->settings;
     service->workspace = workspace_new((struct workspace_settings){
-        .base = service->base,
+        .base = service->loop.base,
         .reaper = supervisor->reaper,
         .home = settings->cwd,
         .account = &settings->account,
@@ -222,14 +171,18 @@ static void serve_with(struct service *service, const struct supervisor *supervi
         .policy = settings->policy,
         .metrics = metrics,
     });
-    service->main_door.http = http_server_new(service->base, http_settings_of(service));
-    service->workspace_door.http = http_server_new(service->base, http_settings_of(service));
+    service->main_door.http = http_server_new(service->loop.base, http_settings_of(service));
+    service->workspace_door.http = http_server_new(service->loop.base, http_settings_of(service));
     interpreter_add_routes(service->main_door.http, service->registry);
     if (settings->has_workspace)
         open_workspace(service, supervisor, sandbox_variables);
 
-    run_loop(service);
+    loop_run(&service->loop);
 
+    registry_close(service->registry);
+    if (service->workspace != NULL)
+        workspace_close(service->workspace);
+    loop_wind_down(&service->loop, is_busy, service);
     if (service->workspace != NULL)
         workspace_free(service->workspace);
     registry_free(service->registry);
@@ -239,20 +192,31 @@ static void serve_with(struct service *service, const struct supervisor *supervi
     metrics_free(metrics);
 }
 
+static bool open_door(struct door *door, const char *host, int port, const char *option,
+                      struct error *err)
+{
+    return listeners_bind(&door->listeners, host, port, option, err) &&
+           listeners_listen(&door->listeners, err);
+}
+
 static bool open_doors(struct service *service, struct error *err)
 {
     const struct serve_settings *settings = service->settings;
-    struct listeners *listeners = &service->main_door.listeners;
-    if (!listeners_open(listeners, settings->host, settings->port, "--port", err))
+    struct door *door = &service->main_door;
+    bool is_inherited = settings->listen_fd != 0;
+    if (!(is_inherited ? listeners_adopt(&door->listeners, settings->listen_fd, err)
+                       : open_door(door, settings->host, settings->port, "--port", err)))
         return false;
-    if (listeners->is_exposed && settings->token == NULL && !settings->no_auth)
+    if (is_inherited)
+        prctl(PR_SET_DUMPABLE, 0); /* so that cells cannot take the socket over */
+    if (door->listeners.is_exposed && settings->token == NULL && !settings->no_auth)
         return error_set(err, ERROR_INVALID,
                          "anyone who can reach %s could run code; give --token, or --no-auth if a "
                          "proxy in front checks requests",
-                         settings->host);
-    return !settings->has_workspace ||
-           listeners_open(&service->workspace_door.listeners, settings->host,
-                          settings->workspace_port, "--workspace-port", err);
+                         is_inherited ? "that socket" : settings->host);
+    return !settings->has_workspace || is_inherited ||
+           open_door(&service->workspace_door, settings->host, settings->workspace_port,
+                     "--workspace-port", err);
 }
 
 static bool serve(struct service *service, struct error *err)
@@ -264,7 +228,8 @@ static bool serve(struct service *service, struct error *err)
     const struct supervisor_settings for_kernels = {settings->cgroup_root, &settings->account,
                                                     settings->interrupt_grace_ms, &variables};
     struct supervisor supervisor;
-    if (!open_doors(service, err) || !supervisor_init(&supervisor, service->base, for_kernels, err))
+    if (!open_doors(service, err) ||
+        !supervisor_init(&supervisor, service->loop.base, for_kernels, err))
         return false;
     bool can_limit = grounds_check(supervisor.grounds, settings->policy.limits, err);
     if (can_limit)
@@ -282,17 +247,14 @@ static int run(char **arguments)
 
     if (settings.logs_json)
         log_use_json(emit_string);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN); /* a spool that cannot grow fails its own request */
-    struct service service = {.settings = &settings, .base = memory_check(event_base_new())};
-    if (!serve(&service, &err)) {
-        log_line("%s", err.text);
-        service.status = EXIT_FAILURE;
-    }
+    struct service service = {.settings = &settings};
+    loop_init(&service.loop);
+    if (!serve(&service, &err))
+        loop_stop(&service.loop, command_failed(&err));
     listeners_close(&service.main_door.listeners);
     listeners_close(&service.workspace_door.listeners);
-    event_base_free(service.base);
-    return service.status;
+    loop_free(&service.loop);
+    return service.loop.status;
 }
 
 const struct command serve_command = {

@@ -6,61 +6,15 @@
 #include "support/memory.h"
 #include "support/system.h"
 
-#include <sys/prctl.h>
-
 #define FIELD(name) offsetof(struct serve_settings, name)
-
-/* Browsers send an origin without a path, and without the scheme's own port. */
-static bool parse_origins(const char *text, void *field, struct error *err)
-{
-    AUTO(list_free) struct list given = {0};
-    if (!option_parse_names(text, &given, err))
-        return false;
-    for (size_t i = 0; i < given.count; i++) {
-        char *origin = text_fold(given.items[i]);
-        list_add(field, origin);
-        char *host = strstr(origin, "://");
-        if (host == NULL && strcmp(origin, "*") != 0 && strcmp(origin, "null") != 0)
-            return error_set(err, ERROR_INVALID, "%s needs its scheme, as in https://%s", origin,
-                             origin);
-        if (host == NULL)
-            continue;
-        host += strlen("://");
-        *strchrnul(host, '/') = '\0';
-        char *port = strrchr(host, ':');
-        if (port != NULL &&
-            strcmp(port, strncmp(origin, "https:", strlen("https:")) == 0 ? ":443" : ":80") == 0)
-            *port = '\0';
-    }
-    return true;
-}
-
-static bool parse_user(const char *text, void *field, struct error *err)
-{
-    return account_find(text, field, err);
-}
-
-static bool parse_cpus(const char *text, void *field, struct error *err)
-{
-    char *end;
-    double cpus = *(double *)field = strtod(text, &end);
-    return (end != text && *end == '\0' && limits_take_cpus(cpus)) ||
-           error_set(err, ERROR_INVALID, "\"%s\" is not " LIMITS_CPUS_RANGE, text);
-}
-
-static bool parse_log_format(const char *text, void *field, struct error *err)
-{
-    AUTO(freep) char *format = text_fold(text);
-    bool is_json = *(bool *)field = strcmp(format, "json") == 0;
-    return is_json || strcmp(format, "text") == 0 ||
-           error_set(err, ERROR_INVALID, "\"%s\" is neither text nor json", text);
-}
 
 const struct option_row serve_options[] = {
     {"host", "HOST", "localhost", "The address to listen on; localhost means 127.0.0.1 and ::1.",
      option_parse_host, FIELD(host)},
     {"port", "PORT", SDK_INTERPRETER_PORT, "The port to listen on; 0 picks a free one.",
      option_parse_port, FIELD(port)},
+    {"listen-fd", "NUMBER", NULL, "Serve on this inherited socket, and on no port.",
+     option_parse_size, FIELD(listen_fd)},
     {"cwd", "DIRECTORY", NULL,
      "Where contexts start. Default: " SANDBOX_HOME " if it is writable, else the current one.",
      option_parse_directory, FIELD(cwd)},
@@ -87,10 +41,10 @@ const struct option_row serve_options[] = {
     {"no-auth", NULL, NULL, "A proxy in front checks requests, so take all of them.",
      option_parse_switch, FIELD(no_auth)},
     {"allow-origin", "ORIGIN,...", NULL, "Web pages that may make requests, with commas between.",
-     parse_origins, FIELD(origins)},
+     option_parse_origins, FIELD(origins)},
     {"user", "NAME", NULL,
-     "Run kernels, commands and file calls as this user. The server must be root.", parse_user,
-     FIELD(account)},
+     "Run kernels, commands and file calls as this user. The server must be root.",
+     option_parse_user, FIELD(account)},
 
     {"timeout", "TIME", NULL, "End cells after this long, unless they give timeout_ms.",
      option_parse_duration, FIELD(policy.timeout_ms)},
@@ -104,7 +58,7 @@ const struct option_row serve_options[] = {
      option_parse_count, FIELD(policy.limits.memory_mb)},
     {"processes", "COUNT", NULL, "Each context's processes and threads, likewise.",
      option_parse_count, FIELD(policy.limits.processes)},
-    {"cpus", "NUMBER", NULL, "Each context's processors, likewise.", parse_cpus,
+    {"cpus", "NUMBER", NULL, "Each context's processors, likewise.", option_parse_cpus,
      FIELD(policy.limits.cpus)},
     {"cgroup-root", "DIRECTORY", DEFAULT_CGROUP_ROOT, "Where cgroups are mounted.",
      option_parse_text, FIELD(cgroup_root)},
@@ -123,30 +77,9 @@ const struct option_row serve_options[] = {
     {"max-header-kb", "KIB", "64", "The most headers of a request.", option_parse_size,
      FIELD(max_header_kb)},
 
-    {"log-format", "FORMAT", "text", "text or json.", parse_log_format, FIELD(logs_json)},
+    {"log-format", "FORMAT", "text", "text or json.", option_parse_log_format, FIELD(logs_json)},
     {0},
 };
-
-static void blank(char *text)
-{
-    if (text != NULL)
-        memset(text, 0, strlen(text));
-}
-
-/* /proc shows the memory that these first came in, whatever unsetenv does. */
-static void hide_token(char **arguments)
-{
-    for (char **argument = arguments; *argument != NULL; argument++) {
-        if (strcmp(*argument, "--token") == 0)
-            blank(argument[1]);
-        else if (strncmp(*argument, "--token=", strlen("--token=")) == 0)
-            blank(*argument + strlen("--token="));
-    }
-    blank(getenv("CELLRUN_TOKEN"));
-    unsetenv("CELLRUN_TOKEN");
-    unsetenv("CELLRUN_TOKEN_FILE");
-    prctl(PR_SET_DUMPABLE, 0);
-}
 
 static bool settle_access(char **arguments, struct serve_settings *settings, struct error *err)
 {
@@ -156,7 +89,8 @@ static bool settle_access(char **arguments, struct serve_settings *settings, str
         settings->token = text_copy(settings->token_in_file);
     if (settings->token == NULL)
         return true;
-    hide_token(arguments);
+    options_hide_secret(arguments, "token");
+    unsetenv("CELLRUN_TOKEN_FILE");
     return !settings->no_auth ||
            error_set(err, ERROR_INVALID, "give a token or --no-auth, but not both");
 }

@@ -8,6 +8,7 @@
 struct serve_settings {
     char *host;
     int port;
+    int listen_fd; /* 0 for none */
     char *cwd;
     char *python;
     char *node;

@@ -1,6 +1,8 @@
 /* The parsers of options' values. options.h declares them. */
 #include "server/cli/options.h"
 #include "server/client/client.h"
+#include "server/process/account.h"
+#include "server/process/enclosure.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -138,4 +140,50 @@ bool option_parse_token_file(const char *text, void *field, struct error *err)
 bool option_parse_url(const char *text, void *field, struct error *err)
 {
     return endpoint_parse(text, field, err);
+}
+
+/* Browsers send an origin without a path, and without the scheme's own port. */
+bool option_parse_origins(const char *text, void *field, struct error *err)
+{
+    AUTO(list_free) struct list given = {0};
+    if (!option_parse_names(text, &given, err))
+        return false;
+    for (size_t i = 0; i < given.count; i++) {
+        char *origin = text_fold(given.items[i]);
+        list_add(field, origin);
+        char *host = strstr(origin, "://");
+        if (host == NULL && strcmp(origin, "*") != 0 && strcmp(origin, "null") != 0)
+            return error_set(err, ERROR_INVALID, "%s needs its scheme, as in https://%s", origin,
+                             origin);
+        if (host == NULL)
+            continue;
+        host += strlen("://");
+        *strchrnul(host, '/') = '\0';
+        char *port = strrchr(host, ':');
+        if (port != NULL &&
+            strcmp(port, strncmp(origin, "https:", strlen("https:")) == 0 ? ":443" : ":80") == 0)
+            *port = '\0';
+    }
+    return true;
+}
+
+bool option_parse_user(const char *text, void *field, struct error *err)
+{
+    return account_find(text, field, err);
+}
+
+bool option_parse_cpus(const char *text, void *field, struct error *err)
+{
+    char *end;
+    double cpus = *(double *)field = strtod(text, &end);
+    return (end != text && *end == '\0' && limits_take_cpus(cpus)) ||
+           error_set(err, ERROR_INVALID, "\"%s\" is not " LIMITS_CPUS_RANGE, text);
+}
+
+bool option_parse_log_format(const char *text, void *field, struct error *err)
+{
+    AUTO(freep) char *format = text_fold(text);
+    bool is_json = *(bool *)field = strcmp(format, "json") == 0;
+    return is_json || strcmp(format, "text") == 0 ||
+           error_set(err, ERROR_INVALID, "\"%s\" is neither text nor json", text);
 }

@@ -71,7 +71,7 @@ bool guard_check_origin(const struct guard *guard, struct evhttp_request *reques
 
     struct evkeyvalq *answer = evhttp_request_get_output_headers(request);
     evhttp_add_header(answer, "Access-Control-Allow-Origin", origin);
-    evhttp_add_header(answer, "Access-Control-Expose-Headers", "X-Request-Id");
+    evhttp_add_header(answer, "Access-Control-Expose-Headers", "X-Request-Id, X-Next-Token");
     evhttp_add_header(answer, "Vary", "Origin");
     *is_preflight = evhttp_request_get_command(request) == EVHTTP_REQ_OPTIONS;
     if (*is_preflight)

@@ -1,5 +1,8 @@
 #include "server/http/listen.h"
 
+#include "support/memory.h"
+
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -22,7 +25,7 @@ static bool is_loopback(const struct sockaddr *address)
 }
 
 /* Returns 0 or an errno. */
-static int listen_on(struct listeners *listeners, const struct addrinfo *entry)
+static int bind_one(struct listeners *listeners, const struct addrinfo *entry)
 {
     AUTO(closep) int fd = socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
@@ -34,8 +37,7 @@ static int listen_on(struct listeners *listeners, const struct addrinfo *entry)
 
     socklen_t size = entry->ai_addrlen;
     *port_of(entry->ai_addr) = htons((uint16_t)listeners->port);
-    if (bind(fd, entry->ai_addr, size) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        getsockname(fd, entry->ai_addr, &size) < 0)
+    if (bind(fd, entry->ai_addr, size) < 0 || getsockname(fd, entry->ai_addr, &size) < 0)
         return errno;
     listeners->port = ntohs(*port_of(entry->ai_addr));
     listeners->is_exposed |= !is_loopback(entry->ai_addr);
@@ -44,12 +46,12 @@ static int listen_on(struct listeners *listeners, const struct addrinfo *entry)
 }
 
 /* Returns 0 or an errno. An address that this machine lacks is fine if another one works. */
-static int listen_on_all(struct listeners *listeners, const struct addrinfo *entry, int port)
+static int bind_all(struct listeners *listeners, const struct addrinfo *entry, int port)
 {
     *listeners = (struct listeners){.port = port};
     int errnum = 0;
     for (; entry != NULL && listeners->count < LISTENERS_MAX; entry = entry->ai_next) {
-        errnum = listen_on(listeners, entry);
+        errnum = bind_one(listeners, entry);
         if (errnum != 0 && errnum != EADDRNOTAVAIL && errnum != EAFNOSUPPORT) {
             listeners_close(listeners);
             return errnum;
@@ -58,7 +60,7 @@ static int listen_on_all(struct listeners *listeners, const struct addrinfo *ent
     return listeners->count > 0 ? 0 : errnum;
 }
 
-bool listeners_open(struct listeners *listeners, const char *host, int port, const char *option,
+bool listeners_bind(struct listeners *listeners, const char *host, int port, const char *option,
                     struct error *err)
 {
     /* With no name, getaddrinfo gives both loopback addresses, whatever /etc/hosts says. */
@@ -70,9 +72,9 @@ bool listeners_open(struct listeners *listeners, const char *host, int port, con
                          gai_strerror(code));
 
     /* The port picked for the first address may be taken on the second. */
-    int errnum = listen_on_all(listeners, addresses, port);
+    int errnum = bind_all(listeners, addresses, port);
     for (int i = 1; port == 0 && errnum == EADDRINUSE && i < PICK_ATTEMPTS; i++)
-        errnum = listen_on_all(listeners, addresses, port);
+        errnum = bind_all(listeners, addresses, port);
     freeaddrinfo(addresses);
 
     if (errnum == EADDRINUSE)
@@ -84,6 +86,36 @@ bool listeners_open(struct listeners *listeners, const char *host, int port, con
         return error_set(err, ERROR_SYSTEM, "cannot listen on %s port %d: %s; check --host and %s",
                          host, port, strerror(errnum), option);
     return true;
+}
+
+bool listeners_listen(const struct listeners *listeners, struct error *err)
+{
+    for (size_t i = 0; i < listeners->count; i++)
+        if (listen(listeners->fds[i], SOMAXCONN) < 0)
+            return error_errno(err, "cannot listen on port %d", listeners->port);
+    return true;
+}
+
+bool listeners_adopt(struct listeners *listeners, int fd, struct error *err)
+{
+    int is_listening = 0;
+    int family = 0;
+    getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &is_listening, &(socklen_t){sizeof(int)});
+    getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof(int)});
+    if (!is_listening)
+        return error_set(err, ERROR_INVALID, "--listen-fd: descriptor %d is no listening socket",
+                         fd);
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    *listeners = (struct listeners){.fds = {fd}, .count = 1, .is_exposed = family != AF_UNIX};
+    return true;
+}
+
+char *listeners_url(const struct listeners *listeners, const char *host)
+{
+    return text_format(strchr(host, ':') ? "http://[%s]:%d" : "http://%s:%d", host,
+                       listeners->port);
 }
 
 void listeners_close(struct listeners *listeners)

@@ -15,10 +15,19 @@ struct listeners {
 };
 
 /*
- * Listens on each address of the host; "localhost" means both loopbacks. Port 0 picks a free one.
+ * Binds each address of the host; "localhost" means both loopbacks. Port 0 picks a free one.
  * `option` is the one that a message should name for the port.
  */
-MUST_USE bool listeners_open(struct listeners *listeners, const char *host, int port,
+MUST_USE bool listeners_bind(struct listeners *listeners, const char *host, int port,
                              const char *option, struct error *err);
+
+/* From now on, clients can connect, and wait to be accepted. */
+MUST_USE bool listeners_listen(const struct listeners *listeners, struct error *err);
+
+/* Takes a socket that listens already. Any kind but a Unix one counts as exposed. */
+MUST_USE bool listeners_adopt(struct listeners *listeners, int fd, struct error *err);
+
+/* Such as http://localhost:3000. The caller frees it. */
+char *listeners_url(const struct listeners *listeners, const char *host);
 
 void listeners_close(struct listeners *listeners);

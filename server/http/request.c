@@ -2,6 +2,8 @@
 
 #include "support/memory.h"
 
+#include <event2/bufferevent.h>
+#include <poll.h>
 #include <string.h>
 
 const char *http_method_name(unsigned methods)
@@ -29,4 +31,29 @@ bool http_parameter(struct evhttp_request *request, const char *name, char **val
         break;
     }
     return true;
+}
+
+bool http_number_parameter(struct evhttp_request *request, const char *name, long least, long most,
+                           long *number, struct error *err)
+{
+    AUTO(freep) char *text = NULL;
+    if (!http_parameter(request, name, &text, err))
+        return false;
+    if (text == NULL)
+        return true;
+    char *end;
+    *number = strtol(text, &end, 10);
+    return (end != text && *end == '\0' && *number >= least && *number <= most) ||
+           error_set(err, ERROR_INVALID, "%s must be a whole number from %ld to %ld", name, least,
+                     most);
+}
+
+bool http_client_has_left(struct evhttp_request *request)
+{
+    struct evhttp_connection *connection = evhttp_request_get_connection(request);
+    if (connection == NULL)
+        return true;
+    struct pollfd socket = {bufferevent_getfd(evhttp_connection_get_bufferevent(connection)),
+                            POLLRDHUP, 0};
+    return poll(&socket, 1, 0) > 0;
 }

@@ -18,6 +18,13 @@ static inline const char *http_header(struct evhttp_request *request, const char
 /* Of the first of `methods`, which are bits of evhttp_cmd_type. */
 const char *http_method_name(unsigned methods);
 
+/* Before its reply has begun, evhttp itself does not notice. */
+bool http_client_has_left(struct evhttp_request *request);
+
 /* A query parameter, decoded, for the caller to free. Absent and empty both give NULL. */
 MUST_USE bool http_parameter(struct evhttp_request *request, const char *name, char **value,
                              struct error *err);
+
+/* Leaves *number as it is if the parameter is absent. */
+MUST_USE bool http_number_parameter(struct evhttp_request *request, const char *name, long least,
+                                    long most, long *number, struct error *err);

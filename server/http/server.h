@@ -12,6 +12,8 @@ enum {
     HTTP_IDLE_SECONDS = 640,
 };
 
+#define HTTP_ANY_METHOD ((enum evhttp_cmd_type)UINT16_MAX)
+
 struct http_server;
 
 /* One request, as its handler sees it. `request` lasts until it is answered, the rest for the call.

@@ -8,5 +8,5 @@
 /* Whether the request's URL was signed with that token, expired or not. */
 bool signature_matches(struct evhttp_request *request, const char *token);
 
-/* Fails with envd's own words. */
+/* Fails with envd's own words. With a NULL token, it always does. */
 MUST_USE bool signature_check(struct evhttp_request *request, const char *token, struct error *err);

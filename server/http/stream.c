@@ -1,5 +1,6 @@
 #include "server/http/stream.h"
 
+#include "server/http/reply.h"
 #include "server/http/spool.h"
 #include "support/log.h"
 #include "support/memory.h"
@@ -26,6 +27,7 @@ struct http_stream {
     enum {
         STREAM_OPEN,
         STREAM_ENDING, /* its writer is done, its spool is not */
+        STREAM_BROKEN, /* its writer has given up, and the connection is closing */
         STREAM_ENDED,  /* evhttp has it all, and owns the request */
     } state;
     void (*gone)(void *arg);
@@ -68,11 +70,17 @@ static void on_sent(struct evhttp_request *request, void *arg)
 struct http_stream *http_stream_open(const struct http_call *call, const char *content_type,
                                      void (*gone)(void *arg), void *arg)
 {
-    struct evhttp_request *request = call->request;
+    http_set_header(call->request, "Content-Type", "%s", content_type);
+    return http_stream_begin(call->server, call->request, HTTP_OK, gone, arg);
+}
+
+struct http_stream *http_stream_begin(struct http_server *server, struct evhttp_request *request,
+                                      int status, void (*gone)(void *arg), void *arg)
+{
     struct evhttp_connection *connection = evhttp_request_get_connection(request);
     struct http_stream *stream = NEW(struct http_stream);
     *stream = (struct http_stream){
-        .server = call->server,
+        .server = server,
         .request = request,
         .connection = connection,
         .socket = evhttp_connection_get_bufferevent(connection),
@@ -86,8 +94,7 @@ struct http_stream *http_stream_open(const struct http_call *call, const char *c
     /* HTTP/1.0 has no chunks, so only closing the connection can end the body. */
     if (request->minor == 0)
         evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection");
-    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", content_type);
-    evhttp_send_reply_start(request, HTTP_OK, NULL);
+    evhttp_send_reply_start(request, status, NULL);
     evhttp_connection_set_closecb(connection, on_closed, stream);
     evhttp_request_set_on_complete_cb(request, on_sent, stream);
 
@@ -113,7 +120,7 @@ static void on_drained(struct evhttp_connection *connection, void *arg)
     if (spool_is_empty(&stream->spool)) {
         if (stream->state == STREAM_ENDING)
             finish(stream, buffer_span(&stream->last));
-        else if (stream->caught_up != NULL)
+        else if (stream->state == STREAM_OPEN && stream->caught_up != NULL)
             stream->caught_up(stream->arg);
     } else if (spool_take(&stream->spool, stream->chunk, REFILL_SIZE, &err)) {
         evhttp_send_reply_chunk_with_cb(stream->request, stream->chunk, on_drained, stream);
@@ -154,4 +161,16 @@ void http_stream_end(struct http_stream *stream, struct span last)
         stream->state = STREAM_ENDING;
         buffer_add(&stream->last, last.data, last.size);
     }
+}
+
+/* What fits in the socket still goes out; evhttp then finds it closed, and on_closed follows. */
+void http_stream_break_off(struct http_stream *stream)
+{
+    int fd = bufferevent_getfd(stream->socket);
+    struct evbuffer *unsent = bufferevent_get_output(stream->socket);
+    stream->state = STREAM_BROKEN;
+    evbuffer_unfreeze(unsent, 1);
+    evbuffer_write(unsent, fd);
+    evbuffer_freeze(unsent, 1);
+    shutdown(fd, SHUT_RDWR);
 }

@@ -15,6 +15,10 @@ struct http_stream;
 struct http_stream *http_stream_open(const struct http_call *call, const char *content_type,
                                      void (*gone)(void *arg), void *arg);
 
+/* The same with any status, and the headers that have been set. With a length, it has no chunks. */
+struct http_stream *http_stream_begin(struct http_server *server, struct evhttp_request *request,
+                                      int status, void (*gone)(void *arg), void *arg);
+
 /* Sends all the bytes or none. It fails only when the spool does. */
 MUST_USE bool http_stream_write(struct http_stream *stream, struct span bytes, struct error *err);
 
@@ -27,3 +31,6 @@ bool http_stream_is_behind(struct http_stream *stream, void (*caught_up)(void *a
 /* Ends the reply with these bytes, which need no spool. The stream frees itself when they are sent.
  */
 void http_stream_end(struct http_stream *stream, struct span last);
+
+/* Closes the connection, so that the client knows the reply to be incomplete. It frees itself. */
+void http_stream_break_off(struct http_stream *stream);

@@ -52,17 +52,12 @@ static bool describe_bash(const struct row *row, struct installation installatio
     return need_program("bash", err);
 }
 
-static char *default_node(void)
-{
-    AUTO(freep) char *link = system_beside_executable("node");
-    char *linked = realpath(link, NULL);
-    return linked != NULL ? linked : text_copy("node");
-}
-
 static bool describe_node(const struct row *row, struct installation installation,
                           struct language *language, struct error *err)
 {
-    AUTO(freep) char *node = installation.node ? text_copy(installation.node) : default_node();
+    AUTO(freep)
+    char *node = installation.node ? text_copy(installation.node) : system_default_node();
+    node = node != NULL ? node : text_copy("node"); /* for the message that it is missing */
     describe_engine(row, &language->spec);
     list_add(&language->spec.argv, text_format("--node=%s", node));
     if (strcmp(row->name, "typescript") == 0)

@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -187,4 +188,20 @@ bool cgroup_remove(const char *path)
     for (pid_t pid; (pid = (pid_t)strtol(at, &at, 10)) > 0;)
         kill(pid, SIGKILL);
     return false;
+}
+
+/* Serial 0 is the server's own, which its janitor is in too. */
+bool cgroup_remove_all(const char *home, pid_t server)
+{
+    AUTO(freep) char *pattern = text_format(NAME_PREFIX "%d-[1-9]*", server);
+    DIR *directory = opendir(home);
+    if (directory == NULL)
+        return true;
+    bool are_gone = true;
+    for (const struct dirent *entry; (entry = readdir(directory)) != NULL;) {
+        AUTO(freep) char *path = text_format("%s/%s", home, entry->d_name);
+        are_gone &= fnmatch(pattern, entry->d_name, 0) != 0 || cgroup_remove(path);
+    }
+    closedir(directory);
+    return are_gone;
 }

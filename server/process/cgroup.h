@@ -38,5 +38,8 @@ long cgroup_oom_kills(const char *path, bool is_v2);
 /* Kills what is in it. True once it is gone; until then, call it again. */
 bool cgroup_remove(const char *path);
 
+/* The same for all that `server` has made in `home` for others. */
+bool cgroup_remove_all(const char *home, pid_t server);
+
 /* A name for one of ours. Those of servers that were killed are removed by cgroup_find_homes. */
 char *cgroup_name(unsigned long serial);

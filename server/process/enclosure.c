@@ -57,6 +57,21 @@ void grounds_free(struct grounds *grounds)
     free(grounds);
 }
 
+void grounds_sweep(const struct grounds *grounds, pid_t server)
+{
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
+        const char *home = grounds->homes.paths[i];
+        for (int left = REMOVE_ATTEMPTS; left > 0 && home && !cgroup_remove_all(home, server);
+             left--)
+            usleep(REMOVE_AGAIN_MS * 1000);
+    }
+}
+
+bool grounds_have(const struct grounds *grounds, enum controller controller)
+{
+    return grounds->homes.paths[controller] != NULL;
+}
+
 bool grounds_check(const struct grounds *grounds, struct limits limits, struct error *err)
 {
     char *const *homes = grounds->homes.paths;

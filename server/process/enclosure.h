@@ -42,6 +42,11 @@ struct grounds *grounds_new(struct event_base *base, const char *cgroup_root);
 /* After every enclosure_free. Runs the loop until their cgroups are gone. */
 void grounds_free(struct grounds *grounds);
 
+/* For a janitor: removes the cgroups that `server` has left, with what is in them. It blocks. */
+void grounds_sweep(const struct grounds *grounds, pid_t server);
+
+bool grounds_have(const struct grounds *grounds, enum controller controller);
+
 /* A limit that cannot be enforced here is ERROR_INVALID. */
 MUST_USE bool grounds_check(const struct grounds *grounds, struct limits limits, struct error *err);
 

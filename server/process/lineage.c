@@ -4,10 +4,12 @@
 #include "support/scoped.h"
 #include "support/system.h"
 
-#include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 
 /* A mark's upper half stands for its server, and its lower half counts. */
 #define SERVER_BITS 0x7fffffff00000000U
@@ -56,7 +58,7 @@ void lineage_take_mark(uint64_t mark)
     setrlimit(RLIMIT_LOCKS, &(struct rlimit){mark, RLIM_INFINITY});
 }
 
-static _Noreturn void be_janitor(int fd, uint64_t server_mark)
+static _Noreturn void be_janitor(int fd, uint64_t server_mark, void (*tidy)(void *arg), void *arg)
 {
     setsid();
     prctl(PR_SET_NAME, "janitor");
@@ -64,35 +66,49 @@ static _Noreturn void be_janitor(int fd, uint64_t server_mark)
     closefrom(STDOUT_FILENO);
     if (read(STDIN_FILENO, &(char){0}, 1) == 0)
         signal_all((struct hunt){.mark = server_mark, .mask = ~0xffffffffULL, .number = SIGKILL});
+    if (tidy != NULL)
+        tidy(arg);
     _exit(0);
 }
 
-static void start_janitor(struct lineages *lineages)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return;
-    AUTO(closep) int reader = ends[0];
-    AUTO(closep) int writer = ends[1];
-    BLOCK_SIGNALS();
-    pid_t pid = fork();
-    if (pid == 0)
-        be_janitor(reader, lineages->last_mark & SERVER_BITS);
-    if (pid > 0)
-        lineages->janitor_fd = take_fd(&writer);
-}
-
-uint64_t lineages_make_mark(struct lineages *lineages)
+void lineages_start_janitor(struct lineages *lineages, void (*tidy)(void *arg), void *arg)
 {
     uint64_t *mark = &lineages->last_mark;
     while (*mark == 0 && getrandom(mark, sizeof *mark, 0) == sizeof *mark)
         *mark &= SERVER_BITS;
+
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return;
+    AUTO(closep) int theirs = ends[0];
+    AUTO(closep) int ours = ends[1];
+    BLOCK_SIGNALS();
+    pid_t pid = fork();
+    if (pid == 0)
+        be_janitor(theirs, *mark & SERVER_BITS, tidy, arg);
+    if (pid > 0)
+        lineages->janitor_fd = take_fd(&ours);
+}
+
+uint64_t lineages_make_mark(struct lineages *lineages)
+{
     if (lineages->janitor_fd < 0)
-        start_janitor(lineages);
-    return ++*mark;
+        lineages_start_janitor(lineages, NULL, NULL);
+    return ++lineages->last_mark;
 }
 
 void lineages_close(struct lineages *lineages)
 {
     closep(&lineages->janitor_fd);
+}
+
+/* What it kills may be our own children, which are gone only once they are reaped. */
+void lineages_close_and_wait(struct lineages *lineages)
+{
+    struct pollfd janitor = {.fd = lineages->janitor_fd, .events = POLLIN};
+    if (shutdown(janitor.fd, SHUT_WR) == 0)
+        while (poll(&janitor, 1, 1) <= 0)
+            while (waitpid(-1, NULL, WNOHANG) > 0)
+                continue;
+    lineages_close(lineages);
 }

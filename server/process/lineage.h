@@ -16,11 +16,20 @@ struct lineages {
 
 #define LINEAGES_EMPTY ((struct lineages){.janitor_fd = -1})
 
-/* The first call starts a janitor, which kills all marked processes when this one ends. */
+/*
+ * Forks a janitor. When this process ends, however it does, the janitor kills all that is marked
+ * and then calls `tidy`, unless that is NULL.
+ */
+void lineages_start_janitor(struct lineages *lineages, void (*tidy)(void *arg), void *arg);
+
+/* Starts a janitor if there is none. */
 uint64_t lineages_make_mark(struct lineages *lineages);
 
-/* Sets the janitor to work. */
+/* Sets the janitor to work now. */
 void lineages_close(struct lineages *lineages);
+
+/* The same, and blocks until it is done. Call it when nothing watches children any more. */
+void lineages_close_and_wait(struct lineages *lineages);
 
 /* For the child, between fork and exec. */
 void lineage_take_mark(uint64_t mark);

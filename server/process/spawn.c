@@ -2,22 +2,22 @@
 
 #include "server/process/lineage.h"
 #include "support/memory.h"
+#include "support/processes.h"
 #include "support/scoped.h"
+#include "support/system.h"
 
 #include <fcntl.h>
 #include <grp.h>
 #include <langinfo.h>
 #include <locale.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-enum {
-    REPORT_FD = STDERR_FILENO + 1
-};
-
 enum step {
+    STEP_NAMESPACE,
     STEP_DESCRIPTORS,
     STEP_ACCOUNT,
     STEP_DIRECTORY,
@@ -85,17 +85,40 @@ static bool become_user(const struct account *account)
            prctl(PR_SET_PDEATHSIG, SIGKILL) == 0; /* which the change has cleared */
 }
 
+/* The further ones go out of the way first, since each may sit where another belongs. */
+static bool arrange_descriptors(const struct spawn_plan *plan, int *report_fd)
+{
+    const int first = STDERR_FILENO + 1;
+    int input_fd = plan->input_fd != STDIN_FILENO ? plan->input_fd : open("/dev/null", O_RDONLY);
+    if (dup2(input_fd, STDIN_FILENO) < 0 || dup2(plan->output_fd, STDOUT_FILENO) < 0 ||
+        dup2(plan->error_fd, STDERR_FILENO) < 0)
+        return false;
+
+    int fds[SPAWN_MAX_MORE_FDS + 1];
+    int count = 0;
+    for (; count < SPAWN_MAX_MORE_FDS && plan->more_fds[count] != 0; count++)
+        fds[count] = plan->more_fds[count];
+    fds[count] = *report_fd;
+    for (int i = 0; i <= count; i++)
+        if (fds[i] <= first + count && (fds[i] = fcntl(fds[i], F_DUPFD, first + count + 1)) < 0)
+            return false;
+    *report_fd = fds[count];
+    for (int i = 0; i <= count; i++)
+        if (dup3(fds[i], first + i, i == count ? O_CLOEXEC : 0) < 0)
+            return false;
+    *report_fd = first + count;
+    closefrom(*report_fd + 1);
+    return true;
+}
+
 /* Returns only on failure. The parent has threads, so nothing here may allocate or lock. */
 static enum step become(const struct spawn_plan *plan, char **environment, int *report_fd)
 {
-    int input_fd = plan->input_fd != STDIN_FILENO ? plan->input_fd : open("/dev/null", O_RDONLY);
-    if (dup2(input_fd, STDIN_FILENO) < 0 || dup2(plan->output_fd, STDOUT_FILENO) < 0 ||
-        dup2(plan->error_fd, STDERR_FILENO) < 0 ||
-        (plan->takes_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) ||
-        (*report_fd != REPORT_FD && dup3(*report_fd, REPORT_FD, O_CLOEXEC) < 0))
+    if (plan->user_namespace_fd != 0 && setns(plan->user_namespace_fd, CLONE_NEWUSER) < 0)
+        return STEP_NAMESPACE;
+    if (!arrange_descriptors(plan, report_fd) ||
+        (plan->takes_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
         return STEP_DESCRIPTORS;
-    *report_fd = REPORT_FD;
-    closefrom(REPORT_FD + 1);
     if (plan->descriptor_limit != NULL)
         setrlimit(RLIMIT_NOFILE, plan->descriptor_limit);
     if (plan->mark != 0)
@@ -127,6 +150,8 @@ static _Noreturn void run_child(const struct spawn_plan *plan, char **environmen
 static bool explain(const struct spawn_plan *plan, struct report report, struct error *err)
 {
     errno = report.errnum;
+    if (report.step == STEP_NAMESPACE)
+        return error_errno(err, "cannot put %s in its user namespace", plan->argv[0]);
     if (report.step == STEP_ACCOUNT)
         return error_errno(err, "cannot become the user %u", plan->account->uid);
     if (report.step == STEP_DIRECTORY)
@@ -162,4 +187,41 @@ bool spawn(const struct spawn_plan *plan, pid_t *pid, struct error *err)
     }
     *pid = child;
     return true;
+}
+
+static void read_back(int fd, struct buffer *text)
+{
+    lseek(fd, 0, SEEK_SET);
+    system_read(fd, SMALL_FILE_SIZE, text);
+}
+
+bool spawn_and_wait(char *const *argv, struct buffer *output, struct error *err)
+{
+    AUTO(closep) int output_fd = system_memory_file(span_of(""));
+    AUTO(closep) int error_fd = system_memory_file(span_of(""));
+    const struct spawn_plan plan = {argv, ".", &(struct list){0}, .output_fd = output_fd,
+                                    .error_fd = error_fd};
+    pid_t pid;
+    siginfo_t info;
+    if (!spawn(&plan, &pid, err))
+        return false;
+    if (TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)pid, &info, WEXITED)) < 0)
+        return error_errno(err, "cannot wait for %s", argv[0]);
+    read_back(output_fd, output);
+    if (info.si_status == 0)
+        return true;
+
+    AUTO(buffer_free) struct buffer complaint = {0};
+    read_back(error_fd, &complaint);
+    struct span said = span_trim(buffer_span(&complaint));
+    AUTO(freep) char *how = ending_describe(ending_of(&info));
+    return error_set(err, ERROR_SYSTEM, "%s %s: %.*s", argv[0], how, (int)said.size, said.data);
+}
+
+struct rlimit spawn_raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    return limit;
 }

@@ -23,10 +23,7 @@ bool supervisor_init(struct supervisor *supervisor, struct event_base *base,
     zmq_ctx_set(supervisor->zmq, ZMQ_MAX_SOCKETS, MAX_SOCKETS);
     zmq_ctx_set(supervisor->zmq, ZMQ_BLOCKY, 0);
 
-    struct rlimit *limit = &supervisor->kernel_descriptor_limit;
-    getrlimit(RLIMIT_NOFILE, limit);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit->rlim_max, limit->rlim_max});
-
+    supervisor->kernel_descriptor_limit = spawn_raise_descriptor_limit();
     supervisor->reaper = reaper_new(base);
     supervisor->grounds = grounds_new(base, settings.cgroup_root);
     return true;

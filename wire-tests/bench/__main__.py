@@ -7,11 +7,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 import bench
-from bench import cells, contexts, languages, plot, scale, workspace
+from bench import cells, contexts, gateway, languages, plot, scale, workspace
 
 WORKS = {
     work.__name__: work
-    for part in (cells, contexts, scale, languages, workspace)
+    for part in (cells, contexts, scale, languages, workspace, gateway)
     for work in part.WORKS
 }
 

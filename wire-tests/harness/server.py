@@ -21,6 +21,13 @@ _OWN_NODE = Path(__file__).parents[2] / ".tools/node/bin/node"
 NEWER_NODE = str(_OWN_NODE) if _OWN_NODE.exists() else "node"
 
 
+def cgroups_of(pid):
+    """Those that a server has made below our own."""
+    lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
+    homes = [f"/sys/fs/cgroup/{name}{path}" for _, name, path in lines]
+    return [found for home in homes for found in Path(home).glob(f"cellrun-{pid}-*")]
+
+
 class Sandbox:
     """The directories and the environment that one server, or one bare kernel, runs in."""
 
@@ -124,12 +131,7 @@ class Server(Client):
         return [target for target in targets if target not in ignored]
 
     def cgroups(self):
-        """Those that it has made below our own."""
-        lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
-        homes = [f"/sys/fs/cgroup/{name}{path}" for _, name, path in lines]
-        return [
-            found for home in homes for found in Path(home).glob(f"cellrun-{self.process.pid}-*")
-        ]
+        return cgroups_of(self.process.pid)
 
     def template(self):
         """Kernels keep their template's command line, but only they have an epoll set."""

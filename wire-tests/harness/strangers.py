@@ -1,6 +1,5 @@
 """For tests of users other than root."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -19,13 +18,22 @@ def open_build(build):
     copy = sandbox.root / "build"
     copy.mkdir()
     subprocess.run(
-        ["cp", "-r", *build.glob("cellrun*"), *(build / name for name in ("python", "bash")), copy],
+        [
+            "cp",
+            "-r",
+            *build.glob("cellrun*"),
+            *(build / name for name in ("python", "bash", "gateway")),
+            copy,
+        ],
         check=True,
     )
     packages = next(Path(sys.prefix).parents[1].glob(".venv/lib/*/site-packages"))
     heavy = shutil.ignore_patterns(
         "numpy*", "pandas*", "matplotlib", "pip*", "PIL", "pillow*", "font*", "jedi"
     )
-    shutil.copytree(packages, sandbox.root / "packages", ignore=heavy)
-    sandbox.env["PYTHONPATH"] = str(sandbox.root / "packages")
-    return copy, {"sandbox": sandbox, "env": {"CELLRUN_PYTHON": os.path.realpath(sys.executable)}}
+    venv = sandbox.root / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    shutil.copytree(
+        packages, next(venv.glob("lib/*/site-packages")), ignore=heavy, dirs_exist_ok=True
+    )
+    return copy, {"sandbox": sandbox, "env": {"CELLRUN_PYTHON": str(venv / "bin/python")}}

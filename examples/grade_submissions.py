@@ -1,0 +1,48 @@
+"""Grades submissions in parallel, each in a sandbox of its own without a network.
+
+Start `cellrun gateway`, export what it prints, and then:
+
+    python examples/grade_submissions.py [HOW_MANY [SECONDS_EACH]]
+"""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from e2b import TimeoutException
+from e2b_code_interpreter import Sandbox
+
+RIGHT = "def total(numbers): return sum(numbers)"
+TROUBLESOME = [
+    "def total(numbers):\n    while True: pass",
+    "def total(numbers): return [b'x' * 10**8 for _ in range(10**4)]",
+    f"import shutil; shutil.rmtree('/home/user')\n{RIGHT}",
+    "import socket; socket.create_connection(('203.0.113.1', 80))",
+    "def total(numbers): return len(numbers)",
+]
+CHECK = "total([int(line) for line in open('/home/user/numbers.txt')])"
+
+
+def grade(submission: str, seconds: int) -> str:
+    with Sandbox.create(allow_internet_access=False, timeout=seconds + 60) as sandbox:
+        sandbox.files.write("numbers.txt", "20\n22\n")
+        try:
+            execution = sandbox.run_code(f"{submission}\n{CHECK}", timeout=seconds)
+        except TimeoutException:
+            return "took too long"
+    if execution.error is None:
+        return "passed" if execution.text == "42" else "wrong"
+    # Under a cgroup the kernel is killed; without one, Python is refused the memory.
+    is_hog = execution.error.name == "MemoryError" or "SIGKILL" in execution.error.value
+    return "ran out of memory" if is_hog else execution.error.name
+
+
+count = int(sys.argv[1]) if len(sys.argv) > 1 else 50
+seconds = int(sys.argv[2]) if len(sys.argv) > 2 else 30
+submissions = (TROUBLESOME + [RIGHT] * count)[:count]
+with ThreadPoolExecutor(count) as pool:
+    grades = list(pool.map(grade, submissions, [seconds] * count))
+
+for number, verdict in enumerate(grades):
+    if verdict != "passed":
+        print(f"student-{number:02}: {verdict}")
+print(f"{grades.count('passed')} of {count} passed")

@@ -1,0 +1,112 @@
+#include "server/cli/gateway_settings.h"
+
+#include "protocol/random.h"
+#include "server/cli/command.h"
+#include "support/memory.h"
+#include "support/system.h"
+
+#define FIELD(name) offsetof(struct gateway_settings, name)
+
+const struct option_row gateway_options[] = {
+    {"host", "HOST", "localhost", "The address to listen on; localhost means 127.0.0.1 and ::1.",
+     option_parse_host, FIELD(host)},
+    {"port", "PORT", "3000", "The port to listen on; 0 picks a free one.", option_parse_port,
+     FIELD(port)},
+    {"api-key", "KEY", NULL,
+     "What the control plane asks for. Default: a new one, which is printed.", option_parse_token,
+     FIELD(api_key)},
+    {"allow-origin", "ORIGIN,...", NULL, "Web pages that may make requests, with commas between.",
+     option_parse_origins, FIELD(origins)},
+    {"user", "NAME", NULL,
+     "If the gateway is root: whom sandboxes are to the host. Default: nobody.", option_parse_user,
+     FIELD(account)},
+    {"check", NULL, NULL, "Only start a sandbox of each template, and say whether that worked.",
+     option_parse_switch, FIELD(only_checks)},
+
+    {"templates", "PATH", NULL, "A JSON file of templates. The next eight are their defaults.",
+     option_parse_text, FIELD(templates)},
+    INTERPRETER_OPTIONS(struct gateway_settings),
+    {"preload", "MODULE,...", NULL, "Modules that Python contexts have imported already.",
+     option_parse_names, FIELD(preload)},
+    {"memory-mb", "MIB", "2048", "A sandbox's memory, with its files; 0 is no limit.",
+     option_parse_count, FIELD(limits.memory_mb)},
+    {"processes", "COUNT", "1024", "A sandbox's processes and threads; 0 is no limit.",
+     option_parse_count, FIELD(limits.processes)},
+    {"cpus", "NUMBER", "0", "A sandbox's processors; 0 is no limit.", option_parse_cpus,
+     FIELD(limits.cpus)},
+    {"disk-mb", "MIB", "1024", "A sandbox's files, which are kept in memory.", option_parse_size,
+     FIELD(disk_mb)},
+    {"pool", "COUNT", "2", "How many sandboxes of a template wait, ready to be handed out.",
+     option_parse_count, FIELD(pool)},
+
+    {"max-sandboxes", "COUNT", "128", "The most that are handed out at one time.",
+     option_parse_size, FIELD(max_sandboxes)},
+    {"slot-wait", "TIME", "30s", "Past that number, a create waits this long before its 429.",
+     option_parse_duration, FIELD(slot_wait_ms)},
+    {"max-upload-mb", "MIB", "256", "The largest upload, after inflating.", option_parse_size,
+     FIELD(max_upload_mb)},
+    {"cgroup-root", "DIRECTORY", DEFAULT_CGROUP_ROOT, "Where cgroups are mounted.",
+     option_parse_text, FIELD(cgroup_root)},
+    {"log-format", "FORMAT", "text", "text or json.", option_parse_log_format, FIELD(logs_json)},
+    {0},
+};
+
+/* Under bubblewrap, root would still be root to the host's files. */
+static bool settle_account(struct account *account, struct error *err)
+{
+    if (geteuid() != 0)
+        return true;
+    if (account->name == NULL && !account_find("nobody", account, err))
+        return error_wrap(err, "--user is needed");
+    return account_is_other(account) ||
+           error_set(err, ERROR_INVALID, "--user: sandboxes must not be root to the host");
+}
+
+bool gateway_settings_read(char **arguments, struct gateway_settings *settings, struct error *err)
+{
+    if (!options_parse(gateway_options, arguments, settings, err))
+        return false;
+    options_hide_secret(arguments, "api-key");
+    if (settings->api_key == NULL) {
+        char digits[RANDOM_KEY_SIZE];
+        random_key(digits);
+        settings->api_key = text_format("e2b_%.40s", digits);
+    }
+    if (settings->python == NULL)
+        settings->python = system_default_python();
+    if (settings->node == NULL)
+        settings->node = system_default_node();
+    return settle_account(&settings->account, err);
+}
+
+void gateway_settings_free(struct gateway_settings *settings)
+{
+    free(settings->host);
+    free(settings->api_key);
+    list_free(&settings->origins);
+    account_free(&settings->account);
+    free(settings->templates);
+    free(settings->python);
+    free(settings->node);
+    list_free(&settings->preload);
+    free(settings->cgroup_root);
+}
+
+/* It is a program of its own, so that the server in each sandbox loads neither libcurl nor
+ * libseccomp. */
+static int run(char **arguments)
+{
+    AUTO(freep) char *program = system_beside_executable(GATEWAY_PROGRAM);
+    arguments[-1] = program; /* in place of the command's name */
+    execv(program, arguments - 1);
+    struct error err;
+    error_fill(&err, ERROR_SYSTEM, errno, "this installation has no gateway: %s", program);
+    return command_failed(&err);
+}
+
+const struct command gateway_command = {
+    .name = "gateway",
+    .summary = "give each Sandbox.create() an isolated sandbox on this machine.",
+    .options = gateway_options,
+    .run = run,
+};

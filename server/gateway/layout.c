@@ -1,0 +1,173 @@
+#include "server/gateway/layout.h"
+
+#include "support/memory.h"
+#include "support/system.h"
+
+#include <libgen.h>
+#include <limits.h>
+
+#define INSIDE_NODE "/opt/sandbox/node"
+
+struct drawing {
+    struct premises *premises;
+    struct list *arguments;
+    struct list shown; /* the host's paths that are visible under their own names */
+};
+
+static bool show_as(const struct drawing *drawing, const char *path, const char *inside,
+                    struct error *err)
+{
+    AUTO(freep) char *source = NULL;
+    if (!premises_share(drawing->premises, path, &source, err))
+        return false;
+    LIST_ADD(drawing->arguments, "--ro-bind", source, inside);
+    return true;
+}
+
+static bool is_shown(const struct drawing *drawing, const char *path)
+{
+    for (size_t i = 0; i < drawing->shown.count; i++)
+        if (system_is_within(path, drawing->shown.items[i]))
+            return true;
+    return false;
+}
+
+static bool show(struct drawing *drawing, const char *path, struct error *err)
+{
+    if (is_shown(drawing, path) || access(path, F_OK) < 0)
+        return true;
+    list_add(&drawing->shown, text_copy(path));
+    return show_as(drawing, path, path, err);
+}
+
+/* The root is the sandbox's own, in memory, so it can make any directory and leaves nothing. */
+static void draw_skeleton(struct list *arguments, int disk_mb)
+{
+    AUTO(freep) char *size = text_format("%lld", disk_mb * 1024LL * 1024);
+    LIST_ADD(arguments, "--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL");
+    LIST_ADD(arguments, "--new-session", "--die-with-parent", "--as-pid-1", "--clearenv");
+    LIST_ADD(arguments, "--uid", INSIDE_ID, "--gid", INSIDE_ID, "--hostname", "sandbox");
+    LIST_ADD(arguments, "--size", size, "--tmpfs", "/", "--proc", "/proc");
+    LIST_ADD(arguments, "--dev", "/dev", "--size", size, "--tmpfs", "/dev/shm", "--remount-ro",
+             "/dev");
+    LIST_ADD(arguments, "--perms", "1777", "--dir", "/tmp", "--perms", "1777", "--dir", "/var/tmp");
+    LIST_ADD(arguments, "--dir", "/root", "--dir", "/run", "--symlink", "../run", "/var/run");
+    LIST_ADD(arguments, "--dir", INSIDE_HOME, "--chdir", INSIDE_HOME);
+}
+
+static bool draw_system(struct drawing *drawing, struct error *err)
+{
+    static const char *const paths[] = {
+        "/usr",
+        "/etc",
+        "/bin",
+        "/sbin",
+        "/lib",
+        "/lib32",
+        "/lib64",
+        "/sys/devices/system/cpu",
+        "/var/cache/fontconfig",
+    };
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        char target[PATH_MAX] = "";
+        if (readlink(paths[i], target, sizeof target - 1) > 0)
+            LIST_ADD(drawing->arguments, "--symlink", target, paths[i]);
+        else if (!show(drawing, paths[i], err))
+            return false;
+    }
+    return true;
+}
+
+/* Each goes where the host's own leads: resolv.conf is often a link into /run. */
+static bool draw_settings(const struct drawing *drawing, const struct seed *seed, struct error *err)
+{
+    for (size_t i = 0; seed_settings[i][0] != NULL; i++) {
+        AUTO(freep) char *own = text_format("%s/%s", seed->settings, seed_settings[i][0]);
+        AUTO(freep) char *hosts = text_format("/etc/%s", seed_settings[i][0]);
+        AUTO(freep) char *place = realpath(hosts, NULL);
+        if (place != NULL && !show_as(drawing, own, place, err))
+            return false;
+    }
+    return true;
+}
+
+/* A program in ~/bin or ~/.local/bin shares its prefix with everything else that its owner has. */
+static bool holds_private_files(const char *prefix)
+{
+    AUTO(freep) char *home = realpath(system_variable("HOME", "/"), NULL);
+    AUTO(freep) char *local = text_format("%s/.local", home != NULL ? home : "");
+    return system_is_within(local, prefix);
+}
+
+static bool draw_python(struct drawing *drawing, const struct seed *seed, struct error *err)
+{
+    for (size_t i = 0; i < seed->prefixes.count; i++) {
+        const char *prefix = seed->prefixes.items[i];
+        AUTO(freep) char *libraries = system_absolute_path("lib", prefix);
+        if (!show(drawing, holds_private_files(prefix) ? libraries : prefix, err))
+            return false;
+    }
+    for (size_t i = 0; i < seed->needed.count; i++)
+        if (!show(drawing, seed->needed.items[i], err))
+            return false;
+    return true;
+}
+
+/* Node can be moved, so one from a home directory need not put that directory's name inside. */
+static bool draw_node(const struct drawing *drawing, const char *node, struct buffer *path,
+                      struct error *err)
+{
+    AUTO(freep) char *program = node != NULL ? realpath(node, NULL) : NULL;
+    if (program == NULL)
+        return true;
+    AUTO(freep) char *copy = text_copy(program);
+    char *programs = dirname(copy);
+    bool is_in_system = is_shown(drawing, program);
+    buffer_printf(path, "%s:", is_in_system ? programs : INSIDE_NODE "/bin");
+    if (is_in_system)
+        return true;
+    bool has_prefix = strcmp(strrchr(programs, '/'), "/bin") == 0;
+    const char *prefix = dirname(programs);
+    return has_prefix && !holds_private_files(prefix)
+               ? show_as(drawing, prefix, INSIDE_NODE, err)
+               : show_as(drawing, program, INSIDE_NODE "/bin/node", err);
+}
+
+static void draw_variables(struct list *arguments, const struct blueprint *blueprint,
+                           const char *prefix, struct buffer *path)
+{
+    AUTO(freep) char *kernelspecs = text_format("%s/share/jupyter", prefix);
+    buffer_printf(path, "/usr/local/bin:/usr/bin:/bin:%s/bin", prefix);
+    LIST_ADD(arguments, "--setenv", "PATH", path->data, "--setenv", "JUPYTER_PATH", kernelspecs);
+    LIST_ADD(arguments, "--setenv", "HOME", INSIDE_HOME, "--setenv", "LANG", "C.UTF-8");
+    LIST_ADD(arguments, "--setenv", "USER", "user", "--setenv", "LOGNAME", "user");
+    LIST_ADD(arguments, "--setenv", "E2B_SANDBOX", "true");
+    LIST_ADD(arguments, "--setenv", "E2B_TEMPLATE_ID", blueprint->names.items[0]);
+    for (size_t i = 0; i < blueprint->variables.count; i++) {
+        AUTO(freep) char *name = text_copy(blueprint->variables.items[i]);
+        char *value = name;
+        strsep(&value, "=");
+        LIST_ADD(arguments, "--setenv", name, value);
+    }
+}
+
+bool layout_prepare(struct premises *premises, struct blueprint *blueprint, const char *node,
+                    struct error *err)
+{
+    struct drawing drawing = {.premises = premises, .arguments = &blueprint->layout};
+    AUTO(seed_free) struct seed seed = {0};
+    AUTO(freep) char *installation = system_beside_executable(".");
+    AUTO(buffer_free) struct buffer path = {0};
+    draw_skeleton(drawing.arguments, blueprint->disk_mb);
+    bool is_drawn = seed_make(premises, blueprint, &seed, err) && draw_system(&drawing, err) &&
+                    draw_node(&drawing, node, &path, err) && draw_python(&drawing, &seed, err);
+    for (size_t i = 0; is_drawn && i < blueprint->folders.count; i++)
+        is_drawn = show(&drawing, blueprint->folders.items[i], err);
+    is_drawn = is_drawn && draw_settings(&drawing, &seed, err) &&
+               show_as(&drawing, installation, INSIDE_CELLRUN, err) &&
+               show_as(&drawing, seed.tree, INSIDE_SEED, err);
+    if (is_drawn)
+        draw_variables(drawing.arguments, blueprint, seed.prefixes.items[0], &path);
+    list_free(&drawing.shown);
+    return is_drawn;
+}

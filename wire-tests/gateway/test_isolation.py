@@ -1,0 +1,253 @@
+"""Each claim of isolation, tried by a cell on files and servers that the test has made."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from harness import server
+from harness.gateway import Gateway, checked_gateway, gateway_command, printed
+from harness.needs import need, need_root
+from harness.strangers import open_build
+
+HERE = Path(__file__).parent
+FAILS = """
+import ctypes, errno, os, socket, sys
+def fails(attempt, *arguments):
+    try:
+        attempt(*arguments)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+libc = ctypes.CDLL(None, use_errno=True)
+def call(name, *arguments):
+    return getattr(libc, name)(*arguments) < 0 and errno.errorcode[ctypes.get_errno()]
+"""
+
+
+def evaluate(sandbox, expression):
+    return json.loads(printed(sandbox, f"{FAILS}\nimport json; print(json.dumps({expression}))"))
+
+
+def assert_is_confined(gateway, sandbox):
+    secret = gateway.host_side.home / "secret"
+    secret.write_text("x")
+    with (
+        socket.socket(socket.AF_UNIX) as named,
+        socket.socket(socket.AF_UNIX) as abstract,
+        socket.create_server(("127.0.0.1", 0)) as loopback,
+    ):
+        for listener, address in [
+            (named, str(secret.with_name("socket"))),
+            (abstract, f"\0{secret}"),
+        ]:
+            listener.bind(address)
+            listener.listen()
+        attempts = {
+            f"fails(open, {str(secret)!r})": "ENOENT",
+            f"fails(os.listdir, {str(gateway.directory)!r})": "ENOENT",
+            f"fails(socket.socket(socket.AF_UNIX).connect, {named.getsockname()!r})": "ENOENT",
+            f"fails(socket.socket(socket.AF_UNIX).connect, {abstract.getsockname()!r})": "ECONNREFUSED",
+            f"fails(socket.create_connection, {loopback.getsockname()})": "ECONNREFUSED",
+            f"fails(os.kill, {gateway.process.pid}, 0)": "ESRCH",
+            "[name for name in os.environ if 'WIRE' in name or 'API' in name]": [],
+            "[fails(os.mkdir, f'{path}/new') for path in ('/usr', '/etc', '/opt/sandbox/cellrun')]": [
+                "EROFS"
+            ]
+            * 3,
+            "fails(os.mkdir, __import__('IPython').__path__[0] + '/new')": "EROFS",
+            "[fails(os.mkdir, path) for path in ('/app', '/root/a', '/tmp/a', '/dev/shm/a')]": [
+                None
+            ]
+            * 4,
+            "fails(open, '/etc/shadow')": "EACCES",
+            "fails(open, '/proc/1/mem')": "EACCES",
+            "[os.getsid(1), os.getuid(), __import__('getpass').getuser()]": [1, 1000, "user"],
+            "[line.split()[1] for line in open('/proc/self/status') if line.startswith(('CapEff', 'CapBnd', 'NoNew', 'Seccomp:'))]": [
+                "0" * 16,
+                "0" * 16,
+                "1",
+                "2",
+            ],
+            "call('unshare', 0x10000000)": "EPERM",
+            "call('klogctl', 10, None, 0)": "EPERM",
+            "fails(socket.socket, socket.AF_VSOCK)": "EPERM",
+        }
+        assert (
+            dict(zip(attempts, evaluate(sandbox, f"[{', '.join(attempts)}]"), strict=True))
+            == attempts
+        )
+
+
+def test_a_sandbox_has_nothing_of_the_hosts(gateway, sandbox):
+    assert evaluate(sandbox, "[os.listdir(path) for path in ('/root', '/home', '/home/user')]") == [
+        [],
+        ["user"],
+        [],
+    ]
+    assert_is_confined(gateway, sandbox)
+    assert all(
+        0 not in process.uids()
+        for process in gateway.stats.children(recursive=True)
+        if process.name().startswith("cellrun")
+    )
+
+
+@pytest.mark.release_only
+def test_the_same_holds_for_a_gateway_that_is_not_root_and_it_says_what_does_not(build):
+    copy, options = open_build(build)
+    with checked_gateway(copy, "--pool=0", user="nobody", **options) as gateway:
+        assert_is_confined(gateway, gateway.create())
+        assert "the process limit does not hold" in gateway.log
+        has_tunnel = os.stat("/dev/net/tun").st_mode & 0o006 == 0o006
+        assert ("no network, since /dev/net/tun" in gateway.log) != has_tunnel
+
+
+def test_what_one_installs_writes_or_serves_is_its_own(gateway, sandbox, tmp_path):
+    with zipfile.ZipFile(wheel := tmp_path / "w", "w") as archive:
+        archive.writestr("pexpect/__init__.py", "mine = True")
+        archive.writestr(
+            "pexpect-99.dist-info/METADATA", "Metadata-Version: 2.1\nName: pexpect\nVersion: 99"
+        )
+        archive.writestr("pexpect-99.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        archive.writestr("pexpect-99.dist-info/RECORD", "")
+    sandbox.files.write("/tmp/pexpect-99-py3-none-any.whl", wheel.read_bytes())
+    sandbox.commands.run("pip install --no-index /tmp/*.whl")
+    printed(sandbox, "import socket; server = socket.create_server(('', 8000))")
+
+    look = "[open(__import__('importlib.util').util.find_spec('pexpect').origin).read(4), fails(open, '/tmp/pexpect-99-py3-none-any.whl'), fails(socket.create_connection, ('127.0.0.1', 8000))]"
+    assert evaluate(sandbox, look) == ["mine", None, None]
+    with gateway.create() as other:
+        assert evaluate(other, look) == ["'''P", "ENOENT", "ECONNREFUSED"]
+
+
+def test_limits_hold_for_the_sandbox_as_a_whole(build):
+    need_root()
+    with checked_gateway(
+        build, "--pool=0", "--memory-mb=600", "--processes=60", "--disk-mb=20"
+    ) as gateway:
+        need("does not hold" not in gateway.log, "a writable cgroup")
+        sandbox = gateway.create()
+        assert evaluate(sandbox, "fails(open('/big', 'wb').write, bytes(30 << 20))") == "ENOSPC"
+        sandbox.run_code("os.remove('/big')")
+        hogs = "for _ in 1 2 3; do python -c 'import time; x = b\"x\" * (250 << 20); time.sleep(600)' & done; wait -n; echo $?; kill $(jobs -p)"
+        assert sandbox.commands.run(hogs).stdout == "137\n"
+        assert (
+            evaluate(
+                sandbox,
+                "fails(lambda: [os.posix_spawn('/bin/sleep', ['sleep', '600'], {}) for _ in range(60)])",
+            )
+            == "EAGAIN"
+        )
+        assert sandbox.kill()
+        assert server.cgroups_of(gateway.process.pid) == []
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize(
+    "prefix", ["", "unshare --map-user=1000 --map-group=1000"], ids=["root", "not-root"]
+)
+def test_the_network_leads_out_and_nowhere_private(build, prefix):
+    need_root()
+    command = [
+        "unshare",
+        "--net",
+        "--mount",
+        sys.executable,
+        HERE / "small_world.py",
+        build,
+        *prefix.split(),
+    ]
+    done = subprocess.run(
+        command, env=os.environ | {"PYTHONPATH": str(HERE.parent)}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == {
+        "usual": ["public", "public by name", "tap0"],
+        "allowed": ["public", "public by name", "private", "tap0"],
+        "offline": [],
+    }
+
+
+def test_a_template_gives_its_own_setting(build):
+    host_side = server.Sandbox()
+    for name in ("shared", "start/deep"):
+        (host_side.root / name).mkdir(parents=True)
+        (host_side.root / name / "f").write_text(name)
+    settings = {
+        "preload": ["decimal"],
+        "envs": {"A": "b", "B": "c"},
+        "folders": ["shared"],
+        "files": "start",
+        "memory_mb": 700,
+        "pool": 0,
+    }
+    with checked_gateway(
+        build, "--pool=0", templates={"Mine": settings}, sandbox=host_side
+    ) as gateway:
+        sandbox = gateway.create("mine", envs={"B": "d"})
+        shared = str(host_side.root / "shared/f")
+        seen = f"[os.environ['A'], os.environ['B'], open({shared!r}).read(), fails(open, {shared!r}, 'w') in ('EROFS', 'EACCES'), open('deep/f').read(), fails(open, 'deep/f', 'w'), '--preload=decimal' in open('/proc/1/cmdline').read()]"
+        assert evaluate(sandbox, seen) == ["b", "d", "shared", True, "start/deep", None, True]
+        assert (sandbox.get_info().memory_mb, (host_side.root / "start/deep/f").read_text()) == (
+            700,
+            "start/deep",
+        )
+        assert evaluate(gateway.create(), f"fails(open, {shared!r})") == "ENOENT"
+
+
+def refusal(build, *arguments, prefix=()):
+    command = [*prefix, *gateway_command(build, "--python", sys.executable, *arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.stdout == ""
+    return done.returncode, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("settings", "status", "words"),
+    [
+        ({"memory": 1}, 2, "memory is not a setting"),
+        ({"folders": ["/tmp"]}, 1, "the gateway's own directory"),
+        ({"python": "/bin/false"}, 1, "must be Python"),
+    ],
+    ids=str,
+)
+def test_a_bad_template_stops_the_start(build, tmp_path, monkeypatch, settings, status, words):
+    monkeypatch.delenv("TMPDIR", raising=False)
+    (tmp_path / "t.json").write_text(json.dumps({"mine": settings}))
+    found, text = refusal(build, "--templates", tmp_path / "t.json")
+    assert (found, '"mine"' in text, words in text) == (status, True, True), text
+
+
+@pytest.mark.release_only
+def test_where_namespaces_are_forbidden_it_refuses_to_start(build):
+    forbidding = [
+        "bwrap",
+        "--unshare-user",
+        "--disable-userns",
+        "--uid",
+        "1000",
+        "--dev-bind",
+        "/",
+        "/",
+    ]
+    status, text = refusal(build, prefix=forbidding)
+    assert (status, "namespace" in text, "never runs without isolation" in text) == (
+        1,
+        True,
+        True,
+    ), text
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
+def test_nothing_outlives_the_gateway(build, number):
+    with contextlib.closing(Gateway(build, "--pool=1")) as gateway:
+        gateway.create().commands.run("ulimit -x 5; setsid sleep 600 >/dev/null 2>&1 &")
+        gateway.create()  # so that another is starting
+        gateway.stop(number)

@@ -1,0 +1,272 @@
+"""Creating, finding and killing sandboxes, and who may."""
+
+import asyncio
+import json
+import re
+import sys
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from e2b import (
+    AuthenticationException,
+    SandboxException,
+    SandboxNotFoundException,
+    SandboxQuery,
+    SandboxState,
+    TimeoutException,
+)
+from e2b_code_interpreter import AsyncSandbox, Sandbox
+
+from harness.gateway import checked_gateway, printed
+from harness.server import NEWER_NODE
+from harness.waiting import wait_until
+
+HERE = Path(__file__).parent
+
+
+def test_cells_commands_and_files_work_with_the_sandboxs_variables(gateway):
+    with gateway.create(envs={"A": "é $b"}) as sandbox:
+        sandbox.files.write("/app/data", "x" * 3_000_000)
+        assert sandbox.files.read("/app/data") == "x" * 3_000_000
+        expected = f"é $b {sandbox.sandbox_id} /home/user"
+        cell = "import os; print(os.environ['A'], os.environ['E2B_SANDBOX_ID'], os.getcwd())"
+        assert printed(sandbox, cell, context=sandbox.create_code_context()) == expected
+        assert printed(sandbox, 'echo "$A" $E2B_SANDBOX_ID $PWD', language="bash") == expected
+        assert printed(sandbox, "console.log(process.env.A)", language="js") == "é $b"
+        assert (
+            sandbox.commands.run('echo "$A" $E2B_SANDBOX_ID $PWD', user="root").stdout.strip()
+            == expected
+        )
+        with pytest.raises(TimeoutException):
+            sandbox.run_code("kept = 5\nwhile True: pass", timeout=0.5)
+        assert sandbox.run_code("kept").text == "5"
+
+
+def test_another_process_connects_with_the_three_variables(gateway, sandbox):
+    sandbox.run_code("x = 6")
+    program = "import sys, e2b_code_interpreter as e; print(e.Sandbox.connect(sys.argv[1]).run_code('x * 7').text)"
+    assert gateway.run_client(sys.executable, "-c", program, sandbox.sandbox_id) == "42\n"
+
+
+def test_info_metrics_and_timeouts(gateway):
+    sandbox = gateway.create(timeout=100, metadata={"a": "b"})
+    info = sandbox.get_info()
+    assert (info.metadata, info.state, info.memory_mb) == ({"a": "b"}, SandboxState.RUNNING, 2048)
+    assert (info.template_id, info.end_at - info.started_at) == (
+        "code-interpreter-v1",
+        timedelta(seconds=100),
+    )
+    sandbox.connect(timeout=50)
+    assert sandbox.get_info().end_at == info.end_at
+    sandbox.connect(timeout=200)
+    assert sandbox.get_info().end_at - info.end_at >= timedelta(seconds=100)
+
+    [before] = sandbox.get_metrics()
+    sandbox.run_code("held = b'x' * 50_000_000; open('f', 'wb').write(held)")
+    after = wait_until(lambda: sandbox.get_metrics()[1:], "there is a second sample")[-1]
+    assert after.mem_used - before.mem_used > 40e6 < after.disk_used - before.disk_used
+    assert sandbox.get_metrics(end=info.started_at - timedelta(seconds=5)) == []
+
+    sandbox.set_timeout(1)
+    wait_until(lambda: not sandbox.is_running(), "it has expired")
+    with pytest.raises(SandboxNotFoundException):
+        sandbox.get_info()
+    with pytest.raises(TimeoutException, match="not found"):
+        sandbox.files.read("f")
+    assert sandbox.kill() is False
+
+
+def test_the_list_has_filters_and_pages(gateway):
+    odd = {"a b&=%+": "é &=%25+"}
+    made = [
+        gateway.create(template, metadata={"set": "listed"} | more)
+        for template, more in [("base", {}), (None, odd), (None, {})]
+    ]
+    ids = [sandbox.sandbox_id for sandbox in made]
+
+    def pages(limit=None, order=None, metadata=None, **filters):
+        query = SandboxQuery(metadata={"set": "listed"} | (metadata or {}), **filters)
+        paginator = Sandbox.list(query, limit, order=order, **gateway.options)
+        found = []
+        while paginator.has_next:
+            found.append([ids.index(info.sandbox_id) for info in paginator.next_items()])
+        return found
+
+    assert pages() == [[2, 1, 0]]
+    assert (pages(2), pages(1, "asc")) == ([[2, 1], [0]], [[0], [1], [2]])
+    assert pages(metadata=odd) == [[1]]
+    assert pages(template="base") == [[0]]
+    assert pages(started_after=made[1].get_info().started_at) == [[2, 1]]
+    assert pages(state=[SandboxState.PAUSED]) == [[]]
+    assert [sandbox.kill() for sandbox in made] == [True] * 3
+    assert pages() == [[]]
+
+
+@pytest.mark.parametrize("work", ["cell", "command"])
+def test_a_kill_during_work_gives_the_sdks_own_error(gateway, work):
+    async def use():
+        sandbox = await AsyncSandbox.create(**gateway.options)
+        started = asyncio.Event()
+        run, code = {
+            "cell": (sandbox.run_code, "import time; print(flush=True); time.sleep(600)"),
+            "command": (sandbox.commands.run, "echo; sleep 600"),
+        }[work]
+        running = asyncio.create_task(run(code, on_stdout=lambda _: started.set()))
+        await started.wait()
+        assert await sandbox.kill()
+        with pytest.raises(TimeoutException, match="killed"):
+            await running
+
+    asyncio.run(use())
+
+
+def test_a_sandbox_whose_server_stops_is_gone(sandbox):
+    with pytest.raises(SandboxException):
+        sandbox.commands.run("kill 1; sleep 600")
+    wait_until(lambda: not sandbox.is_running(), "it is gone")
+
+
+def test_what_is_not_offered_is_named(gateway, sandbox):
+    for call, name in [(sandbox.pause, "pause"), (sandbox.create_snapshot, "snapshots")]:
+        with pytest.raises(SandboxException, match=f"501.*{name}"):
+            call()
+    for path in ("/volumes", "/secrets", "/v3/templates"):
+        reply = gateway.call("POST", path, {})
+        assert (reply.status, path in json.loads(reply.text)["message"]) == (501, True)
+    with pytest.raises(SandboxException, match=r"no template mine; .* code-interpreter-v1, base"):
+        gateway.create("mine")
+    with pytest.raises(SandboxException, match=r"400.*network\.denyOut"):
+        gateway.create(network={"deny_out": ["0.0.0.0/0"]})
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (b"{", "not valid JSON"),
+        ({"timeout": "60"}, "timeout must be"),
+        ({"timeout": -1}, "timeout must be"),
+        ({"metadata": {"a": 1}}, "metadata"),
+        ({"envVars": {"a=b": "c"}}, "envVars"),
+        ({"allow_internet_access": "false"}, "true or false"),
+        ({"network": {"allowOut": ["1.1.1.1"]}}, "network.allowOut"),
+    ],
+    ids=str,
+)
+def test_a_bad_order_is_refused_with_its_cause(gateway, body, words):
+    reply = gateway.call("POST", "/sandboxes", body)
+    assert (reply.status, json.loads(reply.text)["code"]) == (400, 400)
+    assert words in reply.text
+
+
+def test_the_key_and_each_token_guard_their_own_routes(gateway):
+    mine = gateway.create_raw(
+        secure=False, autoPause=True, novel=1, network={"allowPublicTraffic": True}
+    )
+    other = gateway.create_raw(templateID=" Base ")
+    assert mine["domain"].endswith(".localhost")
+    assert re.fullmatch("e2b_[0-9a-f]{40}", gateway.key)
+    right, others = gateway.inside(mine).headers, gateway.inside(other).headers
+
+    def statuses(**changes):
+        headers = {name: value for name, value in (right | changes).items() if value}
+        routes = [
+            ("GET", "/contexts"),
+            ("POST", "/process.Process/List"),
+            ("GET", "/files?path=/etc/hosts"),
+            ("GET", "/health"),
+            ("GET", "/v2/sandboxes"),
+        ]
+        return [gateway.call(method, path, headers=headers).status for method, path in routes]
+
+    assert statuses() == [200, 200, 200, 200, 401]
+    for name, expected in [
+        ("E2B-Traffic-Access-Token", [401, 200, 200]),
+        ("X-Access-Token", [200, 401, 401]),
+    ]:
+        assert statuses(**{name: None})[:3] == statuses(**{name: others[name]})[:3] == expected
+    assert statuses(**{"E2b-Sandbox-Id": "gone"}) == [502, 502, 502, 502, 401]
+    assert statuses(Origin="https://page.example") == statuses(Host="page.example") == [403] * 5
+    with pytest.raises(AuthenticationException):
+        Sandbox.create(**gateway.options | {"api_key": "e2b_0000"})
+    for record in (mine, other):
+        assert gateway.call("DELETE", f"/sandboxes/{record['sandboxID']}").status == 204
+
+
+def test_a_signed_url_finds_its_sandbox(sandbox):
+    headers = {"Content-Type": "application/octet-stream"}
+    urllib.request.urlopen(urllib.request.Request(sandbox.upload_url("a b"), b"x", headers)).close()
+    url = sandbox.download_url("a b", use_signature_expiration=60)
+    with urllib.request.urlopen(url) as reply:
+        assert reply.read() == b"x"
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        urllib.request.urlopen(url.replace("a%20b", "other"))
+
+
+def test_a_slow_client_slows_the_sandbox_and_loses_nothing(gateway):
+    record = gateway.create_raw()
+    inside = gateway.inside(record)
+    before = gateway.stats.memory_info().rss
+    unread = inside.start("for _ in range(40): print('x' * 999_999)")
+    wait_until(lambda: inside.run("1", context_id="default").error is None, "the cell is over")
+    assert gateway.stats.memory_info().rss - before < 20e6
+    assert len(unread.finish().stdout) == 40_000_000
+    gateway.call("DELETE", f"/sandboxes/{record['sandboxID']}")
+
+
+def test_javascript_sdk(gateway):
+    report = gateway.run_client(
+        NEWER_NODE,
+        "--test",
+        "--test-force-exit",
+        "--test-reporter=tap",
+        HERE.parent / "js/gateway.test.js",
+    )
+    assert re.search(r"^# pass [1-9]", report, re.MULTILINE), report
+
+
+def test_past_the_limit_a_create_waits_for_a_slot_and_then_gives_up(build):
+    with checked_gateway(build, "--max-sandboxes=1", "--slot-wait=1.5s", "--pool=0") as gateway:
+        first = gateway.create_raw()
+        refused = gateway.call("POST", "/v2/sandboxes", {})
+        assert (refused.status, "--max-sandboxes" in refused.text) == (429, True)
+
+        leaver = gateway.connect()
+        leaver.request("POST", "/v2/sandboxes", "{}", gateway.headers)
+        leaver.close()
+        gateway.call("DELETE", f"/sandboxes/{first['sandboxID']}")
+        wait_until(lambda: "abandoned" in gateway.log, "the slot of a client that left is free")
+
+        second = gateway.create_raw(timeout=1)
+        assert gateway.create_raw()["sandboxID"] != second["sandboxID"]
+
+
+@pytest.mark.release_only
+def test_many_jobs_at_once_and_none_is_lost(build):
+    """The benchmark has the same at full size."""
+
+    def job(number):
+        with gateway.create(envs={"N": str(number)}) as sandbox:
+            return printed(
+                sandbox, "import os; print(os.environ['N'], os.listdir()); os.mknod('used')"
+            )
+
+    with checked_gateway(build, "--max-sandboxes=4") as gateway, ThreadPoolExecutor(8) as clients:
+        assert list(clients.map(job, range(16))) == [f"{number} []" for number in range(16)]
+
+
+@pytest.mark.release_only
+def test_the_grading_example(build):
+    example = HERE.parents[1] / "examples/grade_submissions.py"
+    with checked_gateway(build, "--memory-mb=160", "--pool=0") as gateway:
+        report = gateway.run_client(sys.executable, example, "6", "6")
+    assert report.splitlines() == [
+        "student-00: took too long",
+        "student-01: ran out of memory",
+        "student-02: FileNotFoundError",
+        "student-03: OSError",
+        "student-04: wrong",
+        "1 of 6 passed",
+    ]
