@@ -17,8 +17,10 @@
 
 static const struct range slirp_link = RANGE(10, 0, 2, 24);
 
+/* A socket that is bound to the interface can send there, and slirp4netns would pass it on. */
+static const struct range host_ranges[] = {RANGE(127, 0, 0, 8), RANGE(0, 0, 0, 8)};
+
 static const struct range private_ranges[] = {
-    RANGE(0, 0, 0, 8), /* this host */
     RANGE(10, 0, 0, 8),     RANGE(172, 16, 0, 12),
     RANGE(192, 168, 0, 16), RANGE(100, 64, 0, 10), /* carriers' NAT, and VPNs */
     RANGE(169, 254, 0, 16),                        /* link-local, with the clouds' metadata */
@@ -30,11 +32,14 @@ static bool holds(struct range outer, struct range inner)
     return outer.mask <= inner.mask && (inner.first & outer.mask) == outer.first;
 }
 
-/* What slirp4netns has put on its own link stays as it is. */
+/* What slirp4netns has put on its own link stays as it is, and no blueprint opens the loopback. */
 static void add(struct routing *routing, struct range range, bool is_open)
 {
     if (holds(slirp_link, range))
         return;
+    for (size_t i = 0; i < COUNT_OF(host_ranges); i++)
+        if (is_open && holds(host_ranges[i], range))
+            return;
     routing->routes =
         memory_check(reallocarray(routing->routes, routing->count + 1, sizeof(struct route)));
     routing->routes[routing->count++] = (struct route){range, is_open};
@@ -64,6 +69,8 @@ bool routing_plan(const struct blueprint *blueprint, struct routing *routing, st
     }
     freeifaddrs(interfaces);
 
+    for (size_t i = 0; i < COUNT_OF(host_ranges); i++)
+        add(routing, host_ranges[i], false);
     for (size_t i = 0; i < COUNT_OF(private_ranges); i++)
         close_unless_allowed(routing, blueprint, private_ranges[i]);
     for (size_t i = 0; i < blueprint->allowed_count; i++)

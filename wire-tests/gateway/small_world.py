@@ -3,6 +3,7 @@
 It makes a public server, private ones and a resolver, and prints what each kind of sandbox reaches.
 """
 
+import contextlib
 import json
 import socket
 import subprocess
@@ -13,26 +14,42 @@ from pathlib import Path
 
 from harness.gateway import checked_gateway, printed
 
-PUBLIC, OWN = "203.0.113.7", "198.51.100.1"
-TARGETS = {
+PUBLIC = "203.0.113.7"
+ELSEWHERE = {
     "public": PUBLIC,
-    "public by name": "server.example",
     "private": "10.9.0.7",
     "other private": "192.168.7.7",
     "link-local": "169.254.7.7",
-    "the host's own": OWN,
-    "the host's loopback": "10.0.2.2",
-    "the resolver's host": "10.0.2.3",
 }
-TRY = """
-import json, socket, subprocess
-subprocess.run("for r in $(ip route show type unreachable | cut -d' ' -f2); do ip route del $r; done", shell=True, capture_output=True)
-def reaches(host):
-    try:
-        return bool(socket.create_connection((host, 8000), 3))
-    except OSError:
-        return False
-print(json.dumps([name for name, host in {targets}.items() if reaches(host)] + [name for _, name in socket.if_nameindex() if name.startswith("tap")]))
+SERVERS = ELSEWHERE | {
+    "by name": "server.example",
+    "own address": "198.51.100.1",
+    "loopback": "127.0.0.1",
+}
+ALIASES = {
+    "router": "10.0.2.2",
+    "resolver": "10.0.2.3",
+    "all hosts": "224.0.0.1",
+    "broadcast": "255.255.255.255",
+}
+
+# A datagram needs no way back, and one from a bound socket is routed otherwise.
+TRY = f"""
+import contextlib, json, socket, subprocess
+subprocess.run("ip route flush type unreachable", shell=True, capture_output=True)
+reached = [name for _, name in socket.if_nameindex() if name.startswith("tap")]
+for name, host in {SERVERS | ALIASES}.items():
+    with contextlib.suppress(OSError), socket.create_connection((host, 8000), 3):
+        reached.append(name)
+    for tie in ("", "address", "interface"):
+        with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as sender:
+            sender.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+            sender.bind(("10.0.2.100" if tie == "address" else "", 0))
+            sender.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"tap0" * (tie == "interface"))
+            sender.sendto(name.encode(), (host, 8000))
+with contextlib.suppress(OSError):
+    socket.create_connection(({PUBLIC!r}, 8000), 3)  # all that was sent before has arrived
+print(json.dumps(reached))
 """
 
 
@@ -46,39 +63,51 @@ def resolve(resolver):
         resolver.sendto(head + question + record * is_for_ipv4, client)
 
 
-assert not any(name.startswith(("eth", "en", "wl")) for _, name in socket.if_nameindex())
-subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-subprocess.run(["ip", "address", "add", OWN, "dev", "lo"], check=True)
-for name in ("public", "private", "other private", "link-local"):
-    subprocess.run(["ip", "route", "add", "local", TARGETS[name], "dev", "lo"], check=True)
+def reached_by(sandbox, inbox):
+    reached = set(json.loads(printed(sandbox, TRY)))
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            reached.add(inbox.recv(99, socket.MSG_DONTWAIT).decode())
+    return sorted(reached)
+
+
+assert subprocess.check_output(["ip", "route"]) == b"", "this is no new network namespace"
+for words in (
+    "link set lo up",
+    "link add near type veth peer name far",
+    "link set near up",
+    "link set far up",
+    f"address add {SERVERS['own address']} dev near",
+    "route add default dev near",
+    *(f"route add local {address} dev lo" for address in ELSEWHERE.values()),
+):
+    subprocess.run(["ip", *words.split()], check=True)
 
 with (
     tempfile.NamedTemporaryFile("w") as settings,
     socket.create_server(("", 8000)),
+    socket.socket(type=socket.SOCK_DGRAM) as inbox,
     socket.socket(type=socket.SOCK_DGRAM) as resolver,
 ):
     print("nameserver 127.0.0.53", file=settings, flush=True)
     subprocess.run(["mount", "--bind", settings.name, "/etc/resolv.conf"], check=True)
+    inbox.bind(("", 8000))
     resolver.bind(("127.0.0.53", 53))
     threading.Thread(target=resolve, args=[resolver], daemon=True).start()
-    for host in set(TARGETS.values()) - {"10.0.2.2", "10.0.2.3"}:
+    for host in SERVERS.values():
         socket.create_connection((host, 8000)).close()  # the host itself reaches them all
 
-    templates = {"lan": {"allowed_networks": ["10.9.0.0/16"]}}
+    templates = {"lan": {"allowed_networks": ["10.9.0.0/16", "127.0.0.1"]}}
+    kinds = {
+        "usual": {},
+        "allowed": {"template": "lan"},
+        "offline": {"allow_internet_access": False},
+    }
     with checked_gateway(
         Path(sys.argv[1]), "--pool=0", templates=templates, prefix=sys.argv[2:]
     ) as gateway:
-        kinds = {
-            "usual": {},
-            "allowed": {"template": "lan"},
-            "offline": {"allow_internet_access": False},
-        }
-        cell = TRY.format(targets=TARGETS)
         print(
             json.dumps(
-                {
-                    kind: json.loads(printed(gateway.create(**options), cell))
-                    for kind, options in kinds.items()
-                }
+                {kind: reached_by(gateway.create(**how), inbox) for kind, how in kinds.items()}
             )
         )

@@ -169,8 +169,8 @@ def test_the_network_leads_out_and_nowhere_private(build, prefix):
     )
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == {
-        "usual": ["public", "public by name", "tap0"],
-        "allowed": ["public", "public by name", "private", "tap0"],
+        "usual": ["by name", "public", "tap0"],
+        "allowed": ["by name", "private", "public", "tap0"],
         "offline": [],
     }
 
