@@ -23,7 +23,8 @@ const struct option_row gateway_options[] = {
     {"check", NULL, NULL, "Only start a sandbox of each template, and say whether that worked.",
      option_parse_switch, FIELD(only_checks)},
 
-    {"templates", "PATH", NULL, "A JSON file of templates. The next eight are their defaults.",
+    {"templates", "PATH", NULL,
+     "A JSON file of templates. The options from --python to --pool are their defaults.",
      option_parse_text, FIELD(templates)},
     INTERPRETER_OPTIONS(struct gateway_settings),
     {"preload", "MODULE,...", NULL, "Modules that Python contexts have imported already.",
