@@ -39,6 +39,15 @@ void buffer_grow(struct buffer *buffer, size_t room)
     buffer->capacity = capacity;
 }
 
+void buffer_add_lines(struct buffer *buffer, struct span text)
+{
+    for (const char *at = text.data, *end = at + text.size; at < end;) {
+        const char *crlf = memmem(at, (size_t)(end - at), "\r\n", 2);
+        buffer_add(buffer, at, (size_t)((crlf != NULL ? crlf : end) - at));
+        at = crlf != NULL ? crlf + 1 : end;
+    }
+}
+
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
     for (size_t room = FIRST_CAPACITY / 2;;) {

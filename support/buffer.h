@@ -62,6 +62,9 @@ static inline void buffer_add_text(struct buffer *buffer, const char *text)
     buffer_add(buffer, text, strlen(text));
 }
 
+/* With LF for each CRLF. */
+void buffer_add_lines(struct buffer *buffer, struct span text);
+
 PRINTF_LIKE(2, 3) void buffer_printf(struct buffer *buffer, const char *format, ...);
 
 /* The contents with a NUL after them. */

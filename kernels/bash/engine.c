@@ -35,11 +35,7 @@ static void add_decoded_field(struct buffer *order, struct span string)
 /* Scripts that were saved on Windows are meant as they read. */
 static void add_code_field(struct buffer *order, struct span code)
 {
-    for (const char *at = code.data, *end = at + code.size; at < end;) {
-        const char *crlf = memmem(at, (size_t)(end - at), "\r\n", 2);
-        buffer_add(order, at, (size_t)((crlf != NULL ? crlf : end) - at));
-        at = crlf != NULL ? crlf + 1 : end;
-    }
+    buffer_add_lines(order, code);
     buffer_add(order, "", 1);
 }
 

@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 
 static const char unsupported[] =
     "\"status\":\"error\",\"ename\":\"Unsupported\",\"evalue\":\"\",\"traceback\":[]";
@@ -58,10 +57,9 @@ static int offer_input(struct span string)
     scan_decode(string, &text);
     if (text.size == 0)
         return -1;
-    AUTO(closep) int file = memfd_create("stdin", MFD_CLOEXEC);
+    AUTO(closep) int file = system_memory_file(buffer_span(&text));
     AUTO(closep) int earlier = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    if (earlier >= 0 && system_write(file, buffer_span(&text)) && lseek(file, 0, SEEK_SET) == 0 &&
-        dup2(file, STDIN_FILENO) >= 0)
+    if (earlier >= 0 && dup2(file, STDIN_FILENO) >= 0)
         return take_fd(&earlier);
     log_line("cannot give the cell its stdin: %s", strerror(errno));
     return -1;

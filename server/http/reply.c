@@ -66,7 +66,7 @@ void http_reply_taking(struct evhttp_request *request, int status, const char *t
     buffer_free(body);
 }
 
-int http_status_of(const struct error *err)
+static int status_of(const struct error *err)
 {
     /* 502 is for nothing else: the SDKs take it for a dead sandbox. */
     static const int statuses[ERROR_KIND_COUNT] = {
@@ -90,12 +90,12 @@ int http_status_of(const struct error *err)
 
 void http_reply_error(struct evhttp_request *request, const struct error *err)
 {
-    http_reply_text(request, http_status_of(err), err->text);
+    http_reply_text(request, status_of(err), err->text);
 }
 
 void http_reply_json_error(struct evhttp_request *request, const struct error *err)
 {
-    int status = err->kind == ERROR_MALFORMED ? HTTP_BADREQUEST : http_status_of(err);
+    int status = err->kind == ERROR_MALFORMED ? HTTP_BADREQUEST : status_of(err);
     struct buffer json = {0};
     buffer_printf(&json, "{\"code\":%d,\"message\":", status);
     emit_string(&json, span_of(err->text));

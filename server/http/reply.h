@@ -34,8 +34,6 @@ void http_reply_text(struct evhttp_request *request, int status, const char *tex
 void http_reply_taking(struct evhttp_request *request, int status, const char *type,
                        struct buffer *body);
 
-int http_status_of(const struct error *err);
-
 /* The error's text, under the status for its kind. */
 void http_reply_error(struct evhttp_request *request, const struct error *err);
 

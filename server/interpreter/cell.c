@@ -157,11 +157,9 @@ static bool interrupt(struct job *job)
 
 static void turn_crlf_into_lf(struct buffer *code)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < code->size; i++)
-        if (code->data[i] != '\r' || i + 1 == code->size || code->data[i + 1] != '\n')
-            code->data[kept++] = code->data[i];
-    code->size = kept;
+    AUTO(buffer_free) struct buffer typed = *code;
+    *code = (struct buffer){0};
+    buffer_add_lines(code, buffer_span(&typed));
 }
 
 static void run_code(struct cell *cell)
