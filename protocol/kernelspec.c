@@ -61,7 +61,7 @@ static bool read_variables(json_t *variables, struct kernelspec *spec, struct er
 static char *resolve_program(const char *directory, const char *program)
 {
     const char *share = strstr(directory, "/share/jupyter/kernels/");
-    bool in_system = strncmp(directory, "/usr/share/", strlen("/usr/share/")) == 0;
+    bool in_system = text_starts_with(directory, "/usr/share/");
     if (share != NULL && !in_system && strchr(program, '/') == NULL) {
         char *own = text_format("%.*s/bin/%s", (int)(share - directory), directory, program);
         if (access(own, X_OK) == 0)

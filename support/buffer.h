@@ -22,6 +22,11 @@ static inline struct span span_of(const char *text)
     return (struct span){text, strlen(text)};
 }
 
+static inline bool text_starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
 static inline bool span_equals(struct span a, struct span b)
 {
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);

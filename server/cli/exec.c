@@ -75,7 +75,7 @@ static const char *language_of_file(const char *path, const char *code)
     for (size_t i = 0; extension != NULL && i < COUNT_OF(known_languages); i++)
         if (has_word(known_languages[i].extensions, extension))
             return known_languages[i].name;
-    if (strncmp(code, "#!", strlen("#!")) != 0)
+    if (!text_starts_with(code, "#!"))
         return NULL;
 
     AUTO(freep) char *line = memory_check(strndup(code, strcspn(code, "\r\n")));

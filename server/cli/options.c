@@ -159,7 +159,7 @@ void options_hide_secret(char **arguments, const char *name)
 {
     AUTO(freep) char *flag = text_format("--%s", name);
     for (char **argument = arguments; *argument != NULL; argument++) {
-        if (strncmp(*argument, flag, strlen(flag)) != 0)
+        if (!text_starts_with(*argument, flag))
             continue;
         char *rest = *argument + strlen(flag);
         blank(rest[0] == '\0' ? argument[1] : rest[0] == '=' ? rest + 1 : NULL);

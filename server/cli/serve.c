@@ -227,6 +227,10 @@ static bool serve(struct service *service, struct error *err)
         variables = home_variables(settings->cwd, settings->python, &settings->account);
     const struct supervisor_settings for_kernels = {settings->cgroup_root, &settings->account,
                                                     settings->interrupt_grace_ms, &variables};
+    /* Or a file call could get past closed directories, through /proc/self/cwd. */
+    if (account_is_other(&settings->account) && chdir("/") < 0)
+        return error_errno(err, "cannot enter /");
+
     struct supervisor supervisor;
     if (!open_doors(service, err) ||
         !supervisor_init(&supervisor, service->loop.base, for_kernels, err))

@@ -160,8 +160,7 @@ bool option_parse_origins(const char *text, void *field, struct error *err)
         host += strlen("://");
         *strchrnul(host, '/') = '\0';
         char *port = strrchr(host, ':');
-        if (port != NULL &&
-            strcmp(port, strncmp(origin, "https:", strlen("https:")) == 0 ? ":443" : ":80") == 0)
+        if (port != NULL && strcmp(port, text_starts_with(origin, "https:") ? ":443" : ":80") == 0)
             *port = '\0';
     }
     return true;

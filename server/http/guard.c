@@ -101,7 +101,7 @@ static bool strip_prefix(const struct guard *guard, const char **path)
     enum {
         MOST_SEGMENTS = 16
     };
-    if (strncmp(*path, "/t/", strlen("/t/")) != 0)
+    if (!text_starts_with(*path, "/t/"))
         return false;
     const char *start = *path + strlen("/t/");
     const char *end = strchrnul(start, '/');

@@ -19,7 +19,7 @@ bool route_fits(const char *pattern, const char *path, struct span *id)
 {
     *id = (struct span){0};
     while (*pattern != '\0') {
-        if (strncmp(pattern, placeholder, strlen(placeholder)) == 0) {
+        if (text_starts_with(pattern, placeholder)) {
             *id = (struct span){path, strcspn(path, "/")};
             if (id->size == 0)
                 return false;

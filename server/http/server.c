@@ -5,13 +5,14 @@
 #include "server/http/route.h"
 #include "server/http/signature.h"
 #include "support/log.h"
-#include "support/memory.h"
+#include "support/timer.h"
 
 #include <ctype.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/http_struct.h>
 #include <event2/listener.h>
+#include <malloc.h>
 #include <sodium.h>
 #include <sys/param.h>
 
@@ -19,6 +20,7 @@ enum {
     MIB = 1024 * 1024,
     SINGLE_WRITE_SIZE = MIB,
     ACCEPT_PAUSE_MS = 100,
+    TRIM_DELAY_MS = 5000,
     UPLOAD_SLACK_MB = 16,
     MAX_REQUEST_ID_SIZE = 128,
     MADE_ID_SIZE = 16 + 1,
@@ -30,7 +32,21 @@ struct http_server {
     struct http_settings settings;
     struct router router;
     int streams;
+    struct event *trim;
 };
+
+/* A large body comes in small pieces, which malloc keeps even if the body was refused or cut off.
+ */
+static void trim_memory(evutil_socket_t fd, short what, void *arg)
+{
+    malloc_trim(0);
+}
+
+static void trim_soon(struct http_server *server)
+{
+    if (!evtimer_pending(server->trim, NULL))
+        timer_start(server->trim, TRIM_DELAY_MS);
+}
 
 /* The client's, if it is fit for a log line; else a new one, kept in `made`. */
 static const char *choose_request_id(const struct evkeyvalq *headers, char made[MADE_ID_SIZE])
@@ -96,6 +112,7 @@ static void on_request(struct evhttp_request *request, void *arg)
 {
     struct http_server *server = arg;
     const struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
+    trim_soon(server);
     char made_id[MADE_ID_SIZE];
     const char *request_id = choose_request_id(headers, made_id);
     evhttp_add_header(evhttp_request_get_output_headers(request), "X-Request-Id", request_id);
@@ -122,8 +139,9 @@ static void on_request(struct evhttp_request *request, void *arg)
         http_reply_error(request, &err);
 }
 
-static struct bufferevent *make_connection(struct event_base *base, void *arg)
+static struct bufferevent *make_connection(struct event_base *base, void *server)
 {
+    trim_soon(server);
     struct bufferevent *connection = memory_check(bufferevent_socket_new(base, -1, 0));
     bufferevent_set_max_single_write(connection, SINGLE_WRITE_SIZE);
     return connection;
@@ -133,9 +151,10 @@ struct http_server *http_server_new(struct event_base *base, struct http_setting
 {
     struct http_server *server = NEW(struct http_server);
     server->settings = settings;
+    server->trim = timer_new(base, trim_memory, NULL);
     server->http = memory_check(evhttp_new(base));
     evhttp_set_gencb(server->http, on_request, server);
-    evhttp_set_bevcb(server->http, make_connection, NULL);
+    evhttp_set_bevcb(server->http, make_connection, server);
     evhttp_set_allowed_methods(server->http, UINT16_MAX); /* the router says which are not */
     evhttp_set_timeout(server->http, HTTP_IDLE_SECONDS);
     evhttp_set_max_headers_size(server->http, settings.max_header_kb * 1024L * HEADERS_SLACK);
@@ -152,6 +171,7 @@ struct http_server *http_server_new(struct event_base *base, struct http_setting
 void http_server_free(struct http_server *server)
 {
     evhttp_free(server->http);
+    event_free(server->trim);
     free(server);
 }
 

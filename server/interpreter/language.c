@@ -143,7 +143,7 @@ static bool is_ours_for_jupyter(const char *name)
 {
     static const char prefix[] = "cellrun-";
     return strcmp(name, "cellrun") == 0 ||
-           (strncmp(name, prefix, strlen(prefix)) == 0 && find_row(name + strlen(prefix)) != NULL);
+           (text_starts_with(name, prefix) && find_row(name + strlen(prefix)) != NULL);
 }
 
 struct list language_names(struct installation installation)

@@ -43,12 +43,23 @@ bool account_find(const char *name, struct account *account, struct error *err)
 }
 
 /* The C library's own functions would change every thread. */
+static bool take_identity(const struct account *account, bool is_for_good)
+{
+    long gid = is_for_good ? (long)account->gid : -1;
+    long uid = is_for_good ? (long)account->uid : -1;
+    return syscall(SYS_setgroups, account->group_count, account->groups) == 0 &&
+           syscall(SYS_setresgid, gid, account->gid, gid) == 0 &&
+           syscall(SYS_setresuid, uid, account->uid, uid) == 0;
+}
+
+bool account_become(const struct account *account)
+{
+    return take_identity(account, true);
+}
+
 bool account_assume(const struct account *account, struct error *err)
 {
-    return (syscall(SYS_setgroups, account->group_count, account->groups) == 0 &&
-            syscall(SYS_setresgid, -1, account->gid, -1) == 0 &&
-            syscall(SYS_setresuid, -1, account->uid, -1) == 0) ||
-           error_errno(err, "cannot act as %s", account->name);
+    return take_identity(account, false) || error_errno(err, "cannot act as %s", account->name);
 }
 
 /* Root has no need of its other groups. */

@@ -29,4 +29,7 @@ MUST_USE bool account_find(const char *name, struct account *account, struct err
 MUST_USE bool account_assume(const struct account *account, struct error *err);
 void account_resume(void);
 
+/* For good, and for this thread alone. On failure, errno says why. */
+MUST_USE bool account_become(const struct account *account);
+
 void account_free(struct account *account);

@@ -99,7 +99,7 @@ static void remove_leftovers(const char *home)
     if (directory == NULL)
         return;
     for (struct dirent *entry; (entry = readdir(directory)) != NULL;) {
-        if (strncmp(entry->d_name, NAME_PREFIX, strlen(NAME_PREFIX)) != 0)
+        if (!text_starts_with(entry->d_name, NAME_PREFIX))
             continue;
         pid_t server = (pid_t)strtol(entry->d_name + strlen(NAME_PREFIX), NULL, 10);
         if (server > 0 && kill(server, 0) < 0 && errno == ESRCH)

@@ -1,9 +1,11 @@
 #include "server/process/lineage.h"
 
+#include "support/memory.h"
 #include "support/processes.h"
 #include "support/scoped.h"
 #include "support/system.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
@@ -26,13 +28,23 @@ struct hunt {
     int found;
 };
 
+/* In a container, root may kill another user's process and yet not ask for its limits. */
+static uint64_t mark_of(pid_t pid)
+{
+    struct rlimit limit = {0};
+    if (prlimit(pid, RLIMIT_LOCKS, NULL, &limit) == 0 || errno != EPERM || geteuid() != 0)
+        return limit.rlim_cur;
+    AUTO(freep) char *path = text_format("/proc/%d/limits", pid);
+    AUTO(buffer_free) struct buffer limits = {0};
+    system_read_file(path, SMALL_FILE_SIZE, &limits);
+    return (uint64_t)system_figure(buffer_text(&limits), "Max file locks");
+}
+
 static void signal_if_kin(pid_t pid, void *arg)
 {
     struct hunt *hunt = arg;
-    struct rlimit limit;
     if ((hunt->leader != 0 && getsid(pid) == hunt->leader) ||
-        (prlimit(pid, RLIMIT_LOCKS, NULL, &limit) == 0 &&
-         (limit.rlim_cur & hunt->mask) == hunt->mark))
+        (mark_of(pid) & hunt->mask) == hunt->mark)
         hunt->found += kill(pid, hunt->number) == 0;
 }
 

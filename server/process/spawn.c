@@ -7,16 +7,18 @@
 #include "support/system.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <langinfo.h>
+#include <limits.h>
 #include <locale.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 enum step {
+    STEP_NONE,
     STEP_NAMESPACE,
     STEP_DESCRIPTORS,
     STEP_ACCOUNT,
@@ -24,7 +26,7 @@ enum step {
     STEP_EXEC,
 };
 
-/* What a child that failed writes to its parent. */
+/* What a child that failed leaves for its parent. */
 struct report {
     enum step step;
     int errnum;
@@ -66,6 +68,9 @@ void spawn_add_locale(struct list *variables)
             list_add(variables, text_format("%s=C.UTF-8", names[i]));
 }
 
+/* The child. It borrows its parent's memory, so nothing here may allocate, lock or leave a trace.
+ */
+
 static void reset_signals(void)
 {
     for (int number = 1; number < NSIG; number++)
@@ -79,14 +84,12 @@ static void reset_signals(void)
 static bool become_user(const struct account *account)
 {
     return fchown(STDOUT_FILENO, account->uid, account->gid) == 0 &&
-           fchown(STDERR_FILENO, account->uid, account->gid) == 0 &&
-           setgroups((size_t)account->group_count, account->groups) == 0 &&
-           setgid(account->gid) == 0 && setuid(account->uid) == 0 &&
+           fchown(STDERR_FILENO, account->uid, account->gid) == 0 && account_become(account) &&
            prctl(PR_SET_PDEATHSIG, SIGKILL) == 0; /* which the change has cleared */
 }
 
 /* The further ones go out of the way first, since each may sit where another belongs. */
-static bool arrange_descriptors(const struct spawn_plan *plan, int *report_fd)
+static bool arrange_descriptors(const struct spawn_plan *plan)
 {
     const int first = STDERR_FILENO + 1;
     int input_fd = plan->input_fd != STDIN_FILENO ? plan->input_fd : open("/dev/null", O_RDONLY);
@@ -94,29 +97,47 @@ static bool arrange_descriptors(const struct spawn_plan *plan, int *report_fd)
         dup2(plan->error_fd, STDERR_FILENO) < 0)
         return false;
 
-    int fds[SPAWN_MAX_MORE_FDS + 1];
+    int fds[SPAWN_MAX_MORE_FDS];
     int count = 0;
     for (; count < SPAWN_MAX_MORE_FDS && plan->more_fds[count] != 0; count++)
-        fds[count] = plan->more_fds[count];
-    fds[count] = *report_fd;
-    for (int i = 0; i <= count; i++)
-        if (fds[i] <= first + count && (fds[i] = fcntl(fds[i], F_DUPFD, first + count + 1)) < 0)
+        if ((fds[count] = fcntl(plan->more_fds[count], F_DUPFD, first + SPAWN_MAX_MORE_FDS)) < 0)
             return false;
-    *report_fd = fds[count];
-    for (int i = 0; i <= count; i++)
-        if (dup3(fds[i], first + i, i == count ? O_CLOEXEC : 0) < 0)
+    for (int i = 0; i < count; i++)
+        if (dup2(fds[i], first + i) < 0)
             return false;
-    *report_fd = first + count;
-    closefrom(*report_fd + 1);
+    closefrom(first + count);
     return true;
 }
 
-/* Returns only on failure. The parent has threads, so nothing here may allocate or lock. */
-static enum step become(const struct spawn_plan *plan, char **environment, int *report_fd)
+/* execvpe would search the parent's PATH. */
+static void execute(char *const *argv, char *const *environment)
+{
+    const char *search = "/usr/bin:/bin";
+    for (char *const *entry = environment; *entry != NULL; entry++)
+        if (text_starts_with(*entry, "PATH="))
+            search = *entry + strlen("PATH=");
+    if (strchr(argv[0], '/') != NULL) {
+        execvpe(argv[0], argv, environment);
+        return;
+    }
+    int errnum = ENOENT;
+    for (const char *end = search; *end != '\0'; search = end + 1) {
+        end = strchrnul(search, ':');
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%.*s%s/%s", (int)(end - search), search,
+                 end == search ? "." : "", argv[0]);
+        execvpe(path, argv, environment);
+        errnum = errno == ENOENT || errno == ENOTDIR ? errnum : errno;
+    }
+    errno = errnum;
+}
+
+/* Returns only on failure. */
+static enum step become(const struct spawn_plan *plan, char *const *environment)
 {
     if (plan->user_namespace_fd != 0 && setns(plan->user_namespace_fd, CLONE_NEWUSER) < 0)
         return STEP_NAMESPACE;
-    if (!arrange_descriptors(plan, report_fd) ||
+    if (!arrange_descriptors(plan) ||
         (plan->takes_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
         return STEP_DESCRIPTORS;
     if (plan->descriptor_limit != NULL)
@@ -129,22 +150,33 @@ static enum step become(const struct spawn_plan *plan, char **environment, int *
         return STEP_DIRECTORY;
 
     reset_signals();
-    environ = environment; /* execvp searches the new PATH */
-    execvp(plan->argv[0], plan->argv);
+    execute(plan->argv, environment);
     return STEP_EXEC;
 }
 
-static _Noreturn void run_child(const struct spawn_plan *plan, char **environment, int report_fd,
-                                pid_t parent)
+static _Noreturn void run_child(const struct spawn_plan *plan, char *const *environment,
+                                pid_t parent, volatile struct report *report)
 {
     setsid();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == parent) {
-        struct report report = {.step = become(plan, environment, &report_fd)};
-        report.errnum = errno;
-        TEMP_FAILURE_RETRY(write(report_fd, &report, sizeof report));
+        report->step = become(plan, environment);
+        report->errnum = errno;
     }
     _exit(127);
+}
+
+/* The parent. */
+
+/* A fork takes longer than a small program does, and longer still the more memory we have. */
+static pid_t start_child(const struct spawn_plan *plan, char *const *environment,
+                         volatile struct report *report)
+{
+    pid_t parent = getpid();
+    pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    if (child == 0)
+        run_child(plan, environment, parent, report); /* NOLINT(clang-analyzer-unix.Vfork) */
+    return child;
 }
 
 static bool explain(const struct spawn_plan *plan, struct report report, struct error *err)
@@ -155,7 +187,13 @@ static bool explain(const struct spawn_plan *plan, struct report report, struct 
     if (report.step == STEP_ACCOUNT)
         return error_errno(err, "cannot become the user %u", plan->account->uid);
     if (report.step == STEP_DIRECTORY)
-        return error_errno(err, "cannot enter %s", plan->cwd);
+        return error_set(err, ERROR_INVALID, "cannot enter %s: %s", plan->cwd, strerror(errno));
+    if (report.step == STEP_EXEC && errno == E2BIG)
+        return error_set(
+            err, ERROR_INVALID,
+            "cannot run %s: an argument or variable is over Linux's 128 KiB, or all of "
+            "them are too many",
+            plan->argv[0]);
     if (report.step == STEP_EXEC)
         return error_errno(err, "cannot run %s", plan->argv[0]);
     return error_errno(err, "cannot set up the descriptors of %s", plan->argv[0]);
@@ -163,25 +201,16 @@ static bool explain(const struct spawn_plan *plan, struct report report, struct 
 
 bool spawn(const struct spawn_plan *plan, pid_t *pid, struct error *err)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_errno(err, "cannot start %s", plan->argv[0]);
-    AUTO(closep) int reader = ends[0];
-    AUTO(closep) int writer = ends[1];
     AUTO(list_free) struct list environment = make_environment(plan->variables);
+    char *const *entries = environment.items != NULL ? environment.items : (char *[]){NULL};
+    volatile struct report report = {STEP_NONE, 0};
 
     /* Until it has reset them, the child must not run our signal handlers. */
     BLOCK_SIGNALS();
-    pid_t parent = getpid();
-    pid_t child = fork();
-    if (child == 0)
-        run_child(plan, environment.items, writer, parent);
+    pid_t child = start_child(plan, entries, &report);
     if (child < 0)
         return error_errno(err, "cannot start %s", plan->argv[0]);
-
-    closep(&writer);
-    struct report report;
-    if (TEMP_FAILURE_RETRY(read(reader, &report, sizeof report)) == sizeof report) {
+    if (report.step != STEP_NONE) {
         TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
         return explain(plan, report, err);
     }

@@ -68,7 +68,7 @@ static bool make_variables(const struct workspace *workspace, const struct visit
     spawn_add_locale(variables);
     const struct list *shared = workspace->settings.variables;
     for (size_t i = 0; i < shared->count; i++) /* the others lead to the usual user's home */
-        if (visitor->named.name == NULL || strncmp(shared->items[i], "PATH=", strlen("PATH=")) == 0)
+        if (visitor->named.name == NULL || text_starts_with(shared->items[i], "PATH="))
             list_add(variables, text_copy(shared->items[i]));
     list_add(variables, text_format("HOME=%s", visitor->home));
     list_add(variables, text_format("USER=%s", name));

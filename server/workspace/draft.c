@@ -21,9 +21,9 @@ enum draft_name draft_name_kind(const char *name)
 {
     if (strlen(name) != strlen(NEW_PREFIX) + UUID_SIZE - 1)
         return DRAFT_NONE;
-    return strncmp(name, NEW_PREFIX, strlen(NEW_PREFIX)) == 0   ? DRAFT_OF_NEW_FILE
-           : strncmp(name, OLD_PREFIX, strlen(OLD_PREFIX)) == 0 ? DRAFT_OF_OLD_FILE
-                                                                : DRAFT_NONE;
+    return text_starts_with(name, NEW_PREFIX)   ? DRAFT_OF_NEW_FILE
+           : text_starts_with(name, OLD_PREFIX) ? DRAFT_OF_OLD_FILE
+                                                : DRAFT_NONE;
 }
 
 /* Unlike realpath, this follows a link to a file that is yet to be made. */

@@ -58,9 +58,9 @@ void home_keep_path(struct list *variables)
     const char *path = "PATH=";
     bool has_own_hook = false;
     for (size_t i = 0; i < variables->count; i++) {
-        if (strncmp(variables->items[i], "PATH=", strlen("PATH=")) == 0)
+        if (text_starts_with(variables->items[i], "PATH="))
             path = variables->items[i];
-        has_own_hook |= strncmp(variables->items[i], "BASH_ENV=", strlen("BASH_ENV=")) == 0;
+        has_own_hook |= text_starts_with(variables->items[i], "BASH_ENV=");
     }
     AUTO(freep) char *script = system_beside_executable("bash/login.bash");
     list_add(variables, text_format("_CELLRUN_%s", path));

@@ -91,7 +91,7 @@ static void forget_tree(struct lookout *lookout, const char *path)
 {
     for (size_t i = 0; i < lookout->places.count; i++) {
         char *place = lookout->places.items[i];
-        if (path_is_within(place, path))
+        if (system_is_within(place, path))
             place[0] = '\0';
     }
 }

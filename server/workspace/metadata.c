@@ -60,7 +60,7 @@ void metadata_load(const char *path, struct list *pairs)
     ssize_t names_size = listxattr(path, NULL, 0) > 0 ? listxattr(path, names, sizeof names) : 0;
     for (const char *name = names; name - names < names_size; name += strlen(name) + 1) {
         char value[MAX_TOTAL_SIZE];
-        ssize_t size = strncmp(name, ATTRIBUTE_PREFIX, strlen(ATTRIBUTE_PREFIX)) == 0
+        ssize_t size = text_starts_with(name, ATTRIBUTE_PREFIX)
                            ? getxattr(path, name, value, sizeof value)
                            : -1;
         if (size < 0)

@@ -3,6 +3,7 @@
 #include "server/workspace/home.h"
 #include "support/buffer.h"
 #include "support/memory.h"
+#include "support/system.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -42,12 +43,6 @@ char *path_parent(const char *path)
 {
     size_t size = (size_t)(strrchr(path, '/') - path);
     return memory_check(strndup(path, size > 0 ? size : 1));
-}
-
-bool path_is_within(const char *path, const char *directory)
-{
-    size_t size = directory[1] != '\0' ? strlen(directory) : 0;
-    return strncmp(path, directory, size) == 0 && (path[size] == '\0' || path[size] == '/');
 }
 
 bool path_exists(const char *path)
@@ -109,7 +104,7 @@ static enum error_kind kind_of(int errnum)
 
 void path_explain(struct error *err, int errnum, const char *verb, const char *path)
 {
-    AUTO(freep) char *advice = path_is_within(path, SANDBOX_HOME) ? home_advice() : NULL;
+    AUTO(freep) char *advice = system_is_within(path, SANDBOX_HOME) ? home_advice() : NULL;
     error_set(err, kind_of(errnum), "cannot %s %.1500s: %s%s%s", verb, path, strerror(errnum),
               advice != NULL ? "; " : "", advice != NULL ? advice : "");
 }

@@ -10,9 +10,6 @@ MUST_USE bool path_resolve(const char *given, const char *home, char **path, str
 const char *path_name(const char *path);
 char *path_parent(const char *path);
 
-/* Whether it is that directory, or below it. */
-bool path_is_within(const char *path, const char *directory);
-
 /* Follows links, with this thread's rights. */
 bool path_exists(const char *path);
 

@@ -172,7 +172,7 @@ bool tree_move(const char *source, const char *destination, const struct account
     if (lstat(source, &info) < 0)
         return path_lookup_failure(err, "move", source);
     AUTO(freep) char *parent = path_parent(destination);
-    if (strcmp(source, destination) != 0 && path_is_within(destination, source))
+    if (strcmp(source, destination) != 0 && system_is_within(destination, source))
         return error_set(err, ERROR_INVALID, "cannot move %.1500s into itself", source);
     if (!path_make_directories(parent, owner, err))
         return false;

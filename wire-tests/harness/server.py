@@ -86,6 +86,7 @@ class Server(Client):
         spares=2,
         token=None,
         user=None,
+        prefix=(),
     ):
         self.sandbox = sandbox or Sandbox()
         self.cwd = self.sandbox.cwd
@@ -100,7 +101,7 @@ class Server(Client):
         }
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [build / "cellrun", "serve", *arguments],
+                [*prefix, build / "cellrun", "serve", *arguments],
                 env=self.sandbox.env | defaults | (env or {}),
                 cwd=self.sandbox.root,
                 stdout=subprocess.PIPE,

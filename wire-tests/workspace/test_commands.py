@@ -91,6 +91,8 @@ def test_stdin_list_and_connect(commands):
 def test_refusals_have_their_classes(commands):
     with pytest.raises(InvalidArgumentException, match="cannot work in /no/where"):
         commands.run("true", cwd="/no/where")
+    with pytest.raises(InvalidArgumentException, match="128 KiB"):
+        commands.run("#" * 200_000)
     with pytest.raises(InvalidArgumentException, match="NUL"):
         commands.run("echo \0")
     with pytest.raises(NotFoundException):

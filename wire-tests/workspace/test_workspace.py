@@ -166,6 +166,7 @@ def test_with_the_user_option_nothing_has_roots_rights(build):
         ):
             with pytest.raises(SandboxException, match="Permission denied"):
                 attempt()
+        assert files.get_info("/proc/self/cwd").symlink_target == "/"
         with pytest.raises(AuthenticationException, match="nobody alone"):
             commands.run("id", user="root")
         with pytest.raises(AuthenticationException, match="nobody alone"):
@@ -191,6 +192,15 @@ def test_to_a_server_that_is_not_root_user_and_root_mean_itself(build):
         with pytest.raises(FileNotFoundException) as raised:
             server.sdk.files.read("/home/username")
         assert advice not in str(raised.value)
+
+
+def test_a_containers_root_still_kills_another_users_daemon(build):
+    need_root()
+    with checked_workspace(build, prefix=["setpriv", "--bounding-set=-sys_resource"]) as server:
+        command = "setsid sh -c 'echo $$; exec sleep 600' & wait"
+        handle = server.sdk.commands.run(command, user="nobody", cwd="/", background=True)
+        daemon = int(next(iter(handle))[0])
+        assert (handle.kill(), Path(f"/proc/{daemon}").exists()) == (True, False)
 
 
 def test_a_full_disk_leaves_the_old_file(files, place):
