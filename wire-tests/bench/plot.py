@@ -19,7 +19,7 @@ def draw(rows, path):
 
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_xlabel("ipykernel's cost over cellrun's")
+    axes.set_xlabel("The baseline's cost over cellrun's")
     axes.margins(x=0.1)
     axes.use_sticky_edges = False
     axes.spines[["top", "right"]].set_visible(False)

@@ -31,6 +31,8 @@ def printed(sandbox, code, language=None):
 
 
 def check_slim(sandbox):
+    sandbox.files.write("note", "shared")
+    assert sandbox.commands.run("cat ~/note; command -v pip").stdout == "shared/opt/venv/bin/pip\n"
     assert printed(sandbox, "id -un; pwd", "bash") == "user\n/home/user"
     assert printed(sandbox, "type -P cc gcc g++ make cmake ninja || :", "bash") == ""
     assert (
