@@ -149,9 +149,10 @@ def test_a_slow_client_gets_a_gigabyte_that_the_server_does_not_hold(server):
     while context.status()["state"] == "busy":
         assert server.run("import time; time.sleep(0.1); 1").text == "1"
 
-    count = 0
+    count, rest = 0, ""
     for line in response:
-        for printed in json.loads(line).get("text", "").splitlines():
+        *whole, rest = (rest + json.loads(line).get("text", "")).split("\n")
+        for printed in whole:
             assert printed == f"{count:099999}"
             count += 1
     connection.close()

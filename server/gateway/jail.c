@@ -19,9 +19,8 @@
  * The sandbox's first process. Its stdin is a socket, on which it reports that the namespaces are
  * ready, which also tells us its pid, and waits to be released. If we die first, it gives up.
  */
-#define DOORMAN                                                                                    \
-    "echo >&0 && read -r _ && umask 022 && /bin/cp -R " INSIDE_SEED "/. / && exec \"$@\" "         \
-    "</dev/null"
+static const char doorman[] = "echo >&0 && read -r _ && umask 022 && /bin/cp -R " INSIDE_SEED
+                              "/. / && exec \"$@\" </dev/null";
 
 struct jail {
     struct premises *premises;
@@ -179,7 +178,7 @@ static struct list make_command(const struct jail *jail, const char *id)
 {
     struct list command = {0};
     LIST_ADD(&command, jail->premises->bubblewrap, "--args", "4", "--seccomp", "5", "--setenv",
-             "E2B_SANDBOX_ID", id, "/bin/sh", "-c", DOORMAN, "doorman");
+             "E2B_SANDBOX_ID", id, "/bin/sh", "-c", doorman, "doorman");
     LIST_ADD(&command, INSIDE_CELLRUN "/cellrun", "serve", "--listen-fd=3", "--workspace",
              "--no-auth", "--spares=0", "--cwd=" INSIDE_HOME,
              "--python=" INSIDE_VENV "/bin/python");

@@ -94,15 +94,14 @@ static void go_live(struct sandbox *sandbox)
 void sandbox_take_sample(struct sandbox *sandbox)
 {
     struct sample *samples = sandbox->samples;
-    const struct sample *last =
-        sandbox->sample_count > 0 ? &samples[sandbox->sample_count - 1] : NULL;
+    const struct sample last = samples[sandbox->sample_count > 0 ? sandbox->sample_count - 1 : 0];
     struct sample now = {.unix_ms = unix_ms()};
-    if (last != NULL && llabs(now.unix_ms - last->unix_ms) < MIN_SAMPLE_GAP_MS)
+    if (llabs(now.unix_ms - last.unix_ms) < MIN_SAMPLE_GAP_MS)
         return;
     now.usage = jail_measure(sandbox->jail);
-    double used = last ? now.usage.processes.cpu_seconds - last->usage.processes.cpu_seconds : 0;
-    if (used > 0 && now.unix_ms > last->unix_ms)
-        now.cpu_percent = 100 * 1000 * used / (double)(now.unix_ms - last->unix_ms);
+    double used_s = now.usage.processes.cpu_seconds - last.usage.processes.cpu_seconds;
+    if (sandbox->sample_count > 0 && used_s > 0 && now.unix_ms > last.unix_ms)
+        now.cpu_percent = 100 * 1000 * used_s / (double)(now.unix_ms - last.unix_ms);
     if (sandbox->sample_count == SANDBOX_SAMPLES_KEPT)
         memmove(samples, samples + 1, --sandbox->sample_count * sizeof *samples);
     samples[sandbox->sample_count++] = now;
