@@ -35,8 +35,8 @@ const struct option_row gateway_options[] = {
      option_parse_count, FIELD(limits.processes)},
     {"cpus", "NUMBER", "0", "A sandbox's processors; 0 is no limit.", option_parse_cpus,
      FIELD(limits.cpus)},
-    {"disk-mb", "MIB", "1024", "A sandbox's files, which are kept in memory.", option_parse_size,
-     FIELD(disk_mb)},
+    {"disk-mb", "MIB", NULL, "A sandbox's files, kept in memory. Default: half of --memory-mb.",
+     option_parse_size, FIELD(disk_mb)},
     {"pool", "COUNT", "2", "How many sandboxes of a template wait, ready to be handed out.",
      option_parse_count, FIELD(pool)},
 

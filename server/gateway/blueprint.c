@@ -7,6 +7,10 @@
 #include <arpa/inet.h>
 #include <libgen.h>
 
+enum {
+    DISK_MB_WITHOUT_MEMORY_LIMIT = 1024
+};
+
 struct reading {
     struct blueprint *blueprint;
     const char *directory;
@@ -241,6 +245,14 @@ static bool read_blueprint(struct blueprints *blueprints, const char *name, json
     return true;
 }
 
+/* Files are in memory, and if they could take all of it, a full disk would kill the sandbox. */
+static void settle_disk(struct blueprint *blueprint)
+{
+    int memory_mb = blueprint->limits.memory_mb;
+    if (blueprint->disk_mb == 0)
+        blueprint->disk_mb = memory_mb > 0 ? (memory_mb + 1) / 2 : DISK_MB_WITHOUT_MEMORY_LIMIT;
+}
+
 bool blueprints_read(json_t *document, const char *directory, const struct blueprint *usual,
                      struct blueprints *blueprints, struct error *err)
 {
@@ -258,6 +270,8 @@ bool blueprints_read(json_t *document, const char *directory, const struct bluep
         built_in = built_in != NULL ? built_in : add_like(blueprints, usual);
         list_add(&built_in->names, text_copy(default_names[i]));
     }
+    for (size_t i = 0; i < blueprints->count; i++)
+        settle_disk(&blueprints->items[i]);
     return true;
 }
 

@@ -42,7 +42,8 @@ struct blueprints {
 
 /*
  * Those of the file, if `path` is not NULL, and one for the SDKs' default names that it leaves out.
- * `usual` gives each its Python, preloads, limits and pool, unless it has its own.
+ * `usual` gives each its Python, preloads, limits and pool, unless it has its own. A disk_mb of 0
+ * there follows from each one's memory.
  */
 MUST_USE bool blueprints_load(const char *path, const struct blueprint *usual,
                               struct blueprints *blueprints, struct error *err);

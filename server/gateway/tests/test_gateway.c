@@ -31,6 +31,18 @@ static void test_a_template_has_its_own_settings_and_the_usual_ones(void **state
     assert_contains(err.text, "known: base, code-interpreter-v1");
 }
 
+static void test_a_disk_takes_half_of_its_own_templates_memory_unless_given(void **state)
+{
+    AUTO(blueprints_free) struct blueprints blueprints = {0};
+    struct error err;
+    assert_true(read_text("{\"a\": {\"memory_mb\": 100}, \"b\": {\"memory_mb\": 0},"
+                          "\"c\": {\"disk_mb\": 9}}",
+                          &blueprints, &err));
+    const int expected_mb[] = {50, 1024, 9, 4};
+    for (size_t i = 0; i < COUNT_OF(expected_mb); i++)
+        assert_int_equal(blueprints.items[i].disk_mb, expected_mb[i]);
+}
+
 static void test_a_bad_template_is_refused_with_its_cause(void **state)
 {
     static const char *const cases[][2] = {
@@ -81,6 +93,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_template_has_its_own_settings_and_the_usual_ones),
+        cmocka_unit_test(test_a_disk_takes_half_of_its_own_templates_memory_unless_given),
         cmocka_unit_test(test_a_bad_template_is_refused_with_its_cause),
         cmocka_unit_test(test_a_time_is_read_in_any_zone),
     };
