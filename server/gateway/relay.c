@@ -22,6 +22,7 @@ struct relay {
     struct evhttp_request *request;
     char id[SANDBOX_ID_SIZE];
     struct exchange *exchange;
+    struct event *lookout;      /* sees the client leave, until the stream does that */
     struct http_stream *stream; /* NULL until the reply has begun */
     long long owed;             /* of the length that it gave; negative if it gave none */
     bool is_broken;
@@ -41,12 +42,29 @@ static void reply_gone(struct evhttp_request *request, const char *id)
 static void relay_free(void *arg)
 {
     AUTO(freep) struct relay *relay = arg;
+    event_free(relay->lookout);
     exchange_free(relay->exchange);
+}
+
+/* Otherwise a server that stalls would make us keep every request that its clients gave up on. */
+static void on_client_stirred(evutil_socket_t fd, short what, void *arg)
+{
+    struct relay *relay = arg;
+    if (!http_client_has_left(relay->request))
+        return;
+
+    /* Only a reply makes evhttp let go. A client that still reads must not think its sandbox dead.
+     */
+    struct error err;
+    error_set(&err, ERROR_INVALID, "the client closed its side of the connection before the reply");
+    http_reply_json_error(relay->request, &err);
+    relay_free(relay);
 }
 
 static void on_began(void *arg, struct line_head head)
 {
     struct relay *relay = arg;
+    event_del(relay->lookout);
     for (size_t i = 0; i < COUNT_OF(outbound_headers); i++) {
         const char *value = evhttp_find_header(head.headers, outbound_headers[i]);
         if (value != NULL)
@@ -125,6 +143,7 @@ static bool pass_in(const struct sandbox *sandbox, const struct http_call *call)
     struct relay *relay = NEW(struct relay);
     *relay = (struct relay){.server = call->server, .request = call->request};
     memcpy(relay->id, sandbox->id, sizeof relay->id);
+    relay->lookout = http_watch_client(call->request, on_client_stirred, relay);
     relay->exchange = line_send(sandbox->line, request, &observer, relay);
     evhttp_clear_headers(&headers);
     return true;

@@ -57,3 +57,14 @@ bool http_client_has_left(struct evhttp_request *request)
                             POLLRDHUP, 0};
     return poll(&socket, 1, 0) > 0;
 }
+
+struct event *http_watch_client(struct evhttp_request *request, event_callback_fn stirred,
+                                void *arg)
+{
+    struct bufferevent *socket =
+        evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
+    struct event *event = memory_check(
+        event_new(bufferevent_get_base(socket), bufferevent_getfd(socket), EV_READ, stirred, arg));
+    event_add(event, NULL);
+    return event;
+}

@@ -3,6 +3,7 @@
 
 #include "support/error.h"
 
+#include <event2/event.h>
 #include <event2/http.h>
 
 /* Where E2B's sandboxes have their two services, and how the SDKs name them. */
@@ -20,6 +21,10 @@ const char *http_method_name(unsigned methods);
 
 /* Before its reply has begun, evhttp itself does not notice. */
 bool http_client_has_left(struct evhttp_request *request);
+
+/* Calls once, when the client has left or has sent more. The caller frees the event. */
+struct event *http_watch_client(struct evhttp_request *request, event_callback_fn stirred,
+                                void *arg);
 
 /* A query parameter, decoded, for the caller to free. Absent and empty both give NULL. */
 MUST_USE bool http_parameter(struct evhttp_request *request, const char *name, char **value,

@@ -2,6 +2,7 @@
 
 import http.client
 import shutil
+import socket
 
 import pytest
 
@@ -17,6 +18,8 @@ while True:
     with listener.accept()[0] as client:
         head, _, body = client.recv(65536).partition(b"\r\n\r\n")
         try:
+            if body == b"stall":
+                client.recv(1)
             client.sendall(body or b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n" + head)
             while body.endswith(b"endless"):
                 client.sendall(b": header\r\nMore")
@@ -76,3 +79,12 @@ def test_a_body_cannot_pass_for_whole_or_for_the_next_reply(inside):
         reply = connection.getresponse()
         assert (reply.status, reply.read()) == (200, b"ok")
     connection.close()
+
+
+def test_a_request_that_is_never_answered_ends_when_its_client_leaves(inside):
+    connection = inside.connect()
+    connection.request("POST", "/execute", b"stall", inside.headers)
+    connection.sock.shutdown(socket.SHUT_WR)
+    assert connection.getresponse().status == 400
+    connection.close()
+    assert inside.call("GET", "/health").status == 200  # the impostor serves one at a time
