@@ -5,6 +5,8 @@
 
 #include <libgen.h>
 #include <limits.h>
+#include <pwd.h>
+#include <sys/stat.h>
 
 #define INSIDE_NODE "/opt/sandbox/node"
 
@@ -91,12 +93,21 @@ static bool draw_settings(const struct drawing *drawing, const struct seed *seed
     return true;
 }
 
-/* A program in ~/bin or ~/.local/bin shares its prefix with everything else that its owner has. */
+static bool holds_home(const char *prefix, const char *home)
+{
+    AUTO(freep) char *real = realpath(home, NULL);
+    return real != NULL && system_is_within(real, prefix);
+}
+
+/* A Python in ~/bin or ~/.local/bin shares its prefix with everything else that its owner has. */
 static bool holds_private_files(const char *prefix)
 {
-    AUTO(freep) char *home = realpath(system_variable("HOME", "/"), NULL);
-    AUTO(freep) char *local = text_format("%s/.local", home != NULL ? home : "");
-    return system_is_within(local, prefix);
+    struct stat info;
+    const struct passwd *owner = stat(prefix, &info) == 0 ? getpwuid(info.st_uid) : NULL;
+    const char *name = strrchr(prefix, '/');
+    return (name != NULL && strcmp(name, "/.local") == 0) ||
+           holds_home(prefix, system_variable("HOME", "/")) ||
+           (owner != NULL && holds_home(prefix, owner->pw_dir));
 }
 
 static bool draw_python(struct drawing *drawing, const struct seed *seed, struct error *err)

@@ -1,0 +1,55 @@
+"""Pythons and Nodes in awkward places: they work, and what lies beside them stays out of sight."""
+
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from harness import server
+from harness.gateway import checked_gateway
+
+pytestmark = pytest.mark.release_only
+
+
+def write(path, text="x"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    path.chmod(0o755)
+
+
+def make_venv(prefix):
+    """Its template. It borrows our packages."""
+    venv.create(prefix)
+    packages = next(prefix.glob("lib/*/site-packages"))
+    write(packages / "ours.pth", str(Path(sysconfig.get_path("purelib")).resolve()))
+    return {"python": str(prefix / "bin/python"), "folders": [sys.prefix]}
+
+
+@pytest.fixture(scope="module")
+def gateway(build):
+    host_side = server.Sandbox()
+    root = host_side.root
+    for name in ("home/secret", "home/bin/secret", "node/secret", "node/bin/secret"):
+        write(root / name)
+    write(root / "node/bin/node", "#!/bin/sh\necho my node")
+    write(root / "node/lib/node_modules/npm/cli", "#!/usr/bin/env node")
+    (root / "node/bin/npm").symlink_to("../lib/node_modules/npm/cli")
+    templates = {"base": make_venv(root / "home")}
+    arguments = ["--pool=0", f"--node={root}/node/bin/node"]
+    with checked_gateway(build, *arguments, templates=templates, sandbox=host_side) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def at_home(gateway):
+    return gateway.create("base")
+
+
+def secrets_in(sandbox, directory):
+    return sandbox.commands.run(f"find {directory} -name secret").stdout
+
+
+def test_a_python_whose_prefix_is_a_home_brings_only_its_libraries(gateway, at_home):
+    assert secrets_in(at_home, gateway.host_side.home) == ""
