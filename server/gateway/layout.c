@@ -3,6 +3,7 @@
 #include "support/memory.h"
 #include "support/system.h"
 
+#include <dirent.h>
 #include <libgen.h>
 #include <limits.h>
 #include <pwd.h>
@@ -124,7 +125,23 @@ static bool draw_python(struct drawing *drawing, const struct seed *seed, struct
     return true;
 }
 
-/* Node can be moved, so one from a home directory need not put that directory's name inside. */
+/* npm, and the other programs of its global packages. */
+static void link_node_tools(struct list *arguments, const char *programs)
+{
+    DIR *directory = opendir(programs);
+    if (directory == NULL)
+        return;
+    for (const struct dirent *entry; (entry = readdir(directory)) != NULL;) {
+        char target[PATH_MAX] = "";
+        AUTO(freep) char *inside = text_format(INSIDE_NODE "/bin/%s", entry->d_name);
+        if (readlinkat(dirfd(directory), entry->d_name, target, sizeof target - 1) > 0 &&
+            text_starts_with(target, "../lib/node_modules/") && strcmp(entry->d_name, "node") != 0)
+            LIST_ADD(arguments, "--symlink", target, inside);
+    }
+    closedir(directory);
+}
+
+/* Node can be moved. It gets a prefix of its own, since the host's may be a home or a project. */
 static bool draw_node(const struct drawing *drawing, const char *node, struct buffer *path,
                       struct error *err)
 {
@@ -132,16 +149,22 @@ static bool draw_node(const struct drawing *drawing, const char *node, struct bu
     if (program == NULL)
         return true;
     AUTO(freep) char *copy = text_copy(program);
-    char *programs = dirname(copy);
-    bool is_in_system = is_shown(drawing, program);
-    buffer_printf(path, "%s:", is_in_system ? programs : INSIDE_NODE "/bin");
-    if (is_in_system)
+    const char *programs = dirname(copy);
+    if (is_shown(drawing, program)) {
+        /* /usr/bin keeps its place after /usr/local/bin, unless another Node would then win. */
+        if (strcmp(programs, "/usr/bin") != 0 || access("/usr/local/bin/node", X_OK) == 0)
+            buffer_printf(path, "%s:", programs);
         return true;
-    bool has_prefix = strcmp(strrchr(programs, '/'), "/bin") == 0;
-    const char *prefix = dirname(programs);
-    return has_prefix && !holds_private_files(prefix)
-               ? show_as(drawing, prefix, INSIDE_NODE, err)
-               : show_as(drawing, program, INSIDE_NODE "/bin/node", err);
+    }
+    buffer_add_text(path, INSIDE_NODE "/bin:");
+    if (!show_as(drawing, program, INSIDE_NODE "/bin/node", err))
+        return false;
+    AUTO(freep) char *libraries = text_format("%s/../lib", programs);
+    AUTO(freep) char *packages = text_format("%s/node_modules", libraries);
+    if (!system_can_enter(packages))
+        return true;
+    link_node_tools(drawing->arguments, programs);
+    return show_as(drawing, libraries, INSIDE_NODE "/lib", err);
 }
 
 static void draw_variables(struct list *arguments, const struct blueprint *blueprint,

@@ -53,3 +53,8 @@ def secrets_in(sandbox, directory):
 
 def test_a_python_whose_prefix_is_a_home_brings_only_its_libraries(gateway, at_home):
     assert secrets_in(at_home, gateway.host_side.home) == ""
+
+
+def test_node_brings_only_its_global_packages(at_home):
+    assert at_home.commands.run("npm").stdout == "my node\n"
+    assert secrets_in(at_home, "/opt/sandbox/node") == ""
