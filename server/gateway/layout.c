@@ -111,14 +111,34 @@ static bool holds_private_files(const char *prefix)
            (owner != NULL && holds_home(prefix, owner->pw_dir));
 }
 
+static bool show_part(struct drawing *drawing, const char *prefix, const char *part,
+                      struct error *err)
+{
+    AUTO(freep) char *path = system_absolute_path(part, prefix);
+    return show(drawing, path, err);
+}
+
+/* `python -m venv .` makes a venv of a whole project. */
+static bool draw_prefix(struct drawing *drawing, const char *prefix, struct error *err)
+{
+    static const char *const venv_parts[] = {"pyvenv.cfg", "bin",   "include",
+                                             "lib",        "lib64", "share"};
+    AUTO(freep) char *venv_mark = system_absolute_path("pyvenv.cfg", prefix);
+    if (holds_private_files(prefix))
+        return show_part(drawing, prefix, "lib", err);
+    if (access(venv_mark, F_OK) < 0)
+        return show(drawing, prefix, err);
+    for (size_t i = 0; i < COUNT_OF(venv_parts); i++)
+        if (!show_part(drawing, prefix, venv_parts[i], err))
+            return false;
+    return true;
+}
+
 static bool draw_python(struct drawing *drawing, const struct seed *seed, struct error *err)
 {
-    for (size_t i = 0; i < seed->prefixes.count; i++) {
-        const char *prefix = seed->prefixes.items[i];
-        AUTO(freep) char *libraries = system_absolute_path("lib", prefix);
-        if (!show(drawing, holds_private_files(prefix) ? libraries : prefix, err))
+    for (size_t i = 0; i < seed->prefixes.count; i++)
+        if (!draw_prefix(drawing, seed->prefixes.items[i], err))
             return false;
-    }
     for (size_t i = 0; i < seed->needed.count; i++)
         if (!show(drawing, seed->needed.items[i], err))
             return false;

@@ -31,12 +31,16 @@ def make_venv(prefix):
 def gateway(build):
     host_side = server.Sandbox()
     root = host_side.root
-    for name in ("home/secret", "home/bin/secret", "node/secret", "node/bin/secret"):
-        write(root / name)
+    for directory in ("home", "home/bin", "node", "node/bin", "project"):
+        write(root / directory / "secret")
+    (root / "project").chmod(0o700)
     write(root / "node/bin/node", "#!/bin/sh\necho my node")
     write(root / "node/lib/node_modules/npm/cli", "#!/usr/bin/env node")
     (root / "node/bin/npm").symlink_to("../lib/node_modules/npm/cli")
-    templates = {"base": make_venv(root / "home")}
+    templates = {
+        "base": make_venv(root / "home"),
+        "code-interpreter-v1": make_venv(root / "project"),
+    }
     arguments = ["--pool=0", f"--node={root}/node/bin/node"]
     with checked_gateway(build, *arguments, templates=templates, sandbox=host_side) as running:
         yield running
@@ -47,12 +51,21 @@ def at_home(gateway):
     return gateway.create("base")
 
 
+@pytest.fixture(scope="module")
+def in_project(gateway):
+    return gateway.create()
+
+
 def secrets_in(sandbox, directory):
     return sandbox.commands.run(f"find {directory} -name secret").stdout
 
 
 def test_a_python_whose_prefix_is_a_home_brings_only_its_libraries(gateway, at_home):
     assert secrets_in(at_home, gateway.host_side.home) == ""
+
+
+def test_a_venv_that_is_a_closed_project_brings_only_its_own_parts(gateway, in_project):
+    assert secrets_in(in_project, gateway.host_side.root / "project") == ""
 
 
 def test_node_brings_only_its_global_packages(at_home):
