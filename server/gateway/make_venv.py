@@ -10,7 +10,9 @@ import json
 import os
 import site
 import sys
+import sysconfig
 from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 
 LAUNCHER = """#!{venv}/bin/python
@@ -21,12 +23,20 @@ if __name__ == "__main__":
 """
 
 
+def find_pip_wheel() -> list[str]:
+    """The one that ensurepip would install, if there is any. pip can run from it as it is."""
+    bundled = Path(sysconfig.get_path("stdlib"), "ensurepip/_bundled")
+    places = [Path(sysconfig.get_config_var("WHEEL_PKG_DIR") or bundled), bundled]
+    return [str(wheel.resolve()) for place in places for wheel in place.glob("pip-*.whl")][:1]
+
+
 def main(directory: Path, venv: str) -> None:
     interpreter = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
     user_site = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
     sites = [os.path.realpath(path) for path in user_site + site.getsitepackages()]
     sites = [path for path in dict.fromkeys(sites) if os.path.isdir(path)]
+    wheels = [] if find_spec("pip") else find_pip_wheel()  # uv's venvs have no pip
 
     packages = directory / f"lib/python{version}/site-packages"
     packages.mkdir(parents=True)
@@ -36,7 +46,9 @@ def main(directory: Path, venv: str) -> None:
     )
     (packages / "host.pth").write_text(
         "".join(f"import site; site.addsitedir({path!a})\n" for path in sites)
+        + "".join(f"import sys; sys.path.append({path!a})\n" for path in wheels)
     )
+    sys.path += wheels
 
     # The host's own launchers would start the host's Python, which does not see what pip adds.
     programs = directory / "bin"
@@ -52,7 +64,7 @@ def main(directory: Path, venv: str) -> None:
         (programs / name).symlink_to(interpreter)
 
     prefixes = [os.path.realpath(path) for path in (sys.prefix, sys.base_prefix)]
-    json.dump({"prefixes": prefixes, "needed": [str(interpreter), *sites]}, sys.stdout)
+    json.dump({"prefixes": prefixes, "needed": [str(interpreter), *sites, *wheels]}, sys.stdout)
 
 
 if __name__ == "__main__":

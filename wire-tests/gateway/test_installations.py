@@ -20,10 +20,12 @@ def write(path, text="x"):
 
 
 def make_venv(prefix):
-    """Its template. It borrows our packages."""
+    """Its template. It borrows our packages, except for pip."""
     venv.create(prefix)
     packages = next(prefix.glob("lib/*/site-packages"))
-    write(packages / "ours.pth", str(Path(sysconfig.get_path("purelib")).resolve()))
+    for ours in Path(sysconfig.get_path("purelib")).resolve().iterdir():
+        if not ours.name.startswith("pip") and ours.suffix != ".pth":
+            (packages / ours.name).symlink_to(ours)
     return {"python": str(prefix / "bin/python"), "folders": [sys.prefix]}
 
 
@@ -66,6 +68,10 @@ def test_a_python_whose_prefix_is_a_home_brings_only_its_libraries(gateway, at_h
 
 def test_a_venv_that_is_a_closed_project_brings_only_its_own_parts(gateway, in_project):
     assert secrets_in(in_project, gateway.host_side.root / "project") == ""
+
+
+def test_a_python_without_pip_gets_one(in_project):
+    assert ".whl/pip" in in_project.commands.run("pip --version").stdout
 
 
 def test_node_brings_only_its_global_packages(at_home):
