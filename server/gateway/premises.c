@@ -2,6 +2,7 @@
 
 #include "server/gateway/filter.h"
 #include "server/process/spawn.h"
+#include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -92,6 +93,32 @@ void premises_close(struct premises *premises)
     free(premises->slirp);
 }
 
+/* Inside, it would only seem that a package or a file was missing. */
+static void warn_if_closed(const struct account *account, const char *path, const char *reachable)
+{
+    if (!account_is_other(account))
+        return;
+    int wanted = system_can_enter(reachable) ? R_OK | X_OK : R_OK;
+    struct error ignored;
+    bool is_closed =
+        account_assume(account, &ignored) && faccessat(AT_FDCWD, reachable, wanted, AT_EACCESS) < 0;
+    account_resume();
+    if (is_closed)
+        log_line("warning: sandboxes are the user %s, who cannot read %s; open it with "
+                 "`chmod -R a+rX`, or see --user",
+                 account->name, path);
+}
+
+static bool put_on_stage(struct premises *premises, const char *path, char **place,
+                         struct error *err)
+{
+    *place = text_format("%s/stage/%d", premises->directory, ++premises->staged);
+    bool has_place =
+        system_can_enter(path) ? mkdir(*place, 0755) == 0 : mknod(*place, S_IFREG | 0644, 0) == 0;
+    return (has_place && mount(path, *place, NULL, MS_BIND | MS_REC, NULL) == 0) ||
+           error_errno(err, "cannot share %s", path);
+}
+
 bool premises_share(struct premises *premises, const char *path, char **reachable,
                     struct error *err)
 {
@@ -99,13 +126,10 @@ bool premises_share(struct premises *premises, const char *path, char **reachabl
         return error_set(err, ERROR_INVALID,
                          "sandboxes must not see %s, which holds the gateway's own directory",
                          path);
-    if (!premises->has_stage) {
+    if (!premises->has_stage)
         *reachable = text_copy(path);
-        return true;
-    }
-    *reachable = text_format("%s/stage/%d", premises->directory, ++premises->staged);
-    bool has_place = system_can_enter(path) ? mkdir(*reachable, 0755) == 0
-                                            : mknod(*reachable, S_IFREG | 0644, 0) == 0;
-    return (has_place && mount(path, *reachable, NULL, MS_BIND | MS_REC, NULL) == 0) ||
-           error_errno(err, "cannot share %s", path);
+    else if (!put_on_stage(premises, path, reachable, err))
+        return false;
+    warn_if_closed(premises->account, path, *reachable);
+    return true;
 }

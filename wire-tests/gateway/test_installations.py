@@ -1,5 +1,6 @@
 """Pythons and Nodes in awkward places: they work, and what lies beside them stays out of sight."""
 
+import re
 import sys
 import sysconfig
 import venv
@@ -9,6 +10,7 @@ import pytest
 
 from harness import server
 from harness.gateway import checked_gateway
+from harness.needs import need_root
 
 pytestmark = pytest.mark.release_only
 
@@ -43,6 +45,8 @@ def gateway(build):
         "base": make_venv(root / "home"),
         "code-interpreter-v1": make_venv(root / "project"),
     }
+    (root / "closed").mkdir(0o700)
+    templates["base"]["folders"].append("closed")
     arguments = ["--pool=0", f"--node={root}/node/bin/node"]
     with checked_gateway(build, *arguments, templates=templates, sandbox=host_side) as running:
         yield running
@@ -77,3 +81,8 @@ def test_a_python_without_pip_gets_one(in_project):
 def test_node_brings_only_its_global_packages(at_home):
     assert at_home.commands.run("npm").stdout == "my node\n"
     assert secrets_in(at_home, "/opt/sandbox/node") == ""
+
+
+def test_what_the_sandboxes_user_cannot_read_is_named(gateway):
+    need_root()
+    assert re.findall("cannot read (.*);", gateway.log) == [f"{gateway.host_side.root}/closed"]
