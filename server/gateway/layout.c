@@ -170,13 +170,14 @@ static bool draw_node(const struct drawing *drawing, const char *node, struct bu
         return true;
     AUTO(freep) char *copy = text_copy(program);
     const char *programs = dirname(copy);
+    buffer_add_text(path, INSIDE_NODE "/bin:");
     if (is_shown(drawing, program)) {
-        /* /usr/bin keeps its place after /usr/local/bin, unless another Node would then win. */
-        if (strcmp(programs, "/usr/bin") != 0 || access("/usr/local/bin/node", X_OK) == 0)
+        /* Its own name may be another, such as node22. /usr/bin stays after /usr/local/bin. */
+        LIST_ADD(drawing->arguments, "--symlink", program, INSIDE_NODE "/bin/node");
+        if (strcmp(programs, "/usr/bin") != 0)
             buffer_printf(path, "%s:", programs);
         return true;
     }
-    buffer_add_text(path, INSIDE_NODE "/bin:");
     if (!show_as(drawing, program, INSIDE_NODE "/bin/node", err))
         return false;
     AUTO(freep) char *libraries = text_format("%s/../lib", programs);

@@ -189,12 +189,13 @@ def test_a_template_gives_its_own_setting(build):
         "pool": 0,
     }
     with checked_gateway(
-        build, "--pool=0", templates={"Mine": settings}, sandbox=host_side
+        build, "--pool=0", "--node=/bin/echo", templates={"Mine": settings}, sandbox=host_side
     ) as gateway:
         sandbox = gateway.create("mine", envs={"B": "d"})
         shared = str(host_side.root / "shared/f")
         seen = f"[os.environ['A'], os.environ['B'], open({shared!r}).read(), fails(open, {shared!r}, 'w') in ('EROFS', 'EACCES'), open('deep/f').read(), fails(open, 'deep/f', 'w'), '--preload=decimal' in open('/proc/1/cmdline').read()]"
         assert evaluate(sandbox, seen) == ["b", "d", "shared", True, "start/deep", None, True]
+        assert sandbox.commands.run("node by another name").stdout == "by another name\n"
         assert (sandbox.get_info().memory_mb, (host_side.root / "start/deep/f").read_text()) == (
             700,
             "start/deep",
