@@ -28,6 +28,11 @@ struct gateway {
     size_t tried;
 };
 
+struct trial {
+    struct gateway *gateway;
+    const struct blueprint *blueprint;
+};
+
 static void drop_limits_that_cannot_hold(struct gateway *gateway)
 {
     const struct grounds *grounds = gateway->premises.grounds;
@@ -90,12 +95,14 @@ static bool open_door(struct gateway *gateway, struct error *err)
 
 static void on_tried(void *arg, struct sandbox *sandbox, const struct error *err)
 {
-    struct gateway *gateway = arg;
+    AUTO(freep) struct trial *trial = arg;
+    struct gateway *gateway = trial->gateway;
     struct error why;
     if (gateway->loop.is_stopping)
         return;
     if (sandbox == NULL) {
-        log_line("cannot start a sandbox: %s", err->text);
+        log_line("cannot start a sandbox of \"%s\": %s", trial->blueprint->names.items[0],
+                 err->text);
         if (err->kind == ERROR_FORBIDDEN)
             log_line(
                 "the gateway never runs without isolation, which takes bubblewrap 0.8 and user "
@@ -132,9 +139,12 @@ static void run(struct gateway *gateway)
     struct fleet *fleet = fleet_new((struct fleet_settings){
         &gateway->premises, blueprints, settings->max_sandboxes, settings->slot_wait_ms});
     gateway->control = (struct control){fleet, blueprints, settings->api_key};
-    for (size_t i = 0; i < blueprints->count; i++)
-        fleet_claim(fleet, (struct order){.blueprint = &blueprints->items[i], .is_trial = true},
-                    on_tried, gateway);
+    for (size_t i = 0; i < blueprints->count; i++) {
+        struct trial *trial = NEW(struct trial);
+        *trial = (struct trial){gateway, &blueprints->items[i]};
+        fleet_claim(fleet, (struct order){.blueprint = trial->blueprint, .is_trial = true},
+                    on_tried, trial);
+    }
 
     loop_run(&gateway->loop);
 

@@ -31,6 +31,8 @@ def find_pip_wheel() -> list[str]:
 
 
 def main(directory: Path, venv: str) -> None:
+    if not find_spec("IPython"):
+        sys.exit(f"install IPython with `{sys.executable} -m pip install ipython`")
     interpreter = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
     user_site = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []

@@ -47,7 +47,7 @@ static bool make_venv(char *python, struct seed *seed, struct error *err)
     json_auto_t *report = NULL;
     if (!spawn_and_wait((char *[]){python, "-E", script, venv, INSIDE_VENV, NULL}, &output, err) ||
         !document_parse(buffer_span(&output), &report, err))
-        return error_wrap(err, "%s must be Python 3.10 or later", python);
+        return error_wrap(err, "%s must be Python 3.10 or later, with IPython", python);
     take_paths(json_object_get(report, "prefixes"), &seed->prefixes);
     take_paths(json_object_get(report, "needed"), &seed->needed);
     return seed->prefixes.count > 0 || error_set(err, ERROR_INVALID, "%s is no Python", python);

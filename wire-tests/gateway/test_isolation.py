@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import venv
 import zipfile
 from pathlib import Path
 
@@ -216,11 +217,16 @@ def refusal(build, *arguments, prefix=()):
         ({"memory": 1}, 2, "memory is not a setting"),
         ({"folders": ["/tmp"]}, 1, "the gateway's own directory"),
         ({"python": "/bin/false"}, 1, "must be Python"),
+        ({"python": "bare/bin/python"}, 1, "bare/bin/python -m pip install ipython"),
+        ({"files": "large", "disk_mb": 1}, 1, "No space left"),
     ],
     ids=str,
 )
 def test_a_bad_template_stops_the_start(build, tmp_path, monkeypatch, settings, status, words):
     monkeypatch.delenv("TMPDIR", raising=False)
+    venv.create(tmp_path / "bare", symlinks=True)
+    (tmp_path / "large").mkdir()
+    (tmp_path / "large/f").write_bytes(bytes(1 << 20))
     (tmp_path / "t.json").write_text(json.dumps({"mine": settings}))
     found, text = refusal(build, "--templates", tmp_path / "t.json")
     assert (found, '"mine"' in text, words in text) == (status, True, True), text
