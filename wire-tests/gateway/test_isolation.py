@@ -11,12 +11,14 @@ import venv
 import zipfile
 from pathlib import Path
 
+import psutil
 import pytest
 
 from harness import server
 from harness.gateway import Gateway, checked_gateway, gateway_command, printed
 from harness.needs import need, need_root
 from harness.strangers import open_build
+from harness.waiting import wait_until
 
 HERE = Path(__file__).parent
 FAILS = """
@@ -93,11 +95,12 @@ def test_a_sandbox_has_nothing_of_the_hosts(gateway, sandbox):
         [],
     ]
     assert_is_confined(gateway, sandbox)
-    assert all(
-        0 not in process.uids()
-        for process in gateway.stats.children(recursive=True)
-        if process.name().startswith("cellrun")
-    )
+    users = set()
+    for process in gateway.stats.children(recursive=True):
+        with contextlib.suppress(psutil.Error):  # the pool's come and go
+            if process.environ().get("E2B_SANDBOX_ID") == sandbox.sandbox_id:
+                users |= set(process.uids())
+    assert (len(users), 0 in users) == (1, False)
 
 
 @pytest.mark.release_only
@@ -147,7 +150,7 @@ def test_limits_hold_for_the_sandbox_as_a_whole(build):
             == "EAGAIN"
         )
         assert sandbox.kill()
-        assert server.cgroups_of(gateway.process.pid) == []
+        wait_until(lambda: not server.cgroups_of(gateway.process.pid), "its cgroups are gone")
 
 
 @pytest.mark.release_only

@@ -7,6 +7,7 @@ import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -40,8 +41,9 @@ def test_cells_commands_and_files_work_with_the_sandboxs_variables(gateway):
             sandbox.commands.run('echo "$A" $E2B_SANDBOX_ID $PWD', user="root").stdout.strip()
             == expected
         )
+        sandbox.run_code("kept = 5")
         with pytest.raises(TimeoutException):
-            sandbox.run_code("kept = 5\nwhile True: pass", timeout=0.5)
+            sandbox.run_code("while True: pass", timeout=0.5)
         assert sandbox.run_code("kept").text == "5"
 
 
@@ -227,12 +229,17 @@ def test_javascript_sdk(gateway):
     assert re.search(r"^# pass [1-9]", report, re.MULTILINE), report
 
 
-def test_past_the_limit_a_create_waits_for_a_slot_and_then_gives_up(build):
-    with checked_gateway(build, "--max-sandboxes=1", "--slot-wait=1.5s", "--pool=0") as gateway:
-        first = gateway.create_raw()
-        refused = gateway.call("POST", "/v2/sandboxes", {})
+def test_past_the_limit_a_create_gives_up_at_its_deadline(build):
+    with checked_gateway(build, "--max-sandboxes=1", "--slot-wait=0.1s", "--pool=0") as gateway:
+        create = partial(gateway.call, "POST", "/v2/sandboxes", {})
+        wait_until(lambda: create().status == 201, "the gateway's own trial has left the slot")
+        refused = create()
         assert (refused.status, "--max-sandboxes" in refused.text) == (429, True)
 
+
+def test_past_the_limit_a_create_waits_for_a_slot(build):
+    with checked_gateway(build, "--max-sandboxes=1", "--pool=0") as gateway:
+        first = gateway.create_raw()
         leaver = gateway.connect()
         leaver.request("POST", "/v2/sandboxes", "{}", gateway.headers)
         leaver.close()

@@ -55,11 +55,10 @@ class Gateway(Client):
         wait_until(lambda: "listening" in self.log, "it listens")
 
         self.stats = psutil.Process(self.process.pid)
-        opened = [
-            link.readlink()
-            for link in Path(f"/proc/{self.process.pid}/fd").iterdir()
-            if link.exists()
-        ]
+        opened = []
+        for link in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                opened.append(link.readlink())
         self.directory = next(path.parent for path in opened if path.name == "sockets")
 
     @property
