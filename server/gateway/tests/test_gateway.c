@@ -39,7 +39,8 @@ static void test_a_disk_takes_half_of_its_own_templates_memory_unless_given(void
                           "\"c\": {\"disk_mb\": 9}}",
                           &blueprints, &err));
     const int expected_mb[] = {50, 1024, 9, 4};
-    for (size_t i = 0; i < COUNT_OF(expected_mb); i++)
+    assert_int_equal(blueprints.count, COUNT_OF(expected_mb));
+    for (size_t i = 0; i < blueprints.count && i < COUNT_OF(expected_mb); i++)
         assert_int_equal(blueprints.items[i].disk_mb, expected_mb[i]);
 }
 
