@@ -11,6 +11,7 @@
 #include <limits.h>
 #include <locale.h>
 #include <sched.h>
+#include <search.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -32,24 +33,30 @@ struct report {
     int errnum;
 };
 
-static bool is_overridden(const char *entry, const struct list *variables, size_t from)
+static int compare_names(const void *entry, const void *other)
 {
-    size_t prefix = strcspn(entry, "=") + 1;
-    for (size_t i = from; i < variables->count; i++)
-        if (strncmp(entry, variables->items[i], prefix) == 0)
-            return true;
-    return false;
+    return strncmp(entry, other, strcspn(entry, "=") + 1);
 }
 
+static void keep(void *entry)
+{
+}
+
+/* Of the variables with one name, the last wins. A client may send very many, hence the tree. */
 static struct list make_environment(const struct list *variables)
 {
+    void *winners = NULL;
+    for (size_t i = variables->count; i-- > 0;)
+        memory_check(tsearch(variables->items[i], &winners, compare_names));
+
     struct list environment = {0};
     for (char **entry = environ; *entry != NULL; entry++)
-        if (!is_overridden(*entry, variables, 0))
+        if (tfind(*entry, &winners, compare_names) == NULL)
             list_add(&environment, text_copy(*entry));
     for (size_t i = 0; i < variables->count; i++)
-        if (!is_overridden(variables->items[i], variables, i + 1))
+        if (*(char **)tfind(variables->items[i], &winners, compare_names) == variables->items[i])
             list_add(&environment, text_copy(variables->items[i]));
+    tdestroy(winners, keep);
     return environment;
 }
 

@@ -12,10 +12,11 @@ static void test_a_child_inherits_nothing_of_ours(void **state)
     signal(SIGPIPE, SIG_IGN);
     setenv("SHADE", "grey", 1);
     AUTO(list_free) struct list variables = {0};
-    list_add(&variables, text_copy("SHADE=teal"));
-    list_add(&variables, text_copy("SHADE=plum"));
+    setenv("SHAD", "kept", 1);
+    LIST_ADD(&variables, "SHADE=teal", "SHADES=two", "SHADE=plum");
 
-    char script[] = "echo $SHADE $(pwd -P) $(ulimit -n) $(wc -c) $(grep SigIgn /proc/$$/status)"
+    char script[] = "echo $SHAD $SHADES $SHADE $(pwd -P) $(ulimit -n) $(wc -c)"
+                    " $(grep SigIgn /proc/$$/status)"
                     " $(test -e /proc/$$/fd/40 || echo closed)"
                     " $(test $(cut -d' ' -f6 /proc/$$/stat) = $$ && echo leader)";
     const struct spawn_plan plan = {
@@ -32,7 +33,7 @@ static void test_a_child_inherits_nothing_of_ours(void **state)
     assert_int_equal(waitpid(pid, NULL, 0), pid);
     char line[256] = "";
     assert_true(read(ends[0], line, sizeof line - 1) > 0);
-    assert_contains(line, "plum / 77 0 SigIgn: ");
+    assert_contains(line, "kept two plum / 77 0 SigIgn: ");
     assert_contains(line, "0000 closed leader\n");
 }
 
