@@ -3,6 +3,7 @@
 import contextlib
 import json
 import signal
+import socket
 import stat
 import subprocess
 import venv
@@ -16,12 +17,16 @@ from harness.server import Sandbox, checked_server
 from harness.waiting import wait_until
 
 
-def cellrun(build, *arguments):
+def cellrun(build, *arguments, **options):
     with contextlib.ExitStack() as stack:
         sandbox = Sandbox()
         stack.callback(sandbox.remove)
         done = subprocess.run(
-            [build / "cellrun", *arguments], env=sandbox.env, capture_output=True, text=True
+            [build / "cellrun", *arguments],
+            env=sandbox.env,
+            capture_output=True,
+            text=True,
+            **options,
         )
         assert list(sandbox.tmp.iterdir()) == []
         return done
@@ -77,6 +82,18 @@ def test_a_port_in_use_is_named_with_the_fix(build, shared_server):
     assert (done.returncode, done.stdout) == (1, "")
     assert f"port {shared_server.port} is in use" in done.stderr
     assert "--port" in done.stderr
+
+
+def test_an_inherited_socket_must_listen_and_needs_a_token_if_it_is_tcp(build):
+    with socket.socket() as door:
+        arguments = "serve", f"--listen-fd={door.fileno()}"
+        deaf = cellrun(build, *arguments, pass_fds=[door.fileno()])
+        door.bind(("127.0.0.1", 0))
+        door.listen()
+        unguarded = cellrun(build, *arguments, pass_fds=[door.fileno()])
+    assert (deaf.returncode, unguarded.returncode) == (1, 1)
+    assert "is no listening socket" in deaf.stderr
+    assert "give --token" in unguarded.stderr
 
 
 def test_a_python_without_ipython_is_named_with_the_fix(build, tmp_path):
