@@ -4,6 +4,16 @@ set(kernel_directory ${PROJECT_BINARY_DIR}/python)
 file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
 cellrun_scripts(python ${python_files})
 
+# Under PYTHONDONTWRITEBYTECODE, as in many images, each start would compile them again.
+list(TRANSFORM python_files PREPEND ${kernel_directory}/ OUTPUT_VARIABLE copies)
+add_custom_command(
+    OUTPUT compiled
+    COMMAND ${Python3_EXECUTABLE} -m compileall -q --invalidation-mode checked-hash ${copies}
+    COMMAND ${CMAKE_COMMAND} -E touch compiled
+    DEPENDS python_scripts ${copies}
+    COMMENT "Compiling the Python kernel")
+add_custom_target(python_bytecode ALL DEPENDS compiled)
+
 add_library(python_native MODULE dates.c digits.c encode.c engine.c module.c)
 target_compile_definitions(python_native PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(python_native runtime Python3::Module)
