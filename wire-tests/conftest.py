@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,9 @@ pytest.register_assert_rewrite("harness")
 
 from harness.client import Context  # noqa: E402
 from harness.server import checked_server  # noqa: E402
+
+# A JVM that lives for seconds gains nothing from its optimising compiler.
+os.environ["JDK_JAVA_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
 def pytest_addoption(parser):
