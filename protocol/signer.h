@@ -8,12 +8,15 @@
 
 enum {
     SIGNED_PARTS = 4,
-    SIGNATURE_SIZE = 2 * crypto_auth_hmacsha512_BYTES + 1,
+    BLAKE2B_BLOCK_SIZE = 128,
+    MAC_SIZE = 64, /* of the longest */
+    SIGNATURE_SIZE = 2 * MAC_SIZE + 1,
 };
 
 enum signature_scheme {
     SIGNATURE_SHA256,
     SIGNATURE_SHA512,
+    SIGNATURE_BLAKE2B,
 };
 
 /* Holds the keyed state, which every signature starts from. Needs no release. */
@@ -23,6 +26,8 @@ struct signer {
     union {
         crypto_auth_hmacsha256_state sha256;
         crypto_auth_hmacsha512_state sha512;
+        unsigned char
+            blake2b_key[BLAKE2B_BLOCK_SIZE]; /* its state is too strictly aligned for us */
     };
 };
 

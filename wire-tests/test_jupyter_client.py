@@ -13,7 +13,7 @@ from harness.waiting import PATIENCE_S, wait_until
 
 
 class Kernel:
-    def __init__(self, build, sandbox, transport, interrupt_mode):
+    def __init__(self, build, sandbox, transport, interrupt_mode, scheme="hmac-sha256"):
         argv = [
             str(build / "cellrun-python"),
             "--python",
@@ -28,6 +28,7 @@ class Kernel:
             kernel_name="ours",
             kernel_spec_manager=specs,
             transport=transport,
+            session=Session(signature_scheme=scheme),
             connection_file=str(sandbox.tmp / "connection.json"),
             ip=str(sandbox.tmp / "socket") if transport == "ipc" else "127.0.0.1",
         )
@@ -102,7 +103,9 @@ def test_execute(kernel):
     assert ([m["msg_type"] for m in messages], reply["execution_count"]) == (["status"] * 2, 1)
 
 
-@pytest.mark.parametrize("kernel", [("tcp", "signal"), ("ipc", "message")], indirect=True)
+@pytest.mark.parametrize(
+    "kernel", [("tcp", "signal"), ("ipc", "message", "hmac-blake2b")], indirect=True
+)
 def test_an_interrupt_ends_the_cell_and_aborts_those_behind_it(kernel):
     kernel.manager.interrupt_kernel()  # between cells, it does nothing
     wait_until(lambda: kernel.run("kept = 1")[0]["status"] == "ok", "a cell runs")

@@ -44,7 +44,8 @@ static void send_raw(struct wire *wire, const struct span *frames, size_t count)
         zmq_send(wire->out, frames[i].data, frames[i].size, i + 1 < count ? ZMQ_SNDMORE : 0);
 }
 
-/* The second test case of RFC 4231, with its text spread over the four parts. */
+/* The second test case of RFC 4231, with its text spread over the four parts. BLAKE2b's values are
+ * from Python's hmac. */
 static void test_signatures_are_standard_hmacs(void **state)
 {
     const struct span parts[] = {span_of("what do "), span_of("ya want"), span_of(""),
@@ -58,6 +59,16 @@ static void test_signatures_are_standard_hmacs(void **state)
     assert_span(signer_sign(&signer, parts, hex),
                 "164b7a7bfcf819e2e395fbe73b56e0a387bd64222e831fd610270cd7ea250554"
                 "9758bf75c05a994a6d034f65f8f0e6fdcaeab1a34d4a6b4b636e070a38bce737");
+    signer_init(&signer, SIGNATURE_BLAKE2B, span_of("Jefe"));
+    assert_span(signer_sign(&signer, parts, hex),
+                "6ff884f8ddc2a6586b3c98a4cd6ebdf14ec10204b6710073eb5865ade37a2643"
+                "b8807c1335d107ecdb9ffeaeb6828c4625ba172c66379efcd222c2de11727ab4");
+    char long_key[BLAKE2B_BLOCK_SIZE + 1];
+    memset(long_key, 'k', sizeof long_key);
+    signer_init(&signer, SIGNATURE_BLAKE2B, (struct span){long_key, sizeof long_key});
+    assert_span(signer_sign(&signer, parts, hex),
+                "366fe1ea02a12053b4a156b3d27309b6795f8d016c3919314a96b20b9b95f82d"
+                "cbf23d7a8ef2e7ca2861e68bdd2dbdf5d1a193d1c72e2da466f50c787e8c639f");
     signer_init(&signer, SIGNATURE_SHA256, span_of(""));
     assert_span(signer_sign(&signer, parts, hex), "");
 }

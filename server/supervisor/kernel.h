@@ -45,8 +45,9 @@ struct kernel_options {
     bool is_stock;
 };
 
-/* SHA-512 is the faster hash on 64-bit processors. */
-#define OWN_KERNEL_OPTIONS ((struct kernel_options){TRANSPORT_IPC, SIGNATURE_SHA512, true, false})
+/* Signing is the largest cost of bulk output, and libsodium's BLAKE2b is twice as fast as SHA-512.
+ */
+#define OWN_KERNEL_OPTIONS ((struct kernel_options){TRANSPORT_IPC, SIGNATURE_BLAKE2B, true, false})
 
 /* Writes a connection file and starts connecting. Borrows supervisor and observer. */
 MUST_USE bool kernel_new(const struct supervisor *supervisor, struct kernel_options options,
