@@ -148,6 +148,16 @@ def test_heartbeat_and_shutdown_while_a_cell_runs(kernel):
         assert socket.recv() == b"ping"
 
 
+def test_the_first_cell_waits_for_a_client_that_subscribes_late(kernel):
+    kernel.client.stop_channels()
+    kernel.manager.restart_kernel(now=True, stderr=None)
+    kernel.client = kernel.manager.client()  # each channel connects at its first use
+    kernel.client.kernel_info(reply=True, timeout=PATIENCE_S)
+    kernel.client.execute("6 * 7")
+    assert not kernel.client.shell_channel.socket.poll(100)
+    assert kernel.broadcast("execute_result")["content"]["data"] == {"text/plain": "42"}
+
+
 def test_a_wrongly_signed_request_is_dropped_and_logged(kernel):
     socket = kernel.client.shell_channel.socket
     Session(key=b"guess").send(socket, "execute_request", {"code": "forged = True"})

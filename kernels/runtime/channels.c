@@ -12,6 +12,7 @@ enum {
     LINGER_MS = 1000,
     MOST_UNSENT_SIZE = 1024 * 1024,
     STALL_MS = 1000,
+    SUBSCRIBER_PATIENCE_MS = 2000,
 };
 
 struct channels {
@@ -24,6 +25,7 @@ struct channels {
     int log_fd;
     atomic_size_t unsent_size;
     atomic_bool is_stalled;
+    atomic_bool needs_no_waiting; /* for a subscriber: one has come, or we have given up */
 };
 
 static bool bind_channel(struct channels *channels, const struct connection *connection,
@@ -199,7 +201,17 @@ void channels_welcome_subscribers(struct channels *channels)
         emit_object_of(&content, "subscription", topic);
         send_locked(channels, CHANNEL_IOPUB, "iopub_welcome",
                     (struct message){.route = {&topic, 1}, .content = buffer_span(&content)});
+        channels->needs_no_waiting = true;
     }
+}
+
+void channels_await_subscriber(struct channels *channels)
+{
+    for (int ms = 0; !channels->needs_no_waiting && ms < SUBSCRIBER_PATIENCE_MS; ms++) {
+        channels_welcome_subscribers(channels);
+        usleep(1000);
+    }
+    channels->needs_no_waiting = true;
 }
 
 void channels_echo_heartbeats(struct channels *channels)

@@ -39,4 +39,7 @@ void channels_publish_status(struct channels *channels, const struct message *re
 /* Answers each new subscription with iopub_welcome, after which a client misses nothing. */
 void channels_welcome_subscribers(struct channels *channels);
 
+/* Some clients send a cell before their iopub has connected. Waits briefly, and only once. */
+void channels_await_subscriber(struct channels *channels);
+
 void channels_echo_heartbeats(struct channels *channels);

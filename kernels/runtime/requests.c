@@ -306,6 +306,8 @@ void requests_serve(struct runtime *runtime, enum channel_name channel)
         if (request == NULL && (request = channels_receive(runtime->channels, channel)) == NULL)
             return;
         exchange.request = request;
+        if (scan_is(message_type(request), "execute_request"))
+            channels_await_subscriber(runtime->channels);
         if (channel == CHANNEL_SHELL)
             begin_shell_request(runtime);
         channels_publish_status(runtime->channels, request, true);
