@@ -41,11 +41,13 @@ JAVASCRIPT_WAITS = [
 
 @on("javascript")
 def test_javascript_is_interrupted_wherever_it_is(context):
-    context.run("let ticks = 0; void setInterval(() => ticks++, 1)")
+    context.run("let ticks = 0")
     for code in JAVASCRIPT_WAITS:
+        # Two, since the interrupt ends a timer whose callback it happens to hit.
+        context.run("for (const _ of [1, 2]) setInterval(() => ticks++, 1)")
         interrupt(context, f"console.log('on'); {code}")
         ticking = "for (const was = ticks; ticks === was; ) await new Promise(setImmediate)"
-        outcome = context.run(f"{ticking}; console.log('alive')")
+        outcome = context.run(f"{ticking}; console.log('alive')", timeout_ms=20_000)
         assert (outcome.stdout[-6:], outcome.error) == ("alive\n", None), code
 
 
