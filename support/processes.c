@@ -119,6 +119,8 @@ static void signal_outside_group(pid_t pid, void *arg)
 
 void processes_signal_session(pid_t leader, int number)
 {
+    if (number == SIGKILL) /* or a member could leave the group after we have passed it */
+        kill(-leader, number);
     processes_each(signal_outside_group, &(struct volley){leader, number});
     if (kill(-leader, number) < 0)
         kill(leader, number);
