@@ -31,7 +31,6 @@ JAVASCRIPT_WAITS = [
     "for (;;) await 0",
     "for (;;) { console.log('x'.repeat(99)); console.error('y') }",
     "await new Promise(() => {})",
-    "await new Promise(() => setTimeout(() => { for (;;); }))",
     "await new Promise(() => setImmediate(() => { for (;;); }))",
     "await new Promise(() => process.nextTick(function again() { process.nextTick(again) }))",
     "require('child_process').execSync('sleep 600')",
@@ -49,6 +48,16 @@ def test_javascript_is_interrupted_wherever_it_is(context):
         ticking = "for (const was = ticks; ticks === was; ) await new Promise(setImmediate)"
         outcome = context.run(f"{ticking}; console.log('alive')", timeout_ms=20_000)
         assert (outcome.stdout[-6:], outcome.error) == ("alive\n", None), code
+
+
+@on("javascript")
+def test_a_stuck_timer_is_interrupted_and_the_state_is_kept(context):
+    """Other timers usually go on, but not always: see docs/languages.md."""
+    context.run("let kept = 1")
+    interrupt(
+        context, "console.log('on'); await new Promise(() => setTimeout(() => { for (;;); }))"
+    )
+    assert context.run("kept").text == "1"
 
 
 @on("javascript")
