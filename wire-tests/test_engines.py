@@ -1,7 +1,9 @@
 """The JavaScript and Bash engines, where a case in cases/ cannot say it."""
 
 import json
+import time
 
+import psutil
 import pytest
 
 from harness.waiting import wait_until
@@ -24,40 +26,54 @@ def interrupt(context, code):
     stream.hang_up()
 
 
+# Each says when it is there: a callback that has not begun outlives the interrupt.
 JAVASCRIPT_WAITS = [
-    "for (;;);",
-    "await 0; for (;;);",
-    "await new Promise(r => setTimeout(r)); for (;;) try { for (;;); } catch {}",
-    "for (;;) await 0",
+    "on(); for (;;);",
+    "await 0; on(); for (;;);",
+    "await new Promise(r => setTimeout(r)); on(); for (;;) try { for (;;); } catch {}",
+    "on(); for (;;) await 0",
     "for (;;) { console.log('x'.repeat(99)); console.error('y') }",
-    "await new Promise(() => {})",
-    "await new Promise(() => setImmediate(() => { for (;;); }))",
-    "await new Promise(() => process.nextTick(function again() { process.nextTick(again) }))",
-    "require('child_process').execSync('sleep 600')",
-    "/(a+)+b/.test('a'.repeat(99))",
+    "on(); await new Promise(() => {})",
+    "await new Promise(() => setTimeout(() => { on(); for (;;); }))",
+    "await new Promise(() => setImmediate(() => { on(); for (;;); }))",
+    "await new Promise(() => [1, 2, 3].forEach(() => setImmediate(() => { on(); for (;;); })))",
+    "on(); await new Promise(() => process.nextTick(function again() { process.nextTick(again) }))",
+    "on(); Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)",
+    "require('child_process').execSync('echo on; exec sleep 600', { stdio: 'inherit' })",
+    "on(); /(a+)+b/.test('a'.repeat(99))",
 ]
 
 
 @on("javascript")
 def test_javascript_is_interrupted_wherever_it_is(context):
-    context.run("let ticks = 0")
+    context.run("let ticks = 0, on = () => console.log('on'); void setInterval(() => ticks++, 1)")
     for code in JAVASCRIPT_WAITS:
-        # Two, since the interrupt ends a timer whose callback it happens to hit.
-        context.run("for (const _ of [1, 2]) setInterval(() => ticks++, 1)")
-        interrupt(context, f"console.log('on'); {code}")
+        interrupt(context, code)
         ticking = "for (const was = ticks; ticks === was; ) await new Promise(setImmediate)"
         outcome = context.run(f"{ticking}; console.log('alive')", timeout_ms=20_000)
         assert (outcome.stdout[-6:], outcome.error) == ("alive\n", None), code
 
 
 @on("javascript")
-def test_a_stuck_timer_is_interrupted_and_the_state_is_kept(context):
-    """Other timers usually go on, but not always: see docs/languages.md."""
-    context.run("let kept = 1")
-    interrupt(
-        context, "console.log('on'); await new Promise(() => setTimeout(() => { for (;;); }))"
+def test_an_interrupt_spares_a_callback_that_only_lacks_a_processor(context):
+    interrupt(context, "console.log('on'); for (;;);")  # after which the watchdog is up
+    node = psutil.Process(int(context.run("let isWhole = false; process.pid").text))
+    stream = context.start(
+        """await new Promise(() => setTimeout(() => {
+            for (let i = 0; i < 5; i++) {
+                process.kill(process.pid, 'SIGSTOP')
+                for (const end = Date.now() + 2; Date.now() < end; );
+            }
+            isWhole = true
+        }))"""
     )
-    assert context.run("kept").text == "1"
+    for _ in range(5):
+        wait_until(lambda: node.status() == psutil.STATUS_STOPPED, "Node has stopped")
+        context.post("interrupt")
+        time.sleep(0.05)
+        node.resume()
+    assert stream.finish().error["name"] == "Interrupted"
+    assert context.run("isWhole").text == "true"
 
 
 @on("javascript")

@@ -8,11 +8,7 @@
 #include <fcntl.h>
 
 enum {
-    LINK_FD = 3,
-
-    /* The main thread gets this long to take an interrupt, or an innocent timer could be stopped.
-     */
-    PATIENCE_MS = 30,
+    LINK_FD = 3
 };
 
 static bool start(void *self, struct runtime *runtime, struct error *err)
@@ -84,7 +80,6 @@ static void ring(const int bell[2], int32_t number)
     system_write(bell[1], (struct span){(const char *)&number, sizeof number});
 }
 
-/* Stopping one callback may not be enough, so the bells ring until the reply comes. */
 static void carry_out(struct node *node, struct span order, struct buffer *members)
 {
     struct child *child = &node->child;
@@ -93,9 +88,8 @@ static void carry_out(struct node *node, struct span order, struct buffer *membe
     ring(node->main_bell, number);
 
     AUTO(buffer_free) struct buffer message = {0};
-    int64_t terminate_at_ms = 0; /* until there is an interrupt */
     for (;;) {
-        switch (child_wait(child, terminate_at_ms != 0 ? PATIENCE_MS : -1, -1, &message)) {
+        switch (child_wait(child, -1, -1, &message)) {
         case CHILD_MESSAGE:
             publish(node, buffer_span(&message));
             if (take_reply(buffer_span(&message), members))
@@ -104,18 +98,13 @@ static void carry_out(struct node *node, struct span order, struct buffer *membe
             break;
         case CHILD_INTERRUPTED:
             ring(node->main_bell, -number);
+            ring(node->watchdog_bell, number);
             child_signal_others(child, SIGINT);
-            terminate_at_ms = system_monotonic_ms() + PATIENCE_MS;
             break;
         case CHILD_SILENT:
             break;
         case CHILD_ENDED:
             child_share_fate(child);
-        }
-        if (terminate_at_ms != 0 && system_monotonic_ms() >= terminate_at_ms) {
-            ring(node->watchdog_bell, number);
-            ring(node->main_bell, -number);
-            terminate_at_ms = system_monotonic_ms() + PATIENCE_MS;
         }
     }
 }

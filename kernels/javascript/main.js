@@ -15,7 +15,7 @@ if (parseInt(process.versions.node) < OLDEST_NODE) {
 const { setImmediate } = require("node:timers");
 
 const [language, orderPath, bellPath, watchdogBellPath, inputPath] = process.argv.slice(2);
-const claimReply = require("./watchdog.js").start(watchdogBellPath);
+const claimReply = require("./watchdog.js").start(watchdogBellPath, bellPath);
 const { Cell } = require("./cell.js");
 const errors = require("./errors.js");
 const link = require("./link.js");
