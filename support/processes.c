@@ -108,6 +108,7 @@ struct usage processes_namespace_usage(pid_t member)
 struct volley {
     pid_t leader;
     int number;
+    long hit; /* the sum of the pids, which tells one round's processes from another's */
 };
 
 static void signal_outside_group(pid_t pid, void *arg)
@@ -117,11 +118,36 @@ static void signal_outside_group(pid_t pid, void *arg)
         kill(pid, volley->number);
 }
 
+static void kill_follower(pid_t pid, void *arg)
+{
+    struct volley *volley = arg;
+    if (getsid(pid) == volley->leader && pid != volley->leader && kill(pid, SIGKILL) == 0)
+        volley->hit += pid;
+}
+
+/* A process may fork just before it is killed, so this goes on until a round finds no change. */
+static void kill_followers(pid_t leader)
+{
+    enum {
+        MOST_ROUNDS = 20
+    };
+    if (leader != getpid())
+        kill(leader, SIGKILL);
+    for (long round = 0, before = 0; round < MOST_ROUNDS; round++) {
+        struct volley volley = {.leader = leader};
+        processes_each(kill_follower, &volley);
+        if (volley.hit == before)
+            return;
+        before = volley.hit;
+    }
+}
+
 void processes_signal_session(pid_t leader, int number)
 {
-    if (number == SIGKILL) /* or a member could leave the group after we have passed it */
-        kill(-leader, number);
-    processes_each(signal_outside_group, &(struct volley){leader, number});
+    if (number == SIGKILL)
+        kill_followers(leader);
+    else
+        processes_each(signal_outside_group, &(struct volley){.leader = leader, .number = number});
     if (kill(-leader, number) < 0)
         kill(leader, number);
 }

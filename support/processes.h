@@ -31,8 +31,8 @@ struct usage processes_children_usage(void);
 struct usage processes_namespace_usage(pid_t member);
 
 /*
- * Signals the whole session of `leader`, the leader's own group last. A group is not enough: shells
- * with job control and `timeout` make new ones. A process that leads nothing gets it alone.
+ * Signals the whole session of `leader`, who may be the caller. A group is not enough: shells with
+ * job control and `timeout` make new ones. A process that leads nothing gets it alone.
  */
 void processes_signal_session(pid_t leader, int number);
 

@@ -148,7 +148,8 @@ def test_a_signal_ends_open_streams_and_leaves_nothing(server, number):
 
 def test_no_kernel_outlives_a_killed_server(server):
     server.start(BUSY_WITH_CHILDREN.format(escape=False)).until("stdout")
-    server.new_context()
+    in_own_group = "__import__('subprocess').Popen(['sleep', '600'], process_group=0).pid"
+    assert server.new_context().run(in_own_group).error is None
     server.new_context(language="python3")
     server.process.kill()
     server.process.wait()

@@ -1,5 +1,10 @@
 #include "support/log.h"
+#include "support/processes.h"
+#include "support/system.h"
 #include "support/tests/testing.h"
+
+#include <poll.h>
+#include <sys/wait.h>
 
 static void test_errors_gain_context_on_the_way_up(void **state)
 {
@@ -39,6 +44,51 @@ static void test_text_cannot_forge_a_log_line(void **state)
     assert_string_equal(line, "cellrun: name a\\ncellrun: b\\x1b[2J\n");
 }
 
+static _Noreturn void breed_in_new_groups(int ready_fd)
+{
+    alarm(20);
+    setpgid(0, 0);
+    for (int i = 0; i < 200; i++) {
+        if (fork() == 0) {
+            setpgid(0, 0);
+            sleep(20);
+            _exit(0);
+        }
+        if (i == 20)
+            system_write(ready_fd, span_of("!"));
+    }
+    _exit(0);
+}
+
+static void test_a_kill_ends_a_session_that_is_forking(void **state)
+{
+    for (int round = 0; round < 20; round++) {
+        bool is_from_inside = round % 2 == 0;
+        int held[2], ready[2];
+        assert_int_equal(pipe(held), 0);
+        assert_int_equal(pipe(ready), 0);
+        pid_t leader = fork();
+        if (leader == 0) {
+            setsid();
+            if (fork() == 0)
+                breed_in_new_groups(ready[1]);
+            if (is_from_inside && read(ready[0], &(char){0}, 1) == 1)
+                processes_signal_session(getpid(), SIGKILL);
+            sleep(20);
+            _exit(0);
+        }
+        close(held[1]);
+        if (!is_from_inside && read(ready[0], &(char){0}, 1) == 1)
+            processes_signal_session(leader, SIGKILL);
+
+        assert_int_equal(poll(&(struct pollfd){.fd = held[0]}, 1, 10000), 1); /* none holds it */
+        assert_int_equal(waitpid(leader, NULL, 0), leader);
+        close(held[0]);
+        close(ready[0]);
+        close(ready[1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -46,6 +96,7 @@ int main(void)
         cmocka_unit_test(test_a_long_error_is_cut_and_not_overrun),
         cmocka_unit_test(test_printf_appends_text_of_any_length),
         cmocka_unit_test(test_text_cannot_forge_a_log_line),
+        cmocka_unit_test(test_a_kill_ends_a_session_that_is_forking),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
