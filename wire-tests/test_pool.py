@@ -173,6 +173,16 @@ def test_contexts_start_while_a_dead_template_is_rebuilt(server):
     assert server.template() != template
 
 
+def test_a_context_that_started_cold_stays_when_the_template_is_back(server):
+    first = server.run(ORIGIN).text
+    server.template().kill()
+    wait_until(lambda: "the template ended" in server.log, "it has noticed")
+    server.run("__import__('os')._exit(1)")
+    after = server.run(ORIGIN).text
+    server.template()
+    assert server.run(ORIGIN).text == after != first
+
+
 @pytest.mark.release_only
 def test_a_template_that_hangs_costs_time_and_not_the_request(build):
     with checked_server(build, spares=0) as server:

@@ -131,6 +131,15 @@ class Server(Client):
         ignored = {f"socket:[{line.split()[6]}]" for line in unix}
         return [target for target in targets if target not in ignored]
 
+    def cold_kernels(self):
+        """Each has a pipe for its stderr, where forks share their template's."""
+        found = []
+        for child in self.stats.children():
+            with contextlib.suppress(psutil.Error):
+                if "-f" in child.cmdline():
+                    found.append(child)
+        return found
+
     def cgroups(self):
         return cgroups_of(self.process.pid)
 
@@ -207,7 +216,7 @@ def checked_server(build, *arguments, **options):
 
         server.settle()
         wait_until(
-            lambda: len(server.descriptors()) <= at_start,
+            lambda: len(server.descriptors()) - len(server.cold_kernels()) <= at_start,
             lambda: f"only {at_start} of these are open: {server.descriptors()}",
         )
         server.stop()
