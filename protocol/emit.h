@@ -22,6 +22,8 @@ void emit_member(struct buffer *out, const char *name, const char *text);
 /* Appends a string in RFC 3339, in UTC. A time outside its years 1 to 9999 becomes the nearest. */
 void emit_time(struct buffer *out, struct timespec time);
 
-/* Appends a value that the scanner found. NaN and infinities become null; numbers keep every digit.
+/*
+ * Appends a value that the scanner found.
+ * NaN and infinities become null; numbers keep every digit.
  */
 void emit_value(struct buffer *out, struct span value);

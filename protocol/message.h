@@ -14,7 +14,9 @@ struct span_array {
     size_t count;
 };
 
-/* A view of one message. In a received one, the four JSON parts are objects that passed scan_check.
+/*
+ * A view of one message.
+ * In a received one, the four JSON parts are objects that passed scan_check.
  */
 struct message {
     struct span_array route;

@@ -1,4 +1,6 @@
-/* The inner loop of reading and writing JSON strings, eight bytes at a time. Private to protocol.
+/*
+ * The inner loop of reading and writing JSON strings, eight bytes at a time.
+ * Private to protocol.
  */
 #pragma once
 

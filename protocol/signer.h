@@ -26,8 +26,7 @@ struct signer {
     union {
         crypto_auth_hmacsha256_state sha256;
         crypto_auth_hmacsha512_state sha512;
-        unsigned char
-            blake2b_key[BLAKE2B_BLOCK_SIZE]; /* its state is too strictly aligned for us */
+        unsigned char blake2b_key[BLAKE2B_BLOCK_SIZE]; /* its state needs more alignment */
     };
 };
 

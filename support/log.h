@@ -23,6 +23,8 @@ struct log_field {
 /* The fields end with a zeroed one. Those with empty text are left out. */
 void log_event(const char *event, const struct log_field *fields);
 
-/* From now on, lines are JSON objects. `quote` appends a JSON string. Call it before threads start.
+/*
+ * From now on, lines are JSON objects.
+ * `quote` appends a JSON string. Call it before threads start.
  */
 void log_use_json(void (*quote)(struct buffer *out, struct span text));

@@ -14,7 +14,9 @@ struct channels;
 MUST_USE bool channels_open(const struct connection *connection, int log_fd, struct channels **out,
                             struct error *err);
 
-/* Returns once all that was sent has left the process, or after a deadline. Later calls do nothing.
+/*
+ * Returns once all that was sent has left the process, or after a deadline.
+ * Later calls do nothing.
  */
 void channels_close(struct channels *channels);
 

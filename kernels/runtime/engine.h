@@ -1,4 +1,6 @@
-/* What a language supplies to become a kernel. The runtime calls these with the engine's own state.
+/*
+ * What a language supplies to become a kernel.
+ * The runtime calls these with the engine's own state.
  */
 #pragma once
 

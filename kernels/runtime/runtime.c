@@ -14,7 +14,9 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-/* A copy that nobody has spoken to by then has been given up on, perhaps before its pid was known.
+/*
+ * A copy that nobody has spoken to by then has been given up on, perhaps before
+ * its pid was known.
  */
 enum {
     UNCLAIMED_SECONDS = 60
@@ -192,7 +194,9 @@ int runtime_run(const struct engine *engine, void *self, const char *connection_
     return served ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-/* The original's threads are gone and its locks may be held, so its parts are dropped, not freed.
+/*
+ * The original's threads are gone and its locks may be held, so its parts are
+ * dropped, not freed.
  */
 static void become_copy(void *arg, int except_fd)
 {

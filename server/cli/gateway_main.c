@@ -1,4 +1,6 @@
-/* cellrun-gateway: wires the gateway's parts together, runs the loop, and takes them apart again.
+/*
+ * cellrun-gateway:
+ * wires the gateway's parts together, runs the loop, and takes them apart again.
  */
 #include "protocol/emit.h"
 #include "server/cli/command.h"

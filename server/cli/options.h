@@ -31,7 +31,9 @@ MUST_USE bool options_parse_all(const struct option_row *rows, const char *lette
 /* Whether `typed` is likely a slip for `known`. */
 bool options_is_near(const char *known, struct span typed);
 
-/* Blanks an option's value in the arguments and the environment, and closes this process's memory.
+/*
+ * Blanks an option's value in the arguments and the environment, and closes this
+ * process's memory.
  */
 void options_hide_secret(char **arguments, const char *name);
 

@@ -19,7 +19,9 @@ static int remove_one(const char *path, const struct stat *info, int type, struc
     return 0;
 }
 
-/* In the janitor, which was forked before the stage was set up and so sees nothing mounted there.
+/*
+ * In the janitor, which was forked before the stage was set up and so sees nothing
+ * mounted there.
  */
 static void tidy_up(void *arg)
 {

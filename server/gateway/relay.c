@@ -53,7 +53,9 @@ static void on_client_stirred(evutil_socket_t fd, short what, void *arg)
     if (!http_client_has_left(relay->request))
         return;
 
-    /* Only a reply makes evhttp let go. A client that still reads must not think its sandbox dead.
+    /*
+     * Only a reply makes evhttp let go.
+     * A client that still reads must not think its sandbox dead.
      */
     struct error err;
     error_set(&err, ERROR_INVALID, "the client closed its side of the connection before the reply");
@@ -98,7 +100,9 @@ static bool on_received(void *arg, struct span bytes)
     return true;
 }
 
-/* A stream that breaks off makes the SDKs ask /health, which tells them that the sandbox is gone.
+/*
+ * A stream that breaks off makes the SDKs ask /health, which tells them that the
+ * sandbox is gone.
  */
 static void on_ended(void *arg, int status, const struct error *err)
 {

@@ -85,7 +85,9 @@ MUST_USE bool sandbox_start(struct premises *premises, const struct blueprint *b
                             const struct sandbox_observer *observer, struct sandbox **out,
                             struct error *err);
 
-/* For a spare one. Takes the order. It may be live on return; `advanced` follows only if it is not.
+/*
+ * For a spare one. Takes the order. It may be live on return;
+ * `advanced` follows only if it is not.
  */
 void sandbox_brief(struct sandbox *sandbox, struct order order);
 
@@ -94,7 +96,9 @@ void sandbox_set_timeout(struct sandbox *sandbox, long seconds);
 
 void sandbox_take_sample(struct sandbox *sandbox);
 
-/* Breaks its connections at once; `ended` follows. `cause` is a word for the log, and is borrowed.
+/*
+ * Breaks its connections at once; `ended` follows.
+ * `cause` is a word for the log, and is borrowed.
  */
 void sandbox_kill(struct sandbox *sandbox, const char *cause);
 

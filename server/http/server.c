@@ -35,7 +35,9 @@ struct http_server {
     struct event *trim;
 };
 
-/* A large body comes in small pieces, which malloc keeps even if the body was refused or cut off.
+/*
+ * A large body comes in small pieces, which malloc keeps even if the body was
+ * refused or cut off.
  */
 static void trim_memory(evutil_socket_t fd, short what, void *arg)
 {

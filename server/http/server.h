@@ -16,7 +16,9 @@ enum {
 
 struct http_server;
 
-/* One request, as its handler sees it. `request` lasts until it is answered, the rest for the call.
+/*
+ * One request, as its handler sees it.
+ * `request` lasts until it is answered, the rest for the call.
  */
 struct http_call {
     struct http_server *server;
@@ -45,7 +47,9 @@ struct http_api {
     /* A request that has this as its E2b-Sandbox-Port looks here first. May be NULL. */
     const char *sandbox_port;
 
-    /* A signature will do for the token. Bodies stay in the request, under the limit for uploads.
+    /*
+     * A signature will do for the token.
+     * Bodies stay in the request, under the limit for uploads.
      */
     bool moves_files;
 };

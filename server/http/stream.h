@@ -28,7 +28,9 @@ MUST_USE bool http_stream_write(struct http_stream *stream, struct span bytes, s
  */
 bool http_stream_is_behind(struct http_stream *stream, void (*caught_up)(void *arg));
 
-/* Ends the reply with these bytes, which need no spool. The stream frees itself when they are sent.
+/*
+ * Ends the reply with these bytes, which need no spool.
+ * The stream frees itself when they are sent.
  */
 void http_stream_end(struct http_stream *stream, struct span last);
 

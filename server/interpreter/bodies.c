@@ -75,7 +75,9 @@ bool body_read_limits(json_t *body, struct limits *limits, struct error *err)
     if (given != NULL && !json_is_object(given))
         return error_set(err, ERROR_MALFORMED, "limits must be an object");
 
-    /* Elsewhere unknown fields are ignored, but a misspelt limit would leave a context without it.
+    /*
+     * Elsewhere unknown fields are ignored, but a misspelt limit would leave a
+     * context without it.
      */
     const char *name;
     json_t *value;

@@ -69,7 +69,9 @@ static void drop_kernel(struct context *context)
     context->execution_count = 0;
 }
 
-/* Nothing starts another kernel until a new job asks, so a kernel that cannot start makes no loop.
+/*
+ * Nothing starts another kernel until a new job asks, so a kernel that cannot
+ * start makes no loop.
  */
 static void fail_start(struct context *context, const char *why)
 {

@@ -10,7 +10,9 @@
 
 struct context;
 
-/* The context has no kernel and takes no more jobs. Its owner frees it, and may do so in this call.
+/*
+ * The context has no kernel and takes no more jobs.
+ * Its owner frees it, and may do so in this call.
  */
 typedef void context_ended(void *arg, struct context *context);
 

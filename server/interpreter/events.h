@@ -1,4 +1,6 @@
-/* The events of /execute: each function appends one line, and some make it from a kernel's message.
+/*
+ * The events of /execute:
+ * each function appends one line, and some make it from a kernel's message.
  */
 #pragma once
 

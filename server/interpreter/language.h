@@ -15,7 +15,9 @@ struct language {
     const struct dialect *dialect; /* may be NULL */
 };
 
-/* Trimmed, in lower case, with aliases resolved; NULL or blank is the default. The caller frees it.
+/*
+ * Trimmed, in lower case, with aliases resolved;
+ * NULL or blank is the default. The caller frees it.
  */
 char *language_canonical_name(const char *given);
 
@@ -42,7 +44,9 @@ const char *language_kernel_name(const struct language *language);
 /* Whether the value in the content of that error message fails to say what is wrong. */
 bool language_finds_vague(const struct language *language, struct span error);
 
-/* Gives a kernel, whose `ready` or `died` follows. `again` says that the last one failed to start.
+/*
+ * Gives a kernel, whose `ready` or `died` follows.
+ * `again` says that the last one failed to start.
  */
 MUST_USE bool language_start_kernel(const struct language *language,
                                     const struct supervisor *supervisor, const char *cwd,

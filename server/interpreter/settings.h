@@ -1,4 +1,6 @@
-/* What every part of the interpreter works with. All of it is borrowed, and outlives the registry.
+/*
+ * What every part of the interpreter works with.
+ * All of it is borrowed, and outlives the registry.
  */
 #pragma once
 

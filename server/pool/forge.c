@@ -167,7 +167,9 @@ static void replace_serving(struct forge *forge, struct warm_template *next)
     template_freep(&forge->serving);
     forge->serving = next;
     if (forge->is_first_order_out) {
-        /* A copy whose pid we never learned may hold this kernel's sockets. Its owner starts over.
+        /*
+         * A copy whose pid we never learned may hold this kernel's sockets.
+         * Its owner starts over.
          */
         AUTO(order_freep) struct order *order = take_order(forge);
         if (order->kernel != NULL)

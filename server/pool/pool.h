@@ -1,4 +1,6 @@
-/* Where Python contexts get their kernels: spares that are connected already, kept up by a forge.
+/*
+ * Where Python contexts get their kernels:
+ * spares that are connected already, kept up by a forge.
  */
 #pragma once
 

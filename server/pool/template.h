@@ -15,7 +15,9 @@ struct template_observer {
     /* Answers the order: with the copy's pid, or with 0 and the reason. */
     void (*forked)(void *arg, pid_t pid, const char *why);
 
-    /* It has died, or was killed for taking too long. `module` is what it was importing, or NULL.
+    /*
+     * It has died, or was killed for taking too long.
+     * `module` is what it was importing, or NULL.
      */
     void (*ended)(void *arg, struct warm_template *warm, const char *module, const char *why);
 };

@@ -75,7 +75,9 @@ void spawn_add_locale(struct list *variables)
             list_add(variables, text_format("%s=C.UTF-8", names[i]));
 }
 
-/* The child. It borrows its parent's memory, so nothing here may allocate, lock or leave a trace.
+/*
+ * The child.
+ * It borrows its parent's memory, so nothing here may allocate, lock or leave a trace.
  */
 
 static void reset_signals(void)

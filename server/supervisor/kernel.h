@@ -24,7 +24,9 @@ struct kernel_observer {
     /* An iopub message for the current request, other than a status. */
     void (*output)(void *arg, const struct message *message);
 
-    /* What a stock kernel's process wrote to descriptor 1 during the request, in whole characters.
+    /*
+     * What a stock kernel's process wrote to descriptor 1 during the request, in
+     * whole characters.
      */
     void (*printed)(void *arg, struct span text);
 
@@ -45,7 +47,9 @@ struct kernel_options {
     bool is_stock;
 };
 
-/* Signing is the largest cost of bulk output, and libsodium's BLAKE2b is twice as fast as SHA-512.
+/*
+ * Signing is the largest cost of bulk output, and libsodium's BLAKE2b is twice as
+ * fast as SHA-512.
  */
 #define OWN_KERNEL_OPTIONS ((struct kernel_options){TRANSPORT_IPC, SIGNATURE_BLAKE2B, true, false})
 
@@ -70,7 +74,9 @@ MUST_USE bool kernel_spawn(struct kernel *kernel, const struct kernelspec *spec,
                            struct error *err);
 MUST_USE bool kernel_adopt(struct kernel *kernel, pid_t pid, int deadline_ms, struct error *err);
 
-/* Sends one of our own kernels, new or idle, to that directory. `ready` is called when it is there.
+/*
+ * Sends one of our own kernels, new or idle, to that directory.
+ * `ready` is called when it is there.
  */
 void kernel_move(struct kernel *kernel, const char *cwd);
 

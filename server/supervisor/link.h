@@ -8,7 +8,9 @@ struct link;
 
 /* Neither may free the link. */
 struct link_observer {
-    /* Borrows the message. One that is malformed or wrongly signed is logged and never gets here.
+    /*
+     * Borrows the message.
+     * One that is malformed or wrongly signed is logged and never gets here.
      */
     void (*received)(void *arg, enum channel_name channel, const struct message *message);
 
