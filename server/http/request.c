@@ -48,21 +48,24 @@ bool http_number_parameter(struct evhttp_request *request, const char *name, lon
                      most);
 }
 
-bool http_client_has_left(struct evhttp_request *request)
+/* NULL once evhttp has dropped the connection. */
+static struct bufferevent *socket_of(struct evhttp_request *request)
 {
     struct evhttp_connection *connection = evhttp_request_get_connection(request);
-    if (connection == NULL)
-        return true;
-    struct pollfd socket = {bufferevent_getfd(evhttp_connection_get_bufferevent(connection)),
-                            POLLRDHUP, 0};
-    return poll(&socket, 1, 0) > 0;
+    return connection != NULL ? evhttp_connection_get_bufferevent(connection) : NULL;
+}
+
+bool http_client_has_left(struct evhttp_request *request)
+{
+    struct bufferevent *socket = socket_of(request);
+    return socket == NULL ||
+           poll(&(struct pollfd){bufferevent_getfd(socket), POLLRDHUP, 0}, 1, 0) > 0;
 }
 
 struct event *http_watch_client(struct evhttp_request *request, event_callback_fn stirred,
                                 void *arg)
 {
-    struct bufferevent *socket =
-        evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
+    struct bufferevent *socket = socket_of(request);
     struct event *event = memory_check(
         event_new(bufferevent_get_base(socket), bufferevent_getfd(socket), EV_READ, stirred, arg));
     event_add(event, NULL);
