@@ -1,5 +1,6 @@
 # The target `tidy` runs clang-tidy on the C files that have changed since they passed, or whose
-# headers have. All of them take minutes.
+# headers have. A change to clang-tidy or to the project's flags checks all, which takes minutes.
+find_program(CLANG_TIDY clang-tidy)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      support/*.c protocol/*.c server/*.c kernels/*.c)
 list(FILTER sources EXCLUDE REGEX /node_modules/)
@@ -11,10 +12,11 @@ foreach(source ${sources})
     set(path ${PROJECT_SOURCE_DIR}/${source})
     add_custom_command(
         OUTPUT ${stamp}
-        COMMAND clang-tidy -p ${PROJECT_BINARY_DIR} --quiet --extra-arg=-fno-caret-diagnostics ${path}
+        COMMAND ${CLANG_TIDY} -p ${PROJECT_BINARY_DIR} --quiet --extra-arg=-fno-caret-diagnostics
+                ${path}
         COMMAND ${CMAKE_C_COMPILER} -MM -MQ ${stamp} -MF ${stamp}.d -I ${PROJECT_SOURCE_DIR} ${path}
         COMMAND ${CMAKE_COMMAND} -E touch ${stamp}
-        DEPENDS ${path} .clang-tidy
+        DEPENDS ${path} .clang-tidy CMakeLists.txt ${CLANG_TIDY}
         DEPFILE ${stamp}.d
         COMMENT "Tidying ${source}"
         VERBATIM)
