@@ -1,5 +1,6 @@
 """Kernels that misbehave, floods, and races. test_execution.py has the plain deaths."""
 
+import fcntl
 import json
 import subprocess
 import sys
@@ -174,3 +175,34 @@ def test_a_log_that_nobody_reads_stops_nothing(build, shared_server):
         finally:
             process.terminate()
         assert b"log_lines_dropped" in process.communicate(timeout=PATIENCE_S)[1]
+
+
+# Linux closes a process's files only after it has freed its memory, which takes a while.
+HOARD = "hoard = b'x' * 300_000_000"
+LOCK = "import fcntl; lock = open('lock', 'w'); fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)"
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_a_restart_answers_when_the_old_kernels_locks_are_free(python, tmp_path, is_busy):
+    assert python.run(f"import os; os.chdir({str(tmp_path)!r}); {HOARD}; {LOCK}").error is None
+    if is_busy:
+        stream = python.start("import time; print('on'); time.sleep(600)")
+        stream.until("stdout")
+    python.restart()
+    with (tmp_path / "lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    assert python.run("'hoard' in dir()").text == "False"
+    if is_busy:
+        assert stream.finish().error["name"] == "ContextRestarting"
+
+
+@pytest.mark.parametrize("then", ["restart", "delete"])
+def test_a_call_during_a_restart_also_waits_for_the_old_kernel(server, then):
+    context = server.new_context()
+    old = psutil.Process(context.pid())
+    assert context.run(HOARD).error is None
+    with ThreadPoolExecutor() as clients:
+        clients.submit(context.post, "restart")
+        wait_until(lambda: "kernel_lost" in server.log, "the restart has begun")
+        getattr(context, then)()
+        assert not old.is_running()

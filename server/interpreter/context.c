@@ -9,7 +9,7 @@ enum context_state {
     CONTEXT_DORMANT, /* no kernel */
     CONTEXT_STARTING,
     CONTEXT_SERVING,
-    CONTEXT_RESTARTING, /* waiting for the old kernel to die */
+    CONTEXT_RESTARTING, /* waiting for the old kernel to die, and for its last output */
     CONTEXT_CLOSING,    /* the same, and none will follow */
 };
 
@@ -24,6 +24,7 @@ struct context {
 
     enum context_state state;
     struct kernel *kernel;
+    struct watch predecessor; /* until that process has ended, it holds its ports and locks */
     int64_t kernel_asked_at_us;
     bool has_served;
     bool has_had_a_cell;  /* this kernel */
@@ -164,17 +165,13 @@ static void on_died_serving(struct context *context, const char *how)
     start_kernel(context, false); /* the next cell is likely on its way */
 }
 
-/* Clearing away the old kernel can wait until the new one has been set going. */
 static void on_died_as_planned(struct context *context)
 {
-    struct kernel *old = context->kernel;
-    context->kernel = NULL;
-    context->execution_count = 0;
+    drop_kernel(context);
     if (context->current != NULL)
         fail_job(context->current, context->verdict);
     if (context->state == CONTEXT_RESTARTING)
         start_kernel(context, false);
-    kernel_free(old);
 }
 
 static void on_died(void *arg, const char *why)
@@ -224,9 +221,16 @@ bool context_adopt_copy(struct context *context, const struct context *original,
     return false;
 }
 
+static void on_predecessor_ended(struct watch *watch, pid_t pid, struct ending ending)
+{
+    wake(CONTAINER_OF(watch, struct context, predecessor));
+}
+
 static void advance(evutil_socket_t fd, short what, void *arg)
 {
     struct context *context = arg;
+    if (context->predecessor.pid != 0)
+        return;
     struct job *next = TAILQ_FIRST(&context->waiting);
     if (context->state == CONTEXT_CLOSING && context->kernel == NULL) {
         context->ended(context->arg, context);
@@ -249,6 +253,7 @@ struct context *context_new(const struct interpreter_settings *settings, struct 
         .cwd = text_copy(cwd),
         .limits = limits,
         .settings = settings,
+        .predecessor.ended = on_predecessor_ended,
         .used_at_ms = system_monotonic_ms(),
         .ended = ended,
         .arg = arg,
@@ -268,6 +273,7 @@ void context_free(struct context *context)
     fail_waiting(context, &failure);
 
     kernel_free(context->kernel);
+    reaper_forget(&context->predecessor);
     event_free(context->wake);
     language_free(&context->language);
     free(context->cwd);
@@ -382,6 +388,22 @@ void context_interrupt(struct context *context)
             return;
 }
 
+/* A kernel that has had no job yet is as good as a new one, unless it is a fork. */
+static bool needs_new_kernel(const struct context *context)
+{
+    return context->state == CONTEXT_SERVING
+               ? context->predecessor.pid == 0
+               : context->state == CONTEXT_STARTING && context->execution_count > 0;
+}
+
+/* A process takes milliseconds to die. With no output to wait for, the next starts meanwhile. */
+static void replace_idle_kernel(struct context *context)
+{
+    kernel_abandon(context->kernel, &context->predecessor);
+    drop_kernel(context);
+    start_kernel(context, false);
+}
+
 void context_restart(struct context *context, const char *cause)
 {
     pass_verdict(context, "ContextRestarting", "The context was restarted, and its state is lost.");
@@ -391,13 +413,15 @@ void context_restart(struct context *context, const char *cause)
             fail_job(job, context->verdict);
     }
     free(context_take_unreported_death(context));
+    if (!needs_new_kernel(context))
+        return;
 
-    /* A kernel that is still starting is as fresh as a new one, unless it is a fork. */
-    if (context->state == CONTEXT_SERVING ||
-        (context->state == CONTEXT_STARTING && context->execution_count > 0)) {
+    journal_kernel_lost(context, cause, "");
+    if (context->current == NULL) {
+        replace_idle_kernel(context);
+    } else {
         context->state = CONTEXT_RESTARTING;
         kernel_kill(context->kernel, "was restarted");
-        journal_kernel_lost(context, cause, "");
     }
 }
 

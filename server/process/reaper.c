@@ -91,6 +91,14 @@ void reaper_forget(struct watch *watch)
     watch->pid = 0;
 }
 
+void reaper_hand_over(struct watch *watch, struct watch *heir)
+{
+    heir->pid = watch->pid;
+    if (watch->pid != 0)
+        LIST_INSERT_AFTER(watch, heir, link);
+    reaper_forget(watch);
+}
+
 static void kill_if_child(pid_t pid, void *arg)
 {
     if (processes_status(pid).parent == getpid())

@@ -32,3 +32,6 @@ void reaper_free(struct reaper *reaper);
 MUST_USE bool reaper_watch(struct reaper *reaper, struct watch *watch, pid_t pid,
                            struct error *err);
 void reaper_forget(struct watch *watch);
+
+/* Makes `heir`, which watches nothing, watch in its place. */
+void reaper_hand_over(struct watch *watch, struct watch *heir);

@@ -395,6 +395,12 @@ void kernel_free(struct kernel *kernel)
     free(kernel);
 }
 
+void kernel_abandon(struct kernel *kernel, struct watch *heir)
+{
+    signal_session(kernel, SIGKILL);
+    reaper_hand_over(&kernel->process, heir);
+}
+
 const char *kernel_connection_file(const struct kernel *kernel)
 {
     return rendezvous_file(kernel->rendezvous);

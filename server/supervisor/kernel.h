@@ -61,6 +61,9 @@ MUST_USE bool kernel_new(const struct supervisor *supervisor, struct kernel_opti
 /* Kills the process if it still lives, and tells the observer nothing. Takes NULL too. */
 void kernel_free(struct kernel *kernel);
 
+/* Kills its process, if it has one, and has `heir` watch for the end. Then free the kernel. */
+void kernel_abandon(struct kernel *kernel, struct watch *heir);
+
 /* Hands it to another observer. */
 void kernel_observe(struct kernel *kernel, const struct kernel_observer *observer, void *arg);
 
