@@ -3,6 +3,7 @@
 #include "support/buffer.h"
 
 #include <ctype.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,6 +12,17 @@ void memory_exhausted(void)
 {
     fputs("cellrun: out of memory\n", stderr);
     abort();
+}
+
+/* malloc serves the smallest size from the gaps for as long as there are any. */
+void memory_fill_gaps(void)
+{
+    const size_t smallest_chunk = 4 * sizeof(size_t);
+    const struct mallinfo2 heap = mallinfo2();
+    for (size_t left = (heap.fordblks - heap.keepcost) / smallest_chunk; left > 0; left--) {
+        void *volatile filler = malloc(1); /* or the compiler would leave it out */
+        (void)filler;
+    }
 }
 
 char *text_copy(const char *text)

@@ -13,6 +13,12 @@ static inline void *memory_check(void *pointer)
     return pointer;
 }
 
+/*
+ * Uses up the heap's free gaps, for good. In a fork, allocations then lie side by side in new
+ * pages, where each would otherwise cost the copy of a shared one.
+ */
+void memory_fill_gaps(void);
+
 /* The caller frees each of these. */
 #define NEW(type) ((type *)memory_check(calloc(1, sizeof(type))))
 char *text_copy(const char *text);

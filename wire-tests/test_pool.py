@@ -130,6 +130,23 @@ def test_the_server_does_not_wait_for_a_preload(build, tmp_path):
         assert (server.run("kept").text, server.new_context().run(has_it).text) == ("1", "True")
 
 
+HEAP_GAPS = """
+import ctypes
+class Heap(ctypes.Structure): _fields_ = [("figures", ctypes.c_size_t * 10)]
+mallinfo2 = ctypes.CDLL(None).mallinfo2
+mallinfo2.restype = Heap
+*_, free, at_the_top = mallinfo2().figures
+free - at_the_top"""
+
+
+@pytest.mark.release_only
+def test_a_context_does_not_allocate_in_its_templates_gaps(build, tmp_path):
+    (tmp_path / "gappy.py").write_text("kept = [bytes(1000) for _ in range(40_000)][::2]")
+    with checked_server(build, "--preload=gappy", env={"PYTHONPATH": str(tmp_path)}) as server:
+        server.await_preload()
+        assert int(server.new_context().run(HEAP_GAPS).text) < 2_000_000  # of 20 MB
+
+
 def test_an_upgrade_reaches_new_and_restarted_contexts(build, tmp_path):
     venv.create(tmp_path, symlinks=True)
     (packages,) = tmp_path.glob("lib/*/site-packages")

@@ -44,9 +44,7 @@ def serve(kernel: Kernel, modules: list[str], stamps: Stamps) -> str:
         if modules:
             warming.warm_template(kernel)
             gc.collect()
-
-        # A collection writes to every object that it visits, which would end the sharing of pages.
-        gc.freeze()
+        _protect_shared_pages()
         say(stamps=stamps.report())
 
         # The server's start waits for a bare template's first fork, so that comes before warming.
@@ -62,9 +60,15 @@ def serve(kernel: Kernel, modules: list[str], stamps: Stamps) -> str:
                 say(refused=str(error))
             if not is_warm:
                 warming.warm_template(kernel)
-                gc.freeze()
+                _protect_shared_pages()
                 is_warm = True
     os._exit(0)
+
+
+def _protect_shared_pages() -> None:
+    """A fork pays for a copy of each page that it writes to."""
+    gc.freeze()  # a collection writes to every object that it visits
+    _native.fill_heap_gaps()
 
 
 def _preload(kernel: Kernel, name: str) -> str | None:
