@@ -127,6 +127,11 @@ def test_output_streams_and_ctrl_c_interrupts_the_cell(build, options, cellrun):
     assert cellrun("exec", "-c", "kept") == (0, "5\n", "")
 
 
+def test_a_value_may_be_joined_to_its_letter(cellrun):
+    assert cellrun("exec", "-lbash", "-cx=5; echo $x") == (0, "5\n", "")
+    assert cellrun("exec", "-l=bash", "-c=echo $x") == (0, "5\n", "")
+
+
 def test_contexts_are_made_forked_restarted_and_deleted(cellrun):
     first = cellrun("contexts", "create", "--cwd", "/usr")[1].strip()
     cellrun("exec", "--context", first, "-c", "x = 1")
@@ -147,6 +152,7 @@ def test_contexts_are_made_forked_restarted_and_deleted(cellrun):
     ("arguments", "status", "fix"),
     [
         (["exec", "--langauge", "js"], 2, "did you mean --language?"),
+        (["exec", "-language", "js"], 2, "did you mean --language?"),
         (["exec", "-json"], 2, "did you mean --json?"),
         (["serve", "--prot", "1"], 2, "did you mean --port?"),
         (["context"], 2, "did you mean cellrun contexts?"),

@@ -58,6 +58,27 @@ bool options_is_near(const char *known, struct span typed)
            (typed.size > 2 && strncmp(known, typed.data, typed.size) == 0);
 }
 
+/* NULL if none is near. */
+static const struct option_row *nearest_row(const struct option_row *rows, struct span name)
+{
+    const struct option_row *near = NULL;
+    for (const struct option_row *row = rows; row->name != NULL; row++)
+        if (options_is_near(row->name, name) &&
+            (near == NULL || distance(row->name, name) < distance(near->name, name)))
+            near = row;
+    return near;
+}
+
+/* What stands before the value in --name=value or -lvalue. -language only lacks a dash. */
+static struct span flag_of(const struct option_row *rows, const char *letters, const char *argument)
+{
+    struct span flag = {argument, strcspn(argument, "=")};
+    if (flag.size > 2 && argument[0] == '-' && strchr(letters, argument[1]) != NULL &&
+        nearest_row(rows, (struct span){argument + 1, flag.size - 1}) == NULL)
+        flag.size = 2;
+    return flag;
+}
+
 static bool find_row(const struct option_row *rows, const char *letters, struct span flag,
                      const struct option_row **found, struct error *err)
 {
@@ -69,11 +90,7 @@ static bool find_row(const struct option_row *rows, const char *letters, struct 
                       : dashes == 2 && span_equals(name, span_of((*found)->name)))
             return true;
 
-    const struct option_row *near = NULL;
-    for (const struct option_row *row = rows; row->name != NULL; row++)
-        if (options_is_near(row->name, name) &&
-            (near == NULL || distance(row->name, name) < distance(near->name, name)))
-            near = row;
+    const struct option_row *near = nearest_row(rows, name);
     AUTO(freep)
     char *hint = near != NULL ? text_format(" (did you mean --%s?)", near->name) : text_copy("");
     return error_set(err, ERROR_INVALID, "unknown %s %.*s%s", dashes > 0 ? "option" : "argument",
@@ -98,12 +115,13 @@ static bool read_arguments(const struct option_row *rows, const char *letters, c
             has_only_operands = true;
             continue;
         }
-        struct span flag = {argument, strcspn(argument, "=")};
+        struct span flag = flag_of(rows, letters, argument);
         const struct option_row *row;
         if (!find_row(rows, letters, flag, &row, err))
             return false;
 
-        const char *value = argument[flag.size] == '=' ? argument + flag.size + 1
+        const char *rest = argument + flag.size;
+        const char *value = rest[0] != '\0'            ? rest + (rest[0] == '=')
                             : row->placeholder != NULL ? *arguments++
                                                        : "true";
         if (value == NULL || value[0] == '\0')
