@@ -1,6 +1,6 @@
 """Makes the venv that each sandbox gets a copy of. The gateway runs this with a template's Python.
 
-    make_venv.py DIRECTORY PATH_IN_SANDBOX
+    make_venv.py DIRECTORY PATH_IN_SANDBOX [MODULE_TO_PRELOAD...]
 
 The venv holds no packages. It sees those of this Python, which are read-only in a sandbox, and pip
 installs into it. What the gateway must know of this Python is printed as JSON.
@@ -11,6 +11,7 @@ import os
 import site
 import sys
 import sysconfig
+from importlib.machinery import PathFinder
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,7 +31,20 @@ def find_pip_wheel() -> list[str]:
     return [str(wheel.resolve()) for place in places for wheel in place.glob("pip-*.whl")][:1]
 
 
-def main(directory: Path, venv: str) -> None:
+def has_module(name: str) -> bool:
+    """Imports nothing: a template's modules are to run in sandboxes only."""
+    first, *rest = name.split(".")
+    try:
+        spec = find_spec(first)
+    except ValueError:
+        return False
+    for part in rest:
+        if spec is not None and spec.submodule_search_locations is not None:
+            spec = PathFinder.find_spec(part, list(spec.submodule_search_locations))
+    return spec is not None
+
+
+def main(directory: Path, venv: str, preload: list[str]) -> None:
     if not find_spec("IPython"):
         sys.exit(f"install IPython with `{sys.executable} -m pip install ipython`")
     interpreter = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
@@ -66,8 +80,10 @@ def main(directory: Path, venv: str) -> None:
         (programs / name).symlink_to(interpreter)
 
     prefixes = [os.path.realpath(path) for path in (sys.prefix, sys.base_prefix)]
-    json.dump({"prefixes": prefixes, "needed": [str(interpreter), *sites, *wheels]}, sys.stdout)
+    needed = [str(interpreter), *sites, *wheels]
+    missing = [name for name in preload if not has_module(name)]
+    json.dump({"prefixes": prefixes, "needed": needed, "missing": missing}, sys.stdout)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2])
+    main(Path(sys.argv[1]), sys.argv[2], " ".join(sys.argv[3:]).replace(",", " ").split())

@@ -3,6 +3,7 @@
 #include "protocol/document.h"
 #include "server/gateway/network.h"
 #include "server/process/spawn.h"
+#include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -32,24 +33,39 @@ static bool write_settings(const char *directory, struct error *err)
     return true;
 }
 
-static void take_paths(const json_t *paths, struct list *list)
+static void list_texts(const json_t *texts, struct list *list)
 {
-    for (size_t i = 0; i < json_array_size(paths); i++)
-        if (document_text(json_array_get(paths, i)) != NULL)
-            list_add(list, text_copy(document_text(json_array_get(paths, i))));
+    for (size_t i = 0; i < json_array_size(texts); i++)
+        if (document_text(json_array_get(texts, i)) != NULL)
+            list_add(list, text_copy(document_text(json_array_get(texts, i))));
 }
 
-static bool make_venv(char *python, struct seed *seed, struct error *err)
+/* A sandbox's own server would say so too, but nobody reads its log. */
+static void warn_of_missing(const struct blueprint *blueprint, const json_t *modules)
 {
+    AUTO(list_free) struct list names = {0};
+    list_texts(modules, &names);
+    for (size_t i = 0; i < names.count; i++)
+        log_line("warning: the template \"%s\" preloads \"%s\", which is not installed for %s",
+                 blueprint->names.items[0], names.items[i], blueprint->python);
+}
+
+static bool make_venv(const struct blueprint *blueprint, struct seed *seed, struct error *err)
+{
+    const char *python = blueprint->python;
     AUTO(freep) char *script = system_beside_executable("gateway/make_venv.py");
     AUTO(freep) char *venv = text_format("%s" INSIDE_VENV, seed->tree);
+    AUTO(list_free) struct list command = {0};
+    LIST_ADD(&command, python, "-E", script, venv, INSIDE_VENV);
+    list_add_all(&command, &blueprint->preload);
     AUTO(buffer_free) struct buffer output = {0};
     json_auto_t *report = NULL;
-    if (!spawn_and_wait((char *[]){python, "-E", script, venv, INSIDE_VENV, NULL}, &output, err) ||
+    if (!spawn_and_wait(command.items, &output, err) ||
         !document_parse(buffer_span(&output), &report, err))
         return error_wrap(err, "%s must be Python 3.10 or later, with IPython", python);
-    take_paths(json_object_get(report, "prefixes"), &seed->prefixes);
-    take_paths(json_object_get(report, "needed"), &seed->needed);
+    list_texts(json_object_get(report, "prefixes"), &seed->prefixes);
+    list_texts(json_object_get(report, "needed"), &seed->needed);
+    warn_of_missing(blueprint, json_object_get(report, "missing"));
     return seed->prefixes.count > 0 || error_set(err, ERROR_INVALID, "%s is no Python", python);
 }
 
@@ -75,7 +91,7 @@ bool seed_make(const struct premises *premises, const struct blueprint *blueprin
 
     AUTO(buffer_free) struct buffer output = {0};
     char *open_up[] = {"chmod", "-R", "u+w,a+rX", seed->tree, seed->settings, NULL};
-    return write_settings(seed->settings, err) && make_venv(blueprint->python, seed, err) &&
+    return write_settings(seed->settings, err) && make_venv(blueprint, seed, err) &&
            (blueprint->files == NULL || copy_files(blueprint->files, seed, err)) &&
            spawn_and_wait(open_up, &output, err) &&
            (!account_is_other(premises->account) ||

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -177,6 +178,15 @@ def test_the_network_leads_out_and_nowhere_private(build, prefix):
         "allowed": ["by name", "private", "public", "tap0"],
         "offline": [],
     }
+
+
+def test_a_misspelt_preload_is_named_at_the_start(build):
+    found = ["decimal", "os.path", "xml.dom.minidom", "IPython.core"]
+    missing = ["pands", "xml.dom.minidm", "nowhere.core", ".json"]
+    templates = {"mine": {"preload": [", ".join(found), *missing]}}
+    with checked_gateway(build, "--pool=0", templates=templates) as gateway:
+        assert re.findall('preloads "(.*)", which is not installed', gateway.log) == missing
+        assert printed(gateway.create("mine"), "print(1 + 1)") == "2"
 
 
 def test_a_template_gives_its_own_setting(build):
