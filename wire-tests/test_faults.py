@@ -196,6 +196,16 @@ def test_a_restart_answers_when_the_old_kernels_locks_are_free(python, tmp_path,
         assert stream.finish().error["name"] == "ContextRestarting"
 
 
+def test_a_kernel_that_takes_a_lock_as_it_starts_can_be_restarted(server, tmp_path):
+    locked = ["flock", "--nonblock", "--no-fork", str(tmp_path / "lock")]
+    ipykernel = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    server.sandbox.add_kernelspec("locked", {"argv": locked + ipykernel})
+    context = server.new_context(language="locked")
+    assert context.run(HOARD).error is None
+    context.restart()
+    assert context.run("'hoard' in dir()").text == "False"
+
+
 @pytest.mark.parametrize("then", ["restart", "delete"])
 def test_a_call_during_a_restart_also_waits_for_the_old_kernel(server, then):
     context = server.new_context()

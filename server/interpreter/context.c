@@ -396,7 +396,10 @@ static bool needs_new_kernel(const struct context *context)
                : context->state == CONTEXT_STARTING && context->execution_count > 0;
 }
 
-/* A process takes milliseconds to die. With no output to wait for, the next starts meanwhile. */
+/*
+ * A process takes milliseconds to die. With no output to wait for, the next starts meanwhile. This
+ * is for the pool's kernels: another may need the old one's ports or locks in order to start.
+ */
 static void replace_idle_kernel(struct context *context)
 {
     kernel_abandon(context->kernel, &context->predecessor);
@@ -417,7 +420,7 @@ void context_restart(struct context *context, const char *cause)
         return;
 
     journal_kernel_lost(context, cause, "");
-    if (context->current == NULL) {
+    if (context->current == NULL && context->language.pool != NULL) {
         replace_idle_kernel(context);
     } else {
         context->state = CONTEXT_RESTARTING;
