@@ -55,6 +55,18 @@ def test_javascript_is_interrupted_wherever_it_is(context):
 
 
 @on("javascript")
+def test_javascript_goes_on_when_it_has_no_descriptor_left(context):
+    interrupt(context, "console.log('on'); for (;;);")  # after which the watchdog is up
+    node = psutil.Process(int(context.run("let kept = 7; process.pid").text))
+    node.rlimit(psutil.RLIMIT_NOFILE, (200, 200))
+    use_up = "try { for (;;) require('fs').openSync('/dev/null') } catch {}"
+    interrupt(context, f"await 0; {use_up}; console.log('on'); for (;;);")
+    context.post("complete", code="kep", cursor_pos=3)
+    outcome = context.run("kept")
+    assert (outcome.text, outcome.stderr) == ("7", "")
+
+
+@on("javascript")
 def test_an_interrupt_spares_a_callback_that_only_lacks_a_processor(context):
     interrupt(context, "console.log('on'); for (;;);")  # after which the watchdog is up
     node = psutil.Process(int(context.run("let isWhole = false; process.pid").text))

@@ -84,11 +84,7 @@ const HANDLERS = {
  * @returns {object} The reply; an empty one leaves it to the C half.
  */
 function answer(type, content) {
-  try {
-    return type in HANDLERS ? { status: "ok", ...withBuiltIns(() => HANDLERS[type](content)) } : {};
-  } catch (error) {
-    return { status: "error", ...require("./errors.js").describe(error) };
-  }
+  return type in HANDLERS ? { status: "ok", ...withBuiltIns(() => HANDLERS[type](content)) } : {};
 }
 
 module.exports = { answer };

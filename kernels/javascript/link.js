@@ -12,7 +12,7 @@
 "use strict";
 
 const { Buffer } = require("node:buffer");
-const { constants, openSync, readFileSync, readSync, writeSync } = require("node:fs");
+const { constants, fstatSync, openSync, readSync, writeSync } = require("node:fs");
 const { Socket } = require("node:net");
 
 const { Atomics, Int32Array, JSON } = globalThis;
@@ -58,11 +58,17 @@ function sendAndWait(message) {
 }
 
 /**
+ * The file is opened once, since cells may use up the descriptors.
  * @param {string} path
- * @returns {{type: string, content: any}}
+ * @returns {() => {type: string, content: any}} Reads the current order.
  */
-function readOrder(path) {
-  return JSON.parse(readFileSync(path, "utf8"));
+function openOrders(path) {
+  const fd = openSync(path, "r");
+  return () => {
+    const order = Buffer.alloc(fstatSync(fd).size);
+    readSync(fd, order, { position: 0 });
+    return JSON.parse(order.toString());
+  };
 }
 
 /**
@@ -79,4 +85,4 @@ function listen(path, rung) {
   new Socket(options).resume();
 }
 
-module.exports = { encode, listen, readOrder, sendAndWait, sendReply, writeAll };
+module.exports = { encode, listen, openOrders, sendAndWait, sendReply, writeAll };

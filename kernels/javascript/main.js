@@ -22,6 +22,8 @@ const link = require("./link.js");
 const stdin = require("./stdin.js");
 const streams = require("./streams.js");
 
+const readOrder = link.openOrders(orderPath);
+
 /** @type {{number: number, cell: InstanceType<typeof Cell>} | undefined} */
 let running;
 
@@ -64,6 +66,18 @@ async function execute(number, request) {
   }
 }
 
+/**
+ * @param {string} type
+ * @param {any} content
+ */
+function inquire(type, content) {
+  try {
+    return require("./inquiries.js").answer(type, content);
+  } catch (error) {
+    return { status: "error", ...errors.describe(error) };
+  }
+}
+
 /** @param {number} number */
 function onBell(number) {
   if (number < 0) {
@@ -71,11 +85,11 @@ function onBell(number) {
     setImmediate(fail, -number, errors.plain("Interrupted", "the cell was interrupted"));
     return;
   }
-  const { type, content } = link.readOrder(orderPath);
+  const { type, content } = readOrder();
   if (type === "execute_request") {
     execute(number, content);
   } else {
-    reply(number, { reply: require("./inquiries.js").answer(type, content) });
+    reply(number, { reply: inquire(type, content) });
   }
 }
 

@@ -6,7 +6,7 @@
  */
 "use strict";
 
-const { openSync, readFileSync, readSync, writeSync } = require("node:fs");
+const { openSync, readSync, writeSync } = require("node:fs");
 const { Worker, isMainThread, workerData } = require("node:worker_threads");
 
 const { Atomics } = globalThis;
@@ -33,9 +33,13 @@ function start(bell, mainBell) {
   };
 }
 
-/** From "PID (NAME) STATE ..."; see proc(5). */
-function lookAtMainThread() {
-  const stat = readFileSync(`/proc/self/task/${process.pid}/stat`, "latin1");
+/**
+ * From "PID (NAME) STATE ..."; see proc(5).
+ * @param {number} statFd
+ */
+function lookAtMainThread(statFd) {
+  const room = Buffer.alloc(1024);
+  const stat = room.toString("latin1", 0, readSync(statFd, room, { position: 0 }));
   const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
   const [userTicks, systemTicks] = fields.slice(11, 13).map(Number);
   return { isAsleep: fields[0] === "S", ranMs: (userTicks + systemTicks) * TICK_MS };
@@ -47,12 +51,13 @@ function lookAtMainThread() {
  * timers, and leave it half done.
  * @param {Int32Array} answered
  * @param {number} last
+ * @param {number} statFd
  */
-function bePatient(answered, last) {
+function bePatient(answered, last, statFd) {
   let leftMs = PATIENCE_MS;
-  let before = lookAtMainThread();
+  let before = lookAtMainThread(statFd);
   while (leftMs > 0 && Atomics.wait(answered, 0, last, LOOK_AGAIN_MS) === "timed-out") {
-    const now = lookAtMainThread();
+    const now = lookAtMainThread(statFd);
     leftMs -= now.ranMs - before.ranMs + (now.isAsleep ? LOOK_AGAIN_MS : 0);
     before = now;
   }
@@ -67,14 +72,16 @@ async function terminate() {
 
 /** @param {{bell: string, mainBell: string, answered: Int32Array}} shared */
 async function watch({ bell, mainBell, answered }) {
+  // All are opened now, since cells may use up the descriptors.
   const [bellFd, mainBellFd] = [openSync(bell, "r"), openSync(mainBell, "w")];
+  const statFd = openSync(`/proc/self/task/${process.pid}/stat`, "r");
   setInterval(() => {}, 2 ** 30); // a pending answer alone would not keep this thread alive
 
   for (const rung = new Int32Array(1); readSync(bellFd, rung) > 0;) {
     const last = rung[0] - 1;
     // Stopping one callback may not be enough, and the one that we stop may hold the interrupt.
     for (;;) {
-      bePatient(answered, last);
+      bePatient(answered, last, statFd);
       if (Atomics.compareExchange(answered, 0, last, TERMINATING) !== last) break;
       await terminate();
       Atomics.store(answered, 0, last);
