@@ -118,10 +118,17 @@ static void signal_outside_group(pid_t pid, void *arg)
         kill(pid, volley->number);
 }
 
+/*
+ * A group dies as one, or a pipeline's reader would take its writer's death for the end of its
+ * input, and go on. So the caller's own group, which must die last, is only stopped here.
+ */
 static void kill_follower(pid_t pid, void *arg)
 {
     struct volley *volley = arg;
-    if (getsid(pid) == volley->leader && pid != volley->leader && kill(pid, SIGKILL) == 0)
+    if (getsid(pid) != volley->leader || pid == volley->leader)
+        return;
+    pid_t group = getpgid(pid);
+    if (group > 0 && (group == getpgrp() ? kill(pid, SIGSTOP) : kill(-group, SIGKILL)) == 0)
         volley->hit += pid;
 }
 
@@ -132,7 +139,7 @@ static void kill_followers(pid_t leader)
         MOST_ROUNDS = 20
     };
     if (leader != getpid())
-        kill(leader, SIGKILL);
+        kill(-leader, SIGKILL);
     for (long round = 0, before = 0; round < MOST_ROUNDS; round++) {
         struct volley volley = {.leader = leader};
         processes_each(kill_follower, &volley);

@@ -44,48 +44,88 @@ static void test_text_cannot_forge_a_log_line(void **state)
     assert_string_equal(line, "cellrun: name a\\ncellrun: b\\x1b[2J\n");
 }
 
-static _Noreturn void breed_in_new_groups(int ready_fd)
+static void kill_when_ready(pid_t leader, int ready_fd)
 {
-    alarm(20);
+    if (read(ready_fd, &(char){0}, 1) == 1)
+        processes_signal_session(leader, SIGKILL);
+}
+
+/* Kills a session once its `job` is ready. Then no process may hold, or have used, `held_fd`. */
+static void check_kill(void (*job)(int ready_fd, int held_fd), bool is_from_inside)
+{
+    int held[2], ready[2];
+    assert_int_equal(pipe(held), 0);
+    assert_int_equal(pipe(ready), 0);
+    pid_t leader = fork();
+    if (leader == 0) {
+        setsid();
+        if (fork() == 0)
+            job(ready[1], held[1]);
+        else if (is_from_inside)
+            kill_when_ready(getpid(), ready[0]);
+        sleep(20);
+        _exit(0);
+    }
+    close(held[1]);
+    if (!is_from_inside)
+        kill_when_ready(leader, ready[0]);
+
+    struct pollfd end = {.fd = held[0], .events = POLLIN};
+    assert_int_equal(poll(&end, 1, 10000), 1);
+    assert_int_equal(end.revents, POLLHUP);
+    assert_int_equal(waitpid(leader, NULL, 0), leader);
+    close(held[0]);
+    close(ready[0]);
+    close(ready[1]);
+}
+
+static void breed_in_new_groups(int ready_fd, int held_fd)
+{
     setpgid(0, 0);
     for (int i = 0; i < 200; i++) {
         if (fork() == 0) {
             setpgid(0, 0);
-            sleep(20);
-            _exit(0);
+            return;
         }
         if (i == 20)
             system_write(ready_fd, span_of("!"));
     }
-    _exit(0);
 }
 
 static void test_a_kill_ends_a_session_that_is_forking(void **state)
 {
-    for (int round = 0; round < 20; round++) {
-        bool is_from_inside = round % 2 == 0;
-        int held[2], ready[2];
-        assert_int_equal(pipe(held), 0);
-        assert_int_equal(pipe(ready), 0);
-        pid_t leader = fork();
-        if (leader == 0) {
-            setsid();
-            if (fork() == 0)
-                breed_in_new_groups(ready[1]);
-            if (is_from_inside && read(ready[0], &(char){0}, 1) == 1)
-                processes_signal_session(getpid(), SIGKILL);
-            sleep(20);
-            _exit(0);
-        }
-        close(held[1]);
-        if (!is_from_inside && read(ready[0], &(char){0}, 1) == 1)
-            processes_signal_session(leader, SIGKILL);
+    for (int round = 0; round < 20; round++)
+        check_kill(breed_in_new_groups, round % 2 == 0);
+}
 
-        assert_int_equal(poll(&(struct pollfd){.fd = held[0]}, 1, 10000), 1); /* none holds it */
-        assert_int_equal(waitpid(leader, NULL, 0), leader);
-        close(held[0]);
-        close(ready[0]);
-        close(ready[1]);
+/* A writer, many processes that stand by, and a reader that reports the end of its input. */
+static void run_pipeline(int ready_fd, int held_fd)
+{
+    int data[2];
+    if (pipe(data) < 0 || fork() != 0)
+        return;
+    close(data[1]);
+    for (int i = 0; i < 100; i++)
+        if (fork() == 0)
+            return;
+    if (fork() != 0)
+        return;
+    system_write(ready_fd, span_of("!"));
+    if (read(data[0], &(char){0}, 1) == 0)
+        system_write(held_fd, span_of("!"));
+}
+
+static void run_pipeline_in_new_group(int ready_fd, int held_fd)
+{
+    setpgid(0, 0);
+    run_pipeline(ready_fd, held_fd);
+}
+
+static void test_a_killed_pipeline_does_not_go_on(void **state)
+{
+    for (int round = 0; round < 6; round++) {
+        check_kill(run_pipeline, round % 2 == 0);
+        check_kill(run_pipeline_in_new_group, round % 2 == 0);
     }
 }
 
@@ -97,6 +137,7 @@ int main(void)
         cmocka_unit_test(test_printf_appends_text_of_any_length),
         cmocka_unit_test(test_text_cannot_forge_a_log_line),
         cmocka_unit_test(test_a_kill_ends_a_session_that_is_forking),
+        cmocka_unit_test(test_a_killed_pipeline_does_not_go_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
