@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 void memory_exhausted(void)
 {
@@ -18,8 +19,10 @@ void memory_exhausted(void)
 void memory_fill_gaps(void)
 {
     const size_t smallest_chunk = 4 * sizeof(size_t);
+    const size_t most_bytes = 8 << 20; /* filling takes back pages that the system was given */
     const struct mallinfo2 heap = mallinfo2();
-    for (size_t left = (heap.fordblks - heap.keepcost) / smallest_chunk; left > 0; left--) {
+    size_t bytes = MIN(heap.fordblks - heap.keepcost, most_bytes);
+    for (size_t left = bytes / smallest_chunk; left > 0; left--) {
         void *volatile filler = malloc(1); /* or the compiler would leave it out */
         (void)filler;
     }

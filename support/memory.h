@@ -14,8 +14,8 @@ static inline void *memory_check(void *pointer)
 }
 
 /*
- * Uses up the heap's free gaps, for good. In a fork, allocations then lie side by side in new
- * pages, where each would otherwise cost the copy of a shared one.
+ * Uses up the heap's free gaps for good, up to 8 MiB. In a fork, allocations then lie side by side
+ * in new pages, where each would otherwise cost the copy of a shared one.
  */
 void memory_fill_gaps(void);
 

@@ -141,10 +141,21 @@ free - at_the_top"""
 
 @pytest.mark.release_only
 def test_a_context_does_not_allocate_in_its_templates_gaps(build, tmp_path):
-    (tmp_path / "gappy.py").write_text("kept = [bytes(1000) for _ in range(40_000)][::2]")
+    (tmp_path / "gappy.py").write_text("kept = [bytes(1000) for _ in range(12_000)][::2]")
     with checked_server(build, "--preload=gappy", env={"PYTHONPATH": str(tmp_path)}) as server:
         server.await_preload()
-        assert int(server.new_context().run(HEAP_GAPS).text) < 2_000_000  # of 20 MB
+        assert int(server.new_context().run(HEAP_GAPS).text) < 2_000_000  # of 6 MB
+
+
+@pytest.mark.release_only
+def test_memory_that_a_preload_gave_back_stays_with_the_system(build, tmp_path):
+    (tmp_path / "thrifty.py").write_text(
+        "kept = [b'x' * 60_000 for _ in range(5000)][499::500]\n"
+        "import ctypes; ctypes.CDLL(None).malloc_trim(0)"
+    )
+    with checked_server(build, "--preload=thrifty", env={"PYTHONPATH": str(tmp_path)}) as server:
+        server.await_preload()
+        assert server.new_context().status()["memory_bytes"] < 100_000_000  # of 300 MB
 
 
 def test_an_upgrade_reaches_new_and_restarted_contexts(build, tmp_path):
