@@ -130,6 +130,8 @@ def test_output_streams_and_ctrl_c_interrupts_the_cell(build, options, cellrun):
 def test_a_value_may_be_joined_to_its_letter(cellrun):
     assert cellrun("exec", "-lbash", "-cx=5; echo $x") == (0, "5\n", "")
     assert cellrun("exec", "-l=bash", "-c=echo $x") == (0, "5\n", "")
+    for name in ("node", "text", "sort"):  # with the c, each is near to an option's name
+        assert cellrun("exec", f"-c{name}=1; {name}") == (0, "1\n", "")
 
 
 def test_contexts_are_made_forked_restarted_and_deleted(cellrun):

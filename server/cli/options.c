@@ -73,10 +73,12 @@ static const struct option_row *nearest_row(const struct option_row *rows, struc
 static struct span flag_of(const struct option_row *rows, const char *letters, const char *argument)
 {
     struct span flag = {argument, strcspn(argument, "=")};
-    if (flag.size > 2 && argument[0] == '-' && strchr(letters, argument[1]) != NULL &&
-        nearest_row(rows, (struct span){argument + 1, flag.size - 1}) == NULL)
-        flag.size = 2;
-    return flag;
+    if (flag.size <= 2 || argument[0] != '-' || strchr(letters, argument[1]) == NULL)
+        return flag;
+    for (const struct option_row *row = rows; row->name != NULL; row++)
+        if (span_equals((struct span){argument + 1, flag.size - 1}, span_of(row->name)))
+            return flag;
+    return (struct span){argument, 2};
 }
 
 static bool find_row(const struct option_row *rows, const char *letters, struct span flag,
