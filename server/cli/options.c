@@ -58,6 +58,24 @@ bool options_is_near(const char *known, struct span typed)
            (typed.size > 2 && strncmp(known, typed.data, typed.size) == 0);
 }
 
+/* NULL if none has that name. */
+static const struct option_row *row_named(const struct option_row *rows, struct span name)
+{
+    for (const struct option_row *row = rows; row->name != NULL; row++)
+        if (span_equals(name, span_of(row->name)))
+            return row;
+    return NULL;
+}
+
+/* The first that starts with it, or NULL. */
+static const struct option_row *row_of_letter(const struct option_row *rows, char letter)
+{
+    for (const struct option_row *row = rows; row->name != NULL; row++)
+        if (row->name[0] == letter)
+            return row;
+    return NULL;
+}
+
 /* NULL if none is near. */
 static const struct option_row *nearest_row(const struct option_row *rows, struct span name)
 {
@@ -73,12 +91,10 @@ static const struct option_row *nearest_row(const struct option_row *rows, struc
 static struct span flag_of(const struct option_row *rows, const char *letters, const char *argument)
 {
     struct span flag = {argument, strcspn(argument, "=")};
-    if (flag.size <= 2 || argument[0] != '-' || strchr(letters, argument[1]) == NULL)
-        return flag;
-    for (const struct option_row *row = rows; row->name != NULL; row++)
-        if (span_equals((struct span){argument + 1, flag.size - 1}, span_of(row->name)))
-            return flag;
-    return (struct span){argument, 2};
+    if (flag.size > 2 && argument[0] == '-' && strchr(letters, argument[1]) != NULL &&
+        row_named(rows, (struct span){argument + 1, flag.size - 1}) == NULL)
+        flag.size = 2;
+    return flag;
 }
 
 static bool find_row(const struct option_row *rows, const char *letters, struct span flag,
@@ -87,10 +103,11 @@ static bool find_row(const struct option_row *rows, const char *letters, struct 
     size_t dashes = strspn(flag.data, "-");
     struct span name = {flag.data + dashes, flag.size - dashes};
     bool is_letter = dashes == 1 && name.size == 1 && strchr(letters, name.data[0]) != NULL;
-    for (*found = rows; (*found)->name != NULL; ++*found)
-        if (is_letter ? (*found)->name[0] == name.data[0]
-                      : dashes == 2 && span_equals(name, span_of((*found)->name)))
-            return true;
+    *found = is_letter     ? row_of_letter(rows, name.data[0])
+             : dashes == 2 ? row_named(rows, name)
+                           : NULL;
+    if (*found != NULL)
+        return true;
 
     const struct option_row *near = nearest_row(rows, name);
     AUTO(freep)
