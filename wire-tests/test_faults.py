@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from harness.client import Client
-from harness.server import checked_server
+from harness.server import IPYKERNEL, checked_server
 from harness.waiting import PATIENCE_S, wait_until
 
 SCRIPTED = [
@@ -198,8 +198,7 @@ def test_a_restart_answers_when_the_old_kernels_locks_are_free(python, tmp_path,
 
 def test_a_kernel_that_takes_a_lock_as_it_starts_can_be_restarted(server, tmp_path):
     locked = ["flock", "--nonblock", "--no-fork", str(tmp_path / "lock")]
-    ipykernel = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    server.sandbox.add_kernelspec("locked", {"argv": locked + ipykernel})
+    server.sandbox.add_kernelspec("locked", {"argv": locked + IPYKERNEL})
     context = server.new_context(language="locked")
     assert context.run(HOARD).error is None
     context.restart()

@@ -1,10 +1,7 @@
 """Kernels that the server finds by their kernelspecs."""
 
-import sys
-
+from harness.server import IPYKERNEL
 from harness.waiting import wait_until
-
-IPYKERNEL = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
 
 
 def test_a_spec_installed_after_the_start_works_by_its_name(server):

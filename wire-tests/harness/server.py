@@ -20,6 +20,8 @@ from harness.waiting import PATIENCE_S, wait_until
 _OWN_NODE = Path(__file__).parents[2] / ".tools/node/bin/node"
 NEWER_NODE = str(_OWN_NODE) if _OWN_NODE.exists() else "node"
 
+IPYKERNEL = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+
 
 def cgroups_of(pid):
     """Those that a server has made below our own."""
