@@ -24,13 +24,21 @@ static bool is_loopback(const struct sockaddr *address)
     return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
+static void allow_reuse(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+}
+
 /* Returns 0 or an errno. */
-static int bind_one(struct listeners *listeners, const struct addrinfo *entry)
+static int bind_one(struct listeners *listeners, const struct addrinfo *entry, bool is_picked)
 {
     AUTO(closep) int fd = socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
         return errno;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+
+    /* A port that was free on the first address may be held for a starting kernel on this one. */
+    if (!is_picked)
+        allow_reuse(fd);
 
     /* Connections inherit this. Without it, each event waits 40 ms for the last one's ACK. */
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -39,6 +47,7 @@ static int bind_one(struct listeners *listeners, const struct addrinfo *entry)
     *port_of(entry->ai_addr) = htons((uint16_t)listeners->port);
     if (bind(fd, entry->ai_addr, size) < 0 || getsockname(fd, entry->ai_addr, &size) < 0)
         return errno;
+    allow_reuse(fd); /* so that our lingering connections keep no later server from the port */
     listeners->port = ntohs(*port_of(entry->ai_addr));
     listeners->is_exposed |= !is_loopback(entry->ai_addr);
     listeners->fds[listeners->count++] = take_fd(&fd);
@@ -51,7 +60,7 @@ static int bind_all(struct listeners *listeners, const struct addrinfo *entry, i
     *listeners = (struct listeners){.port = port};
     int errnum = 0;
     for (; entry != NULL && listeners->count < LISTENERS_MAX; entry = entry->ai_next) {
-        errnum = bind_one(listeners, entry);
+        errnum = bind_one(listeners, entry, port == 0);
         if (errnum != 0 && errnum != EADDRNOTAVAIL && errnum != EAFNOSUPPORT) {
             listeners_close(listeners);
             return errnum;
