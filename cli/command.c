@@ -1,4 +1,4 @@
-#include "server/cli/command.h"
+#include "cli/command.h"
 
 #include "support/log.h"
 

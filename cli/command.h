@@ -1,7 +1,7 @@
 /* The subcommands of `cellrun`. */
 #pragma once
 
-#include "server/cli/options.h"
+#include "common/options/options.h"
 
 enum {
     EXIT_USAGE = 2

@@ -1,7 +1,7 @@
 /* cellrun contexts: lists and manages a server's contexts. */
+#include "cli/command.h"
+#include "cli/remote.h"
 #include "protocol/scan.h"
-#include "server/cli/command.h"
-#include "server/cli/remote.h"
 #include "support/memory.h"
 
 struct settings {

@@ -1,7 +1,7 @@
 /* cellrun exec: runs one cell on a server. Ctrl-C ends this process, and so interrupts the cell. */
-#include "server/cli/command.h"
-#include "server/cli/remote.h"
-#include "server/cli/transcript.h"
+#include "cli/command.h"
+#include "cli/remote.h"
+#include "cli/transcript.h"
 #include "support/memory.h"
 #include "support/system.h"
 

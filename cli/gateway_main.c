@@ -2,13 +2,13 @@
  * cellrun-gateway:
  * wires the gateway's parts together, runs the loop, and takes them apart again.
  */
+#include "cli/command.h"
+#include "cli/gateway_settings.h"
+#include "cli/loop.h"
+#include "gateway/api/control.h"
+#include "gateway/proxy/proxy.h"
+#include "gateway/templates/mounts.h"
 #include "protocol/emit.h"
-#include "server/cli/command.h"
-#include "server/cli/gateway_settings.h"
-#include "server/cli/loop.h"
-#include "server/gateway/control.h"
-#include "server/gateway/layout.h"
-#include "server/gateway/relay.h"
 #include "support/log.h"
 #include "support/memory.h"
 

@@ -1,7 +1,7 @@
-#include "server/cli/gateway_settings.h"
+#include "cli/gateway_settings.h"
 
+#include "cli/command.h"
 #include "protocol/random.h"
-#include "server/cli/command.h"
 #include "support/memory.h"
 #include "support/system.h"
 

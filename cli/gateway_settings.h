@@ -1,9 +1,9 @@
 /* The options of `cellrun gateway`. */
 #pragma once
 
-#include "server/cli/options.h"
-#include "server/process/account.h"
-#include "server/process/enclosure.h"
+#include "common/options/options.h"
+#include "common/process/account.h"
+#include "common/process/limits.h"
 
 /* Owns what it points to. */
 struct gateway_settings {

@@ -1,6 +1,6 @@
 /* cellrun health: a health check for images that have no curl. */
-#include "server/cli/command.h"
-#include "server/cli/remote.h"
+#include "cli/command.h"
+#include "cli/remote.h"
 
 enum {
     DEADLINE_MS = 5000

@@ -1,4 +1,4 @@
-#include "server/cli/help.h"
+#include "cli/help.h"
 
 #include "support/memory.h"
 

@@ -1,7 +1,7 @@
 /* --help and the man page, both from the commands' tables. `commands` ends with NULL. */
 #pragma once
 
-#include "server/cli/command.h"
+#include "cli/command.h"
 
 void help_print_overview(const struct command *const *commands, FILE *out);
 void help_print_command(const struct command *command, FILE *out);

@@ -1,7 +1,7 @@
 /* cellrun install-kernel: registers one of our kernels with Jupyter. */
+#include "cli/command.h"
 #include "protocol/catalog.h"
-#include "server/cli/command.h"
-#include "server/interpreter/language.h"
+#include "server/contexts/language.h"
 #include "support/memory.h"
 #include "support/system.h"
 

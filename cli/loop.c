@@ -1,4 +1,4 @@
-#include "server/cli/loop.h"
+#include "cli/loop.h"
 
 #include "support/timer.h"
 

@@ -1,5 +1,5 @@
 /* cellrun: picks the subcommand, and answers --help and --version for all of them. */
-#include "server/cli/help.h"
+#include "cli/help.h"
 #include "support/log.h"
 
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "server/cli/remote.h"
+#include "cli/remote.h"
 
 #include "protocol/scan.h"
 #include "support/memory.h"

@@ -1,8 +1,8 @@
 /* For the subcommands that talk to a running server. */
 #pragma once
 
-#include "server/cli/options.h"
-#include "server/client/client.h"
+#include "common/http/client.h"
+#include "common/options/options.h"
 
 #include <jansson.h>
 

@@ -1,7 +1,7 @@
-#include "server/cli/serve_settings.h"
+#include "cli/serve_settings.h"
 
-#include "server/cli/command.h"
-#include "server/http/request.h"
+#include "cli/command.h"
+#include "common/http/request.h"
 #include "server/workspace/home.h"
 #include "support/memory.h"
 #include "support/system.h"

@@ -1,8 +1,8 @@
 /* The options of `cellrun serve`. */
 #pragma once
 
-#include "server/cli/options.h"
-#include "server/interpreter/settings.h"
+#include "common/options/options.h"
+#include "server/contexts/settings.h"
 
 /* Owns what it points to. */
 struct serve_settings {

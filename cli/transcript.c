@@ -1,4 +1,4 @@
-#include "server/cli/transcript.h"
+#include "cli/transcript.h"
 
 #include "protocol/scan.h"
 #include "support/log.h"

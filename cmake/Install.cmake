@@ -4,7 +4,7 @@ install(TARGETS cellrun cellrun-python cellrun-node cellrun-bash DESTINATION ${h
 install(TARGETS python_native DESTINATION ${home}/python/cellrun_kernel)
 if(CELLRUN_GATEWAY)
     install(TARGETS cellrun-gateway DESTINATION ${home})
-    install(FILES server/gateway/make_venv.py DESTINATION ${home}/gateway)
+    install(FILES gateway/templates/make_venv.py DESTINATION ${home}/gateway)
 endif()
 foreach(engine python javascript bash)
     install(DIRECTORY ${PROJECT_BINARY_DIR}/${engine} DESTINATION ${home}

@@ -2,7 +2,7 @@
 # headers have. A change to clang-tidy or to the project's flags checks all, which takes minutes.
 find_program(CLANG_TIDY clang-tidy)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     support/*.c protocol/*.c server/*.c kernels/*.c)
+     support/*.c protocol/*.c common/*.c server/*.c gateway/*.c cli/*.c kernels/*.c)
 list(FILTER sources EXCLUDE REGEX /node_modules/)
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/tidied)

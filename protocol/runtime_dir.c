@@ -1,4 +1,4 @@
-#include "protocol/rendezvous.h"
+#include "protocol/runtime_dir.h"
 
 #include "protocol/random.h"
 #include "support/memory.h"

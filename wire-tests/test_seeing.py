@@ -97,7 +97,7 @@ def described():
 
 def test_every_route_is_described(described):
     table = re.findall(
-        r'EVHTTP_REQ_(\w+), "(.*?)"', (ROOT / "server/interpreter/routes.c").read_text()
+        r'EVHTTP_REQ_(\w+), "(.*?)"', (ROOT / "server/e2b/routes.c").read_text()
     )
     listed = {
         (method.upper(), path) for path, item in described["paths"].items() for method in item

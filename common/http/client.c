@@ -1,4 +1,4 @@
-#include "server/client/client.h"
+#include "common/http/client.h"
 
 #include "support/timer.h"
 

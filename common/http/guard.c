@@ -1,4 +1,4 @@
-#include "server/http/guard.h"
+#include "common/http/guard.h"
 
 #include "support/buffer.h"
 #include "support/memory.h"

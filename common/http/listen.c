@@ -1,4 +1,4 @@
-#include "server/http/listen.h"
+#include "common/http/listen.h"
 
 #include "support/memory.h"
 

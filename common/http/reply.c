@@ -1,4 +1,4 @@
-#include "server/http/reply.h"
+#include "common/http/reply.h"
 
 #include "protocol/emit.h"
 #include "support/memory.h"

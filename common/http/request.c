@@ -1,4 +1,4 @@
-#include "server/http/request.h"
+#include "common/http/request.h"
 
 #include "support/memory.h"
 

@@ -1,7 +1,7 @@
-#include "server/http/route.h"
+#include "common/http/route.h"
 
-#include "server/http/reply.h"
-#include "server/http/request.h"
+#include "common/http/reply.h"
+#include "common/http/request.h"
 #include "support/memory.h"
 
 #include <assert.h>

@@ -1,7 +1,7 @@
 /* Finds a request's route. Private to server/http. */
 #pragma once
 
-#include "server/http/server.h"
+#include "common/http/server.h"
 
 enum {
     ROUTER_MAX_APIS = 6

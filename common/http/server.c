@@ -1,9 +1,9 @@
-#include "server/http/server.h"
+#include "common/http/server.h"
 
-#include "server/http/reply.h"
-#include "server/http/request.h"
-#include "server/http/route.h"
-#include "server/http/signature.h"
+#include "common/http/reply.h"
+#include "common/http/request.h"
+#include "common/http/route.h"
+#include "protocol/e2b/signed_url.h"
 #include "support/log.h"
 #include "support/timer.h"
 

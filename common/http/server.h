@@ -1,8 +1,8 @@
 /* The HTTP server: accepts connections, and hands each request to the handler of its route. */
 #pragma once
 
-#include "server/http/guard.h"
-#include "server/http/listen.h"
+#include "common/http/guard.h"
+#include "common/http/listen.h"
 #include "support/buffer.h"
 
 #include <event2/event.h>

@@ -1,4 +1,4 @@
-#include "server/http/spool.h"
+#include "common/http/spool.h"
 
 #include "support/memory.h"
 #include "support/system.h"

@@ -1,7 +1,7 @@
-#include "server/http/stream.h"
+#include "common/http/stream.h"
 
-#include "server/http/reply.h"
-#include "server/http/spool.h"
+#include "common/http/reply.h"
+#include "common/http/spool.h"
 #include "support/log.h"
 #include "support/memory.h"
 

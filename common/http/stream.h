@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "server/http/server.h"
+#include "common/http/server.h"
 
 struct http_stream;
 

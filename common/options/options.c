@@ -1,4 +1,4 @@
-#include "server/cli/options.h"
+#include "common/options/options.h"
 
 #include "support/buffer.h"
 #include "support/list.h"

@@ -1,8 +1,8 @@
 /* The parsers of options' values. options.h declares them. */
-#include "server/cli/options.h"
-#include "server/client/client.h"
-#include "server/process/account.h"
-#include "server/process/enclosure.h"
+#include "common/http/client.h"
+#include "common/options/options.h"
+#include "common/process/account.h"
+#include "common/process/limits.h"
 #include "support/memory.h"
 #include "support/system.h"
 

@@ -1,4 +1,4 @@
-#include "server/process/account.h"
+#include "common/process/account.h"
 
 #include "support/memory.h"
 

@@ -1,4 +1,4 @@
-#include "server/process/cgroup.h"
+#include "common/process/cgroup.h"
 
 #include "support/memory.h"
 #include "support/system.h"

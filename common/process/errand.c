@@ -1,4 +1,4 @@
-#include "server/process/errand.h"
+#include "common/process/errand.h"
 
 #include "support/memory.h"
 #include "support/scoped.h"

@@ -1,6 +1,6 @@
-#include "server/process/enclosure.h"
+#include "common/process/limits.h"
 
-#include "server/process/errand.h"
+#include "common/process/errand.h"
 #include "support/log.h"
 #include "support/processes.h"
 #include "support/system.h"

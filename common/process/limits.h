@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "server/process/cgroup.h"
+#include "common/process/cgroup.h"
 
 #include <event2/event.h>
 

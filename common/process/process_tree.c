@@ -1,4 +1,4 @@
-#include "server/process/lineage.h"
+#include "common/process/process_tree.h"
 
 #include "support/memory.h"
 #include "support/processes.h"

@@ -1,4 +1,4 @@
-#include "server/process/reaper.h"
+#include "common/process/reaper.h"
 
 #include "support/memory.h"
 #include "support/system.h"

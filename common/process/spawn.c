@@ -1,6 +1,6 @@
-#include "server/process/spawn.h"
+#include "common/process/spawn.h"
 
-#include "server/process/lineage.h"
+#include "common/process/process_tree.h"
 #include "support/memory.h"
 #include "support/processes.h"
 #include "support/scoped.h"

@@ -1,4 +1,4 @@
-#include "server/process/tail.h"
+#include "common/process/tail.h"
 
 #include "support/memory.h"
 

@@ -1,6 +1,6 @@
-#include "server/workspace/chore.h"
+#include "common/process/worker_pool.h"
 
-#include "server/process/errand.h"
+#include "common/process/errand.h"
 
 enum {
     MAX_RUNNING = 16

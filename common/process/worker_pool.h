@@ -1,7 +1,7 @@
 /* File work, which may block, on a few threads. The rest waits its turn. */
 #pragma once
 
-#include "server/process/account.h"
+#include "common/process/account.h"
 
 #include <event2/event.h>
 #include <sys/queue.h>

@@ -1,10 +1,10 @@
-#include "server/gateway/control.h"
+#include "gateway/api/control.h"
 
-#include "server/gateway/listing.h"
-#include "server/gateway/orders.h"
-#include "server/gateway/records.h"
-#include "server/http/reply.h"
-#include "server/http/request.h"
+#include "common/http/reply.h"
+#include "common/http/request.h"
+#include "gateway/api/listing.h"
+#include "gateway/api/requests.h"
+#include "gateway/api/views.h"
 #include "support/log.h"
 #include "support/system.h"
 

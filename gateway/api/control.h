@@ -1,8 +1,8 @@
 /* The control plane: the calls by which the SDKs create, find and kill sandboxes. */
 #pragma once
 
-#include "server/gateway/fleet.h"
-#include "server/http/server.h"
+#include "common/http/server.h"
+#include "gateway/sandboxes/sandbox_pool.h"
 
 /* Borrows what it points to. */
 struct control {

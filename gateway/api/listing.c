@@ -1,8 +1,8 @@
-#include "server/gateway/listing.h"
+#include "gateway/api/listing.h"
 
-#include "server/gateway/records.h"
-#include "server/http/reply.h"
-#include "server/http/request.h"
+#include "common/http/reply.h"
+#include "common/http/request.h"
+#include "gateway/api/views.h"
 #include "support/memory.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 /* The list of sandboxes, with its filters and pages. */
 #pragma once
 
-#include "server/gateway/fleet.h"
+#include "gateway/sandboxes/sandbox_pool.h"
 
 /* Answers the request, unless it fails. */
 MUST_USE bool listing_answer(const struct fleet *fleet, struct evhttp_request *request,

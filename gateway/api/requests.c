@@ -1,4 +1,4 @@
-#include "server/gateway/orders.h"
+#include "gateway/api/requests.h"
 
 #include "protocol/document.h"
 #include "support/memory.h"

@@ -1,7 +1,7 @@
 /* The bodies of the control plane's requests. */
 #pragma once
 
-#include "server/gateway/sandbox.h"
+#include "gateway/sandboxes/sandbox.h"
 
 /* Of a create. The caller frees the order, also on failure. */
 MUST_USE bool order_read(struct span body, const struct blueprints *blueprints, struct order *order,

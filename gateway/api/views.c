@@ -1,4 +1,4 @@
-#include "server/gateway/records.h"
+#include "gateway/api/views.h"
 
 #include "protocol/emit.h"
 #include "support/memory.h"

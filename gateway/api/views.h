@@ -1,7 +1,7 @@
 /* Sandboxes as the control plane shows them. */
 #pragma once
 
-#include "server/gateway/sandbox.h"
+#include "gateway/sandboxes/sandbox.h"
 
 /* What a client needs to use it, with its tokens. */
 void record_access(struct buffer *json, const struct sandbox *sandbox);

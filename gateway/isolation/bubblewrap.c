@@ -1,9 +1,9 @@
-#include "server/gateway/jail.h"
+#include "gateway/isolation/bubblewrap.h"
 
-#include "server/gateway/layout.h"
-#include "server/gateway/network.h"
-#include "server/process/spawn.h"
-#include "server/process/tail.h"
+#include "common/process/spawn.h"
+#include "common/process/tail.h"
+#include "gateway/network/network.h"
+#include "gateway/templates/mounts.h"
 #include "support/memory.h"
 #include "support/system.h"
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "server/gateway/blueprint.h"
-#include "server/gateway/premises.h"
+#include "gateway/isolation/host.h"
+#include "gateway/templates/template.h"
 
 struct jail_observer {
     /* Its server has been started, and will accept the connections that wait for it. */

@@ -1,7 +1,7 @@
-#include "server/gateway/premises.h"
+#include "gateway/isolation/host.h"
 
-#include "server/gateway/filter.h"
-#include "server/process/spawn.h"
+#include "common/process/spawn.h"
+#include "gateway/isolation/seccomp.h"
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "server/process/account.h"
-#include "server/process/enclosure.h"
-#include "server/process/lineage.h"
-#include "server/process/reaper.h"
+#include "common/process/account.h"
+#include "common/process/limits.h"
+#include "common/process/process_tree.h"
+#include "common/process/reaper.h"
 #include "support/buffer.h"
 
 #include <sys/resource.h>

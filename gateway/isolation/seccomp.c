@@ -1,4 +1,4 @@
-#include "server/gateway/filter.h"
+#include "gateway/isolation/seccomp.h"
 
 #include "support/memory.h"
 #include "support/system.h"

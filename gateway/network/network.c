@@ -1,8 +1,8 @@
-#include "server/gateway/network.h"
+#include "gateway/network/network.h"
 
-#include "server/gateway/routing.h"
-#include "server/process/spawn.h"
-#include "server/process/tail.h"
+#include "common/process/spawn.h"
+#include "common/process/tail.h"
+#include "gateway/network/routes.h"
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/scoped.h"

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "server/gateway/blueprint.h"
-#include "server/gateway/premises.h"
+#include "gateway/isolation/host.h"
+#include "gateway/templates/template.h"
 
 /* Where slirp4netns passes queries on to the host's resolver. */
 #define NETWORK_DNS_ADDRESS "10.0.2.3"

@@ -1,4 +1,4 @@
-#include "server/gateway/routing.h"
+#include "gateway/network/routes.h"
 
 #include "support/memory.h"
 

@@ -1,7 +1,7 @@
 /* The routes of a sandbox's network namespace. slirp4netns gives it no IPv6. */
 #pragma once
 
-#include "server/gateway/blueprint.h"
+#include "gateway/templates/template.h"
 
 /* A zeroed one is empty. */
 struct routing {

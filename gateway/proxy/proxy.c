@@ -1,10 +1,10 @@
-#include "server/gateway/relay.h"
+#include "gateway/proxy/proxy.h"
 
+#include "common/http/reply.h"
+#include "common/http/request.h"
+#include "common/http/stream.h"
+#include "protocol/e2b/signed_url.h"
 #include "protocol/emit.h"
-#include "server/http/reply.h"
-#include "server/http/request.h"
-#include "server/http/signature.h"
-#include "server/http/stream.h"
 #include "support/memory.h"
 
 #include <event2/keyvalq_struct.h>

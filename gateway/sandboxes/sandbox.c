@@ -1,4 +1,4 @@
-#include "server/gateway/sandbox.h"
+#include "gateway/sandboxes/sandbox.h"
 
 #include "support/log.h"
 #include "support/system.h"

@@ -1,9 +1,9 @@
 /* One sandbox, from its start in the pool to its end. It is handed out once at most. */
 #pragma once
 
+#include "gateway/isolation/bubblewrap.h"
+#include "gateway/sandboxes/upstream.h"
 #include "protocol/random.h"
-#include "server/gateway/jail.h"
-#include "server/gateway/line.h"
 
 enum {
     SANDBOX_ID_SIZE = 20 + 1,

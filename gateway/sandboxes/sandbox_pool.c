@@ -1,4 +1,4 @@
-#include "server/gateway/fleet.h"
+#include "gateway/sandboxes/sandbox_pool.h"
 
 #include "support/log.h"
 #include "support/timer.h"

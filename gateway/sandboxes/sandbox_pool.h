@@ -1,7 +1,7 @@
 /* All sandboxes: the warm pools, the slots, and the queue of those who wait for one. */
 #pragma once
 
-#include "server/gateway/sandbox.h"
+#include "gateway/sandboxes/sandbox.h"
 
 struct fleet_settings {
     struct premises *premises;           /* borrowed */

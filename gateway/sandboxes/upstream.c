@@ -1,6 +1,6 @@
-#include "server/gateway/line.h"
+#include "gateway/sandboxes/upstream.h"
 
-#include "server/http/request.h"
+#include "common/http/request.h"
 #include "support/timer.h"
 
 #include <curl/curl.h>

@@ -1,4 +1,4 @@
-#include "server/gateway/layout.h"
+#include "gateway/templates/mounts.h"
 
 #include "support/memory.h"
 #include "support/system.h"

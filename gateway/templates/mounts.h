@@ -1,7 +1,7 @@
 /* What a sandbox sees, as bubblewrap's arguments: its namespaces, mounts and variables. */
 #pragma once
 
-#include "server/gateway/seed.h"
+#include "gateway/templates/skeleton.h"
 
 /* Inside a sandbox. */
 #define INSIDE_CELLRUN "/opt/sandbox/cellrun"

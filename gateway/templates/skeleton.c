@@ -1,8 +1,8 @@
-#include "server/gateway/seed.h"
+#include "gateway/templates/skeleton.h"
 
+#include "common/process/spawn.h"
+#include "gateway/network/network.h"
 #include "protocol/document.h"
-#include "server/gateway/network.h"
-#include "server/process/spawn.h"
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"

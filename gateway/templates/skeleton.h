@@ -1,8 +1,8 @@
 /* The files that every sandbox of one blueprint starts with. They are made once, at start-up. */
 #pragma once
 
-#include "server/gateway/blueprint.h"
-#include "server/gateway/premises.h"
+#include "gateway/isolation/host.h"
+#include "gateway/templates/template.h"
 
 /* Inside a sandbox. */
 #define INSIDE_HOME "/home/user"

@@ -1,4 +1,4 @@
-#include "server/gateway/blueprint.h"
+#include "gateway/templates/template.h"
 
 #include "protocol/document.h"
 #include "support/memory.h"

@@ -2,7 +2,7 @@
  * format. */
 #pragma once
 
-#include "server/process/enclosure.h"
+#include "common/process/limits.h"
 #include "support/list.h"
 
 #include <jansson.h>

@@ -1,4 +1,4 @@
-#include "kernels/runtime/split.h"
+#include "kernels/runtime/fork.h"
 
 #include "support/scoped.h"
 

@@ -1,8 +1,8 @@
 #include "kernels/runtime/runtime.h"
 
+#include "kernels/runtime/fork.h"
 #include "kernels/runtime/requests.h"
 #include "kernels/runtime/service.h"
-#include "kernels/runtime/split.h"
 #include "protocol/emit.h"
 #include "support/log.h"
 #include "support/memory.h"

@@ -1,7 +1,7 @@
-#include "server/http/signature.h"
+#include "protocol/e2b/signed_url.h"
 
-#include "server/http/guard.h"
-#include "server/http/request.h"
+#include "common/http/guard.h"
+#include "common/http/request.h"
 #include "support/memory.h"
 #include "support/system.h"
 

@@ -1,11 +1,11 @@
-#include "server/interpreter/cell.h"
+#include "server/contexts/cell.h"
 
 #include "protocol/scan.h"
-#include "server/interpreter/audience.h"
-#include "server/interpreter/envd.h"
-#include "server/interpreter/events.h"
-#include "server/interpreter/execution.h"
-#include "server/interpreter/journal.h"
+#include "server/contexts/events.h"
+#include "server/contexts/execution.h"
+#include "server/contexts/telemetry.h"
+#include "server/e2b/envd.h"
+#include "server/e2b/event_stream.h"
 #include "support/system.h"
 #include "support/timer.h"
 

@@ -1,8 +1,8 @@
 /* The job that runs one cell, and streams its events to the client that asked for it. */
 #pragma once
 
-#include "server/http/server.h"
-#include "server/interpreter/context.h"
+#include "common/http/server.h"
+#include "server/contexts/context.h"
 
 /* Borrowed for the call. */
 struct cell_order {

@@ -1,6 +1,6 @@
-#include "server/interpreter/context.h"
+#include "server/contexts/context.h"
 
-#include "server/interpreter/journal.h"
+#include "server/contexts/telemetry.h"
 #include "support/memory.h"
 #include "support/system.h"
 #include "support/timer.h"

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "protocol/random.h"
-#include "server/interpreter/job.h"
-#include "server/interpreter/settings.h"
+#include "server/contexts/job.h"
+#include "server/contexts/settings.h"
 
 struct context;
 

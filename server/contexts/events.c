@@ -1,4 +1,4 @@
-#include "server/interpreter/events.h"
+#include "server/contexts/events.h"
 
 #include "protocol/emit.h"
 #include "protocol/scan.h"

@@ -1,4 +1,4 @@
-#include "server/interpreter/execution.h"
+#include "server/contexts/execution.h"
 
 #include "protocol/emit.h"
 

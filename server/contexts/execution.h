@@ -1,7 +1,7 @@
 /* The execute_requests that we send. Each function sends one, as kernel_request does. */
 #pragma once
 
-#include "server/interpreter/language.h"
+#include "server/contexts/language.h"
 
 /* Borrowed for the call. Only our own kernels take `variables` and `input` this way. */
 struct execution {

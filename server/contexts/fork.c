@@ -1,4 +1,4 @@
-#include "server/interpreter/fork.h"
+#include "server/contexts/fork.h"
 
 #include "protocol/emit.h"
 #include "protocol/scan.h"

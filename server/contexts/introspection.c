@@ -1,4 +1,4 @@
-#include "server/interpreter/inquiry.h"
+#include "server/contexts/introspection.h"
 
 #include "support/timer.h"
 

@@ -1,7 +1,7 @@
 /* The job that makes one request of a context's kernel, and passes on the reply. */
 #pragma once
 
-#include "server/interpreter/context.h"
+#include "server/contexts/context.h"
 
 /* Gets the content of the reply, or else an error. */
 typedef void inquiry_answered(void *arg, struct span reply, const struct error *err);

@@ -1,4 +1,4 @@
-#include "server/interpreter/dialect.h"
+#include "server/contexts/kernel_quirks.h"
 
 #include <sys/param.h>
 

@@ -1,4 +1,4 @@
-#include "server/interpreter/language.h"
+#include "server/contexts/language.h"
 
 #include "protocol/catalog.h"
 #include "protocol/scan.h"

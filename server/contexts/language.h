@@ -1,7 +1,7 @@
 /* From the name that a request gives to the kernel that serves it: our own, or a kernelspec. */
 #pragma once
 
-#include "server/interpreter/dialect.h"
+#include "server/contexts/kernel_quirks.h"
 #include "server/pool/pool.h"
 
 #define DEFAULT_LANGUAGE "python"

@@ -1,4 +1,4 @@
-#include "server/interpreter/readiness.h"
+#include "server/contexts/readiness.h"
 
 #include "support/memory.h"
 

@@ -1,7 +1,7 @@
 /* The job that only waits until its context can run code. */
 #pragma once
 
-#include "server/interpreter/context.h"
+#include "server/contexts/context.h"
 
 /* `err` is NULL if the context is ready, and else says why it will not be. */
 typedef void readiness_known(void *arg, struct context *context, const struct error *err);

@@ -1,6 +1,6 @@
-#include "server/interpreter/registry.h"
+#include "server/contexts/registry.h"
 
-#include "server/interpreter/journal.h"
+#include "server/contexts/telemetry.h"
 #include "support/system.h"
 #include "support/timer.h"
 

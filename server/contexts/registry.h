@@ -1,7 +1,7 @@
 /* All contexts, oldest first, and each language's default among them. Owns them. */
 #pragma once
 
-#include "server/interpreter/context.h"
+#include "server/contexts/context.h"
 
 struct registry;
 

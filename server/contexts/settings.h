@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "server/client/client.h"
-#include "server/interpreter/language.h"
-#include "server/metrics/metrics.h"
+#include "common/http/client.h"
+#include "common/metrics/metrics.h"
+#include "server/contexts/language.h"
 
 #include <jansson.h>
 

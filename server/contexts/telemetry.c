@@ -1,4 +1,4 @@
-#include "server/interpreter/journal.h"
+#include "server/contexts/telemetry.h"
 
 #include "support/log.h"
 #include "support/memory.h"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "server/interpreter/context.h"
+#include "server/contexts/context.h"
 
 #include <stdint.h>
 

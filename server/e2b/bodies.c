@@ -1,4 +1,4 @@
-#include "server/interpreter/bodies.h"
+#include "server/e2b/bodies.h"
 
 #include "protocol/document.h"
 #include "protocol/emit.h"

@@ -2,7 +2,7 @@
  * ERROR_MALFORMED. */
 #pragma once
 
-#include "server/interpreter/cell.h"
+#include "server/contexts/cell.h"
 
 /* An empty text is an empty object. The caller releases *body. */
 MUST_USE bool body_parse(struct span text, json_t **body, struct error *err);

@@ -1,9 +1,9 @@
-#include "server/interpreter/envd.h"
+#include "server/e2b/envd.h"
 
 #include "protocol/document.h"
 #include "protocol/scan.h"
-#include "server/interpreter/execution.h"
-#include "server/interpreter/journal.h"
+#include "server/contexts/execution.h"
+#include "server/contexts/telemetry.h"
 #include "support/timer.h"
 
 enum {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "server/interpreter/context.h"
+#include "server/contexts/context.h"
 
 /*
  * For a cell at its start. If the kernel has yet to get them, puts the cell back behind this job,

@@ -1,6 +1,6 @@
-#include "server/interpreter/audience.h"
+#include "server/e2b/event_stream.h"
 
-#include "server/interpreter/events.h"
+#include "server/contexts/events.h"
 #include "support/system.h"
 #include "support/timer.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "server/http/stream.h"
+#include "common/http/stream.h"
 
 #include <stdint.h>
 

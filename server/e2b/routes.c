@@ -1,13 +1,13 @@
-#include "server/interpreter/routes.h"
+#include "server/e2b/routes.h"
 
+#include "common/http/reply.h"
 #include "protocol/document.h"
 #include "protocol/scan.h"
-#include "server/http/reply.h"
-#include "server/interpreter/bodies.h"
-#include "server/interpreter/fork.h"
-#include "server/interpreter/inquiry.h"
-#include "server/interpreter/journal.h"
-#include "server/interpreter/views.h"
+#include "server/contexts/fork.h"
+#include "server/contexts/introspection.h"
+#include "server/contexts/telemetry.h"
+#include "server/e2b/bodies.h"
+#include "server/e2b/views.h"
 
 /* The server. */
 

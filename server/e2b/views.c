@@ -1,8 +1,8 @@
-#include "server/interpreter/views.h"
+#include "server/e2b/views.h"
 
 #include "protocol/emit.h"
 #include "protocol/scan.h"
-#include "server/interpreter/events.h"
+#include "server/contexts/events.h"
 
 static void begin_context(struct buffer *out, const struct context *context)
 {

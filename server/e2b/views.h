@@ -1,7 +1,7 @@
 /* The answers that are sent whole. Each function appends one. */
 #pragma once
 
-#include "server/interpreter/registry.h"
+#include "server/contexts/registry.h"
 
 void view_context(struct buffer *out, const struct context *context);
 void view_context_in_full(struct buffer *out, const struct context *context);

@@ -1,4 +1,4 @@
-#include "server/pool/template.h"
+#include "server/pool/fork_server.h"
 
 #include "protocol/document.h"
 #include "protocol/emit.h"

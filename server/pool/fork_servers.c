@@ -1,6 +1,6 @@
-#include "server/pool/forge.h"
+#include "server/pool/fork_servers.h"
 
-#include "server/pool/template.h"
+#include "server/pool/fork_server.h"
 #include "support/log.h"
 #include "support/system.h"
 #include "support/timer.h"

@@ -1,6 +1,6 @@
 #include "server/pool/pool.h"
 
-#include "server/pool/forge.h"
+#include "server/pool/fork_servers.h"
 #include "support/log.h"
 #include "support/timer.h"
 

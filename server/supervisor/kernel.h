@@ -6,7 +6,7 @@
 
 #include "protocol/kernelspec.h"
 #include "protocol/message.h"
-#include "protocol/rendezvous.h"
+#include "protocol/runtime_dir.h"
 #include "server/supervisor/supervisor.h"
 
 enum {

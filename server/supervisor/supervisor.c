@@ -1,6 +1,6 @@
 #include "server/supervisor/supervisor.h"
 
-#include "server/process/spawn.h"
+#include "common/process/spawn.h"
 #include "support/memory.h"
 
 #include <fcntl.h>

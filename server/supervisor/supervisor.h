@@ -1,11 +1,11 @@
 /* What all supervised kernels share. */
 #pragma once
 
+#include "common/process/account.h"
+#include "common/process/limits.h"
+#include "common/process/reaper.h"
+#include "common/process/tail.h"
 #include "protocol/kernelspec.h"
-#include "server/process/account.h"
-#include "server/process/enclosure.h"
-#include "server/process/reaper.h"
-#include "server/process/tail.h"
 
 #include <sys/resource.h>
 

@@ -1,4 +1,4 @@
-#include "server/workspace/draft.h"
+#include "server/workspace/atomic_file.h"
 
 #include "protocol/random.h"
 #include "server/workspace/paths.h"

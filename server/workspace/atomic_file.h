@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "server/process/account.h"
+#include "common/process/account.h"
 #include "support/buffer.h"
 
 /* Start it as DRAFT_EMPTY. */

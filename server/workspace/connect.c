@@ -1,9 +1,9 @@
 #include "server/workspace/connect.h"
 
+#include "common/http/reply.h"
+#include "common/http/request.h"
 #include "protocol/document.h"
 #include "protocol/emit.h"
-#include "server/http/reply.h"
-#include "server/http/request.h"
 
 #include <arpa/inet.h>
 

@@ -1,8 +1,8 @@
 /* GET /files. A small file is read on a thread; a large one goes from the disk to the socket. */
-#include "server/http/reply.h"
-#include "server/http/request.h"
+#include "common/http/reply.h"
+#include "common/http/request.h"
+#include "server/workspace/identity.h"
 #include "server/workspace/paths.h"
-#include "server/workspace/visitor.h"
 #include "support/memory.h"
 #include "support/system.h"
 

@@ -1,10 +1,10 @@
 /* The calls of filesystem.Filesystem that do one thing and answer. */
-#include "server/http/reply.h"
+#include "common/http/reply.h"
 #include "server/workspace/connect.h"
 #include "server/workspace/entry.h"
+#include "server/workspace/identity.h"
 #include "server/workspace/paths.h"
 #include "server/workspace/tree.h"
-#include "server/workspace/visitor.h"
 #include "support/memory.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* The one home and the one PATH that cells, commands and files share. */
 #pragma once
 
-#include "server/process/account.h"
+#include "common/process/account.h"
 
 /* Where E2B's sandboxes have it, and so where many programs look for it. */
 #define SANDBOX_HOME "/home/user"

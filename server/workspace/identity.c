@@ -1,6 +1,6 @@
-#include "server/workspace/visitor.h"
+#include "server/workspace/identity.h"
 
-#include "server/http/request.h"
+#include "common/http/request.h"
 #include "support/memory.h"
 
 #include <pwd.h>

@@ -1,7 +1,7 @@
 /* Whom a request acts as, and what its paths mean. */
 #pragma once
 
-#include "server/workspace/parts.h"
+#include "server/workspace/internal.h"
 
 /* A zeroed one is safe to free. It points into itself, so it must stay in place. */
 struct visitor {

@@ -1,4 +1,4 @@
-#include "server/workspace/lookout.h"
+#include "server/workspace/inotify.h"
 
 #include "protocol/emit.h"
 #include "server/workspace/paths.h"

@@ -1,7 +1,7 @@
 /* Turns what inotify says of a tree into the SDKs' events. It blocks, so it is for chores. */
 #pragma once
 
-#include "server/workspace/draft.h"
+#include "server/workspace/atomic_file.h"
 #include "server/workspace/entry.h"
 #include "support/error.h"
 #include "support/list.h"

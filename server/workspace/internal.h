@@ -1,9 +1,9 @@
 /* What the workspace's routes share. Private to server/workspace. */
 #pragma once
 
-#include "server/process/lineage.h"
-#include "server/workspace/chore.h"
-#include "server/workspace/vitals.h"
+#include "common/process/process_tree.h"
+#include "common/process/worker_pool.h"
+#include "server/workspace/system_metrics.h"
 #include "server/workspace/workspace.h"
 
 struct workspace {

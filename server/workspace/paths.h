@@ -1,7 +1,7 @@
 /* Paths as the SDKs give them, and what goes wrong with them. Any thread may call these. */
 #pragma once
 
-#include "server/process/account.h"
+#include "common/process/account.h"
 
 /* Absolute, without . or .., and for the caller to free. `home` is for ~ and relative paths. */
 MUST_USE bool path_resolve(const char *given, const char *home, char **path, struct error *err);

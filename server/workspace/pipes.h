@@ -1,7 +1,7 @@
 /* A command's standard streams: three pipes, or one terminal. */
 #pragma once
 
-#include "server/process/spawn.h"
+#include "common/process/spawn.h"
 #include "support/buffer.h"
 
 #include <event2/event.h>

@@ -1,6 +1,6 @@
-#include "server/workspace/feed.h"
+#include "server/workspace/rpc_stream.h"
 
-#include "server/http/request.h"
+#include "common/http/request.h"
 #include "server/workspace/connect.h"
 #include "support/timer.h"
 

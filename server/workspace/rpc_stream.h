@@ -1,7 +1,7 @@
 /* The reply to a streaming Connect call, with the keepalives and the deadline that it asked for. */
 #pragma once
 
-#include "server/http/stream.h"
+#include "common/http/stream.h"
 
 struct feed_kind {
     const char *keepalive; /* the message */

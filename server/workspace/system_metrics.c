@@ -1,4 +1,4 @@
-#include "server/workspace/vitals.h"
+#include "server/workspace/system_metrics.h"
 
 #include "support/system.h"
 

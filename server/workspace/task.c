@@ -1,8 +1,8 @@
 #include "server/workspace/task.h"
 
+#include "common/http/reply.h"
 #include "protocol/emit.h"
-#include "server/http/reply.h"
-#include "server/workspace/feed.h"
+#include "server/workspace/rpc_stream.h"
 #include "support/timer.h"
 
 #include <sodium.h>

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "server/workspace/parts.h"
+#include "server/workspace/internal.h"
 #include "server/workspace/pipes.h"
 
 struct task {

@@ -1,6 +1,6 @@
 #include "server/workspace/tree.h"
 
-#include "server/workspace/draft.h"
+#include "server/workspace/atomic_file.h"
 #include "server/workspace/metadata.h"
 #include "server/workspace/paths.h"
 #include "support/memory.h"

@@ -1,7 +1,7 @@
 /* Whole trees of files. These block, so they are for chores. */
 #pragma once
 
-#include "server/process/account.h"
+#include "common/process/account.h"
 
 #include <sys/stat.h>
 

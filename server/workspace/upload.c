@@ -1,13 +1,13 @@
 /* POST /files. The body is read twice, first as a trial, so that a bad one changes nothing. */
+#include "common/http/reply.h"
+#include "common/http/request.h"
 #include "protocol/emit.h"
-#include "server/http/reply.h"
-#include "server/http/request.h"
-#include "server/workspace/draft.h"
+#include "server/workspace/atomic_file.h"
+#include "server/workspace/identity.h"
 #include "server/workspace/metadata.h"
 #include "server/workspace/multipart.h"
 #include "server/workspace/paths.h"
 #include "server/workspace/payload.h"
-#include "server/workspace/visitor.h"
 #include "support/memory.h"
 
 #include <malloc.h>

@@ -1,11 +1,11 @@
 /* Both kinds of watch on a directory: those that stream their events, and those that are asked. */
+#include "common/http/reply.h"
 #include "protocol/random.h"
-#include "server/http/reply.h"
 #include "server/workspace/connect.h"
-#include "server/workspace/feed.h"
-#include "server/workspace/lookout.h"
+#include "server/workspace/identity.h"
+#include "server/workspace/inotify.h"
 #include "server/workspace/paths.h"
-#include "server/workspace/visitor.h"
+#include "server/workspace/rpc_stream.h"
 #include "support/memory.h"
 
 enum {

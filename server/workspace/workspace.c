@@ -1,8 +1,8 @@
-#include "server/workspace/parts.h"
+#include "server/workspace/internal.h"
 
+#include "common/http/reply.h"
+#include "common/http/request.h"
 #include "protocol/document.h"
-#include "server/http/reply.h"
-#include "server/http/request.h"
 #include "server/workspace/connect.h"
 #include "server/workspace/task.h"
 #include "support/memory.h"

@@ -1,9 +1,9 @@
 /* The SDKs' files, commands and terminals: the API that envd serves in E2B's own sandboxes. */
 #pragma once
 
-#include "server/http/server.h"
-#include "server/process/account.h"
-#include "server/process/reaper.h"
+#include "common/http/server.h"
+#include "common/process/account.h"
+#include "common/process/reaper.h"
 
 #include <jansson.h>
 #include <sys/resource.h>

@@ -1,6 +1,6 @@
 /* What we read of a request's head. The input's lines are its path, Host and Authorization. */
-#include "server/http/guard.h"
-#include "server/http/route.h"
+#include "common/http/guard.h"
+#include "common/http/route.h"
 #include "support/tests/fuzzing.h"
 
 #include <event2/keyvalq_struct.h>

@@ -1,4 +1,4 @@
-#include "server/client/client.h"
+#include "common/http/client.h"
 #include "support/tests/testing.h"
 
 static void expect(const char *url, const char *address, int port, const char *prefix)

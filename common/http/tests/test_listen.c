@@ -1,5 +1,5 @@
-#include "protocol/rendezvous.h"
-#include "server/http/listen.h"
+#include "common/http/listen.h"
+#include "protocol/runtime_dir.h"
 #include "support/tests/testing.h"
 
 #include <sys/socket.h>

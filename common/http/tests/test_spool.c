@@ -1,4 +1,4 @@
-#include "server/http/spool.h"
+#include "common/http/spool.h"
 #include "support/tests/testing.h"
 
 static void test_bytes_leave_in_the_order_that_they_came(void **state)

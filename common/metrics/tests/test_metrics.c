@@ -1,4 +1,4 @@
-#include "server/metrics/metrics.h"
+#include "common/metrics/metrics.h"
 #include "support/tests/testing.h"
 
 static const struct metric counter = {"a_total", METRIC_COUNTER, "A.", {"x", "y"}};

@@ -1,4 +1,4 @@
-#include "server/cli/options.h"
+#include "common/options/options.h"
 #include "support/tests/testing.h"
 
 static const struct option_row rows[] = {

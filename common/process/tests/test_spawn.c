@@ -1,4 +1,4 @@
-#include "server/process/spawn.h"
+#include "common/process/spawn.h"
 #include "support/tests/testing.h"
 
 #include <signal.h>

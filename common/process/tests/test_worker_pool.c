@@ -1,4 +1,4 @@
-#include "server/workspace/chore.h"
+#include "common/process/worker_pool.h"
 #include "support/tests/testing.h"
 
 #include <poll.h>

@@ -1,7 +1,7 @@
 /* The gateway's input: the same bytes as a file of templates, as a create's body and as a time. */
+#include "gateway/api/listing.h"
+#include "gateway/api/requests.h"
 #include "protocol/document.h"
-#include "server/gateway/listing.h"
-#include "server/gateway/orders.h"
 #include "support/tests/fuzzing.h"
 
 static void fuzz(struct span input)

@@ -1,5 +1,5 @@
+#include "gateway/api/listing.h"
 #include "protocol/document.h"
-#include "server/gateway/listing.h"
 #include "support/tests/testing.h"
 
 static bool read_text(const char *text, struct blueprints *blueprints, struct error *err)

@@ -1,6 +1,6 @@
 /* The runtime in a child process with the mock engine, seen from a client's sockets. */
 #include "kernels/runtime/tests/mock_engine.h"
-#include "protocol/rendezvous.h"
+#include "protocol/runtime_dir.h"
 #include "protocol/scan.h"
 #include "protocol/session.h"
 #include "support/tests/testing.h"

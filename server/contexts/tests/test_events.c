@@ -1,4 +1,4 @@
-#include "server/interpreter/events.h"
+#include "server/contexts/events.h"
 #include "support/tests/testing.h"
 
 static void test_text_loses_one_pair_of_matching_quotes(void **state)

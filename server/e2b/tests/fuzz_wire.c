@@ -1,8 +1,8 @@
 /* The input as a request's body, and as the content of each of a kernel's messages. */
 #include "protocol/scan.h"
-#include "server/interpreter/bodies.h"
-#include "server/interpreter/events.h"
-#include "server/interpreter/views.h"
+#include "server/contexts/events.h"
+#include "server/e2b/bodies.h"
+#include "server/e2b/views.h"
 #include "support/tests/fuzzing.h"
 
 static void read_as_body(struct span input)

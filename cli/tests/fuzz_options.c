@@ -1,5 +1,5 @@
 /* The command line, a word on each line of the input; and the same text as /proc/PID/cgroup. */
-#include "server/cli/serve_settings.h"
+#include "cli/serve_settings.h"
 #include "support/tests/fuzzing.h"
 
 static void fuzz(struct span input)
