@@ -37,16 +37,17 @@ struct trial {
 
 static void drop_limits_that_cannot_hold(struct gateway *gateway)
 {
-    const struct grounds *grounds = gateway->premises.grounds;
+    const struct cgroup_root *cgroup_root = gateway->premises.cgroup_root;
     struct limits lost = {0};
     for (size_t i = 0; i < gateway->blueprints.count; i++) {
         struct limits *limits = &gateway->blueprints.items[i].limits;
-        lost.memory_mb |= !grounds_have(grounds, CONTROLLER_MEMORY) && limits->memory_mb > 0;
-        if (!grounds_have(grounds, CONTROLLER_PIDS)) {
+        lost.memory_mb |=
+            !cgroup_root_has_controller(cgroup_root, CONTROLLER_MEMORY) && limits->memory_mb > 0;
+        if (!cgroup_root_has_controller(cgroup_root, CONTROLLER_PIDS)) {
             lost.processes |= limits->processes;
             limits->processes = 0;
         }
-        if (!grounds_have(grounds, CONTROLLER_CPU)) {
+        if (!cgroup_root_has_controller(cgroup_root, CONTROLLER_CPU)) {
             lost.cpus += limits->cpus;
             limits->cpus = 0;
         }
@@ -119,7 +120,8 @@ static void on_tried(void *arg, struct sandbox *sandbox, const struct error *err
         const struct premises *premises = &gateway->premises;
         printf("isolated sandboxes, %s a network, and %s a cgroup for their limits\n",
                premises->slirp != NULL ? "with" : "without",
-               grounds_have(premises->grounds, CONTROLLER_MEMORY) ? "with" : "without");
+               cgroup_root_has_controller(premises->cgroup_root, CONTROLLER_MEMORY) ? "with"
+                                                                                    : "without");
         loop_stop(&gateway->loop, EXIT_SUCCESS);
     } else if (!open_door(gateway, &why)) {
         loop_stop(&gateway->loop, command_failed(&why));

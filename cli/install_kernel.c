@@ -15,7 +15,7 @@ struct settings {
 
 static bool parse_name(const char *text, void *field, struct error *err)
 {
-    char *name = *(char **)field = text_fold(text);
+    char *name = *(char **)field = text_normalize(text);
     size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789._-");
     if (size == 0 || name[size] != '\0' || name[0] == '.')
         return error_set(err, ERROR_INVALID,

@@ -46,8 +46,8 @@ static void announce(const struct service *service)
     bool covers_localhost = !strcmp(host, "localhost") || !strcmp(host, "127.0.0.1") ||
                             !strcmp(host, "0.0.0.0") || !strcmp(host, "::");
     bool is_where_sdks_look =
-        covers_localhost && is_port(&service->main_door, SDK_INTERPRETER_PORT) &&
-        (!settings->has_workspace || is_port(&service->workspace_door, SDK_WORKSPACE_PORT));
+        covers_localhost && is_port(&service->main_door, E2B_INTERPRETER_PORT) &&
+        (!settings->has_workspace || is_port(&service->workspace_door, E2B_WORKSPACE_PORT));
     AUTO(freep) char *url = listeners_url(&service->main_door.listeners, host);
 
     printf("cellrun " CELLRUN_VERSION " listening on %s", url);
@@ -64,9 +64,10 @@ static void advise_on_home(const struct serve_settings *settings)
     struct error ignored;
     bool is_other = account_is_other(&settings->account);
     AUTO(freep)
-    char *advice = !is_other || account_assume(&settings->account, &ignored) ? home_advice() : NULL;
+    char *advice =
+        !is_other || account_switch_thread(&settings->account, &ignored) ? home_advice() : NULL;
     if (is_other)
-        account_resume();
+        account_restore_thread();
     if (advice != NULL)
         log_line("note: %s", advice);
 }
@@ -235,7 +236,7 @@ static bool serve(struct service *service, struct error *err)
     if (!open_doors(service, err) ||
         !supervisor_init(&supervisor, service->loop.base, for_kernels, err))
         return false;
-    bool can_limit = grounds_check(supervisor.grounds, settings->policy.limits, err);
+    bool can_limit = cgroup_root_check_limits(supervisor.cgroup_root, settings->policy.limits, err);
     if (can_limit)
         serve_with(service, &supervisor);
     supervisor_release(&supervisor);

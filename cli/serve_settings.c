@@ -11,7 +11,7 @@
 const struct option_row serve_options[] = {
     {"host", "HOST", "localhost", "The address to listen on; localhost means 127.0.0.1 and ::1.",
      option_parse_host, FIELD(host)},
-    {"port", "PORT", SDK_INTERPRETER_PORT, "The port to listen on; 0 picks a free one.",
+    {"port", "PORT", E2B_INTERPRETER_PORT, "The port to listen on; 0 picks a free one.",
      option_parse_port, FIELD(port)},
     {"listen-fd", "NUMBER", NULL, "Serve on this inherited socket, and on no port.",
      option_parse_size, FIELD(listen_fd)},
@@ -29,7 +29,7 @@ const struct option_row serve_options[] = {
 
     {"workspace", NULL, NULL, "Serve the SDKs' files, commands and terminals too.",
      option_parse_switch, FIELD(has_workspace)},
-    {"workspace-port", "PORT", SDK_WORKSPACE_PORT,
+    {"workspace-port", "PORT", E2B_WORKSPACE_PORT,
      "Their own port; 0 picks a free one. They answer on the main one too.", option_parse_port,
      FIELD(workspace_port)},
     {"max-upload-mb", "MIB", "256", "The largest upload, after inflating.", option_parse_size,

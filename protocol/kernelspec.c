@@ -94,8 +94,8 @@ static bool read_spec(const json_t *file, struct kernelspec *spec, struct error 
         !document_optional_text(file, "interrupt_mode", &mode, err))
         return false;
 
-    spec->language = text_fold(language != NULL ? language : "");
-    AUTO(freep) char *folded = text_fold(mode != NULL ? mode : "signal");
+    spec->language = text_normalize(language != NULL ? language : "");
+    AUTO(freep) char *folded = text_normalize(mode != NULL ? mode : "signal");
     spec->interrupt_by_message = strcmp(folded, "message") == 0;
     if (!spec->interrupt_by_message && strcmp(folded, "signal") != 0)
         return error_set(err, ERROR_MALFORMED, "interrupt_mode must be signal or message");

@@ -10,14 +10,14 @@
 #include <stdio.h>
 #include <sys/un.h>
 
-struct rendezvous {
+struct runtime_dir {
     struct connection connection;
     char *directory;
     char *file;
     int port_holders[CHANNEL_COUNT];
 };
 
-static bool make_directory(struct rendezvous *rendezvous, struct error *err)
+static bool make_directory(struct runtime_dir *runtime_dir, struct error *err)
 {
     /* The kernel starts in another directory, so the path must be absolute. */
     AUTO(freep) char *parent = realpath(system_temporary_directory(), NULL);
@@ -26,16 +26,16 @@ static bool make_directory(struct rendezvous *rendezvous, struct error *err)
         return error_errno(err, "cannot make a directory in %s (TMPDIR)",
                            system_temporary_directory());
 
-    rendezvous->directory = text_copy(path);
-    rendezvous->file = text_format("%s/connection.json", path);
+    runtime_dir->directory = text_copy(path);
+    runtime_dir->file = text_format("%s/connection.json", path);
     return true;
 }
 
-static bool choose_socket_paths(struct rendezvous *rendezvous)
+static bool choose_socket_paths(struct runtime_dir *runtime_dir)
 {
-    struct connection *connection = &rendezvous->connection;
-    size_t size =
-        (size_t)snprintf(connection->ip, sizeof connection->ip, "%s/socket", rendezvous->directory);
+    struct connection *connection = &runtime_dir->connection;
+    size_t size = (size_t)snprintf(connection->ip, sizeof connection->ip, "%s/socket",
+                                   runtime_dir->directory);
     connection->transport = TRANSPORT_IPC;
     for (int i = 0; i < CHANNEL_COUNT; i++)
         connection->ports[i] = i + 1;
@@ -43,16 +43,16 @@ static bool choose_socket_paths(struct rendezvous *rendezvous)
 }
 
 /* A socket that is bound but not listening keeps its port from everyone who lacks SO_REUSEADDR. */
-static bool choose_ports(struct rendezvous *rendezvous, struct error *err)
+static bool choose_ports(struct runtime_dir *runtime_dir, struct error *err)
 {
-    struct connection *connection = &rendezvous->connection;
+    struct connection *connection = &runtime_dir->connection;
     connection->transport = TRANSPORT_TCP;
     snprintf(connection->ip, sizeof connection->ip, "127.0.0.1");
 
     for (int i = 0; i < CHANNEL_COUNT; i++) {
         struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
         socklen_t size = sizeof address;
-        int fd = rendezvous->port_holders[i] = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        int fd = runtime_dir->port_holders[i] = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
         if (fd < 0 || bind(fd, (struct sockaddr *)&address, size) < 0 ||
             getsockname(fd, (struct sockaddr *)&address, &size) < 0 ||
             setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0)
@@ -62,47 +62,48 @@ static bool choose_ports(struct rendezvous *rendezvous, struct error *err)
     return true;
 }
 
-bool rendezvous_create(enum transport transport, enum signature_scheme scheme,
-                       struct rendezvous **out, struct error *err)
+bool runtime_dir_create(enum transport transport, enum signature_scheme scheme,
+                        struct runtime_dir **out, struct error *err)
 {
-    struct rendezvous *rendezvous = NEW(struct rendezvous);
+    struct runtime_dir *runtime_dir = NEW(struct runtime_dir);
     for (int i = 0; i < CHANNEL_COUNT; i++)
-        rendezvous->port_holders[i] = -1;
-    rendezvous->connection.scheme = scheme;
-    random_key(rendezvous->connection.key);
+        runtime_dir->port_holders[i] = -1;
+    runtime_dir->connection.scheme = scheme;
+    random_key(runtime_dir->connection.key);
 
-    if (!make_directory(rendezvous, err) ||
-        !((transport == TRANSPORT_IPC && choose_socket_paths(rendezvous)) ||
-          choose_ports(rendezvous, err)) ||
-        !connection_save(&rendezvous->connection, rendezvous->file, err)) {
-        rendezvous_free(rendezvous);
+    if (!make_directory(runtime_dir, err) ||
+        !((transport == TRANSPORT_IPC && choose_socket_paths(runtime_dir)) ||
+          choose_ports(runtime_dir, err)) ||
+        !connection_save(&runtime_dir->connection, runtime_dir->file, err)) {
+        runtime_dir_free(runtime_dir);
         return false;
     }
-    *out = rendezvous;
+    *out = runtime_dir;
     return true;
 }
 
-bool rendezvous_give(const struct rendezvous *rendezvous, uid_t uid, gid_t gid, struct error *err)
+bool runtime_dir_chown(const struct runtime_dir *runtime_dir, uid_t uid, gid_t gid,
+                       struct error *err)
 {
-    return (chown(rendezvous->file, uid, gid) == 0 &&
-            chown(rendezvous->directory, uid, gid) == 0) ||
-           error_errno(err, "cannot give %s to the kernel's user", rendezvous->directory);
+    return (chown(runtime_dir->file, uid, gid) == 0 &&
+            chown(runtime_dir->directory, uid, gid) == 0) ||
+           error_errno(err, "cannot give %s to the kernel's user", runtime_dir->directory);
 }
 
-const struct connection *rendezvous_connection(const struct rendezvous *rendezvous)
+const struct connection *runtime_dir_connection(const struct runtime_dir *runtime_dir)
 {
-    return &rendezvous->connection;
+    return &runtime_dir->connection;
 }
 
-const char *rendezvous_file(const struct rendezvous *rendezvous)
+const char *runtime_dir_connection_file(const struct runtime_dir *runtime_dir)
 {
-    return rendezvous->file;
+    return runtime_dir->file;
 }
 
-void rendezvous_release_ports(struct rendezvous *rendezvous)
+void runtime_dir_release_ports(struct runtime_dir *runtime_dir)
 {
     for (int i = 0; i < CHANNEL_COUNT; i++)
-        closep(&rendezvous->port_holders[i]);
+        closep(&runtime_dir->port_holders[i]);
 }
 
 static void remove_files(const char *path)
@@ -129,14 +130,14 @@ static void remove_directory(const char *path)
     }
 }
 
-void rendezvous_free(struct rendezvous *rendezvous)
+void runtime_dir_free(struct runtime_dir *runtime_dir)
 {
-    if (rendezvous == NULL)
+    if (runtime_dir == NULL)
         return;
-    rendezvous_release_ports(rendezvous);
-    if (rendezvous->directory != NULL)
-        remove_directory(rendezvous->directory);
-    free(rendezvous->directory);
-    free(rendezvous->file);
-    free(rendezvous);
+    runtime_dir_release_ports(runtime_dir);
+    if (runtime_dir->directory != NULL)
+        remove_directory(runtime_dir->directory);
+    free(runtime_dir->directory);
+    free(runtime_dir->file);
+    free(runtime_dir);
 }

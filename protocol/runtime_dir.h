@@ -6,21 +6,21 @@
 
 #include "protocol/connection.h"
 
-struct rendezvous;
+struct runtime_dir;
 
 /* Gives TCP on loopback instead of ipc when the sockets' paths would be too long. */
-MUST_USE bool rendezvous_create(enum transport transport, enum signature_scheme scheme,
-                                struct rendezvous **out, struct error *err);
+MUST_USE bool runtime_dir_create(enum transport transport, enum signature_scheme scheme,
+                                 struct runtime_dir **out, struct error *err);
 
 /* For a kernel that will run as that user. */
-MUST_USE bool rendezvous_give(const struct rendezvous *rendezvous, uid_t uid, gid_t gid,
-                              struct error *err);
+MUST_USE bool runtime_dir_chown(const struct runtime_dir *runtime_dir, uid_t uid, gid_t gid,
+                                struct error *err);
 
-const struct connection *rendezvous_connection(const struct rendezvous *rendezvous);
-const char *rendezvous_file(const struct rendezvous *rendezvous);
+const struct connection *runtime_dir_connection(const struct runtime_dir *runtime_dir);
+const char *runtime_dir_connection_file(const struct runtime_dir *runtime_dir);
 
 /* TCP ports are held against other takers until this says that the kernel has bound them. */
-void rendezvous_release_ports(struct rendezvous *rendezvous);
+void runtime_dir_release_ports(struct runtime_dir *runtime_dir);
 
 /* Removes the directory with everything in it. Takes NULL too. */
-void rendezvous_free(struct rendezvous *rendezvous);
+void runtime_dir_free(struct runtime_dir *runtime_dir);

@@ -10,20 +10,20 @@
 #include <stdbool.h>
 
 enum error_kind {
-    ERROR_SYSTEM,      /* not the caller's fault */
-    ERROR_MALFORMED,   /* input of the wrong shape */
-    ERROR_INVALID,     /* well-formed input that asks for something impossible */
-    ERROR_NOT_FOUND,   /* the thing named does not exist */
-    ERROR_UNAVAILABLE, /* not now */
-    ERROR_FORBIDDEN,   /* not for this caller */
-    ERROR_CONFLICT,    /* not in the state that the thing is in */
-    ERROR_LIMIT,       /* there are too many already */
-    ERROR_STRANGER,    /* the caller has not shown who they are */
-    ERROR_TOO_LARGE,   /* input past a limit on its size */
-    ERROR_NO_SPACE,    /* the disk is full */
-    ERROR_TIMEOUT,     /* the caller's own deadline has passed */
-    ERROR_UNSUPPORTED, /* part of somebody's API that we do not offer */
-    ERROR_GONE,        /* the sandbox is no more */
+    ERROR_SYSTEM,          /* not the caller's fault */
+    ERROR_MALFORMED,       /* input of the wrong shape */
+    ERROR_INVALID,         /* well-formed input that asks for something impossible */
+    ERROR_NOT_FOUND,       /* the thing named does not exist */
+    ERROR_UNAVAILABLE,     /* not now */
+    ERROR_FORBIDDEN,       /* not for this caller */
+    ERROR_CONFLICT,        /* not in the state that the thing is in */
+    ERROR_LIMIT,           /* there are too many already */
+    ERROR_UNAUTHENTICATED, /* the caller has not shown who they are */
+    ERROR_TOO_LARGE,       /* input past a limit on its size */
+    ERROR_NO_SPACE,        /* the disk is full */
+    ERROR_TIMEOUT,         /* the caller's own deadline has passed */
+    ERROR_UNSUPPORTED,     /* part of somebody's API that we do not offer */
+    ERROR_UPSTREAM_GONE,   /* the sandbox is no more */
     ERROR_KIND_COUNT,
 };
 

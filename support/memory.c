@@ -45,7 +45,7 @@ char *text_format(const char *format, ...)
     return text;
 }
 
-char *text_fold(const char *text)
+char *text_normalize(const char *text)
 {
     struct span trimmed = span_trim(span_of(text));
     char *folded = memory_check(strndup(trimmed.data, trimmed.size));

@@ -23,4 +23,4 @@ void memory_fill_gaps(void);
 #define NEW(type) ((type *)memory_check(calloc(1, sizeof(type))))
 char *text_copy(const char *text);
 PRINTF_LIKE(1, 2) char *text_format(const char *format, ...);
-char *text_fold(const char *text); /* trimmed, and with ASCII letters in lower case */
+char *text_normalize(const char *text); /* trimmed, and with ASCII letters in lower case */

@@ -159,17 +159,17 @@ void processes_signal_session(pid_t leader, int number)
         kill(leader, number);
 }
 
-struct ending ending_of(const siginfo_t *info)
+struct exit_status exit_status_from_siginfo(const siginfo_t *info)
 {
-    return info->si_code == CLD_EXITED ? (struct ending){.status = info->si_status}
-                                       : (struct ending){.signal = info->si_status};
+    return info->si_code == CLD_EXITED ? (struct exit_status){.status = info->si_status}
+                                       : (struct exit_status){.signal = info->si_status};
 }
 
-char *ending_describe(struct ending ending)
+char *exit_status_describe(struct exit_status exit_status)
 {
-    if (ending.signal == 0)
-        return text_format("exited with status %d", ending.status);
-    const char *name = sigabbrev_np(ending.signal);
-    return text_format("was killed by signal %d (SIG%s, %s)", ending.signal, name ? name : "RT",
-                       strsignal(ending.signal));
+    if (exit_status.signal == 0)
+        return text_format("exited with status %d", exit_status.status);
+    const char *name = sigabbrev_np(exit_status.signal);
+    return text_format("was killed by signal %d (SIG%s, %s)", exit_status.signal,
+                       name ? name : "RT", strsignal(exit_status.signal));
 }

@@ -36,13 +36,13 @@ struct usage processes_namespace_usage(pid_t member);
  */
 void processes_signal_session(pid_t leader, int number);
 
-struct ending {
+struct exit_status {
     int signal; /* 0 if it exited */
     int status;
 };
 
 /* From what waitid gave. */
-struct ending ending_of(const siginfo_t *info);
+struct exit_status exit_status_from_siginfo(const siginfo_t *info);
 
 /* Such as "exited with status 3". The caller frees it. */
-char *ending_describe(struct ending ending);
+char *exit_status_describe(struct exit_status exit_status);

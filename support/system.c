@@ -85,7 +85,7 @@ bool system_read_file(const char *path, size_t most, struct buffer *text)
     return fd >= 0 && system_read(fd, most, text);
 }
 
-long long system_figure(const char *text, const char *label)
+long long system_labelled_number(const char *text, const char *label)
 {
     for (const char *at = text; (at = strstr(at, label)) != NULL; at++)
         if (at == text || at[-1] == '\n')

@@ -39,7 +39,7 @@ bool system_read(int fd, size_t most, struct buffer *text);
 bool system_read_file(const char *path, size_t most, struct buffer *text);
 
 /* The number on the line that starts with `label`, as in /proc/meminfo; 0 if there is none. */
-long long system_figure(const char *text, const char *label);
+long long system_labelled_number(const char *text, const char *label);
 
 /* Writes it all, unless the descriptor fails. */
 bool system_write(int fd, struct span bytes);

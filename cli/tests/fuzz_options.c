@@ -5,7 +5,7 @@
 static void fuzz(struct span input)
 {
     AUTO(freep) char *text = memory_check(strndup(input.data, input.size));
-    AUTO(cgroup_homes_free) struct cgroup_homes homes = cgroup_find_homes("/dev/null", text);
+    AUTO(cgroup_parents_free) struct cgroup_parents homes = cgroup_find_parents("/dev/null", text);
     require(homes.paths[CONTROLLER_NONE] == NULL);
     /* These would read a file, or look a name up. */
     if (strstr(text, "--token-file") != NULL || strstr(text, "--envd-url") != NULL)
@@ -16,5 +16,5 @@ static void fuzz(struct span input)
     struct error err;
     if (options_parse(serve_options, words.items, &settings, &err))
         require(settings.policy.timeout_ms >= 0 && settings.max_body_mb > 0 &&
-                limits_take_cpus(settings.policy.limits.cpus));
+                limits_cpus_are_valid(settings.policy.limits.cpus));
 }

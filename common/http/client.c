@@ -92,7 +92,7 @@ static void on_piece(struct evhttp_request *request, void *arg)
     struct evbuffer *body = evhttp_request_get_input_buffer(request);
     struct span bytes = {(char *)evbuffer_pullup(body, -1), evbuffer_get_length(body)};
     call->has_header = true;
-    if (evhttp_request_get_response_code(request) == HTTP_OK)
+    if (evhttp_request_get_response_code(request) == HTTP_STATUS_OK)
         call->observer->received(call->arg, bytes);
     else
         buffer_add(&call->refusal, bytes.data,
@@ -111,7 +111,7 @@ static void on_reply(struct evhttp_request *request, void *arg)
 {
     struct client_call *call = arg;
     int status = request != NULL ? evhttp_request_get_response_code(request) : 0;
-    call->has_failed = status != HTTP_OK;
+    call->has_failed = status != HTTP_STATUS_OK;
     if (status != 0)
         error_set(&call->failure, ERROR_INVALID, "%s (HTTP %d)", find_reason(call, request),
                   status);

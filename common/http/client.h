@@ -1,6 +1,7 @@
 /* Outgoing HTTP requests, on the event loop. */
 #pragma once
 
+#include "common/http/status.h"
 #include "support/buffer.h"
 #include "support/error.h"
 

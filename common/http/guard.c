@@ -16,7 +16,7 @@ bool guard_allows_host(const struct guard *guard, const char *host)
 {
     if (guard->only_host == NULL || host == NULL)
         return true;
-    AUTO(freep) char *folded = text_fold(host);
+    AUTO(freep) char *folded = text_normalize(host);
     char *name = folded + (folded[0] == '[');
     name[strcspn(name, folded[0] == '[' ? "]" : ":")] = '\0';
     if (ends_with(name, "."))

@@ -10,11 +10,12 @@
 /* evhttp knows the other statuses' phrases. */
 static const char *phrase_of(int status)
 {
-    return status == HTTP_UNPROCESSABLE       ? "Unprocessable Content"
-           : status == HTTP_TOO_MANY_REQUESTS ? "Too Many Requests"
-           : status == HTTP_HEADERS_TOO_LARGE ? "Request Header Fields Too Large"
-           : status == HTTP_NO_SPACE          ? "Insufficient Storage"
-                                              : NULL;
+    return status == HTTP_STATUS_UNPROCESSABLE_ENTITY ? "Unprocessable Content"
+           : status == HTTP_STATUS_TOO_MANY_REQUESTS  ? "Too Many Requests"
+           : status == HTTP_STATUS_REQUEST_HEADER_FIELDS_TOO_LARGE
+               ? "Request Header Fields Too Large"
+           : status == HTTP_STATUS_INSUFFICIENT_STORAGE ? "Insufficient Storage"
+                                                        : NULL;
 }
 
 void http_set_header(struct evhttp_request *request, const char *name, const char *format, ...)
@@ -32,7 +33,7 @@ void http_reply(struct evhttp_request *request, int status, const char *type, st
 {
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
     evhttp_add_header(headers, "Content-Type", type);
-    if (status == HTTP_NO_TOKEN)
+    if (status == HTTP_STATUS_UNAUTHORIZED)
         evhttp_add_header(headers, "WWW-Authenticate", "Bearer");
     evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
     if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
@@ -42,7 +43,7 @@ void http_reply(struct evhttp_request *request, int status, const char *type, st
 
 void http_reply_json(struct evhttp_request *request, struct span json)
 {
-    http_reply(request, HTTP_OK, "application/json", json);
+    http_reply(request, HTTP_STATUS_OK, "application/json", json);
 }
 
 void http_reply_text(struct evhttp_request *request, int status, const char *text)
@@ -55,7 +56,7 @@ static void release(const void *data, size_t size, void *memory)
     free(memory);
 }
 
-void http_reply_taking(struct evhttp_request *request, int status, const char *type,
+void http_reply_buffer(struct evhttp_request *request, int status, const char *type,
                        struct buffer *body)
 {
     if (body->size > 0 && evhttp_request_get_command(request) != EVHTTP_REQ_HEAD &&
@@ -70,20 +71,20 @@ static int status_of(const struct error *err)
 {
     /* 502 is for nothing else: the SDKs take it for a dead sandbox. */
     static const int statuses[ERROR_KIND_COUNT] = {
-        [ERROR_SYSTEM] = HTTP_INTERNAL,
-        [ERROR_MALFORMED] = HTTP_UNPROCESSABLE,
-        [ERROR_INVALID] = HTTP_BADREQUEST,
-        [ERROR_NOT_FOUND] = HTTP_NOTFOUND,
-        [ERROR_UNAVAILABLE] = HTTP_SERVUNAVAIL,
-        [ERROR_FORBIDDEN] = HTTP_REFUSED,
-        [ERROR_CONFLICT] = HTTP_CONFLICTING,
-        [ERROR_LIMIT] = HTTP_TOO_MANY_REQUESTS,
-        [ERROR_STRANGER] = HTTP_NO_TOKEN,
-        [ERROR_TOO_LARGE] = HTTP_ENTITYTOOLARGE,
-        [ERROR_NO_SPACE] = HTTP_NO_SPACE,
-        [ERROR_TIMEOUT] = HTTP_TOO_LATE,
-        [ERROR_UNSUPPORTED] = HTTP_NOTIMPLEMENTED,
-        [ERROR_GONE] = HTTP_NO_SANDBOX,
+        [ERROR_SYSTEM] = HTTP_STATUS_INTERNAL_SERVER_ERROR,
+        [ERROR_MALFORMED] = HTTP_STATUS_UNPROCESSABLE_ENTITY,
+        [ERROR_INVALID] = HTTP_STATUS_BAD_REQUEST,
+        [ERROR_NOT_FOUND] = HTTP_STATUS_NOT_FOUND,
+        [ERROR_UNAVAILABLE] = HTTP_STATUS_SERVICE_UNAVAILABLE,
+        [ERROR_FORBIDDEN] = HTTP_STATUS_FORBIDDEN,
+        [ERROR_CONFLICT] = HTTP_STATUS_CONFLICT,
+        [ERROR_LIMIT] = HTTP_STATUS_TOO_MANY_REQUESTS,
+        [ERROR_UNAUTHENTICATED] = HTTP_STATUS_UNAUTHORIZED,
+        [ERROR_TOO_LARGE] = HTTP_STATUS_PAYLOAD_TOO_LARGE,
+        [ERROR_NO_SPACE] = HTTP_STATUS_INSUFFICIENT_STORAGE,
+        [ERROR_TIMEOUT] = HTTP_STATUS_GATEWAY_TIMEOUT,
+        [ERROR_UNSUPPORTED] = HTTP_STATUS_NOT_IMPLEMENTED,
+        [ERROR_UPSTREAM_GONE] = HTTP_STATUS_BAD_GATEWAY,
     };
     return statuses[err->kind];
 }
@@ -95,10 +96,10 @@ void http_reply_error(struct evhttp_request *request, const struct error *err)
 
 void http_reply_json_error(struct evhttp_request *request, const struct error *err)
 {
-    int status = err->kind == ERROR_MALFORMED ? HTTP_BADREQUEST : status_of(err);
+    int status = err->kind == ERROR_MALFORMED ? HTTP_STATUS_BAD_REQUEST : status_of(err);
     struct buffer json = {0};
     buffer_printf(&json, "{\"code\":%d,\"message\":", status);
     emit_string(&json, span_of(err->text));
     buffer_add_text(&json, "}");
-    http_reply_taking(request, status, "application/json", &json);
+    http_reply_buffer(request, status, "application/json", &json);
 }

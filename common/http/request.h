@@ -7,8 +7,8 @@
 #include <event2/http.h>
 
 /* Where E2B's sandboxes have their two services, and how the SDKs name them. */
-#define SDK_INTERPRETER_PORT "49999"
-#define SDK_WORKSPACE_PORT "49983"
+#define E2B_INTERPRETER_PORT "49999"
+#define E2B_WORKSPACE_PORT "49983"
 
 /* NULL if it is absent. */
 static inline const char *http_header(struct evhttp_request *request, const char *name)

@@ -91,6 +91,7 @@ void router_refuse(const struct router *router, struct evhttp_request *request, 
                           buffer_text(&allowed));
         buffer_printf(&text, "Method %s is not allowed for %s; use %s", method, path, allowed.data);
     }
-    http_reply_text(request, allowed.size == 0 ? HTTP_NOTFOUND : HTTP_BADMETHOD,
+    http_reply_text(request,
+                    allowed.size == 0 ? HTTP_STATUS_NOT_FOUND : HTTP_STATUS_METHOD_NOT_ALLOWED,
                     buffer_text(&text));
 }

@@ -70,7 +70,7 @@ static bool check_token(const struct guard *guard, struct evhttp_request *reques
     if (takes_signature && http_header(request, "X-Access-Token") == NULL)
         return signature_check(request, guard->token, err);
     return strcmp(path, "/health") == 0 ||
-           error_set(err, ERROR_STRANGER,
+           error_set(err, ERROR_UNAUTHENTICATED,
                      "The token is missing or wrong. Give it as Authorization: Bearer TOKEN, as "
                      "X-Access-Token, or in the address: E2B_SANDBOX_URL=http://HOST:PORT/t/TOKEN");
 }
@@ -97,7 +97,7 @@ static bool dispatch(struct http_call *call, const struct route_match *match, bo
     if (!guard_check_origin(&settings->guard, call->request, &is_preflight, err))
         return false;
     if (is_preflight) {
-        evhttp_send_reply(call->request, HTTP_NOCONTENT, NULL, NULL);
+        evhttp_send_reply(call->request, HTTP_STATUS_NO_CONTENT, NULL, NULL);
         return true;
     }
     if (!has_token && !check_token(&settings->guard, call->request, call->path, moves_files, err))
@@ -123,7 +123,7 @@ static void on_request(struct evhttp_request *request, void *arg)
     if (request->headers_size > (size_t)server->settings.max_header_kb * 1024) {
         error_set(&err, ERROR_LIMIT, "The headers are over %d KiB (--max-header-kb)",
                   server->settings.max_header_kb);
-        http_reply_text(request, HTTP_HEADERS_TOO_LARGE, err.text);
+        http_reply_text(request, HTTP_STATUS_REQUEST_HEADER_FIELDS_TOO_LARGE, err.text);
         return;
     }
 

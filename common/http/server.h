@@ -3,6 +3,7 @@
 
 #include "common/http/guard.h"
 #include "common/http/listen.h"
+#include "common/http/status.h"
 #include "support/buffer.h"
 
 #include <event2/event.h>

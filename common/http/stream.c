@@ -71,7 +71,7 @@ struct http_stream *http_stream_open(const struct http_call *call, const char *c
                                      void (*gone)(void *arg), void *arg)
 {
     http_set_header(call->request, "Content-Type", "%s", content_type);
-    return http_stream_begin(call->server, call->request, HTTP_OK, gone, arg);
+    return http_stream_begin(call->server, call->request, HTTP_STATUS_OK, gone, arg);
 }
 
 struct http_stream *http_stream_begin(struct http_server *server, struct evhttp_request *request,
@@ -164,7 +164,7 @@ void http_stream_end(struct http_stream *stream, struct span last)
 }
 
 /* What fits in the socket still goes out; evhttp then finds it closed, and on_closed follows. */
-void http_stream_break_off(struct http_stream *stream)
+void http_stream_abort(struct http_stream *stream)
 {
     int fd = bufferevent_getfd(stream->socket);
     struct evbuffer *unsent = bufferevent_get_output(stream->socket);

@@ -35,4 +35,4 @@ bool http_stream_is_behind(struct http_stream *stream, void (*caught_up)(void *a
 void http_stream_end(struct http_stream *stream, struct span last);
 
 /* Closes the connection, so that the client knows the reply to be incomplete. It frees itself. */
-void http_stream_break_off(struct http_stream *stream);
+void http_stream_abort(struct http_stream *stream);

@@ -11,7 +11,7 @@
 
 static bool parse_number(const char *text, int least, int most, int *field, struct error *err)
 {
-    AUTO(freep) char *digits = text_fold(text);
+    AUTO(freep) char *digits = text_normalize(text);
     char *end;
     long number = strtol(digits, &end, 10);
     if (!isdigit((unsigned char)digits[0]) || *end != '\0' || number < least || number > most)
@@ -45,7 +45,7 @@ bool option_parse_duration(const char *text, void *field, struct error *err)
 
     char *end;
     double number = strtod(text, &end);
-    AUTO(freep) char *unit = text_fold(end);
+    AUTO(freep) char *unit = text_normalize(end);
     for (size_t i = 0; i < COUNT_OF(units); i++) {
         double ms = number * units[i].ms;
         if (end != text && strcmp(unit, units[i].name) == 0 && ms >= 0 && ms < INT_MAX) {
@@ -61,7 +61,7 @@ bool option_parse_duration(const char *text, void *field, struct error *err)
 bool option_parse_switch(const char *text, void *field, struct error *err)
 {
     static const char *const words[] = {"false", "true", "0", "1", "no", "yes", "off", "on"};
-    AUTO(freep) char *word = text_fold(text);
+    AUTO(freep) char *word = text_normalize(text);
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         if (strcmp(word, words[i]) == 0) {
             *(bool *)field = i % 2 == 1;
@@ -88,7 +88,7 @@ bool option_parse_names(const char *text, void *field, struct error *err)
 
 bool option_parse_host(const char *text, void *field, struct error *err)
 {
-    AUTO(freep) char *host = text_fold(text);
+    AUTO(freep) char *host = text_normalize(text);
     int size = (int)strlen(host);
     bool bracketed = size > 2 && host[0] == '[' && host[size - 1] == ']'; /* as in a URL */
     *(char **)field = bracketed ? text_format("%.*s", size - 2, host + 1) : text_copy(host);
@@ -149,7 +149,7 @@ bool option_parse_origins(const char *text, void *field, struct error *err)
     if (!option_parse_names(text, &given, err))
         return false;
     for (size_t i = 0; i < given.count; i++) {
-        char *origin = text_fold(given.items[i]);
+        char *origin = text_normalize(given.items[i]);
         list_add(field, origin);
         char *host = strstr(origin, "://");
         if (host == NULL && strcmp(origin, "*") != 0 && strcmp(origin, "null") != 0)
@@ -175,13 +175,13 @@ bool option_parse_cpus(const char *text, void *field, struct error *err)
 {
     char *end;
     double cpus = *(double *)field = strtod(text, &end);
-    return (end != text && *end == '\0' && limits_take_cpus(cpus)) ||
+    return (end != text && *end == '\0' && limits_cpus_are_valid(cpus)) ||
            error_set(err, ERROR_INVALID, "\"%s\" is not " LIMITS_CPUS_RANGE, text);
 }
 
 bool option_parse_log_format(const char *text, void *field, struct error *err)
 {
-    AUTO(freep) char *format = text_fold(text);
+    AUTO(freep) char *format = text_normalize(text);
     bool is_json = *(bool *)field = strcmp(format, "json") == 0;
     return is_json || strcmp(format, "text") == 0 ||
            error_set(err, ERROR_INVALID, "\"%s\" is neither text nor json", text);

@@ -52,18 +52,18 @@ static bool take_identity(const struct account *account, bool is_for_good)
            syscall(SYS_setresuid, uid, account->uid, uid) == 0;
 }
 
-bool account_become(const struct account *account)
+bool account_drop_privileges(const struct account *account)
 {
     return take_identity(account, true);
 }
 
-bool account_assume(const struct account *account, struct error *err)
+bool account_switch_thread(const struct account *account, struct error *err)
 {
     return take_identity(account, false) || error_errno(err, "cannot act as %s", account->name);
 }
 
 /* Root has no need of its other groups. */
-void account_resume(void)
+void account_restore_thread(void)
 {
     syscall(SYS_setresuid, -1, getuid(), -1);
     syscall(SYS_setresgid, -1, getgid(), -1);

@@ -25,11 +25,11 @@ static inline bool account_is_other(const struct account *account)
 /* By name or number. Only root can have another user's. */
 MUST_USE bool account_find(const char *name, struct account *account, struct error *err);
 
-/* Until account_resume, this thread alone has the rights of that account and no more. */
-MUST_USE bool account_assume(const struct account *account, struct error *err);
-void account_resume(void);
+/* Until account_restore_thread, this thread alone has the rights of that account and no more. */
+MUST_USE bool account_switch_thread(const struct account *account, struct error *err);
+void account_restore_thread(void);
 
 /* For good, and for this thread alone. On failure, errno says why. */
-MUST_USE bool account_become(const struct account *account);
+MUST_USE bool account_drop_privileges(const struct account *account);
 
 void account_free(struct account *account);

@@ -108,10 +108,10 @@ static void remove_leftovers(const char *home)
     closedir(directory);
 }
 
-struct cgroup_homes cgroup_find_homes(const char *root, const char *membership)
+struct cgroup_parents cgroup_find_parents(const char *root, const char *membership)
 {
     AUTO(freep) char *marker = text_format("%s/cgroup.controllers", root);
-    struct cgroup_homes homes = {.is_v2 = access(marker, F_OK) == 0};
+    struct cgroup_parents homes = {.is_v2 = access(marker, F_OK) == 0};
     AUTO(freep) char *unified = homes.is_v2 ? find_home(root, membership, "") : NULL;
     if (unified != NULL)
         enable_controllers(unified);
@@ -128,7 +128,7 @@ struct cgroup_homes cgroup_find_homes(const char *root, const char *membership)
     return homes;
 }
 
-void cgroup_homes_free(struct cgroup_homes *homes)
+void cgroup_parents_free(struct cgroup_parents *homes)
 {
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         free(homes->paths[i]);
@@ -172,7 +172,7 @@ bool cgroup_join(const char *path, pid_t pid, struct error *err)
 long cgroup_oom_kills(const char *path, bool is_v2)
 {
     AUTO(freep) char *events = get(path, is_v2 ? "memory.events" : "memory.oom_control");
-    return (long)system_figure(events, "oom_kill ");
+    return (long)system_labelled_number(events, "oom_kill ");
 }
 
 bool cgroup_remove(const char *path)

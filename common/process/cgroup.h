@@ -14,7 +14,7 @@ enum controller {
 };
 
 /* Where we may make cgroups for each controller; NULL where we may not. Several may be alike. */
-struct cgroup_homes {
+struct cgroup_parents {
     bool is_v2;
     char *paths[CONTROLLER_COUNT];
 };
@@ -23,8 +23,8 @@ struct cgroup_homes {
  * Looks under `root`, for the process whose /proc/PID/cgroup is `membership`. In version 2 it may
  * move this process into a leaf, so call it before there are children.
  */
-struct cgroup_homes cgroup_find_homes(const char *root, const char *membership);
-void cgroup_homes_free(struct cgroup_homes *homes);
+struct cgroup_parents cgroup_find_parents(const char *root, const char *membership);
+void cgroup_parents_free(struct cgroup_parents *homes);
 
 /* Makes the cgroup if need be. `amount` is in bytes, tasks or processors. */
 MUST_USE bool cgroup_make(const char *path, bool is_v2, enum controller controller, double amount,
@@ -41,5 +41,5 @@ bool cgroup_remove(const char *path);
 /* The same for all that `server` has made in `home` for others. */
 bool cgroup_remove_all(const char *home, pid_t server);
 
-/* A name for one of ours. Those of servers that were killed are removed by cgroup_find_homes. */
+/* A name for one of ours. Those of servers that were killed are removed by cgroup_find_parents. */
 char *cgroup_name(unsigned long serial);

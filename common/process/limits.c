@@ -14,22 +14,22 @@ enum {
     REMOVE_ATTEMPTS = 400,
 };
 
-struct grounds {
+struct cgroup_root {
     struct event_base *base;
-    struct cgroup_homes homes;
+    struct cgroup_parents homes;
     unsigned long made;
     int left;
 };
 
-struct enclosure {
-    struct grounds *grounds;
+struct limiter {
+    struct cgroup_root *cgroup_root;
     char *name;
     long oom_kills;
     struct event *removal; /* exists once its owner has let go */
     int attempts;
 
     /* While it admits, only the errand's thread may touch what follows `is_admitting`. */
-    enclosure_admitted *admitted;
+    limiter_applied *admitted;
     void *arg;
     bool is_admitting;
     pid_t leader;
@@ -39,42 +39,43 @@ struct enclosure {
     struct error failure;
 };
 
-struct grounds *grounds_new(struct event_base *base, const char *cgroup_root)
+struct cgroup_root *cgroup_root_new(struct event_base *base, const char *path)
 {
     AUTO(buffer_free) struct buffer membership = {0};
     system_read_file("/proc/self/cgroup", SMALL_FILE_SIZE, &membership);
-    struct grounds *grounds = NEW(struct grounds);
-    grounds->base = base;
-    grounds->homes = cgroup_find_homes(cgroup_root, buffer_text(&membership));
-    return grounds;
+    struct cgroup_root *cgroup_root = NEW(struct cgroup_root);
+    cgroup_root->base = base;
+    cgroup_root->homes = cgroup_find_parents(path, buffer_text(&membership));
+    return cgroup_root;
 }
 
-void grounds_free(struct grounds *grounds)
+void cgroup_root_free(struct cgroup_root *cgroup_root)
 {
-    while (grounds->left > 0)
-        event_base_loop(grounds->base, EVLOOP_ONCE);
-    cgroup_homes_free(&grounds->homes);
-    free(grounds);
+    while (cgroup_root->left > 0)
+        event_base_loop(cgroup_root->base, EVLOOP_ONCE);
+    cgroup_parents_free(&cgroup_root->homes);
+    free(cgroup_root);
 }
 
-void grounds_sweep(const struct grounds *grounds, pid_t server)
+void cgroup_root_remove_leftovers(const struct cgroup_root *cgroup_root, pid_t server)
 {
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
-        const char *home = grounds->homes.paths[i];
+        const char *home = cgroup_root->homes.paths[i];
         for (int left = REMOVE_ATTEMPTS; left > 0 && home && !cgroup_remove_all(home, server);
              left--)
             usleep(REMOVE_AGAIN_MS * 1000);
     }
 }
 
-bool grounds_have(const struct grounds *grounds, enum controller controller)
+bool cgroup_root_has_controller(const struct cgroup_root *cgroup_root, enum controller controller)
 {
-    return grounds->homes.paths[controller] != NULL;
+    return cgroup_root->homes.paths[controller] != NULL;
 }
 
-bool grounds_check(const struct grounds *grounds, struct limits limits, struct error *err)
+bool cgroup_root_check_limits(const struct cgroup_root *cgroup_root, struct limits limits,
+                              struct error *err)
 {
-    char *const *homes = grounds->homes.paths;
+    char *const *homes = cgroup_root->homes.paths;
     const char *refused = limits.processes > 0 && homes[CONTROLLER_PIDS] == NULL ? "processes"
                           : limits.cpus > 0 && homes[CONTROLLER_CPU] == NULL     ? "cpus"
                                                                                  : NULL;
@@ -84,13 +85,13 @@ bool grounds_check(const struct grounds *grounds, struct limits limits, struct e
                      refused);
 }
 
-struct enclosure *enclosure_new(struct grounds *grounds)
+struct limiter *limiter_new(struct cgroup_root *cgroup_root)
 {
-    struct enclosure *enclosure = NEW(struct enclosure);
-    enclosure->grounds = grounds;
-    enclosure->name = cgroup_name(++grounds->made);
-    grounds->left++;
-    return enclosure;
+    struct limiter *limiter = NEW(struct limiter);
+    limiter->cgroup_root = cgroup_root;
+    limiter->name = cgroup_name(++cgroup_root->made);
+    cgroup_root->left++;
+    return limiter;
 }
 
 static double amount_of(struct limits limits, enum controller controller)
@@ -105,101 +106,101 @@ static double amount_of(struct limits limits, enum controller controller)
 
 static void admit_process(pid_t pid, void *arg)
 {
-    struct enclosure *enclosure = arg;
-    if (getsid(pid) != enclosure->leader)
+    struct limiter *limiter = arg;
+    if (getsid(pid) != limiter->leader)
         return;
     AUTO(freep) char *score = text_format("/proc/%d/oom_score_adj", pid);
     AUTO(closep) int score_fd = open(score, O_WRONLY | O_CLOEXEC);
     system_write(score_fd, span_of("1000"));
 
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
-        if (enclosure->paths[i] != NULL)
-            enclosure->has_failed |= !cgroup_join(enclosure->paths[i], pid, &enclosure->failure);
+        if (limiter->paths[i] != NULL)
+            limiter->has_failed |= !cgroup_join(limiter->paths[i], pid, &limiter->failure);
 
     /* RLIMIT_AS would break Node and the JVM, which reserve far more than they use. */
-    rlim_t bytes = (rlim_t)amount_of(enclosure->limits, CONTROLLER_MEMORY);
-    if (bytes > 0 && enclosure->paths[CONTROLLER_MEMORY] == NULL &&
+    rlim_t bytes = (rlim_t)amount_of(limiter->limits, CONTROLLER_MEMORY);
+    if (bytes > 0 && limiter->paths[CONTROLLER_MEMORY] == NULL &&
         prlimit(pid, RLIMIT_DATA, &(struct rlimit){bytes, bytes}, NULL) < 0 && errno != ESRCH)
-        enclosure->has_failed = !error_errno(&enclosure->failure, "cannot limit the memory");
+        limiter->has_failed = !error_errno(&limiter->failure, "cannot limit the memory");
 }
 
 /* Moving a process waits for the system's RCU grace period, hence the thread. */
 static void admit_session(void *arg)
 {
-    struct enclosure *enclosure = arg;
-    const struct cgroup_homes *homes = &enclosure->grounds->homes;
-    enclosure->has_failed = false;
+    struct limiter *limiter = arg;
+    const struct cgroup_parents *homes = &limiter->cgroup_root->homes;
+    limiter->has_failed = false;
     for (enum controller controller = 0; controller < CONTROLLER_COUNT; controller++) {
-        double amount = amount_of(enclosure->limits, controller);
+        double amount = amount_of(limiter->limits, controller);
         if (homes->paths[controller] == NULL || (controller != CONTROLLER_NONE && amount == 0))
             continue;
-        char **path = &enclosure->paths[controller];
+        char **path = &limiter->paths[controller];
         if (*path == NULL)
-            *path = text_format("%s/%s", homes->paths[controller], enclosure->name);
-        enclosure->has_failed |=
-            !cgroup_make(*path, homes->is_v2, controller, amount, &enclosure->failure);
+            *path = text_format("%s/%s", homes->paths[controller], limiter->name);
+        limiter->has_failed |=
+            !cgroup_make(*path, homes->is_v2, controller, amount, &limiter->failure);
     }
-    processes_each(admit_process, enclosure);
+    processes_each(admit_process, limiter);
 }
 
 static void on_admitted(void *arg)
 {
-    struct enclosure *enclosure = arg;
-    enclosure->is_admitting = false;
-    bool is_unbound = enclosure->has_failed && limits_any(enclosure->limits);
-    if (enclosure->removal != NULL)
-        timer_start(enclosure->removal, 0);
+    struct limiter *limiter = arg;
+    limiter->is_admitting = false;
+    bool is_unbound = limiter->has_failed && limits_any(limiter->limits);
+    if (limiter->removal != NULL)
+        timer_start(limiter->removal, 0);
     else
-        enclosure->admitted(enclosure->arg, is_unbound ? &enclosure->failure : NULL);
+        limiter->admitted(limiter->arg, is_unbound ? &limiter->failure : NULL);
 }
 
-void enclosure_admit(struct enclosure *enclosure, pid_t leader, struct limits limits,
-                     enclosure_admitted *admitted, void *arg)
+void limiter_apply(struct limiter *limiter, pid_t leader, struct limits limits,
+                   limiter_applied *admitted, void *arg)
 {
-    enclosure->is_admitting = true;
-    enclosure->leader = leader;
-    enclosure->limits = limits;
-    enclosure->admitted = admitted;
-    enclosure->arg = arg;
-    errand_run(enclosure->grounds->base, admit_session, on_admitted, enclosure);
+    limiter->is_admitting = true;
+    limiter->leader = leader;
+    limiter->limits = limits;
+    limiter->admitted = admitted;
+    limiter->arg = arg;
+    errand_run(limiter->cgroup_root->base, admit_session, on_admitted, limiter);
 }
 
-bool enclosure_take_oom_kill(struct enclosure *enclosure)
+bool limiter_take_oom_kill(struct limiter *limiter)
 {
-    if (enclosure->is_admitting || enclosure->paths[CONTROLLER_MEMORY] == NULL)
+    if (limiter->is_admitting || limiter->paths[CONTROLLER_MEMORY] == NULL)
         return false;
-    long before = enclosure->oom_kills;
-    enclosure->oom_kills =
-        cgroup_oom_kills(enclosure->paths[CONTROLLER_MEMORY], enclosure->grounds->homes.is_v2);
-    return enclosure->oom_kills > before;
+    long before = limiter->oom_kills;
+    limiter->oom_kills =
+        cgroup_oom_kills(limiter->paths[CONTROLLER_MEMORY], limiter->cgroup_root->homes.is_v2);
+    return limiter->oom_kills > before;
 }
 
 static void try_removal(evutil_socket_t fd, short what, void *arg)
 {
-    struct enclosure *enclosure = arg;
+    struct limiter *limiter = arg;
     bool is_gone = true;
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
-        is_gone &= enclosure->paths[i] == NULL || cgroup_remove(enclosure->paths[i]);
-    if (!is_gone && ++enclosure->attempts < REMOVE_ATTEMPTS) {
-        timer_start(enclosure->removal, REMOVE_AGAIN_MS);
+        is_gone &= limiter->paths[i] == NULL || cgroup_remove(limiter->paths[i]);
+    if (!is_gone && ++limiter->attempts < REMOVE_ATTEMPTS) {
+        timer_start(limiter->removal, REMOVE_AGAIN_MS);
         return;
     }
     if (!is_gone)
-        log_line("cannot remove the cgroup %s", enclosure->name);
+        log_line("cannot remove the cgroup %s", limiter->name);
 
-    enclosure->grounds->left--;
+    limiter->cgroup_root->left--;
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
-        free(enclosure->paths[i]);
-    event_free(enclosure->removal);
-    free(enclosure->name);
-    free(enclosure);
+        free(limiter->paths[i]);
+    event_free(limiter->removal);
+    free(limiter->name);
+    free(limiter);
 }
 
-void enclosure_free(struct enclosure *enclosure)
+void limiter_free(struct limiter *limiter)
 {
-    if (enclosure == NULL)
+    if (limiter == NULL)
         return;
-    enclosure->removal = timer_new(enclosure->grounds->base, try_removal, enclosure);
-    if (!enclosure->is_admitting)
-        try_removal(-1, 0, enclosure);
+    limiter->removal = timer_new(limiter->cgroup_root->base, try_removal, limiter);
+    if (!limiter->is_admitting)
+        try_removal(-1, 0, limiter);
 }

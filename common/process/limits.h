@@ -21,7 +21,7 @@ enum {
 
 #define LIMITS_CPUS_RANGE "0, or a number from 0.01 to 1024"
 
-static inline bool limits_take_cpus(double cpus)
+static inline bool limits_cpus_are_valid(double cpus)
 {
     return cpus == 0 || (cpus >= 0.01 && cpus <= 1024);
 }
@@ -34,38 +34,39 @@ static inline bool limits_any(struct limits limits)
 #define DEFAULT_CGROUP_ROOT "/sys/fs/cgroup"
 
 /* What all enclosures share. */
-struct grounds;
+struct cgroup_root;
 
 /* Borrows base. Call it before there are children. */
-struct grounds *grounds_new(struct event_base *base, const char *cgroup_root);
+struct cgroup_root *cgroup_root_new(struct event_base *base, const char *path);
 
-/* After every enclosure_free. Runs the loop until their cgroups are gone. */
-void grounds_free(struct grounds *grounds);
+/* After every limiter_free. Runs the loop until their cgroups are gone. */
+void cgroup_root_free(struct cgroup_root *cgroup_root);
 
 /* For a janitor: removes the cgroups that `server` has left, with what is in them. It blocks. */
-void grounds_sweep(const struct grounds *grounds, pid_t server);
+void cgroup_root_remove_leftovers(const struct cgroup_root *cgroup_root, pid_t server);
 
-bool grounds_have(const struct grounds *grounds, enum controller controller);
+bool cgroup_root_has_controller(const struct cgroup_root *cgroup_root, enum controller controller);
 
 /* A limit that cannot be enforced here is ERROR_INVALID. */
-MUST_USE bool grounds_check(const struct grounds *grounds, struct limits limits, struct error *err);
+MUST_USE bool cgroup_root_check_limits(const struct cgroup_root *cgroup_root, struct limits limits,
+                                       struct error *err);
 
-struct enclosure;
+struct limiter;
 
-struct enclosure *enclosure_new(struct grounds *grounds);
+struct limiter *limiter_new(struct cgroup_root *cgroup_root);
 
 /* Kills what is in it, and calls nobody any more. Takes NULL too. */
-void enclosure_free(struct enclosure *enclosure);
+void limiter_free(struct limiter *limiter);
 
 /* `err` is NULL unless a limit could not be set. */
-typedef void enclosure_admitted(void *arg, const struct error *err);
+typedef void limiter_applied(void *arg, const struct error *err);
 
 /*
  * Takes in the session of `leader`, and makes it the system's first choice when memory is short.
  * That takes some milliseconds, during which there must be no second call.
  */
-void enclosure_admit(struct enclosure *enclosure, pid_t leader, struct limits limits,
-                     enclosure_admitted *admitted, void *arg);
+void limiter_apply(struct limiter *limiter, pid_t leader, struct limits limits,
+                   limiter_applied *admitted, void *arg);
 
 /* Whether its limit on memory has cost a process its life since the last call. */
-bool enclosure_take_oom_kill(struct enclosure *enclosure);
+bool limiter_take_oom_kill(struct limiter *limiter);

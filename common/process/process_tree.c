@@ -37,7 +37,7 @@ static uint64_t mark_of(pid_t pid)
     AUTO(freep) char *path = text_format("/proc/%d/limits", pid);
     AUTO(buffer_free) struct buffer limits = {0};
     system_read_file(path, SMALL_FILE_SIZE, &limits);
-    return (uint64_t)system_figure(buffer_text(&limits), "Max file locks");
+    return (uint64_t)system_labelled_number(buffer_text(&limits), "Max file locks");
 }
 
 static void signal_if_kin(pid_t pid, void *arg)
@@ -60,12 +60,12 @@ static void signal_all(struct hunt hunt)
     }
 }
 
-void lineage_signal(uint64_t mark, pid_t leader, int number)
+void process_tree_signal(uint64_t mark, pid_t leader, int number)
 {
     signal_all((struct hunt){.mark = mark, .mask = UINT64_MAX, .leader = leader, .number = number});
 }
 
-void lineage_take_mark(uint64_t mark)
+void process_tree_set_mark(uint64_t mark)
 {
     setrlimit(RLIMIT_LOCKS, &(struct rlimit){mark, RLIM_INFINITY});
 }
@@ -83,9 +83,10 @@ static _Noreturn void be_janitor(int fd, uint64_t server_mark, void (*tidy)(void
     _exit(0);
 }
 
-void lineages_start_janitor(struct lineages *lineages, void (*tidy)(void *arg), void *arg)
+void process_trees_start_janitor(struct process_trees *process_trees, void (*tidy)(void *arg),
+                                 void *arg)
 {
-    uint64_t *mark = &lineages->last_mark;
+    uint64_t *mark = &process_trees->last_mark;
     while (*mark == 0 && getrandom(mark, sizeof *mark, 0) == sizeof *mark)
         *mark &= SERVER_BITS;
 
@@ -99,28 +100,28 @@ void lineages_start_janitor(struct lineages *lineages, void (*tidy)(void *arg), 
     if (pid == 0)
         be_janitor(theirs, *mark & SERVER_BITS, tidy, arg);
     if (pid > 0)
-        lineages->janitor_fd = take_fd(&ours);
+        process_trees->janitor_fd = take_fd(&ours);
 }
 
-uint64_t lineages_make_mark(struct lineages *lineages)
+uint64_t process_trees_new_mark(struct process_trees *process_trees)
 {
-    if (lineages->janitor_fd < 0)
-        lineages_start_janitor(lineages, NULL, NULL);
-    return ++lineages->last_mark;
+    if (process_trees->janitor_fd < 0)
+        process_trees_start_janitor(process_trees, NULL, NULL);
+    return ++process_trees->last_mark;
 }
 
-void lineages_close(struct lineages *lineages)
+void process_trees_close(struct process_trees *process_trees)
 {
-    closep(&lineages->janitor_fd);
+    closep(&process_trees->janitor_fd);
 }
 
 /* What it kills may be our own children, which are gone only once they are reaped. */
-void lineages_close_and_wait(struct lineages *lineages)
+void process_trees_close_and_wait(struct process_trees *process_trees)
 {
-    struct pollfd janitor = {.fd = lineages->janitor_fd, .events = POLLIN};
+    struct pollfd janitor = {.fd = process_trees->janitor_fd, .events = POLLIN};
     if (shutdown(janitor.fd, SHUT_WR) == 0)
         while (poll(&janitor, 1, 1) <= 0)
             while (waitpid(-1, NULL, WNOHANG) > 0)
                 continue;
-    lineages_close(lineages);
+    process_trees_close(process_trees);
 }

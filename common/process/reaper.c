@@ -16,31 +16,31 @@ enum {
 
 struct reaper {
     struct event *sigchld;
-    LIST_HEAD(, watch) watches;
+    LIST_HEAD(, child_watch) watches;
 
     /* The latest that nobody watched. A forked kernel can die before we are told its pid. */
     struct {
         pid_t pid;
-        struct ending ending;
+        struct exit_status exit_status;
     } unwatched[UNWATCHED_KEPT];
     size_t unwatched_count;
 };
 
 static void notify(struct reaper *reaper, const siginfo_t *info)
 {
-    struct watch *watch;
+    struct child_watch *watch;
     LIST_FOREACH(watch, &reaper->watches, link)
         if (watch->pid == info->si_pid)
             break;
 
-    struct ending ending = ending_of(info);
+    struct exit_status exit_status = exit_status_from_siginfo(info);
     if (watch != NULL) {
-        reaper_forget(watch);
-        watch->ended(watch, info->si_pid, ending);
+        reaper_unwatch(watch);
+        watch->ended(watch, info->si_pid, exit_status);
     } else {
         size_t slot = reaper->unwatched_count++ % UNWATCHED_KEPT;
         reaper->unwatched[slot].pid = info->si_pid;
-        reaper->unwatched[slot].ending = ending;
+        reaper->unwatched[slot].exit_status = exit_status;
     }
 }
 
@@ -68,14 +68,14 @@ static bool explain_absence(const struct reaper *reaper, pid_t pid, struct error
 {
     for (size_t i = 0; i < UNWATCHED_KEPT; i++) {
         if (reaper->unwatched[i].pid == pid) {
-            AUTO(freep) char *how = ending_describe(reaper->unwatched[i].ending);
+            AUTO(freep) char *how = exit_status_describe(reaper->unwatched[i].exit_status);
             return error_set(err, ERROR_SYSTEM, "the process %s", how);
         }
     }
     return error_errno(err, "cannot watch process %d", pid);
 }
 
-bool reaper_watch(struct reaper *reaper, struct watch *watch, pid_t pid, struct error *err)
+bool reaper_watch(struct reaper *reaper, struct child_watch *watch, pid_t pid, struct error *err)
 {
     if (waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) < 0)
         return explain_absence(reaper, pid, err);
@@ -84,19 +84,19 @@ bool reaper_watch(struct reaper *reaper, struct watch *watch, pid_t pid, struct 
     return true;
 }
 
-void reaper_forget(struct watch *watch)
+void reaper_unwatch(struct child_watch *watch)
 {
     if (watch->pid != 0)
         LIST_REMOVE(watch, link);
     watch->pid = 0;
 }
 
-void reaper_hand_over(struct watch *watch, struct watch *heir)
+void reaper_transfer_watch(struct child_watch *watch, struct child_watch *heir)
 {
     heir->pid = watch->pid;
     if (watch->pid != 0)
         LIST_INSERT_AFTER(watch, heir, link);
-    reaper_forget(watch);
+    reaper_unwatch(watch);
 }
 
 static void kill_if_child(pid_t pid, void *arg)

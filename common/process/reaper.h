@@ -13,13 +13,13 @@
 
 struct reaper;
 
-/* Embed it, and keep it in place from reaper_watch until `ended` is called or reaper_forget. */
-struct watch {
+/* Embed it, and keep it in place from reaper_watch until `ended` is called or reaper_unwatch. */
+struct child_watch {
     pid_t pid; /* 0 when not watching */
 
     /* Called before the process is reaped, so its pid and its group's are still its own. */
-    void (*ended)(struct watch *watch, pid_t pid, struct ending ending);
-    LIST_ENTRY(watch) link;
+    void (*ended)(struct child_watch *watch, pid_t pid, struct exit_status exit_status);
+    LIST_ENTRY(child_watch) link;
 };
 
 /* Borrows base. */
@@ -29,9 +29,9 @@ struct reaper *reaper_new(struct event_base *base);
 void reaper_free(struct reaper *reaper);
 
 /* Fails unless pid is a child of this process that has not been reaped. */
-MUST_USE bool reaper_watch(struct reaper *reaper, struct watch *watch, pid_t pid,
+MUST_USE bool reaper_watch(struct reaper *reaper, struct child_watch *watch, pid_t pid,
                            struct error *err);
-void reaper_forget(struct watch *watch);
+void reaper_unwatch(struct child_watch *watch);
 
 /* Makes `heir`, which watches nothing, watch in its place. */
-void reaper_hand_over(struct watch *watch, struct watch *heir);
+void reaper_transfer_watch(struct child_watch *watch, struct child_watch *heir);

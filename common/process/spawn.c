@@ -93,7 +93,8 @@ static void reset_signals(void)
 static bool become_user(const struct account *account)
 {
     return fchown(STDOUT_FILENO, account->uid, account->gid) == 0 &&
-           fchown(STDERR_FILENO, account->uid, account->gid) == 0 && account_become(account) &&
+           fchown(STDERR_FILENO, account->uid, account->gid) == 0 &&
+           account_drop_privileges(account) &&
            prctl(PR_SET_PDEATHSIG, SIGKILL) == 0; /* which the change has cleared */
 }
 
@@ -152,7 +153,7 @@ static enum step become(const struct spawn_plan *plan, char *const *environment)
     if (plan->descriptor_limit != NULL)
         setrlimit(RLIMIT_NOFILE, plan->descriptor_limit);
     if (plan->mark != 0)
-        lineage_take_mark(plan->mark);
+        process_tree_set_mark(plan->mark);
     if (account_is_other(plan->account) && !become_user(plan->account))
         return STEP_ACCOUNT;
     if (chdir(plan->cwd) < 0)
@@ -252,7 +253,7 @@ bool spawn_and_wait(char *const *argv, struct buffer *output, struct error *err)
     AUTO(buffer_free) struct buffer complaint = {0};
     read_back(error_fd, &complaint);
     struct span said = span_trim(buffer_span(&complaint));
-    AUTO(freep) char *how = ending_describe(ending_of(&info));
+    AUTO(freep) char *how = exit_status_describe(exit_status_from_siginfo(&info));
     return error_set(err, ERROR_SYSTEM, "%s %s: %.*s", argv[0], how, (int)said.size, said.data);
 }
 

@@ -71,7 +71,7 @@ void tail_listen(struct tail *tail, tail_listener *listener, void *arg)
     tail->arg = arg;
 }
 
-void tail_catch_up(struct tail *tail)
+void tail_read_now(struct tail *tail)
 {
     if (tail != NULL)
         read_pipe(tail);

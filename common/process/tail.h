@@ -21,7 +21,7 @@ typedef void tail_listener(void *arg, struct span bytes);
 void tail_listen(struct tail *tail, tail_listener *listener, void *arg);
 
 /* Reads what the pipe holds, without waiting for the loop. Takes NULL too. */
-void tail_catch_up(struct tail *tail);
+void tail_read_now(struct tail *tail);
 
 /* The last lines written so far. Valid until the loop runs again. */
 struct span tail_text(struct tail *tail);

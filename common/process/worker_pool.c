@@ -6,32 +6,32 @@ enum {
     MAX_RUNNING = 16
 };
 
-void chores_init(struct chores *chores, struct event_base *base)
+void chores_init(struct workers *workers, struct event_base *base)
 {
-    *chores = (struct chores){.base = base};
-    STAILQ_INIT(&chores->waiting);
+    *workers = (struct workers){.base = base};
+    STAILQ_INIT(&workers->waiting);
 }
 
 static void work(void *arg)
 {
     struct chore *chore = arg;
     bool is_confined = account_is_other(chore->rights);
-    chore->has_failed = (is_confined && !account_assume(chore->rights, &chore->failure)) ||
+    chore->has_failed = (is_confined && !account_switch_thread(chore->rights, &chore->failure)) ||
                         !chore->work(chore, &chore->failure);
     if (is_confined)
-        account_resume();
+        account_restore_thread();
 }
 
-static void start_waiting(struct chores *chores);
+static void start_waiting(struct workers *workers);
 
 static void on_done(void *arg)
 {
     struct chore *chore = arg;
-    struct chores *chores = chore->owner;
-    chores->running--;
-    chores->urgent -= chore->is_urgent;
+    struct workers *workers = chore->owner;
+    workers->running--;
+    workers->urgent -= chore->is_urgent;
     chore->done(chore, chore->has_failed ? &chore->failure : NULL);
-    start_waiting(chores);
+    start_waiting(workers);
 }
 
 static void start(struct chore *chore)
@@ -41,27 +41,27 @@ static void start(struct chore *chore)
     errand_run(chore->owner->base, work, on_done, chore);
 }
 
-static void start_waiting(struct chores *chores)
+static void start_waiting(struct workers *workers)
 {
-    while (chores->running - chores->urgent < MAX_RUNNING && !STAILQ_EMPTY(&chores->waiting)) {
-        struct chore *chore = STAILQ_FIRST(&chores->waiting);
-        STAILQ_REMOVE_HEAD(&chores->waiting, link);
+    while (workers->running - workers->urgent < MAX_RUNNING && !STAILQ_EMPTY(&workers->waiting)) {
+        struct chore *chore = STAILQ_FIRST(&workers->waiting);
+        STAILQ_REMOVE_HEAD(&workers->waiting, link);
         start(chore);
     }
 }
 
-void chores_add(struct chores *chores, struct chore *chore)
+void worker_pool_submit(struct workers *workers, struct chore *chore)
 {
-    chore->owner = chores;
+    chore->owner = workers;
     if (chore->is_urgent)
         start(chore);
     else
-        STAILQ_INSERT_TAIL(&chores->waiting, chore, link);
-    start_waiting(chores);
+        STAILQ_INSERT_TAIL(&workers->waiting, chore, link);
+    start_waiting(workers);
 }
 
-void chores_finish(struct chores *chores)
+void worker_pool_drain(struct workers *workers)
 {
-    while (chores->running > 0)
-        event_base_loop(chores->base, EVLOOP_ONCE);
+    while (workers->running > 0)
+        event_base_loop(workers->base, EVLOOP_ONCE);
 }

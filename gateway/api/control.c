@@ -14,7 +14,7 @@ static bool check_key(const struct control *control, const struct http_call *cal
                       struct error *err)
 {
     return guard_is_secret(control->api_key, http_header(call->request, "X-API-Key")) ||
-           error_set(err, ERROR_STRANGER,
+           error_set(err, ERROR_UNAUTHENTICATED,
                      "the API key is missing or wrong; set E2B_API_KEY as the gateway printed it");
 }
 
@@ -31,7 +31,7 @@ static bool show(struct evhttp_request *request, int status, const struct sandbo
 {
     struct buffer json = {0};
     record(&json, sandbox);
-    http_reply_taking(request, status, "application/json", &json);
+    http_reply_buffer(request, status, "application/json", &json);
     return true;
 }
 
@@ -51,7 +51,7 @@ static void on_granted(void *request, struct sandbox *sandbox, const struct erro
                   {"sandbox", sandbox->id, 0}, {"template", sandbox->order.template_name, 0}, {0}});
     if (http_client_has_left(request))
         sandbox_kill(sandbox, "abandoned");
-    show(request, HTTP_MADE, sandbox, record_access);
+    show(request, HTTP_STATUS_CREATED, sandbox, record_access);
 }
 
 static bool create(void *arg, const struct http_call *call, struct error *err)
@@ -76,7 +76,8 @@ static bool list(void *arg, const struct http_call *call, struct error *err)
 static bool get_info(void *control, const struct http_call *call, struct error *err)
 {
     struct sandbox *sandbox;
-    return find(control, call, &sandbox, err) && show(call->request, HTTP_OK, sandbox, record_info);
+    return find(control, call, &sandbox, err) &&
+           show(call->request, HTTP_STATUS_OK, sandbox, record_info);
 }
 
 /* It may lengthen the sandbox's life, and never shortens it. */
@@ -89,7 +90,7 @@ static bool connect_to(void *control, const struct http_call *call, struct error
         return false;
     if (system_unix_ns() / 1000000 + seconds * 1000 > sandbox->end_unix_ms)
         sandbox_set_timeout(sandbox, seconds);
-    return show(call->request, HTTP_OK, sandbox, record_access);
+    return show(call->request, HTTP_STATUS_OK, sandbox, record_access);
 }
 
 static bool set_timeout(void *control, const struct http_call *call, struct error *err)
@@ -99,7 +100,7 @@ static bool set_timeout(void *control, const struct http_call *call, struct erro
     if (!find(control, call, &sandbox, err) || !order_read_timeout(call->body, true, &seconds, err))
         return false;
     sandbox_set_timeout(sandbox, seconds);
-    evhttp_send_reply(call->request, HTTP_NOCONTENT, NULL, NULL);
+    evhttp_send_reply(call->request, HTTP_STATUS_NO_CONTENT, NULL, NULL);
     return true;
 }
 
@@ -115,7 +116,7 @@ static bool get_metrics(void *control, const struct http_call *call, struct erro
     sandbox_take_sample(sandbox);
     struct buffer json = {0};
     record_samples(&json, sandbox, first_s, last_s);
-    http_reply_taking(call->request, HTTP_OK, "application/json", &json);
+    http_reply_buffer(call->request, HTTP_STATUS_OK, "application/json", &json);
     return true;
 }
 

@@ -72,7 +72,7 @@ static bool parse_states(char *text, bool *wants_running, struct error *err)
 {
     *wants_running = text == NULL;
     for (char *rest = text, *given; (given = strsep(&rest, ",")) != NULL;) {
-        AUTO(freep) char *state = text_fold(given);
+        AUTO(freep) char *state = text_normalize(given);
         if (strcmp(state, "running") != 0 && strcmp(state, "paused") != 0)
             return error_set(err, ERROR_INVALID, "a state is running or paused, not %s", given);
         *wants_running |= strcmp(state, "running") == 0;
@@ -144,6 +144,6 @@ bool listing_answer(const struct fleet *fleet, struct evhttp_request *request, s
         query.limit--;
     }
     buffer_add_text(&json, "]");
-    http_reply_taking(request, HTTP_OK, "application/json", &json);
+    http_reply_buffer(request, HTTP_STATUS_OK, "application/json", &json);
     return true;
 }

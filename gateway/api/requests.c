@@ -85,7 +85,7 @@ bool order_read(struct span body, const struct blueprints *blueprints, struct or
     const char *name;
     if (!parse(body, &object, err) || !document_optional_text(object, "templateID", &name, err))
         return false;
-    order->template_name = text_fold(name != NULL ? name : "base");
+    order->template_name = text_normalize(name != NULL ? name : "base");
     order->metadata = json_incref(member(object, "metadata"));
     order->variables = json_incref(member(object, "envVars"));
     if (order->variables != NULL && !document_check_variables(order->variables, err))

@@ -28,13 +28,13 @@ struct jail {
     const struct jail_observer *observer;
     void *arg;
     struct sockaddr_un address;
-    struct watch bubblewrap;
+    struct child_watch bubblewrap;
     struct tail *output; /* NULL once we have stopped listening */
     int door_fd;
     struct event *knock;
     pid_t init; /* 0 until the doorman has knocked */
     int init_fd;
-    struct enclosure *enclosure;
+    struct limiter *limiter;
     struct network *network;
     bool is_killed;
     bool has_failed;
@@ -60,12 +60,12 @@ static void fail(struct jail *jail, const struct error *err)
     jail_kill(jail);
 }
 
-static void on_ended(struct watch *watch, pid_t pid, struct ending ending)
+static void on_ended(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
 {
     struct jail *jail = CONTAINER_OF(watch, struct jail, bubblewrap);
-    tail_catch_up(jail->output);
+    tail_read_now(jail->output);
     struct span said = jail->output != NULL ? span_trim(tail_text(jail->output)) : span_of("");
-    AUTO(freep) char *how = ending_describe(ending);
+    AUTO(freep) char *how = exit_status_describe(exit_status);
     struct error why;
     error_set(&why, jail->init == 0 ? ERROR_FORBIDDEN : ERROR_SYSTEM, "%.*s%sthe sandbox %s",
               (int)said.size, said.data, said.size > 0 ? "; " : "", how);
@@ -77,9 +77,9 @@ static void on_ended(struct watch *watch, pid_t pid, struct ending ending)
 void jail_free(struct jail *jail)
 {
     jail_kill(jail);
-    reaper_forget(&jail->bubblewrap);
+    reaper_unwatch(&jail->bubblewrap);
     network_free(jail->network);
-    enclosure_free(jail->enclosure);
+    limiter_free(jail->limiter);
     tail_free(jail->output);
     if (jail->knock != NULL)
         event_free(jail->knock);
@@ -103,7 +103,7 @@ static void release(void *arg, const struct error *err)
     }
 }
 
-static void on_enclosed(void *arg, const struct error *err)
+static void on_limits_applied(void *arg, const struct error *err)
 {
     struct jail *jail = arg;
     struct error why;
@@ -146,8 +146,8 @@ static void on_knock(evutil_socket_t fd, short what, void *arg)
         fail(jail, &err);
         return;
     }
-    jail->enclosure = enclosure_new(jail->premises->grounds);
-    enclosure_admit(jail->enclosure, jail->init, jail->blueprint->limits, on_enclosed, jail);
+    jail->limiter = limiter_new(jail->premises->cgroup_root);
+    limiter_apply(jail->limiter, jail->init, jail->blueprint->limits, on_limits_applied, jail);
 }
 
 /* Its start. */
@@ -218,7 +218,7 @@ static bool launch(struct jail *jail, const char *id, struct error *err)
         .more_fds = {listener_fd, arguments_fd, filter_fd},
         .descriptor_limit = &premises->descriptor_limit,
         .account = premises->account,
-        .mark = lineages_make_mark(&premises->lineages),
+        .mark = process_trees_new_mark(&premises->process_trees),
     };
     pid_t pid;
     return spawn(&plan, &pid, err) && reaper_watch(premises->reaper, &jail->bubblewrap, pid, err);

@@ -27,7 +27,7 @@ static void tidy_up(void *arg)
 {
     const struct premises *premises = arg;
     nftw(premises->directory, remove_one, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-    grounds_sweep(premises->grounds, premises->gateway);
+    cgroup_root_remove_leftovers(premises->cgroup_root, premises->gateway);
 }
 
 /* Root's TMPDIR may be closed to the sandboxes' user. */
@@ -38,7 +38,7 @@ static bool make_directory(struct premises *premises, struct error *err)
     if (mkdtemp(pattern) == NULL)
         return error_errno(err, "cannot make a directory in %s", parent);
     premises->directory = memory_check(realpath(pattern, NULL));
-    lineages_start_janitor(&premises->lineages, tidy_up, premises);
+    process_trees_start_janitor(&premises->process_trees, tidy_up, premises);
 
     AUTO(freep) char *sockets = text_format("%s/sockets", premises->directory);
     return (chmod(premises->directory, 0711) == 0 && mkdir(sockets, 0700) == 0 &&
@@ -64,11 +64,11 @@ static void find_network(struct premises *premises)
             tunnel_fd < 0 ? "/dev/net/tun cannot be opened" : "slirp4netns is not installed";
 }
 
-bool premises_open(struct premises *premises, const char *cgroup_root, struct error *err)
+bool premises_open(struct premises *premises, const char *cgroup_path, struct error *err)
 {
     premises->reaper = reaper_new(premises->base);
-    premises->grounds = grounds_new(premises->base, cgroup_root);
-    premises->lineages = LINEAGES_EMPTY;
+    premises->cgroup_root = cgroup_root_new(premises->base, cgroup_path);
+    premises->process_trees = PROCESS_TREES_EMPTY;
     premises->descriptor_limit = spawn_raise_descriptor_limit();
     premises->sockets_fd = -1;
     premises->bubblewrap = system_find_program("bwrap");
@@ -85,8 +85,8 @@ bool premises_open(struct premises *premises, const char *cgroup_root, struct er
 
 void premises_close(struct premises *premises)
 {
-    grounds_free(premises->grounds);
-    lineages_close_and_wait(&premises->lineages);
+    cgroup_root_free(premises->cgroup_root);
+    process_trees_close_and_wait(&premises->process_trees);
     reaper_free(premises->reaper);
     closep(&premises->sockets_fd);
     buffer_free(&premises->filter);
@@ -102,9 +102,9 @@ static void warn_if_closed(const struct account *account, const char *path, cons
         return;
     int wanted = system_can_enter(reachable) ? R_OK | X_OK : R_OK;
     struct error ignored;
-    bool is_closed =
-        account_assume(account, &ignored) && faccessat(AT_FDCWD, reachable, wanted, AT_EACCESS) < 0;
-    account_resume();
+    bool is_closed = account_switch_thread(account, &ignored) &&
+                     faccessat(AT_FDCWD, reachable, wanted, AT_EACCESS) < 0;
+    account_restore_thread();
     if (is_closed)
         log_line("warning: sandboxes are the user %s, who cannot read %s; open it with "
                  "`chmod -R a+rX`, or see --user",

@@ -18,8 +18,8 @@ struct premises {
     int max_upload_mb;
 
     struct reaper *reaper;
-    struct grounds *grounds;
-    struct lineages lineages;
+    struct cgroup_root *cgroup_root;
+    struct process_trees process_trees;
     struct rlimit descriptor_limit; /* the one that the gateway started with */
     char *directory;
     int sockets_fd; /* a directory that no sandbox sees */
@@ -35,7 +35,7 @@ struct premises {
 };
 
 /* Fill in the first three. Call it before there are threads or children. */
-MUST_USE bool premises_open(struct premises *premises, const char *cgroup_root, struct error *err);
+MUST_USE bool premises_open(struct premises *premises, const char *cgroup_path, struct error *err);
 
 /* After the last sandbox has ended, and also after a failure to open. */
 void premises_close(struct premises *premises);

@@ -23,8 +23,8 @@ struct network {
     int line_fd; /* slirp4netns says here that it is ready, and ends when we close it */
     struct event *ready;
     struct tail *complaints;
-    struct watch slirp;
-    struct watch router;
+    struct child_watch slirp;
+    struct child_watch router;
     bool is_cut;
 };
 
@@ -40,10 +40,10 @@ static void tell(struct network *network, const struct error *err)
         log_line("%s", err->text);
 }
 
-static void on_routed(struct watch *watch, pid_t pid, struct ending ending)
+static void on_routed(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
 {
     struct error err;
-    errno = ending.signal != 0 ? EINTR : ending.status;
+    errno = exit_status.signal != 0 ? EINTR : exit_status.status;
     bool is_routed = errno == 0 || error_errno(&err, "cannot set the sandbox's routes");
     tell(CONTAINER_OF(watch, struct network, router), is_routed ? NULL : &err);
 }
@@ -73,11 +73,11 @@ static void on_ready(evutil_socket_t fd, short what, void *arg)
         tell(arg, &err);
 }
 
-static void on_slirp_ended(struct watch *watch, pid_t pid, struct ending ending)
+static void on_slirp_ended(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
 {
     struct network *network = CONTAINER_OF(watch, struct network, slirp);
-    AUTO(freep) char *how = ending_describe(ending);
-    tail_catch_up(network->complaints);
+    AUTO(freep) char *how = exit_status_describe(exit_status);
+    tail_read_now(network->complaints);
     struct span said = span_trim(tail_text(network->complaints));
     struct error err;
     error_set(&err, ERROR_SYSTEM, "slirp4netns %s: %.*s", how, (int)said.size, said.data);
@@ -122,7 +122,7 @@ bool network_open(struct premises *premises, const struct blueprint *blueprint, 
         .error_fd = output_fd,
         .more_fds = {their_fd, their_fd, network->net_fd},
         .user_namespace_fd = geteuid() != 0 ? network->user_fd : 0,
-        .mark = lineages_make_mark(&premises->lineages),
+        .mark = process_trees_new_mark(&premises->process_trees),
     };
     network->ready = memory_check(event_new(premises->base, pair[0], EV_READ, on_ready, network));
     event_add(network->ready, NULL);
@@ -142,8 +142,8 @@ void network_free(struct network *network)
     if (network == NULL)
         return;
     network_cut(network, NULL);
-    reaper_forget(&network->slirp);
-    reaper_forget(&network->router);
+    reaper_unwatch(&network->slirp);
+    reaper_unwatch(&network->router);
     if (network->ready != NULL)
         event_free(network->ready);
     tail_free(network->complaints);

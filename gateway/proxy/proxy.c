@@ -31,10 +31,11 @@ struct relay {
 static void reply_gone(struct evhttp_request *request, const char *id)
 {
     struct buffer json = {0};
-    buffer_printf(&json, "{\"code\":%d,\"message\":\"The sandbox was not found\"", HTTP_NO_SANDBOX);
+    buffer_printf(&json, "{\"code\":%d,\"message\":\"The sandbox was not found\"",
+                  HTTP_STATUS_BAD_GATEWAY);
     emit_member(&json, "sandboxId", id);
     buffer_add_text(&json, "}");
-    http_reply_taking(request, HTTP_NO_SANDBOX, "application/json", &json);
+    http_reply_buffer(request, HTTP_STATUS_BAD_GATEWAY, "application/json", &json);
 }
 
 /* The reply. */
@@ -110,8 +111,8 @@ static void on_ended(void *arg, int status, const struct error *err)
     if (relay->stream != NULL && err == NULL && !relay->is_broken && relay->owed <= 0)
         http_stream_end(relay->stream, span_of(""));
     else if (relay->stream != NULL)
-        http_stream_break_off(relay->stream);
-    else if (err == NULL || err->kind == ERROR_GONE)
+        http_stream_abort(relay->stream);
+    else if (err == NULL || err->kind == ERROR_UPSTREAM_GONE)
         reply_gone(relay->request, relay->id);
     else
         http_reply_json_error(relay->request, err);
@@ -175,14 +176,15 @@ static bool check_and_pass_in(const struct fleet *fleet, const struct http_call 
         reply_gone(call->request, id);
         return true;
     }
-    if (port != NULL && strcmp(port, SDK_INTERPRETER_PORT) != 0 &&
-        strcmp(port, SDK_WORKSPACE_PORT) != 0)
+    if (port != NULL && strcmp(port, E2B_INTERPRETER_PORT) != 0 &&
+        strcmp(port, E2B_WORKSPACE_PORT) != 0)
         return error_set(err, ERROR_UNSUPPORTED, "a sandbox's port %.20s cannot be reached", port);
 
     const char *name = pass == PASS_ACCESS_TOKEN ? "X-Access-Token" : "E2B-Traffic-Access-Token";
     const char *token = pass == PASS_ACCESS_TOKEN ? sandbox->access_token : sandbox->traffic_token;
     if (pass != PASS_NONE && !guard_is_secret(token, http_header(call->request, name)))
-        return error_set(err, ERROR_STRANGER, "%s is missing, or is not this sandbox's", name);
+        return error_set(err, ERROR_UNAUTHENTICATED, "%s is missing, or is not this sandbox's",
+                         name);
     return pass_in(sandbox, call);
 }
 
@@ -199,7 +201,7 @@ static bool to_workspace(void *fleet, const struct http_call *call, struct error
 static bool to_metrics(void *fleet, const struct http_call *call, struct error *err)
 {
     const char *port = http_header(call->request, "E2b-Sandbox-Port");
-    bool is_workspaces = port != NULL && strcmp(port, SDK_WORKSPACE_PORT) == 0;
+    bool is_workspaces = port != NULL && strcmp(port, E2B_WORKSPACE_PORT) == 0;
     return (is_workspaces ? to_workspace : to_interpreter)(fleet, call, err);
 }
 

@@ -26,7 +26,7 @@ static int64_t unix_ms(void)
 static void disconnect(struct sandbox *sandbox)
 {
     struct error gone;
-    error_set(&gone, ERROR_GONE, "The sandbox was not found");
+    error_set(&gone, ERROR_UPSTREAM_GONE, "The sandbox was not found");
     if (sandbox->state == SANDBOX_LIVE && !sandbox->order.is_trial)
         log_event("sandbox_ended", (const struct log_field[]){{"sandbox", sandbox->id, 0},
                                                               {"cause", sandbox->cause, 0},
@@ -114,7 +114,7 @@ static void on_answered(void *arg, int status, const struct error *err)
     struct sandbox *sandbox = arg;
     exchange_free(sandbox->exchange);
     sandbox->exchange = NULL;
-    if (err != NULL || status != HTTP_OK)
+    if (err != NULL || status != HTTP_STATUS_OK)
         return; /* its death will say why, or else its deadline */
     if (sandbox->state == SANDBOX_STARTING) {
         sandbox->state = SANDBOX_SPARE;

@@ -123,7 +123,7 @@ static void on_ended(struct sandbox *sandbox, const struct error *why)
     struct evhttp_request *killer = sandbox->killer;
     sandbox_free(sandbox);
     if (killer != NULL)
-        evhttp_send_reply(killer, HTTP_NOCONTENT, NULL, NULL);
+        evhttp_send_reply(killer, HTTP_STATUS_NO_CONTENT, NULL, NULL);
     balance(fleet);
 }
 

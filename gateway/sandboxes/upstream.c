@@ -49,7 +49,7 @@ static void end_exchange(const struct exchange *exchange, CURLcode code)
     bool is_gone = code == CURLE_COULDNT_CONNECT || code == CURLE_GOT_NOTHING ||
                    code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR;
     struct error err;
-    error_set(&err, is_gone ? ERROR_GONE : ERROR_SYSTEM, "the sandbox's server failed: %s",
+    error_set(&err, is_gone ? ERROR_UPSTREAM_GONE : ERROR_SYSTEM, "the sandbox's server failed: %s",
               curl_easy_strerror(code));
     bool is_whole = code == CURLE_OK && exchange->status != 0;
     exchange->observer->ended(exchange->arg, exchange->status, is_whole ? NULL : &err);
@@ -144,7 +144,7 @@ static bool end_head(struct exchange *exchange)
     curl_off_t length;
     curl_easy_getinfo(exchange->easy, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(exchange->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
-    if (status < HTTP_OK || status > 599)
+    if (status < HTTP_STATUS_OK || status > 599)
         return false;
     exchange->status = (int)status;
     if (exchange->observer->began != NULL)

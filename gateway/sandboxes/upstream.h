@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/http/status.h"
 #include "support/buffer.h"
 #include "support/error.h"
 
@@ -31,7 +32,7 @@ struct line_observer {
     void (*began)(void *arg, struct line_head head);
     bool (*received)(void *arg, struct span bytes);
 
-    /* `err` is NULL after a whole reply, and ERROR_GONE if the server is no more. */
+    /* `err` is NULL after a whole reply, and ERROR_UPSTREAM_GONE if the server is no more. */
     void (*ended)(void *arg, int status, const struct error *err);
 };
 

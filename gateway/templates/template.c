@@ -160,7 +160,7 @@ static bool read_processes(const struct reading *reading, json_t *value, struct 
 static bool read_cpus(const struct reading *reading, json_t *value, struct error *err)
 {
     reading->blueprint->limits.cpus = json_number_value(value);
-    return (json_is_number(value) && limits_take_cpus(json_number_value(value))) ||
+    return (json_is_number(value) && limits_cpus_are_valid(json_number_value(value))) ||
            error_set(err, ERROR_INVALID, "must be " LIMITS_CPUS_RANGE);
 }
 
@@ -189,7 +189,7 @@ static const struct {
 static bool read_member(const struct reading *reading, const char *name, json_t *value,
                         struct error *err)
 {
-    AUTO(freep) char *folded = text_fold(name);
+    AUTO(freep) char *folded = text_normalize(name);
     AUTO(buffer_free) struct buffer known = {0};
     for (size_t i = 0; i < COUNT_OF(members); i++) {
         if (strcmp(folded, members[i].name) == 0)
@@ -229,7 +229,7 @@ static struct blueprint *add_like(struct blueprints *blueprints, const struct bl
 static bool read_blueprint(struct blueprints *blueprints, const char *name, json_t *settings,
                            const char *directory, const struct blueprint *usual, struct error *err)
 {
-    AUTO(freep) char *folded = text_fold(name);
+    AUTO(freep) char *folded = text_normalize(name);
     if (folded[0] == '\0' || look_up(blueprints, folded) != NULL)
         return error_set(err, ERROR_INVALID, "its name is empty, or is that of another");
     if (!json_is_object(settings))
@@ -291,7 +291,7 @@ bool blueprints_load(const char *path, const struct blueprint *usual, struct blu
 bool blueprints_find(const struct blueprints *blueprints, const char *name,
                      const struct blueprint **found, struct error *err)
 {
-    AUTO(freep) char *folded = text_fold(name);
+    AUTO(freep) char *folded = text_normalize(name);
     *found = look_up(blueprints, folded);
     if (*found != NULL)
         return true;

@@ -51,9 +51,9 @@ static void fail(const struct shell *shell, const char *name, const char *value,
     buffer_printf(members, "\"status\":\"error\",%s", error);
 }
 
-static int status_of(struct ending ending)
+static int status_of(struct exit_status exit_status)
 {
-    return ending.signal != 0 ? 128 + ending.signal : ending.status;
+    return exit_status.signal != 0 ? 128 + exit_status.signal : exit_status.status;
 }
 
 static void execute(void *self, const struct cell *cell, struct buffer *members)
@@ -75,8 +75,8 @@ static void execute(void *self, const struct cell *cell, struct buffer *members)
 
     AUTO(buffer_free) struct buffer answer = {0};
     struct shell_outcome outcome = shell_order(shell, buffer_span(&order), &answer);
-    long status =
-        outcome.has_ended ? status_of(shell->child.ending) : strtol(buffer_text(&answer), NULL, 10);
+    long status = outcome.has_ended ? status_of(shell->child.exit_status)
+                                    : strtol(buffer_text(&answer), NULL, 10);
     AUTO(freep) char *digits = text_format("%ld", status);
     if (status == 0)
         buffer_add_text(members, "\"status\":\"ok\",\"payload\":[],\"user_expressions\":{}");

@@ -46,7 +46,7 @@ static void replace(struct shell *shell)
     if (lseek(shell->state_fd, 0, SEEK_END) <= 0)
         child_share_fate(&shell->child);
 
-    AUTO(freep) char *how = ending_describe(shell->child.ending);
+    AUTO(freep) char *how = exit_status_describe(shell->child.exit_status);
     runtime_send_text(shell->child.runtime);
     log_line("bash %s; a new one has its variables, functions, aliases and directory", how);
     struct error err;

@@ -41,7 +41,7 @@ static void reap(struct child *child)
 {
     siginfo_t info = {0};
     TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)child->pid, &info, WEXITED));
-    child->ending = ending_of(&info);
+    child->exit_status = exit_status_from_siginfo(&info);
     child->pid = 0;
     closep(&child->pid_fd);
     closep(&child->socket_fd);
@@ -90,7 +90,7 @@ bool child_start(struct child *child, struct child_plan plan, struct buffer *gre
     while ((event = child_wait(child, -1, -1, greeting)) != CHILD_ENDED)
         if (event == CHILD_MESSAGE)
             return true;
-    AUTO(freep) char *how = ending_describe(child->ending);
+    AUTO(freep) char *how = exit_status_describe(child->exit_status);
     return error_set(err, ERROR_SYSTEM, "%s %s", plan.argv[0], how);
 }
 
@@ -199,10 +199,10 @@ void child_signal_others(const struct child *child, int number)
 void child_share_fate(const struct child *child)
 {
     runtime_last_words();
-    if (child->ending.signal != 0) {
+    if (child->exit_status.signal != 0) {
         setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-        signal(child->ending.signal, SIG_DFL);
-        raise(child->ending.signal);
+        signal(child->exit_status.signal, SIG_DFL);
+        raise(child->exit_status.signal);
     }
-    _exit(child->ending.status);
+    _exit(child->exit_status.status);
 }

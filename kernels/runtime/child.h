@@ -11,7 +11,7 @@
 struct child {
     struct runtime *runtime;
     pid_t pid; /* 0 once it has ended */
-    struct ending ending;
+    struct exit_status exit_status;
     int pid_fd;
     int socket_fd;
     int order_fd;

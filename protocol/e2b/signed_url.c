@@ -47,9 +47,9 @@ bool signature_check(struct evhttp_request *request, const char *token, struct e
     AUTO(freep) char *given = parameter(request, "signature");
     AUTO(freep) char *expiry = parameter(request, "signature_expiration");
     if (given != NULL && given[0] == '\0')
-        return error_set(err, ERROR_STRANGER, "missing signature query parameter");
+        return error_set(err, ERROR_UNAUTHENTICATED, "missing signature query parameter");
     if (token == NULL || expiry == NULL || !signature_matches(request, token))
-        return error_set(err, ERROR_STRANGER, "invalid signature");
+        return error_set(err, ERROR_UNAUTHENTICATED, "invalid signature");
     return expiry[0] == '\0' || strtoll(expiry, NULL, 10) >= system_unix_ns() / 1000000000 ||
-           error_set(err, ERROR_STRANGER, "signature is already expired");
+           error_set(err, ERROR_UNAUTHENTICATED, "signature is already expired");
 }

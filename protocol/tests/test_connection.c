@@ -13,24 +13,24 @@ static unsigned mode_of(const char *path)
 static void test_the_file_is_private_and_then_removed(void **state)
 {
     umask(0);
-    struct rendezvous *rendezvous;
+    struct runtime_dir *runtime_dir;
     struct error err;
-    assert_true(rendezvous_create(TRANSPORT_TCP, SIGNATURE_SHA512, &rendezvous, &err));
-    AUTO(freep) char *directory = text_copy(rendezvous_file(rendezvous));
+    assert_true(runtime_dir_create(TRANSPORT_TCP, SIGNATURE_SHA512, &runtime_dir, &err));
+    AUTO(freep) char *directory = text_copy(runtime_dir_connection_file(runtime_dir));
     dirname(directory);
-    assert_int_equal(mode_of(rendezvous_file(rendezvous)), 0600);
+    assert_int_equal(mode_of(runtime_dir_connection_file(runtime_dir)), 0600);
     assert_int_equal(mode_of(directory), 0700);
 
     struct connection loaded;
-    const struct connection *made = rendezvous_connection(rendezvous);
-    assert_true(connection_load(rendezvous_file(rendezvous), &loaded, &err));
+    const struct connection *made = runtime_dir_connection(runtime_dir);
+    assert_true(connection_load(runtime_dir_connection_file(runtime_dir), &loaded, &err));
     assert_memory_equal(loaded.ports, made->ports, sizeof loaded.ports);
     assert_string_equal(loaded.key, made->key);
     assert_int_equal(strlen(loaded.key), 64);
     assert_int_equal(loaded.scheme, SIGNATURE_SHA512);
 
     scratch_write(directory, "socket-1", "");
-    rendezvous_free(rendezvous);
+    runtime_dir_free(runtime_dir);
     assert_int_equal(access(directory, F_OK), -1);
 }
 
@@ -40,16 +40,16 @@ static void test_a_path_too_long_for_a_socket_gives_tcp(void **state)
     AUTO(freep) char *deep = text_format("%s/%0100d", (char *)*state, 0);
     assert_int_equal(mkdir(deep, 0700), 0);
     setenv("TMPDIR", deep, 1);
-    struct rendezvous *rendezvous;
+    struct runtime_dir *runtime_dir;
     struct error err;
-    bool created = rendezvous_create(TRANSPORT_IPC, SIGNATURE_SHA256, &rendezvous, &err);
+    bool created = runtime_dir_create(TRANSPORT_IPC, SIGNATURE_SHA256, &runtime_dir, &err);
     setenv("TMPDIR", usual, 1);
 
     assert_true(created);
     AUTO(freep)
-    char *endpoint = connection_endpoint(rendezvous_connection(rendezvous), CHANNEL_SHELL);
+    char *endpoint = connection_endpoint(runtime_dir_connection(runtime_dir), CHANNEL_SHELL);
     assert_contains(endpoint, "tcp://127.0.0.1:");
-    rendezvous_free(rendezvous);
+    runtime_dir_free(runtime_dir);
 }
 
 static void test_a_bad_file_is_refused_with_its_cause(void **state)

@@ -282,13 +282,13 @@ static void on_asked(struct job *job, struct span content)
     }
     const struct dialect *dialect = language_of(cell)->dialect;
     if (rest.size == 0 && dialect != NULL && dialect->end_of_input != NULL) {
-        kernel_answer(kernel_of(cell), span_of(dialect->end_of_input));
+        kernel_send_input(kernel_of(cell), span_of(dialect->end_of_input));
         return;
     }
     const char *newline = memchr(rest.data, '\n', rest.size);
     size_t size = newline != NULL ? (size_t)(newline - rest.data) : rest.size;
-    kernel_answer(kernel_of(cell),
-                  (struct span){rest.data, size - (size > 0 && rest.data[size - 1] == '\r')});
+    kernel_send_input(kernel_of(cell),
+                      (struct span){rest.data, size - (size > 0 && rest.data[size - 1] == '\r')});
     buffer_drop(&cell->input, size + (newline != NULL));
 }
 

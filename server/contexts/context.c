@@ -24,7 +24,7 @@ struct context {
 
     enum context_state state;
     struct kernel *kernel;
-    struct watch predecessor; /* until that process has ended, it holds its ports and locks */
+    struct child_watch predecessor; /* until that process has ended, it holds its ports and locks */
     int64_t kernel_asked_at_us;
     bool has_served;
     bool has_had_a_cell;  /* this kernel */
@@ -115,7 +115,7 @@ static void on_asked(void *arg, struct span content)
     if (context->current->kind->asked != NULL)
         context->current->kind->asked(context->current, content);
     else
-        kernel_answer(context->kernel, span_of(""));
+        kernel_send_input(context->kernel, span_of(""));
 }
 
 static void on_finished(void *arg, struct span reply)
@@ -145,9 +145,9 @@ static void on_died_serving(struct context *context, const char *how)
                     ? text_format("ran out of memory (memory_mb is %d)", context->limits.memory_mb)
                     : text_copy(how);
     journal_kernel_lost(context,
-                        lacked_memory                      ? "out_of_memory"
-                        : kernel_held_out(context->kernel) ? "ignored_interrupt"
-                                                           : "died",
+                        lacked_memory                               ? "out_of_memory"
+                        : kernel_ignored_interrupt(context->kernel) ? "ignored_interrupt"
+                                                                    : "died",
                         why);
     if (context->current == NULL || !context->current->has_audience) {
         free(context->unreported_death);
@@ -198,7 +198,7 @@ static void start_kernel(struct context *context, bool again)
     struct error err;
     if (language_start_kernel(&context->language, context->settings->supervisor, context->cwd,
                               again, &observer, context, &context->kernel, &err))
-        kernel_limit(context->kernel, context->limits);
+        kernel_set_limits(context->kernel, context->limits);
     else
         fail_start(context, err.text);
 }
@@ -213,15 +213,16 @@ bool context_adopt_copy(struct context *context, const struct context *original,
     if (original->unreported_death != NULL)
         context->unreported_death = text_copy(original->unreported_death);
     context->kernel_asked_at_us = system_monotonic_us();
-    kernel_observe(kernel, &observer, context);
-    kernel_limit(kernel, context->limits);
+    kernel_set_observer(kernel, &observer, context);
+    kernel_set_limits(kernel, context->limits);
     if (kernel_adopt(kernel, pid, KERNEL_FORK_DEADLINE_MS, err))
         return true;
     fail_start(context, err->text);
     return false;
 }
 
-static void on_predecessor_ended(struct watch *watch, pid_t pid, struct ending ending)
+static void on_predecessor_ended(struct child_watch *watch, pid_t pid,
+                                 struct exit_status exit_status)
 {
     wake(CONTAINER_OF(watch, struct context, predecessor));
 }
@@ -273,7 +274,7 @@ void context_free(struct context *context)
     fail_waiting(context, &failure);
 
     kernel_free(context->kernel);
-    reaper_forget(&context->predecessor);
+    reaper_unwatch(&context->predecessor);
     event_free(context->wake);
     language_free(&context->language);
     free(context->cwd);
@@ -322,9 +323,9 @@ struct context_status context_status(const struct context *context)
     bool is_busy = context->state == CONTEXT_SERVING && context->current != NULL;
     bool has_job = context->current != NULL || context->waiting_count > 0;
     return (struct context_status){
-        .state = !is_busy                                ? names[context->state]
-                 : kernel_awaits_answer(context->kernel) ? "waiting_for_input"
-                                                         : "busy",
+        .state = !is_busy                               ? names[context->state]
+                 : kernel_awaits_input(context->kernel) ? "waiting_for_input"
+                                                        : "busy",
         .is_busy = is_busy,
         .queue_length = context->waiting_count,
         .execution_count = context->execution_count,

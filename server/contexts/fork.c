@@ -43,7 +43,7 @@ static bool request_fork(struct fork *fork, struct error *err)
 {
     struct kernel *kernel = context_kernel(fork->job.context);
     const struct language *language = context_language(fork->job.context);
-    if (!kernel_offers(kernel, "fork"))
+    if (!kernel_has_feature(kernel, "fork"))
         return error_set(err, ERROR_INVALID,
                          "The %s kernel cannot fork; cellrun's Python kernel can", language->name);
 

@@ -133,7 +133,7 @@ static const struct row *find_row(const char *name)
 
 char *language_canonical_name(const char *given)
 {
-    AUTO(freep) char *name = text_fold(given != NULL ? given : "");
+    AUTO(freep) char *name = text_normalize(given != NULL ? given : "");
     const struct row *row = find_row(name);
     return text_copy(row != NULL ? row->name : name);
 }
@@ -153,7 +153,7 @@ struct list language_names(struct installation installation)
         list_add(&names, text_copy(rows[i].name));
     AUTO(list_free) struct list catalog = list_kernelspecs(installation);
     for (size_t i = 0; i < catalog.count; i++) {
-        AUTO(freep) char *name = text_fold(basename(catalog.items[i]));
+        AUTO(freep) char *name = text_normalize(basename(catalog.items[i]));
         bool has_row = find_row(name) != NULL || is_ours_for_jupyter(name);
         for (size_t j = 0; j < COUNT_OF(rows); j++)
             has_row |= strcmp(name, rows[j].kernel) == 0;

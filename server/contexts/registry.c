@@ -147,7 +147,8 @@ bool registry_create(struct registry *registry, struct context_order order,
     AUTO(freep) char *name = language_canonical_name(order.language);
     order.language = name;
     order.cwd = directory;
-    return grounds_check(registry->settings.supervisor->grounds, order.limits, err) &&
+    return cgroup_root_check_limits(registry->settings.supervisor->cgroup_root, order.limits,
+                                    err) &&
            name_and_give(add_entry(registry, order, err), order.request_id, "request", context);
 }
 
@@ -211,7 +212,7 @@ static struct entry *find_entry(const struct registry *registry, const char *id)
 bool registry_find(struct registry *registry, const char *id, struct context **context,
                    struct error *err)
 {
-    AUTO(freep) char *folded = text_fold(id);
+    AUTO(freep) char *folded = text_normalize(id);
     if (strcmp(folded, "default") == 0)
         return registry_default(registry, NULL, context, err);
 

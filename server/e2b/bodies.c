@@ -65,7 +65,7 @@ static bool read_cpus(const json_t *given, double *cpus, struct error *err)
     if (value == NULL)
         return true;
     *cpus = json_number_value(value);
-    return (json_is_number(value) && limits_take_cpus(*cpus)) ||
+    return (json_is_number(value) && limits_cpus_are_valid(*cpus)) ||
            error_set(err, ERROR_MALFORMED, "cpus must be " LIMITS_CPUS_RANGE);
 }
 

@@ -30,7 +30,7 @@ static bool get_metrics(void *registry, const struct http_call *call, struct err
 {
     AUTO(buffer_free) struct buffer text = {0};
     view_metrics(&text, registry);
-    http_reply(call->request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
+    http_reply(call->request, HTTP_STATUS_OK, "text/plain; version=0.0.4; charset=utf-8",
                buffer_span(&text));
     return true;
 }
@@ -85,9 +85,9 @@ static bool post_input(void *registry, const struct http_call *call, struct erro
         !body_read_text(body, "value", &value, err))
         return false;
     struct kernel *kernel = context_kernel(context);
-    if (kernel == NULL || !kernel_awaits_answer(kernel))
+    if (kernel == NULL || !kernel_awaits_input(kernel))
         return error_set(err, ERROR_CONFLICT, "No cell of this context is waiting for input");
-    kernel_answer(kernel, value);
+    kernel_send_input(kernel, value);
     reply_null(call->request);
     return true;
 }
@@ -106,7 +106,7 @@ static void reply_to_inquiry(struct evhttp_request *request, struct span reply,
     } else {
         buffer_add_text(&text, "The kernel could not answer: ");
         scan_decode(scan_member(reply, "ename"), &text);
-        http_reply_text(request, HTTP_BADREQUEST, buffer_text(&text));
+        http_reply_text(request, HTTP_STATUS_BAD_REQUEST, buffer_text(&text));
     }
 }
 

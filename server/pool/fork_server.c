@@ -17,7 +17,7 @@ enum {
 struct warm_template {
     const struct template_observer *observer;
     void *arg;
-    struct watch process;
+    struct child_watch process;
     struct tail *tail;
     struct event *readable;
     struct event *deadline;
@@ -82,14 +82,14 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
     kill(warm->process.pid, SIGKILL);
 }
 
-static void on_ended(struct watch *watch, pid_t pid, struct ending ending)
+static void on_ended(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
 {
     struct warm_template *warm = CONTAINER_OF(watch, struct warm_template, process);
     processes_signal_session(pid, SIGKILL);
     while (receive(warm))
         continue;
 
-    AUTO(freep) char *how = ending_describe(ending);
+    AUTO(freep) char *how = exit_status_describe(exit_status);
     AUTO(freep) char *why = warm->why ? text_copy(warm->why) : text_format("Python %s", how);
     AUTO(freep) char *module = warm->loading ? text_copy(warm->loading) : NULL;
     warm->observer->ended(warm->arg, warm, module, why);
@@ -134,7 +134,7 @@ void template_freep(struct warm_template **pointer)
     *pointer = NULL;
     if (warm->process.pid != 0)
         processes_signal_session(warm->process.pid, SIGKILL);
-    reaper_forget(&warm->process);
+    reaper_unwatch(&warm->process);
 
     int fd = event_get_fd(warm->readable);
     event_free(warm->readable);

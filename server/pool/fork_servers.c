@@ -127,7 +127,7 @@ static void build(struct forge *forge, bool preloading)
         return;
     const struct list *modules = preloading ? &forge->modules : &(struct list){0};
     AUTO(kernelspec_free)
-    struct kernelspec spec = python_spec_for_template(&forge->settings, modules);
+    struct kernelspec spec = python_spec_for_fork_server(&forge->settings, modules);
     struct error err;
     if (!template_start(forge->supervisor, &spec, forge->cwd, &observer, forge, &forge->building,
                         &err)) {

@@ -135,7 +135,7 @@ bool pool_take(struct pool *pool, const char *cwd, bool cold,
 
     if (!cold && !TAILQ_EMPTY(&pool->spares)) {
         *out = release(TAILQ_FIRST(&pool->spares));
-        kernel_observe(*out, observer, arg);
+        kernel_set_observer(*out, observer, arg);
     } else if (!kernel_new(pool->supervisor, OWN_KERNEL_OPTIONS, observer, arg, out, err)) {
         return false;
     } else if (cold) {
@@ -144,7 +144,7 @@ bool pool_take(struct pool *pool, const char *cwd, bool cold,
     } else {
         forge_supply(pool->forge, *out, cwd);
     }
-    kernel_move(*out, cwd);
+    kernel_change_directory(*out, cwd);
     timer_start(pool->refill, TAILQ_EMPTY(&pool->spares) ? 0 : REFILL_DELAY_MS);
     return true;
 }

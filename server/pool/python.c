@@ -36,8 +36,8 @@ struct kernelspec python_spec_for_server(const struct python_settings *settings)
     return spec;
 }
 
-struct kernelspec python_spec_for_template(const struct python_settings *settings,
-                                           const struct list *modules)
+struct kernelspec python_spec_for_fork_server(const struct python_settings *settings,
+                                              const struct list *modules)
 {
     struct buffer names = {0};
     for (size_t i = 0; i < modules->count; i++)

@@ -15,5 +15,5 @@ struct python_settings {
 /* The caller frees each. */
 struct kernelspec python_spec_for_jupyter(const char *path);
 struct kernelspec python_spec_for_server(const struct python_settings *settings);
-struct kernelspec python_spec_for_template(const struct python_settings *settings,
-                                           const struct list *modules);
+struct kernelspec python_spec_for_fork_server(const struct python_settings *settings,
+                                              const struct list *modules);

@@ -32,10 +32,10 @@ struct kernel {
     struct kernel **tracker;
 
     enum kernel_state state;
-    struct watch process;
-    struct enclosure *enclosure;
+    struct child_watch process;
+    struct limiter *limiter;
     struct limits limits;
-    struct rendezvous *rendezvous;
+    struct runtime_dir *runtime_dir;
     struct link *link;
     struct request *request;
     struct tail *tail;
@@ -69,7 +69,7 @@ static void probe(struct kernel *kernel)
     send_while_starting(kernel, "kernel_info_request", (struct span){0});
 }
 
-void kernel_move(struct kernel *kernel, const char *cwd)
+void kernel_change_directory(struct kernel *kernel, const char *cwd)
 {
     AUTO(buffer_free) struct buffer content = {0};
     emit_object_of(&content, "cwd", span_of(cwd));
@@ -89,7 +89,7 @@ static void on_probe_timer(evutil_socket_t fd, short what, void *arg)
 
 static void advance_start(struct kernel *kernel);
 
-static void on_enclosed(void *arg, const struct error *err)
+static void on_limits_applied(void *arg, const struct error *err)
 {
     struct kernel *kernel = arg;
     kernel->is_enclosing = false;
@@ -104,10 +104,10 @@ static void enclose(struct kernel *kernel)
 {
     kernel->needs_enclosing = false;
     kernel->is_enclosing = true;
-    enclosure_admit(kernel->enclosure, kernel->process.pid, kernel->limits, on_enclosed, kernel);
+    limiter_apply(kernel->limiter, kernel->process.pid, kernel->limits, on_limits_applied, kernel);
 }
 
-void kernel_limit(struct kernel *kernel, struct limits limits)
+void kernel_set_limits(struct kernel *kernel, struct limits limits)
 {
     kernel->limits = limits;
     kernel->needs_enclosing |= limits_any(limits);
@@ -124,7 +124,7 @@ static void advance_start(struct kernel *kernel)
     }
     evtimer_del(kernel->probe_timer);
     evtimer_del(kernel->deadline);
-    rendezvous_release_ports(kernel->rendezvous);
+    runtime_dir_release_ports(kernel->runtime_dir);
     kernel->state = KERNEL_READY;
     kernel->was_ready = true;
     kernel->observer->ready(kernel->arg);
@@ -166,13 +166,13 @@ void kernel_kill(struct kernel *kernel, const char *why)
     kill(kernel->process.pid, SIGKILL); /* the rest of its session follows when it has ended */
 }
 
-static void on_process_ended(struct watch *watch, pid_t pid, struct ending ending)
+static void on_process_ended(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
 {
     struct kernel *kernel = CONTAINER_OF(watch, struct kernel, process);
     processes_signal_session(pid, SIGKILL);
-    if (kernel->state != KERNEL_KILLED || ending.signal != SIGKILL) {
+    if (kernel->state != KERNEL_KILLED || exit_status.signal != SIGKILL) {
         buffer_clear(&kernel->why);
-        AUTO(freep) char *why = ending_describe(ending);
+        AUTO(freep) char *why = exit_status_describe(exit_status);
         buffer_add_text(&kernel->why, why);
     }
     kernel->state = KERNEL_DRAINING;
@@ -223,7 +223,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
 static void on_received(void *arg, enum channel_name channel, const struct message *message)
 {
     struct kernel *kernel = arg;
-    tail_catch_up(kernel->stdout_tail); /* it was written before this was sent */
+    tail_read_now(kernel->stdout_tail); /* it was written before this was sent */
     if (channel == CHANNEL_IOPUB && !kernel->was_ready)
         kernel->heard = true;
     /* A fork can answer its move before we have been told its pid. */
@@ -281,14 +281,14 @@ bool kernel_is_idle(const struct kernel *kernel)
     return kernel->state == KERNEL_READY && !request_is_open(kernel->request);
 }
 
-bool kernel_held_out(const struct kernel *kernel)
+bool kernel_ignored_interrupt(const struct kernel *kernel)
 {
     return request_is_overdue(kernel->request);
 }
 
 bool kernel_take_oom_kill(struct kernel *kernel)
 {
-    return enclosure_take_oom_kill(kernel->enclosure);
+    return limiter_take_oom_kill(kernel->limiter);
 }
 
 struct usage kernel_usage(const struct kernel *kernel)
@@ -302,7 +302,7 @@ struct span kernel_info(const struct kernel *kernel)
     return buffer_span(&kernel->info);
 }
 
-bool kernel_offers(const struct kernel *kernel, const char *feature)
+bool kernel_has_feature(const struct kernel *kernel, const char *feature)
 {
     struct span features = scan_member(kernel_info(kernel), "cellrun_features");
     struct span item;
@@ -314,18 +314,18 @@ bool kernel_offers(const struct kernel *kernel, const char *feature)
 
 void kernel_request(struct kernel *kernel, const char *type, struct message request)
 {
-    tail_catch_up(kernel->stdout_tail);
+    tail_read_now(kernel->stdout_tail);
     buffer_clear(&kernel->printed);
     kernel_take_oom_kill(kernel); /* an earlier one is not this request's doing */
     request_send(kernel->request, type, request);
 }
 
-bool kernel_awaits_answer(const struct kernel *kernel)
+bool kernel_awaits_input(const struct kernel *kernel)
 {
     return request_awaits_answer(kernel->request);
 }
 
-void kernel_answer(struct kernel *kernel, struct span line)
+void kernel_send_input(struct kernel *kernel, struct span line)
 {
     request_answer(kernel->request, line);
 }
@@ -351,7 +351,7 @@ bool kernel_new(const struct supervisor *supervisor, struct kernel_options optio
         .options = options,
         .observer = observer,
         .arg = arg,
-        .enclosure = enclosure_new(supervisor->grounds),
+        .limiter = limiter_new(supervisor->cgroup_root),
         .needs_enclosing = true,
         .process.ended = on_process_ended,
         .deadline = timer_new(supervisor->base, on_deadline, kernel),
@@ -359,10 +359,10 @@ bool kernel_new(const struct supervisor *supervisor, struct kernel_options optio
     };
     const struct account *account = supervisor->settings.account;
     if (!supervisor_check_descriptors(err) ||
-        !rendezvous_create(options.transport, options.scheme, &kernel->rendezvous, err) ||
+        !runtime_dir_create(options.transport, options.scheme, &kernel->runtime_dir, err) ||
         (account_is_other(account) &&
-         !rendezvous_give(kernel->rendezvous, account->uid, account->gid, err)) ||
-        !link_new(supervisor, rendezvous_connection(kernel->rendezvous), !options.is_stock,
+         !runtime_dir_chown(kernel->runtime_dir, account->uid, account->gid, err)) ||
+        !link_new(supervisor, runtime_dir_connection(kernel->runtime_dir), !options.is_stock,
                   &link_observer, kernel, &kernel->link, err)) {
         kernel_free(kernel);
         return false;
@@ -380,11 +380,11 @@ void kernel_free(struct kernel *kernel)
     if (kernel->tracker != NULL)
         *kernel->tracker = NULL;
     signal_session(kernel, SIGKILL);
-    reaper_forget(&kernel->process);
-    enclosure_free(kernel->enclosure);
+    reaper_unwatch(&kernel->process);
+    limiter_free(kernel->limiter);
     request_free(kernel->request);
     link_free(kernel->link);
-    rendezvous_free(kernel->rendezvous);
+    runtime_dir_free(kernel->runtime_dir);
     tail_free(kernel->tail);
     tail_free(kernel->stdout_tail);
     buffer_free(&kernel->printed);
@@ -395,18 +395,18 @@ void kernel_free(struct kernel *kernel)
     free(kernel);
 }
 
-void kernel_abandon(struct kernel *kernel, struct watch *heir)
+void kernel_abandon(struct kernel *kernel, struct child_watch *heir)
 {
     signal_session(kernel, SIGKILL);
-    reaper_hand_over(&kernel->process, heir);
+    reaper_transfer_watch(&kernel->process, heir);
 }
 
 const char *kernel_connection_file(const struct kernel *kernel)
 {
-    return rendezvous_file(kernel->rendezvous);
+    return runtime_dir_connection_file(kernel->runtime_dir);
 }
 
-void kernel_observe(struct kernel *kernel, const struct kernel_observer *observer, void *arg)
+void kernel_set_observer(struct kernel *kernel, const struct kernel_observer *observer, void *arg)
 {
     kernel->observer = observer;
     kernel->arg = arg;

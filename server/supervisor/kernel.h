@@ -30,7 +30,7 @@ struct kernel_observer {
      */
     void (*printed)(void *arg, struct span text);
 
-    /* The content of an input_request. The request goes on after kernel_answer. */
+    /* The content of an input_request. The request goes on after kernel_send_input. */
     void (*asked)(void *arg, struct span content);
 
     /* The request is over, and the kernel takes the next. `reply` is absent if none came. */
@@ -62,10 +62,10 @@ MUST_USE bool kernel_new(const struct supervisor *supervisor, struct kernel_opti
 void kernel_free(struct kernel *kernel);
 
 /* Kills its process, if it has one, and has `heir` watch for the end. Then free the kernel. */
-void kernel_abandon(struct kernel *kernel, struct watch *heir);
+void kernel_abandon(struct kernel *kernel, struct child_watch *heir);
 
 /* Hands it to another observer. */
-void kernel_observe(struct kernel *kernel, const struct kernel_observer *observer, void *arg);
+void kernel_set_observer(struct kernel *kernel, const struct kernel_observer *observer, void *arg);
 
 /* For one who does not own it: kernel_free will set *pointer to NULL. NULL ends that. */
 void kernel_track(struct kernel *kernel, struct kernel **pointer);
@@ -81,13 +81,13 @@ MUST_USE bool kernel_adopt(struct kernel *kernel, pid_t pid, int deadline_ms, st
  * Sends one of our own kernels, new or idle, to that directory.
  * `ready` is called when it is there.
  */
-void kernel_move(struct kernel *kernel, const char *cwd);
+void kernel_change_directory(struct kernel *kernel, const char *cwd);
 
 /* For a kernel that is not ready yet, and will not be until the limits hold. */
-void kernel_limit(struct kernel *kernel, struct limits limits);
+void kernel_set_limits(struct kernel *kernel, struct limits limits);
 
 /* Whether it was killed for holding out against an interrupt. */
-bool kernel_held_out(const struct kernel *kernel);
+bool kernel_ignored_interrupt(const struct kernel *kernel);
 
 /* Whether its limit on memory has killed one of its processes since the last call or request. */
 bool kernel_take_oom_kill(struct kernel *kernel);
@@ -102,13 +102,13 @@ bool kernel_is_idle(const struct kernel *kernel);
 struct span kernel_info(const struct kernel *kernel);
 
 /* Whether its kernel_info lists this among cellrun_features. */
-bool kernel_offers(const struct kernel *kernel, const char *feature);
+bool kernel_has_feature(const struct kernel *kernel, const char *feature);
 
 /* For an idle kernel, or one that has just finished. Ends in `finished` or `died`. */
 void kernel_request(struct kernel *kernel, const char *type, struct message request);
 
-bool kernel_awaits_answer(const struct kernel *kernel);
-void kernel_answer(struct kernel *kernel, struct span line);
+bool kernel_awaits_input(const struct kernel *kernel);
+void kernel_send_input(struct kernel *kernel, struct span line);
 
 /* Interrupts the current request until it ends. A kernel that holds out is killed. */
 void kernel_interrupt(struct kernel *kernel);

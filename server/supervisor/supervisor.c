@@ -25,7 +25,7 @@ bool supervisor_init(struct supervisor *supervisor, struct event_base *base,
 
     supervisor->kernel_descriptor_limit = spawn_raise_descriptor_limit();
     supervisor->reaper = reaper_new(base);
-    supervisor->grounds = grounds_new(base, settings.cgroup_root);
+    supervisor->cgroup_root = cgroup_root_new(base, settings.cgroup_root);
     return true;
 }
 
@@ -78,7 +78,7 @@ bool supervisor_launch(const struct supervisor *supervisor, struct launch launch
 
 void supervisor_release(struct supervisor *supervisor)
 {
-    grounds_free(supervisor->grounds);
+    cgroup_root_free(supervisor->cgroup_root);
     reaper_free(supervisor->reaper);
     TEMP_FAILURE_RETRY(zmq_ctx_term(supervisor->zmq));
 }

@@ -20,7 +20,7 @@ struct supervisor_settings {
 
 struct supervisor {
     struct supervisor_settings settings;
-    struct grounds *grounds;
+    struct cgroup_root *cgroup_root;
     struct event_base *base;
     struct reaper *reaper;
     void *zmq;

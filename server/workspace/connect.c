@@ -17,20 +17,20 @@ static const struct {
     const char *name;
     int status;
 } codes[ERROR_KIND_COUNT] = {
-    [ERROR_SYSTEM] = {"internal", HTTP_INTERNAL},
-    [ERROR_MALFORMED] = {"invalid_argument", HTTP_BADREQUEST},
-    [ERROR_INVALID] = {"invalid_argument", HTTP_BADREQUEST},
-    [ERROR_NOT_FOUND] = {"not_found", HTTP_NOTFOUND},
-    [ERROR_UNAVAILABLE] = {"unavailable", HTTP_SERVUNAVAIL},
-    [ERROR_FORBIDDEN] = {"permission_denied", HTTP_REFUSED},
-    [ERROR_CONFLICT] = {"already_exists", HTTP_CONFLICTING},
-    [ERROR_LIMIT] = {"resource_exhausted", HTTP_TOO_MANY_REQUESTS},
-    [ERROR_STRANGER] = {"unauthenticated", HTTP_NO_TOKEN},
-    [ERROR_TOO_LARGE] = {"invalid_argument", HTTP_ENTITYTOOLARGE},
-    [ERROR_NO_SPACE] = {"internal", HTTP_INTERNAL},
-    [ERROR_TIMEOUT] = {"deadline_exceeded", HTTP_TOO_LATE},
-    [ERROR_UNSUPPORTED] = {"unimplemented", HTTP_NOTIMPLEMENTED},
-    [ERROR_GONE] = {"unavailable", HTTP_NO_SANDBOX},
+    [ERROR_SYSTEM] = {"internal", HTTP_STATUS_INTERNAL_SERVER_ERROR},
+    [ERROR_MALFORMED] = {"invalid_argument", HTTP_STATUS_BAD_REQUEST},
+    [ERROR_INVALID] = {"invalid_argument", HTTP_STATUS_BAD_REQUEST},
+    [ERROR_NOT_FOUND] = {"not_found", HTTP_STATUS_NOT_FOUND},
+    [ERROR_UNAVAILABLE] = {"unavailable", HTTP_STATUS_SERVICE_UNAVAILABLE},
+    [ERROR_FORBIDDEN] = {"permission_denied", HTTP_STATUS_FORBIDDEN},
+    [ERROR_CONFLICT] = {"already_exists", HTTP_STATUS_CONFLICT},
+    [ERROR_LIMIT] = {"resource_exhausted", HTTP_STATUS_TOO_MANY_REQUESTS},
+    [ERROR_UNAUTHENTICATED] = {"unauthenticated", HTTP_STATUS_UNAUTHORIZED},
+    [ERROR_TOO_LARGE] = {"invalid_argument", HTTP_STATUS_PAYLOAD_TOO_LARGE},
+    [ERROR_NO_SPACE] = {"internal", HTTP_STATUS_INTERNAL_SERVER_ERROR},
+    [ERROR_TIMEOUT] = {"deadline_exceeded", HTTP_STATUS_GATEWAY_TIMEOUT},
+    [ERROR_UNSUPPORTED] = {"unimplemented", HTTP_STATUS_NOT_IMPLEMENTED},
+    [ERROR_UPSTREAM_GONE] = {"unavailable", HTTP_STATUS_BAD_GATEWAY},
 };
 
 bool connect_unframe(struct span body, struct span *message, struct error *err)
@@ -115,13 +115,13 @@ void connect_refuse(struct evhttp_request *request, const struct error *err)
 {
     struct buffer body = {0};
     add_error(&body, err);
-    http_reply_taking(request, codes[err->kind].status, "application/json", &body);
+    http_reply_buffer(request, codes[err->kind].status, "application/json", &body);
 }
 
 bool connect_refuse_stream(struct evhttp_request *request, const struct error *err)
 {
     struct buffer body = {0};
     connect_add_last_frame(&body, err);
-    http_reply_taking(request, HTTP_OK, CONNECT_STREAM_TYPE, &body);
+    http_reply_buffer(request, HTTP_STATUS_OK, CONNECT_STREAM_TYPE, &body);
     return true;
 }

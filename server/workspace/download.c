@@ -107,7 +107,7 @@ static void send_file(struct download *download)
     bool is_part = read_range(http_header(request, "Range"), &start, &end);
     if (is_part && start >= end) {
         http_set_header(request, "Content-Range", "bytes */%ld", download->size);
-        http_reply_text(request, HTTP_NO_SUCH_RANGE, "");
+        http_reply_text(request, HTTP_STATUS_RANGE_NOT_SATISFIABLE, "");
         return;
     }
     if (is_part)
@@ -120,7 +120,8 @@ static void send_file(struct download *download)
     http_set_header(request, "Content-Length", "%ld", end - start);
     if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
         add_content(download, start, end);
-    http_reply(request, is_part ? HTTP_PART : HTTP_OK, CONTENT_TYPE, span_of(""));
+    http_reply(request, is_part ? HTTP_STATUS_PARTIAL_CONTENT : HTTP_STATUS_OK, CONTENT_TYPE,
+               span_of(""));
 }
 
 static void on_done(struct chore *chore, const struct error *err)
@@ -144,7 +145,7 @@ bool download_file(void *arg, const struct http_call *call, struct error *err)
         return false;
 
     download->chore = (struct chore){work, on_done, .rights = download->visitor.rights};
-    chores_add(&workspace->chores, &download->chore);
+    worker_pool_submit(&workspace->workers, &download->chore);
     download = NULL;
     return true;
 }

@@ -46,7 +46,8 @@ static void on_done(struct chore *chore, const struct error *err)
     if (err != NULL)
         connect_refuse(operation->request, err);
     else
-        http_reply_taking(operation->request, HTTP_OK, "application/json", &operation->reply);
+        http_reply_buffer(operation->request, HTTP_STATUS_OK, "application/json",
+                          &operation->reply);
 }
 
 static bool submit(struct workspace *workspace, const struct http_call *call, operation_body *body,
@@ -58,7 +59,7 @@ static bool submit(struct workspace *workspace, const struct http_call *call, op
         !connect_read(call->request, call->body, &operation->message, err))
         return false;
     operation->chore = (struct chore){work, on_done, .rights = operation->visitor.rights};
-    chores_add(&workspace->chores, &operation->chore);
+    worker_pool_submit(&workspace->workers, &operation->chore);
     operation = NULL;
     return true;
 }

@@ -18,7 +18,7 @@ char *home_advice(void)
 /* npm takes its variables in either case. */
 static bool is_set(const char *name)
 {
-    AUTO(freep) char *folded = text_fold(name);
+    AUTO(freep) char *folded = text_normalize(name);
     return getenv(name) != NULL || getenv(folded) != NULL;
 }
 

@@ -19,7 +19,8 @@ static bool read_name(struct evhttp_request *request, char **name, struct error 
     *name = memory_check(calloc(1, strlen(encoded) + 1));
     if (sodium_base642bin((unsigned char *)*name, strlen(encoded), encoded, strlen(encoded), " ",
                           NULL, NULL, sodium_base64_VARIANT_ORIGINAL) < 0)
-        return error_set(err, ERROR_STRANGER, "Authorization: Basic must be followed by base64");
+        return error_set(err, ERROR_UNAUTHENTICATED,
+                         "Authorization: Basic must be followed by base64");
     *strchrnul(*name, ':') = '\0';
     return true;
 }
@@ -53,11 +54,11 @@ bool visitor_identify(const struct workspace *workspace, struct evhttp_request *
     if (means_default(visitor->account, name))
         return true;
     if (account_is_other(given))
-        return error_set(err, ERROR_STRANGER,
+        return error_set(err, ERROR_UNAUTHENTICATED,
                          "this server acts as %s alone (--user), and so not as %s", given->name,
                          name);
     if (!account_find(name, &visitor->named, err)) {
-        err->kind = ERROR_STRANGER;
+        err->kind = ERROR_UNAUTHENTICATED;
         return false;
     }
     visitor->account = &visitor->named;

@@ -9,8 +9,8 @@
 struct workspace {
     struct workspace_settings settings;
     struct account own_account; /* whose name may be unknown */
-    struct chores chores;
-    struct lineages lineages;
+    struct workers workers;
+    struct process_trees process_trees;
     LIST_HEAD(, task) tasks; /* the newest first */
     LIST_HEAD(, watcher) watchers;
     struct cpu_ticks ticks;

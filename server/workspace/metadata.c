@@ -38,7 +38,7 @@ bool metadata_read(struct evhttp_request *request, struct list *pairs, struct er
             return error_set(err, ERROR_INVALID, "the metadata %s must be printable ASCII", key);
         if (total > MAX_TOTAL_SIZE)
             return error_set(err, ERROR_INVALID, "the metadata is over %d bytes", MAX_TOTAL_SIZE);
-        list_add(pairs, text_fold(key));
+        list_add(pairs, text_normalize(key));
         list_add(pairs, text_copy(header->value));
     }
     return true;

@@ -28,8 +28,8 @@ void vitals_render(struct buffer *json, const char *directory, struct cpu_ticks 
 
     AUTO(buffer_free) struct buffer memory = {0};
     system_read_file("/proc/meminfo", SMALL_FILE_SIZE, &memory);
-    long long total_kb = system_figure(buffer_text(&memory), "MemTotal:");
-    long long used_kb = total_kb - system_figure(memory.data, "MemAvailable:");
+    long long total_kb = system_labelled_number(buffer_text(&memory), "MemTotal:");
+    long long used_kb = total_kb - system_labelled_number(memory.data, "MemAvailable:");
 
     struct statvfs disk = {0};
     statvfs(directory, &disk);
@@ -39,6 +39,7 @@ void vitals_render(struct buffer *json, const char *directory, struct cpu_ticks 
                   "\"mem_used_mib\":%lld,\"disk_used\":%lu,\"disk_total\":%lu}",
                   (long)(system_unix_ns() / 1000000000), sysconf(_SC_NPROCESSORS_ONLN),
                   all > 0 ? 100 * busy / all : 0, total_kb * 1024, used_kb * 1024,
-                  system_figure(memory.data, "Cached:") * 1024, total_kb / 1024, used_kb / 1024,
-                  (disk.f_blocks - disk.f_bfree) * disk.f_frsize, disk.f_blocks * disk.f_frsize);
+                  system_labelled_number(memory.data, "Cached:") * 1024, total_kb / 1024,
+                  used_kb / 1024, (disk.f_blocks - disk.f_bfree) * disk.f_frsize,
+                  disk.f_blocks * disk.f_frsize);
 }

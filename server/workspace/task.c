@@ -62,15 +62,15 @@ static void end_listeners(struct task *task, const struct error *err)
 /* In Go's words, as envd has them. */
 static void announce_end(struct task *task)
 {
-    struct ending ending = task->ending;
-    AUTO(freep) char *signal_name = text_fold(strsignal(ending.signal));
+    struct exit_status exit_status = task->exit_status;
+    AUTO(freep) char *signal_name = text_normalize(strsignal(exit_status.signal));
     AUTO(freep)
-    char *status = ending.signal != 0 ? text_format("signal: %s", signal_name)
-                                      : text_format("exit status %d", ending.status);
-    int code = ending.signal != 0 ? -1 : ending.status;
+    char *status = exit_status.signal != 0 ? text_format("signal: %s", signal_name)
+                                           : text_format("exit status %d", exit_status.status);
+    int code = exit_status.signal != 0 ? -1 : exit_status.status;
     AUTO(buffer_free) struct buffer json = {0};
     buffer_printf(&json, "{\"event\":{\"end\":{\"exitCode\":%d,\"exited\":%s", code,
-                  emit_flag(ending.signal == 0));
+                  emit_flag(exit_status.signal == 0));
     emit_member(&json, "status", status);
     if (code != 0)
         emit_member(&json, "error", status);
@@ -114,7 +114,7 @@ static void on_output(void *arg, const char *stream, struct span bytes)
 
 static void task_free(struct task *task)
 {
-    reaper_forget(&task->watch);
+    reaper_unwatch(&task->watch);
     pipes_free(task->pipes);
     event_free(task->timer);
     json_decref(task->order);
@@ -134,10 +134,10 @@ static void end_if_over(void *arg)
     timer_start(task->timer, REMEMBERED_MS);
 }
 
-static void on_exited(struct watch *watch, pid_t pid, struct ending ending)
+static void on_exited(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
 {
     struct task *task = CONTAINER_OF(watch, struct task, watch);
-    task->ending = ending;
+    task->exit_status = exit_status;
     end_if_over(task);
 }
 
@@ -179,7 +179,7 @@ struct volley {
 static bool send_signals(struct chore *chore, struct error *err)
 {
     const struct volley *volley = CONTAINER_OF(chore, struct volley, chore);
-    lineage_signal(volley->mark, volley->leader, volley->number);
+    process_tree_signal(volley->mark, volley->leader, volley->number);
     return true;
 }
 
@@ -208,7 +208,7 @@ void task_signal(struct task *task, int number, struct evhttp_request *request)
     };
     task->was_signalled = true;
     task->signals_on_the_way++;
-    chores_add(&task->workspace->chores, &volley->chore);
+    worker_pool_submit(&task->workspace->workers, &volley->chore);
 }
 
 /* Its start. */
@@ -222,7 +222,7 @@ bool task_start(struct workspace *workspace, const struct http_call *call, json_
     *task = (struct task){
         .workspace = workspace,
         .order = json_incref(order),
-        .mark = lineages_make_mark(&workspace->lineages),
+        .mark = process_trees_new_mark(&workspace->process_trees),
         .watch.ended = on_exited,
         .timer = timer_new(base, on_timer, task),
     };

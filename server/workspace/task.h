@@ -17,8 +17,8 @@ struct task {
 
     /* Private. */
     uint64_t mark;
-    struct watch watch;
-    struct ending ending;
+    struct child_watch watch;
+    struct exit_status exit_status;
     bool was_signalled;
     int signals_on_the_way;
     bool is_abandoned;

@@ -162,7 +162,7 @@ static void on_done(struct chore *chore, const struct error *err)
     if (err != NULL)
         http_reply_json_error(upload->request, err);
     else
-        http_reply_taking(upload->request, HTTP_OK, "application/json", &upload->reply);
+        http_reply_buffer(upload->request, HTTP_STATUS_OK, "application/json", &upload->reply);
 }
 
 static bool read_format(struct upload *upload, struct error *err)
@@ -198,7 +198,7 @@ bool upload_files(void *arg, const struct http_call *call, struct error *err)
 
     evbuffer_add_buffer(upload->body, evhttp_request_get_input_buffer(call->request));
     upload->chore = (struct chore){work, on_done, .rights = upload->visitor.rights};
-    chores_add(&workspace->chores, &upload->chore);
+    worker_pool_submit(&workspace->workers, &upload->chore);
     upload = NULL;
     return true;
 }

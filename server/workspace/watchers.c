@@ -41,7 +41,7 @@ static void begin_chore(struct watcher *watcher, bool (*work)(struct chore *, st
     watcher->is_busy = true;
     watcher->chore =
         (struct chore){work, done, .rights = watcher->visitor.rights, .is_urgent = true};
-    chores_add(&watcher->workspace->chores, &watcher->chore);
+    worker_pool_submit(&watcher->workspace->workers, &watcher->chore);
 }
 
 static struct watcher *watcher_of(struct chore *chore)
@@ -138,7 +138,7 @@ static void answer_asker(struct watcher *watcher)
     struct buffer reply = {0};
     buffer_printf(&reply, "{\"events\":[%s]}", buffer_text(&watcher->queue));
     buffer_clear(&watcher->queue);
-    http_reply_taking(watcher->asker, HTTP_OK, "application/json", &reply);
+    http_reply_buffer(watcher->asker, HTTP_STATUS_OK, "application/json", &reply);
     watcher->asker = NULL;
 }
 

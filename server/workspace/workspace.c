@@ -11,8 +11,8 @@ struct workspace *workspace_new(struct workspace_settings settings)
 {
     struct workspace *workspace = NEW(struct workspace);
     workspace->settings = settings;
-    workspace->lineages = LINEAGES_EMPTY;
-    chores_init(&workspace->chores, settings.base);
+    workspace->process_trees = PROCESS_TREES_EMPTY;
+    chores_init(&workspace->workers, settings.base);
 
     AUTO(freep) char *uid = text_format("%u", geteuid());
     struct error unknown;
@@ -23,7 +23,7 @@ struct workspace *workspace_new(struct workspace_settings settings)
 
 static bool get_health(void *workspace, const struct http_call *call, struct error *err)
 {
-    evhttp_send_reply(call->request, HTTP_NOCONTENT, NULL, NULL);
+    evhttp_send_reply(call->request, HTTP_STATUS_NO_CONTENT, NULL, NULL);
     return true;
 }
 
@@ -51,7 +51,7 @@ static bool get_metrics(void *arg, const struct http_call *call, struct error *e
     struct workspace *workspace = arg;
     struct buffer json = {0};
     vitals_render(&json, workspace->settings.home, &workspace->ticks);
-    http_reply_taking(call->request, HTTP_OK, "application/json", &json);
+    http_reply_buffer(call->request, HTTP_STATUS_OK, "application/json", &json);
     return true;
 }
 
@@ -90,7 +90,7 @@ void workspace_add_routes(struct workspace *workspace, struct http_server *serve
         {0},
     };
     static const struct http_api apis[] = {
-        {.routes = plain, .refuse = http_reply_json_error, .sandbox_port = SDK_WORKSPACE_PORT},
+        {.routes = plain, .refuse = http_reply_json_error, .sandbox_port = E2B_WORKSPACE_PORT},
         {.routes = files, .refuse = http_reply_json_error, .moves_files = true},
         {.routes = procedures, .refuse = connect_refuse},
     };
@@ -105,12 +105,12 @@ void workspace_close(struct workspace *workspace)
     workspace->is_closed = true;
     watchers_close(workspace, &why);
     tasks_close(workspace, &why);
-    lineages_close(&workspace->lineages);
+    process_trees_close(&workspace->process_trees);
 }
 
 void workspace_free(struct workspace *workspace)
 {
-    chores_finish(&workspace->chores);
+    worker_pool_drain(&workspace->workers);
     account_free(&workspace->own_account);
     free(workspace);
 }

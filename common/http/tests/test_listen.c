@@ -12,12 +12,12 @@ enum {
 static void test_a_picked_port_is_not_one_that_a_starting_kernel_will_bind(void **state)
 {
     struct error err;
-    struct rendezvous *kernels[STARTING_KERNELS];
+    struct runtime_dir *kernels[STARTING_KERNELS];
     static bool is_held[UINT16_MAX + 1];
     for (int i = 0; i < STARTING_KERNELS; i++) {
-        assert_true(rendezvous_create(TRANSPORT_TCP, SIGNATURE_SHA256, &kernels[i], &err));
+        assert_true(runtime_dir_create(TRANSPORT_TCP, SIGNATURE_SHA256, &kernels[i], &err));
         for (int channel = 0; channel < CHANNEL_COUNT; channel++)
-            is_held[rendezvous_connection(kernels[i])->ports[channel]] = true;
+            is_held[runtime_dir_connection(kernels[i])->ports[channel]] = true;
     }
 
     int stolen = 0;
@@ -28,7 +28,7 @@ static void test_a_picked_port_is_not_one_that_a_starting_kernel_will_bind(void 
         listeners_close(&listeners);
     }
     for (int i = 0; i < STARTING_KERNELS; i++)
-        rendezvous_free(kernels[i]);
+        runtime_dir_free(kernels[i]);
     assert_int_equal(stolen, 0);
 }
 

@@ -33,8 +33,8 @@ static void on_done(struct chore *chore, const struct error *err)
 static void test_an_urgent_chore_passes_those_that_are_stuck(void **state)
 {
     AUTO(closep) int gate_fd = eventfd(0, EFD_CLOEXEC);
-    struct chores chores;
-    chores_init(&chores, event_base_new());
+    struct workers workers;
+    chores_init(&workers, event_base_new());
     struct gated all[40];
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         bool is_last = i + 1 == COUNT_OF(all);
@@ -42,12 +42,12 @@ static void test_an_urgent_chore_passes_those_that_are_stuck(void **state)
             .chore = {is_last ? open_gate : await_gate, on_done, .is_urgent = is_last},
             .gate_fd = gate_fd,
         };
-        chores_add(&chores, &all[i].chore);
+        worker_pool_submit(&workers, &all[i].chore);
     }
-    chores_finish(&chores);
+    worker_pool_drain(&workers);
     for (size_t i = 0; i < COUNT_OF(all); i++)
         assert_true(all[i].has_succeeded);
-    event_base_free(chores.base);
+    event_base_free(workers.base);
 }
 
 int main(void)

@@ -12,7 +12,7 @@ enum {
 };
 
 struct client {
-    struct rendezvous *rendezvous;
+    struct runtime_dir *runtime_dir;
     pid_t pid;
     struct session session;
     void *context;
@@ -77,15 +77,15 @@ static int client_start(void **state)
     static const int types[CHANNEL_COUNT] = {ZMQ_DEALER, ZMQ_DEALER, ZMQ_SUB, ZMQ_DEALER, ZMQ_REQ};
     struct client *client = *state = NEW(struct client);
     struct error err;
-    assert_true(rendezvous_create(TRANSPORT_IPC, SIGNATURE_SHA256, &client->rendezvous, &err));
+    assert_true(runtime_dir_create(TRANSPORT_IPC, SIGNATURE_SHA256, &client->runtime_dir, &err));
     fflush(NULL);
     client->pid = fork();
     if (client->pid == 0) {
-        execl("/proc/self/exe", "mock", rendezvous_file(client->rendezvous), NULL);
+        execl("/proc/self/exe", "mock", runtime_dir_connection_file(client->runtime_dir), NULL);
         _exit(127);
     }
 
-    const struct connection *connection = rendezvous_connection(client->rendezvous);
+    const struct connection *connection = runtime_dir_connection(client->runtime_dir);
     session_init(&client->session, connection);
     client->context = zmq_ctx_new();
     zmq_ctx_set(client->context, ZMQ_BLOCKY, 0);
@@ -109,7 +109,7 @@ static int client_stop(void **state)
     }
     for (size_t i = 0; i < CHANNEL_COUNT; i++)
         zmq_close(client->sockets[i]);
-    rendezvous_free(client->rendezvous);
+    runtime_dir_free(client->runtime_dir);
     return zmq_ctx_term(client->context);
 }
 
