@@ -4,6 +4,9 @@
 #include "protocol/scan.h"
 #include "protocol/utf8.h"
 
+#include <inttypes.h>
+#include <sodium.h>
+
 static void emit_code_unit(struct buffer *out, uint32_t unit)
 {
     static const char hex[] = "0123456789abcdef";
@@ -41,13 +44,6 @@ void emit_string(struct buffer *out, struct span text)
             emit_escape(out, utf8_decode(&at, end));
     }
     buffer_add_text(out, "\"");
-}
-
-void emit_object_of(struct buffer *out, const char *name, struct span text)
-{
-    buffer_printf(out, "{\"%s\":", name);
-    emit_string(out, text);
-    buffer_add_text(out, "}");
 }
 
 static const char *skip_ascii(const char *at, const char *end)
@@ -118,12 +114,6 @@ void emit_value(struct buffer *out, struct span value)
     }
 }
 
-void emit_member(struct buffer *out, const char *name, const char *text)
-{
-    buffer_printf(out, ",\"%s\":", name);
-    emit_string(out, span_of(text));
-}
-
 void emit_time(struct buffer *out, struct timespec time)
 {
     const time_t first = -62135596800;
@@ -134,4 +124,122 @@ void emit_time(struct buffer *out, struct timespec time)
     buffer_printf(out, "\"%04d-%02d-%02dT%02d:%02d:%02d.%06ldZ\"", utc.tm_year + 1900,
                   utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
                   time.tv_nsec / 1000);
+}
+
+void emit_integer(struct buffer *out, int64_t number)
+{
+    buffer_printf(out, "%" PRId64, number);
+}
+
+void emit_bool(struct buffer *out, bool flag)
+{
+    buffer_add_text(out, flag ? "true" : "false");
+}
+
+void emit_null(struct buffer *out)
+{
+    buffer_add_text(out, "null");
+}
+
+void emit_number(struct buffer *out, double number)
+{
+    buffer_printf(out, "%g", number);
+}
+
+void emit_fixed(struct buffer *out, double number, int decimals)
+{
+    buffer_printf(out, "%.*f", decimals, number);
+}
+
+void emit_base64(struct buffer *out, struct span bytes)
+{
+    const int variant = sodium_base64_VARIANT_ORIGINAL;
+    size_t size_with_nul = sodium_base64_encoded_len(bytes.size, variant);
+    buffer_add_text(out, "\"");
+    sodium_bin2base64(buffer_reserve(out, size_with_nul), size_with_nul,
+                      (const unsigned char *)bytes.data, bytes.size, variant);
+    out->size += size_with_nul - 1;
+    buffer_add_text(out, "\"");
+}
+
+void emit_begin_object(struct buffer *out)
+{
+    buffer_add_text(out, "{");
+}
+
+void emit_end_object(struct buffer *out)
+{
+    buffer_add_text(out, "}");
+}
+
+void emit_begin_array(struct buffer *out)
+{
+    buffer_add_text(out, "[");
+}
+
+void emit_end_array(struct buffer *out)
+{
+    buffer_add_text(out, "]");
+}
+
+/* No value ends in an opening bracket, so the last byte tells whether an element came before. */
+static void add_comma_unless_first(struct buffer *out, char opening_bracket)
+{
+    if (out->data[out->size - 1] != opening_bracket)
+        buffer_add_text(out, ",");
+}
+
+void emit_key(struct buffer *out, const char *name)
+{
+    add_comma_unless_first(out, '{');
+    emit_string(out, span_of(name));
+    buffer_add_text(out, ":");
+}
+
+void emit_scanned_key(struct buffer *out, struct span key)
+{
+    add_comma_unless_first(out, '{');
+    emit_value(out, key);
+    buffer_add_text(out, ":");
+}
+
+void emit_item(struct buffer *out)
+{
+    add_comma_unless_first(out, '[');
+}
+
+void emit_string_member(struct buffer *out, const char *name, struct span text)
+{
+    emit_key(out, name);
+    emit_string(out, text);
+}
+
+void emit_text_member(struct buffer *out, const char *name, const char *text)
+{
+    emit_string_member(out, name, span_of(text));
+}
+
+void emit_integer_member(struct buffer *out, const char *name, int64_t number)
+{
+    emit_key(out, name);
+    emit_integer(out, number);
+}
+
+void emit_bool_member(struct buffer *out, const char *name, bool flag)
+{
+    emit_key(out, name);
+    emit_bool(out, flag);
+}
+
+void emit_value_member(struct buffer *out, const char *name, struct span value)
+{
+    emit_key(out, name);
+    emit_value(out, value);
+}
+
+void emit_object_of(struct buffer *out, const char *name, struct span text)
+{
+    emit_begin_object(out);
+    emit_string_member(out, name, text);
+    emit_end_object(out);
 }

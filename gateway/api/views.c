@@ -31,18 +31,18 @@ static void add_time(struct buffer *json, const char *name, int64_t unix_ms)
 static void begin(struct buffer *json, const struct sandbox *sandbox)
 {
     buffer_printf(json, "{\"sandboxID\":\"%s\"", sandbox->id);
-    emit_member(json, "templateID", sandbox->order.template_name);
-    emit_member(json, "alias", sandbox->order.template_name);
-    emit_member(json, "clientID", "cellrun");
-    emit_member(json, "envdVersion", ENVD_VERSION);
-    emit_member(json, "domain", DOMAIN);
+    emit_text_member(json, "templateID", sandbox->order.template_name);
+    emit_text_member(json, "alias", sandbox->order.template_name);
+    emit_text_member(json, "clientID", "cellrun");
+    emit_text_member(json, "envdVersion", ENVD_VERSION);
+    emit_text_member(json, "domain", DOMAIN);
 }
 
 void record_access(struct buffer *json, const struct sandbox *sandbox)
 {
     begin(json, sandbox);
-    emit_member(json, "envdAccessToken", sandbox->access_token);
-    emit_member(json, "trafficAccessToken", sandbox->traffic_token);
+    emit_text_member(json, "envdAccessToken", sandbox->access_token);
+    emit_text_member(json, "trafficAccessToken", sandbox->traffic_token);
     buffer_add_text(json, "}");
 }
 

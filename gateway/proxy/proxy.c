@@ -33,7 +33,7 @@ static void reply_gone(struct evhttp_request *request, const char *id)
     struct buffer json = {0};
     buffer_printf(&json, "{\"code\":%d,\"message\":\"The sandbox was not found\"",
                   HTTP_STATUS_BAD_GATEWAY);
-    emit_member(&json, "sandboxId", id);
+    emit_text_member(&json, "sandboxId", id);
     buffer_add_text(&json, "}");
     http_reply_buffer(request, HTTP_STATUS_BAD_GATEWAY, "application/json", &json);
 }

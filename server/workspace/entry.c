@@ -51,24 +51,24 @@ void entry_render(struct buffer *json, const char *path, const struct stat *info
 {
     buffer_add_text(json, "{\"name\":");
     emit_string(json, span_of(path_name(path)));
-    emit_member(json, "path", path);
+    emit_text_member(json, "path", path);
 
     struct stat target = *info;
     if (S_ISLNK(info->st_mode)) {
         AUTO(freep) char *resolved = realpath(path, NULL);
         if (resolved == NULL || stat(resolved, &target) < 0)
             target.st_mode = 0;
-        emit_member(json, "symlinkTarget", resolved != NULL ? resolved : path);
+        emit_text_member(json, "symlinkTarget", resolved != NULL ? resolved : path);
         buffer_add_text(json, ",\"isSymlink\":true");
     }
     if (S_ISREG(target.st_mode) || S_ISDIR(target.st_mode))
-        emit_member(json, "type",
-                    S_ISDIR(target.st_mode) ? "FILE_TYPE_DIRECTORY" : "FILE_TYPE_FILE");
+        emit_text_member(json, "type",
+                         S_ISDIR(target.st_mode) ? "FILE_TYPE_DIRECTORY" : "FILE_TYPE_FILE");
     buffer_printf(json, ",\"size\":\"%lld\",\"mode\":%u", (long long)info->st_size,
                   target.st_mode & ACCESSPERMS);
     add_permissions(json, info->st_mode);
-    emit_member(json, "owner", name_of(info->st_uid, false, &names->owner));
-    emit_member(json, "group", name_of(info->st_gid, true, &names->group));
+    emit_text_member(json, "owner", name_of(info->st_uid, false, &names->owner));
+    emit_text_member(json, "group", name_of(info->st_gid, true, &names->group));
     buffer_add_text(json, ",\"modifiedTime\":");
     emit_time(json, info->st_mtim);
     metadata_render(json, path);

@@ -37,7 +37,7 @@ static void report(struct lookout *lookout, const char *path, uint32_t mask)
             continue;
         struct buffer json = {0};
         buffer_printf(&json, "{\"type\":\"EVENT_TYPE_%s\"", types[i].type);
-        emit_member(&json, "name", name);
+        emit_text_member(&json, "name", name);
         struct stat info;
         if (lookout->includes_entries && types[i].has_entry && lstat(path, &info) == 0) {
             buffer_add_text(&json, ",\"entry\":");

@@ -71,9 +71,9 @@ static void announce_end(struct task *task)
     AUTO(buffer_free) struct buffer json = {0};
     buffer_printf(&json, "{\"event\":{\"end\":{\"exitCode\":%d,\"exited\":%s", code,
                   emit_flag(exit_status.signal == 0));
-    emit_member(&json, "status", status);
+    emit_text_member(&json, "status", status);
     if (code != 0)
-        emit_member(&json, "error", status);
+        emit_text_member(&json, "error", status);
     buffer_add_text(&json, "}}}");
     broadcast(task, buffer_span(&json));
     end_listeners(task, NULL);

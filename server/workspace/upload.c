@@ -106,8 +106,8 @@ static bool end_file(void *arg, struct error *err)
 
     buffer_add_text(&upload->reply, upload->reply.size > 1 ? ",{\"name\":" : "{\"name\":");
     emit_string(&upload->reply, span_of(path_name(path)));
-    emit_member(&upload->reply, "path", path);
-    emit_member(&upload->reply, "type", "file");
+    emit_text_member(&upload->reply, "path", path);
+    emit_text_member(&upload->reply, "type", "file");
     metadata_render(&upload->reply, path);
     buffer_add_text(&upload->reply, "}");
     return true;
