@@ -1,13 +1,18 @@
 #include "support/processes.h"
 
 #include "support/memory.h"
+#include "support/system.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
-/* From "PID (NAME) STATE PARENT ...", where the name may hold anything; see proc(5). */
+enum {
+    KILL_DEADLINE_MS = 2000
+};
+
+/* The file reads "PID (NAME) STATE PARENT ...", and NAME may hold any character; see proc(5). */
 struct process_status processes_status(pid_t pid)
 {
     enum {
@@ -49,7 +54,7 @@ void processes_each(void (*visit)(pid_t pid, void *arg), void *arg)
     closedir(processes);
 }
 
-struct tally {
+struct usage_sum {
     long (*group_of)(pid_t pid);
     long group;
     struct usage sum;
@@ -57,20 +62,20 @@ struct tally {
 
 static void add_usage(pid_t pid, void *arg)
 {
-    struct tally *tally = arg;
-    if (tally->group_of(pid) != tally->group)
+    struct usage_sum *usage_sum = arg;
+    if (usage_sum->group_of(pid) != usage_sum->group)
         return;
     struct usage usage = processes_status(pid).usage;
-    tally->sum.cpu_seconds += usage.cpu_seconds;
-    tally->sum.resident_bytes += usage.resident_bytes;
+    usage_sum->sum.cpu_seconds += usage.cpu_seconds;
+    usage_sum->sum.resident_bytes += usage.resident_bytes;
 }
 
 static struct usage sum_usage(long (*group_of)(pid_t pid), long group)
 {
-    struct tally tally = {.group_of = group_of, .group = group};
+    struct usage_sum usage_sum = {.group_of = group_of, .group = group};
     if (group > 0)
-        processes_each(add_usage, &tally);
-    return tally.sum;
+        processes_each(add_usage, &usage_sum);
+    return usage_sum.sum;
 }
 
 static long session_of(pid_t pid)
@@ -105,58 +110,147 @@ struct usage processes_namespace_usage(pid_t member)
     return sum_usage(namespace_of, namespace_of(member));
 }
 
-struct volley {
-    pid_t leader;
-    int number;
-    long hit; /* the sum of the pids, which tells one round's processes from another's */
+/* The pids that a set held at one moment, in ascending order. */
+struct pid_list {
+    struct process_set set;
+    pid_t *pids;
+    size_t count;
+    size_t capacity;
 };
 
-static void signal_outside_group(pid_t pid, void *arg)
+static void pid_list_free(struct pid_list *list)
 {
-    const struct volley *volley = arg;
-    if (getsid(pid) == volley->leader && getpgid(pid) != volley->leader)
-        kill(pid, volley->number);
+    free(list->pids);
 }
 
-/*
- * A group dies as one, or a pipeline's reader would take its writer's death for the end of its
- * input, and go on. So the caller's own group, which must die last, is only stopped here.
- */
-static void kill_follower(pid_t pid, void *arg)
+static void add_pid(struct pid_list *list, pid_t pid)
 {
-    struct volley *volley = arg;
-    if (getsid(pid) != volley->leader || pid == volley->leader)
+    if (pid == getpid())
         return;
-    pid_t group = getpgid(pid);
-    if (group > 0 && (group == getpgrp() ? kill(pid, SIGSTOP) : kill(-group, SIGKILL)) == 0)
-        volley->hit += pid;
+    if (list->count == list->capacity) {
+        list->capacity = 2 * list->capacity + 16;
+        list->pids = memory_check(reallocarray(list->pids, list->capacity, sizeof(pid_t)));
+    }
+    list->pids[list->count++] = pid;
 }
 
-/* A process may fork just before it is killed, so this goes on until a round finds no change. */
-static void kill_followers(pid_t leader)
+static void add_pid_if_included(pid_t pid, void *arg)
 {
-    enum {
-        MOST_ROUNDS = 20
-    };
-    if (leader != getpid())
-        kill(-leader, SIGKILL);
-    for (long round = 0, before = 0; round < MOST_ROUNDS; round++) {
-        struct volley volley = {.leader = leader};
-        processes_each(kill_follower, &volley);
-        if (volley.hit == before)
-            return;
-        before = volley.hit;
+    struct pid_list *list = arg;
+    if (list->set.includes(pid, list->set.arg))
+        add_pid(list, pid);
+}
+
+/* A cgroup lists a member of another pid namespace as 0. */
+static void add_pids_in_file(struct pid_list *list)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    system_read_file(list->set.pid_file, SMALL_FILE_SIZE, &text);
+    for (char *rest = buffer_text(&text), *line; (line = strsep(&rest, "\n")) != NULL;) {
+        pid_t pid = (pid_t)strtol(line, NULL, 10);
+        if (pid > 0)
+            add_pid(list, pid);
     }
 }
 
-void processes_signal_session(pid_t leader, int number)
+static int compare_pids(const void *a, const void *b)
 {
-    if (number == SIGKILL)
-        kill_followers(leader);
+    return *(const pid_t *)a - *(const pid_t *)b;
+}
+
+static struct pid_list list_pids(struct process_set set)
+{
+    struct pid_list list = {.set = set};
+    if (set.pid_file != NULL)
+        add_pids_in_file(&list);
     else
-        processes_each(signal_outside_group, &(struct volley){.leader = leader, .number = number});
-    if (kill(-leader, number) < 0)
-        kill(leader, number);
+        processes_each(add_pid_if_included, &list);
+    if (list.count > 0)
+        qsort(list.pids, list.count, sizeof(pid_t), compare_pids);
+    return list;
+}
+
+static void signal_each(const struct pid_list *list, int signal_number)
+{
+    for (size_t i = 0; i < list->count; i++)
+        kill(list->pids[i], signal_number);
+}
+
+static bool has_new_pid(const struct pid_list *list, const struct pid_list *earlier)
+{
+    if (earlier->count == 0)
+        return list->count > 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (!bsearch(&list->pids[i], earlier->pids, earlier->count, sizeof(pid_t), compare_pids))
+            return true;
+    return false;
+}
+
+/*
+ * All are stopped before the first is killed. Otherwise the reader of a pipeline would take its
+ * writer's death for the end of its input, and carry on. A process may fork just before it stops,
+ * so this repeats until the set has no new member.
+ */
+static void kill_all(struct process_set set)
+{
+    int64_t deadline_ms = system_monotonic_ms() + KILL_DEADLINE_MS;
+    AUTO(pid_list_free) struct pid_list killed = {0};
+    while (system_monotonic_ms() < deadline_ms) {
+        struct pid_list found = list_pids(set);
+        bool is_done = !has_new_pid(&found, &killed);
+        pid_list_free(&killed);
+        killed = found;
+        if (is_done)
+            return;
+        signal_each(&killed, SIGSTOP);
+        signal_each(&killed, SIGKILL);
+    }
+}
+
+void processes_signal(struct process_set set, int signal_number)
+{
+    if (signal_number == SIGKILL) {
+        kill_all(set);
+        return;
+    }
+    AUTO(pid_list_free) struct pid_list list = list_pids(set);
+    signal_each(&list, signal_number);
+}
+
+void processes_wait_until_gone(struct process_set set)
+{
+    int64_t deadline_ms = system_monotonic_ms() + KILL_DEADLINE_MS;
+    while (system_monotonic_ms() < deadline_ms) {
+        AUTO(pid_list_free) struct pid_list list = list_pids(set);
+        if (list.count == 0)
+            return;
+        usleep(1000);
+    }
+}
+
+static bool is_in_group(pid_t pid, const void *leader)
+{
+    return getpgid(pid) == *(const pid_t *)leader;
+}
+
+static bool is_in_other_group_of_session(pid_t pid, const void *leader)
+{
+    return getsid(pid) == *(const pid_t *)leader && !is_in_group(pid, leader);
+}
+
+void processes_signal_session(pid_t leader, int signal_number)
+{
+    /* The leader's group goes first. If the caller is in it, the others in it are only stopped. */
+    if (signal_number == SIGKILL && leader == getpid())
+        processes_signal((struct process_set){.includes = is_in_group, .arg = &leader}, SIGSTOP);
+    else if (signal_number == SIGKILL)
+        kill(-leader, SIGKILL);
+
+    const struct process_set other_groups = {.includes = is_in_other_group_of_session,
+                                             .arg = &leader};
+    processes_signal(other_groups, signal_number);
+    if (kill(-leader, signal_number) < 0)
+        kill(leader, signal_number);
 }
 
 struct exit_status exit_status_from_siginfo(const siginfo_t *info)

@@ -1,48 +1,68 @@
-/* Other processes: how /proc shows them, and how they end. */
+/* Finds, measures and signals other processes, through /proc. Any thread may call these. */
 #pragma once
 
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 struct usage {
-    double cpu_seconds; /* with that of children that have been waited for */
+    double cpu_seconds; /* includes the time of children that have been reaped */
     long resident_bytes;
 };
 
 struct process_status {
-    char state; /* R while it runs; 0 if there is no such process */
+    char state; /* the letter in /proc/PID/stat, such as R; 0 if there is no such process */
     pid_t parent;
     struct usage usage;
 };
 
-/* Takes the id of a thread too. */
+/* Reads /proc/PID/stat. `pid` may also be the id of a thread. */
 struct process_status processes_status(pid_t pid);
 
-/* Calls visit for every process on the machine. */
+/* Calls `visit` for every process in /proc. */
 void processes_each(void (*visit)(pid_t pid, void *arg), void *arg);
 
-/* Of all the processes in the session of `leader`. */
+/* Adds up the usage of all processes in the session that `leader` leads. */
 struct usage processes_session_usage(pid_t leader);
 
-/* The same for all the sessions that children of ours lead. */
+/* Adds up the usage of all sessions whose leader is a child of this process. */
 struct usage processes_children_usage(void);
 
-/* The same for all in the pid namespace of `member`. */
+/* Adds up the usage of all processes in the pid namespace that `member` is in. */
 struct usage processes_namespace_usage(pid_t member);
 
-/*
- * Signals the whole session of `leader`, who may be the caller. A group is not enough: shells with
- * job control and `timeout` make new ones. A process that leads nothing gets it alone.
- */
-void processes_signal_session(pid_t leader, int number);
-
-struct exit_status {
-    int signal; /* 0 if it exited */
-    int status;
+/* Selects processes, by either a predicate or a file. It never selects the calling process. */
+struct process_set {
+    bool (*includes)(pid_t pid, const void *arg); /* is asked about every process in /proc */
+    const void *arg;
+    const char *pid_file; /* or else: a file that lists the pids, such as cgroup.procs */
 };
 
-/* From what waitid gave. */
+/*
+ * Sends a signal to every process in the set. SIGKILL also reaches the children that they fork
+ * meanwhile, and no process of the set gets to react to another's death. Does not wait for them to
+ * exit.
+ */
+void processes_signal(struct process_set set, int signal_number);
+
+/* Blocks until every process in the set has been reaped, or for two seconds at most. */
+void processes_wait_until_gone(struct process_set set);
+
+/*
+ * Signals every process in the session of `leader`, which may be the caller. Signalling its process
+ * group would not be enough, since shells with job control and `timeout` start new groups. If
+ * `leader` leads no group, it gets the signal alone.
+ */
+void processes_signal_session(pid_t leader, int signal_number);
+
+/* How a process ended. */
+struct exit_status {
+    int signal; /* the signal that killed it, or 0 if it exited */
+    int status; /* what it passed to exit() */
+};
+
+/* Converts the result of waitid(). */
 struct exit_status exit_status_from_siginfo(const siginfo_t *info);
 
-/* Such as "exited with status 3". The caller frees it. */
+/* Returns a phrase such as "exited with status 3". The caller frees it. */
 char *exit_status_describe(struct exit_status exit_status);

@@ -1,6 +1,7 @@
 #include "common/process/cgroup.h"
 
 #include "support/memory.h"
+#include "support/processes.h"
 #include "support/system.h"
 
 #include <dirent.h>
@@ -183,10 +184,8 @@ bool cgroup_remove(const char *path)
         return false;
 
     put(path, "pids.max", "0"); /* so that they cannot fork faster than we kill */
-    AUTO(freep) char *members = get(path, "cgroup.procs");
-    char *at = members;
-    for (pid_t pid; (pid = (pid_t)strtol(at, &at, 10)) > 0;)
-        kill(pid, SIGKILL);
+    AUTO(freep) char *members = text_format("%s/cgroup.procs", path);
+    processes_signal((struct process_set){.pid_file = members}, SIGKILL);
     return false;
 }
 

@@ -16,16 +16,11 @@
 /* A mark's upper half stands for its server, and its lower half counts. */
 #define SERVER_BITS 0x7fffffff00000000U
 
-enum {
-    KILL_DEADLINE_MS = 2000
-};
-
-struct hunt {
+/* The processes whose mark equals `mark` in the bits of `mask`, and those of a session. */
+struct selection {
     uint64_t mark;
     uint64_t mask;
-    pid_t leader;
-    int number;
-    int found;
+    pid_t session; /* 0 for none */
 };
 
 /* In a container, root may kill another user's process and yet not ask for its limits. */
@@ -40,29 +35,26 @@ static uint64_t mark_of(pid_t pid)
     return (uint64_t)system_labelled_number(buffer_text(&limits), "Max file locks");
 }
 
-static void signal_if_kin(pid_t pid, void *arg)
+static bool is_selected(pid_t pid, const void *arg)
 {
-    struct hunt *hunt = arg;
-    if ((hunt->leader != 0 && getsid(pid) == hunt->leader) ||
-        (mark_of(pid) & hunt->mask) == hunt->mark)
-        hunt->found += kill(pid, hunt->number) == 0;
+    const struct selection *selection = arg;
+    if (selection->session != 0 && getsid(pid) == selection->session)
+        return true;
+    return (mark_of(pid) & selection->mask) == selection->mark;
 }
 
-/* A process may fork just before it is killed, hence the rounds. */
-static void signal_all(struct hunt hunt)
+static void signal_selection(struct selection selection, int number)
 {
-    int64_t deadline_ms = system_monotonic_ms() + KILL_DEADLINE_MS;
-    for (;; usleep(1000)) {
-        hunt.found = 0;
-        processes_each(signal_if_kin, &hunt);
-        if (hunt.found == 0 || hunt.number != SIGKILL || system_monotonic_ms() > deadline_ms)
-            return;
-    }
+    const struct process_set set = {.includes = is_selected, .arg = &selection};
+    processes_signal(set, number);
+    if (number == SIGKILL)
+        processes_wait_until_gone(set);
 }
 
 void process_tree_signal(uint64_t mark, pid_t leader, int number)
 {
-    signal_all((struct hunt){.mark = mark, .mask = UINT64_MAX, .leader = leader, .number = number});
+    signal_selection((struct selection){.mark = mark, .mask = UINT64_MAX, .session = leader},
+                     number);
 }
 
 void process_tree_set_mark(uint64_t mark)
@@ -77,7 +69,7 @@ static _Noreturn void be_janitor(int fd, uint64_t server_mark, void (*tidy)(void
     dup2(fd, STDIN_FILENO);
     closefrom(STDOUT_FILENO);
     if (read(STDIN_FILENO, &(char){0}, 1) == 0)
-        signal_all((struct hunt){.mark = server_mark, .mask = ~0xffffffffULL, .number = SIGKILL});
+        signal_selection((struct selection){.mark = server_mark, .mask = ~0xffffffffULL}, SIGKILL);
     if (tidy != NULL)
         tidy(arg);
     _exit(0);

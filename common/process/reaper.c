@@ -99,10 +99,9 @@ void reaper_transfer_watch(struct child_watch *watch, struct child_watch *heir)
     reaper_unwatch(watch);
 }
 
-static void kill_if_child(pid_t pid, void *arg)
+static bool is_child(pid_t pid, const void *arg)
 {
-    if (processes_status(pid).parent == getpid())
-        kill(pid, SIGKILL);
+    return processes_status(pid).parent == getpid();
 }
 
 /* Each child that dies hands its own children to us, so this goes on until none is left. */
@@ -113,7 +112,7 @@ static void sweep(void)
         if (system_monotonic_ms() > deadline_ms)
             return;
         if (reaped == 0) {
-            processes_each(kill_if_child, NULL);
+            processes_signal((struct process_set){.includes = is_child}, SIGKILL);
             usleep(1000);
         }
     }

@@ -179,21 +179,15 @@ void child_note_interrupt(const struct child *child)
     eventfd_write(child->interrupt_fd, 1);
 }
 
-struct volley {
-    pid_t spared;
-    int number;
-};
-
-static void signal_other(pid_t pid, void *arg)
+static bool is_other_in_session(pid_t pid, const void *arg)
 {
-    const struct volley *volley = arg;
-    if (getsid(pid) == getpid() && pid != getpid() && pid != volley->spared)
-        kill(pid, volley->number);
+    const struct child *child = arg;
+    return getsid(pid) == getpid() && pid != child->pid;
 }
 
 void child_signal_others(const struct child *child, int number)
 {
-    processes_each(signal_other, &(struct volley){child->pid, number});
+    processes_signal((struct process_set){.includes = is_other_in_session, .arg = child}, number);
 }
 
 void child_share_fate(const struct child *child)
