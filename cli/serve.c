@@ -144,6 +144,7 @@ static void open_workspace(struct service *service, const struct supervisor *sup
     service->workspace = workspace_new((struct workspace_settings){
         .base = service->loop.base,
         .reaper = supervisor->reaper,
+        .workers = supervisor->workers,
         .home = settings->cwd,
         .account = &settings->account,
         .variables = supervisor->settings.variables,
@@ -236,7 +237,7 @@ static bool serve(struct service *service, struct error *err)
     if (!open_doors(service, err) ||
         !supervisor_init(&supervisor, service->loop.base, for_kernels, err))
         return false;
-    bool can_limit = cgroup_root_check_limits(supervisor.cgroup_root, settings->policy.limits, err);
+    bool can_limit = limits_check_enforceable(settings->policy.limits, supervisor.cgroup_root, err);
     if (can_limit)
         serve_with(service, &supervisor);
     supervisor_release(&supervisor);

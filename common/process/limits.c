@@ -1,6 +1,5 @@
 #include "common/process/limits.h"
 
-#include "common/process/errand.h"
 #include "support/log.h"
 #include "support/processes.h"
 #include "support/system.h"
@@ -9,89 +8,87 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
-enum {
-    REMOVE_AGAIN_MS = 5,
-    REMOVE_ATTEMPTS = 400,
-};
-
-struct cgroup_root {
-    struct event_base *base;
-    struct cgroup_parents homes;
-    unsigned long made;
-    int left;
+enum limiter_state {
+    LIMITER_IDLE,
+    LIMITER_APPLYING,             /* a worker is moving the session into the cgroups */
+    LIMITER_FREED_WHILE_APPLYING, /* the cgroups are removed when the worker is done */
 };
 
 struct limiter {
-    struct cgroup_root *cgroup_root;
+    struct cgroup_root *root;
+    enum limiter_state state;
     char *name;
-    long oom_kills;
-    struct event *removal; /* exists once its owner has let go */
-    int attempts;
-
-    /* While it admits, only the errand's thread may touch what follows `is_admitting`. */
-    limiter_applied *admitted;
+    long oom_kills_seen;
+    struct event *removal_timer;
+    int removal_attempts;
+    limiter_applied *applied;
     void *arg;
-    bool is_admitting;
+
+    /* Only the worker may touch these unless the state is LIMITER_IDLE. */
+    struct work work;
     pid_t leader;
     struct limits limits;
-    char *paths[CONTROLLER_COUNT];
-    bool has_failed;
-    struct error failure;
+    char *paths[CONTROLLER_COUNT]; /* its cgroup for each controller, or NULL */
 };
 
-struct cgroup_root *cgroup_root_new(struct event_base *base, const char *path)
+static bool refuse_limit(const char *name, struct error *err)
 {
-    AUTO(buffer_free) struct buffer membership = {0};
-    system_read_file("/proc/self/cgroup", SMALL_FILE_SIZE, &membership);
-    struct cgroup_root *cgroup_root = NEW(struct cgroup_root);
-    cgroup_root->base = base;
-    cgroup_root->homes = cgroup_find_parents(path, buffer_text(&membership));
-    return cgroup_root;
+    return error_set(err, ERROR_INVALID,
+                     "The limit %s cannot be enforced: the server has no writable cgroup for it",
+                     name);
 }
 
-void cgroup_root_free(struct cgroup_root *cgroup_root)
-{
-    while (cgroup_root->left > 0)
-        event_base_loop(cgroup_root->base, EVLOOP_ONCE);
-    cgroup_parents_free(&cgroup_root->homes);
-    free(cgroup_root);
-}
-
-void cgroup_root_remove_leftovers(const struct cgroup_root *cgroup_root, pid_t server)
-{
-    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
-        const char *home = cgroup_root->homes.paths[i];
-        for (int left = REMOVE_ATTEMPTS; left > 0 && home && !cgroup_remove_all(home, server);
-             left--)
-            usleep(REMOVE_AGAIN_MS * 1000);
-    }
-}
-
-bool cgroup_root_has_controller(const struct cgroup_root *cgroup_root, enum controller controller)
-{
-    return cgroup_root->homes.paths[controller] != NULL;
-}
-
-bool cgroup_root_check_limits(const struct cgroup_root *cgroup_root, struct limits limits,
+bool limits_check_enforceable(struct limits limits, const struct cgroup_root *root,
                               struct error *err)
 {
-    char *const *homes = cgroup_root->homes.paths;
-    const char *refused = limits.processes > 0 && homes[CONTROLLER_PIDS] == NULL ? "processes"
-                          : limits.cpus > 0 && homes[CONTROLLER_CPU] == NULL     ? "cpus"
-                                                                                 : NULL;
-    return refused == NULL ||
-           error_set(err, ERROR_INVALID,
-                     "The limit %s cannot be enforced: the server has no writable cgroup for it",
-                     refused);
+    if (limits.processes > 0 && !cgroup_root_has_controller(root, CONTROLLER_PIDS))
+        return refuse_limit("processes", err);
+    if (limits.cpus > 0 && !cgroup_root_has_controller(root, CONTROLLER_CPU))
+        return refuse_limit("cpus", err);
+    return true;
 }
 
-struct limiter *limiter_new(struct cgroup_root *cgroup_root)
+static void try_removal(evutil_socket_t fd, short what, void *arg)
+{
+    struct limiter *limiter = arg;
+    bool is_removed = true;
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
+        if (limiter->paths[i] != NULL && !cgroup_remove(limiter->paths[i]))
+            is_removed = false;
+    limiter->removal_attempts++;
+    if (!is_removed && limiter->removal_attempts < CGROUP_REMOVE_ATTEMPTS) {
+        timer_start(limiter->removal_timer, CGROUP_REMOVE_RETRY_MS);
+        return;
+    }
+    if (!is_removed)
+        log_line("cannot remove the cgroup %s", limiter->name);
+
+    limiter->root->limiter_count--;
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
+        free(limiter->paths[i]);
+    event_free(limiter->removal_timer);
+    free(limiter->name);
+    free(limiter);
+}
+
+struct limiter *limiter_new(struct cgroup_root *root)
 {
     struct limiter *limiter = NEW(struct limiter);
-    limiter->cgroup_root = cgroup_root;
-    limiter->name = cgroup_name(++cgroup_root->made);
-    cgroup_root->left++;
+    limiter->root = root;
+    limiter->name = cgroup_name(++root->last_serial);
+    limiter->removal_timer = timer_new(root->base, try_removal, limiter);
+    root->limiter_count++;
     return limiter;
+}
+
+void limiter_free(struct limiter *limiter)
+{
+    if (limiter == NULL)
+        return;
+    if (limiter->state == LIMITER_APPLYING)
+        limiter->state = LIMITER_FREED_WHILE_APPLYING;
+    else
+        try_removal(-1, 0, limiter);
 }
 
 static double amount_of(struct limits limits, enum controller controller)
@@ -104,103 +101,89 @@ static double amount_of(struct limits limits, enum controller controller)
     return amounts[controller];
 }
 
-static void admit_process(pid_t pid, void *arg)
+/* One application of the limits. A failure does not stop it: the other steps still help. */
+struct application {
+    const struct limiter *limiter;
+    bool has_failed;
+    struct error *err;
+};
+
+static void limit_process_if_in_session(pid_t pid, void *arg)
 {
-    struct limiter *limiter = arg;
+    struct application *application = arg;
+    const struct limiter *limiter = application->limiter;
     if (getsid(pid) != limiter->leader)
         return;
-    AUTO(freep) char *score = text_format("/proc/%d/oom_score_adj", pid);
-    AUTO(closep) int score_fd = open(score, O_WRONLY | O_CLOEXEC);
+    AUTO(freep) char *score_path = text_format("/proc/%d/oom_score_adj", pid);
+    AUTO(closep) int score_fd = open(score_path, O_WRONLY | O_CLOEXEC);
     system_write(score_fd, span_of("1000"));
 
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
-        if (limiter->paths[i] != NULL)
-            limiter->has_failed |= !cgroup_join(limiter->paths[i], pid, &limiter->failure);
+        if (limiter->paths[i] != NULL && !cgroup_join(limiter->paths[i], pid, application->err))
+            application->has_failed = true;
 
     /* RLIMIT_AS would break Node and the JVM, which reserve far more than they use. */
     rlim_t bytes = (rlim_t)amount_of(limiter->limits, CONTROLLER_MEMORY);
-    if (bytes > 0 && limiter->paths[CONTROLLER_MEMORY] == NULL &&
-        prlimit(pid, RLIMIT_DATA, &(struct rlimit){bytes, bytes}, NULL) < 0 && errno != ESRCH)
-        limiter->has_failed = !error_errno(&limiter->failure, "cannot limit the memory");
+    if (bytes == 0 || limiter->paths[CONTROLLER_MEMORY] != NULL)
+        return;
+    if (prlimit(pid, RLIMIT_DATA, &(struct rlimit){bytes, bytes}, NULL) < 0 && errno != ESRCH) {
+        error_errno(application->err, "cannot limit the memory");
+        application->has_failed = true;
+    }
 }
 
-/* Moving a process waits for the system's RCU grace period, hence the thread. */
-static void admit_session(void *arg)
+/* Runs on a worker, because moving a process between cgroups waits for an RCU grace period. */
+static bool limit_session(struct work *work, struct error *err)
 {
-    struct limiter *limiter = arg;
-    const struct cgroup_parents *homes = &limiter->cgroup_root->homes;
-    limiter->has_failed = false;
+    struct limiter *limiter = CONTAINER_OF(work, struct limiter, work);
+    const struct cgroup_parents *parents = &limiter->root->parents;
+    struct application application = {.limiter = limiter, .err = err};
     for (enum controller controller = 0; controller < CONTROLLER_COUNT; controller++) {
         double amount = amount_of(limiter->limits, controller);
-        if (homes->paths[controller] == NULL || (controller != CONTROLLER_NONE && amount == 0))
+        if (parents->paths[controller] == NULL || (controller != CONTROLLER_NONE && amount == 0))
             continue;
         char **path = &limiter->paths[controller];
         if (*path == NULL)
-            *path = text_format("%s/%s", homes->paths[controller], limiter->name);
-        limiter->has_failed |=
-            !cgroup_make(*path, homes->is_v2, controller, amount, &limiter->failure);
+            *path = text_format("%s/%s", parents->paths[controller], limiter->name);
+        if (!cgroup_make(*path, parents->is_v2, controller, amount, err))
+            application.has_failed = true;
     }
-    processes_each(admit_process, limiter);
+    processes_each(limit_process_if_in_session, &application);
+
+    /* Without limits, the cgroup is only a help in killing the session later. */
+    return !application.has_failed || !limits_any(limiter->limits);
 }
 
-static void on_admitted(void *arg)
+static void on_session_limited(struct work *work, const struct error *err)
 {
-    struct limiter *limiter = arg;
-    limiter->is_admitting = false;
-    bool is_unbound = limiter->has_failed && limits_any(limiter->limits);
-    if (limiter->removal != NULL)
-        timer_start(limiter->removal, 0);
+    struct limiter *limiter = CONTAINER_OF(work, struct limiter, work);
+    bool is_freed = limiter->state == LIMITER_FREED_WHILE_APPLYING;
+    limiter->state = LIMITER_IDLE;
+    if (is_freed)
+        limiter_free(limiter);
     else
-        limiter->admitted(limiter->arg, is_unbound ? &limiter->failure : NULL);
+        limiter->applied(limiter->arg, err);
 }
 
 void limiter_apply(struct limiter *limiter, pid_t leader, struct limits limits,
-                   limiter_applied *admitted, void *arg)
+                   limiter_applied *applied, void *arg)
 {
-    limiter->is_admitting = true;
+    limiter->state = LIMITER_APPLYING;
     limiter->leader = leader;
     limiter->limits = limits;
-    limiter->admitted = admitted;
+    limiter->applied = applied;
     limiter->arg = arg;
-    errand_run(limiter->cgroup_root->base, admit_session, on_admitted, limiter);
+    limiter->work =
+        (struct work){.run = limit_session, .done = on_session_limited, .is_urgent = true};
+    worker_pool_submit(limiter->root->workers, &limiter->work);
 }
 
 bool limiter_take_oom_kill(struct limiter *limiter)
 {
-    if (limiter->is_admitting || limiter->paths[CONTROLLER_MEMORY] == NULL)
+    if (limiter->state != LIMITER_IDLE || limiter->paths[CONTROLLER_MEMORY] == NULL)
         return false;
-    long before = limiter->oom_kills;
-    limiter->oom_kills =
-        cgroup_oom_kills(limiter->paths[CONTROLLER_MEMORY], limiter->cgroup_root->homes.is_v2);
-    return limiter->oom_kills > before;
-}
-
-static void try_removal(evutil_socket_t fd, short what, void *arg)
-{
-    struct limiter *limiter = arg;
-    bool is_gone = true;
-    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
-        is_gone &= limiter->paths[i] == NULL || cgroup_remove(limiter->paths[i]);
-    if (!is_gone && ++limiter->attempts < REMOVE_ATTEMPTS) {
-        timer_start(limiter->removal, REMOVE_AGAIN_MS);
-        return;
-    }
-    if (!is_gone)
-        log_line("cannot remove the cgroup %s", limiter->name);
-
-    limiter->cgroup_root->left--;
-    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
-        free(limiter->paths[i]);
-    event_free(limiter->removal);
-    free(limiter->name);
-    free(limiter);
-}
-
-void limiter_free(struct limiter *limiter)
-{
-    if (limiter == NULL)
-        return;
-    limiter->removal = timer_new(limiter->cgroup_root->base, try_removal, limiter);
-    if (!limiter->is_admitting)
-        try_removal(-1, 0, limiter);
+    long before = limiter->oom_kills_seen;
+    limiter->oom_kills_seen =
+        cgroup_oom_kills(limiter->paths[CONTROLLER_MEMORY], limiter->root->parents.is_v2);
+    return limiter->oom_kills_seen > before;
 }

@@ -1,4 +1,8 @@
-/* File work, which may block, on a few threads. The rest waits its turn. */
+/*
+ * Runs blocking work on worker threads, and reports each result on the event loop. A program has
+ * one pool, with a fixed number of workers. A worker's thread starts when it is first needed, so
+ * a server that never blocks pays for none. Call these functions from the loop's thread only.
+ */
 #pragma once
 
 #include "common/process/account.h"
@@ -6,32 +10,36 @@
 #include <event2/event.h>
 #include <sys/queue.h>
 
-/* Embed it, fill in the first four, and keep it in place until `done`. */
-struct chore {
-    /* On a thread, so it must touch nothing that the loop does. */
-    bool (*work)(struct chore *chore, struct error *err);
+/* One piece of work. Embed it in your own struct, and keep it in place until `done` is called. */
+struct work {
+    /* Runs on a worker's thread, so it must not touch anything that the loop uses meanwhile. */
+    bool (*run)(struct work *work, struct error *err);
 
-    /* On the loop, and never from inside worker_pool_submit. `err` is NULL after a success. */
-    void (*done)(struct chore *chore, const struct error *err);
+    /* Runs on the loop, never inside worker_pool_submit. `err` is NULL if `run` succeeded. */
+    void (*done)(struct work *work, const struct error *err);
 
-    const struct account *rights; /* the work has only these; NULL for the server's */
-    bool is_urgent;               /* it does not wait its turn */
+    /* `run` has the rights of this account and no others. NULL means the process's own rights. */
+    const struct account *account;
 
-    struct workers *owner;
+    /* Urgent work must be short. It has its own workers, so slow file work cannot hold it up. */
+    bool is_urgent;
+
+    /* Private to the pool. */
     bool has_failed;
     struct error failure;
-    STAILQ_ENTRY(chore) link;
+    STAILQ_ENTRY(work) link;
 };
 
-struct workers {
-    struct event_base *base;
-    int running;
-    int urgent; /* of those; they take nobody's place */
-    STAILQ_HEAD(, chore) waiting;
-};
+struct worker_pool;
 
-void chores_init(struct workers *workers, struct event_base *base);
-void worker_pool_submit(struct workers *workers, struct chore *chore);
+/* Borrows `base`. */
+struct worker_pool *worker_pool_new(struct event_base *base);
 
-/* Runs the loop until none is left. */
-void worker_pool_drain(struct workers *workers);
+/* Finishes all work, as worker_pool_drain does, and then stops the workers. */
+void worker_pool_free(struct worker_pool *pool);
+
+/* Queues the work. If the system refuses even one thread, `run` is called before this returns. */
+void worker_pool_submit(struct worker_pool *pool, struct work *work);
+
+/* Runs the event loop until all work is done, including any that a `done` submits. */
+void worker_pool_drain(struct worker_pool *pool);

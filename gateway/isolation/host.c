@@ -67,7 +67,8 @@ static void find_network(struct premises *premises)
 bool premises_open(struct premises *premises, const char *cgroup_path, struct error *err)
 {
     premises->reaper = reaper_new(premises->base);
-    premises->cgroup_root = cgroup_root_new(premises->base, cgroup_path);
+    premises->workers = worker_pool_new(premises->base);
+    premises->cgroup_root = cgroup_root_new(premises->base, premises->workers, cgroup_path);
     premises->process_trees = PROCESS_TREES_EMPTY;
     premises->descriptor_limit = spawn_raise_descriptor_limit();
     premises->sockets_fd = -1;
@@ -86,6 +87,7 @@ bool premises_open(struct premises *premises, const char *cgroup_path, struct er
 void premises_close(struct premises *premises)
 {
     cgroup_root_free(premises->cgroup_root);
+    worker_pool_free(premises->workers);
     process_trees_close_and_wait(&premises->process_trees);
     reaper_free(premises->reaper);
     closep(&premises->sockets_fd);

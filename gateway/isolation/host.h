@@ -18,6 +18,7 @@ struct premises {
     int max_upload_mb;
 
     struct reaper *reaper;
+    struct worker_pool *workers;
     struct cgroup_root *cgroup_root;
     struct process_trees process_trees;
     struct rlimit descriptor_limit; /* the one that the gateway started with */

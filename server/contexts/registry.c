@@ -147,7 +147,7 @@ bool registry_create(struct registry *registry, struct context_order order,
     AUTO(freep) char *name = language_canonical_name(order.language);
     order.language = name;
     order.cwd = directory;
-    return cgroup_root_check_limits(registry->settings.supervisor->cgroup_root, order.limits,
+    return limits_check_enforceable(order.limits, registry->settings.supervisor->cgroup_root,
                                     err) &&
            name_and_give(add_entry(registry, order, err), order.request_id, "request", context);
 }

@@ -25,7 +25,8 @@ bool supervisor_init(struct supervisor *supervisor, struct event_base *base,
 
     supervisor->kernel_descriptor_limit = spawn_raise_descriptor_limit();
     supervisor->reaper = reaper_new(base);
-    supervisor->cgroup_root = cgroup_root_new(base, settings.cgroup_root);
+    supervisor->workers = worker_pool_new(base);
+    supervisor->cgroup_root = cgroup_root_new(base, supervisor->workers, settings.cgroup_root);
     return true;
 }
 
@@ -79,6 +80,7 @@ bool supervisor_launch(const struct supervisor *supervisor, struct launch launch
 void supervisor_release(struct supervisor *supervisor)
 {
     cgroup_root_free(supervisor->cgroup_root);
+    worker_pool_free(supervisor->workers);
     reaper_free(supervisor->reaper);
     TEMP_FAILURE_RETRY(zmq_ctx_term(supervisor->zmq));
 }

@@ -23,6 +23,7 @@ struct supervisor {
     struct cgroup_root *cgroup_root;
     struct event_base *base;
     struct reaper *reaper;
+    struct worker_pool *workers;
     void *zmq;
     struct rlimit kernel_descriptor_limit;
 };

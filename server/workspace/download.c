@@ -22,7 +22,7 @@ enum {
 };
 
 struct download {
-    struct chore chore;
+    struct work work;
     struct evhttp_request *request;
     struct visitor visitor;
     char *path;
@@ -42,9 +42,9 @@ static void download_free(struct download **pointer)
     buffer_free(&download->content);
 }
 
-static bool work(struct chore *chore, struct error *err)
+static bool run(struct work *work, struct error *err)
 {
-    struct download *download = CONTAINER_OF(chore, struct download, chore);
+    struct download *download = CONTAINER_OF(work, struct download, work);
     struct stat info;
     if (stat(download->path, &info) == 0 && !S_ISREG(info.st_mode))
         return error_set(err, ERROR_INVALID, "cannot read %s: it is %s", download->path,
@@ -124,9 +124,9 @@ static void send_file(struct download *download)
                span_of(""));
 }
 
-static void on_done(struct chore *chore, const struct error *err)
+static void on_done(struct work *work, const struct error *err)
 {
-    AUTO(download_free) struct download *download = CONTAINER_OF(chore, struct download, chore);
+    AUTO(download_free) struct download *download = CONTAINER_OF(work, struct download, work);
     if (err != NULL)
         http_reply_json_error(download->request, err);
     else
@@ -144,8 +144,9 @@ bool download_file(void *arg, const struct http_call *call, struct error *err)
         !path_resolve(given != NULL ? given : "", download->visitor.home, &download->path, err))
         return false;
 
-    download->chore = (struct chore){work, on_done, .rights = download->visitor.rights};
-    worker_pool_submit(&workspace->workers, &download->chore);
+    download->work =
+        (struct work){.run = run, .done = on_done, .account = download->visitor.rights};
+    worker_pool_submit(workspace->settings.workers, &download->work);
     download = NULL;
     return true;
 }

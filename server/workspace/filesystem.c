@@ -15,7 +15,7 @@ struct operation;
 typedef bool operation_body(struct operation *operation, struct error *err);
 
 struct operation {
-    struct chore chore;
+    struct work work;
     struct evhttp_request *request;
     struct visitor visitor;
     json_t *message;
@@ -34,15 +34,15 @@ static void operation_free(struct operation **pointer)
     buffer_free(&operation->reply);
 }
 
-static bool work(struct chore *chore, struct error *err)
+static bool run(struct work *work, struct error *err)
 {
-    struct operation *operation = CONTAINER_OF(chore, struct operation, chore);
+    struct operation *operation = CONTAINER_OF(work, struct operation, work);
     return operation->body(operation, err);
 }
 
-static void on_done(struct chore *chore, const struct error *err)
+static void on_done(struct work *work, const struct error *err)
 {
-    AUTO(operation_free) struct operation *operation = CONTAINER_OF(chore, struct operation, chore);
+    AUTO(operation_free) struct operation *operation = CONTAINER_OF(work, struct operation, work);
     if (err != NULL)
         connect_refuse(operation->request, err);
     else
@@ -58,8 +58,9 @@ static bool submit(struct workspace *workspace, const struct http_call *call, op
     if (!visitor_identify(workspace, call->request, &operation->visitor, err) ||
         !connect_read(call->request, call->body, &operation->message, err))
         return false;
-    operation->chore = (struct chore){work, on_done, .rights = operation->visitor.rights};
-    worker_pool_submit(&workspace->workers, &operation->chore);
+    operation->work =
+        (struct work){.run = run, .done = on_done, .account = operation->visitor.rights};
+    worker_pool_submit(workspace->settings.workers, &operation->work);
     operation = NULL;
     return true;
 }

@@ -9,7 +9,6 @@
 struct workspace {
     struct workspace_settings settings;
     struct account own_account; /* whose name may be unknown */
-    struct workers workers;
     struct process_trees process_trees;
     LIST_HEAD(, task) tasks; /* the newest first */
     LIST_HEAD(, watcher) watchers;

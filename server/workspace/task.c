@@ -168,7 +168,7 @@ void tasks_close(struct workspace *workspace, const struct error *why)
 /* Signals. */
 
 struct volley {
-    struct chore chore;
+    struct work work;
     struct task *task;
     uint64_t mark;
     pid_t leader; /* 0 if it has exited, since its pid may be another's by now */
@@ -176,16 +176,16 @@ struct volley {
     struct evhttp_request *request;
 };
 
-static bool send_signals(struct chore *chore, struct error *err)
+static bool send_signals(struct work *work, struct error *err)
 {
-    const struct volley *volley = CONTAINER_OF(chore, struct volley, chore);
+    const struct volley *volley = CONTAINER_OF(work, struct volley, work);
     process_tree_signal(volley->mark, volley->leader, volley->number);
     return true;
 }
 
-static void on_signalled(struct chore *chore, const struct error *err)
+static void on_signalled(struct work *work, const struct error *err)
 {
-    AUTO(freep) struct volley *volley = CONTAINER_OF(chore, struct volley, chore);
+    AUTO(freep) struct volley *volley = CONTAINER_OF(work, struct volley, work);
     struct task *task = volley->task;
     if (--task->signals_on_the_way == 0 && task->is_abandoned)
         task_free(task);
@@ -199,7 +199,7 @@ void task_signal(struct task *task, int number, struct evhttp_request *request)
 {
     struct volley *volley = NEW(struct volley);
     *volley = (struct volley){
-        .chore = {.work = send_signals, .done = on_signalled, .is_urgent = true},
+        .work = {.run = send_signals, .done = on_signalled, .is_urgent = true},
         .task = task,
         .mark = task->mark,
         .leader = task->watch.pid,
@@ -208,7 +208,7 @@ void task_signal(struct task *task, int number, struct evhttp_request *request)
     };
     task->was_signalled = true;
     task->signals_on_the_way++;
-    worker_pool_submit(&task->workspace->workers, &volley->chore);
+    worker_pool_submit(task->workspace->settings.workers, &volley->work);
 }
 
 /* Its start. */

@@ -17,7 +17,7 @@ enum {
 };
 
 struct upload {
-    struct chore chore;
+    struct work work;
     struct evhttp_request *request;
     struct visitor visitor;
     int max_mb;
@@ -140,9 +140,9 @@ static bool read_body(struct upload *upload, bool is_trial, struct error *err)
             error_set(err, ERROR_INVALID, "the form has no part with the name \"file\""));
 }
 
-static bool work(struct chore *chore, struct error *err)
+static bool run(struct work *work, struct error *err)
 {
-    struct upload *upload = CONTAINER_OF(chore, struct upload, chore);
+    struct upload *upload = CONTAINER_OF(work, struct upload, work);
     buffer_add_text(&upload->reply, "[");
     bool is_written = read_body(upload, true, err) && read_body(upload, false, err);
     buffer_add_text(&upload->reply, "]");
@@ -156,9 +156,9 @@ static bool work(struct chore *chore, struct error *err)
     return is_written;
 }
 
-static void on_done(struct chore *chore, const struct error *err)
+static void on_done(struct work *work, const struct error *err)
 {
-    AUTO(upload_free) struct upload *upload = CONTAINER_OF(chore, struct upload, chore);
+    AUTO(upload_free) struct upload *upload = CONTAINER_OF(work, struct upload, work);
     if (err != NULL)
         http_reply_json_error(upload->request, err);
     else
@@ -197,8 +197,8 @@ bool upload_files(void *arg, const struct http_call *call, struct error *err)
         return false;
 
     evbuffer_add_buffer(upload->body, evhttp_request_get_input_buffer(call->request));
-    upload->chore = (struct chore){work, on_done, .rights = upload->visitor.rights};
-    worker_pool_submit(&workspace->workers, &upload->chore);
+    upload->work = (struct work){.run = run, .done = on_done, .account = upload->visitor.rights};
+    worker_pool_submit(workspace->settings.workers, &upload->work);
     upload = NULL;
     return true;
 }

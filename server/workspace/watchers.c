@@ -18,7 +18,7 @@ struct watcher {
     struct workspace *workspace;
     struct visitor visitor;
     struct lookout lookout;
-    struct chore chore;
+    struct work work;
     size_t passed_on; /* of the lookout's events */
     bool is_busy;
     bool is_dismissed;
@@ -35,32 +35,32 @@ struct watcher {
 };
 
 /* Urgent, because Linux keeps only so many events. */
-static void begin_chore(struct watcher *watcher, bool (*work)(struct chore *, struct error *),
-                        void (*done)(struct chore *, const struct error *))
+static void begin_work(struct watcher *watcher, bool (*run)(struct work *, struct error *),
+                       void (*done)(struct work *, const struct error *))
 {
     watcher->is_busy = true;
-    watcher->chore =
-        (struct chore){work, done, .rights = watcher->visitor.rights, .is_urgent = true};
-    worker_pool_submit(&watcher->workspace->workers, &watcher->chore);
+    watcher->work = (struct work){
+        .run = run, .done = done, .account = watcher->visitor.rights, .is_urgent = true};
+    worker_pool_submit(watcher->workspace->settings.workers, &watcher->work);
 }
 
-static struct watcher *watcher_of(struct chore *chore)
+static struct watcher *watcher_of(struct work *work)
 {
-    return CONTAINER_OF(chore, struct watcher, chore);
+    return CONTAINER_OF(work, struct watcher, work);
 }
 
 /* Ending. */
 
 /* To close an inotify descriptor takes milliseconds. */
-static bool stop_looking(struct chore *chore, struct error *err)
+static bool stop_looking(struct work *work, struct error *err)
 {
-    lookout_free(&watcher_of(chore)->lookout);
+    lookout_free(&watcher_of(work)->lookout);
     return true;
 }
 
-static void on_stopped(struct chore *chore, const struct error *err)
+static void on_stopped(struct work *work, const struct error *err)
 {
-    AUTO(freep) struct watcher *watcher = watcher_of(chore);
+    AUTO(freep) struct watcher *watcher = watcher_of(work);
     visitor_free(&watcher->visitor);
     buffer_free(&watcher->queue);
 }
@@ -71,7 +71,7 @@ static void dispose_if_idle(struct watcher *watcher)
         return;
     if (watcher->readable != NULL)
         event_free(watcher->readable);
-    begin_chore(watcher, stop_looking, on_stopped);
+    begin_work(watcher, stop_looking, on_stopped);
 }
 
 /* Whoever still listens or waits is told why. */
@@ -142,19 +142,19 @@ static void answer_asker(struct watcher *watcher)
     watcher->asker = NULL;
 }
 
-static bool collect(struct chore *chore, struct error *err)
+static bool collect(struct work *work, struct error *err)
 {
-    return lookout_collect(&watcher_of(chore)->lookout, err);
+    return lookout_collect(&watcher_of(work)->lookout, err);
 }
 
-static bool let_loop_turn(struct chore *chore, struct error *err)
+static bool let_loop_turn(struct work *work, struct error *err)
 {
     return true;
 }
 
-static void on_collected(struct chore *chore, const struct error *err)
+static void on_collected(struct work *work, const struct error *err)
 {
-    struct watcher *watcher = watcher_of(chore);
+    struct watcher *watcher = watcher_of(work);
     watcher->is_busy = false;
     if (watcher->is_dismissed) {
         dispose_if_idle(watcher);
@@ -165,12 +165,12 @@ static void on_collected(struct chore *chore, const struct error *err)
         watcher->failure = *err;
     }
     if (pass_on_events(watcher)) {
-        begin_chore(watcher, let_loop_turn, on_collected);
+        begin_work(watcher, let_loop_turn, on_collected);
         return;
     }
     if (watcher->must_collect_again && !watcher->has_failed) {
         watcher->must_collect_again = false;
-        begin_chore(watcher, collect, on_collected);
+        begin_work(watcher, collect, on_collected);
         return;
     }
     if (!watcher->has_failed)
@@ -183,19 +183,19 @@ static void on_collected(struct chore *chore, const struct error *err)
 
 static void on_readable(evutil_socket_t fd, short what, void *watcher)
 {
-    begin_chore(watcher, collect, on_collected);
+    begin_work(watcher, collect, on_collected);
 }
 
 /* Starting. */
 
-static bool start_looking(struct chore *chore, struct error *err)
+static bool start_looking(struct work *work, struct error *err)
 {
-    return lookout_start(&watcher_of(chore)->lookout, err);
+    return lookout_start(&watcher_of(work)->lookout, err);
 }
 
-static void on_started(struct chore *chore, const struct error *err)
+static void on_started(struct work *work, const struct error *err)
 {
-    struct watcher *watcher = watcher_of(chore);
+    struct watcher *watcher = watcher_of(work);
     watcher->is_busy = false;
     if (watcher->is_dismissed) {
         dispose_if_idle(watcher);
@@ -230,14 +230,14 @@ static bool start(struct workspace *workspace, const struct http_call *call,
         !connect_read(call->request, call->body, &message, err) ||
         !connect_text(message, "path", &given, err) ||
         !path_resolve(given, watcher->visitor.home, &lookout->root, err)) {
-        on_stopped(&watcher->chore, NULL);
+        on_stopped(&watcher->work, NULL);
         return false;
     }
     lookout->is_recursive = json_is_true(json_object_get(message, "recursive"));
     lookout->includes_entries = json_is_true(json_object_get(message, "includeEntry"));
     lookout->allows_network = json_is_true(json_object_get(message, "allowNetworkMounts"));
     LIST_INSERT_HEAD(&workspace->watchers, watcher, link);
-    begin_chore(watcher, start_looking, on_started);
+    begin_work(watcher, start_looking, on_started);
     *started = watcher;
     return true;
 }
@@ -296,7 +296,7 @@ bool watchers_get_events(void *workspace, const struct http_call *call, struct e
         answer_asker(watcher);
     } else {
         event_del(watcher->readable);
-        begin_chore(watcher, collect, on_collected);
+        begin_work(watcher, collect, on_collected);
     }
     return true;
 }

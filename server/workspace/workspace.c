@@ -12,7 +12,6 @@ struct workspace *workspace_new(struct workspace_settings settings)
     struct workspace *workspace = NEW(struct workspace);
     workspace->settings = settings;
     workspace->process_trees = PROCESS_TREES_EMPTY;
-    chores_init(&workspace->workers, settings.base);
 
     AUTO(freep) char *uid = text_format("%u", geteuid());
     struct error unknown;
@@ -110,7 +109,7 @@ void workspace_close(struct workspace *workspace)
 
 void workspace_free(struct workspace *workspace)
 {
-    worker_pool_drain(&workspace->workers);
+    worker_pool_drain(workspace->settings.workers);
     account_free(&workspace->own_account);
     free(workspace);
 }

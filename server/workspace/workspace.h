@@ -4,6 +4,7 @@
 #include "common/http/server.h"
 #include "common/process/account.h"
 #include "common/process/reaper.h"
+#include "common/process/worker_pool.h"
 
 #include <jansson.h>
 #include <sys/resource.h>
@@ -12,6 +13,7 @@
 struct workspace_settings {
     struct event_base *base;
     struct reaper *reaper;
+    struct worker_pool *workers;
     const char *home;
     const struct account *account;         /* of --user; a zeroed one without */
     const struct list *variables;          /* for every command */

@@ -9,51 +9,52 @@ enum {
 };
 
 struct gated {
-    struct chore chore;
+    struct work work;
     int gate_fd;
     bool has_succeeded;
 };
 
-static bool await_gate(struct chore *chore, struct error *err)
+static bool await_gate(struct work *work, struct error *err)
 {
-    struct pollfd gate = {CONTAINER_OF(chore, struct gated, chore)->gate_fd, .events = POLLIN};
+    struct pollfd gate = {CONTAINER_OF(work, struct gated, work)->gate_fd, .events = POLLIN};
     return poll(&gate, 1, PATIENCE_MS) == 1;
 }
 
-static bool open_gate(struct chore *chore, struct error *err)
+static bool open_gate(struct work *work, struct error *err)
 {
-    return eventfd_write(CONTAINER_OF(chore, struct gated, chore)->gate_fd, 1) == 0;
+    return eventfd_write(CONTAINER_OF(work, struct gated, work)->gate_fd, 1) == 0;
 }
 
-static void on_done(struct chore *chore, const struct error *err)
+static void on_done(struct work *work, const struct error *err)
 {
-    CONTAINER_OF(chore, struct gated, chore)->has_succeeded = err == NULL;
+    CONTAINER_OF(work, struct gated, work)->has_succeeded = err == NULL;
 }
 
-static void test_an_urgent_chore_passes_those_that_are_stuck(void **state)
+static void test_urgent_work_overtakes_blocked_work(void **state)
 {
     AUTO(closep) int gate_fd = eventfd(0, EFD_CLOEXEC);
-    struct workers workers;
-    chores_init(&workers, event_base_new());
+    struct event_base *base = event_base_new();
+    struct worker_pool *workers = worker_pool_new(base);
     struct gated all[40];
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         bool is_last = i + 1 == COUNT_OF(all);
         all[i] = (struct gated){
-            .chore = {is_last ? open_gate : await_gate, on_done, .is_urgent = is_last},
+            .work = {is_last ? open_gate : await_gate, on_done, .is_urgent = is_last},
             .gate_fd = gate_fd,
         };
-        worker_pool_submit(&workers, &all[i].chore);
+        worker_pool_submit(workers, &all[i].work);
     }
-    worker_pool_drain(&workers);
+    worker_pool_drain(workers);
     for (size_t i = 0; i < COUNT_OF(all); i++)
         assert_true(all[i].has_succeeded);
-    event_base_free(workers.base);
+    worker_pool_free(workers);
+    event_base_free(base);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_an_urgent_chore_passes_those_that_are_stuck),
+        cmocka_unit_test(test_urgent_work_overtakes_blocked_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,44 @@
+/*
+ * The part of the cgroup tree in which this process may make cgroups. A program finds it once, and
+ * all its limiters (limits.h) share it. A controller that is not mounted or not writable is simply
+ * absent, so this works for any user on any host.
+ */
+#pragma once
+
+#include "common/process/cgroup.h"
+#include "common/process/worker_pool.h"
+
+#define DEFAULT_CGROUP_ROOT "/sys/fs/cgroup"
+
+/* The fields are for limits.c. */
+struct cgroup_root {
+    struct event_base *base;
+    struct worker_pool *workers;
+    struct cgroup_parents parents;
+    unsigned long last_serial; /* of the cgroups made so far */
+    int limiter_count;         /* includes freed limiters whose cgroups are still being removed */
+};
+
+/* A cgroup cannot be removed until its killed members have exited, so removal is retried. */
+enum {
+    CGROUP_REMOVE_RETRY_MS = 5,
+    CGROUP_REMOVE_ATTEMPTS = 400,
+};
+
+/*
+ * Looks under `path`, where the cgroup file system is mounted. Borrows `base` and `workers`. Call
+ * it before starting any child, because on cgroup v2 it moves this process into a leaf cgroup.
+ */
+struct cgroup_root *cgroup_root_new(struct event_base *base, struct worker_pool *workers,
+                                    const char *path);
+
+/* Call it after every limiter_free. It runs the event loop until their cgroups are removed. */
+void cgroup_root_free(struct cgroup_root *root);
+
+bool cgroup_root_has_controller(const struct cgroup_root *root, enum controller controller);
+
+/*
+ * Removes the cgroups that the dead process `server` left behind, and kills their members. It
+ * blocks, and is meant for the janitor process (process_tree.h).
+ */
+void cgroup_root_remove_leftovers(const struct cgroup_root *root, pid_t server);
