@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(cellrun VERSION 0.1.0 LANGUAGES C)
 
 option(CELLRUN_GATEWAY "Build the gateway, which needs libcurl and libseccomp" ON)
+option(CELLRUN_WERROR "Treat warnings as errors, as our own builds do" OFF)
 option(CELLRUN_TESTS "Build the cmocka tests" OFF)
 option(CELLRUN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(CELLRUN_FUZZ "Link the fuzz targets with libFuzzer; needs clang and the two above" OFF)
@@ -30,8 +31,10 @@ add_compile_definitions(_GNU_SOURCE CELLRUN_VERSION="${PROJECT_VERSION}"
                         CELLRUN_BASE_PYTHON="${Python3_EXECUTABLE}")
 # Callbacks have their signatures set for them, hence the one exception.
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wmissing-prototypes
-                    -Wstrict-prototypes -Wvla -Werror -Wno-unused-parameter
-                    -fstack-protector-strong)
+                    -Wstrict-prototypes -Wvla -Wno-unused-parameter -fstack-protector-strong)
+if(CELLRUN_WERROR)
+    add_compile_options(-Werror)
+endif()
 add_link_options(LINKER:--as-needed)
 if(CELLRUN_SANITIZE)
     add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
@@ -39,7 +42,7 @@ if(CELLRUN_SANITIZE)
     add_link_options(-fsanitize=address,undefined)
 endif()
 if(CELLRUN_FUZZ)
-    add_compile_options(-fsanitize=fuzzer-no-link -Wno-error)
+    add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 include(cmake/Parts.cmake)

@@ -8,6 +8,7 @@
 #include "gateway/api/control.h"
 #include "gateway/proxy/proxy.h"
 #include "gateway/templates/mounts.h"
+#include "protocol/e2b/names.h"
 #include "protocol/emit.h"
 #include "support/log.h"
 #include "support/memory.h"
@@ -85,6 +86,7 @@ static bool open_door(struct gateway *gateway, struct error *err)
         return false;
 
     const struct guard guard = {.origins = &settings->origins,
+                                .exposed_headers = "X-Request-Id, " E2B_NEXT_TOKEN_HEADER,
                                 .only_host = listeners.is_exposed ? NULL : settings->host};
     gateway->http = http_server_new(
         gateway->loop.base,

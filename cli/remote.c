@@ -1,5 +1,6 @@
 #include "cli/remote.h"
 
+#include "protocol/e2b/names.h"
 #include "protocol/scan.h"
 #include "support/memory.h"
 
@@ -74,6 +75,7 @@ bool remote_call(struct remote *remote, struct remote_request request,
     const struct client_request whole = {
         .method = request.method,
         .path = request.path,
+        .token_header = E2B_ACCESS_TOKEN_HEADER,
         .token = remote->token != NULL ? remote->token : remote->token_in_file,
         .json = span_of(json != NULL ? json : ""),
         .deadline_ms = request.deadline_ms,

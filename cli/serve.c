@@ -2,7 +2,7 @@
 #include "cli/command.h"
 #include "cli/loop.h"
 #include "cli/serve_settings.h"
-#include "common/http/request.h"
+#include "protocol/e2b/names.h"
 #include "protocol/emit.h"
 #include "server/contexts/readiness.h"
 #include "server/e2b/routes.h"
@@ -129,8 +129,19 @@ static struct http_settings http_settings_of(const struct service *service)
     const struct serve_settings *settings = service->settings;
     bool takes_any_host = service->main_door.listeners.is_exposed || settings->no_auth;
     return (struct http_settings){
-        .guard = {settings->token, &settings->origins, takes_any_host ? NULL : settings->host,
-                  settings->no_auth},
+        .guard =
+            {
+                .token = settings->token,
+                .token_header = E2B_ACCESS_TOKEN_HEADER,
+                .token_help =
+                    "The token is missing or wrong. Give it as Authorization: Bearer TOKEN, "
+                    "as X-Access-Token, or in the address: "
+                    "E2B_SANDBOX_URL=http://HOST:PORT/t/TOKEN",
+                .exposed_headers = "X-Request-Id, " E2B_NEXT_TOKEN_HEADER,
+                .origins = &settings->origins,
+                .only_host = takes_any_host ? NULL : settings->host,
+                .trusts_proxy = settings->no_auth,
+            },
         .max_body_mb = settings->max_body_mb,
         .max_header_kb = settings->max_header_kb,
         .max_upload_mb = settings->has_workspace ? settings->max_upload_mb : 0,

@@ -1,7 +1,7 @@
 #include "cli/serve_settings.h"
 
 #include "cli/command.h"
-#include "common/http/request.h"
+#include "protocol/e2b/names.h"
 #include "server/workspace/home.h"
 #include "support/memory.h"
 #include "support/system.h"

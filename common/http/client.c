@@ -131,7 +131,7 @@ static struct evhttp_request *make_request(struct client_call *call, struct clie
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
     evhttp_add_header(headers, "Host", call->endpoint->authority);
     if (given.token != NULL && strpbrk(given.token, "\r\n") == NULL)
-        evhttp_add_header(headers, "X-Access-Token", given.token);
+        evhttp_add_header(headers, given.token_header, given.token);
     if (given.json.size > 0) {
         evhttp_add_header(headers, "Content-Type", "application/json");
         evbuffer_add(evhttp_request_get_output_buffer(request), given.json.data, given.json.size);

@@ -24,7 +24,8 @@ void endpoint_free(struct endpoint *endpoint);
 struct client_request {
     enum evhttp_cmd_type method;
     const char *path;
-    const char *token; /* sent as X-Access-Token; may be NULL */
+    const char *token_header;
+    const char *token; /* is sent in `token_header`; may be NULL */
     struct span json;
     int deadline_ms; /* for the whole exchange; 0 for none */
     size_t max_size; /* of the reply's body; 0 for none */

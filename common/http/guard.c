@@ -1,10 +1,10 @@
 #include "common/http/guard.h"
 
+#include "protocol/secret.h"
 #include "support/buffer.h"
 #include "support/memory.h"
 
 #include <arpa/inet.h>
-#include <sodium.h>
 
 static bool ends_with(const char *text, const char *end)
 {
@@ -71,28 +71,12 @@ bool guard_check_origin(const struct guard *guard, struct evhttp_request *reques
 
     struct evkeyvalq *answer = evhttp_request_get_output_headers(request);
     evhttp_add_header(answer, "Access-Control-Allow-Origin", origin);
-    evhttp_add_header(answer, "Access-Control-Expose-Headers", "X-Request-Id, X-Next-Token");
+    evhttp_add_header(answer, "Access-Control-Expose-Headers", guard->exposed_headers);
     evhttp_add_header(answer, "Vary", "Origin");
     *is_preflight = evhttp_request_get_command(request) == EVHTTP_REQ_OPTIONS;
     if (*is_preflight)
         allow_preflight(asked, answer);
     return true;
-}
-
-/* By their hashes, so that the time tells nothing of the length either. */
-static bool is_same(const char *secret, struct span given)
-{
-    unsigned char hashes[2][crypto_generichash_BYTES];
-    const struct span texts[2] = {span_of(secret), given};
-    for (size_t i = 0; i < 2; i++)
-        crypto_generichash(hashes[i], sizeof hashes[i], (const unsigned char *)texts[i].data,
-                           texts[i].size, NULL, 0);
-    return sodium_memcmp(hashes[0], hashes[1], sizeof hashes[0]) == 0;
-}
-
-bool guard_is_secret(const char *secret, const char *given)
-{
-    return given != NULL && is_same(secret, span_of(given));
 }
 
 /* A token in base64 may hold slashes, so each of them is tried as its end. */
@@ -110,7 +94,7 @@ static bool strip_prefix(const struct guard *guard, const char **path)
         AUTO(freep) char *encoded = memory_check(strndup(start, (size_t)(end - start)));
         size_t size;
         AUTO(freep) char *given = memory_check(evhttp_uridecode(encoded, 0, &size));
-        if (is_same(guard->token, (struct span){given, size})) {
+        if (secret_equals_span(guard->token, (struct span){given, size})) {
             *path = end;
             return true;
         }
@@ -126,9 +110,9 @@ bool guard_check_token(const struct guard *guard, const struct evkeyvalq *header
     static const char scheme[] = "Bearer ";
     if (guard->token == NULL)
         return true;
-    const char *plain = evhttp_find_header(headers, "X-Access-Token");
+    const char *plain = evhttp_find_header(headers, guard->token_header);
     const char *bearer = evhttp_find_header(headers, "Authorization");
-    return strip_prefix(guard, path) || guard_is_secret(guard->token, plain) ||
+    return strip_prefix(guard, path) || secret_equals(guard->token, plain) ||
            (bearer != NULL && strncasecmp(bearer, scheme, strlen(scheme)) == 0 &&
-            is_same(guard->token, span_trim(span_of(bearer + strlen(scheme)))));
+            secret_equals_span(guard->token, span_trim(span_of(bearer + strlen(scheme)))));
 }

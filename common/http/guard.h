@@ -8,10 +8,13 @@
 
 /* Borrows what it points to. */
 struct guard {
-    const char *token;          /* NULL if none is needed */
-    const struct list *origins; /* allowed, in lower case; "*" allows all */
-    const char *only_host;      /* if set, Host must be this or a name for loopback */
-    bool trusts_proxy;          /* so no origin is refused */
+    const char *token;           /* NULL if none is needed */
+    const char *token_header;    /* may carry the token, besides Authorization and the path */
+    const char *token_help;      /* the error for a missing or wrong token */
+    const char *exposed_headers; /* the reply headers that a web page may read */
+    const struct list *origins;  /* allowed, in lower case; "*" allows all */
+    const char *only_host;       /* if set, Host must be this or a name for loopback */
+    bool trusts_proxy;           /* so no origin is refused */
 };
 
 /*
@@ -24,9 +27,6 @@ MUST_USE bool guard_check_origin(const struct guard *guard, struct evhttp_reques
 /* Whether the request needs no token or has the right one. Moves *path past a /t/TOKEN. */
 bool guard_check_token(const struct guard *guard, const struct evkeyvalq *headers,
                        const char **path);
-
-/* In constant time. `given` may be NULL. */
-bool guard_is_secret(const char *secret, const char *given);
 
 /* For guard_check_origin, and for tests. Takes the value of a Host header. */
 bool guard_allows_host(const struct guard *guard, const char *host);

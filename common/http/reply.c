@@ -69,7 +69,6 @@ void http_reply_buffer(struct evhttp_request *request, int status, const char *t
 
 static int status_of(const struct error *err)
 {
-    /* 502 is for nothing else: the SDKs take it for a dead sandbox. */
     static const int statuses[ERROR_KIND_COUNT] = {
         [ERROR_SYSTEM] = HTTP_STATUS_INTERNAL_SERVER_ERROR,
         [ERROR_MALFORMED] = HTTP_STATUS_UNPROCESSABLE_ENTITY,
@@ -98,8 +97,9 @@ void http_reply_json_error(struct evhttp_request *request, const struct error *e
 {
     int status = err->kind == ERROR_MALFORMED ? HTTP_STATUS_BAD_REQUEST : status_of(err);
     struct buffer json = {0};
-    buffer_printf(&json, "{\"code\":%d,\"message\":", status);
-    emit_string(&json, span_of(err->text));
-    buffer_add_text(&json, "}");
+    emit_begin_object(&json);
+    emit_integer_member(&json, "code", status);
+    emit_text_member(&json, "message", err->text);
+    emit_end_object(&json);
     http_reply_buffer(request, status, "application/json", &json);
 }

@@ -22,5 +22,5 @@ void http_reply_buffer(struct evhttp_request *request, int status, const char *t
 /* The error's text, under the status for its kind. */
 void http_reply_error(struct evhttp_request *request, const struct error *err);
 
-/* As E2B's own services give it: {"code":404,"message":"..."}. They have no 422. */
+/* Sends the error as {"code":404,"message":"..."}. ERROR_MALFORMED is a 400 here, not a 422. */
 void http_reply_json_error(struct evhttp_request *request, const struct error *err);

@@ -1,6 +1,7 @@
 #include "common/http/request.h"
 
 #include "support/memory.h"
+#include "support/url.h"
 
 #include <event2/bufferevent.h>
 #include <poll.h>
@@ -15,22 +16,16 @@ const char *http_method_name(unsigned methods)
     return bit < COUNT_OF(names) ? names[bit] : "this method";
 }
 
-/* evhttp's own parser would cut a value short at a NUL, and so name another file. */
+const char *http_query(struct evhttp_request *request)
+{
+    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
+    return query != NULL ? query : "";
+}
+
 bool http_parameter(struct evhttp_request *request, const char *name, char **value,
                     struct error *err)
 {
-    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
-    AUTO(freep) char *copy = text_copy(query != NULL ? query : "");
-    *value = NULL;
-    for (char *rest = copy, *pair; (pair = strsep(&rest, "&")) != NULL;) {
-        if (strcmp(strsep(&pair, "="), name) != 0 || pair == NULL || pair[0] == '\0')
-            continue;
-        if (strstr(pair, "%00") != NULL)
-            return error_set(err, ERROR_INVALID, "%s must not hold NUL", name);
-        *value = memory_check(evhttp_uridecode(pair, 1, NULL));
-        break;
-    }
-    return true;
+    return url_query_parameter(http_query(request), name, value, err);
 }
 
 bool http_number_parameter(struct evhttp_request *request, const char *name, long least, long most,

@@ -6,15 +6,14 @@
 #include <event2/event.h>
 #include <event2/http.h>
 
-/* Where E2B's sandboxes have their two services, and how the SDKs name them. */
-#define E2B_INTERPRETER_PORT "49999"
-#define E2B_WORKSPACE_PORT "49983"
-
 /* NULL if it is absent. */
 static inline const char *http_header(struct evhttp_request *request, const char *name)
 {
     return evhttp_find_header(evhttp_request_get_input_headers(request), name);
 }
+
+/* Returns the text after the "?" of the target, or "" if there is none. */
+const char *http_query(struct evhttp_request *request);
 
 /* Of the first of `methods`, which are bits of evhttp_cmd_type. */
 const char *http_method_name(unsigned methods);

@@ -49,14 +49,13 @@ struct route_match router_match(const struct router *router, struct evhttp_reque
 {
     enum evhttp_cmd_type method = evhttp_request_get_command(request);
     method = method == EVHTTP_REQ_HEAD ? EVHTTP_REQ_GET : method;
-    const char *port = http_header(request, "E2b-Sandbox-Port");
 
     struct route_match match = {0};
     struct span matched_id = {0};
     for (size_t i = 0; i < router->count; i++) {
         const struct http_api *api = router->entries[i].api;
-        bool is_meant = port && api->sandbox_port && strcmp(port, api->sandbox_port) == 0;
-        if (match.route != NULL && !is_meant)
+        bool is_claimed = api->claims != NULL && api->claims(request);
+        if (match.route != NULL && !is_claimed)
             continue;
         for (const struct http_route *route = api->routes; route->path; route++) {
             struct span id;

@@ -3,7 +3,6 @@
 #include "common/http/reply.h"
 #include "common/http/request.h"
 #include "common/http/route.h"
-#include "protocol/e2b/signed_url.h"
 #include "support/log.h"
 #include "support/timer.h"
 
@@ -64,15 +63,15 @@ static const char *choose_request_id(const struct evkeyvalq *headers, char made[
     return sodium_bin2hex(made, MADE_ID_SIZE, bytes, sizeof bytes);
 }
 
-static bool check_token(const struct guard *guard, struct evhttp_request *request, const char *path,
-                        bool takes_signature, struct error *err)
+static bool admit_without_token(const struct guard *guard, const struct http_call *call,
+                                const struct http_api *api, struct error *err)
 {
-    if (takes_signature && http_header(request, "X-Access-Token") == NULL)
-        return signature_check(request, guard->token, err);
-    return strcmp(path, "/health") == 0 ||
-           error_set(err, ERROR_UNAUTHENTICATED,
-                     "The token is missing or wrong. Give it as Authorization: Bearer TOKEN, as "
-                     "X-Access-Token, or in the address: E2B_SANDBOX_URL=http://HOST:PORT/t/TOKEN");
+    bool has_wrong_token = http_header(call->request, guard->token_header) != NULL;
+    if (api != NULL && api->authorize != NULL && !has_wrong_token)
+        return api->authorize(call->request, guard->token, err);
+    if (strcmp(call->path, "/health") != 0)
+        return error_set(err, ERROR_UNAUTHENTICATED, "%s", guard->token_help);
+    return true;
 }
 
 /* evhttp has one limit for all routes, which is the larger of our two. */
@@ -92,7 +91,7 @@ static bool dispatch(struct http_call *call, const struct route_match *match, bo
                      struct error *err)
 {
     const struct http_settings *settings = &call->server->settings;
-    bool moves_files = match->route != NULL && match->api->moves_files;
+    bool takes_uploads = match->route != NULL && match->api->takes_uploads;
     bool is_preflight;
     if (!guard_check_origin(&settings->guard, call->request, &is_preflight, err))
         return false;
@@ -100,13 +99,13 @@ static bool dispatch(struct http_call *call, const struct route_match *match, bo
         evhttp_send_reply(call->request, HTTP_STATUS_NO_CONTENT, NULL, NULL);
         return true;
     }
-    if (!has_token && !check_token(&settings->guard, call->request, call->path, moves_files, err))
+    if (!has_token && !admit_without_token(&settings->guard, call, match->api, err))
         return false;
     if (match->route == NULL) {
         router_refuse(&call->server->router, call->request, call->path);
         return true;
     }
-    return (moves_files || take_body(settings, call, err)) &&
+    return (takes_uploads || take_body(settings, call, err)) &&
            match->route->handle(match->arg, call, err);
 }
 

@@ -45,14 +45,14 @@ struct http_api {
     /* How its errors look; NULL for plain text. */
     void (*refuse)(struct evhttp_request *request, const struct error *err);
 
-    /* A request that has this as its E2b-Sandbox-Port looks here first. May be NULL. */
-    const char *sandbox_port;
+    /* Returns true if this API should get a request that an earlier API also matches. Optional. */
+    bool (*claims)(struct evhttp_request *request);
 
-    /*
-     * A signature will do for the token.
-     * Bodies stay in the request, under the limit for uploads.
-     */
-    bool moves_files;
+    /* Decides on a request that lacks the server's `token`. Without it, those are refused. */
+    bool (*authorize)(struct evhttp_request *request, const char *token, struct error *err);
+
+    /* Leaves bodies in the request, and holds them to the limit for uploads. */
+    bool takes_uploads;
 };
 
 struct http_settings {

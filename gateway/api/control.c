@@ -5,6 +5,7 @@
 #include "gateway/api/listing.h"
 #include "gateway/api/requests.h"
 #include "gateway/api/views.h"
+#include "protocol/secret.h"
 #include "support/log.h"
 #include "support/system.h"
 
@@ -13,7 +14,7 @@
 static bool check_key(const struct control *control, const struct http_call *call,
                       struct error *err)
 {
-    return guard_is_secret(control->api_key, http_header(call->request, "X-API-Key")) ||
+    return secret_equals(control->api_key, http_header(call->request, "X-API-Key")) ||
            error_set(err, ERROR_UNAUTHENTICATED,
                      "the API key is missing or wrong; set E2B_API_KEY as the gateway printed it");
 }

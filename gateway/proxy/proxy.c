@@ -3,8 +3,10 @@
 #include "common/http/reply.h"
 #include "common/http/request.h"
 #include "common/http/stream.h"
+#include "protocol/e2b/names.h"
 #include "protocol/e2b/signed_url.h"
 #include "protocol/emit.h"
+#include "protocol/secret.h"
 #include "support/memory.h"
 
 #include <event2/keyvalq_struct.h>
@@ -12,7 +14,7 @@
 /* Only these cross, so no key or token goes in, and nothing that a browser would obey comes out. */
 static const char *const inbound_headers[] = {
     "Content-Type",       "Content-Encoding",        "Range",
-    "Connect-Timeout-Ms", "Keepalive-Ping-Interval", "E2b-Sandbox-Port",
+    "Connect-Timeout-Ms", "Keepalive-Ping-Interval", E2B_SANDBOX_PORT_HEADER,
 };
 static const char *const outbound_headers[] = {"Content-Type", "Content-Range",
                                                "Content-Disposition", "Accept-Ranges", "Allow"};
@@ -165,8 +167,8 @@ enum pass {
 static bool check_and_pass_in(const struct fleet *fleet, const struct http_call *call,
                               enum pass pass, struct error *err)
 {
-    const char *id = http_header(call->request, "E2b-Sandbox-Id");
-    const char *port = http_header(call->request, "E2b-Sandbox-Port");
+    const char *id = http_header(call->request, E2B_SANDBOX_ID_HEADER);
+    const char *port = http_header(call->request, E2B_SANDBOX_PORT_HEADER);
     if (id == NULL)
         return error_set(
             err, ERROR_INVALID,
@@ -180,9 +182,10 @@ static bool check_and_pass_in(const struct fleet *fleet, const struct http_call 
         strcmp(port, E2B_WORKSPACE_PORT) != 0)
         return error_set(err, ERROR_UNSUPPORTED, "a sandbox's port %.20s cannot be reached", port);
 
-    const char *name = pass == PASS_ACCESS_TOKEN ? "X-Access-Token" : "E2B-Traffic-Access-Token";
+    const char *name =
+        pass == PASS_ACCESS_TOKEN ? E2B_ACCESS_TOKEN_HEADER : E2B_TRAFFIC_TOKEN_HEADER;
     const char *token = pass == PASS_ACCESS_TOKEN ? sandbox->access_token : sandbox->traffic_token;
-    if (pass != PASS_NONE && !guard_is_secret(token, http_header(call->request, name)))
+    if (pass != PASS_NONE && !secret_equals(token, http_header(call->request, name)))
         return error_set(err, ERROR_UNAUTHENTICATED, "%s is missing, or is not this sandbox's",
                          name);
     return pass_in(sandbox, call);
@@ -200,7 +203,7 @@ static bool to_workspace(void *fleet, const struct http_call *call, struct error
 
 static bool to_metrics(void *fleet, const struct http_call *call, struct error *err)
 {
-    const char *port = http_header(call->request, "E2b-Sandbox-Port");
+    const char *port = http_header(call->request, E2B_SANDBOX_PORT_HEADER);
     bool is_workspaces = port != NULL && strcmp(port, E2B_WORKSPACE_PORT) == 0;
     return (is_workspaces ? to_workspace : to_interpreter)(fleet, call, err);
 }
@@ -208,7 +211,7 @@ static bool to_metrics(void *fleet, const struct http_call *call, struct error *
 /* Without a sandbox's id, it is the gateway's own. */
 static bool to_health(void *fleet, const struct http_call *call, struct error *err)
 {
-    if (http_header(call->request, "E2b-Sandbox-Id") != NULL)
+    if (http_header(call->request, E2B_SANDBOX_ID_HEADER) != NULL)
         return check_and_pass_in(fleet, call, PASS_NONE, err);
     http_reply_json(call->request, span_of("\"OK\""));
     return true;
@@ -217,13 +220,18 @@ static bool to_health(void *fleet, const struct http_call *call, struct error *e
 /* A signed URL does not name its sandbox, so it is known by the token that signed it. */
 static bool to_files(void *fleet, const struct http_call *call, struct error *err)
 {
-    const char *id = http_header(call->request, "E2b-Sandbox-Id");
-    if (http_header(call->request, "X-Access-Token") != NULL || (id && !fleet_find(fleet, id)))
+    const char *id = http_header(call->request, E2B_SANDBOX_ID_HEADER);
+    if (http_header(call->request, E2B_ACCESS_TOKEN_HEADER) != NULL ||
+        (id && !fleet_find(fleet, id)))
         return to_workspace(fleet, call, err);
+    const struct signed_url url = {
+        .query = http_query(call->request),
+        .is_write = evhttp_request_get_command(call->request) == EVHTTP_REQ_POST,
+    };
     const struct sandbox *signer = fleet_next(fleet, NULL);
-    while (signer != NULL && !signature_matches(call->request, signer->access_token))
+    while (signer != NULL && !signed_url_matches(url, signer->access_token))
         signer = fleet_next(fleet, signer);
-    return signature_check(call->request, signer != NULL ? signer->access_token : NULL, err) &&
+    return signed_url_check(url, signer != NULL ? signer->access_token : NULL, err) &&
            signer != NULL && pass_in(signer, call);
 }
 
@@ -246,7 +254,7 @@ void relay_add_routes(struct http_server *server, struct fleet *fleet)
     };
     static const struct http_api apis[] = {
         {.routes = routes, .refuse = http_reply_json_error},
-        {.routes = files, .refuse = http_reply_json_error, .moves_files = true},
+        {.routes = files, .refuse = http_reply_json_error, .takes_uploads = true},
     };
     for (size_t i = 0; i < COUNT_OF(apis); i++)
         http_server_add_api(server, &apis[i], fleet);

@@ -1,6 +1,7 @@
 #include "server/e2b/envd.h"
 
 #include "protocol/document.h"
+#include "protocol/e2b/names.h"
 #include "protocol/scan.h"
 #include "server/contexts/execution.h"
 #include "server/contexts/telemetry.h"
@@ -83,6 +84,7 @@ static void start(struct job *job)
     const struct client_request request = {
         .method = EVHTTP_REQ_GET,
         .path = "/envs",
+        .token_header = E2B_ACCESS_TOKEN_HEADER,
         .token = fetch->token,
         .deadline_ms = FETCH_DEADLINE_MS,
         .max_size = MAX_REPLY_SIZE,

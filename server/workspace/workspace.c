@@ -3,6 +3,8 @@
 #include "common/http/reply.h"
 #include "common/http/request.h"
 #include "protocol/document.h"
+#include "protocol/e2b/names.h"
+#include "protocol/e2b/signed_url.h"
 #include "server/workspace/connect.h"
 #include "server/workspace/task.h"
 #include "support/memory.h"
@@ -54,6 +56,22 @@ static bool get_metrics(void *arg, const struct http_call *call, struct error *e
     return true;
 }
 
+/* The interpreter has a /health and a /metrics too, and may share our port. */
+static bool names_workspace_port(struct evhttp_request *request)
+{
+    const char *port = http_header(request, E2B_SANDBOX_PORT_HEADER);
+    return port != NULL && strcmp(port, E2B_WORKSPACE_PORT) == 0;
+}
+
+static bool check_signed_url(struct evhttp_request *request, const char *token, struct error *err)
+{
+    const struct signed_url url = {
+        .query = http_query(request),
+        .is_write = evhttp_request_get_command(request) == EVHTTP_REQ_POST,
+    };
+    return signed_url_check(url, token, err);
+}
+
 void workspace_add_routes(struct workspace *workspace, struct http_server *server)
 {
     static const struct http_route plain[] = {
@@ -89,8 +107,11 @@ void workspace_add_routes(struct workspace *workspace, struct http_server *serve
         {0},
     };
     static const struct http_api apis[] = {
-        {.routes = plain, .refuse = http_reply_json_error, .sandbox_port = E2B_WORKSPACE_PORT},
-        {.routes = files, .refuse = http_reply_json_error, .moves_files = true},
+        {.routes = plain, .refuse = http_reply_json_error, .claims = names_workspace_port},
+        {.routes = files,
+         .refuse = http_reply_json_error,
+         .authorize = check_signed_url,
+         .takes_uploads = true},
         {.routes = procedures, .refuse = connect_refuse},
     };
     for (size_t i = 0; i < COUNT_OF(apis); i++)

@@ -9,7 +9,8 @@
 static void fuzz(struct span input)
 {
     AUTO(list_free) struct list lines = fuzz_lines(input, 3);
-    const struct guard guard = {.token = "k/y", .only_host = "localhost"};
+    const struct guard guard = {
+        .token = "k/y", .token_header = "X-Token", .only_host = "localhost"};
     struct evkeyvalq headers = TAILQ_HEAD_INITIALIZER(headers);
     evhttp_add_header(&headers, "Authorization", lines.items[2]);
 

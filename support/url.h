@@ -1,0 +1,16 @@
+/* Decodes the parts of a URL. */
+#pragma once
+
+#include "support/buffer.h"
+#include "support/error.h"
+
+/* Appends `text` with each %XX decoded. A % without two hex digits after it stands for itself. */
+void url_decode(struct span text, struct buffer *out);
+
+/*
+ * Finds the first non-empty parameter `name` in `query`, which is the text after the "?". Sets
+ * *value to its decoded value, which the caller frees, or to NULL if there is none. A value that
+ * holds a NUL is ERROR_INVALID, since cutting it short there could name another file.
+ */
+MUST_USE bool url_query_parameter(const char *query, const char *name, char **value,
+                                  struct error *err);
