@@ -187,10 +187,25 @@ static bool has_new_pid(const struct pid_list *list, const struct pid_list *earl
 }
 
 /*
- * All are stopped before the first is killed. Otherwise the reader of a pipeline would take its
- * writer's death for the end of its input, and carry on. A process may fork just before it stops,
- * so this repeats until the set has no new member.
+ * Kills whole process groups at once, except the caller's own. One process at a time, the reader of
+ * a pipeline would take its writer's death for the end of its input, and carry on. Having stopped
+ * it is not enough, since Linux sends SIGCONT to a group when that becomes orphaned.
  */
+static void kill_with_groups(const struct pid_list *list)
+{
+    pid_t own_group = getpgrp();
+    pid_t last_group = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        pid_t group = getpgid(list->pids[i]);
+        if (group <= 1 || group == own_group)
+            kill(list->pids[i], SIGKILL);
+        else if (group != last_group)
+            kill(-group, SIGKILL);
+        last_group = group;
+    }
+}
+
+/* A process may fork just before it is stopped, so this repeats until the set has no new member. */
 static void kill_all(struct process_set set)
 {
     int64_t deadline_ms = system_monotonic_ms() + KILL_DEADLINE_MS;
@@ -203,7 +218,7 @@ static void kill_all(struct process_set set)
         if (is_done)
             return;
         signal_each(&killed, SIGSTOP);
-        signal_each(&killed, SIGKILL);
+        kill_with_groups(&killed);
     }
 }
 

@@ -39,9 +39,9 @@ struct process_set {
 };
 
 /*
- * Sends a signal to every process in the set. SIGKILL also reaches the children that they fork
- * meanwhile, and no process of the set gets to react to another's death. Does not wait for them to
- * exit.
+ * Sends a signal to every process in the set, and does not wait for them to exit. SIGKILL also
+ * reaches the children that they fork meanwhile, and the rest of their process groups, unless the
+ * caller is in that group.
  */
 void processes_signal(struct process_set set, int signal_number);
 

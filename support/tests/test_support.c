@@ -50,7 +50,10 @@ static void kill_when_ready(pid_t leader, int ready_fd)
         processes_signal_session(leader, SIGKILL);
 }
 
-/* Kills a session once its `job` is ready. Then no process may hold, or have used, `held_fd`. */
+/*
+ * Kills a session once `job` is ready, and checks that no process still holds `held_fd` or wrote to
+ * it.
+ */
 static void check_kill(void (*job)(int ready_fd, int held_fd), bool is_from_inside)
 {
     int held[2], ready[2];
@@ -79,7 +82,7 @@ static void check_kill(void (*job)(int ready_fd, int held_fd), bool is_from_insi
     close(ready[1]);
 }
 
-static void breed_in_new_groups(int ready_fd, int held_fd)
+static void fork_into_new_groups(int ready_fd, int held_fd)
 {
     setpgid(0, 0);
     for (int i = 0; i < 200; i++) {
@@ -95,12 +98,13 @@ static void breed_in_new_groups(int ready_fd, int held_fd)
 static void test_a_kill_ends_a_session_that_is_forking(void **state)
 {
     for (int round = 0; round < 20; round++)
-        check_kill(breed_in_new_groups, round % 2 == 0);
+        check_kill(fork_into_new_groups, round % 2 == 0);
 }
 
 /* A writer, many processes that stand by, and a reader that reports the end of its input. */
 static void run_pipeline(int ready_fd, int held_fd)
 {
+    signal(SIGHUP, SIG_IGN); /* as under nohup: it then survives being orphaned while stopped */
     int data[2];
     if (pipe(data) < 0 || fork() != 0)
         return;
