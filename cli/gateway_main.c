@@ -4,12 +4,12 @@
  */
 #include "cli/command.h"
 #include "cli/gateway_settings.h"
+#include "cli/json_log.h"
 #include "cli/loop.h"
 #include "gateway/api/control.h"
 #include "gateway/proxy/proxy.h"
 #include "gateway/templates/mounts.h"
 #include "protocol/e2b/names.h"
-#include "protocol/emit.h"
 #include "support/log.h"
 #include "support/memory.h"
 
@@ -202,7 +202,7 @@ int main(int argc, char **argv)
         return command_misused(&gateway_command, err.text);
     }
     if (settings.logs_json)
-        log_use_json(emit_string);
+        log_set_formatter(json_log_format);
 
     loop_init(&gateway.loop);
     gateway.premises = (struct premises){gateway.loop.base, &settings.account,

@@ -1,9 +1,9 @@
 /* cellrun serve: wires the parts together, runs the loop, and takes them apart again. */
 #include "cli/command.h"
+#include "cli/json_log.h"
 #include "cli/loop.h"
 #include "cli/serve_settings.h"
 #include "protocol/e2b/names.h"
-#include "protocol/emit.h"
 #include "server/contexts/readiness.h"
 #include "server/e2b/routes.h"
 #include "server/workspace/home.h"
@@ -263,7 +263,7 @@ static int run(char **arguments)
         return command_misused(&serve_command, err.text);
 
     if (settings.logs_json)
-        log_use_json(emit_string);
+        log_set_formatter(json_log_format);
     struct service service = {.settings = &settings};
     loop_init(&service.loop);
     if (!serve(&service, &err))

@@ -8,15 +8,16 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <time.h>
 
-/* The log is the process's own, like the descriptor that it goes to. */
-static void (*json_quote)(struct buffer *out, struct span text);
+static log_formatter format_as_text;
+
+/* These are global because the log is: a process has one stderr. */
+static log_formatter *format_line = format_as_text;
 static atomic_long dropped;
 
-void log_use_json(void (*quote)(struct buffer *out, struct span text))
+void log_set_formatter(log_formatter *formatter)
 {
-    json_quote = quote;
+    format_line = formatter;
 }
 
 static void add_escaped(struct buffer *line, const char *text, const char *special)
@@ -47,34 +48,13 @@ static void add_text_field(struct buffer *line, const struct log_field *field)
     }
 }
 
-static void add_json_field(struct buffer *line, const struct log_field *field)
+static void format_as_text(struct buffer *line, const char *event, const struct log_field *fields)
 {
-    buffer_printf(line, ",\"%s\":", field->name);
-    if (field->text == NULL)
-        buffer_printf(line, "%" PRId64, field->number);
-    else
-        json_quote(line, span_of(field->text));
-}
-
-static void begin_json(struct buffer *line, const char *event)
-{
-    int64_t now_ms = system_unix_ns() / 1000000;
-    char date[32];
-    strftime(date, sizeof date, "%FT%T", gmtime_r(&(time_t){now_ms / 1000}, &(struct tm){0}));
-    buffer_printf(line, "{\"time\":\"%s.%03dZ\",\"event\":\"%s\"", date, (int)(now_ms % 1000),
-                  event[0] != '\0' ? event : "message");
-}
-
-static void add_line(struct buffer *line, const char *event, const struct log_field *fields)
-{
-    if (json_quote != NULL)
-        begin_json(line, event);
-    else
-        buffer_printf(line, "cellrun: %s", event);
+    buffer_printf(line, "cellrun: %s", event);
     for (const struct log_field *field = fields; field->name != NULL; field++)
         if (field->text == NULL || field->text[0] != '\0')
-            (json_quote != NULL ? add_json_field : add_text_field)(line, field);
-    buffer_add_text(line, json_quote != NULL ? "}\n" : "\n");
+            add_text_field(line, field);
+    buffer_add_text(line, "\n");
 }
 
 static void write_event(int fd, const char *event, const struct log_field *fields)
@@ -86,8 +66,8 @@ static void write_event(int fd, const char *event, const struct log_field *field
     AUTO(buffer_free) struct buffer lines = {0};
     long lost = atomic_exchange(&dropped, 0);
     if (lost > 0)
-        add_line(&lines, "log_lines_dropped", (struct log_field[]){{"count", NULL, lost}, {0}});
-    add_line(&lines, event, fields);
+        format_line(&lines, "log_lines_dropped", (struct log_field[]){{"count", NULL, lost}, {0}});
+    format_line(&lines, event, fields);
     system_write(fd, buffer_span(&lines));
 }
 
