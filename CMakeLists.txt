@@ -5,7 +5,7 @@ option(CELLRUN_GATEWAY "Build the gateway, which needs libcurl and libseccomp" O
 option(CELLRUN_WERROR "Treat warnings as errors, as our own builds do" OFF)
 option(CELLRUN_TESTS "Build the cmocka tests" OFF)
 option(CELLRUN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
-option(CELLRUN_FUZZ "Link the fuzz targets with libFuzzer; needs clang and the two above" OFF)
+option(CELLRUN_FUZZ "Link the fuzz targets with libFuzzer; needs clang, CELLRUN_TESTS and CELLRUN_SANITIZE" OFF)
 set(Python3_EXECUTABLE /usr/bin/python3 CACHE FILEPATH "The Python that cellrun-python embeds")
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -29,7 +29,7 @@ find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter Development)
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE CELLRUN_VERSION="${PROJECT_VERSION}"
                         CELLRUN_BASE_PYTHON="${Python3_EXECUTABLE}")
-# Callbacks have their signatures set for them, hence the one exception.
+# Unused parameters are allowed, because libraries dictate the signatures of callbacks.
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wmissing-prototypes
                     -Wstrict-prototypes -Wvla -Wno-unused-parameter -fstack-protector-strong)
 if(CELLRUN_WERROR)

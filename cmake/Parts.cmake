@@ -29,7 +29,7 @@ function(cellrun_part name directory)
         set_tests_properties(${test} PROPERTIES TIMEOUT 120)
     endforeach()
 
-    # Without libFuzzer they are still compiled, so that they do not rot.
+    # Without libFuzzer the fuzz targets are still compiled, so that a change cannot break them unseen.
     file(GLOB fuzzers CONFIGURE_DEPENDS ${directory}/tests/fuzz_*.c)
     foreach(source ${fuzzers})
         get_filename_component(fuzzer ${source} NAME_WE)

@@ -18,7 +18,7 @@ foreach(source ${sources})
         COMMAND ${CMAKE_COMMAND} -E touch ${stamp}
         DEPENDS ${path} .clang-tidy CMakeLists.txt ${CLANG_TIDY}
         DEPFILE ${stamp}.d
-        COMMENT "Tidying ${source}"
+        COMMENT "Running clang-tidy on ${source}"
         VERBATIM)
     list(APPEND stamps ${stamp})
 endforeach()

@@ -1,9 +1,12 @@
 # shellcheck shell=bash
-# The steps that the other scripts share. Each is quick when it has nothing to do, says so on
-# stderr when it has, and leaves the working directory alone.
+# Set-up steps that the other scripts share. A step is quick and silent when it has nothing to do,
+# and else says on stderr what it does. None changes the working directory.
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
 base_python=${CELLRUN_BUILD_PYTHON:-/usr/bin/python3}
+
+# scripts/test turns this on. Someone who only runs cellrun may have a compiler with other warnings.
+warnings_are_errors=false
 
 say() {
     echo "cellrun: $*" >&2
@@ -49,7 +52,8 @@ need_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# need_unpacked PACKAGE PROGRAM: puts it in .tools. To install the package would start a server.
+# need_unpacked PACKAGE PROGRAM: extracts one program of a Debian package into .tools, because
+# installing the package would start a server.
 need_unpacked() {
     [[ ! -x $root/.tools/${2##*/} ]] || return 0
     say "unpacking ${2##*/} from Debian's $1 into .tools"
@@ -71,7 +75,7 @@ need_build_tools() {
 # need_venv DIRECTORY LOCK_FILE
 need_venv() {
     local venv=$1 lock=$2
-    # A venv serves one Python, and its scripts hold its own path.
+    # The venv is made again if its Python has changed, or if it was moved: its scripts name its path.
     local origin="$base_python $venv"
     if [[ ! -x $venv/bin/python || $(cat "$venv/origin" 2>/dev/null) != "$origin" ]]; then
         say "making a venv in $venv"
@@ -124,15 +128,22 @@ need_node() {
     fi
 }
 
+# is_configured DIRECTORY OPTIONS
+is_configured() {
+    [[ -f $1/CMakeCache.txt && $(cat "$1/options" 2>/dev/null) == "$2" ]] || return 1
+    ! $warnings_are_errors || grep -q '^CELLRUN_WERROR:BOOL=ON' "$1/CMakeCache.txt"
+}
+
 # build DIRECTORY [CMAKE_OPTION...]: prints nothing unless it configures or fails.
 build() {
-    local directory=$1 log generator=()
+    local directory=$1 log more=()
     shift
     local options="$base_python $*"
-    if [[ ! -f $directory/CMakeCache.txt || $(cat "$directory/options" 2>/dev/null) != "$options" ]]; then
+    if ! is_configured "$directory" "$options"; then
         say "building in $directory"
-        [[ -f $directory/CMakeCache.txt ]] || generator=(-G Ninja)
-        cmake -S "$root" -B "$directory" "${generator[@]}" --log-level=WARNING \
+        [[ -f $directory/CMakeCache.txt ]] || more+=(-G Ninja)
+        ! $warnings_are_errors || more+=(-DCELLRUN_WERROR=ON)
+        cmake -S "$root" -B "$directory" "${more[@]}" --log-level=WARNING \
             -DPython3_EXECUTABLE="$base_python" "$@" >/dev/null
         echo "$options" >"$directory/options"
     fi
