@@ -1,4 +1,7 @@
-/* The subcommands of `cellrun`. */
+/*
+ * The subcommands of `cellrun`. Each defines a struct command in its own file, and main.c lists
+ * them.
+ */
 #pragma once
 
 #include "common/options/options.h"
@@ -9,13 +12,13 @@ enum {
 
 struct command {
     const char *name;
-    const char *operands; /* may be NULL */
+    const char *operands; /* how --help shows them; NULL if it takes none */
     const char *summary;
     const struct option_row *options;
     int (*run)(char **arguments); /* returns the exit status */
 };
 
-/* The rows for settings that have the fields `python` and `node`. */
+/* The options --python and --node, for a settings struct `type` that has fields of those names. */
 /* clang-format off */
 #define INTERPRETER_OPTIONS(type)                                                                 \
     {"python", "PATH", NULL,                                                                      \
@@ -26,7 +29,7 @@ struct command {
      option_parse_program, offsetof(type, node)}
 /* clang-format on */
 
-/* Each says why on stderr, and returns the exit status. */
+/* These two print the reason on stderr, and return the status to exit with. */
 int command_misused(const struct command *command, const char *why);
 int command_failed(const struct error *err);
 

@@ -65,7 +65,7 @@ static void print_json(void *arg, struct span answer)
 static const struct action {
     const char *name;
     enum evhttp_cmd_type method;
-    const char *after_id; /* NULL for one that takes no id */
+    const char *after_id; /* the path after the id; NULL if the action takes no id */
     void (*print)(void *arg, struct span answer);
 } actions[] = {
     {"list", EVHTTP_REQ_GET, NULL, print_table},
@@ -79,11 +79,12 @@ static const struct action {
 static const struct action *find_action(const struct list *words)
 {
     const char *name = words->count > 0 ? words->items[0] : "list";
-    for (const struct action *action = actions; action < actions + COUNT_OF(actions); action++)
-        if (strcasecmp(action->name, name) == 0 &&
-            (action->after_id != NULL ? words->count == 2 && words->items[1][0] != '\0'
-                                      : words->count < 2))
+    bool has_id = words->count == 2 && words->items[1][0] != '\0';
+    for (const struct action *action = actions; action < actions + COUNT_OF(actions); action++) {
+        bool has_right_operands = action->after_id != NULL ? has_id : words->count < 2;
+        if (strcasecmp(action->name, name) == 0 && has_right_operands)
             return action;
+    }
     return NULL;
 }
 
@@ -113,8 +114,9 @@ static int run(char **arguments)
     const struct remote_request request = {action->method, path,
                                            action->method == EVHTTP_REQ_POST ? body : NULL, 0};
     if (!remote_add_text(body, "language", settings.language, &err) ||
-        !remote_add_text(body, "cwd", settings.cwd, &err) ||
-        !remote_call(&settings.remote, request, settings.as_json ? print_json : action->print, NULL,
+        !remote_add_text(body, "cwd", settings.cwd, &err))
+        return command_failed(&err);
+    if (!remote_call(&settings.remote, request, settings.as_json ? print_json : action->print, NULL,
                      &err))
         return command_failed(&err);
     if (fflush(stdout) != 0) {

@@ -68,7 +68,7 @@ static bool has_word(const char *const *words, const char *word)
     return *words != NULL;
 }
 
-/* NULL if neither the extension nor a #! line tells. */
+/* Returns the language that the file's extension or its #! line names, or NULL. */
 static const char *language_of_file(const char *path, const char *code)
 {
     const char *extension = strrchr(path, '.');
@@ -91,38 +91,46 @@ static bool add_file(json_t *body, const char *path, struct error *err)
     AUTO(buffer_free) struct buffer content = {0};
     bool is_stdin = strcmp(path, "-") == 0;
     const char *name = is_stdin ? "stdin" : path;
-    if (!(is_stdin ? system_read(STDIN_FILENO, MAX_CODE_SIZE, &content)
-                   : system_read_file(path, MAX_CODE_SIZE, &content)))
-        return errno == ENOENT && strpbrk(path, "(=") != NULL
-                   ? error_set(err, ERROR_INVALID, "no file %s; give code with -c", name)
-                   : error_errno(err, "cannot read %s", name);
+    bool is_read = is_stdin ? system_read(STDIN_FILENO, MAX_CODE_SIZE, &content)
+                            : system_read_file(path, MAX_CODE_SIZE, &content);
+    bool looks_like_code = strpbrk(path, "(=") != NULL;
+    if (!is_read && errno == ENOENT && looks_like_code)
+        return error_set(err, ERROR_INVALID, "no file %s; give code with -c", name);
+    if (!is_read)
+        return error_errno(err, "cannot read %s", name);
+
     struct span code = span_without_bom(buffer_span(&content));
-    return json_object_set_new(body, "code", json_stringn(code.data, code.size)) == 0 ||
-           error_set(err, ERROR_INVALID, "%s is not UTF-8; save it as that", name);
+    if (json_object_set_new(body, "code", json_stringn(code.data, code.size)) != 0)
+        return error_set(err, ERROR_INVALID, "%s is not UTF-8; save it as that", name);
+    return true;
 }
 
 static bool make_body(const struct settings *settings, const char *path, json_t *body,
                       struct error *err)
 {
-    if (!(settings->code != NULL ? remote_add_text(body, "code", settings->code, err)
-                                 : add_file(body, path, err)))
+    bool has_code = settings->code != NULL ? remote_add_text(body, "code", settings->code, err)
+                                           : add_file(body, path, err);
+    if (!has_code)
         return false;
     const char *language = settings->language;
     if (language == NULL && settings->context == NULL)
         language = language_of_file(path, json_string_value(json_object_get(body, "code")));
     if (settings->timeout_ms > 0)
         json_object_set_new(body, "timeout_ms", json_integer(settings->timeout_ms));
-    return remote_add_text(body, "language", language, err) &&
-           remote_add_text(body, "context_id", settings->context, err);
+    if (!remote_add_text(body, "language", language, err))
+        return false;
+    return remote_add_text(body, "context_id", settings->context, err);
 }
 
-static bool check_whole(const struct transcript *transcript, struct error *err)
+static bool check_complete(const struct transcript *transcript, struct error *err)
 {
     errno = transcript->output_errno;
     if (errno != 0)
         return error_errno(err, "cannot write to stdout");
-    return transcript->has_ended ||
-           error_set(err, ERROR_INVALID, "the reply ended before the cell did; is that cellrun?");
+    if (!transcript->has_ended)
+        return error_set(err, ERROR_INVALID,
+                         "the reply ended before the cell did; is that cellrun?");
+    return true;
 }
 
 static int run(char **arguments)
@@ -141,11 +149,13 @@ static int run(char **arguments)
         .as_json = settings.as_json,
         .image_directory = settings.image_directory != NULL ? settings.image_directory : ".",
     };
-    if (!make_body(&settings, files.count > 0 ? files.items[0] : "-", body, &err) ||
-        !remote_call(&settings.remote,
-                     (struct remote_request){EVHTTP_REQ_POST, "/execute", body, 0}, transcript_add,
-                     &transcript, &err) ||
-        !check_whole(&transcript, &err))
+    if (!make_body(&settings, files.count > 0 ? files.items[0] : "-", body, &err))
+        return command_failed(&err);
+    const struct remote_request request = {
+        .method = EVHTTP_REQ_POST, .path = "/execute", .body = body};
+    if (!remote_call(&settings.remote, request, transcript_add, &transcript, &err))
+        return command_failed(&err);
+    if (!check_complete(&transcript, &err))
         return command_failed(&err);
     return transcript.status;
 }

@@ -2,7 +2,7 @@
 
 #include "support/memory.h"
 
-static const char *or_nothing(const char *text)
+static const char *or_empty(const char *text)
 {
     return text != NULL ? text : "";
 }
@@ -25,16 +25,16 @@ void help_print_overview(const struct command *const *commands, FILE *out)
 void help_print_command(const struct command *command, FILE *out)
 {
     fprintf(out, "usage: cellrun %s [OPTIONS] %s\n\n%s: %s\n\n", command->name,
-            or_nothing(command->operands), command->name, command->summary);
+            or_empty(command->operands), command->name, command->summary);
     for (const struct option_row *row = command->options; row->name != NULL; row++) {
-        AUTO(freep) char *flag = text_format("--%s %s", row->name, or_nothing(row->placeholder));
+        AUTO(freep) char *flag = text_format("--%s %s", row->name, or_empty(row->placeholder));
         AUTO(freep) char *variable = option_variable(row);
         AUTO(freep) char *description = describe_option(row);
         fprintf(out, "  %-28s%s\n      %s\n", flag, variable, description);
     }
 }
 
-/* Takes text. Without the backslash, man would show hyphens that cannot be pasted. */
+/* Prints and frees `text`. Escapes each "-", or man would show a hyphen that cannot be pasted. */
 static void put_roff(char *text, FILE *out)
 {
     for (const char *at = text; *at != '\0'; at++) {
@@ -56,14 +56,14 @@ void help_print_man_page(const struct command *const *commands, FILE *out)
           out);
     for (; *commands != NULL; commands++) {
         const struct command *command = *commands;
-        put_roff(text_format(".SS cellrun %s %s\n%s\n", command->name,
-                             or_nothing(command->operands), command->summary),
+        put_roff(text_format(".SS cellrun %s %s\n%s\n", command->name, or_empty(command->operands),
+                             command->summary),
                  out);
         for (const struct option_row *row = command->options; row->name != NULL; row++) {
             AUTO(freep) char *variable = option_variable(row);
             AUTO(freep) char *description = describe_option(row);
             put_roff(text_format(".TP\n\\fB--%s\\fR \\fI%s\\fR (%s)\n%s\n", row->name,
-                                 or_nothing(row->placeholder), variable, description),
+                                 or_empty(row->placeholder), variable, description),
                      out);
         }
     }

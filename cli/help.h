@@ -1,4 +1,7 @@
-/* --help and the man page, both from the commands' tables. `commands` ends with NULL. */
+/*
+ * Prints --help and the man page, both from the subcommands' option tables. Each `commands` array
+ * ends with NULL.
+ */
 #pragma once
 
 #include "cli/command.h"

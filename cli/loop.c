@@ -30,7 +30,7 @@ void loop_init(struct loop *loop)
     signal(SIGXFSZ, SIG_IGN); /* a file that cannot grow fails its own request */
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         loop->signals[i] = memory_check(evsignal_new(loop->base, numbers[i], on_signal, loop));
-        /* nohup ignores SIGHUP for us, and that must hold. */
+        /* If we were started with SIGHUP ignored, as by nohup, it stays ignored. */
         if (numbers[i] != SIGHUP || signal(SIGHUP, SIG_IGN) != SIG_IGN)
             evsignal_add(loop->signals[i], NULL);
     }

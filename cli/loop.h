@@ -1,4 +1,7 @@
-/* The event loop of a server, from its start to its stop. */
+/*
+ * The event loop of `cellrun serve` and `cellrun gateway`: runs until a signal or a fatal error
+ * stops it, and then gives open replies a moment to finish.
+ */
 #pragma once
 
 #include <event2/event.h>
@@ -11,15 +14,15 @@ struct loop {
     struct event *signals[3];
 };
 
-/* From now on, SIGINT, SIGTERM and SIGHUP stop it. It must stay in place. */
+/* Makes the event base. SIGINT, SIGTERM and SIGHUP then stop the loop. *loop must not move. */
 void loop_init(struct loop *loop);
 void loop_free(struct loop *loop);
 
-/* Until loop_stop, which may have come already. */
+/* Runs until loop_stop is called. Returns at once if that has happened already. */
 void loop_run(struct loop *loop);
 
-/* Only the first call counts. */
+/* Makes loop_run return, and sets the exit status. Later calls change nothing. */
 void loop_stop(struct loop *loop, int status);
 
-/* Runs on while there is something to finish, for two seconds at most. */
+/* After loop_run: keeps handling events while `is_busy` returns true, for two seconds at most. */
 void loop_wind_down(struct loop *loop, bool (*is_busy)(const void *arg), const void *arg);

@@ -27,7 +27,10 @@ static bool has_flag(char **arguments, const char *flag)
     return false;
 }
 
-/* If one of them were closed, a socket would take its number and receive our log. */
+/*
+ * Opens /dev/null on any of descriptors 0 to 2 that is closed. Otherwise a socket could get that
+ * number, and receive our log.
+ */
 static void occupy_standard_descriptors(void)
 {
     int fd;
@@ -37,7 +40,7 @@ static void occupy_standard_descriptors(void)
     closep(&fd);
 }
 
-static int refuse(const char *name)
+static int report_unknown_command(const char *name)
 {
     const struct command *near = find_command(name, true);
     if (name[0] == '\0')
@@ -64,6 +67,6 @@ int main(int argc, char **argv)
     else if (strcmp(name, "--man-page") == 0)
         help_print_man_page(commands, stdout);
     else
-        return command != NULL ? command->run(argv + 2) : refuse(name);
+        return command != NULL ? command->run(argv + 2) : report_unknown_command(name);
     return EXIT_SUCCESS;
 }

@@ -5,9 +5,9 @@
 #include "support/memory.h"
 
 struct exchange {
-    void (*take)(void *arg, struct span line);
+    void (*on_line)(void *arg, struct span line);
     void *arg;
-    struct buffer unfinished;
+    struct buffer partial_line;
     bool has_garbage;
     bool has_ended;
     bool has_failed;
@@ -21,14 +21,14 @@ void remote_free(struct remote *remote)
     free(remote->token_in_file);
 }
 
-static void hand_over(struct exchange *exchange)
+static void deliver_line(struct exchange *exchange)
 {
-    struct span line = buffer_span(&exchange->unfinished);
+    struct span line = buffer_span(&exchange->partial_line);
     if (scan_check(&line))
-        exchange->take(exchange->arg, line);
-    else
-        exchange->has_garbage |= line.size > 0;
-    buffer_clear(&exchange->unfinished);
+        exchange->on_line(exchange->arg, line);
+    else if (line.size > 0)
+        exchange->has_garbage = true;
+    buffer_clear(&exchange->partial_line);
 }
 
 static void on_received(void *arg, struct span bytes)
@@ -36,10 +36,10 @@ static void on_received(void *arg, struct span bytes)
     struct exchange *exchange = arg;
     for (const char *at = bytes.data, *end = at + bytes.size; at < end;) {
         const char *newline = memchr(at, '\n', (size_t)(end - at));
-        buffer_add(&exchange->unfinished, at, (size_t)((newline != NULL ? newline : end) - at));
+        buffer_add(&exchange->partial_line, at, (size_t)((newline != NULL ? newline : end) - at));
         if (newline == NULL)
             return;
-        hand_over(exchange);
+        deliver_line(exchange);
         at = newline + 1;
     }
 }
@@ -50,7 +50,7 @@ static void on_ended(void *arg, const struct error *err)
     exchange->has_ended = true;
     exchange->has_failed = err != NULL;
     if (err == NULL)
-        hand_over(exchange);
+        deliver_line(exchange);
     else if (err->kind == ERROR_UNAVAILABLE)
         error_set(exchange->err, err->kind,
                   "%.1000s; start a server with `cellrun serve`, or give --url", err->text);
@@ -64,7 +64,7 @@ static void on_ended(void *arg, const struct error *err)
 }
 
 bool remote_call(struct remote *remote, struct remote_request request,
-                 void (*take)(void *arg, struct span line), void *arg, struct error *err)
+                 void (*on_line)(void *arg, struct span line), void *arg, struct error *err)
 {
     AUTO(freep) char *local = text_format("localhost:%d", remote->port);
     if (remote->endpoint.address == NULL && !endpoint_parse(local, &remote->endpoint, err))
@@ -80,14 +80,14 @@ bool remote_call(struct remote *remote, struct remote_request request,
         .json = span_of(json != NULL ? json : ""),
         .deadline_ms = request.deadline_ms,
     };
-    struct exchange exchange = {.take = take, .arg = arg, .err = err};
+    struct exchange exchange = {.on_line = on_line, .arg = arg, .err = err};
     struct event_base *base = memory_check(event_base_new());
     struct client_call *call = client_send(base, &remote->endpoint, whole, &observer, &exchange);
     while (!exchange.has_ended)
         event_base_loop(base, EVLOOP_ONCE);
     client_call_free(call);
     event_base_free(base);
-    buffer_free(&exchange.unfinished);
+    buffer_free(&exchange.partial_line);
 
     if (exchange.has_garbage && !exchange.has_failed)
         return error_set(err, ERROR_INVALID, "what answers at %s is not cellrun",
@@ -97,6 +97,7 @@ bool remote_call(struct remote *remote, struct remote_request request,
 
 bool remote_add_text(json_t *body, const char *name, const char *text, struct error *err)
 {
-    return text == NULL || json_object_set_new(body, name, json_string(text)) == 0 ||
-           error_set(err, ERROR_INVALID, "the %s is not UTF-8", name);
+    if (text != NULL && json_object_set_new(body, name, json_string(text)) != 0)
+        return error_set(err, ERROR_INVALID, "the %s is not UTF-8", name);
+    return true;
 }

@@ -1,4 +1,4 @@
-/* For the subcommands that talk to a running server. */
+/* A blocking HTTP client, for the subcommands that talk to a running server. */
 #pragma once
 
 #include "common/http/client.h"
@@ -6,6 +6,7 @@
 
 #include <jansson.h>
 
+/* Which server to talk to, as its options say. */
 struct remote {
     struct endpoint endpoint;
     int port;
@@ -13,7 +14,7 @@ struct remote {
     char *token_in_file;
 };
 
-/* The rows for settings that have a field `remote`. */
+/* The options that fill in a struct remote, for a settings struct `type` with a field `remote`. */
 /* clang-format off */
 #define REMOTE_OPTIONS(type)                                                                       \
     {"url", "URL", NULL, "The server. Default: http://localhost:PORT.", option_parse_url,          \
@@ -28,7 +29,7 @@ struct remote {
 
 void remote_free(struct remote *remote);
 
-/* Borrowed for the call. */
+/* remote_call borrows it only for the call. */
 struct remote_request {
     enum evhttp_cmd_type method;
     const char *path;
@@ -36,9 +37,13 @@ struct remote_request {
     int deadline_ms;    /* 0 for none */
 };
 
-/* Makes the request, and hands over each line of the reply as it comes, if it is JSON. */
+/*
+ * Makes the request, and calls `on_line` with each line of the reply as it arrives. Fails unless
+ * the status is 200 and every line is JSON.
+ */
 MUST_USE bool remote_call(struct remote *remote, struct remote_request request,
-                          void (*take)(void *arg, struct span line), void *arg, struct error *err);
+                          void (*on_line)(void *arg, struct span line), void *arg,
+                          struct error *err);
 
-/* Adds a member unless `text` is NULL. Fails if it is not UTF-8. */
+/* Adds a string member to `body`, unless `text` is NULL. Fails if `text` is not UTF-8. */
 MUST_USE bool remote_add_text(json_t *body, const char *name, const char *text, struct error *err);

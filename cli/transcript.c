@@ -19,12 +19,12 @@ static void print(struct transcript *transcript, int fd, struct span text)
     if (!system_write(fd, text) && fd == STDOUT_FILENO)
         transcript->output_errno = errno;
     if (fd == STDOUT_FILENO && text.size > 0)
-        transcript->is_in_a_line = text.data[text.size - 1] != '\n';
+        transcript->is_mid_line = text.data[text.size - 1] != '\n';
 }
 
 static void print_line(struct transcript *transcript, int fd, struct span text)
 {
-    if (transcript->is_in_a_line && fd == STDOUT_FILENO)
+    if (transcript->is_mid_line && fd == STDOUT_FILENO)
         print(transcript, fd, span_of("\n"));
     print(transcript, fd, text);
     if (text.size == 0 || text.data[text.size - 1] != '\n')
@@ -60,7 +60,7 @@ static void save_image(struct transcript *transcript, const struct image_format 
     transcript->status = EXIT_FAILURE;
 }
 
-/* As an image if it has one, and else in the plainest text that it has. */
+/* Saves a result's image if it has one, and else prints its plainest form of text. */
 static void add_result(struct transcript *transcript, struct span event)
 {
     static const char *const text_keys[] = {"text", "markdown", "latex", "html", "json"};
@@ -92,7 +92,9 @@ static void add_result(struct transcript *transcript, struct span event)
         print_line(transcript, STDOUT_FILENO, buffer_span(&content));
 }
 
-/* The status that a script asked for, by Python's sys.exit or as Bash's last; else -1. */
+/*
+ * Returns the exit status that an error event stands for (sys.exit, or Bash's last status), or -1.
+ */
 static int find_status(struct span event)
 {
     struct span name = scan_member(event, "name");
@@ -134,7 +136,8 @@ void transcript_add(void *arg, struct span event)
     int asked_status = is_error ? find_status(event) : -1;
     if (is_error && asked_status != EXIT_SUCCESS)
         transcript->status = asked_status > 0 ? asked_status : EXIT_FAILURE;
-    transcript->has_ended |= scan_is(type, "end_of_execution");
+    if (scan_is(type, "end_of_execution"))
+        transcript->has_ended = true;
     if (transcript->as_json)
         print_line(transcript, STDOUT_FILENO, event);
     else if (scan_is(type, "stdout") || scan_is(type, "stderr"))

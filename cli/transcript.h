@@ -1,18 +1,21 @@
-/* Shows a cell's events on a terminal: text on stdout and stderr, and images as files. */
+/*
+ * Shows a cell's events for `cellrun exec`: prints its text on stdout and stderr, and saves its
+ * images as files.
+ */
 #pragma once
 
 #include "support/buffer.h"
 
-/* Set the first two, and zero the rest. */
+/* Set `as_json` and `image_directory`, and zero the other fields. */
 struct transcript {
     bool as_json;
     const char *image_directory;
 
     int status; /* for the process to exit with */
     bool has_ended;
-    bool is_in_a_line; /* stdout does not end with a newline */
-    int output_errno;  /* why some of stdout was lost; 0 if none was */
+    bool is_mid_line; /* stdout so far does not end with a newline */
+    int output_errno; /* why some of stdout was lost; 0 if none was */
 };
 
-/* Takes one event, for remote_call. `arg` is the transcript. */
+/* Shows one event. It is a callback for remote_call, and `arg` is the transcript. */
 void transcript_add(void *arg, struct span event);

@@ -1,4 +1,7 @@
-/* Bytes: a span borrows them, a buffer owns them and grows. A zeroed buffer is an empty one. */
+/*
+ * Byte strings. A span borrows its bytes, and need not end in a NUL. A buffer owns its bytes, and
+ * grows as they are added. A zeroed buffer is valid and empty.
+ */
 #pragma once
 
 #include "support/cleanup.h"
@@ -32,21 +35,22 @@ static inline bool span_equals(struct span a, struct span b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
-/* Without ASCII white space at either end. */
+/* Returns `text` without the ASCII white space at its two ends. */
 struct span span_trim(struct span text);
 
-/* Without the byte order mark that Windows editors and PowerShell put first. */
+/* Returns `text` without the byte order mark that Windows editors and PowerShell put first. */
 struct span span_without_bom(struct span text);
 
-/* Valid until the buffer next changes. */
+/* Returns the buffer's contents. The span is valid until the buffer next changes. */
 static inline struct span buffer_span(const struct buffer *buffer)
 {
     return (struct span){buffer->data ? buffer->data : "", buffer->size};
 }
 
+/* The slow path of buffer_reserve. */
 void buffer_grow(struct buffer *buffer, size_t room);
 
-/* Returns space for `room` more bytes. The caller adds what it used to buffer->size. */
+/* Returns space for `room` more bytes. The caller then adds what it used to buffer->size. */
 static inline char *buffer_reserve(struct buffer *buffer, size_t room)
 {
     if (buffer->data == NULL || buffer->capacity - buffer->size < room)
@@ -67,12 +71,12 @@ static inline void buffer_add_text(struct buffer *buffer, const char *text)
     buffer_add(buffer, text, strlen(text));
 }
 
-/* With LF for each CRLF. */
+/* Appends `text`, with each CRLF turned into LF. */
 void buffer_add_lines(struct buffer *buffer, struct span text);
 
 PRINTF_LIKE(2, 3) void buffer_printf(struct buffer *buffer, const char *format, ...);
 
-/* The contents with a NUL after them. */
+/* Returns the contents as a C string, which the buffer still owns. */
 char *buffer_text(struct buffer *buffer);
 
 /* Removes the first `size` bytes. A large buffer that this empties gives its memory back. */
@@ -83,5 +87,5 @@ static inline void buffer_clear(struct buffer *buffer)
     buffer_drop(buffer, buffer->size);
 }
 
-/* Leaves an empty buffer. */
+/* Frees the buffer's memory, and leaves it empty and usable. */
 void buffer_free(struct buffer *buffer);

@@ -1,4 +1,4 @@
-/* Compiler attributes and small macros that the whole project leans on. */
+/* Compiler attributes and small macros that the whole project uses. */
 #pragma once
 
 #include <stddef.h>
@@ -14,6 +14,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
+/* Frees the pointer that `pointer` points to. For AUTO(freep). */
 static inline void freep(void *pointer)
 {
     free(*(void **)pointer);
@@ -27,7 +28,7 @@ static inline void closep(int *fd)
     *fd = -1;
 }
 
-/* Moves a descriptor out of an AUTO(closep) variable. */
+/* Returns *fd and leaves -1 there, so that an AUTO(closep) variable does not close it. */
 static inline int take_fd(int *fd)
 {
     int taken = *fd;

@@ -1,4 +1,4 @@
-/* A growing list of owned strings, in the shape that execve takes. A zeroed list is empty. */
+/* A growable list of strings that it owns, usable as argv or envp. A zeroed list is empty. */
 #pragma once
 
 #include <stddef.h>
@@ -8,10 +8,10 @@ struct list {
     size_t count;
 };
 
-/* Takes item. */
+/* Appends `item`, and takes ownership of it. */
 void list_add(struct list *list, char *item);
 
-/* Each adds copies. `texts` ends with NULL. */
+/* These three append copies of the strings. `texts` ends with NULL. */
 #define LIST_ADD(list, ...) list_add_each(list, (const char *const[]){__VA_ARGS__, NULL})
 void list_add_each(struct list *list, const char *const *texts);
 void list_add_all(struct list *list, const struct list *others);

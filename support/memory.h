@@ -1,11 +1,11 @@
-/* Allocation that cannot fail: out of memory, the process says so and aborts. */
+/* Allocation that cannot fail: when memory runs out, the process says so and aborts. */
 #pragma once
 
 #include "support/cleanup.h"
 
 _Noreturn void memory_exhausted(void);
 
-/* Passes on the result of a library's allocator, unless it is NULL. */
+/* Returns `pointer`, which came from some library's allocator. Aborts if it is NULL. */
 static inline void *memory_check(void *pointer)
 {
     if (pointer == NULL)
@@ -19,8 +19,8 @@ static inline void *memory_check(void *pointer)
  */
 void memory_fill_gaps(void);
 
-/* The caller frees each of these. */
+/* These return new memory, which the caller frees. NEW's is zeroed. */
 #define NEW(type) ((type *)memory_check(calloc(1, sizeof(type))))
 char *text_copy(const char *text);
 PRINTF_LIKE(1, 2) char *text_format(const char *format, ...);
-char *text_normalize(const char *text); /* trimmed, and with ASCII letters in lower case */
+char *text_normalize(const char *text); /* trims, and puts ASCII letters in lower case */

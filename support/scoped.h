@@ -1,4 +1,7 @@
-/* Locks and signal masks that hold until the end of the scope. */
+/*
+ * HOLD_LOCK locks a mutex, and BLOCK_SIGNALS blocks all signals in this thread, until the end of
+ * the enclosing scope.
+ */
 #pragma once
 
 #include "support/cleanup.h"

@@ -72,9 +72,12 @@ char *system_find_program(const char *name)
 bool system_read(int fd, size_t most, struct buffer *text)
 {
     const size_t piece_size = 16384;
-    for (ssize_t size; text->size <= most; text->size += (size_t)size)
-        if ((size = read(fd, buffer_reserve(text, piece_size), piece_size)) <= 0)
+    while (text->size <= most) {
+        ssize_t size = read(fd, buffer_reserve(text, piece_size), piece_size);
+        if (size <= 0)
             return size == 0;
+        text->size += (size_t)size;
+    }
     errno = EFBIG;
     return false;
 }
@@ -82,7 +85,9 @@ bool system_read(int fd, size_t most, struct buffer *text)
 bool system_read_file(const char *path, size_t most, struct buffer *text)
 {
     AUTO(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return fd >= 0 && system_read(fd, most, text);
+    if (fd < 0)
+        return false;
+    return system_read(fd, most, text);
 }
 
 long long system_labelled_number(const char *text, const char *label)
@@ -107,7 +112,10 @@ bool system_write(int fd, struct span bytes)
 int system_memory_file(struct span bytes)
 {
     AUTO(closep) int fd = memfd_create("cellrun", MFD_CLOEXEC);
-    return fd >= 0 && system_write(fd, bytes) && lseek(fd, 0, SEEK_SET) == 0 ? take_fd(&fd) : -1;
+    if (fd < 0 || !system_write(fd, bytes))
+        return -1;
+    lseek(fd, 0, SEEK_SET);
+    return take_fd(&fd);
 }
 
 char *system_beside_executable(const char *name)

@@ -1,4 +1,4 @@
-/* Small facts about the process and its surroundings. */
+/* Helpers for clocks, environment variables, paths and small files. */
 #pragma once
 
 #include "support/buffer.h"
@@ -10,7 +10,7 @@ int64_t system_monotonic_us(void);
 int64_t system_monotonic_ms(void);
 int64_t system_unix_ns(void);
 
-/* The variable's value; `fallback` when it is unset or empty. */
+/* Returns an environment variable's value, or `fallback` if it is unset or empty. */
 const char *system_variable(const char *name, const char *fallback);
 
 static inline const char *system_temporary_directory(void)
@@ -18,40 +18,53 @@ static inline const char *system_temporary_directory(void)
     return system_variable("TMPDIR", "/tmp");
 }
 
-/* Whether a process of ours could work in that directory. If not, errno says why. */
+/* Returns true if `path` is a directory that this thread may enter. If not, errno says why. */
 bool system_can_enter(const char *path);
 
-/* The path as it is if it is absolute, and else under `base`. The caller frees it. */
+/* Returns `path` if it is absolute, and else `base`/`path`. The caller frees the result. */
 char *system_absolute_path(const char *path, const char *base);
 
-/* Whether `path` is `directory` or lies below it, by their names alone. */
+/* Returns true if `path` is `directory` or lies below it. Compares names; follows no links. */
 bool system_is_within(const char *path, const char *directory);
 
-/* Where a shell would find the program, without resolving links; NULL if nowhere. Free it. */
+/*
+ * Returns the absolute path at which a shell would find the program, or NULL. Links are not
+ * resolved. The caller frees the result.
+ */
 char *system_find_program(const char *name);
 
+/* A size limit for files that should be small, such as settings and those in /proc. */
 enum {
     SMALL_FILE_SIZE = 4 * 1024 * 1024
 };
 
-/* Appends all that there is, even of a file in /proc. On failure, errno says why. */
+/*
+ * These two append everything up to the end of the file to `text`. They fail with EFBIG past `most`
+ * bytes. On any failure, errno says why.
+ */
 bool system_read(int fd, size_t most, struct buffer *text);
 bool system_read_file(const char *path, size_t most, struct buffer *text);
 
-/* The number on the line that starts with `label`, as in /proc/meminfo; 0 if there is none. */
+/* Returns the number after `label` on the line that starts with it, as in /proc/meminfo; else 0. */
 long long system_labelled_number(const char *text, const char *label);
 
-/* Writes it all, unless the descriptor fails. */
+/* Writes all the bytes, retrying after short writes. On failure, errno says why. */
 bool system_write(int fd, struct span bytes);
 
-/* A file without a name that holds the bytes, open at its start. On failure, -1 and errno. */
+/* Returns a memfd that holds `bytes`, positioned at its start. On failure, -1 with errno set. */
 int system_memory_file(struct span bytes);
 
-/* The path of `name` in the running executable's directory. The caller frees it. */
+/* Returns the path of `name` in the running executable's directory. The caller frees it. */
 char *system_beside_executable(const char *name);
 
-/* The Python of the `venv` beside the executable, or else PATH's python3. Free it. */
+/*
+ * Returns the Python to use when none is configured: that of the link `venv` beside the executable,
+ * or else python3 in PATH, or else the Python that we were built with. The caller frees it.
+ */
 char *system_default_python(void);
 
-/* The link `node` beside the executable, or else PATH's; NULL if there is neither. Free it. */
+/*
+ * Returns the Node to use when none is configured: the target of the link `node` beside the
+ * executable, or else node in PATH, or else NULL. The caller frees it.
+ */
 char *system_default_node(void);

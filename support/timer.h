@@ -5,13 +5,13 @@
 
 #include <event2/event.h>
 
-/* The caller frees it with event_free. */
+/* Makes a timer that is not running yet. The caller frees it with event_free. */
 static inline struct event *timer_new(struct event_base *base, event_callback_fn fire, void *arg)
 {
     return memory_check(evtimer_new(base, fire, arg));
 }
 
-/* Starts it, or starts it over. */
+/* Makes the timer fire once, `ms` from now. A timer that is running starts over. */
 static inline void timer_start(struct event *timer, long ms)
 {
     event_add(timer, &(struct timeval){.tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000});

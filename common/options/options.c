@@ -22,7 +22,7 @@ char *option_variable(const struct option_row *row)
     return name;
 }
 
-/* The number of letters to add, drop or change. */
+/* Returns the edit distance: how many letters must be added, dropped or changed. */
 static size_t distance(const char *known, struct span typed)
 {
     size_t costs[MAX_WORD_SIZE + 1];
@@ -58,7 +58,7 @@ bool options_is_near(const char *known, struct span typed)
            (typed.size > 2 && strncmp(known, typed.data, typed.size) == 0);
 }
 
-/* NULL if none has that name. */
+/* Returns the option with that name, or NULL. */
 static const struct option_row *row_named(const struct option_row *rows, struct span name)
 {
     for (const struct option_row *row = rows; row->name != NULL; row++)
@@ -67,7 +67,7 @@ static const struct option_row *row_named(const struct option_row *rows, struct 
     return NULL;
 }
 
-/* The first that starts with it, or NULL. */
+/* Returns the first option whose name starts with `letter`, or NULL. */
 static const struct option_row *row_of_letter(const struct option_row *rows, char letter)
 {
     for (const struct option_row *row = rows; row->name != NULL; row++)
@@ -76,7 +76,7 @@ static const struct option_row *row_of_letter(const struct option_row *rows, cha
     return NULL;
 }
 
-/* NULL if none is near. */
+/* Returns the option that `name` is most likely a typo of, or NULL. */
 static const struct option_row *nearest_row(const struct option_row *rows, struct span name)
 {
     const struct option_row *near = NULL;
@@ -87,7 +87,10 @@ static const struct option_row *nearest_row(const struct option_row *rows, struc
     return near;
 }
 
-/* What stands before the value in --name=value or -lvalue. -language only lacks a dash. */
+/*
+ * Returns the part before the value, in --name=value or -lvalue. "-language" is taken as a typo of
+ * --language, and not as -l with the value "anguage".
+ */
 static struct span flag_of(const struct option_row *rows, const char *letters, const char *argument)
 {
     struct span flag = {argument, strcspn(argument, "=")};
@@ -103,9 +106,11 @@ static bool find_row(const struct option_row *rows, const char *letters, struct 
     size_t dashes = strspn(flag.data, "-");
     struct span name = {flag.data + dashes, flag.size - dashes};
     bool is_letter = dashes == 1 && name.size == 1 && strchr(letters, name.data[0]) != NULL;
-    *found = is_letter     ? row_of_letter(rows, name.data[0])
-             : dashes == 2 ? row_named(rows, name)
-                           : NULL;
+    *found = NULL;
+    if (is_letter)
+        *found = row_of_letter(rows, name.data[0]);
+    else if (dashes == 2)
+        *found = row_named(rows, name);
     if (*found != NULL)
         return true;
 
@@ -140,9 +145,13 @@ static bool read_arguments(const struct option_row *rows, const char *letters, c
             return false;
 
         const char *rest = argument + flag.size;
-        const char *value = rest[0] != '\0'            ? rest + (rest[0] == '=')
-                            : row->placeholder != NULL ? *arguments++
-                                                       : "true";
+        const char *value = "true";
+        if (rest[0] == '=')
+            value = rest + 1;
+        else if (rest[0] != '\0')
+            value = rest;
+        else if (row->placeholder != NULL)
+            value = *arguments++;
         if (value == NULL || value[0] == '\0')
             return error_set(err, ERROR_INVALID, "--%s needs a value", row->name);
         AUTO(freep) char *earlier = given[row - rows];
@@ -153,18 +162,31 @@ static bool read_arguments(const struct option_row *rows, const char *letters, c
     return true;
 }
 
+/* `source` names the flag or the variable that `text` came from, for the error. */
+static bool parse_value(const struct option_row *row, const char *source, const char *text,
+                        void *field, struct error *err)
+{
+    if (!row->parse(text, field, err))
+        return error_wrap(err, "%s", source);
+    return true;
+}
+
+/* Fills the field from the command line, or else from the environment, or else with the default. */
 static bool apply(const struct option_row *row, const char *given, void *field, struct error *err)
 {
+    AUTO(freep) char *flag = text_format("--%s", row->name);
     if (given != NULL)
-        return row->parse(given, field, err) || error_wrap(err, "--%s", row->name);
+        return parse_value(row, flag, given, field, err);
 
-    /* Files of variables come with CRLF, and with spaces after the value. */
+    /* Trims the value, because .env files often have CRLF or spaces at the ends of lines. */
     AUTO(freep) char *variable = option_variable(row);
     struct span value = span_trim(span_of(system_variable(variable, "")));
     AUTO(freep) char *text = memory_check(strndup(value.data, value.size));
     if (value.size > 0)
-        return row->parse(text, field, err) || error_wrap(err, "%s", variable);
-    return row->fallback == NULL || row->parse(row->fallback, field, err);
+        return parse_value(row, variable, text, field, err);
+    if (row->fallback != NULL)
+        return row->parse(row->fallback, field, err);
+    return true;
 }
 
 bool options_parse(const struct option_row *rows, char **arguments, void *settings,
@@ -180,7 +202,8 @@ bool options_parse_all(const struct option_row *rows, const char *letters, char 
     bool parsed = read_arguments(rows, letters, arguments, given, operands, err);
     for (const struct option_row *row = rows; row->name != NULL; row++) {
         AUTO(freep) char *value = given[row - rows];
-        parsed = parsed && apply(row, value, (char *)settings + row->offset, err);
+        if (parsed)
+            parsed = apply(row, value, (char *)settings + row->offset, err);
     }
     return parsed;
 }
@@ -191,7 +214,7 @@ static void blank(char *text)
         memset(text, 0, strlen(text));
 }
 
-/* /proc shows the memory that these first came in, whatever unsetenv does. */
+/* /proc shows the original strings even after unsetenv, so they are overwritten. */
 void options_hide_secret(char **arguments, const char *name)
 {
     AUTO(freep) char *flag = text_format("--%s", name);
@@ -199,7 +222,10 @@ void options_hide_secret(char **arguments, const char *name)
         if (!text_starts_with(*argument, flag))
             continue;
         char *rest = *argument + strlen(flag);
-        blank(rest[0] == '\0' ? argument[1] : rest[0] == '=' ? rest + 1 : NULL);
+        if (rest[0] == '\0')
+            blank(argument[1]);
+        else if (rest[0] == '=')
+            blank(rest + 1);
     }
     AUTO(freep) char *variable = option_variable(&(struct option_row){.name = name});
     blank(getenv(variable));

@@ -1,4 +1,4 @@
-/* The parsers of options' values. options.h declares them. */
+/* The parsers of option values, which options.h declares. */
 #include "common/http/client.h"
 #include "common/options/options.h"
 #include "common/process/account.h"
@@ -103,22 +103,24 @@ bool option_parse_directory(const char *text, void *field, struct error *err)
     return true;
 }
 
-/* Links are not resolved: a venv's python is a link, and is known by its own path. */
+/* Does not resolve links: a venv's python is a link, and finds its venv by the link's own path. */
 bool option_parse_program(const char *text, void *field, struct error *err)
 {
-    char *path = *(char **)field = system_find_program(text);
-    return path != NULL ||
-           error_set(err, ERROR_INVALID, "%s is not a program that can be run", text);
+    char *path = system_find_program(text);
+    if (path == NULL)
+        return error_set(err, ERROR_INVALID, "%s is not a program that can be run", text);
+    *(char **)field = path;
+    return true;
 }
 
-/* The message does not show it. */
+/* The error does not quote the token, which is a secret. */
 static bool take_token(struct span text, char **field, struct error *err)
 {
     struct span token = span_trim(span_without_bom(text));
-    bool is_fit = token.size > 0;
-    for (size_t i = 0; i < token.size; i++)
-        is_fit &= isgraph((unsigned char)token.data[i]) != 0;
-    if (!is_fit)
+    size_t printable = 0;
+    while (printable < token.size && isgraph((unsigned char)token.data[printable]))
+        printable++;
+    if (token.size == 0 || printable < token.size)
         return error_set(err, ERROR_INVALID, "a token is one word of printable ASCII");
     *field = memory_check(strndup(token.data, token.size));
     return true;
@@ -142,7 +144,7 @@ bool option_parse_url(const char *text, void *field, struct error *err)
     return endpoint_parse(text, field, err);
 }
 
-/* Browsers send an origin without a path, and without the scheme's own port. */
+/* Normalizes each origin to what a browser sends: no path, and no port if that is the default. */
 bool option_parse_origins(const char *text, void *field, struct error *err)
 {
     AUTO(list_free) struct list given = {0};
@@ -174,15 +176,18 @@ bool option_parse_user(const char *text, void *field, struct error *err)
 bool option_parse_cpus(const char *text, void *field, struct error *err)
 {
     char *end;
-    double cpus = *(double *)field = strtod(text, &end);
-    return (end != text && *end == '\0' && limits_cpus_are_valid(cpus)) ||
-           error_set(err, ERROR_INVALID, "\"%s\" is not " LIMITS_CPUS_RANGE, text);
+    double cpus = strtod(text, &end);
+    if (end == text || *end != '\0' || !limits_cpus_are_valid(cpus))
+        return error_set(err, ERROR_INVALID, "\"%s\" is not " LIMITS_CPUS_RANGE, text);
+    *(double *)field = cpus;
+    return true;
 }
 
 bool option_parse_log_format(const char *text, void *field, struct error *err)
 {
     AUTO(freep) char *format = text_normalize(text);
-    bool is_json = *(bool *)field = strcmp(format, "json") == 0;
-    return is_json || strcmp(format, "text") == 0 ||
-           error_set(err, ERROR_INVALID, "\"%s\" is neither text nor json", text);
+    if (strcmp(format, "json") != 0 && strcmp(format, "text") != 0)
+        return error_set(err, ERROR_INVALID, "\"%s\" is neither text nor json", text);
+    *(bool *)field = strcmp(format, "json") == 0;
+    return true;
 }

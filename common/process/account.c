@@ -11,9 +11,8 @@ static const struct passwd *look_up(const char *name)
     char *end;
     unsigned long number = strtoul(name, &end, 10);
     const struct passwd *entry = getpwnam(name);
-    return entry == NULL && end != name && *end == '\0' && number == (uid_t)number
-               ? getpwuid((uid_t)number)
-               : entry;
+    bool is_uid = end != name && *end == '\0' && number == (uid_t)number;
+    return entry == NULL && is_uid ? getpwuid((uid_t)number) : entry;
 }
 
 bool account_find(const char *name, struct account *account, struct error *err)
@@ -37,32 +36,36 @@ bool account_find(const char *name, struct account *account, struct error *err)
     list_add(&account->variables, text_format("LOGNAME=%s", entry->pw_name));
     getgrouplist(entry->pw_name, entry->pw_gid, NULL, &account->group_count);
     account->groups = memory_check(calloc((size_t)account->group_count, sizeof(gid_t)));
-    return getgrouplist(entry->pw_name, entry->pw_gid, account->groups, &account->group_count) >=
-               0 ||
-           error_set(err, ERROR_SYSTEM, "cannot list the groups of %s", name);
+    if (getgrouplist(entry->pw_name, entry->pw_gid, account->groups, &account->group_count) < 0)
+        return error_set(err, ERROR_SYSTEM, "cannot list the groups of %s", name);
+    return true;
 }
 
-/* The C library's own functions would change every thread. */
-static bool take_identity(const struct account *account, bool is_for_good)
+/* Uses raw system calls, because glibc's wrappers would change every thread of the process. */
+static bool set_ids(const struct account *account, bool is_permanent)
 {
-    long gid = is_for_good ? (long)account->gid : -1;
-    long uid = is_for_good ? (long)account->uid : -1;
-    return syscall(SYS_setgroups, account->group_count, account->groups) == 0 &&
-           syscall(SYS_setresgid, gid, account->gid, gid) == 0 &&
-           syscall(SYS_setresuid, uid, account->uid, uid) == 0;
+    long gid = is_permanent ? (long)account->gid : -1;
+    long uid = is_permanent ? (long)account->uid : -1;
+    if (syscall(SYS_setgroups, account->group_count, account->groups) < 0)
+        return false;
+    if (syscall(SYS_setresgid, gid, account->gid, gid) < 0)
+        return false;
+    return syscall(SYS_setresuid, uid, account->uid, uid) == 0;
 }
 
 bool account_drop_privileges(const struct account *account)
 {
-    return take_identity(account, true);
+    return set_ids(account, true);
 }
 
 bool account_switch_thread(const struct account *account, struct error *err)
 {
-    return take_identity(account, false) || error_errno(err, "cannot act as %s", account->name);
+    if (!set_ids(account, false))
+        return error_errno(err, "cannot act as %s", account->name);
+    return true;
 }
 
-/* Root has no need of its other groups. */
+/* Only root switches accounts, and root does not need its supplementary groups back. */
 void account_restore_thread(void)
 {
     syscall(SYS_setresuid, -1, getuid(), -1);

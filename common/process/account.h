@@ -1,4 +1,4 @@
-/* A user whom children run as. */
+/* Unix accounts: looks one up, and lets a child process or a thread act as it. */
 #pragma once
 
 #include "support/error.h"
@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-/* A zeroed one is safe to free, and stands for the server's own. */
+/* A zeroed account stands for this process's own, and is safe to free. */
 struct account {
     char *name;
     char *home;
@@ -17,19 +17,26 @@ struct account {
     struct list variables; /* HOME, USER and LOGNAME */
 };
 
+/* Returns true if acting as `account` means changing user. Accepts NULL. */
 static inline bool account_is_other(const struct account *account)
 {
     return account != NULL && account->groups != NULL;
 }
 
-/* By name or number. Only root can have another user's. */
+/*
+ * Looks up a user by name or uid. Fails if the user is not the caller, unless the caller is root.
+ * The caller frees *account with account_free.
+ */
 MUST_USE bool account_find(const char *name, struct account *account, struct error *err);
 
-/* Until account_restore_thread, this thread alone has the rights of that account and no more. */
+/*
+ * Gives the calling thread the account's rights and no others, until account_restore_thread. Other
+ * threads are not affected.
+ */
 MUST_USE bool account_switch_thread(const struct account *account, struct error *err);
 void account_restore_thread(void);
 
-/* For good, and for this thread alone. On failure, errno says why. */
+/* Like account_switch_thread, but irreversible: for a child before exec. Sets errno on failure. */
 MUST_USE bool account_drop_privileges(const struct account *account);
 
 void account_free(struct account *account);

@@ -20,7 +20,8 @@ enum {
 
 static const char *const controller_names[CONTROLLER_COUNT] = {"pids", "memory", "pids", "cpu"};
 
-PRINTF_LIKE(3, 4) static bool put(const char *directory, const char *file, const char *format, ...)
+PRINTF_LIKE(3, 4)
+static bool write_setting(const char *directory, const char *file, const char *format, ...)
 {
     AUTO(freep) char *path = text_format("%s/%s", directory, file);
     AUTO(closep) int fd = open(path, O_WRONLY | O_CLOEXEC);
@@ -31,8 +32,8 @@ PRINTF_LIKE(3, 4) static bool put(const char *directory, const char *file, const
     return written;
 }
 
-/* Empty if it cannot be read. The caller frees it. */
-static char *get(const char *directory, const char *file)
+/* Returns the file's text, or "" if it cannot be read. The caller frees it. */
+static char *read_setting(const char *directory, const char *file)
 {
     AUTO(freep) char *path = text_format("%s/%s", directory, file);
     struct buffer text = {0};
@@ -55,8 +56,8 @@ static bool is_writable_cgroup(const char *directory)
     return access(members, W_OK) == 0 && access(directory, W_OK) == 0;
 }
 
-/* Lines are "ID:CONTROLLERS:PATH", and version 2's has no controllers. */
-static char *find_home(const char *mount, const char *membership, const char *controller)
+/* Each line of `membership` reads "ID:CONTROLLERS:PATH". On v2, CONTROLLERS is empty. */
+static char *find_parent(const char *mount, const char *membership, const char *controller)
 {
     AUTO(freep) char *copy = text_copy(membership);
     for (char *rest = copy, *line; (line = strsep(&rest, "\n")) != NULL;) {
@@ -67,36 +68,38 @@ static char *find_home(const char *mount, const char *membership, const char *co
 
         /* A container may have its own cgroup mounted as the root, under the host's name for it. */
         AUTO(freep) char *path = text_format("%s%s", mount, line);
-        const char *home = access(path, F_OK) == 0 ? path : mount;
-        return is_writable_cgroup(home) ? text_copy(home) : NULL;
+        const char *parent = access(path, F_OK) == 0 ? path : mount;
+        return is_writable_cgroup(parent) ? text_copy(parent) : NULL;
     }
     return NULL;
 }
 
-static bool hands_down(const char *home, enum controller controller)
+static bool is_enabled_for_children(const char *parent, enum controller controller)
 {
-    AUTO(freep) char *enabled = get(home, "cgroup.subtree_control");
+    AUTO(freep) char *enabled = read_setting(parent, "cgroup.subtree_control");
     return has_word(enabled, controller_names[controller]);
 }
 
-/* In version 2, only a cgroup without processes can hand its controllers down. */
-static void enable_controllers(const char *home)
+/* On v2, a cgroup can enable controllers for its children only while it has no processes itself. */
+static void enable_controllers(const char *parent)
 {
-    AUTO(freep) char *members = get(home, "cgroup.procs");
+    AUTO(freep) char *members = read_setting(parent, "cgroup.procs");
     AUTO(freep) char *only_us = text_format("%d\n", getpid());
     AUTO(freep) char *name = cgroup_name(0);
-    AUTO(freep) char *leaf = text_format("%s/%s", home, name);
-    if (strcmp(members, only_us) != 0 || mkdir(leaf, 0755) < 0 || !put(leaf, "cgroup.procs", "0"))
+    AUTO(freep) char *leaf = text_format("%s/%s", parent, name);
+    if (strcmp(members, only_us) != 0)
+        return;
+    if (mkdir(leaf, 0755) < 0 || !write_setting(leaf, "cgroup.procs", "0"))
         return;
     for (enum controller controller = CONTROLLER_MEMORY; controller < CONTROLLER_COUNT;
          controller++)
-        put(home, "cgroup.subtree_control", "+%s", controller_names[controller]);
+        write_setting(parent, "cgroup.subtree_control", "+%s", controller_names[controller]);
 }
 
-/* Only empty ones go, and only those whose server is gone. */
-static void remove_leftovers(const char *home)
+/* Removes the empty cgroups whose name has the pid of a process that no longer exists. */
+static void remove_leftovers(const char *parent)
 {
-    DIR *directory = opendir(home);
+    DIR *directory = opendir(parent);
     if (directory == NULL)
         return;
     for (struct dirent *entry; (entry = readdir(directory)) != NULL;) {
@@ -112,27 +115,29 @@ static void remove_leftovers(const char *home)
 struct cgroup_parents cgroup_find_parents(const char *root, const char *membership)
 {
     AUTO(freep) char *marker = text_format("%s/cgroup.controllers", root);
-    struct cgroup_parents homes = {.is_v2 = access(marker, F_OK) == 0};
-    AUTO(freep) char *unified = homes.is_v2 ? find_home(root, membership, "") : NULL;
+    struct cgroup_parents parents = {.is_v2 = access(marker, F_OK) == 0};
+    AUTO(freep) char *unified = parents.is_v2 ? find_parent(root, membership, "") : NULL;
     if (unified != NULL)
         enable_controllers(unified);
 
     for (enum controller controller = 0; controller < CONTROLLER_COUNT; controller++) {
         AUTO(freep) char *mount = text_format("%s/%s", root, controller_names[controller]);
-        if (!homes.is_v2)
-            homes.paths[controller] = find_home(mount, membership, controller_names[controller]);
-        else if (unified && (controller == CONTROLLER_NONE || hands_down(unified, controller)))
-            homes.paths[controller] = text_copy(unified);
-        if (homes.paths[controller] != NULL)
-            remove_leftovers(homes.paths[controller]);
+        if (!parents.is_v2)
+            parents.paths[controller] =
+                find_parent(mount, membership, controller_names[controller]);
+        else if (unified &&
+                 (controller == CONTROLLER_NONE || is_enabled_for_children(unified, controller)))
+            parents.paths[controller] = text_copy(unified);
+        if (parents.paths[controller] != NULL)
+            remove_leftovers(parents.paths[controller]);
     }
-    return homes;
+    return parents;
 }
 
-void cgroup_parents_free(struct cgroup_parents *homes)
+void cgroup_parents_free(struct cgroup_parents *parents)
 {
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
-        free(homes->paths[i]);
+        free(parents->paths[i]);
 }
 
 char *cgroup_name(unsigned long serial)
@@ -143,36 +148,52 @@ char *cgroup_name(unsigned long serial)
 
 static bool limit_memory(const char *path, bool is_v2, double bytes)
 {
-    if (!put(path, is_v2 ? "memory.max" : "memory.limit_in_bytes", "%.0f", bytes))
+    if (!write_setting(path, is_v2 ? "memory.max" : "memory.limit_in_bytes", "%.0f", bytes))
         return false;
 
-    /* Or it would go on in swap. A kernel that does not account for swap lacks these files. */
-    put(path, is_v2 ? "memory.swap.max" : "memory.memsw.limit_in_bytes", "%.0f", is_v2 ? 0 : bytes);
+    /*
+     * Limits swap too, or processes would carry on there. A kernel without swap accounting lacks
+     * these files.
+     */
+    write_setting(path, is_v2 ? "memory.swap.max" : "memory.memsw.limit_in_bytes", "%.0f",
+                  is_v2 ? 0 : bytes);
     return true;
+}
+
+static bool set_limit(const char *path, bool is_v2, enum controller controller, double amount)
+{
+    switch (controller) {
+    case CONTROLLER_MEMORY:
+        return limit_memory(path, is_v2, amount);
+    case CONTROLLER_PIDS:
+        return write_setting(path, "pids.max", "%.0f", amount);
+    case CONTROLLER_CPU:
+        return write_setting(path, is_v2 ? "cpu.max" : "cpu.cfs_quota_us", "%.0f",
+                             amount * CPU_PERIOD_US);
+    default:
+        return true;
+    }
 }
 
 bool cgroup_make(const char *path, bool is_v2, enum controller controller, double amount,
                  struct error *err)
 {
-    bool made = mkdir(path, 0755) == 0 || errno == EEXIST;
-    if (made && controller == CONTROLLER_MEMORY)
-        made = limit_memory(path, is_v2, amount);
-    else if (made && controller == CONTROLLER_PIDS)
-        made = put(path, "pids.max", "%.0f", amount);
-    else if (made && controller == CONTROLLER_CPU)
-        made = put(path, is_v2 ? "cpu.max" : "cpu.cfs_quota_us", "%.0f", amount * CPU_PERIOD_US);
-    return made || error_errno(err, "cannot set up the cgroup %s", path);
+    bool exists = mkdir(path, 0755) == 0 || errno == EEXIST;
+    if (!exists || !set_limit(path, is_v2, controller, amount))
+        return error_errno(err, "cannot set up the cgroup %s", path);
+    return true;
 }
 
 bool cgroup_join(const char *path, pid_t pid, struct error *err)
 {
-    return put(path, "cgroup.procs", "%d", pid) || errno == ESRCH ||
-           error_errno(err, "cannot move a process into %s", path);
+    if (!write_setting(path, "cgroup.procs", "%d", pid) && errno != ESRCH)
+        return error_errno(err, "cannot move a process into %s", path);
+    return true;
 }
 
 long cgroup_oom_kills(const char *path, bool is_v2)
 {
-    AUTO(freep) char *events = get(path, is_v2 ? "memory.events" : "memory.oom_control");
+    AUTO(freep) char *events = read_setting(path, is_v2 ? "memory.events" : "memory.oom_control");
     return (long)system_labelled_number(events, "oom_kill ");
 }
 
@@ -180,26 +201,27 @@ bool cgroup_remove(const char *path)
 {
     if (rmdir(path) == 0 || errno == ENOENT)
         return true;
-    if (put(path, "cgroup.kill", "1"))
+    if (write_setting(path, "cgroup.kill", "1"))
         return false;
 
-    put(path, "pids.max", "0"); /* so that they cannot fork faster than we kill */
+    write_setting(path, "pids.max", "0"); /* so that they cannot fork faster than we kill */
     AUTO(freep) char *members = text_format("%s/cgroup.procs", path);
     processes_signal((struct process_set){.pid_file = members}, SIGKILL);
     return false;
 }
 
-/* Serial 0 is the server's own, which its janitor is in too. */
-bool cgroup_remove_all(const char *home, pid_t server)
+/* Leaves out serial 0: that is the server's own cgroup, and the calling janitor is in it. */
+bool cgroup_remove_all(const char *parent, pid_t server)
 {
     AUTO(freep) char *pattern = text_format(NAME_PREFIX "%d-[1-9]*", server);
-    DIR *directory = opendir(home);
+    DIR *directory = opendir(parent);
     if (directory == NULL)
         return true;
     bool are_gone = true;
     for (const struct dirent *entry; (entry = readdir(directory)) != NULL;) {
-        AUTO(freep) char *path = text_format("%s/%s", home, entry->d_name);
-        are_gone &= fnmatch(pattern, entry->d_name, 0) != 0 || cgroup_remove(path);
+        AUTO(freep) char *path = text_format("%s/%s", parent, entry->d_name);
+        if (fnmatch(pattern, entry->d_name, 0) == 0 && !cgroup_remove(path))
+            are_gone = false;
     }
     closedir(directory);
     return are_gone;

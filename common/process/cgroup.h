@@ -1,4 +1,7 @@
-/* The cgroup file system, in both its versions. Keeps no state, so any thread may call it. */
+/*
+ * Makes, joins and removes cgroups, on cgroup v1 and v2. These functions keep no state, so any
+ * thread may call them. Most code wants limits.h instead.
+ */
 #pragma once
 
 #include "support/error.h"
@@ -6,40 +9,49 @@
 #include <sys/types.h>
 
 enum controller {
-    CONTROLLER_NONE, /* only holds processes together */
+    CONTROLLER_NONE, /* limits nothing; the cgroup only groups processes */
     CONTROLLER_MEMORY,
     CONTROLLER_PIDS,
     CONTROLLER_CPU,
     CONTROLLER_COUNT,
 };
 
-/* Where we may make cgroups for each controller; NULL where we may not. Several may be alike. */
+/*
+ * For each controller, the directory in which this process may make cgroups, or NULL if there is
+ * none. Several controllers may share a directory; on v2 they all do.
+ */
 struct cgroup_parents {
     bool is_v2;
     char *paths[CONTROLLER_COUNT];
 };
 
 /*
- * Looks under `root`, for the process whose /proc/PID/cgroup is `membership`. In version 2 it may
- * move this process into a leaf, so call it before there are children.
+ * Finds the parents under `root`, where cgroups are mounted. `membership` is the text of
+ * /proc/self/cgroup. Also removes the empty cgroups that dead cellrun processes have left.
+ *
+ * On v2 this may move the calling process into a leaf cgroup, so call it before starting any child.
  */
 struct cgroup_parents cgroup_find_parents(const char *root, const char *membership);
-void cgroup_parents_free(struct cgroup_parents *homes);
+void cgroup_parents_free(struct cgroup_parents *parents);
 
-/* Makes the cgroup if need be. `amount` is in bytes, tasks or processors. */
+/* Makes the cgroup unless it exists, and sets its limit: `amount` bytes, tasks or processors. */
 MUST_USE bool cgroup_make(const char *path, bool is_v2, enum controller controller, double amount,
                           struct error *err);
 
+/* Moves a process into the cgroup. A process that has already exited is not an error. */
 MUST_USE bool cgroup_join(const char *path, pid_t pid, struct error *err);
 
-/* How many of its processes have been killed for want of memory. */
+/* Returns how many of the cgroup's processes the OOM killer has killed. */
 long cgroup_oom_kills(const char *path, bool is_v2);
 
-/* Kills what is in it. True once it is gone; until then, call it again. */
+/*
+ * Removes the cgroup, and returns true. If it still has members, kills them and returns false; call
+ * again when they have had time to exit.
+ */
 bool cgroup_remove(const char *path);
 
-/* The same for all that `server` has made in `home` for others. */
-bool cgroup_remove_all(const char *home, pid_t server);
+/* Calls cgroup_remove for each cgroup that process `server` made in `parent` for its children. */
+bool cgroup_remove_all(const char *parent, pid_t server);
 
-/* A name for one of ours. Those of servers that were killed are removed by cgroup_find_parents. */
+/* Returns a unique name for this process's cgroup number `serial`. The caller frees it. */
 char *cgroup_name(unsigned long serial);

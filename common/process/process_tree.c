@@ -13,7 +13,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-/* A mark's upper half stands for its server, and its lower half counts. */
+/* The upper half of a mark is random, and identifies the server. The lower half is a counter. */
 #define SERVER_BITS 0x7fffffff00000000U
 
 /* The processes whose mark equals `mark` in the bits of `mask`, and those of a session. */
@@ -23,7 +23,9 @@ struct selection {
     pid_t session; /* 0 for none */
 };
 
-/* In a container, root may kill another user's process and yet not ask for its limits. */
+/*
+ * In a container, root may be refused prlimit on another user's process, but can still read /proc.
+ */
 static uint64_t mark_of(pid_t pid)
 {
     struct rlimit limit = {0};
@@ -62,7 +64,8 @@ void process_tree_set_mark(uint64_t mark)
     setrlimit(RLIMIT_LOCKS, &(struct rlimit){mark, RLIM_INFINITY});
 }
 
-static _Noreturn void be_janitor(int fd, uint64_t server_mark, void (*tidy)(void *arg), void *arg)
+static _Noreturn void run_janitor(int fd, uint64_t server_mark, void (*clean_up)(void *arg),
+                                  void *arg)
 {
     setsid();
     prctl(PR_SET_NAME, "janitor");
@@ -70,12 +73,12 @@ static _Noreturn void be_janitor(int fd, uint64_t server_mark, void (*tidy)(void
     closefrom(STDOUT_FILENO);
     if (read(STDIN_FILENO, &(char){0}, 1) == 0)
         signal_selection((struct selection){.mark = server_mark, .mask = ~0xffffffffULL}, SIGKILL);
-    if (tidy != NULL)
-        tidy(arg);
+    if (clean_up != NULL)
+        clean_up(arg);
     _exit(0);
 }
 
-void process_trees_start_janitor(struct process_trees *process_trees, void (*tidy)(void *arg),
+void process_trees_start_janitor(struct process_trees *process_trees, void (*clean_up)(void *arg),
                                  void *arg)
 {
     uint64_t *mark = &process_trees->last_mark;
@@ -90,7 +93,7 @@ void process_trees_start_janitor(struct process_trees *process_trees, void (*tid
     BLOCK_SIGNALS();
     pid_t pid = fork();
     if (pid == 0)
-        be_janitor(theirs, *mark & SERVER_BITS, tidy, arg);
+        run_janitor(theirs, *mark & SERVER_BITS, clean_up, arg);
     if (pid > 0)
         process_trees->janitor_fd = take_fd(&ours);
 }
@@ -107,7 +110,7 @@ void process_trees_close(struct process_trees *process_trees)
     closep(&process_trees->janitor_fd);
 }
 
-/* What it kills may be our own children, which are gone only once they are reaped. */
+/* The janitor waits until its victims are reaped, and some of them are our own children. */
 void process_trees_close_and_wait(struct process_trees *process_trees)
 {
     struct pollfd janitor = {.fd = process_trees->janitor_fd, .events = POLLIN};

@@ -1,14 +1,17 @@
 /*
- * Finds all that a child has started, even daemons that have left its session and cleared their
- * variables. The child carries a mark in its limit on file locks, which Linux hands down and does
- * not enforce. A cgroup would do, but few users may make one, and joining takes milliseconds.
+ * Finds all the descendants of a child process, even daemons that have left its session and cleared
+ * their environment, so that they can be signalled together.
+ *
+ * The child is given a unique number, its mark, as its RLIMIT_LOCKS. Linux passes that limit on to
+ * every descendant, and does not enforce it. A cgroup would also work, but few users may make one,
+ * and joining one takes milliseconds.
  */
 #pragma once
 
 #include <stdint.h>
 #include <sys/types.h>
 
-/* The marks of one server. Start it as PROCESS_TREES_EMPTY. */
+/* The process trees that this process has started. Initialize it with PROCESS_TREES_EMPTY. */
 struct process_trees {
     uint64_t last_mark;
     int janitor_fd;
@@ -17,26 +20,29 @@ struct process_trees {
 #define PROCESS_TREES_EMPTY ((struct process_trees){.janitor_fd = -1})
 
 /*
- * Forks a janitor. When this process ends, however it does, the janitor kills all that is marked
- * and then calls `tidy`, unless that is NULL.
+ * Forks the janitor, a process that waits for this one to end. However that happens, the janitor
+ * then kills every marked process, and calls `clean_up` unless that is NULL.
  */
-void process_trees_start_janitor(struct process_trees *process_trees, void (*tidy)(void *arg),
+void process_trees_start_janitor(struct process_trees *process_trees, void (*clean_up)(void *arg),
                                  void *arg);
 
-/* Starts a janitor if there is none. */
+/* Returns a new mark, for struct spawn_plan. Starts the janitor if there is none yet. */
 uint64_t process_trees_new_mark(struct process_trees *process_trees);
 
-/* Sets the janitor to work now. */
+/* Tells the janitor to kill every marked process now. Does not wait for that. */
 void process_trees_close(struct process_trees *process_trees);
 
-/* The same, and blocks until it is done. Call it when nothing watches children any more. */
+/*
+ * Like process_trees_close, but blocks until the janitor is done. It reaps any child meanwhile, so
+ * call it only when nothing else waits for children.
+ */
 void process_trees_close_and_wait(struct process_trees *process_trees);
 
-/* For the child, between fork and exec. */
+/* Marks the calling process. For a child, between fork and exec. */
 void process_tree_set_mark(uint64_t mark);
 
 /*
- * Signals what has the mark, or is in the session of `leader` unless that is 0. For SIGKILL it
- * waits until all have been reaped, so call it from a thread.
+ * Signals every process that has the mark, and every process in the session of `leader` unless that
+ * is 0. For SIGKILL it blocks until they have all been reaped, so call it from a worker thread.
  */
 void process_tree_signal(uint64_t mark, pid_t leader, int number);

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 
 enum {
-    SWEEP_DEADLINE_MS = 2000,
+    KILL_DEADLINE_MS = 2000,
     UNWATCHED_KEPT = 16,
 };
 
@@ -18,7 +18,10 @@ struct reaper {
     struct event *sigchld;
     LIST_HEAD(, child_watch) watches;
 
-    /* The latest that nobody watched. A forked kernel can die before we are told its pid. */
+    /*
+     * How the most recent unwatched children ended. A forked kernel can die before we learn its
+     * pid, and the error should say how.
+     */
     struct {
         pid_t pid;
         struct exit_status exit_status;
@@ -91,12 +94,12 @@ void reaper_unwatch(struct child_watch *watch)
     watch->pid = 0;
 }
 
-void reaper_transfer_watch(struct child_watch *watch, struct child_watch *heir)
+void reaper_transfer_watch(struct child_watch *from, struct child_watch *to)
 {
-    heir->pid = watch->pid;
-    if (watch->pid != 0)
-        LIST_INSERT_AFTER(watch, heir, link);
-    reaper_unwatch(watch);
+    to->pid = from->pid;
+    if (from->pid != 0)
+        LIST_INSERT_AFTER(from, to, link);
+    reaper_unwatch(from);
 }
 
 static bool is_child(pid_t pid, const void *arg)
@@ -104,10 +107,10 @@ static bool is_child(pid_t pid, const void *arg)
     return processes_status(pid).parent == getpid();
 }
 
-/* Each child that dies hands its own children to us, so this goes on until none is left. */
-static void sweep(void)
+/* The children of each child that dies become ours, so this repeats until none is left. */
+static void kill_all_children(void)
 {
-    int64_t deadline_ms = system_monotonic_ms() + SWEEP_DEADLINE_MS;
+    int64_t deadline_ms = system_monotonic_ms() + KILL_DEADLINE_MS;
     for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0;) {
         if (system_monotonic_ms() > deadline_ms)
             return;
@@ -122,5 +125,5 @@ void reaper_free(struct reaper *reaper)
 {
     event_free(reaper->sigchld);
     free(reaper);
-    sweep();
+    kill_all_children();
 }

@@ -27,8 +27,8 @@ enum step {
     STEP_EXEC,
 };
 
-/* What a child that failed leaves for its parent. */
-struct report {
+/* Where and why the child failed. It writes this to its parent's memory before it exits. */
+struct child_failure {
     enum step step;
     int errnum;
 };
@@ -38,25 +38,29 @@ static int compare_names(const void *entry, const void *other)
     return strncmp(entry, other, strcspn(entry, "=") + 1);
 }
 
-static void keep(void *entry)
+static void free_nothing(void *entry)
 {
 }
 
-/* Of the variables with one name, the last wins. A client may send very many, hence the tree. */
+/*
+ * Returns our environment with `variables` added. Of several with one name, the last wins. A client
+ * may send very many, so they are looked up in a tree.
+ */
 static struct list make_environment(const struct list *variables)
 {
-    void *winners = NULL;
+    void *last_by_name = NULL;
     for (size_t i = variables->count; i-- > 0;)
-        memory_check(tsearch(variables->items[i], &winners, compare_names));
+        memory_check(tsearch(variables->items[i], &last_by_name, compare_names));
 
     struct list environment = {0};
     for (char **entry = environ; *entry != NULL; entry++)
-        if (tfind(*entry, &winners, compare_names) == NULL)
+        if (tfind(*entry, &last_by_name, compare_names) == NULL)
             list_add(&environment, text_copy(*entry));
     for (size_t i = 0; i < variables->count; i++)
-        if (*(char **)tfind(variables->items[i], &winners, compare_names) == variables->items[i])
+        if (*(char **)tfind(variables->items[i], &last_by_name, compare_names) ==
+            variables->items[i])
             list_add(&environment, text_copy(variables->items[i]));
-    tdestroy(winners, keep);
+    tdestroy(last_by_name, free_nothing);
     return environment;
 }
 
@@ -76,8 +80,8 @@ void spawn_add_locale(struct list *variables)
 }
 
 /*
- * The child.
- * It borrows its parent's memory, so nothing here may allocate, lock or leave a trace.
+ * The child. It shares its parent's memory until exec, so nothing here may allocate, take a lock or
+ * change a global.
  */
 
 static void reset_signals(void)
@@ -89,16 +93,18 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-/* The pipes become the user's, so that /dev/stdout can be opened. */
+/* The output pipes are given to the user, so that the program can open /dev/stdout. */
 static bool become_user(const struct account *account)
 {
-    return fchown(STDOUT_FILENO, account->uid, account->gid) == 0 &&
-           fchown(STDERR_FILENO, account->uid, account->gid) == 0 &&
-           account_drop_privileges(account) &&
-           prctl(PR_SET_PDEATHSIG, SIGKILL) == 0; /* which the change has cleared */
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fchown(fd, account->uid, account->gid) < 0)
+            return false;
+    if (!account_drop_privileges(account))
+        return false;
+    return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0; /* changing user has cleared it */
 }
 
-/* The further ones go out of the way first, since each may sit where another belongs. */
+/* `more_fds` are first copied to high numbers, since one may have the number that another needs. */
 static bool arrange_descriptors(const struct spawn_plan *plan)
 {
     const int first = STDERR_FILENO + 1;
@@ -109,9 +115,11 @@ static bool arrange_descriptors(const struct spawn_plan *plan)
 
     int fds[SPAWN_MAX_MORE_FDS];
     int count = 0;
-    for (; count < SPAWN_MAX_MORE_FDS && plan->more_fds[count] != 0; count++)
-        if ((fds[count] = fcntl(plan->more_fds[count], F_DUPFD, first + SPAWN_MAX_MORE_FDS)) < 0)
+    for (; count < SPAWN_MAX_MORE_FDS && plan->more_fds[count] != 0; count++) {
+        fds[count] = fcntl(plan->more_fds[count], F_DUPFD, first + SPAWN_MAX_MORE_FDS);
+        if (fds[count] < 0)
             return false;
+    }
     for (int i = 0; i < count; i++)
         if (dup2(fds[i], first + i) < 0)
             return false;
@@ -119,7 +127,7 @@ static bool arrange_descriptors(const struct spawn_plan *plan)
     return true;
 }
 
-/* execvpe would search the parent's PATH. */
+/* Searches the child's PATH, where execvpe would search the parent's. Returns only on failure. */
 static void execute(char *const *argv, char *const *environment)
 {
     const char *search = "/usr/bin:/bin";
@@ -137,13 +145,14 @@ static void execute(char *const *argv, char *const *environment)
         snprintf(path, sizeof path, "%.*s%s/%s", (int)(end - search), search,
                  end == search ? "." : "", argv[0]);
         execvpe(path, argv, environment);
-        errnum = errno == ENOENT || errno == ENOTDIR ? errnum : errno;
+        if (errno != ENOENT && errno != ENOTDIR)
+            errnum = errno;
     }
     errno = errnum;
 }
 
 /* Returns only on failure. */
-static enum step become(const struct spawn_plan *plan, char *const *environment)
+static enum step set_up_and_exec(const struct spawn_plan *plan, char *const *environment)
 {
     if (plan->user_namespace_fd != 0 && setns(plan->user_namespace_fd, CLONE_NEWUSER) < 0)
         return STEP_NAMESPACE;
@@ -165,46 +174,49 @@ static enum step become(const struct spawn_plan *plan, char *const *environment)
 }
 
 static _Noreturn void run_child(const struct spawn_plan *plan, char *const *environment,
-                                pid_t parent, volatile struct report *report)
+                                pid_t parent, volatile struct child_failure *child_failure)
 {
     setsid();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == parent) {
-        report->step = become(plan, environment);
-        report->errnum = errno;
+        child_failure->step = set_up_and_exec(plan, environment);
+        child_failure->errnum = errno;
     }
     _exit(127);
 }
 
 /* The parent. */
 
-/* A fork takes longer than a small program does, and longer still the more memory we have. */
+/*
+ * Uses vfork, because fork copies the page tables, which takes longer than running a small program.
+ */
 static pid_t start_child(const struct spawn_plan *plan, char *const *environment,
-                         volatile struct report *report)
+                         volatile struct child_failure *child_failure)
 {
     pid_t parent = getpid();
     pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
     if (child == 0)
-        run_child(plan, environment, parent, report); /* NOLINT(clang-analyzer-unix.Vfork) */
+        run_child(plan, environment, parent, child_failure); /* NOLINT(clang-analyzer-unix.Vfork) */
     return child;
 }
 
-static bool explain(const struct spawn_plan *plan, struct report report, struct error *err)
+static bool describe_failure(const struct spawn_plan *plan, struct child_failure child_failure,
+                             struct error *err)
 {
-    errno = report.errnum;
-    if (report.step == STEP_NAMESPACE)
+    errno = child_failure.errnum;
+    if (child_failure.step == STEP_NAMESPACE)
         return error_errno(err, "cannot put %s in its user namespace", plan->argv[0]);
-    if (report.step == STEP_ACCOUNT)
+    if (child_failure.step == STEP_ACCOUNT)
         return error_errno(err, "cannot become the user %u", plan->account->uid);
-    if (report.step == STEP_DIRECTORY)
+    if (child_failure.step == STEP_DIRECTORY)
         return error_set(err, ERROR_INVALID, "cannot enter %s: %s", plan->cwd, strerror(errno));
-    if (report.step == STEP_EXEC && errno == E2BIG)
+    if (child_failure.step == STEP_EXEC && errno == E2BIG)
         return error_set(
             err, ERROR_INVALID,
             "cannot run %s: an argument or variable is over Linux's 128 KiB, or all of "
             "them are too many",
             plan->argv[0]);
-    if (report.step == STEP_EXEC)
+    if (child_failure.step == STEP_EXEC)
         return error_errno(err, "cannot run %s", plan->argv[0]);
     return error_errno(err, "cannot set up the descriptors of %s", plan->argv[0]);
 }
@@ -213,16 +225,16 @@ bool spawn(const struct spawn_plan *plan, pid_t *pid, struct error *err)
 {
     AUTO(list_free) struct list environment = make_environment(plan->variables);
     char *const *entries = environment.items != NULL ? environment.items : (char *[]){NULL};
-    volatile struct report report = {STEP_NONE, 0};
+    volatile struct child_failure child_failure = {STEP_NONE, 0};
 
     /* Until it has reset them, the child must not run our signal handlers. */
     BLOCK_SIGNALS();
-    pid_t child = start_child(plan, entries, &report);
+    pid_t child = start_child(plan, entries, &child_failure);
     if (child < 0)
         return error_errno(err, "cannot start %s", plan->argv[0]);
-    if (report.step != STEP_NONE) {
+    if (child_failure.step != STEP_NONE) {
         TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-        return explain(plan, report, err);
+        return describe_failure(plan, child_failure, err);
     }
     *pid = child;
     return true;
@@ -238,7 +250,10 @@ bool spawn_and_wait(char *const *argv, struct buffer *output, struct error *err)
 {
     AUTO(closep) int output_fd = system_memory_file(span_of(""));
     AUTO(closep) int error_fd = system_memory_file(span_of(""));
-    const struct spawn_plan plan = {argv, ".", &(struct list){0}, .output_fd = output_fd,
+    const struct spawn_plan plan = {.argv = argv,
+                                    .cwd = ".",
+                                    .variables = &(struct list){0},
+                                    .output_fd = output_fd,
                                     .error_fd = error_fd};
     pid_t pid;
     siginfo_t info;
@@ -250,11 +265,12 @@ bool spawn_and_wait(char *const *argv, struct buffer *output, struct error *err)
     if (info.si_status == 0)
         return true;
 
-    AUTO(buffer_free) struct buffer complaint = {0};
-    read_back(error_fd, &complaint);
-    struct span said = span_trim(buffer_span(&complaint));
+    AUTO(buffer_free) struct buffer stderr_text = {0};
+    read_back(error_fd, &stderr_text);
+    struct span trimmed = span_trim(buffer_span(&stderr_text));
     AUTO(freep) char *how = exit_status_describe(exit_status_from_siginfo(&info));
-    return error_set(err, ERROR_SYSTEM, "%s %s: %.*s", argv[0], how, (int)said.size, said.data);
+    return error_set(err, ERROR_SYSTEM, "%s %s: %.*s", argv[0], how, (int)trimmed.size,
+                     trimmed.data);
 }
 
 struct rlimit spawn_raise_descriptor_limit(void)

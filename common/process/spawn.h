@@ -1,6 +1,6 @@
 /*
- * Starts a child with nothing of ours: its own session, default signals, no descriptors but
- * those of its plan, and the limit on descriptors that the server was started with.
+ * Starts a program in a clean child process. The child leads a new session, has default signal
+ * handling, and inherits no descriptors but those that its plan lists.
  */
 #pragma once
 
@@ -15,30 +15,42 @@ enum {
     SPAWN_MAX_MORE_FDS = 3
 };
 
-/* Borrowed for the call. */
+/* What to run, and how. spawn borrows it only for the call. */
 struct spawn_plan {
     char *const *argv; /* argv[0] is looked up in PATH */
     const char *cwd;
-    const struct list *variables; /* NAME=value, over the server's own; the later of two counts */
-    int input_fd;                 /* becomes descriptor 0; if it is 0 itself, /dev/null does */
-    int output_fd;                /* becomes descriptor 1 */
-    int error_fd;                 /* becomes descriptor 2 */
-    int more_fds[SPAWN_MAX_MORE_FDS];      /* become 3 and onwards, up to the first 0 */
+    const struct list *variables;     /* NAME=value, added to our environment; the last wins */
+    int input_fd;                     /* becomes descriptor 0; if 0, the child gets /dev/null */
+    int output_fd;                    /* becomes descriptor 1 */
+    int error_fd;                     /* becomes descriptor 2 */
+    int more_fds[SPAWN_MAX_MORE_FDS]; /* become 3, 4 and so on; 0 ends the list */
     const struct rlimit *descriptor_limit; /* NULL keeps the current one */
-    const struct account *account;         /* may be NULL */
-    int user_namespace_fd;                 /* which it enters; 0 for none */
-    bool takes_terminal;                   /* descriptor 0 becomes its controlling one */
-    uint64_t mark;                         /* see lineage.h; 0 for none */
+    const struct account *account;         /* the user to run as; NULL for our own */
+    int user_namespace_fd;                 /* a user namespace to enter; 0 for none */
+    bool takes_terminal;                   /* descriptor 0 becomes the controlling terminal */
+    uint64_t mark;                         /* see process_tree.h; 0 for none */
 };
 
-/* In an ASCII locale, or one that is not installed, R and Java mangle all other text. */
+/*
+ * Adds variables that select C.UTF-8, if our own locale is ASCII or is not installed. In such a
+ * locale, R and Java corrupt all non-ASCII text.
+ */
 void spawn_add_locale(struct list *variables);
 
-/* Succeeds once the program has been executed. The child is killed if this process dies. */
+/*
+ * Returns once the child has called exec, or has failed before that. The child gets SIGKILL if this
+ * process dies.
+ */
 MUST_USE bool spawn(const struct spawn_plan *plan, pid_t *pid, struct error *err);
 
-/* Blocks until the program has exited. Gives its stdout, or fails with what it said on stderr. */
+/*
+ * Runs a program, blocks until it exits, and appends its stdout to `output`. If the program fails,
+ * the error quotes its stderr. For start-up only, before the event loop runs.
+ */
 MUST_USE bool spawn_and_wait(char *const *argv, struct buffer *output, struct error *err);
 
-/* Raises this process's limit on descriptors, and returns the earlier one, for its children. */
+/*
+ * Raises this process's soft RLIMIT_NOFILE to the hard limit. Returns the earlier limit, for
+ * children.
+ */
 struct rlimit spawn_raise_descriptor_limit(void);

@@ -1,4 +1,7 @@
-/* A pipe for a child's own output, of which we keep the end, to explain a failed start. */
+/*
+ * Reads a child process's output from a pipe, and keeps the last 1,500 bytes. When the child fails,
+ * they go in the error message.
+ */
 #pragma once
 
 #include "support/buffer.h"
@@ -8,20 +11,22 @@
 
 struct tail;
 
-/* Borrows base. The caller closes *writer_fd once the child has it. */
+/*
+ * Makes the pipe, and reads it on `base`. The caller gives *writer_fd to the child, and closes it.
+ */
 MUST_USE bool tail_new(struct event_base *base, struct tail **out, int *writer_fd,
                        struct error *err);
 
-/* Takes NULL too. */
+/* Closes the pipe. Accepts NULL. */
 void tail_free(struct tail *tail);
 
 typedef void tail_listener(void *arg, struct span bytes);
 
-/* From now on, all that is read goes to the listener too. */
+/* From now on, passes everything that is read to `listener` as well. */
 void tail_listen(struct tail *tail, tail_listener *listener, void *arg);
 
-/* Reads what the pipe holds, without waiting for the loop. Takes NULL too. */
+/* Reads what is in the pipe now, without waiting for the event loop. Accepts NULL. */
 void tail_read_now(struct tail *tail);
 
-/* The last lines written so far. Valid until the loop runs again. */
+/* Returns the end of the output so far, trimmed. The span is valid until the pipe is next read. */
 struct span tail_text(struct tail *tail);

@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     return 0;
 }
 
-/* The input, cut at each line's end or NUL, with empty texts added up to `least` of them. */
+/* Splits the input into lines, up to its first NUL. Adds empty lines until there are `least`. */
 static inline struct list fuzz_lines(struct span input, size_t least)
 {
     struct list lines = {0};

@@ -32,7 +32,7 @@
             fail_msg("\"%s\" is not in \"%s\"", part, text);                                       \
     } while (0)
 
-/* A number below `bound`, by xorshift. The seed must not be 0. */
+/* Returns a pseudo-random number below `bound`, by xorshift. The seed must not be 0. */
 static inline size_t random_below(uint64_t *seed, size_t bound)
 {
     *seed ^= *seed << 13;
@@ -49,7 +49,7 @@ static inline void add_random_bytes(uint64_t *seed, struct buffer *out, size_t m
         buffer_add(out, &(char){(char)random_below(seed, 256)}, 1);
 }
 
-/* A set-up and a teardown whose state is the path of an empty directory. */
+/* A cmocka set-up and teardown that give a test an empty directory; its path is the state. */
 static inline int scratch_make(void **state)
 {
     *state = text_format("%s/cellrun-test-XXXXXX", system_temporary_directory());
