@@ -21,16 +21,16 @@ paths:
       security: []
       responses:
         "200":
-          description: It is well.
+          description: The server can run code.
           content: { application/json: { schema: { const: OK } } }
         4XX: &refused { $ref: "#/components/responses/Refused" }
   /languages:
     get:
       operationId: listLanguages
-      summary: Each language, and whether it is installed
+      summary: Lists the languages, and whether each is installed
       responses:
         "200":
-          description: The SDKs' six, and then the other kernelspecs.
+          description: The six languages that the SDKs know, followed by the other kernelspecs.
           content:
             application/json:
               schema:
@@ -48,10 +48,10 @@ paths:
   /metrics:
     get:
       operationId: metrics
-      summary: Counters, histograms and gauges
+      summary: Returns the server's counters, histograms and gauges
       responses:
         "200":
-          description: In Prometheus's text format.
+          description: The metrics, in Prometheus's text format.
           content: { text/plain: { schema: { type: string } } }
         4XX: *refused
   /execute:
@@ -67,7 +67,7 @@ paths:
               required: [code]
               properties:
                 code: { type: string }
-                context_id: { type: [string, "null"], description: Not together with language. }
+                context_id: { type: [string, "null"], description: Cannot be given with language. }
                 language: { type: [string, "null"] }
                 env_vars:
                   anyOf:
@@ -86,7 +86,7 @@ paths:
   /contexts:
     get:
       operationId: listContexts
-      summary: All contexts, oldest first
+      summary: Lists all contexts, oldest first
       responses:
         "200":
           description: The contexts.
@@ -96,7 +96,7 @@ paths:
         4XX: *refused
     post:
       operationId: createContext
-      summary: Makes a context
+      summary: Creates a context
       requestBody:
         content:
           application/json:
@@ -107,7 +107,7 @@ paths:
                 cwd: { type: [string, "null"] }
                 limits: { anyOf: [{ $ref: "#/components/schemas/Limits" }, *absent] }
             example: { language: bash }
-      responses: &made
+      responses: &created
         "200":
           description: The new context, once it can run code.
           content: { application/json: { schema: { $ref: "#/components/schemas/Context" } } }
@@ -123,7 +123,7 @@ paths:
         example: default
     get:
       operationId: getContext
-      summary: What a context is doing, and what it uses
+      summary: Returns a context's state and resource usage
       responses:
         "200":
           description: The context.
@@ -142,19 +142,19 @@ paths:
         4XX: *refused
     delete:
       operationId: deleteContext
-      summary: Ends a context and its processes
+      summary: Deletes a context and kills its processes
       responses: &done
         "200":
-          description: It is done.
+          description: The request succeeded.
           content: { application/json: { schema: { type: "null" } } }
         4XX: *refused
         5XX: *failed
   /contexts/{id}/restart:
     parameters: *id
-    post: { operationId: restartContext, summary: Gives it a new kernel, responses: *done }
+    post: { operationId: restartContext, summary: Restarts a context's kernel, responses: *done }
   /contexts/{id}/fork:
     parameters: *id
-    post: { operationId: forkContext, summary: Copies a Python context, responses: *made }
+    post: { operationId: forkContext, summary: Copies a Python context, responses: *created }
   /contexts/{id}/interrupt:
     parameters: *id
     post: { operationId: interrupt, summary: Interrupts the current cell, responses: *done }
@@ -174,8 +174,8 @@ paths:
     parameters: *id
     post:
       operationId: complete
-      summary: What could be typed at the cursor
-      requestBody: &inquiry
+      summary: Lists completions for the code at the cursor
+      requestBody: &introspection
         required: true
         content:
           application/json:
@@ -185,13 +185,13 @@ paths:
               properties:
                 code: { type: string }
                 cursor_pos:
-                  description: In code points; at the end unless given.
+                  description: The cursor's position in code points. The default is the end.
                   anyOf: [{ type: integer, minimum: 0 }, *absent]
                 detail_level: { enum: [0, 1, null, ""] }
             example: { code: zip }
       responses:
         "200":
-          description: Each match would replace the text between the two places.
+          description: Each match replaces the text from cursor_start to cursor_end.
           content:
             application/json:
               schema:
@@ -208,8 +208,8 @@ paths:
     parameters: *id
     post:
       operationId: inspect
-      summary: Help for the name at the cursor
-      requestBody: *inquiry
+      summary: Returns help for the name at the cursor
+      requestBody: *introspection
       responses:
         "200":
           description: The help, as plain text.
@@ -229,10 +229,13 @@ components:
     accessToken: { type: apiKey, in: header, name: X-Access-Token }
   responses:
     Refused:
-      description: The cause, in words. A 413, and the 400 for what is not HTTP, are HTML.
+      description: >-
+        The request was refused, and the body gives the cause in plain text. A 413, and the 400 for
+        a request that is not valid HTTP, have an HTML body instead.
       content: { text/plain: { schema: { type: string } }, text/html: {} }
     Failed:
-      description: A kernel did not start (500), or the context went away meanwhile (503).
+      description: >-
+        A kernel did not start (500), or the context went away while the request waited (503).
       content: { text/plain: { schema: { type: string } } }
   schemas:
     Context:
@@ -244,7 +247,7 @@ components:
         cwd: { type: string }
     Limits:
       type: object
-      description: 0 is no limit. One that is absent is the server's default.
+      description: 0 means no limit. A limit that is left out takes the server's default.
       additionalProperties: false
       properties:
         memory_mb: &count { anyOf: [{ type: integer, minimum: 0, maximum: 1000000 }, *absent] }
@@ -262,7 +265,7 @@ components:
             text: { type: string }
             timestamp: { type: integer, description: Unix nanoseconds. }
         - required: [is_main_result, extra]
-          description: Each format that it has is a further key, such as text, png or chart.
+          description: The result has one more key for each format, such as text, png or chart.
           properties:
             type: { const: result }
             is_main_result: { type: boolean }

@@ -1,6 +1,8 @@
-"""Makes chart.png: a figure from a running server, beside one drawn from its `chart` field alone.
+"""Makes chart.png, which shows a figure beside a copy drawn only from its `chart` field.
 
-E2B_DEBUG=true .tools/venv/bin/python docs/redraw_chart.py
+Start a server with scripts/run, and then run:
+
+    E2B_DEBUG=true .tools/venv/bin/python docs/redraw_chart.py
 """
 
 import base64
