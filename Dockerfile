@@ -1,5 +1,8 @@
-# Targets: slim (Python with IPython), default (data science, JavaScript, TypeScript, Bash), and
-# full (R and Java too). Debian 13, because JavaScript cells need Node 20.
+# Builds cellrun's images. Choose one with `docker build --target NAME`:
+#   slim     Python with IPython, and Bash
+#   default  also data science packages, JavaScript and TypeScript
+#   full     also R and Java
+# The base is Debian 13, because JavaScript cells need Node 20.
 
 FROM docker.io/library/debian:trixie-slim AS slim-base
 ARG DEBIAN_FRONTEND=noninteractive
@@ -11,7 +14,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends \
     && install -d -o user -g user /opt/venv
 ENV PATH=/opt/venv/bin:$PATH LANG=C.UTF-8 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 COPY requirements/image.txt /opt/requirements.txt
-# The venv is the user's own, so that cells can install into it.
+# The venv belongs to `user`, so that cells can install packages into it.
 USER user
 RUN python3 -m venv /opt/venv && pip install --constraint /opt/requirements.txt ipython pip
 WORKDIR /home/user
@@ -26,7 +29,8 @@ ARG DEBIAN_FRONTEND=noninteractive
 RUN apt-get update && apt-get install -y --no-install-recommends \
         cmake gcc libc6-dev libevent-dev libexpat1-dev libjansson-dev libsodium-dev libzmq3-dev \
         ninja-build npm pkg-config python3-dev zlib1g-dev
-# Debian's npm would bring hundreds of packages, and headers, into the image.
+# Stage a standalone npm for the final images. Installing Debian's npm there would pull in hundreds
+# of packages, and headers.
 RUN npm install --global --prefix /staged-npm --no-audit --no-fund npm@10.9.4
 COPY . /source
 RUN cmake -S /source -B /build -G Ninja -DCELLRUN_GATEWAY=OFF && cmake --build /build \
@@ -40,7 +44,8 @@ RUN apt-get update && apt-get install -y --no-install-recommends \
         curl fonts-wqy-microhei git jq nodejs \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
 USER user
-# The second font draws Chinese and Japanese. Importing pyplot indexes the fonts.
+# WenQuanYi Micro Hei is matplotlib's fallback font for Chinese and Japanese. Importing pyplot
+# builds matplotlib's font index, so that the index is part of the image.
 RUN pip install --no-deps --requirement /opt/requirements.txt \
     && settings=$(python -c 'import matplotlib; print(matplotlib.matplotlib_fname())') \
     && echo 'font.family: sans-serif, WenQuanYi Micro Hei' >>"$settings" \
@@ -50,7 +55,7 @@ ENV CELLRUN_PRELOAD=numpy,pandas,matplotlib.pyplot
 FROM default-base AS full-base
 USER root
 ARG DEBIAN_FRONTEND=noninteractive
-# JJava runs on JShell, which is part of the JDK.
+# The Java kernel, JJava, needs a full JDK because it runs on JShell.
 RUN mkdir -p /usr/share/man/man1 \
     && apt-get update && apt-get install -y --no-install-recommends \
         default-jdk-headless r-cran-irkernel \
@@ -58,7 +63,8 @@ RUN mkdir -p /usr/share/man/man1 \
 USER user
 RUN pip install jjava==1.0a8
 
-# cellrun comes last in each, so that a change to it rebuilds nothing else.
+# Each final image adds cellrun as its last layer, so that a change to cellrun rebuilds no other
+# layer.
 
 FROM slim-base AS slim
 COPY --from=build /staged /usr/local

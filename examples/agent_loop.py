@@ -1,9 +1,11 @@
-"""Asks a model for code, runs it, and feeds errors back until it works.
+"""Asks a model for code, runs the code, and feeds errors back to the model until the code works.
+
+Start a server with scripts/run, and then run:
 
     export E2B_DEBUG=true OPENAI_BASE_URL=http://localhost:11434/v1 OPENAI_MODEL=llama3.2
     python examples/agent_loop.py "What is the 50th Fibonacci number?"
 
-Any OpenAI-compatible endpoint will do; set OPENAI_API_KEY if it needs one.
+Any OpenAI-compatible endpoint works. Set OPENAI_API_KEY if the endpoint needs a key.
 """
 
 import os
@@ -17,7 +19,7 @@ ATTEMPTS = 5
 INSTRUCTIONS = "Answer with one block of Python that prints the answer. Variables last."
 
 
-def ask(messages: list[dict[str, str]]) -> str:
+def ask_model(messages: list[dict[str, str]]) -> str:
     reply = httpx.post(
         os.environ["OPENAI_BASE_URL"].rstrip("/") + "/chat/completions",
         headers={"Authorization": f"Bearer {os.environ.get('OPENAI_API_KEY', 'none')}"},
@@ -33,15 +35,15 @@ def solve(task: str) -> str:
     messages = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": task}]
     try:
         for _ in range(ATTEMPTS):
-            answer = ask(messages)
+            answer = ask_model(messages)
             block = re.search(r"```[^\n]*\n(.*?)```", answer, re.DOTALL)
             execution = sandbox.run_code(block[1] if block else answer, context=context)
             if execution.error is None:
                 return "".join(execution.logs.stdout) + (execution.text or "")
-            complaint = execution.error.traceback or execution.error.value
+            error_text = execution.error.traceback or execution.error.value
             print(f"trying again after {execution.error.name}", file=sys.stderr)
             messages.append({"role": "assistant", "content": answer})
-            messages.append({"role": "user", "content": f"That failed:\n{complaint}"})
+            messages.append({"role": "user", "content": f"That failed:\n{error_text}"})
     finally:
         sandbox.remove_code_context(context)
     sys.exit(f"no working code after {ATTEMPTS} attempts")

@@ -1,6 +1,8 @@
-"""A whole job: upload a CSV, install a package, analyse, plot, and download the picture.
+"""Uploads a CSV, installs a package, analyses and plots the data, and downloads the plot.
 
-E2B_DEBUG=true python examples/full_task.py [PICTURE.png]
+Start a server with scripts/run, and then run:
+
+    E2B_DEBUG=true python examples/full_task.py [PICTURE.png]
 """
 
 import io
@@ -23,14 +25,14 @@ f"{totals.idxmax()} leads with {as_percent(totals.max() / totals.sum())}"
 
 
 def make_wheel() -> bytes:
-    """Stands in for a package of your own."""
+    """Returns a tiny wheel, which stands in for a package of your own."""
     wheel = io.BytesIO()
     with zipfile.ZipFile(wheel, "w") as archive:
         archive.writestr("shares.py", "def as_percent(share): return f'{share:.0%}'\n")
-        about = "shares-1.0.dist-info"
-        archive.writestr(f"{about}/METADATA", "Metadata-Version: 2.1\nName: shares\nVersion: 1.0\n")
-        archive.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        archive.writestr(f"{about}/RECORD", "")
+        info = "shares-1.0.dist-info"
+        archive.writestr(f"{info}/METADATA", "Metadata-Version: 2.1\nName: shares\nVersion: 1.0\n")
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr(f"{info}/RECORD", "")
     return wheel.getvalue()
 
 

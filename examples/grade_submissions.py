@@ -1,6 +1,6 @@
-"""Grades submissions in parallel, each in a sandbox of its own without a network.
+"""Grades submissions in parallel, each in its own sandbox without network access.
 
-Start `cellrun gateway`, export what it prints, and then:
+Start `cellrun gateway`, export the variables that it prints, and then run:
 
     python examples/grade_submissions.py [HOW_MANY [SECONDS_EACH]]
 """
@@ -11,11 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from e2b import TimeoutException
 from e2b_code_interpreter import Sandbox
 
-RIGHT = "def total(numbers): return sum(numbers)"
-TROUBLESOME = [
+CORRECT = "def total(numbers): return sum(numbers)"
+MISBEHAVING = [
     "def total(numbers):\n    while True: pass",
     "def total(numbers): return [b'x' * 10**8 for _ in range(10**4)]",
-    f"import shutil; shutil.rmtree('/home/user')\n{RIGHT}",
+    f"import shutil; shutil.rmtree('/home/user')\n{CORRECT}",
     "import socket; socket.create_connection(('203.0.113.1', 80))",
     "def total(numbers): return len(numbers)",
 ]
@@ -31,18 +31,18 @@ def grade(submission: str, seconds: int) -> str:
             return "took too long"
     if execution.error is None:
         return "passed" if execution.text == "42" else "wrong"
-    # Under a cgroup the kernel is killed; without one, Python is refused the memory.
-    is_hog = execution.error.name == "MemoryError" or "SIGKILL" in execution.error.value
-    return "ran out of memory" if is_hog else execution.error.name
+    # Past the memory limit, a cgroup kills the kernel. Without a cgroup, Python raises MemoryError.
+    is_out_of_memory = execution.error.name == "MemoryError" or "SIGKILL" in execution.error.value
+    return "ran out of memory" if is_out_of_memory else execution.error.name
 
 
 count = int(sys.argv[1]) if len(sys.argv) > 1 else 50
 seconds = int(sys.argv[2]) if len(sys.argv) > 2 else 30
-submissions = (TROUBLESOME + [RIGHT] * count)[:count]
+submissions = (MISBEHAVING + [CORRECT] * count)[:count]
 with ThreadPoolExecutor(count) as pool:
     grades = list(pool.map(grade, submissions, [seconds] * count))
 
-for number, verdict in enumerate(grades):
-    if verdict != "passed":
-        print(f"student-{number:02}: {verdict}")
+for number, outcome in enumerate(grades):
+    if outcome != "passed":
+        print(f"student-{number:02}: {outcome}")
 print(f"{grades.count('passed')} of {count} passed")

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Completion for cellrun. The commands and options come from its --help.
+# Bash completion for cellrun. It reads the subcommands and options from the output of --help.
 
 _cellrun_complete() {
     local program=$1 word=$2 previous=$3 command=${COMP_WORDS[1]} choices

@@ -1,4 +1,7 @@
-"""Copy this beside your agent's tests. It needs `cellrun` on PATH."""
+"""Provides pytest fixtures that run an agent's code on a real cellrun server.
+
+Copy this file into the directory of your agent's tests. `cellrun` must be on PATH.
+"""
 
 import re
 import secrets
@@ -11,6 +14,7 @@ from e2b_code_interpreter import Sandbox
 
 @pytest.fixture(scope="session")
 def cellrun_url(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
+    """Starts one server for the whole test session, and yields its URL with the token in it."""
     token = secrets.token_hex()
     home = tmp_path_factory.mktemp("cellrun")
     command = ["cellrun", "serve", "--port", "0", "--cwd", str(home), "--token", token]
@@ -26,10 +30,13 @@ def cellrun_url(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
 
 @pytest.fixture
 def sandbox(cellrun_url: str, monkeypatch: pytest.MonkeyPatch) -> Iterator[Sandbox]:
-    """With no variables from other tests. The agent's own Sandbox.create() gets it too."""
+    """Yields a sandbox that has no variables left over from other tests.
+
+    The agent's own calls of Sandbox.create() connect to the same server.
+    """
     monkeypatch.setenv("E2B_DEBUG", "true")
     monkeypatch.setenv("E2B_SANDBOX_URL", cellrun_url)
-    made = Sandbox.create()
-    yield made
-    for context in made.list_code_contexts():
-        made.remove_code_context(context)
+    client = Sandbox.create()
+    yield client
+    for context in client.list_code_contexts():
+        client.remove_code_context(context)

@@ -3,5 +3,5 @@ def test_state_lasts_within_a_test(sandbox):
     assert sandbox.run_code("total").text == "42"
 
 
-def test_and_is_gone_in_the_next(sandbox):
+def test_state_is_gone_in_the_next_test(sandbox):
     assert sandbox.run_code("total").error.name == "NameError"

@@ -1,5 +1,6 @@
 # Adds cellrun to an image that has its own Python, 3.10 or later, as python3 on PATH.
-# That image must have the same Debian release as cellrun:slim.
+# Name that image with `--build-arg YOURS=IMAGE`. It must be based on the same Debian release as
+# cellrun:slim, from which cellrun is copied.
 ARG YOURS=docker.io/library/python:3.13-slim-trixie
 FROM $YOURS
 

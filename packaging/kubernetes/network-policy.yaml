@@ -1,4 +1,5 @@
-# In: pods labelled cellrun-client. Out: DNS and the internet, but no private or link-local address.
+# Allows traffic into cellrun's pods only from pods labelled cellrun-client. Allows traffic out to
+# DNS and the internet, but not to private or link-local addresses.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

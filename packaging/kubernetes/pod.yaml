@@ -1,4 +1,4 @@
-# One sandbox. Apply network-policy.yaml too, and make its token first:
+# Runs one sandbox. Apply network-policy.yaml too. Create the Secret with the server's token first:
 #   kubectl create secret generic cellrun --from-literal token=$(openssl rand -hex 24)
 apiVersion: v1
 kind: Pod
@@ -7,7 +7,7 @@ metadata:
   labels: { app.kubernetes.io/name: cellrun }
 spec:
   automountServiceAccountToken: false
-  enableServiceLinks: false # a Service named cellrun would set CELLRUN_PORT
+  enableServiceLinks: false # otherwise a Service named cellrun would set CELLRUN_PORT
   securityContext:
     runAsNonRoot: true
     runAsUser: 1000
@@ -15,7 +15,7 @@ spec:
     seccompProfile: { type: RuntimeDefault }
   containers:
     - name: cellrun
-      image: cellrun:default # as you have pushed it
+      image: cellrun:default # replace with the name of the image in your registry
       ports:
         - { name: interpreter, containerPort: 49999 }
       env:

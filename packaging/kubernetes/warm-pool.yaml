@@ -1,5 +1,6 @@
-# Sandboxes that wait, started, for a SandboxClaim. Needs the agent-sandbox controller with its
-# extensions, and the Secret and the network policy that pod.yaml does.
+# Keeps a pool of started sandboxes ready for a SandboxClaim. This needs the agent-sandbox
+# controller with its extensions. Like pod.yaml, it also needs the token's Secret and
+# network-policy.yaml.
 apiVersion: extensions.agents.x-k8s.io/v1beta1
 kind: SandboxTemplate
 metadata:
@@ -10,7 +11,7 @@ spec:
       labels: { app.kubernetes.io/name: cellrun }
     spec:
       automountServiceAccountToken: false
-      enableServiceLinks: false # a Service named cellrun would set CELLRUN_PORT
+      enableServiceLinks: false # otherwise a Service named cellrun would set CELLRUN_PORT
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000
@@ -18,7 +19,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: cellrun
-          image: cellrun:default # as you have pushed it
+          image: cellrun:default # replace with the name of the image in your registry
           ports:
             - { name: interpreter, containerPort: 49999 }
           env:
