@@ -55,7 +55,7 @@ def python(shared_server):
 
 
 @pytest.fixture(params=["python", "python3"], ids=["ours", "ipykernel"])
-def either(request, server):
+def any_kernel(request, server):
     """A fresh context on our own kernel, and then one on stock ipykernel."""
     if request.param == "python":
         return Context(server, server.contexts()[0]["id"])

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from harness.server import NEWER_NODE, checked_server, serve_fails
-from harness.strangers import open_build
+from harness.server import RECENT_NODE, checked_server, run_failing_serve
+from harness.strangers import copy_build_for_other_user
 
 TOKEN = "s3cret/Tok+en="
-PAGE = {"Origin": "https://page.example"}
+FOREIGN_ORIGIN = {"Origin": "https://page.example"}
 
 
 @pytest.fixture(scope="module")
-def locked(build):
+def token_server(build):
     arguments = [
         "--token",
         TOKEN,
@@ -52,8 +52,8 @@ def locked(build):
         (f"/t/{TOKEN}", {}, 404),
     ],
 )
-def test_every_route_but_health_needs_the_token(locked, path, headers, status):
-    reply = locked.call("GET", path, headers=headers)
+def test_every_route_but_health_needs_the_token(token_server, path, headers, status):
+    reply = token_server.call("GET", path, headers=headers)
     assert (reply.status, "Tok+en" in reply.text) == (status, False)
 
 
@@ -67,7 +67,7 @@ def test_every_route_but_health_needs_the_token(locked, path, headers, status):
             "from e2b_code_interpreter import Sandbox; s = Sandbox.create(); print(s.run_code('6 * 7', context=s.create_code_context()).text)",
         ],
         [
-            NEWER_NODE,
+            RECENT_NODE,
             "--input-type=module",
             "-e",
             "import { Sandbox } from '@e2b/code-interpreter'; const s = await Sandbox.create(); console.log((await s.runCode('6 * 7', { context: await s.createCodeContext() })).text)",
@@ -75,33 +75,33 @@ def test_every_route_but_health_needs_the_token(locked, path, headers, status):
     ],
     ids=["python", "javascript"],
 )
-def test_the_sdks_give_it_in_their_address(locked, command):
+def test_the_sdks_can_pass_the_token_in_the_url(token_server, command):
     def run(url):
-        env = locked.sandbox.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": url}
+        env = token_server.environment.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": url}
         cwd = Path(__file__).parent / "js"
         return subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True)
 
-    assert run(f"{locked.url}/t/{TOKEN}").stdout == "42\n"
-    assert "401" in run(locked.url).stderr
+    assert run(f"{token_server.url}/t/{TOKEN}").stdout == "42\n"
+    assert "401" in run(token_server.url).stderr
 
 
-def test_the_token_is_nowhere_that_a_cell_or_a_reader_of_logs_could_find_it(locked):
-    locked.call("POST", f"/t/{TOKEN}/execute", {"code": "1"})
-    assert "/t/TOKEN" in locked.banner
+def test_the_token_is_absent_from_logs_command_lines_and_environments(token_server):
+    token_server.call("POST", f"/t/{TOKEN}/execute", {"code": "1"})
+    assert "/t/TOKEN" in token_server.banner
     seen = [
-        locked.banner,
-        locked.log,
-        locked.run("!env").stdout,
-        locked.run("env", language="bash").stdout,
+        token_server.banner,
+        token_server.log,
+        token_server.run("!env").stdout,
+        token_server.run("env", language="bash").stdout,
     ]
-    for process in [locked.stats, *locked.stats.children()]:
+    for process in [token_server.psutil_process, *token_server.psutil_process.children()]:
         seen += process.cmdline()
     if os.geteuid() == 0:
-        seen.append(Path(f"/proc/{locked.process.pid}/environ").read_text())
+        seen.append(Path(f"/proc/{token_server.process.pid}/environ").read_text())
     assert [text for text in seen if TOKEN in text] == []
 
 
-def test_a_token_file_may_be_saved_on_windows(build, tmp_path):
+def test_a_token_file_may_have_a_bom_and_crlf(build, tmp_path):
     (tmp_path / "token").write_bytes(b"\xef\xbb\xbfabc \r\n")
     with checked_server(build, "--token-file", tmp_path / "token", token="abc") as server:
         assert server.call("GET", "/contexts", headers={}).status == 401
@@ -121,15 +121,15 @@ def test_a_token_file_may_be_saved_on_windows(build, tmp_path):
         (["--user", "no-such-user"], 2, "there is no user"),
     ],
 )
-def test_an_unsafe_or_mistaken_start_is_refused(build, arguments, status, cause):
-    code, complaint = serve_fails(build, *arguments)
-    assert (code, cause in complaint, "words" in complaint) == (status, True, False), complaint
+def test_unsafe_or_invalid_options_prevent_startup(build, arguments, status, cause):
+    code, message = run_failing_serve(build, *arguments)
+    assert (code, cause in message, "words" in message) == (status, True, False), message
 
 
 @pytest.mark.parametrize(
     ("headers", "status"),
     [
-        (PAGE, 403),
+        (FOREIGN_ORIGIN, 403),
         ({"Origin": "null"}, 403),
         ({"Origin": "http://localhost:8080"}, 403),
         ({"Host": "rebound.example:49999"}, 403),
@@ -141,48 +141,54 @@ def test_an_unsafe_or_mistaken_start_is_refused(build, arguments, status, cause)
     ],
 )
 def test_a_web_page_cannot_run_code(shared_server, headers, status):
-    made = shared_server.cwd / "made"
-    made.unlink(missing_ok=True)
+    created_file = shared_server.cwd / "made"
+    created_file.unlink(missing_ok=True)
     reply = shared_server.call("POST", "/execute", {"code": "open('made', 'w').close()"}, headers)
-    assert (reply.status, made.exists()) == (status, status == 200)
+    assert (reply.status, created_file.exists()) == (status, status == 200)
     assert "Access-Control-Allow-Origin" not in reply.headers
 
 
 @pytest.mark.parametrize("origin", ["https://app.example", "http://localhost:5173"])
-def test_an_allowed_page_gets_cors(locked, origin):
-    asked = {
+def test_an_allowed_origin_gets_cors_headers(token_server, origin):
+    preflight_headers = {
         "Origin": origin,
         "Access-Control-Request-Method": "POST",
         "Access-Control-Request-Headers": "authorization",
     }
-    preflight = locked.call("OPTIONS", "/execute", headers=asked)
+    preflight = token_server.call("OPTIONS", "/execute", headers=preflight_headers)
     assert (preflight.status, preflight.headers["Access-Control-Allow-Headers"]) == (
         204,
         "authorization",
     )
-    for headers, status in [(locked.headers, 200), ({}, 401)]:
-        reply = locked.call("POST", "/execute", {"code": "1"}, headers | {"Origin": origin})
+    for headers, status in [(token_server.headers, 200), ({}, 401)]:
+        reply = token_server.call("POST", "/execute", {"code": "1"}, headers | {"Origin": origin})
         assert (reply.status, reply.headers["Access-Control-Allow-Origin"]) == (status, origin)
-    assert locked.call("GET", "/contexts", headers=locked.headers | PAGE).status == 403
+    assert (
+        token_server.call("GET", "/contexts", headers=token_server.headers | FOREIGN_ORIGIN).status
+        == 403
+    )
 
 
-def test_behind_a_proxy_nothing_is_refused(build):
+def test_no_auth_accepts_any_origin_and_host(build):
     with checked_server(build, "--no-auth") as server:
-        assert server.call("GET", "/contexts", headers=PAGE | {"Host": "a.example"}).status == 200
+        assert (
+            server.call("GET", "/contexts", headers=FOREIGN_ORIGIN | {"Host": "a.example"}).status
+            == 200
+        )
 
 
-def test_root_without_a_token_is_warned(shared_server):
+def test_running_as_root_without_a_token_logs_a_warning(shared_server):
     assert ("running as root with no token" in shared_server.log) == (os.geteuid() == 0)
 
 
 @pytest.mark.release_only
-def test_kernels_run_as_another_user_who_cannot_read_the_server(build):
-    copy, options = open_build(build)
+def test_kernels_run_as_another_user_who_cannot_signal_the_server(build):
+    copy, options = copy_build_for_other_user(build)
     nobody = pwd.getpwnam("nobody")
     with checked_server(copy, "--user=nobody", **options) as server:
-        who = "import os; print(os.getresuid(), os.getgroups(), os.environ['HOME'])"
+        show_identity = "import os; print(os.getresuid(), os.getgroups(), os.environ['HOME'])"
         expected = f"{(nobody.pw_uid,) * 3} {[nobody.pw_gid]} {nobody.pw_dir}\n"
-        assert server.new_context().fork().run(who).stdout == expected
+        assert server.new_context().fork().run(show_identity).stdout == expected
         assert server.run("id -un >/dev/stdout", language="bash").stdout == "nobody\n"
         assert (
             server.run(f"import os; os.kill({server.process.pid}, 0)").error["name"]
@@ -192,7 +198,7 @@ def test_kernels_run_as_another_user_who_cannot_read_the_server(build):
 
 @pytest.mark.release_only
 def test_a_cell_of_the_servers_own_user_cannot_read_its_memory(build):
-    copy, options = open_build(build)
+    copy, options = copy_build_for_other_user(build)
     with checked_server(copy, "--token=abc", **options, token="abc", user="nobody") as server:
         for name in ("mem", "environ"):
             assert (

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.server import NEWER_NODE, checked_server
+from harness.server import RECENT_NODE, checked_server
 
 FILES = sorted((Path(__file__).parent / "cases").glob("*.json"))
 CASES = [case for file in FILES for case in json.loads(file.read_text())]
@@ -45,7 +45,7 @@ CHECKS = {
 }
 
 
-def each(cases):
+def parametrize_cases(cases):
     def marks(case):  # stock kernels are slow to start, and none of their code is sanitized
         return [pytest.mark.release_only] if case["language"] in ("r", "java") else []
 
@@ -55,22 +55,22 @@ def each(cases):
 
 @pytest.fixture(scope="module")
 def newer_node_server(build):
-    with checked_server(build, "--node", NEWER_NODE) as server:
+    with checked_server(build, "--node", RECENT_NODE) as server:
         yield server
 
 
-@each(CASES)
+@parametrize_cases(CASES)
 def test_case(shared_server, case):
-    check(shared_server, case)
+    run_case(shared_server, case)
 
 
 @pytest.mark.release_only
-@each(case for case in CASES if case["language"].endswith("script"))
+@parametrize_cases(case for case in CASES if case["language"].endswith("script"))
 def test_case_on_the_newer_node(newer_node_server, case):
-    check(newer_node_server, case)
+    run_case(newer_node_server, case)
 
 
-def check(server, case):
+def run_case(server, case):
     context = server.new_context(language=case["language"])
     for step in case["steps"]:
         outcome = context.run(step["code"], env_vars=step.get("env_vars"))

@@ -14,7 +14,7 @@ from harness.client import Outcome, Stream
 SECONDS = float(os.environ.get("CHAOS_SECONDS", 5))
 SEED = int(os.environ.get("CHAOS_SEED", 1))
 CLIENTS = 8
-MOST_CONTEXTS = 10
+MAX_CONTEXTS = 10
 
 # Each prints its tag on every line. The second goes on until it is stopped.
 CELLS = {
@@ -31,7 +31,7 @@ CELLS = {
         "while :; do echo {tag}; sleep 0.002; done",
     ),
 }
-ENDINGS = {
+EXPECTED_ERRORS = {
     "ContextRestarting",
     "ContextDeleted",
     "KernelStartError",
@@ -41,7 +41,7 @@ ENDINGS = {
 }
 
 
-class Actor:
+class RandomClient:
     def __init__(self, server, number):
         self.server = server
         self.random = random.Random(f"{SEED}-{number}")
@@ -52,7 +52,7 @@ class Actor:
         contexts = self.server.contexts()
         action = self.random.choices(
             ["cell", "endless", "create", "fork", "restart", "interrupt", "delete", "kill"],
-            [12, 4, 3, 1, 1, 1, 1 + 9 * (len(contexts) > MOST_CONTEXTS), 0.5],
+            [12, 4, 3, 1, 1, 1, 1 + 9 * (len(contexts) > MAX_CONTEXTS), 0.5],
         )[0]
         if action == "create" or not contexts:
             language = self.random.choice(["python"] * 5 + ["bash"] * 2 + ["javascript"])
@@ -63,7 +63,9 @@ class Actor:
             )
         elif action == "kill":
             with contextlib.suppress(IndexError, ProcessLookupError):
-                os.kill(self.random.choice(self.server.stats.children()).pid, signal.SIGKILL)
+                os.kill(
+                    self.random.choice(self.server.psutil_process.children()).pid, signal.SIGKILL
+                )
         elif action in ("cell", "endless"):
             self.run(self.random.choice(contexts), f"{self.name}-{step}", action == "endless")
         else:
@@ -87,7 +89,7 @@ class Actor:
             return
         if self.random.random() < 0.25:
             time.sleep(self.random.random() / 50)
-            stream.hang_up()
+            stream.disconnect()
         else:
             self.check(stream.finish(), f"{tag}\n", None if is_endless else lines)
 
@@ -97,19 +99,19 @@ class Actor:
             assert outcome.stdout == line * lines
             self.finished += 1
         else:
-            assert outcome.error["name"] in ENDINGS, outcome.error
+            assert outcome.error["name"] in EXPECTED_ERRORS, outcome.error
 
 
 @pytest.mark.timeout(SECONDS + 120)
-def test_every_stream_ends_with_its_own_output(server):
+def test_every_stream_ends_and_holds_only_its_own_output(server):
     deadline = time.monotonic() + SECONDS
 
-    def live(number):
-        actor, step = Actor(server, number), 0
-        while time.monotonic() < deadline or actor.finished == 0:
-            actor.act(step := step + 1)
-        return actor.finished
+    def run_client(number):
+        client, step = RandomClient(server, number), 0
+        while time.monotonic() < deadline or client.finished == 0:
+            client.act(step := step + 1)
+        return client.finished
 
     with ThreadPoolExecutor(CLIENTS) as pool:
-        print("cells that ran to their end:", sum(pool.map(live, range(CLIENTS))))
+        print("cells that ran to their end:", sum(pool.map(run_client, range(CLIENTS))))
     assert server.new_context().run("1").text == "1"

@@ -9,27 +9,30 @@ import pytest
 
 from harness.mock_http import mock_http
 from harness.server import checked_server
-from harness.waiting import PATIENCE_S
+from harness.waiting import TIMEOUT_S
 
 
 @pytest.fixture(scope="module")
-def locked(build):
+def token_server(build):
     with checked_server(build, "--token", "abc", "--max-body-mb=1", token="abc") as server:
         yield server
 
 
 @pytest.fixture
-def options(locked, tmp_path):
-    env = locked.sandbox.env | {"CELLRUN_PORT": str(locked.port), "CELLRUN_TOKEN": "abc"}
+def process_options(token_server, tmp_path):
+    env = token_server.environment.env | {
+        "CELLRUN_PORT": str(token_server.port),
+        "CELLRUN_TOKEN": "abc",
+    }
     return {"env": env, "cwd": tmp_path, "text": True}
 
 
 @pytest.fixture
-def cellrun(build, options):
-    def run(*arguments, typed=""):
+def cellrun(build, process_options):
+    def run(*arguments, stdin=""):
         command = [build / "cellrun", *arguments]
         done = subprocess.run(
-            command, input=typed, capture_output=True, timeout=PATIENCE_S, **options
+            command, input=stdin, capture_output=True, timeout=TIMEOUT_S, **process_options
         )
         return done.returncode, done.stdout, done.stderr
 
@@ -38,8 +41,8 @@ def cellrun(build, options):
 
 def test_code_comes_from_an_argument_a_file_or_stdin(cellrun, tmp_path):
     assert cellrun("exec", "-c", "print('é', end=''); 6 * 7") == (0, "é\n42\n", "")
-    assert cellrun("exec", "-l", "JS", "-", typed="console.error(1); [2]") == (0, "[ 2 ]\n", "1\n")
-    assert cellrun("exec", typed="1") == (0, "1\n", "")
+    assert cellrun("exec", "-l", "JS", "-", stdin="console.error(1); [2]") == (0, "[ 2 ]\n", "1\n")
+    assert cellrun("exec", stdin="1") == (0, "1\n", "")
     (tmp_path / "my script.SH").write_bytes(b"\xef\xbb\xbfecho a\r\necho b\r\n")
     assert cellrun("exec", "my script.SH") == (0, "a\nb\n", "")
 
@@ -69,7 +72,7 @@ def test_the_extension_or_the_first_line_picks_the_language(cellrun, tmp_path, n
         ("bash", "(exit 4)", 4),
     ],
 )
-def test_a_scripts_own_status_is_passed_on(cellrun, language, code, status):
+def test_a_scripts_exit_status_is_passed_on(cellrun, language, code, status):
     assert cellrun("exec", "-l", language, "-c", code) == (status, "", "")
 
 
@@ -81,14 +84,14 @@ def test_a_rich_result_is_shown_in_place_of_its_placeholder(cellrun):
 
 
 @pytest.mark.parametrize("arguments", [["exec", "-c", "1"], ["contexts"]])
-def test_output_that_cannot_be_written_is_a_failure(build, options, arguments):
+def test_output_that_cannot_be_written_is_a_failure(build, process_options, arguments):
     with open("/dev/full", "w") as full:
         command = [build / "cellrun", *arguments]
-        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, **options)
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, **process_options)
     assert (done.returncode, "No space left" in done.stderr) == (1, True)
 
 
-def test_an_error_is_shown_and_is_the_status(cellrun):
+def test_a_cell_error_is_printed_and_exits_with_status_1(cellrun):
     status, out, err = cellrun("exec", "-c", "print(1); 1 / 0")
     assert (status, out, err.endswith("ZeroDivisionError: division by zero\n")) == (1, "1\n", True)
     status, _, err = cellrun("exec", "-c", "raise SystemExit('no input')")
@@ -101,7 +104,7 @@ def test_an_error_is_shown_and_is_the_status(cellrun):
     assert (status, kinds) == (1, ["number_of_executions", "error", "end_of_execution"])
 
 
-def test_images_are_saved_over_nothing(cellrun, tmp_path):
+def test_saved_images_never_overwrite_a_file(cellrun, tmp_path):
     (tmp_path / "image-1.png").write_text("mine")
     code = "display.png(Buffer.from([0, 255, 1])); display.svg('<svg/>')"
     assert cellrun("exec", "-l", "js", "-c", code) == (0, "./image-2.png\n./image-1.svg\n", "")
@@ -111,7 +114,7 @@ def test_images_are_saved_over_nothing(cellrun, tmp_path):
     assert saved == [b"mine", b"\0\xff\1", b"<svg/>"]
 
 
-def test_output_streams_and_ctrl_c_interrupts_the_cell(build, options, cellrun):
+def test_output_streams_and_ctrl_c_interrupts_the_cell(build, process_options, cellrun):
     command = [
         "env",
         "--default-signal",
@@ -120,26 +123,28 @@ def test_output_streams_and_ctrl_c_interrupts_the_cell(build, options, cellrun):
         "-c",
         "kept = 5; print('on')\nwhile True: pass",
     ]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **process_options) as process:
         assert process.stdout.readline() == "on\n"
         process.send_signal(signal.SIGINT)
     assert process.returncode == -signal.SIGINT
     assert cellrun("exec", "-c", "kept") == (0, "5\n", "")
 
 
-def test_a_value_may_be_joined_to_its_letter(cellrun):
+def test_a_short_option_may_have_its_value_attached(cellrun):
     assert cellrun("exec", "-lbash", "-cx=5; echo $x") == (0, "5\n", "")
     assert cellrun("exec", "-l=bash", "-c=echo $x") == (0, "5\n", "")
     for name in ("node", "text", "sort"):  # with the c, each is near to an option's name
         assert cellrun("exec", f"-c{name}=1; {name}") == (0, "1\n", "")
 
 
-def test_contexts_are_made_forked_restarted_and_deleted(cellrun):
+def test_contexts_are_created_forked_restarted_and_deleted(cellrun):
     first = cellrun("contexts", "create", "--cwd", "/usr")[1].strip()
     cellrun("exec", "--context", first, "-c", "x = 1")
     fork = cellrun("contexts", "fork", first)[1].strip()
     assert cellrun("contexts", "restart", first) == (0, "", "")
-    assert [cellrun("exec", "--context", one, "-c", "x")[0] for one in (first, fork)] == [1, 0]
+    assert [
+        cellrun("exec", "--context", context_id, "-c", "x")[0] for context_id in (first, fork)
+    ] == [1, 0]
     assert cellrun("contexts", "delete", first) == (0, "", "")
 
     listed = cellrun("contexts")[1]
@@ -171,28 +176,28 @@ def test_contexts_are_made_forked_restarted_and_deleted(cellrun):
         (["contexts", "delete", "a/b c"], 1, "Context a/b c not found"),
     ],
 )
-def test_a_mistake_gets_one_line_with_the_fix(cellrun, tmp_path, arguments, status, fix):
+def test_a_usage_error_prints_one_line_with_the_fix(cellrun, tmp_path, arguments, status, fix):
     (tmp_path / "latin1.py").write_bytes(b"'\xe9'")
     (tmp_path / "large.py").write_text("#" * 8_000_000)
     code, out, err = cellrun(*arguments)
     assert (code, out, err.count("\n"), fix in err) == (status, "", 1, True), err
 
 
-def test_health_tells_a_server_from_none_and_from_another(cellrun, locked):
-    assert cellrun("health", "--url", f"{locked.url}/t/abc/")[0] == 0
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        status, _, err = cellrun("health", "--port", str(unheard.getsockname()[1]))
+def test_health_distinguishes_cellrun_from_a_closed_port_and_another_server(cellrun, token_server):
+    assert cellrun("health", "--url", f"{token_server.url}/t/abc/")[0] == 0
+    with socket.socket() as closed_port:
+        closed_port.bind(("127.0.0.1", 0))
+        status, _, err = cellrun("health", "--port", str(closed_port.getsockname()[1]))
     assert (status, "start a server with `cellrun serve`" in err) == (1, True)
     with mock_http(lambda *_: (200, "<html>")) as url:
         assert "is not cellrun" in cellrun("health", "--url", url)[2]
 
 
 @pytest.mark.parametrize(
-    ("answer", "complaint"),
+    ("response", "message"),
     [((200, "{}"), "is that cellrun?"), ((502, "<html>\n</html>"), "Bad Gateway (HTTP 502)")],
 )
-def test_exec_says_when_something_else_answers(cellrun, answer, complaint):
-    with mock_http(lambda *_: answer) as url:
+def test_exec_reports_a_server_that_is_not_cellrun(cellrun, response, message):
+    with mock_http(lambda *_: response) as url:
         status, _, err = cellrun("exec", "--url", url, "-c", "1")
-    assert (status, err.endswith(f"{complaint}\n")) == (1, True), err
+    assert (status, err.endswith(f"{message}\n")) == (1, True), err

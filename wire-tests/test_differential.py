@@ -39,10 +39,10 @@ def test_only_the_documented_cells_differ(server):
     assert len(CELLS) >= 100
     manual = (HERE.parent / "docs/python.md").read_text()
     ours, stock = server.new_context(), server.new_context(language="python3")
-    surprises = []
-    for intended, code in CELLS:
+    mismatches = []
+    for documented_difference, code in CELLS:
         seen = observe(ours, code), observe(stock, code)
-        if (seen[0] != seen[1]) != bool(intended):
-            surprises.append((code, *(str(one)[:600] for one in seen)))
-        assert not intended or f"| {intended} |" in manual
-    assert not surprises, "\n\n".join(map("\n".join, surprises))
+        if (seen[0] != seen[1]) != bool(documented_difference):
+            mismatches.append((code, *(str(observed)[:600] for observed in seen)))
+        assert not documented_difference or f"| {documented_difference} |" in manual
+    assert not mismatches, "\n\n".join(map("\n".join, mismatches))

@@ -11,23 +11,23 @@ from harness.waiting import wait_until
 
 @pytest.fixture
 def context(request, shared_server, tmp_path):
-    made = shared_server.new_context(language=request.param, cwd=str(tmp_path))
-    yield made
-    made.delete()
+    created = shared_server.new_context(language=request.param, cwd=str(tmp_path))
+    yield created
+    created.delete()
 
 
-def on(language):
+def in_language(language):
     return pytest.mark.parametrize("context", [language], indirect=True)
 
 
 def interrupt(context, code):
     stream = context.start(code)
-    stream.until("stdout")
-    stream.hang_up()
+    stream.read_until("stdout")
+    stream.disconnect()
 
 
 # Each says when it is there: a callback that has not begun outlives the interrupt.
-JAVASCRIPT_WAITS = [
+ENDLESS_JAVASCRIPT = [
     "on(); for (;;);",
     "await 0; on(); for (;;);",
     "await new Promise(r => setTimeout(r)); on(); for (;;) try { for (;;); } catch {}",
@@ -44,30 +44,30 @@ JAVASCRIPT_WAITS = [
 ]
 
 
-@on("javascript")
-def test_javascript_is_interrupted_wherever_it_is(context):
+@in_language("javascript")
+def test_javascript_can_be_interrupted_in_any_loop_or_wait(context):
     context.run("let ticks = 0, on = () => console.log('on'); void setInterval(() => ticks++, 1)")
-    for code in JAVASCRIPT_WAITS:
+    for code in ENDLESS_JAVASCRIPT:
         interrupt(context, code)
         ticking = "for (const was = ticks; ticks === was; ) await new Promise(setImmediate)"
         outcome = context.run(f"{ticking}; console.log('alive')", timeout_ms=20_000)
         assert (outcome.stdout[-6:], outcome.error) == ("alive\n", None), code
 
 
-@on("javascript")
-def test_javascript_goes_on_when_it_has_no_descriptor_left(context):
+@in_language("javascript")
+def test_javascript_survives_running_out_of_descriptors(context):
     interrupt(context, "console.log('on'); for (;;);")  # after which the watchdog is up
     node = psutil.Process(int(context.run("let kept = 7; process.pid").text))
     node.rlimit(psutil.RLIMIT_NOFILE, (200, 200))
-    use_up = "try { for (;;) require('fs').openSync('/dev/null') } catch {}"
-    interrupt(context, f"await 0; {use_up}; console.log('on'); for (;;);")
+    exhaust_descriptors = "try { for (;;) require('fs').openSync('/dev/null') } catch {}"
+    interrupt(context, f"await 0; {exhaust_descriptors}; console.log('on'); for (;;);")
     context.post("complete", code="kep", cursor_pos=3)
     outcome = context.run("kept")
     assert (outcome.text, outcome.stderr) == ("7", "")
 
 
-@on("javascript")
-def test_an_interrupt_spares_a_callback_that_only_lacks_a_processor(context):
+@in_language("javascript")
+def test_an_interrupt_does_not_abort_a_callback_that_is_only_starved_of_cpu(context):
     interrupt(context, "console.log('on'); for (;;);")  # after which the watchdog is up
     node = psutil.Process(int(context.run("let isWhole = false; process.pid").text))
     stream = context.start(
@@ -88,39 +88,39 @@ def test_an_interrupt_spares_a_callback_that_only_lacks_a_processor(context):
     assert context.run("isWhole").text == "true"
 
 
-@on("javascript")
-def test_a_chain_of_ticks_never_outlives_its_interrupt(context):
+@in_language("javascript")
+def test_an_interrupt_always_ends_an_endless_next_tick_chain(context):
     chain = "process.nextTick(function again() { process.nextTick(again) })"
     for _ in range(10):
         interrupt(context, f"console.log('on'); await new Promise(() => {chain})")
         assert context.run("1").text == "1"
 
 
-@on("javascript")
-def test_an_interrupted_cell_does_not_go_on_later(context):
+@in_language("javascript")
+def test_an_interrupted_cell_does_not_resume_when_its_promise_resolves(context):
     interrupt(context, "console.log('on'); await new Promise(r => globalThis.go = r); went = 1")
     assert context.run("go(); await new Promise(setImmediate); typeof went").text == "undefined"
 
 
-@on("javascript")
-def test_an_interrupted_cell_does_not_go_on_after_a_rejection(context):
+@in_language("javascript")
+def test_an_interrupted_cell_does_not_resume_when_its_promise_rejects(context):
     wait = "await new Promise((_, reject) => globalThis.go = reject)"
     interrupt(context, f"console.log('on'); try {{ {wait} }} catch {{}} went = 1")
     assert context.run("go(); await new Promise(setImmediate); typeof went").text == "undefined"
 
 
-@on("javascript")
+@in_language("javascript")
 def test_a_busy_timer_between_cells_can_be_interrupted(context, tmp_path):
     spin = "require('fs').writeFileSync('on', ''); for (;;);"
     context.run(f"const kept = 5; void setTimeout(() => {{ {spin} }}, 50)")
     wait_until((tmp_path / "on").exists, "the timer runs")
     stream = context.start("1")
-    stream.until("number_of_executions")
-    stream.hang_up()
+    stream.read_until("number_of_executions")
+    stream.disconnect()
     assert context.run("kept").text == "5"
 
 
-@on("javascript")
+@in_language("javascript")
 def test_javascript_output_keeps_its_order(context):
     code = """
     const { execSync } = require('child_process')
@@ -130,7 +130,7 @@ def test_javascript_output_keeps_its_order(context):
     assert "".join(event["text"] for event in events) == "a" * 200_000 + "\nb\nc\nd\nef\n"
 
 
-@on("javascript")
+@in_language("javascript")
 @pytest.mark.parametrize("code", ["import { n } from '@my/pkg'; n", "require('@my/pkg').n"])
 def test_a_package_installed_after_its_import_failed_is_found(context, tmp_path, code):
     assert "npm install @my/pkg" in context.run(code).error["value"]
@@ -144,13 +144,13 @@ def test_a_package_installed_after_its_import_failed_is_found(context, tmp_path,
     assert context.run(f"process.chdir('/'); {code}").text == "7"
 
 
-@on("javascript")
+@in_language("javascript")
 def test_an_abort_ends_the_cell_after_its_output(context):
     outcome = context.run("console.log('last'); process.kill(process.pid, 'SIGABRT'); for (;;);")
     assert (outcome.stdout, "SIGABRT" in outcome.error["value"]) == ("last\n", True)
 
 
-BASH_WAITS = [
+ENDLESS_BASH = [
     "sleep 600; echo no",
     "while :; do :; done",
     "while :; do x=$(echo); done",
@@ -166,16 +166,16 @@ BASH_WAITS = [
 ]
 
 
-@on("bash")
-def test_bash_is_interrupted_wherever_it_is(context):
+@in_language("bash")
+def test_bash_can_be_interrupted_in_any_loop_or_wait(context):
     pid = context.run("echo $$").stdout
-    for code in BASH_WAITS:
+    for code in ENDLESS_BASH:
         interrupt(context, f"echo on; {code}; went=1")
         outcome = context.run("echo $$$went; ! shopt -q extdebug")
         assert (outcome.stdout, outcome.error) == (pid, None), code
 
 
-@on("bash")
+@in_language("bash")
 def test_a_cells_own_int_trap_runs_once_and_to_its_end(context):
     interrupt(context, "trap 'sleep 0.3; n=$((n + 1))' INT; echo on; while :; do :; done")
     assert context.run("echo $n").stdout == "1\n"
@@ -186,10 +186,10 @@ def test_a_cells_own_int_trap_runs_once_and_to_its_end(context):
     [("bash", "sleep 0.001", "sleep 0.002; echo 1"), ("js", "await 0", "console.log(1)")],
     indirect=["context"],
 )
-def test_an_interrupt_at_a_cells_edge_never_hits_the_next(context, code, check):
+def test_an_interrupt_as_a_cell_ends_never_hits_the_next_cell(context, code, check):
     for _ in range(100):
         stream = context.start(code)
-        stream.until("number_of_executions")
-        stream.hang_up()
+        stream.read_until("number_of_executions")
+        stream.disconnect()
         outcome = context.run(check)
         assert (outcome.stdout, outcome.stderr, outcome.error) == ("1\n", "", None)

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.release_only
 
 
 def run(server, *command, **variables):
-    env = server.sandbox.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": server.url} | variables
+    env = server.environment.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": server.url} | variables
     done = subprocess.run(command, env=env, cwd=server.cwd, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -65,13 +65,13 @@ def test_the_pytest_fixture(build, shared_server):
     assert "2 passed" in run(shared_server, *command, PATH=f"{build}:{os.environ['PATH']}")
 
 
-def test_the_readmes_terminal_session_is_real(build, server):
+def test_the_readmes_terminal_session_prints_what_it_shows(build, server):
     session = re.search(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", session, re.MULTILINE)
     assert steps
-    for command, shown in steps:
-        typed = command.replace("scripts/run", str(build / "cellrun"))
-        assert run(server, "sh", "-c", typed, CELLRUN_PORT=str(server.port)) == shown
+    for command, output in steps:
+        local_command = command.replace("scripts/run", str(build / "cellrun"))
+        assert run(server, "sh", "-c", local_command, CELLRUN_PORT=str(server.port)) == output
 
 
 def test_the_start_pages_commands_work(build, server):
@@ -81,7 +81,7 @@ def test_the_start_pages_commands_work(build, server):
         "import matplotlib.pyplot as plt\nplt.plot([1])\nplt.show()"
     )
     path = f"{build}:{os.environ['PATH']}"
-    shown = run(server, "sh", "-ec", commands, PATH=path, CELLRUN_PORT=str(server.port))
-    pi, image, system, fork, *listed = shown.splitlines()
+    output = run(server, "sh", "-ec", commands, PATH=path, CELLRUN_PORT=str(server.port))
+    pi, image, system, fork, *listed = output.splitlines()
     assert (pi[:4], image, system) == ("3.14", "./image-1.png", "Linux")
     assert listed[-1].startswith(fork)

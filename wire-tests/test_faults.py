@@ -12,32 +12,32 @@ import pytest
 
 from harness.client import Client
 from harness.server import IPYKERNEL, checked_server
-from harness.waiting import PATIENCE_S, wait_until
+from harness.waiting import TIMEOUT_S, wait_until
 
-SCRIPTED = [
+SCRIPTED_KERNEL = [
     sys.executable,
     str(Path(__file__).parent / "harness/scripted_kernel.py"),
     "{connection_file}",
 ]
-DEAF = "import signal; signal.signal(2, signal.SIG_IGN); print('on')\nwhile True: pass"
+IGNORE_SIGINT = "import signal; signal.signal(2, signal.SIG_IGN); print('on')\nwhile True: pass"
 
 
 @pytest.fixture(scope="module")
-def impatient(build):
+def short_grace_server(build):
     with checked_server(build, "--interrupt-grace", "1s") as server:
-        server.sandbox.add_kernelspec("scripted", {"argv": SCRIPTED})
+        server.environment.add_kernelspec("scripted", {"argv": SCRIPTED_KERNEL})
         yield server
 
 
-def test_garbage_and_repeats_are_dropped(impatient):
+def test_malformed_and_repeated_messages_are_dropped(short_grace_server):
     for code in ("garbage", "twice", ""):
-        outcome = impatient.run(code, language="scripted")
+        outcome = short_grace_server.run(code, language="scripted")
         assert (outcome.stdout, outcome.error) == ("out", None)
 
 
-def test_a_cell_that_only_half_ends_still_ends(impatient):
+def test_a_cell_ends_even_if_its_reply_or_idle_status_is_missing(short_grace_server):
     faults = {"no-idle": None, "no-reply": "ExecutionAborted", "forgery": "ExecutionAborted"}
-    contexts = [impatient.new_context(language="scripted") for _ in faults]
+    contexts = [short_grace_server.new_context(language="scripted") for _ in faults]
     streams = [context.start(code) for context, code in zip(contexts, faults, strict=True)]
     for context, stream, name in zip(contexts, streams, faults.values(), strict=True):
         outcome = stream.finish()
@@ -45,7 +45,7 @@ def test_a_cell_that_only_half_ends_still_ends(impatient):
         assert context.run("").error is None
 
 
-def test_a_thread_that_prints_on_does_not_hold_a_half_ended_cell_open(impatient):
+def test_a_printing_thread_does_not_keep_a_cell_without_a_reply_open(short_grace_server):
     code = """
 import threading, time
 kernel = get_ipython().kernel
@@ -56,9 +56,9 @@ def chatter():
         send(kernel.iopub_socket, "stream", {"name": "stdout", "text": "."}, parent)
 threading.Thread(target=chatter).start()
 time.sleep(600)"""
-    context = impatient.new_context(language="python3")
+    context = short_grace_server.new_context(language="python3")
     stream = context.start(code)
-    stream.until("stdout")
+    stream.read_until("stdout")
     context.post("interrupt")
     wait_until(lambda: context.status()["state"] != "busy", "the cell ends")
     assert stream.finish().error is not None
@@ -70,13 +70,15 @@ time.sleep(600)"""
     [
         ("scripted", "silence"),
         ("scripted", "no-reply no-idle"),
-        ("python", DEAF),
-        ("python3", DEAF),
+        ("python", IGNORE_SIGINT),
+        ("python3", IGNORE_SIGINT),
         ("python", "import os, signal; os.kill(os.getpid(), signal.SIGSTOP)"),
     ],
 )
-def test_an_ignored_interrupt_becomes_a_restart_that_says_so(impatient, language, code):
-    context = impatient.new_context(language=language)
+def test_an_ignored_interrupt_restarts_the_kernel_and_reports_why(
+    short_grace_server, language, code
+):
+    context = short_grace_server.new_context(language=language)
     context.run("1")
     error = context.run(code, timeout_ms=1000).error
     assert (error["name"], "ignored an interrupt" in error["value"]) == ("ContextRestarting", True)
@@ -84,11 +86,11 @@ def test_an_ignored_interrupt_becomes_a_restart_that_says_so(impatient, language
     context.delete()
 
 
-def test_after_a_disconnect_the_next_cell_is_told_of_that_restart(impatient):
-    stream = impatient.start(DEAF)
-    stream.until("stdout")
-    stream.hang_up()
-    outcome = impatient.run("1 + 1")
+def test_a_restart_after_a_disconnect_is_reported_to_the_next_cell(short_grace_server):
+    stream = short_grace_server.start(IGNORE_SIGINT)
+    stream.read_until("stdout")
+    stream.disconnect()
+    outcome = short_grace_server.run("1 + 1")
     assert (outcome.text, "ignored an interrupt" in outcome.stderr) == ("2", True)
 
 
@@ -100,17 +102,19 @@ try:
     except KeyboardInterrupt: time.sleep(0.2); cleaned = True; time.sleep(600)
 except KeyboardInterrupt: pass"""
     stream = python.start(code)
-    stream.until("stdout")
+    stream.read_until("stdout")
     python.post("interrupt")
     assert stream.finish().error is None
     assert python.run("cleaned").text == "True"
 
 
-def test_a_kernel_that_keeps_dying_is_started_only_on_demand(impatient):
-    count = impatient.cwd / "starts"
+def test_a_kernel_that_keeps_dying_is_started_only_on_demand(short_grace_server):
+    count = short_grace_server.cwd / "starts"
     script = f'echo >>{count}; [ "$(wc -l <{count})" = 1 ] && exec "$@"; echo broken >&2; exit 3'
-    impatient.sandbox.add_kernelspec("once", {"argv": ["sh", "-c", script, "sh", *SCRIPTED]})
-    context = impatient.new_context(language="once")
+    short_grace_server.environment.add_kernelspec(
+        "once", {"argv": ["sh", "-c", script, "sh", *SCRIPTED_KERNEL]}
+    )
+    context = short_grace_server.new_context(language="once")
     assert context.post("restart").status == 500
     error = context.run("").error
     assert (error["name"], "broken" in error["value"]) == ("KernelStartError", True)
@@ -131,16 +135,18 @@ def test_a_delete_ends_the_whole_process_group_without_cgroups(build, tmp_path):
         context = server.new_context(language="bash")
         context.run("(sleep 600 &); timeout 600 sleep 600 &")
         context.delete()
-        wait_until(lambda: all(p.name() != "sleep" for p in server.sandbox.processes()), "they end")
+        wait_until(
+            lambda: all(p.name() != "sleep" for p in server.environment.processes()), "they end"
+        )
 
 
 @pytest.mark.release_only
-def test_a_slow_client_gets_a_gigabyte_that_the_server_does_not_hold(server):
+def test_a_slow_client_gets_a_gigabyte_while_server_memory_stays_low(server):
     def peak_mb(process):
         status = Path(f"/proc/{process.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1000
 
-    before = peak_mb(server.stats)
+    before = peak_mb(server.psutil_process)
     context = server.new_context()
     kernel = psutil.Process(context.pid())
     flood = "for n in range(10_000): print(f'{n:099999}')"
@@ -158,14 +164,14 @@ def test_a_slow_client_gets_a_gigabyte_that_the_server_does_not_hold(server):
             count += 1
     connection.close()
     assert count == 10_000
-    assert peak_mb(server.stats) - before < 64
+    assert peak_mb(server.psutil_process) - before < 64
     assert peak_mb(kernel) < 200
 
 
-def test_a_log_that_nobody_reads_stops_nothing(build, shared_server):
+def test_a_full_log_pipe_does_not_block_the_server(build, shared_server):
     command = [build / "cellrun", "serve", "--port=0", "--python", sys.executable]
     with subprocess.Popen(
-        command, env=shared_server.sandbox.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        command, env=shared_server.environment.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as process:
         try:
             client = Client("127.0.0.1", int(process.stdout.readline().rsplit(b":", 1)[1]))
@@ -174,20 +180,25 @@ def test_a_log_that_nobody_reads_stops_nothing(build, shared_server):
             process.stderr.read1(1 << 20)
         finally:
             process.terminate()
-        assert b"log_lines_dropped" in process.communicate(timeout=PATIENCE_S)[1]
+        assert b"log_lines_dropped" in process.communicate(timeout=TIMEOUT_S)[1]
 
 
 # Linux closes a process's files only after it has freed its memory, which takes a while.
-HOARD = "hoard = b'x' * 300_000_000"
-LOCK = "import fcntl; lock = open('lock', 'w'); fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)"
+ALLOCATE_MEMORY = "hoard = b'x' * 300_000_000"
+TAKE_LOCK = (
+    "import fcntl; lock = open('lock', 'w'); fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)"
+)
 
 
 @pytest.mark.parametrize("is_busy", [False, True])
-def test_a_restart_answers_when_the_old_kernels_locks_are_free(python, tmp_path, is_busy):
-    assert python.run(f"import os; os.chdir({str(tmp_path)!r}); {HOARD}; {LOCK}").error is None
+def test_a_restart_returns_only_after_the_old_kernels_locks_are_released(python, tmp_path, is_busy):
+    assert (
+        python.run(f"import os; os.chdir({str(tmp_path)!r}); {ALLOCATE_MEMORY}; {TAKE_LOCK}").error
+        is None
+    )
     if is_busy:
         stream = python.start("import time; print('on'); time.sleep(600)")
-        stream.until("stdout")
+        stream.read_until("stdout")
     python.restart()
     with (tmp_path / "lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -198,20 +209,20 @@ def test_a_restart_answers_when_the_old_kernels_locks_are_free(python, tmp_path,
 
 def test_a_kernel_that_takes_a_lock_as_it_starts_can_be_restarted(server, tmp_path):
     locked = ["flock", "--nonblock", "--no-fork", str(tmp_path / "lock")]
-    server.sandbox.add_kernelspec("locked", {"argv": locked + IPYKERNEL})
+    server.environment.add_kernelspec("locked", {"argv": locked + IPYKERNEL})
     context = server.new_context(language="locked")
-    assert context.run(HOARD).error is None
+    assert context.run(ALLOCATE_MEMORY).error is None
     context.restart()
     assert context.run("'hoard' in dir()").text == "False"
 
 
-@pytest.mark.parametrize("then", ["restart", "delete"])
-def test_a_call_during_a_restart_also_waits_for_the_old_kernel(server, then):
+@pytest.mark.parametrize("action", ["restart", "delete"])
+def test_a_call_during_a_restart_also_waits_for_the_old_kernel(server, action):
     context = server.new_context()
     old = psutil.Process(context.pid())
-    assert context.run(HOARD).error is None
+    assert context.run(ALLOCATE_MEMORY).error is None
     with ThreadPoolExecutor() as clients:
         clients.submit(context.post, "restart")
         wait_until(lambda: "kernel_lost" in server.log, "the restart has begun")
-        getattr(context, then)()
+        getattr(context, action)()
         assert not old.is_running()

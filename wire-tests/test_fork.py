@@ -11,7 +11,7 @@ from harness.waiting import wait_until
 @pytest.fixture
 def parent(shared_server):
     yield shared_server.new_context()
-    shared_server.settle()
+    shared_server.reset()
 
 
 def test_a_fork_has_the_parents_state(shared_server, parent):
@@ -31,7 +31,7 @@ def test_a_fork_has_the_parents_state(shared_server, parent):
 
 
 @pytest.mark.parametrize("ending", ["restart", "delete", "crash"])
-def test_the_two_are_independent(parent, ending):
+def test_a_fork_and_its_parent_are_independent(parent, ending):
     parent.run("x = 1")
     child = parent.fork()
     child.run("x = 2")
@@ -50,15 +50,15 @@ def test_an_interrupt_and_a_crash_stay_in_their_own_context(parent):
     code = "import time; kept = 1; print('started'); time.sleep(600)"
     streams = [context.start(code) for context in (parent, child)]
     for stream in streams:
-        stream.until("stdout")
-    streams[1].hang_up()
+        stream.read_until("stdout")
+    streams[1].disconnect()
     assert child.run("kept").text == "1"
     assert child.run("print('last'); __import__('os').abort()").stdout == "last\n"
     parent.restart()
     assert streams[0].finish().error["name"] == "ContextRestarting"
 
 
-def test_a_fork_takes_its_turn(shared_server, parent):
+def test_a_fork_waits_for_the_running_cell(shared_server, parent):
     stream = parent.start("import os\nwhile not os.path.exists('turn'): pass\nx = 'after'")
     with ThreadPoolExecutor() as clients:
         forks = [clients.submit(parent.fork) for _ in range(3)]
@@ -67,7 +67,7 @@ def test_a_fork_takes_its_turn(shared_server, parent):
     stream.finish()
 
 
-def test_generations_of_forks_gather_no_descriptors_or_threads(parent):
+def test_forks_of_forks_accumulate_no_descriptors_or_threads(parent):
     parent.run("1")
     counts = []
     for _ in range(12):
@@ -91,7 +91,7 @@ def test_files_open_for_reading_have_their_own_offsets(parent):
     ]
 
 
-def test_a_fork_cannot_disturb_what_is_not_copied(parent):
+def test_a_fork_cannot_use_the_parents_writable_files_sockets_or_pipes(parent):
     parent.run(
         "import socket, subprocess\nlog = open('log', 'w'); log.write('once')\n"
         "listener = socket.create_server(('127.0.0.1', 0)); address = listener.getsockname()\n"
@@ -104,7 +104,7 @@ def test_a_fork_cannot_disturb_what_is_not_copied(parent):
     assert parent.run(code).text == "('once', b'a')"
 
 
-def test_what_a_fork_drops_stays_for_the_original(parent):
+def test_finalizers_in_a_fork_do_not_destroy_the_parents_resources(parent):
     parent.run(
         "import gc, logging, os, sqlite3, tempfile\n"
         "folder, file = tempfile.TemporaryDirectory(), tempfile.NamedTemporaryFile()\n"
@@ -119,7 +119,9 @@ def test_what_a_fork_drops_stays_for_the_original(parent):
 
 def test_a_fork_of_an_unused_context_has_its_random_state(parent):
     child = parent.fork()
-    assert len({each.run("__import__('random').random()").text for each in (parent, child)}) == 1
+    assert (
+        len({context.run("__import__('random').random()").text for context in (parent, child)}) == 1
+    )
 
 
 @pytest.mark.release_only
@@ -134,7 +136,7 @@ def test_a_fork_waits_for_a_thread_in_blas(parent):
 
 
 @pytest.mark.release_only
-def test_openmp_works_in_a_fork_and_polars_is_warned_of(parent):
+def test_openmp_works_in_a_fork_and_polars_causes_a_warning(parent):
     parallel = "gomp.GOMP_parallel(ctypes.CDLL(None).getpid, None, 2, 0);"
     outcome = parent.run(
         f"import ctypes, polars as pl\ngomp = ctypes.CDLL('libgomp.so.1'); {parallel}\n"
@@ -143,10 +145,10 @@ def test_openmp_works_in_a_fork_and_polars_is_warned_of(parent):
     assert outcome.error is None
     child = parent.fork()
     assert "polars's threads are not in this fork" in child.run(parallel).stderr
-    assert [each.run(parallel).stderr for each in (parent, child)] == ["", ""]
+    assert [context.run(parallel).stderr for context in (parent, child)] == ["", ""]
 
 
-POOLS = """
+USE_POOLS = """
 import asyncio, concurrent.futures as cf, multiprocessing as mp, subprocess
 def double(n): return 2 * n
 async def child_status(): return await (await asyncio.create_subprocess_exec('true')).wait()
@@ -159,13 +161,13 @@ get_ipython().run_cell_magic('bash', '', 'echo script')
 """
 
 
-def test_asyncio_and_new_pools_work_in_both(parent):
-    before = parent.run(POOLS)
+def test_asyncio_and_new_pools_work_in_parent_and_fork(parent):
+    before = parent.run(USE_POOLS)
     assert before.error is None
     assert (before.main["json"], before.stdout) == ([2, 4, 5, 6, 0, 0], "script\n")
     child = parent.fork()
     for context in (child, parent):
-        outcome = context.run(POOLS)
+        outcome = context.run(USE_POOLS)
         assert (outcome.main["json"], outcome.stdout, outcome.stderr) == (
             before.main["json"],
             "script\n",
@@ -173,7 +175,7 @@ def test_asyncio_and_new_pools_work_in_both(parent):
         )
 
 
-def test_a_checkpoints_tasks_wait_until_it_is_used(shared_server, parent):
+def test_a_forks_asyncio_tasks_are_paused_until_its_first_cell(shared_server, parent):
     parent.run(
         "import asyncio, os\nasync def note():\n"
         "  while not os.path.exists('note'): await asyncio.sleep(0.001)\n"
@@ -186,7 +188,7 @@ def test_a_checkpoints_tasks_wait_until_it_is_used(shared_server, parent):
     assert child.run("await task; open('notes').read()").text == "xx"
 
 
-HOLD = """
+THREAD_HOLDS_LOCK = """
 import os, threading, time
 kept, lock = 1, threading.Lock()
 threading.Thread(target=lambda: (lock.acquire(), time.sleep(600)), daemon=True).start()
@@ -199,10 +201,10 @@ while not lock.locked(): pass
     ("handler", "cause"),
     [("lock.acquire", "did not answer in time"), ("lambda: os._exit(7)", "status 7")],
 )
-def test_a_child_that_cannot_come_up_leaves_the_parent_unharmed(
+def test_a_fork_that_fails_to_start_leaves_the_parent_unharmed(
     shared_server, parent, handler, cause
 ):
-    parent.run(f"{HOLD}os.register_at_fork(after_in_child={handler})")
+    parent.run(f"{THREAD_HOLDS_LOCK}os.register_at_fork(after_in_child={handler})")
     before = shared_server.contexts()
     reply = shared_server.call("POST", f"/contexts/{parent.id}/fork")
     assert (reply.status, cause in reply.text) == (500, True), reply.text
@@ -210,8 +212,8 @@ def test_a_child_that_cannot_come_up_leaves_the_parent_unharmed(
 
 
 @pytest.mark.release_only
-def test_a_parent_that_is_stuck_before_the_fork_is_freed(parent):
-    parent.run(f"{HOLD}os.register_at_fork(before=lock.acquire)")
+def test_a_parent_blocked_in_a_before_fork_hook_is_unblocked(parent):
+    parent.run(f"{THREAD_HOLDS_LOCK}os.register_at_fork(before=lock.acquire)")
     assert [context.run("kept").text for context in (parent.fork(), parent)] == ["1", "1"]
 
 

@@ -8,12 +8,12 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 from jupyter_client.session import Session
 
-from harness.server import Sandbox
-from harness.waiting import PATIENCE_S, wait_until
+from harness.server import TempEnvironment
+from harness.waiting import TIMEOUT_S, wait_until
 
 
 class Kernel:
-    def __init__(self, build, sandbox, transport, interrupt_mode, scheme="hmac-sha256"):
+    def __init__(self, build, environment, transport, interrupt_mode, scheme="hmac-sha256"):
         argv = [
             str(build / "cellrun-python"),
             "--python",
@@ -22,62 +22,62 @@ class Kernel:
             "{connection_file}",
         ]
         spec = {"argv": argv, "display_name": "x", "interrupt_mode": interrupt_mode}
-        sandbox.add_kernelspec("ours", spec)
-        specs = KernelSpecManager(kernel_dirs=[str(sandbox.kernelspecs)])
+        environment.add_kernelspec("ours", spec)
+        specs = KernelSpecManager(kernel_dirs=[str(environment.kernelspecs)])
         self.manager = KernelManager(
             kernel_name="ours",
             kernel_spec_manager=specs,
             transport=transport,
             session=Session(signature_scheme=scheme),
-            connection_file=str(sandbox.tmp / "connection.json"),
-            ip=str(sandbox.tmp / "socket") if transport == "ipc" else "127.0.0.1",
+            connection_file=str(environment.tmp / "connection.json"),
+            ip=str(environment.tmp / "socket") if transport == "ipc" else "127.0.0.1",
         )
-        self.log = sandbox.root / "kernel.log"
+        self.log = environment.root / "kernel.log"
         with self.log.open("w") as log:
-            self.manager.start_kernel(env=sandbox.env, cwd=sandbox.cwd, stderr=log)
+            self.manager.start_kernel(env=environment.env, cwd=environment.cwd, stderr=log)
         self.client = self.manager.client()
         self.client.start_channels()
-        self.client.wait_for_ready(PATIENCE_S)
+        self.client.wait_for_ready(TIMEOUT_S)
 
-    def reply(self):
+    def next_reply(self):
         """wait_for_ready may have asked more than once, and left replies."""
-        while (message := self.client.get_shell_msg(timeout=PATIENCE_S))[
+        while (message := self.client.get_shell_msg(timeout=TIMEOUT_S))[
             "msg_type"
         ] == "kernel_info_reply":
             pass
         return message["content"]
 
-    def broadcast(self, kind):
-        while (message := self.client.get_iopub_msg(timeout=PATIENCE_S))["msg_type"] != kind:
+    def next_iopub(self, kind):
+        while (message := self.client.get_iopub_msg(timeout=TIMEOUT_S))["msg_type"] != kind:
             pass
         return message
 
     def run(self, code, **options):
         messages = []
         reply = self.client.execute_interactive(
-            code, output_hook=messages.append, timeout=PATIENCE_S, **options
+            code, output_hook=messages.append, timeout=TIMEOUT_S, **options
         )
         return reply["content"], messages
 
 
 @pytest.fixture
 def kernel(request, build):
-    sandbox = Sandbox()
-    running = Kernel(build, sandbox, *getattr(request, "param", ("tcp", "signal")))
+    environment = TempEnvironment()
+    running = Kernel(build, environment, *getattr(request, "param", ("tcp", "signal")))
     try:
         yield running
         process = running.manager.provisioner.process
         running.client.shutdown()
-        assert process.wait(PATIENCE_S) == 0, running.log.read_text()
-        assert sandbox.processes() == []
+        assert process.wait(TIMEOUT_S) == 0, running.log.read_text()
+        assert environment.processes() == []
     finally:
         running.client.stop_channels()
         running.manager.shutdown_kernel(now=True)
-        sandbox.remove()
+        environment.remove()
 
 
 def test_kernel_info(kernel):
-    info = kernel.client.kernel_info(reply=True, timeout=PATIENCE_S)["content"]
+    info = kernel.client.kernel_info(reply=True, timeout=TIMEOUT_S)["content"]
     assert (info["implementation"], info["language_info"]["name"]) == ("cellrun", "python")
     assert info["protocol_version"].startswith("5.")
 
@@ -111,40 +111,40 @@ def test_an_interrupt_ends_the_cell_and_aborts_those_behind_it(kernel):
     wait_until(lambda: kernel.run("kept = 1")[0]["status"] == "ok", "a cell runs")
     kernel.client.execute("import time; print('started'); time.sleep(600)")
     kernel.client.execute("kept = 2")
-    kernel.broadcast("stream")
+    kernel.next_iopub("stream")
     kernel.manager.interrupt_kernel()
-    assert kernel.reply()["ename"] == "KeyboardInterrupt"
-    assert kernel.reply()["status"] == "aborted"
+    assert kernel.next_reply()["ename"] == "KeyboardInterrupt"
+    assert kernel.next_reply()["status"] == "aborted"
     assert kernel.run("assert kept == 1")[0]["status"] == "ok"
 
 
 def test_a_cell_sent_after_a_failure_was_seen_is_never_aborted(kernel):
     for _ in range(100):
         kernel.client.execute("1 / 0")
-        assert kernel.reply()["status"] == "error"
+        assert kernel.next_reply()["status"] == "error"
 
 
 def test_stdin(kernel):
     kernel.client.execute("import getpass; input('name? ') + getpass.getpass()", allow_stdin=True)
     for question, answer in [(("name? ", False), "é"), (("Password: ", True), "pw")]:
-        asked = kernel.client.get_stdin_msg(timeout=PATIENCE_S)["content"]
+        asked = kernel.client.get_stdin_msg(timeout=TIMEOUT_S)["content"]
         assert (asked["prompt"], asked["password"]) == question
         kernel.client.input(answer)
-    assert kernel.broadcast("execute_result")["content"]["data"] == {"text/plain": "'épw'"}
-    assert kernel.reply()["status"] == "ok"
+    assert kernel.next_iopub("execute_result")["content"]["data"] == {"text/plain": "'épw'"}
+    assert kernel.next_reply()["status"] == "ok"
 
     kernel.client.execute("input()", allow_stdin=True)
-    kernel.client.get_stdin_msg(timeout=PATIENCE_S)
+    kernel.client.get_stdin_msg(timeout=TIMEOUT_S)
     kernel.manager.interrupt_kernel()
-    assert kernel.reply()["ename"] == "KeyboardInterrupt"
+    assert kernel.next_reply()["ename"] == "KeyboardInterrupt"
 
 
 def test_heartbeat_and_shutdown_while_a_cell_runs(kernel):
     kernel.client.execute("print('started')\nwhile True: pass")
-    kernel.broadcast("stream")
+    kernel.next_iopub("stream")
     with kernel.manager.connect_hb() as socket:
         socket.send(b"ping")
-        assert socket.poll(PATIENCE_S * 1000, zmq.POLLIN)
+        assert socket.poll(TIMEOUT_S * 1000, zmq.POLLIN)
         assert socket.recv() == b"ping"
 
 
@@ -152,10 +152,10 @@ def test_the_first_cell_waits_for_a_client_that_subscribes_late(kernel):
     kernel.client.stop_channels()
     kernel.manager.restart_kernel(now=True, stderr=None)
     kernel.client = kernel.manager.client()  # each channel connects at its first use
-    kernel.client.kernel_info(reply=True, timeout=PATIENCE_S)
+    kernel.client.kernel_info(reply=True, timeout=TIMEOUT_S)
     kernel.client.execute("6 * 7")
     assert not kernel.client.shell_channel.socket.poll(100)
-    assert kernel.broadcast("execute_result")["content"]["data"] == {"text/plain": "42"}
+    assert kernel.next_iopub("execute_result")["content"]["data"] == {"text/plain": "42"}
 
 
 def test_a_wrongly_signed_request_is_dropped_and_logged(kernel):
@@ -179,16 +179,16 @@ def test_comms(kernel):
         return kernel.client.session.send(socket, kind, content, buffers=buffers)["msg_id"]
 
     def open_comms():
-        return kernel.client.comm_info(reply=True, timeout=PATIENCE_S)["content"]["comms"]
+        return kernel.client.comm_info(reply=True, timeout=TIMEOUT_S)["content"]["comms"]
 
     send("comm_open", {"comm_id": "early", "target_name": "echo", "data": {}})
-    assert kernel.broadcast("comm_close")["content"]["comm_id"] == "early"
+    assert kernel.next_iopub("comm_close")["content"]["comm_id"] == "early"
 
     kernel.run(ECHO_TARGET)
     send("comm_open", {"comm_id": "c", "target_name": "echo", "data": {}})
     sent = send("comm_msg", {"comm_id": "c", "data": {"n": 1}}, [b"\0\xff"])
-    assert kernel.broadcast("stream")["parent_header"]["msg_id"] == sent
-    echo = kernel.broadcast("comm_msg")
+    assert kernel.next_iopub("stream")["parent_header"]["msg_id"] == sent
+    echo = kernel.next_iopub("comm_msg")
     assert (echo["content"]["data"], [*map(bytes, echo["buffers"])]) == ({"n": 1}, [b"\0\xff"])
     assert open_comms() == {"c": {"target_name": "echo"}}
     send("comm_close", {"comm_id": "c", "data": {}})
@@ -197,7 +197,7 @@ def test_comms(kernel):
 
 def test_completion_counts_characters_and_a_bad_request_gets_an_error(kernel):
     kernel.run("größe = 1")
-    reply = kernel.client.complete("'😀'; grö", reply=True, timeout=PATIENCE_S)["content"]
+    reply = kernel.client.complete("'😀'; grö", reply=True, timeout=TIMEOUT_S)["content"]
     assert (reply["matches"], reply["cursor_start"], reply["cursor_end"]) == (["größe"], 5, 8)
     kernel.client.session.send(kernel.client.shell_channel.socket, "inspect_request", {})
-    assert kernel.reply()["status"] == "error"
+    assert kernel.next_reply()["status"] == "error"

@@ -13,25 +13,25 @@ import nbformat
 import pexpect
 import pytest
 
-from harness.server import Sandbox
-from harness.waiting import PATIENCE_S
+from harness.server import TempEnvironment
+from harness.waiting import TIMEOUT_S
 
 JUPYTER = str(Path(sys.executable).parent / "jupyter")
 
 
-def install(build, sandbox, *arguments):
+def install(build, environment, *arguments):
     command = [build / "cellrun", "install-kernel", "--python", sys.executable, *arguments]
-    return subprocess.run(command, env=sandbox.env, capture_output=True, text=True)
+    return subprocess.run(command, env=environment.env, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
 def installed(build):
-    sandbox = Sandbox()
+    environment = TempEnvironment()
     for language in ("python", "js", "bash"):
-        assert install(build, sandbox, "--language", language).returncode == 0
-    with mock.patch.dict(os.environ, sandbox.env):
-        yield sandbox
-    sandbox.remove()
+        assert install(build, environment, "--language", language).returncode == 0
+    with mock.patch.dict(os.environ, environment.env):
+        yield environment
+    environment.remove()
 
 
 def test_install_kernel_takes_a_name_and_a_prefix(build, installed):
@@ -69,7 +69,7 @@ def test_nbconvert_executes_a_notebook(installed):
 @pytest.mark.release_only
 def test_jupyter_console(installed):
     arguments = ["console", "--kernel=cellrun", "--simple-prompt"]
-    console = pexpect.spawn(JUPYTER, arguments, timeout=PATIENCE_S, encoding="utf-8")
+    console = pexpect.spawn(JUPYTER, arguments, timeout=TIMEOUT_S, encoding="utf-8")
     for expected, typed in [
         ("In [1]:", "int(input('how' + 'many? ')) * 7"),
         ("howmany? ", "6"),

@@ -6,11 +6,11 @@ from harness.waiting import wait_until
 
 def test_a_spec_installed_after_the_start_works_by_its_name(server):
     spec = {"argv": IPYKERNEL, "language": "Python", "env": {"SHADE": "${HOME}/teal"}}
-    server.sandbox.add_kernelspec("My-Kernel", spec | {"interrupt_mode": "message"})
+    server.environment.add_kernelspec("My-Kernel", spec | {"interrupt_mode": "message"})
     code = "import os, time; print(os.environ['SHADE'], flush=True); time.sleep(600)"
     stream = server.start(code, language="my-kernel")
-    assert stream.until("stdout")["text"] == f"{server.sandbox.home}/teal\n"
-    stream.hang_up()
+    assert stream.read_until("stdout")["text"] == f"{server.environment.home}/teal\n"
+    stream.disconnect()
 
     shell = server.run("type(get_ipython()).__module__", language="MY-KERNEL")
     assert (shell.text, shell.count) == ("ipykernel.zmqshell", 2)
@@ -21,28 +21,28 @@ def test_a_spec_installed_after_the_start_works_by_its_name(server):
     ]
 
 
-def test_a_language_without_a_row_cannot_have_variables(server):
-    server.sandbox.add_kernelspec("odd", {"argv": IPYKERNEL, "language": "other"})
+def test_env_vars_are_refused_for_a_kernel_of_an_unknown_language(server):
+    server.environment.add_kernelspec("odd", {"argv": IPYKERNEL, "language": "other"})
     server.run("x = 1", language="odd")
     outcome = server.run("x = 2", language="odd", env_vars={"A": "b"})
     assert outcome.error["name"] == "VariablesUnsupported"
     assert server.run("x", language="odd").text == "1"
 
 
-def test_a_childs_output_comes_once_from_a_kernel_that_publishes_it_too(server):
+def test_child_output_is_not_duplicated_when_the_kernel_also_publishes_it(server):
     stream = server.start(
         "import os; os.system('echo child')\nwhile not os.path.exists('go'): pass",
         language="python3",
     )
-    stream.until("stdout")
+    stream.read_until("stdout")
     (server.cwd / "go").touch()
     assert stream.finish().stdout == "child\n"
 
 
 def test_a_kernel_that_cannot_start_says_why_and_leaves_nothing(server):
-    server.sandbox.add_kernelspec("dies", {"argv": ["sh", "-c", "echo no licence >&2; exit 4"]})
-    server.sandbox.add_kernelspec("absent", {"argv": ["no-such-program"]})
-    server.sandbox.add_kernelspec("broken", {"argv": "python"})
+    server.environment.add_kernelspec("dies", {"argv": ["sh", "-c", "echo no licence >&2; exit 4"]})
+    server.environment.add_kernelspec("absent", {"argv": ["no-such-program"]})
+    server.environment.add_kernelspec("broken", {"argv": "python"})
 
     for language, status, cause in [
         ("dies", 500, "exited with status 4: no licence"),
@@ -66,7 +66,7 @@ def test_a_context_whose_cwd_is_gone_works_again_once_it_is_back(server):
     assert context.run("1").text == "1"
 
 
-FORGE = """
+SEND_WRONG_SIGNATURE = """
 kernel = get_ipython().kernel
 forger = type(kernel.session)(key=b"guess")
 forged = {"name": "stdout", "text": "forged"}
@@ -76,5 +76,5 @@ print("signed")
 
 
 def test_a_wrongly_signed_message_is_dropped_and_logged(server):
-    assert server.run(FORGE, language="python3").stdout == "signed\n"
+    assert server.run(SEND_WRONG_SIGNATURE, language="python3").stdout == "signed\n"
     assert wait_until(lambda: "its signature is wrong" in server.log, "the drop is logged")

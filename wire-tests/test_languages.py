@@ -12,24 +12,24 @@ import psutil
 import pytest
 from e2b_code_interpreter import Sandbox
 
-from harness.server import NEWER_NODE, checked_server
-from harness.waiting import PATIENCE_S
+from harness.server import RECENT_NODE, checked_server
+from harness.waiting import TIMEOUT_S
 
 HERE = Path(__file__).parent
-TABLE = json.loads((HERE / "js/behaviours.json").read_text())
-AWKWARD = 'it\'s "x" C:\\new\\t $HOME `id` ${y} %s \\u000a\r\n é😀 ' * 400
+CELLS_BY_LANGUAGE = json.loads((HERE / "js/behaviours.json").read_text())
+SPECIAL_CHARACTERS = 'it\'s "x" C:\\new\\t $HOME `id` ${y} %s \\u000a\r\n é😀 ' * 400
 
 each_language = pytest.mark.parametrize(
     "language",
     [
         pytest.param(name, marks=[pytest.mark.release_only] if name == "java" else [])
-        for name in TABLE
+        for name in CELLS_BY_LANGUAGE
     ],
 )
 
 
 @pytest.fixture
-def bare_server(build):
+def server_without_locale(build):
     """Without a locale, as in a container."""
     with checked_server(build, env={"LANG": "", "LC_ALL": "", "LC_CTYPE": ""}) as server:
         yield server
@@ -37,44 +37,50 @@ def bare_server(build):
 
 
 @each_language
-def test_behaviours_through_the_python_sdk(bare_server, language, monkeypatch):
+def test_each_language_through_the_python_sdk(server_without_locale, language, monkeypatch):
     monkeypatch.setenv("E2B_DEBUG", "true")
-    monkeypatch.setenv("E2B_SANDBOX_URL", bare_server.url)
-    cells, sandbox, cwd = TABLE[language], Sandbox.create(), bare_server.cwd / "wörk dir"
+    monkeypatch.setenv("E2B_SANDBOX_URL", server_without_locale.url)
+    cells, sandbox, cwd = (
+        CELLS_BY_LANGUAGE[language],
+        Sandbox.create(),
+        server_without_locale.cwd / "wörk dir",
+    )
     cwd.mkdir()
     context = sandbox.create_code_context(language=language, cwd=str(cwd))
 
     def run(name, **options):
         return sandbox.run_code(cells[name], context=context, **options)
 
-    def printed(name, **options):
+    def stdout_of(name, **options):
         execution = run(name, **options)
         assert execution.error is None
         return "".join(execution.logs.stdout)
 
     assert run("keep").execution_count == 1
-    assert printed("kept") == "5"
-    assert printed("text") == "Größe 日本 😀"
-    assert printed("cwd") == str(cwd)
-    assert printed("stream", on_stdout=lambda _: (cwd / "go").touch()) == "ab"
-    assert printed("variable", envs={"ODD": AWKWARD}) == AWKWARD
+    assert stdout_of("kept") == "5"
+    assert stdout_of("text") == "Größe 日本 😀"
+    assert stdout_of("cwd") == str(cwd)
+    assert stdout_of("stream", on_stdout=lambda _: (cwd / "go").touch()) == "ab"
+    assert stdout_of("variable", envs={"ODD": SPECIAL_CHARACTERS}) == SPECIAL_CHARACTERS
 
     error = run("fail", envs={"ODD": "secret"}).error
     assert "boom" in error.value or language == "bash"
     assert "\x1b" not in error.traceback
     assert "secret" not in error.traceback
-    assert printed("variable") == "unset"
+    assert stdout_of("variable") == "unset"
 
-    spinning = bare_server.start(cells["spin"], context_id=context.id, env_vars={"ODD": "x"})
-    spinning.until("stdout")
-    spinning.hang_up()
-    assert (printed("kept"), printed("variable")) == ("5", "unset")
+    spinning = server_without_locale.start(
+        cells["spin"], context_id=context.id, env_vars={"ODD": "x"}
+    )
+    spinning.read_until("stdout")
+    spinning.disconnect()
+    assert (stdout_of("kept"), stdout_of("variable")) == ("5", "unset")
 
-    pid = int(printed("pid"))
+    pid = int(stdout_of("pid"))
     died = run("spin", on_stdout=lambda _: os.kill(pid, signal.SIGKILL)).error
     assert died.name == "ContextRestarting"
     assert ("status 137" if language == "java" else "SIGKILL") in died.value  # it has a launcher
-    assert printed("cwd") == str(cwd)
+    assert stdout_of("cwd") == str(cwd)
 
     run("keep")
     sandbox.restart_code_context(context)
@@ -82,17 +88,20 @@ def test_behaviours_through_the_python_sdk(bare_server, language, monkeypatch):
 
 
 @pytest.mark.release_only
-def test_behaviours_through_the_javascript_sdk(bare_server):
-    env = bare_server.sandbox.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": bare_server.url}
-    command = [NEWER_NODE, "--test", "--test-reporter=tap", HERE / "js/languages.test.js"]
+def test_each_language_through_the_javascript_sdk(server_without_locale):
+    env = server_without_locale.environment.env | {
+        "E2B_DEBUG": "true",
+        "E2B_SANDBOX_URL": server_without_locale.url,
+    }
+    command = [RECENT_NODE, "--test", "--test-reporter=tap", HERE / "js/languages.test.js"]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert f"# pass {len(TABLE)}\n" in done.stdout
+    assert f"# pass {len(CELLS_BY_LANGUAGE)}\n" in done.stdout
 
 
-def test_a_language_that_nobody_uses_costs_no_process(server):
+def test_an_unused_language_starts_no_process(server):
     def nodes():
-        return [p for p in server.sandbox.processes() if p.name() == "cellrun-node"]
+        return [p for p in server.environment.processes() if p.name() == "cellrun-node"]
 
     listed = server.contexts()
     assert [context["language"] for context in listed] == ["python", "javascript"]
@@ -103,7 +112,7 @@ def test_a_language_that_nobody_uses_costs_no_process(server):
     assert len(nodes()) == 2
 
 
-def test_languages_lists_each_with_its_kernel(shared_server):
+def test_the_languages_route_lists_each_language_with_its_kernel(shared_server):
     listed = shared_server.call("GET", "/languages").json
     assert [(row["name"], row["kernel"], row["available"]) for row in listed[:7]] == [
         ("python", "cellrun-python", True),
@@ -136,16 +145,18 @@ def test_a_node_that_fails_says_why(build, tmp_path):
 
 @pytest.mark.release_only
 def test_doctor_tries_each_kernel(build, server):
-    server.sandbox.add_kernelspec("ir", {"argv": ["sh", "-c", "echo no licence >&2; exit 4"]})
-    server.sandbox.add_kernelspec("java", {"argv": ["no-such-java"]})
+    server.environment.add_kernelspec("ir", {"argv": ["sh", "-c", "echo no licence >&2; exit 4"]})
+    server.environment.add_kernelspec("java", {"argv": ["no-such-java"]})
     command = [build / "cellrun", "doctor", "--python", sys.executable]
-    before = set(server.sandbox.processes())
+    before = set(server.environment.processes())
     done = subprocess.run(
-        command, env=server.sandbox.env, capture_output=True, text=True, timeout=PATIENCE_S * 2
+        command, env=server.environment.env, capture_output=True, text=True, timeout=TIMEOUT_S * 2
     )
     assert done.returncode == 1
     for name in ("python", "javascript", "typescript", "bash", "python3"):
         assert re.search(rf"^{name} +ok +\d+\.\d+.*, \d+ ms", done.stdout, re.MULTILINE)
     assert re.search(r"^r +FAILED .*no licence\n.*r-cran-irkernel", done.stdout, re.MULTILINE)
     assert re.search(r"^java +missing .*no-such-java.*jjava", done.stdout, re.MULTILINE)
-    assert {p for p in server.sandbox.processes() if p.status() != psutil.STATUS_ZOMBIE} <= before
+    assert {
+        p for p in server.environment.processes() if p.status() != psutil.STATUS_ZOMBIE
+    } <= before

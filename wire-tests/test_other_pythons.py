@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.needs import need
+from harness.needs import require
 from harness.server import checked_server
 
 # Such an interpreter cannot load a module that was built with the sanitizers.
@@ -10,12 +10,12 @@ pytestmark = pytest.mark.release_only
 
 
 @pytest.mark.parametrize("version", ["3.10", "3.15"])
-def test_the_same_kernel_template_and_fork(request, build, version):
+def test_cells_the_fork_server_and_forks_work_on_another_python(request, build, version):
     python = request.config.rootpath / f".tools/python{version}/bin/python"
-    need(python.exists(), "a Python that scripts/test installs where there is micromamba")
+    require(python.exists(), "a Python that scripts/test installs where there is micromamba")
 
     with checked_server(build, "--python", python, "--preload", "decimal") as server:
-        server.await_preload()
+        server.wait_for_preload()
         context = server.new_context()
         outcome = context.run(
             "import asyncio, inspect, multiprocessing, ssl, sys\nclass A: pass\n"
@@ -30,21 +30,21 @@ def test_the_same_kernel_template_and_fork(request, build, version):
             "with multiprocessing.Pool(1) as pool: doubled = pool.map(double, [0.25])\n"
             "{1: await seven(), 2: doubled, 3: inspect.getsource(A)}"
         )
-        for each in (context, context.fork()):
-            outcome = each.run(code)
+        for tested in (context, context.fork()):
+            outcome = tested.run(code)
             assert (outcome.main["json"], outcome.stderr) == (
                 {"1": 7, "2": [0.5], "3": "class A: pass\n"},
                 "",
             )
             assert (
-                each.run(
+                tested.run(
                     "task = asyncio.create_task(seven())\nasyncio.run(seven())\nawait task"
                 ).text
                 == "7"
             )
-            assert "Cell In[" in each.run("\n1 / 0").error["traceback"]
+            assert "Cell In[" in tested.run("\n1 / 0").error["traceback"]
 
-            stream = each.start("print('started')\nawait asyncio.sleep(600)")
-            stream.until("stdout")
-            stream.hang_up()
-            assert each.run("await seven()").text == "7"
+            stream = tested.start("print('started')\nawait asyncio.sleep(600)")
+            stream.read_until("stdout")
+            stream.disconnect()
+            assert tested.run("await seven()").text == "7"

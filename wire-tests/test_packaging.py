@@ -13,33 +13,33 @@ import pytest
 import yaml
 from e2b import Template
 
-from harness.server import Sandbox, checked_server
+from harness.server import TempEnvironment, checked_server
 
 ROOT = Path(__file__).parents[1]
 pytestmark = pytest.mark.release_only
 
 
-def output(*command, **options):
+def run_checked(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 
 
 @pytest.fixture(scope="module")
-def moved(build, tmp_path_factory):
-    place = tmp_path_factory.mktemp("installed")
-    output("cmake", "--install", build, "--prefix", place / "first")
-    return (place / "first").rename(place / "moved here")
+def moved_install(build, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("installed")
+    run_checked("cmake", "--install", build, "--prefix", directory / "first")
+    return (directory / "first").rename(directory / "moved here")
 
 
-def test_the_installed_tree_works_after_a_move_and_needs_no_checkout(moved):
-    with checked_server(moved / "bin") as server:
+def test_the_installed_tree_works_after_a_move_and_needs_no_checkout(moved_install):
+    with checked_server(moved_install / "bin") as server:
         source = server.run("import cellrun_kernel; cellrun_kernel.__file__").text
-        assert source.startswith(str(moved))
+        assert source.startswith(str(moved_install))
         assert server.run("enum E { A = 42 }; E.A", language="ts").text == "42"
         assert server.run("echo 42", language="bash").stdout == "42\n"
-    for path in moved.rglob("*"):
-        assert path.resolve().is_relative_to(moved)
+    for path in moved_install.rglob("*"):
+        assert path.resolve().is_relative_to(moved_install)
         assert not path.is_file() or os.fsencode(ROOT) not in path.read_bytes(), path
 
 
@@ -51,11 +51,11 @@ def test_the_installed_tree_works_after_a_move_and_needs_no_checkout(moved):
         ("cellrun-bash", "echo 42"),
     ],
 )
-def test_jupyter_runs_its_kernelspecs(moved, name, code):
-    sandbox = Sandbox()
+def test_jupyter_runs_the_installed_kernelspecs(moved_install, name, code):
+    environment = TempEnvironment()
     programs = Path(sys.executable).parent
-    env = sandbox.env | {
-        "JUPYTER_PATH": str(moved / "share/jupyter"),
+    env = environment.env | {
+        "JUPYTER_PATH": str(moved_install / "share/jupyter"),
         "PATH": f"{programs}:{os.environ['PATH']}",
     }
     try:
@@ -67,27 +67,31 @@ def test_jupyter_runs_its_kernelspecs(moved, name, code):
             text=True,
         )
     finally:
-        sandbox.remove()
+        environment.remove()
     assert done.stdout == "42\n", done.stderr
 
 
-def test_those_kernelspecs_are_no_further_languages_to_the_server(moved):
+def test_the_server_does_not_list_its_own_kernelspecs_as_languages(moved_install):
     with checked_server(
-        moved / "bin", env={"JUPYTER_PATH": str(moved / "share/jupyter")}
+        moved_install / "bin", env={"JUPYTER_PATH": str(moved_install / "share/jupyter")}
     ) as server:
         known = server.call("POST", "/contexts", {"language": "cobol"}).text
         assert ("Known: python" in known, "cellrun" in known) == (True, False)
         assert server.run("1", language="cellrun").text == "1"
 
 
-def test_the_man_page_and_the_completion_know_every_command(moved):
-    page = output("man", "--warnings", "--local-file", moved / "share/man/man1/cellrun.1")
+def test_the_man_page_and_the_completion_know_every_command(moved_install):
+    page = run_checked(
+        "man", "--warnings", "--local-file", moved_install / "share/man/man1/cellrun.1"
+    )
     assert all(word in page for word in ("cellrun exec", "--max-queue", "CELLRUN_TOKEN"))
 
     def complete(*words):
         script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _cellrun_complete "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}"'
-        completion = moved / "share/bash-completion/completions/cellrun"
-        return output("bash", "-c", script, completion, moved / "bin/cellrun", *words).split()
+        completion = moved_install / "share/bash-completion/completions/cellrun"
+        return run_checked(
+            "bash", "-c", script, completion, moved_install / "bin/cellrun", *words
+        ).split()
 
     assert complete("co") == ["contexts"]
     assert complete("serve", "--tok") == ["--token", "--token-file"]
@@ -95,13 +99,13 @@ def test_the_man_page_and_the_completion_know_every_command(moved):
     assert complete("contexts", "f") == ["fork"]
 
 
-def test_the_systemd_unit_is_valid(moved, tmp_path):
+def test_the_systemd_unit_is_valid(moved_install, tmp_path):
     unit = (ROOT / "packaging/systemd/cellrun.service").read_text()
     (tmp_path / "cellrun.service").write_text(
-        unit.replace("ExecStart=cellrun", f'ExecStart="{moved}/bin/cellrun"')
+        unit.replace("ExecStart=cellrun", f'ExecStart="{moved_install}/bin/cellrun"')
     )
-    env = os.environ | {"MANPATH": str(moved / "share/man")}
-    assert output("systemd-analyze", "verify", tmp_path / "cellrun.service", env=env) == ""
+    env = os.environ | {"MANPATH": str(moved_install / "share/man")}
+    assert run_checked("systemd-analyze", "verify", tmp_path / "cellrun.service", env=env) == ""
 
 
 def manifests(name):
@@ -127,9 +131,11 @@ def test_the_e2b_template_serialises_and_its_commands_work(build):
     # Later options win, and keep this server to loopback. No cell runs, so envd is never asked.
     words = shlex.split(built["startCmd"].partition(" >")[0].replace("/home/user", "/"))
     with checked_server(build, *words[words.index("serve") + 1 :], "--host=localhost") as server:
-        server.await_preload()
-        ready = built["readyCmd"].replace(module["LOG"], str(server.sandbox.root / "server.log"))
-        output(
+        server.wait_for_preload()
+        ready = built["readyCmd"].replace(
+            module["LOG"], str(server.environment.root / "server.log")
+        )
+        run_checked(
             "sh",
             "-c",
             ready,

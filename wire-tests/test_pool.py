@@ -12,22 +12,22 @@ from harness.server import checked_server
 from harness.waiting import wait_until
 
 # Forks share their template's hash seed, and cold kernels do not.
-ORIGIN = "hash('origin')"
+HASH_SEED_PROBE = "hash('origin')"
 
 
 @pytest.mark.parametrize("spares", [0, 2])
-def test_new_contexts_are_forks_with_nothing_else_in_common(build, spares):
+def test_new_contexts_come_from_the_fork_server_and_share_no_state(build, spares):
     with checked_server(build, spares=spares) as server:
         server.run("leftover = 1")
         code = (
             "import os, random, sys\n"
-            f"[{ORIGIN}, random.random(), os.getcwd(), os.environ['PWD'], str(_dh[0]), os.getpid(),"
+            f"[{HASH_SEED_PROBE}, random.random(), os.getcwd(), os.environ['PWD'], str(_dh[0]), os.getpid(),"
             " os.getsid(0), os.getppid(), [n for n in dir() if n[0] != '_'], _, len(In), Out, hasattr(sys, 'last_value')]"
         )
         outcomes = [server.new_context(cwd=cwd).run(code) for cwd in ("/usr", "/etc", "/var", "/")]
         assert {outcome.count for outcome in outcomes} == {1}
-        origins, randoms, *_ = zip(*(outcome.main["json"] for outcome in outcomes), strict=True)
-        assert (len(set(origins)), len(set(randoms))) == (1, 4)
+        hashes, randoms, *_ = zip(*(outcome.main["json"] for outcome in outcomes), strict=True)
+        assert (len(set(hashes)), len(set(randoms))) == (1, 4)
 
         _, _, *directories, pid, session, parent, names, last, inputs, results, has_error = (
             outcomes[0].main["json"]
@@ -41,8 +41,10 @@ def test_a_burst_empties_the_pool_and_it_fills_again(server):
     with ThreadPoolExecutor(20) as clients:
         pids = set(clients.map(lambda _: server.new_context().pid(), range(40)))
     assert len(pids) == 40
-    server.await_spares()
-    wait_until(lambda: len(server.stats.children()) == 1 + 1 + 40 + 2, "each has one process")
+    server.wait_for_spares()
+    wait_until(
+        lambda: len(server.psutil_process.children()) == 1 + 1 + 40 + 2, "each has one process"
+    )
 
 
 def test_contexts_that_are_deleted_as_they_start_leave_no_process(server):
@@ -53,14 +55,16 @@ def test_contexts_that_are_deleted_as_they_start_leave_no_process(server):
 
     with ThreadPoolExecutor(4) as clients:
         list(clients.map(create_and_delete, range(60)))
-    server.settle()
-    wait_until(lambda: len(server.stats.children()) == 1 + 1 + 2, server.stats.children)
+    server.reset()
+    wait_until(
+        lambda: len(server.psutil_process.children()) == 1 + 1 + 2, server.psutil_process.children
+    )
 
 
 @pytest.mark.release_only
-def test_preloaded_modules_are_there_but_not_bound(build):
+def test_preloaded_modules_are_imported_but_not_in_the_namespace(build):
     with checked_server(build, "--preload", "numpy, pandas,matplotlib.pyplot") as server:
-        server.await_preload()
+        server.wait_for_preload()
         assert "preloaded 3 of 3" in server.log
         code = "import sys\n['pandas' in sys.modules, 'pandas' in dir(), __import__('numpy').random.rand()]"
         seen = [
@@ -75,10 +79,10 @@ def test_preloaded_modules_are_there_but_not_bound(build):
         )
         (figure,) = outcome.results
         assert (figure["chart"]["title"], outcome.stderr) == ("é", "")
-        assert "numpy,pandas,matplotlib.pyplot" in server.template().cmdline()
+        assert "numpy,pandas,matplotlib.pyplot" in server.fork_server().cmdline()
 
 
-UNFIT = {
+UNSAFE_MODULES = {
     "raises": ("raise ValueError('no good')", "ValueError: no good"),
     "exits": ("import os; os._exit(3)", "Python exited with status 3"),
     "threads": (
@@ -95,15 +99,15 @@ UNFIT = {
 
 
 @pytest.mark.release_only
-def test_an_unfit_module_is_named_and_left_out(build, tmp_path):
-    for name, (source, _) in UNFIT.items():
+def test_a_module_that_is_unsafe_to_preload_is_logged_and_skipped(build, tmp_path):
+    for name, (source, _) in UNSAFE_MODULES.items():
         (tmp_path / f"{name}.py").write_text(source)
     (tmp_path / "reads.py").write_text("print('noise'); file = open(__file__)")
-    modules = ["reads", *UNFIT, "absent"]
+    modules = ["reads", *UNSAFE_MODULES, "absent"]
     env = {"PYTHONPATH": str(tmp_path), "CELLRUN_PRELOAD": ",".join(modules)}
     with checked_server(build, env=env) as server:
-        server.await_preload()
-        for name, (_, cause) in [*UNFIT.items(), ("absent", ("", "ModuleNotFoundError"))]:
+        server.wait_for_preload()
+        for name, (_, cause) in [*UNSAFE_MODULES.items(), ("absent", ("", "ModuleNotFoundError"))]:
             assert f"left {name} out of the preload: {cause}" in server.log
         code = f"import sys; [m for m in {modules} if m in sys.modules], sys.modules['reads'].file.read(5)"
         for _ in range(2):
@@ -120,14 +124,17 @@ def test_the_server_does_not_wait_for_a_preload(build, tmp_path):
     with checked_server(
         build, "--preload", "slow", env={"PYTHONPATH": str(tmp_path / "lib")}
     ) as server:
-        has_it = "'slow' in __import__('sys').modules"
-        assert (server.run("kept = 1").error, server.new_context().run(has_it).text) == (
+        is_preloaded = "'slow' in __import__('sys').modules"
+        assert (server.run("kept = 1").error, server.new_context().run(is_preloaded).text) == (
             None,
             "False",
         )
         gate.touch()
-        server.await_preload()
-        assert (server.run("kept").text, server.new_context().run(has_it).text) == ("1", "True")
+        server.wait_for_preload()
+        assert (server.run("kept").text, server.new_context().run(is_preloaded).text) == (
+            "1",
+            "True",
+        )
 
 
 HEAP_GAPS = """
@@ -140,25 +147,25 @@ free - at_the_top"""
 
 
 @pytest.mark.release_only
-def test_a_context_does_not_allocate_in_its_templates_gaps(build, tmp_path):
+def test_a_context_does_not_allocate_in_the_fork_servers_heap_gaps(build, tmp_path):
     (tmp_path / "gappy.py").write_text("kept = [bytes(1000) for _ in range(12_000)][::2]")
     with checked_server(build, "--preload=gappy", env={"PYTHONPATH": str(tmp_path)}) as server:
-        server.await_preload()
+        server.wait_for_preload()
         assert int(server.new_context().run(HEAP_GAPS).text) < 2_000_000  # of 6 MB
 
 
 @pytest.mark.release_only
-def test_memory_that_a_preload_gave_back_stays_with_the_system(build, tmp_path):
+def test_memory_that_a_preload_freed_does_not_count_for_a_context(build, tmp_path):
     (tmp_path / "thrifty.py").write_text(
         "kept = [b'x' * 60_000 for _ in range(5000)][499::500]\n"
         "import ctypes; ctypes.CDLL(None).malloc_trim(0)"
     )
     with checked_server(build, "--preload=thrifty", env={"PYTHONPATH": str(tmp_path)}) as server:
-        server.await_preload()
+        server.wait_for_preload()
         assert server.new_context().status()["memory_bytes"] < 100_000_000  # of 300 MB
 
 
-def test_an_upgrade_reaches_new_and_restarted_contexts(build, tmp_path):
+def test_a_package_upgrade_reaches_new_and_restarted_contexts(build, tmp_path):
     venv.create(tmp_path, symlinks=True)
     (packages,) = tmp_path.glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text(str(Path(pytest.__file__).parent.parent))
@@ -172,68 +179,71 @@ def test_an_upgrade_reaches_new_and_restarted_contexts(build, tmp_path):
 
     install(1)
     with checked_server(build, "--python", tmp_path / "bin/python", "--preload", "tool") as server:
-        server.await_preload()
+        server.wait_for_preload()
         version = "import sys; was = 'tool' in sys.modules; import tool; tool.version, was"
         old = server.new_context()
         assert old.run(version).text == "(1, True)"
         install(2)
         assert server.new_context().run(version).text.startswith("(2, ")
         assert old.run(version).text == "(1, True)"
-        server.await_preload(times=2)
+        server.wait_for_preload(times=2)
         old.restart()
         assert old.run(version).text == "(2, True)"
 
 
-def test_contexts_start_while_a_dead_template_is_rebuilt(server):
-    first = server.run(ORIGIN).text
-    template = server.template()
+def test_contexts_start_while_a_dead_fork_server_is_restarted(server):
+    first = server.run(HASH_SEED_PROBE).text
+    fork_server = server.fork_server()
     kept = int(server.run("__import__('os').getpid()").text)
-    for child in server.stats.children():
+    for child in server.psutil_process.children():
         if child.pid != kept:
             child.kill()
-    assert server.new_context().run(ORIGIN).text != first
-    assert server.run(ORIGIN).text == first
+    assert server.new_context().run(HASH_SEED_PROBE).text != first
+    assert server.run(HASH_SEED_PROBE).text == first
 
     def are_forks():
-        return server.new_context().run(ORIGIN).text == server.new_context().run(ORIGIN).text
+        return (
+            server.new_context().run(HASH_SEED_PROBE).text
+            == server.new_context().run(HASH_SEED_PROBE).text
+        )
 
     wait_until(are_forks, "there is a new template")
-    assert server.template() != template
+    assert server.fork_server() != fork_server
 
 
-def test_a_context_that_started_cold_stays_when_the_template_is_back(server):
-    first = server.run(ORIGIN).text
-    server.template().kill()
+def test_a_kernel_that_started_cold_is_kept_when_the_fork_server_returns(server):
+    first = server.run(HASH_SEED_PROBE).text
+    server.fork_server().kill()
     wait_until(lambda: "the template ended" in server.log, "it has noticed")
     server.run("__import__('os')._exit(1)")
-    after = server.run(ORIGIN).text
-    server.template()
-    assert server.run(ORIGIN).text == after != first
+    after = server.run(HASH_SEED_PROBE).text
+    server.fork_server()
+    assert server.run(HASH_SEED_PROBE).text == after != first
 
 
 @pytest.mark.release_only
-def test_a_template_that_hangs_costs_time_and_not_the_request(build):
+def test_a_hung_fork_server_delays_a_new_context_but_does_not_fail_it(build):
     with checked_server(build, spares=0) as server:
-        server.template().send_signal(signal.SIGSTOP)
+        server.fork_server().send_signal(signal.SIGSTOP)
         assert server.new_context().run("1").text == "1"
         assert "did not answer in time" in server.log
 
 
 @pytest.mark.release_only
-def test_nothing_runs_at_rest(server):
+def test_no_thread_wakes_while_the_server_is_idle(server):
     server.run("import asyncio; print(await asyncio.sleep(0, 1))")
-    server.await_spares()
+    server.wait_for_spares()
 
     def switches():
-        processes = [server.stats, *server.stats.children()]
+        processes = [server.psutil_process, *server.psutil_process.children()]
         return [
             sum(psutil.Process(t.id).num_ctx_switches()) for p in processes for t in p.threads()
         ]
 
     readings = []
 
-    def is_still():
+    def is_quiet():
         readings.append(switches())
         return readings[-100:] == [readings[-1]] * 100
 
-    wait_until(is_still, "no thread wakes for 100 readings")
+    wait_until(is_quiet, "no thread wakes for 100 readings")

@@ -4,7 +4,7 @@ import pytest
 
 from harness.waiting import wait_until
 
-SEVEN = "import asyncio\nasync def seven():\n    await asyncio.sleep(0.001)\n    return 7\n"
+DEFINE_SEVEN = "import asyncio\nasync def seven():\n    await asyncio.sleep(0.001)\n    return 7\n"
 NEW_LOOP = "loop = asyncio.new_event_loop(); asyncio.set_event_loop(loop)\n"
 
 
@@ -29,13 +29,13 @@ NEW_LOOP = "loop = asyncio.new_event_loop(); asyncio.set_event_loop(loop)\n"
         "asyncio.run_coroutine_threadsafe(seven(), loop).result()",
     ],
 )
-def test_each_way_to_run_a_coroutine_works_and_spoils_no_other(python, code):
-    for cell in (SEVEN + code, "await seven()", "asyncio.run(seven())"):
+def test_each_way_to_run_a_coroutine_works_and_breaks_no_other(python, code):
+    for cell in (DEFINE_SEVEN + code, "await seven()", "asyncio.run(seven())"):
         outcome = python.run(cell)
         assert (outcome.text, outcome.stderr) == ("7", "")
 
 
-def test_tasks_go_on_between_cells(shared_server, python):
+def test_tasks_keep_running_between_cells(shared_server, python):
     python.run(
         "import asyncio, os\nasync def relay():\n"
         "  while not os.path.exists('ping'): await asyncio.sleep(0.005)\n"
@@ -47,7 +47,7 @@ def test_tasks_go_on_between_cells(shared_server, python):
     assert (outcome.text, outcome.stdout) == ("True", "relayed\n")
 
 
-def test_context_variables_and_the_task_last(python):
+def test_context_variables_and_the_current_task_persist_across_cells(python):
     python.run("import asyncio, contextvars\nv = contextvars.ContextVar('v')\nv.set(1)")
     python.run("async def bump(): v.set(v.get() + 1); return asyncio.current_task()")
     python.run("first = await bump()")
@@ -58,14 +58,14 @@ def test_context_variables_and_the_task_last(python):
     "start",
     ["await work()", "asyncio.run(work())", "asyncio.get_event_loop().run_until_complete(work())"],
 )
-def test_interrupted_work_cleans_up_and_does_not_go_on(python, start):
+def test_an_interrupted_coroutine_cleans_up_and_does_not_resume(python, start):
     stream = python.start(
         "import asyncio\nsteps = []\nasync def work():\n"
         "  try:\n    print('started')\n    await asyncio.sleep(600)\n"
         f"  finally:\n    await asyncio.sleep(0)\n    steps.append('cleaned')\n{start}\nsteps += 'on'"
     )
-    stream.until("stdout")
-    stream.hang_up()
+    stream.read_until("stdout")
+    stream.disconnect()
     assert python.run("await asyncio.sleep(0)\nsteps").text == "['cleaned']"
 
 
@@ -78,8 +78,8 @@ def test_a_timeout_frees_a_context_that_a_task_blocks(shared_server, python):
     )
     wait_until((shared_server.cwd / "hogging").exists, "the task blocks")
     stream = python.start("2")
-    stream.until("number_of_executions")
-    stream.hang_up()
+    stream.read_until("number_of_executions")
+    stream.disconnect()
     assert python.run("kept").text == "1"
 
 

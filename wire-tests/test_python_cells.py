@@ -32,7 +32,7 @@ def test_the_value_of_a_cell(any_stack_server, code, text):
     assert (outcome.text, outcome.stdout, outcome.stderr) == (text, "", "")
 
 
-def test_long_collections_are_whole(shared_server):
+def test_long_collections_are_not_truncated(shared_server):
     assert shared_server.run("list(range(5000))").text.endswith(" 4999]")
 
 
@@ -111,7 +111,7 @@ def test_an_error_keeps_the_state(shared_server, code, name, in_traceback):
 def test_an_interrupt_ends_a_cell_that_captures_a_command(python, shared_server):
     stream = python.start("lines = !touch capturing; sleep 600\nwent_on = True")
     wait_until((shared_server.cwd / "capturing").exists, "the command runs")
-    stream.hang_up()
+    stream.disconnect()
     assert python.run("'went_on' in dir()").text == "False"
 
 

@@ -3,20 +3,22 @@
 import pytest
 
 LIBC = "import ctypes; libc = ctypes.CDLL(None)\n"
-FLOOD = "for _ in range(500): print(end='')\n"  # past the writes that are ordered exactly
+MANY_WRITES = "for _ in range(500): print(end='')\n"  # past the writes that are ordered exactly
 
 
 def test_one_print_is_one_event(python):
     for _ in range(200):
-        assert [e["text"] for e in python.run("print('a', 1)").of("stdout")] == ["a 1\n"]
+        assert [e["text"] for e in python.run("print('a', 1)").events_of("stdout")] == ["a 1\n"]
 
 
 def test_many_prints_are_few_events_that_end_at_line_ends(python):
     outcome = python.run("for n in range(200_000): print(n, flush=n % 7 == 0)")
     assert outcome.stdout == "".join(f"{n}\n" for n in range(200_000))
-    assert len(outcome.of("stdout")) < 5000
-    cut_lines = [event for event in outcome.of("stdout") if not event["text"].endswith("\n")]
-    assert len(cut_lines) <= len(outcome.of("stdout")) / 10  # only when the cell is preempted
+    assert len(outcome.events_of("stdout")) < 5000
+    cut_lines = [event for event in outcome.events_of("stdout") if not event["text"].endswith("\n")]
+    assert (
+        len(cut_lines) <= len(outcome.events_of("stdout")) / 10
+    )  # only when the cell is preempted
 
 
 def test_streams_and_displays_keep_their_order(python):
@@ -33,11 +35,11 @@ def test_streams_and_displays_keep_their_order(python):
 
 def test_output_arrives_while_c_code_holds_the_gil(python):
     stream = python.start("import ctypes; print('held', end=''); ctypes.PyDLL(None).sleep(600)")
-    assert stream.until("stdout")["text"] == "held"
-    stream.hang_up()
+    assert stream.read_until("stdout")["text"] == "held"
+    stream.disconnect()
 
 
-@pytest.mark.parametrize("before", ["", FLOOD], ids=["quiet", "flood"])
+@pytest.mark.parametrize("before", ["", MANY_WRITES], ids=["quiet", "flood"])
 @pytest.mark.parametrize(
     "write_b",
     [
@@ -64,7 +66,7 @@ def test_descriptor_output_of_any_size_and_any_bytes(python):
     assert python.run(LIBC + "libc.printf(b'no newline');").stdout == "no newline"
 
 
-def test_a_forked_child_that_leaves_the_cell_just_ends(python):
+def test_a_forked_child_exits_when_it_reaches_the_end_of_the_cell(python):
     code = (
         "import os, sys\npid = os.fork()\nif pid == 0: {}\nelse: print(os.waitpid(pid, 0)[1] >> 8)"
     )

@@ -11,7 +11,7 @@ import pytest
 from harness.server import checked_server
 from harness.waiting import wait_until
 
-WORK = """
+DEFINE_WORK = """
 import concurrent.futures as cf, dataclasses, multiprocessing as mp
 try: import math
 except ImportError: pass
@@ -25,8 +25,8 @@ def work(n):
 
 
 @pytest.mark.parametrize("method", [None, "spawn", "forkserver"])
-def test_processes_run_what_cells_define(python, method):
-    python.run(WORK)
+def test_multiprocessing_runs_functions_defined_in_cells(python, method):
+    python.run(DEFINE_WORK)
     outcome = python.run(
         f"if __name__ == '__main__':\n    context = mp.get_context({method!r})\n"
         "    with context.Pool(2) as pool: print(pool.map(work, [4, 9]))\n"
@@ -61,7 +61,7 @@ def test_unittest_and_argparse_see_no_arguments(python):
     assert (outcome.error, "Ran 1 test" in outcome.stderr) == (None, True)
 
 
-def test_modules_of_the_directory_come_after_the_standard_library(server):
+def test_modules_in_the_cwd_come_after_the_standard_library(server):
     for name in ("mine", "colorsys", "random"):
         (server.cwd / f"{name}.py").write_text("where = 'cwd'")
     code = "import mine, colorsys; mine.where, hasattr(colorsys, 'where')"
@@ -101,7 +101,7 @@ def test_logging_warnings_and_failed_threads_go_to_stderr(python):
     assert outcome.stderr.endswith("'three'\n")
 
 
-def test_what_a_thread_prints_between_cells_comes_with_the_next(shared_server, python):
+def test_thread_output_between_cells_arrives_with_the_next_cell(shared_server, python):
     python.run(
         "import os, threading, time\ndef talk():\n"
         "  while not os.path.exists('talk'): time.sleep(0.005)\n"
@@ -129,7 +129,7 @@ def test_what_a_thread_prints_between_cells_comes_with_the_next(shared_server, p
         "__import__('asyncio').CancelledError",
     ],
 )
-def test_an_error_carries_its_data(any_stack_server, base):
+def test_any_exception_keeps_its_name_and_its_full_value(any_stack_server, base):
     value = "\x1b[31m'é\"\n\u2028\0 " * (400_000 if base == "Exception" else 1)
     any_stack_server.run(f"class Outer:\n  class Answer({base}): pass\nvalue = {value!r}")
     outcome = any_stack_server.run("kept = 1\nraise Outer.Answer(value)")

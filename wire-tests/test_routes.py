@@ -18,17 +18,17 @@ def test_health(shared_server):
 
 def test_contexts_are_listed_oldest_first(server):
     (server.cwd / "näme with space").mkdir()
-    made = [
+    created = [
         server.call("POST", "/contexts", body).json
         for body in (None, {"language": " PyThon\r\n", "cwd": "näme with space"}, {"cwd": "/"})
     ]
-    assert [context["cwd"] for context in made] == [
+    assert [context["cwd"] for context in created] == [
         str(server.cwd),
         str(server.cwd / "näme with space"),
         "/",
     ]
     default, *rest = server.contexts("python")
-    assert rest == made
+    assert rest == created
     for context in (default, *rest):
         assert context.keys() == {"id", "language", "cwd"}
         assert context["language"] == "python"
@@ -36,7 +36,7 @@ def test_contexts_are_listed_oldest_first(server):
         assert Context(server, context["id"]).run("import os; os.getcwd()").text == context["cwd"]
 
 
-def test_every_name_of_the_default_context_is_one_context(server):
+def test_every_way_to_name_the_default_context_reaches_the_same_context(server):
     server.run("x = 1")
     default = server.contexts()[0]["id"]
     for fields in (
@@ -49,7 +49,7 @@ def test_every_name_of_the_default_context_is_one_context(server):
     assert len(server.contexts("python")) == 1
 
 
-def test_a_deleted_default_is_made_anew(server):
+def test_a_deleted_default_context_is_recreated_on_demand(server):
     server.run("x = 1")
     old = Context(server, server.contexts()[0]["id"])
     old.delete()
@@ -69,8 +69,8 @@ def test_restart_keeps_the_id_and_the_cwd(server):
     assert (outcome.text, outcome.count) == ("(False, '/usr')", 1)
 
 
-MISSING = "11111111-2222-4333-8444-555555555555"
-REFUSALS = [
+UNKNOWN_ID = "11111111-2222-4333-8444-555555555555"
+BAD_REQUESTS = [
     ("POST", "/execute", b'{"code": ', 422, "not valid JSON"),
     ("POST", "/execute", b'{"code": "\xff"}', 422, "unable to decode byte 0xff"),
     ("POST", "/execute", '{"code": "1"}'.encode("utf-16"), 422, "UTF-8"),
@@ -87,13 +87,19 @@ REFUSALS = [
     ("POST", "/execute", {"code": "", "env_vars": {"A\0": "x"}}, 422, "NUL"),
     ("POST", "/execute", {"code": "", "env_vars": {"A": "x\0"}}, 422, "NUL"),
     ("POST", "/execute", {"code": "", "context_id": "a", "language": "r"}, 400, "not both"),
-    ("POST", "/execute", {"code": "", "context_id": MISSING}, 404, f"Context {MISSING} not found"),
+    (
+        "POST",
+        "/execute",
+        {"code": "", "context_id": UNKNOWN_ID},
+        404,
+        f"Context {UNKNOWN_ID} not found",
+    ),
     ("POST", "/execute", {"code": "", "language": "Cobol"}, 400, '"cobol"'),
     ("POST", "/contexts", {"language": "../kernels/python3"}, 400, "Known: python, "),
     ("POST", "/contexts", {"cwd": "/no/such"}, 400, '"/no/such": No such file'),
     ("POST", "/contexts", {"cwd": "/etc/passwd"}, 400, "Not a directory"),
     ("POST", "/contexts", {"cwd": "/tmp\0/x"}, 422, "cwd must be a string without NUL"),
-    ("POST", f"/contexts/{MISSING}/restart", None, 404, f"Context {MISSING} not found"),
+    ("POST", f"/contexts/{UNKNOWN_ID}/restart", None, 404, f"Context {UNKNOWN_ID} not found"),
     ("DELETE", "/contexts/a%20b", None, 404, "Context a b not found"),
     ("DELETE", "/contexts/default%00", None, 404, "not found"),
     ("GET", "/nowhere", None, 404, "No route for GET /nowhere"),
@@ -103,7 +109,9 @@ REFUSALS = [
 
 
 @pytest.mark.parametrize(
-    ("method", "path", "body", "status", "cause"), REFUSALS, ids=[row[4] for row in REFUSALS]
+    ("method", "path", "body", "status", "cause"),
+    BAD_REQUESTS,
+    ids=[row[4] for row in BAD_REQUESTS],
 )
 def test_a_bad_request_is_refused_with_its_cause(shared_server, method, path, body, status, cause):
     reply = shared_server.call(method, path, body)
@@ -114,7 +122,7 @@ def test_a_bad_request_is_refused_with_its_cause(shared_server, method, path, bo
     assert shared_server.run("6 * 7").text == "42"
 
 
-def test_a_body_as_windows_saves_it(shared_server):
+def test_a_body_may_have_a_bom_and_crlf(shared_server):
     body = b'\xef\xbb\xbf{\r\n  "code": "x = 6\\r\\nx * 7\\r\\n"\r\n}\r\n'
     assert '"text":"42"' in shared_server.call("POST", "/execute", body).text
 
@@ -130,7 +138,7 @@ def exchange(server, request):
         return b"".join(iter(lambda: connection.recv(65536), b""))
 
 
-def post(code, version="1.1", connection="keep-alive"):
+def execute_request(code, version="1.1", connection="keep-alive"):
     body = json.dumps({"code": code})
     head = (
         f"POST /execute HTTP/{version}\r\nConnection: {connection}\r\nContent-Length: {len(body)}"
@@ -139,13 +147,17 @@ def post(code, version="1.1", connection="keep-alive"):
 
 
 def test_pipelined_requests_are_answered_in_order(shared_server):
-    requests = post("print('one')") + post("#" * 200_000) + post("print('two')", connection="close")
+    requests = (
+        execute_request("print('one')")
+        + execute_request("#" * 200_000)
+        + execute_request("print('two')", connection="close")
+    )
     replies = exchange(shared_server, requests)
     assert replies.count(b"end_of_execution") == 3
     assert replies.index(b"one") < replies.index(b"two")
 
 
 def test_http_1_0_ends_the_stream_by_closing(shared_server):
-    head, body = exchange(shared_server, post("1", version="1.0")).split(b"\r\n\r\n")
+    head, body = exchange(shared_server, execute_request("1", version="1.0")).split(b"\r\n\r\n")
     assert b"Content-Length" not in head
     assert body.endswith(b'{"type":"end_of_execution"}\n')

@@ -10,28 +10,28 @@ import pytest
 from e2b import NotFoundException, SandboxException, TimeoutException
 from e2b_code_interpreter import AsyncSandbox, Sandbox
 
-from harness.server import NEWER_NODE, checked_server
+from harness.server import RECENT_NODE, checked_server
 
 HERE = Path(__file__).parent
 
 
 def run_client(server, *command):
     """In a process of its own, so that the SDK's pooled connections end with it."""
-    env = server.sandbox.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": server.url}
+    env = server.environment.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": server.url}
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
 @pytest.fixture
-def pointed(server, monkeypatch):
+def sdk_server(server, monkeypatch):
     monkeypatch.setenv("E2B_DEBUG", "true")
     monkeypatch.setenv("E2B_SANDBOX_URL", server.url)
     yield server
     server.stop()  # the SDK keeps its connections open, so descriptors cannot be counted
 
 
-def test_sync_sdk_runs_and_streams(pointed):
+def test_sync_sdk_runs_and_streams(sdk_server):
     with Sandbox.create() as sandbox:
         sandbox.run_code("x = 1")
         assert sandbox.run_code("x += 1; x").text == "2"
@@ -41,7 +41,7 @@ def test_sync_sdk_runs_and_streams(pointed):
         execution = sandbox.run_code(
             code,
             envs={"A": "b"},
-            on_stdout=lambda _: (pointed.cwd / "go").touch(),
+            on_stdout=lambda _: (sdk_server.cwd / "go").touch(),
             on_error=errors.append,
         )
         assert (execution.logs.stdout, execution.execution_count) == (["b\n"], 3)
@@ -51,7 +51,7 @@ def test_sync_sdk_runs_and_streams(pointed):
         assert {"text", "png"} <= set(figure.results[0].formats())
 
 
-def test_sync_sdk_manages_contexts_and_times_out(pointed):
+def test_sync_sdk_manages_contexts_and_times_out(sdk_server):
     sandbox = Sandbox.create()
     context = sandbox.create_code_context(cwd="/usr", language="python")
     assert sandbox.list_code_contexts()[2:] == [context]
@@ -68,7 +68,7 @@ def test_sync_sdk_manages_contexts_and_times_out(pointed):
         sandbox.run_code("1", language="cobol")
 
 
-def test_async_sdk(pointed):
+def test_async_sdk(sdk_server):
     async def use():
         sandbox = await AsyncSandbox.create()
         one, two = [await sandbox.create_code_context() for _ in range(2)]
@@ -95,7 +95,7 @@ def test_async_sdk(pointed):
 def test_javascript_sdk(server):
     # After a refused request, the SDK leaves a timer that keeps Node alive for a minute.
     options = ["--test", "--test-reporter=tap", "--test-force-exit"]
-    report = run_client(server, NEWER_NODE, *options, HERE / "js/sdk.test.js")
+    report = run_client(server, RECENT_NODE, *options, HERE / "js/sdk.test.js")
     assert re.search(r"^# pass [1-9]", report, re.MULTILINE), report
 
 
@@ -106,6 +106,6 @@ def test_the_readme_example_on_the_default_port(build):
     with checked_server(build, env={"CELLRUN_PORT": ""}) as server:
         assert server.port == 49999
         assert server.banner.endswith("export E2B_DEBUG=true\n")
-        env = server.sandbox.env | {"E2B_DEBUG": "true"}
+        env = server.environment.env | {"E2B_DEBUG": "true"}
         done = subprocess.run([sys.executable, "-c", example], env=env, capture_output=True)
         assert done.stdout.decode().split() == re.findall(r"# (\S+)", example), done.stderr

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 SECRET_CELL = "import os; print(os.environ['KEY'], 'printed'); raise type('Named', (Exception,), {})('raised')"
 
 
-def live_a_life(server):
+def run_context_lifecycle(server):
     def post(path, body, request_id):
         return server.call("POST", path, body, {"X-Request-Id": request_id})
 
@@ -32,28 +32,28 @@ def live_a_life(server):
     return context
 
 
-def test_each_event_is_one_json_line_that_holds_nothing_of_the_users(build):
+def test_each_log_event_is_one_json_line_without_user_data(build):
     with checked_server(build, "--log-format", "JSON") as server:
-        context = live_a_life(server)
+        context = run_context_lifecycle(server)
         lines = [json.loads(line) for line in server.log.splitlines()]
         assert not re.search("hunter2|printed|raised|Named|environ", server.log)
 
-    life = [line for line in lines if line.get("context") == context]
-    assert {line["language"] for line in life} == {"python"}
-    assert [line["event"] for line in life if not line["event"].startswith("cell_")] == [
+    context_lines = [line for line in lines if line.get("context") == context]
+    assert {line["language"] for line in context_lines} == {"python"}
+    assert [line["event"] for line in context_lines if not line["event"].startswith("cell_")] == [
         *("context_created", "kernel_ready", "kernel_lost", "kernel_ready"),
         *("context_restarting", "kernel_lost", "kernel_ready", "context_deleted"),
     ]
-    queued, started, ended = (line for line in life if line.get("request") == 'odd"id=\\')
+    queued, started, ended = (line for line in context_lines if line.get("request") == 'odd"id=\\')
     assert queued["code_bytes"] == len(SECRET_CELL)
     assert queued["code_sha256"] == hashlib.sha256(SECRET_CELL.encode()).hexdigest()[:16]
     assert (started["event"], ended["duration_ms"] >= 0) == ("cell_started", True)
-    outcomes = [line["outcome"] for line in life if line["event"] == "cell_ended"]
+    outcomes = [line["outcome"] for line in context_lines if line["event"] == "cell_ended"]
     assert outcomes == ["error", "timeout", "context_lost", "ok"]
 
 
-def test_the_text_log_and_the_metrics_tell_the_same_life(server):
-    context = live_a_life(server)
+def test_the_text_log_and_the_metrics_record_a_contexts_lifecycle(server):
+    context = run_context_lifecycle(server)
     assert (
         f'cell_ended context={context} language=python request="odd\\"id=\\\\" outcome=error '
         in server.log
@@ -79,44 +79,40 @@ def test_the_text_log_and_the_metrics_tell_the_same_life(server):
 @pytest.mark.parametrize("given", [None, "", "a b", "é", "x" * 129])
 def test_a_request_without_a_usable_id_gets_one(shared_server, given):
     headers = {} if given is None else {"X-Request-Id": given}
-    made = {
+    ids = {
         shared_server.call("GET", "/nowhere", None, headers).headers["X-Request-Id"] for _ in "ab"
     }
-    assert [bool(re.fullmatch("[0-9a-f]{16}", one)) for one in made] == [True, True]
+    assert [bool(re.fullmatch("[0-9a-f]{16}", request_id)) for request_id in ids] == [True, True]
 
 
-def test_a_given_id_comes_back_on_a_stream_too(shared_server):
+def test_a_clients_request_id_is_echoed_on_a_streamed_response(shared_server):
     reply = shared_server.call("POST", "/execute", {"code": "1"}, {"X-Request-Id": "mine"})
     assert reply.headers["X-Request-Id"] == "mine"
 
 
 @pytest.fixture(scope="module")
-def described():
+def openapi():
     return yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
 
 
-def test_every_route_is_described(described):
-    table = re.findall(
-        r'EVHTTP_REQ_(\w+), "(.*?)"', (ROOT / "server/e2b/routes.c").read_text()
-    )
-    listed = {
-        (method.upper(), path) for path, item in described["paths"].items() for method in item
-    }
+def test_every_route_is_in_the_openapi_document(openapi):
+    table = re.findall(r'EVHTTP_REQ_(\w+), "(.*?)"', (ROOT / "server/e2b/routes.c").read_text())
+    listed = {(method.upper(), path) for path, item in openapi["paths"].items() for method in item}
     assert {pair for pair in listed if pair[0] != "PARAMETERS"} == set(table)
 
 
-def test_events_are_as_described(described, python):
+def test_events_match_the_openapi_schema(openapi, python):
     stream = python.start("print(1); display(2); input(); 1 / 0", allow_stdin=True)
-    stream.until("input_request")
+    stream.read_until("input_request")
     python.post("input", value="")
     events = stream.finish().events
     assert len({event["type"] for event in events}) == 6
     for event in events:
-        jsonschema.validate(event, described["components"]["schemas"]["Event"])
+        jsonschema.validate(event, openapi["components"]["schemas"]["Event"])
 
 
 @pytest.mark.release_only
-def test_schemathesis_finds_the_server_as_described(build, tmp_path):
+def test_schemathesis_finds_no_deviation_from_the_openapi_document(build, tmp_path):
     # Generated text is run as code, so there are no programs for it to find.
     with checked_server(build, env={"PATH": "/nowhere"}) as server:
         checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,negative_data_rejection"

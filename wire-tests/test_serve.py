@@ -13,32 +13,32 @@ import psutil
 import pytest
 
 from harness.client import Client
-from harness.server import Sandbox, checked_server
+from harness.server import TempEnvironment, checked_server
 from harness.waiting import wait_until
 
 
 def cellrun(build, *arguments, **options):
     with contextlib.ExitStack() as stack:
-        sandbox = Sandbox()
-        stack.callback(sandbox.remove)
+        environment = TempEnvironment()
+        stack.callback(environment.remove)
         done = subprocess.run(
             [build / "cellrun", *arguments],
-            env=sandbox.env,
+            env=environment.env,
             capture_output=True,
             text=True,
             **options,
         )
-        assert list(sandbox.tmp.iterdir()) == []
+        assert list(environment.tmp.iterdir()) == []
         return done
 
 
-def listening(server):
-    connections = server.stats.net_connections()
+def listening_addresses(server):
+    connections = server.psutil_process.net_connections()
     return {tuple(c.laddr) for c in connections if c.status == psutil.CONN_LISTEN}
 
 
-def test_it_listens_on_both_loopbacks_and_nowhere_else(server):
-    assert listening(server) == {("127.0.0.1", server.port), ("::1", server.port)}
+def test_the_server_listens_only_on_ipv4_and_ipv6_loopback(server):
+    assert listening_addresses(server) == {("127.0.0.1", server.port), ("::1", server.port)}
     assert Client("::1", server.port).run("1").text == "1"
     assert server.banner.endswith(
         f"E2B_DEBUG=true E2B_SANDBOX_URL=http://localhost:{server.port}\n"
@@ -48,8 +48,8 @@ def test_it_listens_on_both_loopbacks_and_nowhere_else(server):
 def test_a_flag_wins_over_its_variable(build):
     env = {"CELLRUN_HOST": "127.0.0.2\r", "CELLRUN_CWD": "/usr"}
     with checked_server(build, "--cwd=home", env=env, host="127.0.0.2") as server:
-        assert listening(server) == {("127.0.0.2", server.port)}
-        assert server.contexts()[0]["cwd"] == str(server.sandbox.home)
+        assert listening_addresses(server) == {("127.0.0.2", server.port)}
+        assert server.contexts()[0]["cwd"] == str(server.environment.home)
 
 
 def test_help_and_version(build):
@@ -71,7 +71,7 @@ def test_help_and_version(build):
         (["serve", "--python", "/no/such"], "/no/such is not a program"),
     ],
 )
-def test_a_mistake_gets_one_line_and_status_2(build, arguments, cause):
+def test_a_usage_error_prints_one_line_and_exits_with_status_2(build, arguments, cause):
     done = cellrun(build, *arguments)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert cause in done.stderr
@@ -85,15 +85,15 @@ def test_a_port_in_use_is_named_with_the_fix(build, shared_server):
 
 
 def test_an_inherited_socket_must_listen_and_needs_a_token_if_it_is_tcp(build):
-    with socket.socket() as door:
-        arguments = "serve", f"--listen-fd={door.fileno()}"
-        deaf = cellrun(build, *arguments, pass_fds=[door.fileno()])
-        door.bind(("127.0.0.1", 0))
-        door.listen()
-        unguarded = cellrun(build, *arguments, pass_fds=[door.fileno()])
-    assert (deaf.returncode, unguarded.returncode) == (1, 1)
-    assert "is no listening socket" in deaf.stderr
-    assert "give --token" in unguarded.stderr
+    with socket.socket() as inherited:
+        arguments = "serve", f"--listen-fd={inherited.fileno()}"
+        not_listening = cellrun(build, *arguments, pass_fds=[inherited.fileno()])
+        inherited.bind(("127.0.0.1", 0))
+        inherited.listen()
+        without_token = cellrun(build, *arguments, pass_fds=[inherited.fileno()])
+    assert (not_listening.returncode, without_token.returncode) == (1, 1)
+    assert "is no listening socket" in not_listening.stderr
+    assert "give --token" in without_token.stderr
 
 
 def test_a_python_without_ipython_is_named_with_the_fix(build, tmp_path):
@@ -106,22 +106,22 @@ def test_a_python_without_ipython_is_named_with_the_fix(build, tmp_path):
 def test_kernels_write_nothing_to_the_home_cwd_or_tmpdir(any_stack_server):
     code = "%bookmark root /\n%cd .\n%load_ext autoreload\nx = 1\n%history\n%config"
     assert any_stack_server.run(code).error is None
-    sandbox = any_stack_server.sandbox
-    assert [*sandbox.home.iterdir(), *sandbox.cwd.iterdir()] == []
-    assert all(path.name.startswith("cellrun-") for path in sandbox.tmp.iterdir())
+    environment = any_stack_server.environment
+    assert [*environment.home.iterdir(), *environment.cwd.iterdir()] == []
+    assert all(path.name.startswith("cellrun-") for path in environment.tmp.iterdir())
 
 
 def test_connection_files_are_private_and_removed(server):
     context = server.new_context()
-    server.await_spares()
+    server.wait_for_spares()
     assert server.call("GET", "/health").status == 200  # the last file is written by now
-    files = list(server.sandbox.tmp.glob("cellrun-*/connection.json"))
+    files = list(server.environment.tmp.glob("cellrun-*/connection.json"))
     assert len({json.loads(file.read_text())["key"] for file in files}) == 2 + server.spares
     for file in files:
         modes = [stat.S_IMODE(path.stat().st_mode) for path in (file, file.parent)]
         assert modes == [0o600, 0o700]
     context.delete()
-    assert len(list(server.sandbox.tmp.glob("cellrun-*"))) == 1 + server.spares
+    assert len(list(server.environment.tmp.glob("cellrun-*"))) == 1 + server.spares
 
 
 BUSY_WITH_CHILDREN = """
@@ -133,27 +133,27 @@ time.sleep(600)
 """
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_ends_open_streams_and_leaves_nothing(server, number):
+@pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_ends_open_streams_and_leaves_nothing(server, signal_number):
     streams = [
         server.start(BUSY_WITH_CHILDREN.format(escape=True), language=language)
         for language in ("python", "python3")
     ]
     for stream in streams:
-        stream.until("stdout")
+        stream.read_until("stdout")
     streams.append(server.start("1"))
-    server.stop(number)
+    server.stop(signal_number)
     assert [stream.finish().error["name"] for stream in streams] == ["ServerStopping"] * 3
 
 
 def test_no_kernel_outlives_a_killed_server(server):
-    server.start(BUSY_WITH_CHILDREN.format(escape=False)).until("stdout")
+    server.start(BUSY_WITH_CHILDREN.format(escape=False)).read_until("stdout")
     in_own_group = "__import__('subprocess').Popen(['sleep', '600'], process_group=0).pid"
     assert server.new_context().run(in_own_group).error is None
     server.new_context(language="python3")
     server.process.kill()
     server.process.wait()
-    wait_until(lambda: not server.sandbox.processes(), server.sandbox.processes)
+    wait_until(lambda: not server.environment.processes(), server.environment.processes)
 
 
 def test_many_contexts_come_and_go_without_a_leak(server):
@@ -166,7 +166,7 @@ def test_many_contexts_come_and_go_without_a_leak(server):
 
 
 @pytest.mark.release_only
-def test_scripts_run_becomes_the_server(tmp_path):
+def test_scripts_run_execs_the_server(tmp_path):
     script = Path(__file__).parent.parent / "scripts/run"
     version = subprocess.run([script, "--version"], capture_output=True, text=True, check=True)
     assert version.stdout.startswith("cellrun ")

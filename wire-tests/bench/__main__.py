@@ -9,10 +9,10 @@ from pathlib import Path
 import bench
 from bench import cells, contexts, gateway, languages, plot, scale, workspace
 
-WORKS = {
-    work.__name__: work
-    for part in (cells, contexts, scale, languages, workspace, gateway)
-    for work in part.WORKS
+BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for module in (cells, contexts, scale, languages, workspace, gateway)
+    for benchmark in module.BENCHMARKS
 }
 
 
@@ -32,26 +32,26 @@ def cpu_ticks():
     return sum(ticks), ticks[-1]
 
 
-def number(value):
+def format_number(value):
     return f"{value:.3g}" if value < 1000 else f"{value:.0f}"
 
 
-def figure(summary, unit):
+def format_summary(summary, unit):
     if summary is None:
         return ""
-    spread = f" ({number(summary['q1'])} to {number(summary['q3'])})"
-    return f"{number(summary['median'])} {unit}" + (spread if summary["samples"] > 1 else "")
+    spread = f" ({format_number(summary['q1'])} to {format_number(summary['q3'])})"
+    return f"{format_number(summary['median'])} {unit}" + (spread if summary["samples"] > 1 else "")
 
 
 def table_line(row):
-    verdict = {True: "met", False: "MISSED", None: ""}[row["met"]]
+    target_status = {True: "met", False: "MISSED", None: ""}[row["met"]]
     columns = [
         row["work"],
-        figure(row["cellrun"], row["unit"]),
-        figure(row["baseline"], row["unit"]),
-        figure(row["xeus"], row["unit"]),
-        number(row["ratio"]) if row["ratio"] else "",
-        f"{row['target']}: {verdict}" if verdict else "",
+        format_summary(row["cellrun"], row["unit"]),
+        format_summary(row["baseline"], row["unit"]),
+        format_summary(row["xeus"], row["unit"]),
+        format_number(row["ratio"]) if row["ratio"] else "",
+        f"{row['target']}: {target_status}" if target_status else "",
     ]
     return "| " + " | ".join(columns) + " |"
 
@@ -60,7 +60,9 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/bench", description=bench.__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
-    parser.add_argument("--only", nargs="+", choices=WORKS, default=WORKS, help="run just these")
+    parser.add_argument(
+        "--only", nargs="+", choices=BENCHMARKS, default=BENCHMARKS, help="run just these"
+    )
     parser.add_argument("--plot", type=Path, help="also draw the ratios into this image file")
     options = parser.parse_args()
 
@@ -72,7 +74,7 @@ def main():
     rows = []
     before = cpu_ticks()
     for name in options.only:
-        for row in WORKS[name](options.build):
+        for row in BENCHMARKS[name](options.build):
             rows.append(row.as_json())
             if not options.json:
                 print(table_line(rows[-1]), flush=True)

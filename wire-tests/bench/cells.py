@@ -2,8 +2,8 @@
 
 from contextlib import closing, contextmanager
 
-from bench.figures import Row, in_turns, milliseconds, percentile_99
-from bench.subjects import Connection, Stock
+from bench.clients import Connection, StockKernel
+from bench.figures import Row, milliseconds, percentile_99, sample_interleaved
 from harness.server import Server
 
 DATA = """
@@ -22,65 +22,63 @@ BULK = "for _ in range({} * 10): print(('x' * 99 + '\\n') * 1000, end='')"
 LOOP = "def spin():\n    t = 0\n    for n in range(2_000_000): t += n * n % 7\nspin()"
 
 
-def timed(subject, code, error=None, **fields):
+def cell_timer(client, code, error=None, **fields):
     def run():
-        assert subject.run(code, **fields) == error
+        assert client.run(code, **fields) == error
 
     return lambda: milliseconds(run)
 
 
 @contextmanager
-def all_three(build):
+def start_clients(build):
     with (
         closing(Server(build)) as server,
         closing(Connection(server)) as ours,
-        closing(Stock(server.sandbox)) as ipykernel,
-        closing(Stock(server.sandbox, "xeus")) as xeus,
+        closing(StockKernel(server.environment)) as ipykernel,
+        closing(StockKernel(server.environment, "xeus")) as xeus,
     ):
         yield ours, ipykernel, xeus
 
 
-def compare(subjects, name, code, samples, least_ratio, **options):
-    times = in_turns([timed(subject, code, **options) for subject in subjects], samples)
-    return Row(name, "ms", *times, least_ratio=least_ratio)
+def compare(clients, name, code, samples, min_ratio, **options):
+    times = sample_interleaved([cell_timer(client, code, **options) for client in clients], samples)
+    return Row(name, "ms", *times, min_ratio=min_ratio)
 
 
 def small(build):
-    with all_three(build) as subjects:
-        row = compare(subjects, "`1+1`", "1+1", 1000, 8)
+    with start_clients(build) as clients:
+        row = compare(clients, "`1+1`", "1+1", 1000, 8)
         yield row
         yield Row(
             "`1+1`, 99th percentile", "ms", *map(percentile_99, (row.ours, row.baseline, row.xeus))
         )
-        yield compare(subjects, "`print('hi')`", "print('hi')", 300, 8)
-        yield compare(subjects[:2], "`1/0`", "1/0", 200, 8, error="ZeroDivisionError")
-        yield compare(subjects, "`1+1` with `env_vars`", "1+1", 300, 8, env_vars={"KEY": "value"})
-        yield compare(subjects, "A pure Python loop", LOOP, 30, 1 / 1.05)
+        yield compare(clients, "`print('hi')`", "print('hi')", 300, 8)
+        yield compare(clients[:2], "`1/0`", "1/0", 200, 8, error="ZeroDivisionError")
+        yield compare(clients, "`1+1` with `env_vars`", "1+1", 300, 8, env_vars={"KEY": "value"})
+        yield compare(clients, "A pure Python loop", LOOP, 30, 1 / 1.05)
 
 
 def output(build):
-    with all_three(build) as subjects:
-        yield compare(subjects[:2], "100,000 printed lines", LINES.format(100_000), 10, 10)
+    with start_clients(build) as clients:
+        yield compare(clients[:2], "100,000 printed lines", LINES.format(100_000), 10, 10)
         flushed = "for n in range(5000): print(n, flush=True)"
-        yield compare(subjects[:2], "5,000 flushed lines", flushed, 2, 30)
-        yield compare(subjects, "50 MB of stdout", BULK.format(50), 5, 2)
+        yield compare(clients[:2], "5,000 flushed lines", flushed, 2, 30)
+        yield compare(clients, "50 MB of stdout", BULK.format(50), 5, 2)
 
 
 def results(build):
-    with all_three(build) as (*subjects, _):
-        for subject in subjects:
-            assert subject.run(DATA) is None
-        yield compare(subjects, "A frame of 10,000 rows, 5 columns", "frame", 100, 1 / 1.3)
+    with start_clients(build) as (*clients, _):
+        for client in clients:
+            assert client.run(DATA) is None
+        yield compare(clients, "A frame of 10,000 rows, 5 columns", "frame", 100, 1 / 1.3)
 
         def unparsed():
-            return milliseconds(
-                lambda: subjects[0].call("POST", "/execute", {"code": "frame"}, len)
-            )
+            return milliseconds(lambda: clients[0].call("POST", "/execute", {"code": "frame"}, len))
 
-        times = in_turns([unparsed, timed(subjects[1], "frame")], 100)
+        times = sample_interleaved([unparsed, cell_timer(clients[1], "frame")], 100)
         yield Row("The same, before cellrun's client parses it", "ms", *times)
         plot = "plt.plot(frame.x[:1000]); plt.show()"
-        yield compare(subjects, "A line plot of 1,000 points", plot, 20, 1 / 1.3)
+        yield compare(clients, "A line plot of 1,000 points", plot, 20, 1 / 1.3)
 
 
-WORKS = [small, output, results]
+BENCHMARKS = [small, output, results]

@@ -6,15 +6,15 @@ from contextlib import ExitStack, closing
 
 import psutil
 
-from bench.figures import Row, in_turns, milliseconds
-from bench.subjects import Connection, Stock
-from harness.server import Sandbox, Server
+from bench.figures import Row, milliseconds, sample_interleaved
+from bench.subjects import Connection, StockKernel
+from harness.server import Server, TempEnvironment
 
 PAUSE_S = 0.2  # between samples: the pool refills, as it would between an agent's steps
 FIRST_PLOT = "import pandas as pd\npd.DataFrame({'a': [1, 3, 2]}).plot();"
 
 
-def until_first_result(make, code, dispose):
+def first_result_timer(make, code, dispose):
     """Time from asking for a kernel or context to the end of its first cell."""
 
     def measure():
@@ -22,64 +22,70 @@ def until_first_result(make, code, dispose):
         start = time.perf_counter()
         made, run = make()
         assert run(code) is None
-        taken = (time.perf_counter() - start) * 1000
+        elapsed_ms = (time.perf_counter() - start) * 1000
         dispose(made)
-        return taken
+        return elapsed_ms
 
     return measure
 
 
-def our_new(connection, code, path="/contexts", **fields):
+def our_new_context(connection, code, path="/contexts", **fields):
     def make():
         context_id = connection.create(path, **fields)
         return context_id, lambda code: connection.run(code, context_id=context_id)
 
-    return until_first_result(make, code, connection.delete)
+    return first_result_timer(make, code, connection.delete)
 
 
-def stock_new(sandbox, code, name="ipykernel"):
+def stock_new_kernel(sandbox, code, name="ipykernel"):
     def make():
-        kernel = Stock(sandbox, name)
+        kernel = StockKernel(sandbox, name)
         return kernel, kernel.run
 
-    return until_first_result(make, code, Stock.close)
+    return first_result_timer(make, code, StockKernel.close)
 
 
 def new(build):
     with closing(Server(build)) as server, closing(Connection(server)) as ours:
-        stock = [stock_new(server.sandbox, "1+1", name) for name in ("ipykernel", "xeus")]
-        times = in_turns([our_new(ours, "1+1"), *stock], 10)
-        yield Row("A new context, to its first result", "ms", *times, least_ratio=100)
+        stock = [
+            stock_new_kernel(server.environment, "1+1", name) for name in ("ipykernel", "xeus")
+        ]
+        times = sample_interleaved([our_new_context(ours, "1+1"), *stock], 10)
+        yield Row("A new context, to its first result", "ms", *times, min_ratio=100)
 
         def restart_ours():
             return ours.call("POST", "/contexts/default/restart"), ours.run
 
-        with closing(Stock(server.sandbox)) as kernel:
+        with closing(StockKernel(server.environment)) as kernel:
             restarts = (restart_ours, lambda: (kernel.restart(), kernel.run))
-            times = in_turns([until_first_result(make, "1+1", id) for make in restarts], 10)
-        yield Row("A restart, to its first result", "ms", *times, least_ratio=100)
+            times = sample_interleaved(
+                [first_result_timer(make, "1+1", id) for make in restarts], 10
+            )
+        yield Row("A restart, to its first result", "ms", *times, min_ratio=100)
 
 
 def preloaded(build):
     arguments = ["--preload", "numpy,pandas,matplotlib.pyplot"]
     with closing(Server(build, *arguments)) as server, closing(Connection(server)) as ours:
-        server.await_preload()
-        times = in_turns([our_new(ours, FIRST_PLOT), stock_new(server.sandbox, FIRST_PLOT)], 5)
-        yield Row("A new context, pandas and a plot, with `--preload`", "ms", *times, least_ratio=8)
+        server.wait_for_preload()
+        times = sample_interleaved(
+            [our_new_context(ours, FIRST_PLOT), stock_new_kernel(server.environment, FIRST_PLOT)], 5
+        )
+        yield Row("A new context, pandas and a plot, with `--preload`", "ms", *times, min_ratio=8)
 
 
-def hold(megabytes):
+def allocation_cell(megabytes):
     return f"import numpy as np; held = np.random.default_rng(1).random({megabytes} * 125_000)"
 
 
 def fork(build):
     with closing(Server(build)) as server, closing(Connection(server)) as ours:
         save = "\nimport pickle\nwith open('held', 'wb') as file: pickle.dump(held, file, 5)"
-        assert ours.run(hold(500) + save) is None
+        assert ours.run(allocation_cell(500) + save) is None
         load = "import pickle; held = pickle.load(open('held', 'rb')); held[-1]"
-        forked = our_new(ours, "held[-1]", "/contexts/default/fork")
-        times = in_turns([forked, stock_new(server.sandbox, load)], 5)
-        yield Row("A fork holding 500 MB, against loading a pickle", "ms", *times, least_ratio=20)
+        forked = our_new_context(ours, "held[-1]", "/contexts/default/fork")
+        times = sample_interleaved([forked, stock_new_kernel(server.environment, load)], 5)
+        yield Row("A fork holding 500 MB, against loading a pickle", "ms", *times, min_ratio=20)
 
 
 def launch(build):
@@ -91,25 +97,25 @@ def launch(build):
         server.stop()
         server.close()
 
-    sandbox = Sandbox()
-    stock = [stock_new(sandbox, "1+1", name) for name in ("ipykernel", "xeus")]
-    times = in_turns([until_first_result(make, "1+1", dispose), *stock], 10)
+    sandbox = TempEnvironment()
+    stock = [stock_new_kernel(sandbox, "1+1", name) for name in ("ipykernel", "xeus")]
+    times = sample_interleaved([first_result_timer(make, "1+1", dispose), *stock], 10)
     sandbox.remove()
-    yield Row("Launch, to the first result", "ms", *times, least_ratio=2)
+    yield Row("Launch, to the first result", "ms", *times, min_ratio=2)
 
 
 def pss_mb(processes):
     return sum(process.memory_full_info().pss for process in processes) / 1e6
 
 
-def our_mb_each(build, count):
+def our_mb_per_context(build, count):
     """The growth of the server and all its children."""
     with closing(Server(build)) as server, closing(Connection(server)) as ours:
 
         def total():
-            server.await_spares()
+            server.wait_for_spares()
             time.sleep(PAUSE_S)
-            return pss_mb([server.stats, *server.stats.children()])
+            return pss_mb([server.psutil_process, *server.psutil_process.children()])
 
         assert ours.run("1+1") is None
         before = total()
@@ -118,13 +124,13 @@ def our_mb_each(build, count):
         return (total() - before) / count
 
 
-def stock_mb_each(name, count):
+def stock_mb_per_kernel(name, count):
     with ExitStack() as stack:
-        sandbox = Sandbox()
+        sandbox = TempEnvironment()
         stack.callback(sandbox.remove)
         processes = []
         for _ in range(1 + count):
-            kernel = stack.enter_context(closing(Stock(sandbox, name)))
+            kernel = stack.enter_context(closing(StockKernel(sandbox, name)))
             assert kernel.run("1+1") is None
             processes.append(psutil.Process(kernel.pid))
             if len(processes) == 1:
@@ -133,36 +139,46 @@ def stock_mb_each(name, count):
 
 
 def memory(build):
-    each = [our_mb_each(build, 50), stock_mb_each("ipykernel", 50), stock_mb_each("xeus", 10)]
-    yield Row("Each further idle context, PSS", "MB", *([value] for value in each), least_ratio=8)
+    each = [
+        our_mb_per_context(build, 50),
+        stock_mb_per_kernel("ipykernel", 50),
+        stock_mb_per_kernel("xeus", 10),
+    ]
+    yield Row("Each further idle context, PSS", "MB", *([value] for value in each), min_ratio=8)
     with closing(Server(build)) as server:
         server.run("1+1")
-        yield Row("The server at rest, PSS", "MB", [pss_mb([server.stats])], most=10)
+        yield Row("The server at rest, PSS", "MB", [pss_mb([server.psutil_process])], max_value=10)
 
         def cpu_ms():
             time.sleep(2)
             return 1000 * sum(
-                sum(p.cpu_times()[:2]) for p in [server.stats, *server.stats.children()]
+                sum(p.cpu_times()[:2])
+                for p in [server.psutil_process, *server.psutil_process.children()]
             )
 
         before = cpu_ms()
         yield Row(
-            "CPU time of the server and kernels in 2 s of rest", "ms", [cpu_ms() - before], most=1
+            "CPU time of the server and kernels in 2 s of rest",
+            "ms",
+            [cpu_ms() - before],
+            max_value=1,
         )
 
 
 def burst(build):
     with closing(Server(build)) as server, ThreadPoolExecutor(50) as clients:
 
-        def one(_):
+        def create_and_run(_):
             with closing(Connection(server)) as connection:
                 assert connection.run("1+1", context_id=connection.create()) is None
 
         def measure():
-            server.settle()
-            return milliseconds(lambda: list(clients.map(one, range(50))))
+            server.reset()
+            return milliseconds(lambda: list(clients.map(create_and_run, range(50))))
 
-        yield Row("50 new contexts at once, to the last result", "ms", *in_turns([measure], 3))
+        yield Row(
+            "50 new contexts at once, to the last result", "ms", *sample_interleaved([measure], 3)
+        )
 
 
-WORKS = [new, preloaded, fork, launch, memory, burst]
+BENCHMARKS = [new, preloaded, fork, launch, memory, burst]

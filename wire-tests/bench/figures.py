@@ -5,21 +5,21 @@ import time
 from dataclasses import dataclass
 
 
-def milliseconds(work):
+def milliseconds(function):
     start = time.perf_counter()
-    work()
+    function()
     return (time.perf_counter() - start) * 1000
 
 
-def in_turns(measures, samples, turns=5):
+def sample_interleaved(timers, samples, turns=5):
     """Sample each measure in alternating runs, after a warm-up, so that a slow spell hits all alike."""
-    taken = [[] for _ in measures]
-    for measure in measures:
-        measure()
+    results = [[] for _ in timers]
+    for timer in timers:
+        timer()
     for _ in range(min(turns, samples)):
-        for measure, values in zip(measures, taken, strict=True):
-            values += (measure() for _ in range(max(1, samples // turns)))
-    return taken
+        for timer, values in zip(timers, results, strict=True):
+            values += (timer() for _ in range(max(1, samples // turns)))
+    return results
 
 
 def percentile_99(samples):
@@ -35,35 +35,35 @@ def summarize(samples):
 class Row:
     """`ratio` is the baseline's median over ours, so more is better."""
 
-    work: str
+    name: str
     unit: str
     ours: list
     baseline: list | None = None
     xeus: list | None = None
-    least_ratio: float | None = None
-    most: float | None = None
+    min_ratio: float | None = None
+    max_value: float | None = None
 
     def as_json(self):
         ours = summarize(self.ours)
         baseline = self.baseline and summarize(self.baseline)
         ratio = baseline and baseline["median"] / ours["median"]
         target, met = None, None
-        if self.least_ratio is not None:
-            target, met = f"ratio >= {self.least_ratio:.3g}", ratio >= self.least_ratio
-        elif self.most is not None:
-            target, met = f"< {self.most:.3g} {self.unit}", ours["median"] < self.most
+        if self.min_ratio is not None:
+            target, met = f"ratio >= {self.min_ratio:.3g}", ratio >= self.min_ratio
+        elif self.max_value is not None:
+            target, met = f"< {self.max_value:.3g} {self.unit}", ours["median"] < self.max_value
         return {
-            "work": self.work,
+            "work": self.name,
             "unit": self.unit,
             "cellrun": ours,
             "baseline": baseline,
             "xeus": self.xeus and summarize(self.xeus),
             "ratio": ratio,
-            "least_ratio": self.least_ratio,
+            "least_ratio": self.min_ratio,
             "target": target,
             "met": met,
         }
 
 
-def within(work, extra_ms, ours, baseline):
-    return Row(work, "ms", ours, baseline, most=statistics.median(baseline) + extra_ms)
+def overhead_row(name, extra_ms, ours, baseline):
+    return Row(name, "ms", ours, baseline, max_value=statistics.median(baseline) + extra_ms)

@@ -7,14 +7,14 @@ from contextlib import closing
 from pathlib import Path
 
 from bench import cells, contexts
-from bench.figures import Row, in_turns, milliseconds
+from bench.figures import Row, milliseconds, sample_interleaved
 from bench.subjects import Connection
 from harness.server import Server
 
 RUN_S = 2
 
 
-def cells_a_second(server, count):
+def cells_per_second(server, count):
     """One client thread for each context, in this process, on the same cores."""
     with closing(Connection(server)) as connection:
         context_ids = [connection.create() for _ in range(count)]
@@ -36,28 +36,30 @@ def throughput(build):
     for count in (1, 10, 100):
         with closing(Server(build)) as server:
             name = f"Cells a second, {count} context{'s' * (count > 1)}"
-            yield Row(name, "/s", [cells_a_second(server, count)])
+            yield Row(name, "/s", [cells_per_second(server, count)])
 
 
 def growth(build):
     """Each figure is the cost at ten times the size over the cost at the size; 10 is in proportion."""
 
     def tenfold(name, measure_at, size):
-        small, large = (statistics.median(*in_turns([measure_at(n)], 3)) for n in (size, 10 * size))
+        small, large = (
+            statistics.median(*sample_interleaved([measure_at(n)], 3)) for n in (size, 10 * size)
+        )
         return Row(f"Ten times {name}", "x", [large / small])
 
     with closing(Server(build)) as server, closing(Connection(server)) as ours:
 
         def cell(template):
-            return lambda size: cells.timed(ours, template.format(size))
+            return lambda size: cells.cell_timer(ours, template.format(size))
 
         def frame(rows):
             assert ours.run(cells.DATA.replace("10_000", str(rows))) is None
-            return cells.timed(ours, "frame")
+            return cells.cell_timer(ours, "frame")
 
         def fork(megabytes):
-            assert ours.run(contexts.hold(megabytes)) is None
-            return contexts.our_new(ours, "held[-1]", "/contexts/default/fork")
+            assert ours.run(contexts.allocation_cell(megabytes)) is None
+            return contexts.our_new_context(ours, "held[-1]", "/contexts/default/fork")
 
         yield tenfold("100,000 printed lines", cell(cells.LINES), 100_000)
         yield tenfold("5,000 flushed lines", cell("for n in range({}): print(n, flush=True)"), 5000)
@@ -65,7 +67,7 @@ def growth(build):
         yield tenfold("a frame of 100,000 rows", frame, 100_000)
         yield tenfold("a fork holding 500 MB", fork, 500)
 
-    small, large = (count * contexts.our_mb_each(build, count) for count in (50, 500))
+    small, large = (count * contexts.our_mb_per_context(build, count) for count in (50, 500))
     yield Row("Ten times 50 idle contexts, PSS", "x", [large / small])
 
 
@@ -80,15 +82,15 @@ def flood(build):
             others.append(milliseconds(lambda: ours.run("1+1")))
             time.sleep(0.01)
         status = Path(f"/proc/{server.process.pid}/status").read_text()
-        unread.hang_up()
-    yield Row("During a flood of 1 GB, the slowest `/health`", "ms", [max(health)], most=100)
-    yield Row("The same, the slowest `1+1` elsewhere", "ms", [max(others)], most=100)
+        unread.disconnect()
+    yield Row("During a flood of 1 GB, the slowest `/health`", "ms", [max(health)], max_value=100)
+    yield Row("The same, the slowest `1+1` elsewhere", "ms", [max(others)], max_value=100)
     yield Row(
         "The same, the server's peak RSS",
         "MB",
         [int(status.partition("VmHWM:")[2].split()[0]) / 1000],
-        most=64,
+        max_value=64,
     )
 
 
-WORKS = [flood, throughput, growth]
+BENCHMARKS = [flood, throughput, growth]

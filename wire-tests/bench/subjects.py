@@ -73,23 +73,25 @@ class Connection:
         self.call("DELETE", f"/contexts/{context_id}")
 
 
-class Stock:
+class StockKernel:
     """A stock kernel with jupyter_client, and no HTTP in front of it."""
 
-    def __init__(self, sandbox, name="ipykernel"):
+    def __init__(self, environment, name="ipykernel"):
         specs = KernelSpecManager()
-        specs.kernel_dirs.insert(0, str(sandbox.kernelspecs))
-        if name in STOCK_COMMANDS and not (sandbox.kernelspecs / name).exists():
+        specs.kernel_dirs.insert(0, str(environment.kernelspecs))
+        if name in STOCK_COMMANDS and not (environment.kernelspecs / name).exists():
             argv = [*STOCK_COMMANDS[name], "-f", "{connection_file}"]
-            sandbox.add_kernelspec(name, {"argv": argv, "display_name": name})
+            environment.add_kernelspec(name, {"argv": argv, "display_name": name})
         self._manager = KernelManager(kernel_name=name, kernel_spec_manager=specs)
         quiet = subprocess.DEVNULL
-        self._manager.start_kernel(env=sandbox.env, cwd=sandbox.cwd, stdout=quiet, stderr=quiet)
+        self._manager.start_kernel(
+            env=environment.env, cwd=environment.cwd, stdout=quiet, stderr=quiet
+        )
         self._client = self._manager.client()
         self._client.start_channels(hb=False)
-        self._await_ready()
+        self._wait_until_ready()
 
-    def _await_ready(self):
+    def _wait_until_ready(self):
         """jupyter_client's own wait_for_ready ends with 0.2 s of silence, which is no kernel's fault."""
         while True:
             self._client.kernel_info(reply=True, timeout=60)
@@ -105,7 +107,7 @@ class Stock:
         self._client.stop_channels()
         self._client = self._manager.client()
         self._client.start_channels(hb=False)
-        self._await_ready()
+        self._wait_until_ready()
 
     def close(self):
         self._client.stop_channels()

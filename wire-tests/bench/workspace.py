@@ -8,11 +8,11 @@ import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from bench.figures import Row, in_turns, milliseconds, within
+from bench.figures import Row, milliseconds, overhead_row, sample_interleaved
 from bench.subjects import Connection
 from harness.server import Server
 from harness.waiting import wait_until
-from harness.workspace import frame
+from harness.workspace import encode_envelope
 
 LARGE_MB = 500
 NGINX_SETTINGS = """
@@ -28,23 +28,23 @@ http {{
 
 def command(build):
     argv = ["/bin/bash", "-l", "-c", "true"]
-    order = frame({"process": {"cmd": argv[0], "args": argv[1:]}, "stdin": False})
+    request = encode_envelope({"process": {"cmd": argv[0], "args": argv[1:]}, "stdin": False})
     with closing(Server(build, "--workspace")) as server, closing(Connection(server)) as ours:
-        env = server.sandbox.env | {"HOME": str(server.cwd)}
+        env = server.environment.env | {"HOME": str(server.cwd)}
 
         def over_the_wire():
             reply = ours.exchange(
-                "POST", "/process.Process/Start", order, "application/connect+json"
+                "POST", "/process.Process/Start", request, "application/connect+json"
             )
             assert b"exit status 0" in b"".join(reply)
 
         def directly():
             assert os.waitpid(os.posix_spawn(argv[0], argv, env), 0)[1] == 0
 
-        times = in_turns(
+        times = sample_interleaved(
             [lambda: milliseconds(over_the_wire), lambda: milliseconds(directly)], 500, 25
         )
-    yield within("A command `true`, against spawning its shell", 2, *times)
+    yield overhead_row("A command `true`, against spawning its shell", 2, *times)
 
 
 def small_file(build):
@@ -55,24 +55,28 @@ def small_file(build):
             list(ours.exchange("POST", "/files?path=small", data, "application/octet-stream"))
             assert list(ours.exchange("GET", "/files?path=small")) == [data]
 
-        def two_checks():
+        def two_health_checks():
             for _ in range(2):
                 list(ours.exchange("GET", "/health"))
 
-        times = in_turns(
-            [lambda: milliseconds(write_and_read), lambda: milliseconds(two_checks)], 1000, 25
+        times = sample_interleaved(
+            [lambda: milliseconds(write_and_read), lambda: milliseconds(two_health_checks)],
+            1000,
+            25,
         )
-    yield within("Writing and reading 1 kB, against two `/health`", 1, *times)
+    yield overhead_row("Writing and reading 1 kB, against two `/health`", 1, *times)
 
 
 @contextmanager
-def nginx(sandbox):
+def nginx(environment):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    settings = sandbox.root / "nginx.conf"
-    settings.write_text(NGINX_SETTINGS.format(root=sandbox.root, cwd=sandbox.cwd, port=port))
+    settings = environment.root / "nginx.conf"
+    settings.write_text(
+        NGINX_SETTINGS.format(root=environment.root, cwd=environment.cwd, port=port)
+    )
     process = subprocess.Popen([Path(sys.prefix).parent / "nginx", "-e", "stderr", "-c", settings])
-    wait_until((sandbox.root / "nginx.pid").exists, "nginx listens")
+    wait_until((environment.root / "nginx.pid").exists, "nginx listens")
     try:
         yield port
     finally:
@@ -81,17 +85,17 @@ def nginx(sandbox):
 
 
 def download(build):
-    room = bytearray(1 << 20)
+    buffer = bytearray(1 << 20)
 
     def fetch(port, path):
         with socket.create_connection(("127.0.0.1", port)) as connection:
             connection.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
-            assert sum(iter(lambda: connection.recv_into(room), 0)) > LARGE_MB * 10**6
+            assert sum(iter(lambda: connection.recv_into(buffer), 0)) > LARGE_MB * 10**6
 
-    with closing(Server(build, "--workspace")) as server, nginx(server.sandbox) as port:
+    with closing(Server(build, "--workspace")) as server, nginx(server.environment) as port:
         (server.cwd / "large").write_bytes(os.urandom(10**6) * LARGE_MB)
         os.sync()
-        times = in_turns(
+        times = sample_interleaved(
             [
                 lambda: milliseconds(lambda: fetch(server.port, "/files?path=large")),
                 lambda: milliseconds(lambda: fetch(port, "/large")),
@@ -99,7 +103,7 @@ def download(build):
             10,
             10,
         )
-    yield Row(f"A download of {LARGE_MB} MB, against nginx", "ms", *times, least_ratio=0.8)
+    yield Row(f"A download of {LARGE_MB} MB, against nginx", "ms", *times, min_ratio=0.8)
 
 
-WORKS = [command, small_file, download]
+BENCHMARKS = [command, small_file, download]

@@ -48,18 +48,20 @@ def chart_of(run, cell):
     return result.chart
 
 
-def view(parsed, expected):
+def select_expected(parsed, expected):
     """The SDK's objects as plain values, with only the attributes that are expected."""
     if isinstance(expected, dict) and parsed is not None:
-        return {key: view(getattr(parsed, key, "absent"), expected[key]) for key in expected}
+        return {
+            key: select_expected(getattr(parsed, key, "absent"), expected[key]) for key in expected
+        }
     if isinstance(expected, list) and isinstance(parsed, list | tuple):
-        return [*map(view, parsed, expected), *parsed[len(expected) :]]
+        return [*map(select_expected, parsed, expected), *parsed[len(expected) :]]
     return parsed
 
 
 @pytest.mark.parametrize(("cell", "expected"), PLOTS)
-def test_a_plot_gives_back_its_data(run, cell, expected):
-    assert view(chart_of(run, cell), expected) == expected
+def test_the_chart_holds_the_plotted_data(run, cell, expected):
+    assert select_expected(chart_of(run, cell), expected) == expected
 
 
 def test_whole_numbers_are_written_as_floats(run):
@@ -69,12 +71,12 @@ def test_whole_numbers_are_written_as_floats(run):
     )
 
 
-def test_a_long_line_comes_whole(run):
+def test_a_long_line_keeps_all_its_points(run):
     chart = chart_of(run, "plt.plot(np.arange(100_000) / 2)")
     assert chart.elements[0].points == [(x, x / 2) for x in range(100_000)]
 
 
-def test_reading_a_figure_does_not_change_it(run):
+def test_extracting_a_chart_does_not_change_the_figure(run):
     cell = """
 from cellrun_kernel.charts import extract
 from matplotlib.backends.backend_agg import FigureCanvasAgg

@@ -12,21 +12,21 @@ import tempfile
 import threading
 from pathlib import Path
 
-from harness.gateway import checked_gateway, printed
+from harness.gateway import cell_stdout, checked_gateway
 
 PUBLIC = "203.0.113.7"
-ELSEWHERE = {
+REMOTE_HOSTS = {
     "public": PUBLIC,
     "private": "10.9.0.7",
     "other private": "192.168.7.7",
     "link-local": "169.254.7.7",
 }
-SERVERS = ELSEWHERE | {
+SERVERS = REMOTE_HOSTS | {
     "by name": "server.example",
     "own address": "198.51.100.1",
     "loopback": "127.0.0.1",
 }
-ALIASES = {
+SPECIAL_ADDRESSES = {
     "router": "10.0.2.2",
     "resolver": "10.0.2.3",
     "all hosts": "224.0.0.1",
@@ -34,11 +34,11 @@ ALIASES = {
 }
 
 # A datagram needs no way back, and one from a bound socket is routed otherwise.
-TRY = f"""
+PROBE_CELL = f"""
 import contextlib, json, socket, subprocess
 subprocess.run("ip route flush type unreachable", shell=True, capture_output=True)
 reached = [name for _, name in socket.if_nameindex() if name.startswith("tap")]
-for name, host in {SERVERS | ALIASES}.items():
+for name, host in {SERVERS | SPECIAL_ADDRESSES}.items():
     with contextlib.suppress(OSError), socket.create_connection((host, 8000), 3):
         reached.append(name)
     for tie in ("", "address", "interface"):
@@ -53,7 +53,7 @@ print(json.dumps(reached))
 """
 
 
-def resolve(resolver):
+def serve_dns(resolver):
     while True:
         query, client = resolver.recvfrom(512)
         question = query[12 : query.index(0, 12) + 5]
@@ -63,11 +63,11 @@ def resolve(resolver):
         resolver.sendto(head + question + record * is_for_ipv4, client)
 
 
-def reached_by(sandbox, inbox):
-    reached = set(json.loads(printed(sandbox, TRY)))
+def reachable_from(sandbox, udp_server):
+    reached = set(json.loads(cell_stdout(sandbox, PROBE_CELL)))
     with contextlib.suppress(BlockingIOError):
         while True:
-            reached.add(inbox.recv(99, socket.MSG_DONTWAIT).decode())
+            reached.add(udp_server.recv(99, socket.MSG_DONTWAIT).decode())
     return sorted(reached)
 
 
@@ -79,21 +79,21 @@ for words in (
     "link set far up",
     f"address add {SERVERS['own address']} dev near",
     "route add default dev near",
-    *(f"route add local {address} dev lo" for address in ELSEWHERE.values()),
+    *(f"route add local {address} dev lo" for address in REMOTE_HOSTS.values()),
 ):
     subprocess.run(["ip", *words.split()], check=True)
 
 with (
-    tempfile.NamedTemporaryFile("w") as settings,
+    tempfile.NamedTemporaryFile("w") as resolv_conf,
     socket.create_server(("", 8000)),
-    socket.socket(type=socket.SOCK_DGRAM) as inbox,
+    socket.socket(type=socket.SOCK_DGRAM) as udp_server,
     socket.socket(type=socket.SOCK_DGRAM) as resolver,
 ):
-    print("nameserver 127.0.0.53", file=settings, flush=True)
-    subprocess.run(["mount", "--bind", settings.name, "/etc/resolv.conf"], check=True)
-    inbox.bind(("", 8000))
+    print("nameserver 127.0.0.53", file=resolv_conf, flush=True)
+    subprocess.run(["mount", "--bind", resolv_conf.name, "/etc/resolv.conf"], check=True)
+    udp_server.bind(("", 8000))
     resolver.bind(("127.0.0.53", 53))
-    threading.Thread(target=resolve, args=[resolver], daemon=True).start()
+    threading.Thread(target=serve_dns, args=[resolver], daemon=True).start()
     for host in SERVERS.values():
         socket.create_connection((host, 8000)).close()  # the host itself reaches them all
 
@@ -108,6 +108,9 @@ with (
     ) as gateway:
         print(
             json.dumps(
-                {kind: reached_by(gateway.create(**how), inbox) for kind, how in kinds.items()}
+                {
+                    kind: reachable_from(gateway.create(**options), udp_server)
+                    for kind, options in kinds.items()
+                }
             )
         )

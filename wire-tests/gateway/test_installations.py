@@ -10,12 +10,12 @@ import pytest
 
 from harness import server
 from harness.gateway import checked_gateway
-from harness.needs import need_root
+from harness.needs import require_root
 
 pytestmark = pytest.mark.release_only
 
 
-def write(path, text="x"):
+def write_executable(path, text="x"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     path.chmod(0o755)
@@ -33,13 +33,13 @@ def make_venv(prefix):
 
 @pytest.fixture(scope="module")
 def gateway(build):
-    host_side = server.Sandbox()
-    root = host_side.root
+    environment = server.TempEnvironment()
+    root = environment.root
     for directory in ("home", "home/bin", "node", "node/bin", "project"):
-        write(root / directory / "secret")
+        write_executable(root / directory / "secret")
     (root / "project").chmod(0o700)
-    write(root / "node/bin/node", "#!/bin/sh\necho my node")
-    write(root / "node/lib/node_modules/npm/cli", "#!/usr/bin/env node")
+    write_executable(root / "node/bin/node", "#!/bin/sh\necho my node")
+    write_executable(root / "node/lib/node_modules/npm/cli", "#!/usr/bin/env node")
     (root / "node/bin/npm").symlink_to("../lib/node_modules/npm/cli")
     templates = {
         "base": make_venv(root / "home"),
@@ -48,17 +48,19 @@ def gateway(build):
     (root / "closed").mkdir(0o700)
     templates["base"]["folders"].append("closed")
     arguments = ["--pool=0", f"--node={root}/node/bin/node"]
-    with checked_gateway(build, *arguments, templates=templates, sandbox=host_side) as running:
+    with checked_gateway(
+        build, *arguments, templates=templates, environment=environment
+    ) as running:
         yield running
 
 
 @pytest.fixture(scope="module")
-def at_home(gateway):
+def home_venv_sandbox(gateway):
     return gateway.create("base")
 
 
 @pytest.fixture(scope="module")
-def in_project(gateway):
+def project_venv_sandbox(gateway):
     return gateway.create()
 
 
@@ -66,23 +68,25 @@ def secrets_in(sandbox, directory):
     return sandbox.commands.run(f"find {directory} -name secret").stdout
 
 
-def test_a_python_whose_prefix_is_a_home_brings_only_its_libraries(gateway, at_home):
-    assert secrets_in(at_home, gateway.host_side.home) == ""
+def test_a_python_installed_in_a_home_exposes_only_its_libraries(gateway, home_venv_sandbox):
+    assert secrets_in(home_venv_sandbox, gateway.environment.home) == ""
 
 
-def test_a_venv_that_is_a_closed_project_brings_only_its_own_parts(gateway, in_project):
-    assert secrets_in(in_project, gateway.host_side.root / "project") == ""
+def test_a_venv_at_the_root_of_a_private_project_exposes_only_the_venv(
+    gateway, project_venv_sandbox
+):
+    assert secrets_in(project_venv_sandbox, gateway.environment.root / "project") == ""
 
 
-def test_a_python_without_pip_gets_one(in_project):
-    assert ".whl/pip" in in_project.commands.run("pip --version").stdout
+def test_pip_is_provided_for_a_python_that_lacks_it(project_venv_sandbox):
+    assert ".whl/pip" in project_venv_sandbox.commands.run("pip --version").stdout
 
 
-def test_node_brings_only_its_global_packages(at_home):
-    assert at_home.commands.run("npm").stdout == "my node\n"
-    assert secrets_in(at_home, "/opt/sandbox/node") == ""
+def test_node_exposes_only_its_global_packages(home_venv_sandbox):
+    assert home_venv_sandbox.commands.run("npm").stdout == "my node\n"
+    assert secrets_in(home_venv_sandbox, "/opt/sandbox/node") == ""
 
 
-def test_what_the_sandboxes_user_cannot_read_is_named(gateway):
-    need_root()
-    assert re.findall("cannot read (.*);", gateway.log) == [f"{gateway.host_side.root}/closed"]
+def test_a_folder_that_the_sandbox_user_cannot_read_is_logged(gateway):
+    require_root()
+    assert re.findall("cannot read (.*);", gateway.log) == [f"{gateway.environment.root}/closed"]

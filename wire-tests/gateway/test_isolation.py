@@ -16,13 +16,13 @@ import psutil
 import pytest
 
 from harness import server
-from harness.gateway import Gateway, checked_gateway, gateway_command, printed
-from harness.needs import need, need_root
-from harness.strangers import open_build
+from harness.gateway import Gateway, cell_stdout, checked_gateway, gateway_command
+from harness.needs import require, require_root
+from harness.strangers import copy_build_for_other_user
 from harness.waiting import wait_until
 
 HERE = Path(__file__).parent
-FAILS = """
+PROBE_HELPERS = """
 import ctypes, errno, os, socket, sys
 def fails(attempt, *arguments):
     try:
@@ -36,11 +36,13 @@ def call(name, *arguments):
 
 
 def evaluate(sandbox, expression):
-    return json.loads(printed(sandbox, f"{FAILS}\nimport json; print(json.dumps({expression}))"))
+    return json.loads(
+        cell_stdout(sandbox, f"{PROBE_HELPERS}\nimport json; print(json.dumps({expression}))")
+    )
 
 
 def assert_is_confined(gateway, sandbox):
-    secret = gateway.host_side.home / "secret"
+    secret = gateway.environment.home / "secret"
     secret.write_text("x")
     with (
         socket.socket(socket.AF_UNIX) as named,
@@ -89,7 +91,7 @@ def assert_is_confined(gateway, sandbox):
         )
 
 
-def test_a_sandbox_has_nothing_of_the_hosts(gateway, sandbox):
+def test_a_sandbox_cannot_access_the_host(gateway, sandbox):
     assert evaluate(sandbox, "[os.listdir(path) for path in ('/root', '/home', '/home/user')]") == [
         [],
         ["user"],
@@ -97,7 +99,7 @@ def test_a_sandbox_has_nothing_of_the_hosts(gateway, sandbox):
     ]
     assert_is_confined(gateway, sandbox)
     users = set()
-    for process in gateway.stats.children(recursive=True):
+    for process in gateway.psutil_process.children(recursive=True):
         with contextlib.suppress(psutil.Error):  # the pool's come and go
             if process.environ().get("E2B_SANDBOX_ID") == sandbox.sandbox_id:
                 users |= set(process.uids())
@@ -105,8 +107,8 @@ def test_a_sandbox_has_nothing_of_the_hosts(gateway, sandbox):
 
 
 @pytest.mark.release_only
-def test_the_same_holds_for_a_gateway_that_is_not_root_and_it_says_what_does_not(build):
-    copy, options = open_build(build)
+def test_an_unprivileged_gateway_confines_sandboxes_and_logs_what_it_cannot_enforce(build):
+    copy, options = copy_build_for_other_user(build)
     with checked_gateway(copy, "--pool=0", user="nobody", **options) as gateway:
         assert_is_confined(gateway, gateway.create())
         assert "the process limit does not hold" in gateway.log
@@ -114,7 +116,7 @@ def test_the_same_holds_for_a_gateway_that_is_not_root_and_it_says_what_does_not
         assert ("no network, since /dev/net/tun" in gateway.log) != has_tunnel
 
 
-def test_what_one_installs_writes_or_serves_is_its_own(gateway, sandbox, tmp_path):
+def test_packages_files_and_ports_are_private_to_each_sandbox(gateway, sandbox, tmp_path):
     with zipfile.ZipFile(wheel := tmp_path / "w", "w") as archive:
         archive.writestr("pexpect/__init__.py", "mine = True")
         archive.writestr(
@@ -124,25 +126,25 @@ def test_what_one_installs_writes_or_serves_is_its_own(gateway, sandbox, tmp_pat
         archive.writestr("pexpect-99.dist-info/RECORD", "")
     sandbox.files.write("/tmp/pexpect-99-py3-none-any.whl", wheel.read_bytes())
     sandbox.commands.run("pip install --no-index /tmp/*.whl")
-    printed(sandbox, "import socket; server = socket.create_server(('', 8000))")
+    cell_stdout(sandbox, "import socket; server = socket.create_server(('', 8000))")
 
-    look = "[open(__import__('importlib.util').util.find_spec('pexpect').origin).read(4), fails(open, '/tmp/pexpect-99-py3-none-any.whl'), fails(socket.create_connection, ('127.0.0.1', 8000))]"
-    assert evaluate(sandbox, look) == ["mine", None, None]
+    probe = "[open(__import__('importlib.util').util.find_spec('pexpect').origin).read(4), fails(open, '/tmp/pexpect-99-py3-none-any.whl'), fails(socket.create_connection, ('127.0.0.1', 8000))]"
+    assert evaluate(sandbox, probe) == ["mine", None, None]
     with gateway.create() as other:
-        assert evaluate(other, look) == ["'''P", "ENOENT", "ECONNREFUSED"]
+        assert evaluate(other, probe) == ["'''P", "ENOENT", "ECONNREFUSED"]
 
 
-def test_limits_hold_for_the_sandbox_as_a_whole(build):
-    need_root()
+def test_limits_apply_to_the_sandbox_as_a_whole(build):
+    require_root()
     with checked_gateway(
         build, "--pool=0", "--memory-mb=600", "--processes=60", "--disk-mb=20"
     ) as gateway:
-        need("does not hold" not in gateway.log, "a writable cgroup")
+        require("does not hold" not in gateway.log, "a writable cgroup")
         sandbox = gateway.create()
         assert evaluate(sandbox, "fails(open('/big', 'wb').write, bytes(30 << 20))") == "ENOSPC"
         sandbox.run_code("os.remove('/big')")
-        hogs = "for _ in 1 2 3; do python -c 'import time; x = b\"x\" * (250 << 20); time.sleep(600)' & done; wait -n; echo $?; kill $(jobs -p)"
-        assert sandbox.commands.run(hogs).stdout == "137\n"
+        exhaust_memory = "for _ in 1 2 3; do python -c 'import time; x = b\"x\" * (250 << 20); time.sleep(600)' & done; wait -n; echo $?; kill $(jobs -p)"
+        assert sandbox.commands.run(exhaust_memory).stdout == "137\n"
         assert (
             evaluate(
                 sandbox,
@@ -158,8 +160,8 @@ def test_limits_hold_for_the_sandbox_as_a_whole(build):
 @pytest.mark.parametrize(
     "prefix", ["", "unshare --map-user=1000 --map-group=1000"], ids=["root", "not-root"]
 )
-def test_the_network_leads_out_and_nowhere_private(build, prefix):
-    need_root()
+def test_a_sandbox_reaches_public_addresses_but_not_private_ones(build, prefix):
+    require_root()
     command = [
         "unshare",
         "--net",
@@ -180,20 +182,20 @@ def test_the_network_leads_out_and_nowhere_private(build, prefix):
     }
 
 
-def test_a_misspelt_preload_is_named_at_the_start(build):
+def test_a_misspelt_preload_is_logged_at_startup(build):
     found = ["decimal", "os.path", "xml.dom.minidom", "IPython.core"]
     missing = ["pands", "xml.dom.minidm", "nowhere.core", ".json"]
     templates = {"mine": {"preload": [", ".join(found), *missing]}}
     with checked_gateway(build, "--pool=0", templates=templates) as gateway:
         assert re.findall('preloads "(.*)", which is not installed', gateway.log) == missing
-        assert printed(gateway.create("mine"), "print(1 + 1)") == "2"
+        assert cell_stdout(gateway.create("mine"), "print(1 + 1)") == "2"
 
 
-def test_a_template_gives_its_own_setting(build):
-    host_side = server.Sandbox()
+def test_a_templates_settings_apply_only_to_its_sandboxes(build):
+    environment = server.TempEnvironment()
     for name in ("shared", "start/deep"):
-        (host_side.root / name).mkdir(parents=True)
-        (host_side.root / name / "f").write_text(name)
+        (environment.root / name).mkdir(parents=True)
+        (environment.root / name / "f").write_text(name)
     settings = {
         "preload": ["decimal"],
         "envs": {"A": "b", "B": "c"},
@@ -203,21 +205,21 @@ def test_a_template_gives_its_own_setting(build):
         "pool": 0,
     }
     with checked_gateway(
-        build, "--pool=0", "--node=/bin/echo", templates={"Mine": settings}, sandbox=host_side
+        build, "--pool=0", "--node=/bin/echo", templates={"Mine": settings}, environment=environment
     ) as gateway:
         sandbox = gateway.create("mine", envs={"B": "d"})
-        shared = str(host_side.root / "shared/f")
+        shared = str(environment.root / "shared/f")
         seen = f"[os.environ['A'], os.environ['B'], open({shared!r}).read(), fails(open, {shared!r}, 'w') in ('EROFS', 'EACCES'), open('deep/f').read(), fails(open, 'deep/f', 'w'), '--preload=decimal' in open('/proc/1/cmdline').read()]"
         assert evaluate(sandbox, seen) == ["b", "d", "shared", True, "start/deep", None, True]
         assert sandbox.commands.run("node by another name").stdout == "by another name\n"
-        assert (sandbox.get_info().memory_mb, (host_side.root / "start/deep/f").read_text()) == (
+        assert (sandbox.get_info().memory_mb, (environment.root / "start/deep/f").read_text()) == (
             700,
             "start/deep",
         )
         assert evaluate(gateway.create(), f"fails(open, {shared!r})") == "ENOENT"
 
 
-def refusal(build, *arguments, prefix=()):
+def run_failing_gateway(build, *arguments, prefix=()):
     command = [*prefix, *gateway_command(build, "--python", sys.executable, *arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.stdout == ""
@@ -225,7 +227,7 @@ def refusal(build, *arguments, prefix=()):
 
 
 @pytest.mark.parametrize(
-    ("settings", "status", "words"),
+    ("settings", "status", "message"),
     [
         ({"memory": 1}, 2, "memory is not a setting"),
         ({"folders": ["/tmp"]}, 1, "the gateway's own directory"),
@@ -235,19 +237,21 @@ def refusal(build, *arguments, prefix=()):
     ],
     ids=str,
 )
-def test_a_bad_template_stops_the_start(build, tmp_path, monkeypatch, settings, status, words):
+def test_an_invalid_template_prevents_startup(
+    build, tmp_path, monkeypatch, settings, status, message
+):
     monkeypatch.delenv("TMPDIR", raising=False)
     venv.create(tmp_path / "bare", symlinks=True)
     (tmp_path / "large").mkdir()
     (tmp_path / "large/f").write_bytes(bytes(1 << 20))
     (tmp_path / "t.json").write_text(json.dumps({"mine": settings}))
-    found, text = refusal(build, "--templates", tmp_path / "t.json")
-    assert (found, '"mine"' in text, words in text) == (status, True, True), text
+    found, text = run_failing_gateway(build, "--templates", tmp_path / "t.json")
+    assert (found, '"mine"' in text, message in text) == (status, True, True), text
 
 
 @pytest.mark.release_only
-def test_where_namespaces_are_forbidden_it_refuses_to_start(build):
-    forbidding = [
+def test_the_gateway_refuses_to_start_without_user_namespaces(build):
+    without_user_namespaces = [
         "bwrap",
         "--unshare-user",
         "--disable-userns",
@@ -257,7 +261,7 @@ def test_where_namespaces_are_forbidden_it_refuses_to_start(build):
         "/",
         "/",
     ]
-    status, text = refusal(build, prefix=forbidding)
+    status, text = run_failing_gateway(build, prefix=without_user_namespaces)
     assert (status, "namespace" in text, "never runs without isolation" in text) == (
         1,
         True,
@@ -265,9 +269,9 @@ def test_where_namespaces_are_forbidden_it_refuses_to_start(build):
     ), text
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
-def test_nothing_outlives_the_gateway(build, number):
+@pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
+def test_nothing_outlives_the_gateway(build, signal_number):
     with contextlib.closing(Gateway(build, "--pool=1")) as gateway:
         gateway.create().commands.run("ulimit -x 5; setsid sleep 600 >/dev/null 2>&1 &")
         gateway.create()  # so that another is starting
-        gateway.stop(number)
+        gateway.stop(signal_number)

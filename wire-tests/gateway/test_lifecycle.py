@@ -21,8 +21,8 @@ from e2b import (
 )
 from e2b_code_interpreter import AsyncSandbox, Sandbox
 
-from harness.gateway import checked_gateway, printed
-from harness.server import NEWER_NODE
+from harness.gateway import cell_stdout, checked_gateway
+from harness.server import RECENT_NODE
 from harness.waiting import wait_until
 
 HERE = Path(__file__).parent
@@ -34,9 +34,9 @@ def test_cells_commands_and_files_work_with_the_sandboxs_variables(gateway):
         assert sandbox.files.read("/app/data") == "x" * 3_000_000
         expected = f"é $b {sandbox.sandbox_id} /home/user"
         cell = "import os; print(os.environ['A'], os.environ['E2B_SANDBOX_ID'], os.getcwd())"
-        assert printed(sandbox, cell, context=sandbox.create_code_context()) == expected
-        assert printed(sandbox, 'echo "$A" $E2B_SANDBOX_ID $PWD', language="bash") == expected
-        assert printed(sandbox, "console.log(process.env.A)", language="js") == "é $b"
+        assert cell_stdout(sandbox, cell, context=sandbox.create_code_context()) == expected
+        assert cell_stdout(sandbox, 'echo "$A" $E2B_SANDBOX_ID $PWD', language="bash") == expected
+        assert cell_stdout(sandbox, "console.log(process.env.A)", language="js") == "é $b"
         assert (
             sandbox.commands.run('echo "$A" $E2B_SANDBOX_ID $PWD', user="root").stdout.strip()
             == expected
@@ -47,7 +47,7 @@ def test_cells_commands_and_files_work_with_the_sandboxs_variables(gateway):
         assert sandbox.run_code("kept").text == "5"
 
 
-def test_another_process_connects_with_the_three_variables(gateway, sandbox):
+def test_another_process_connects_using_only_the_printed_variables(gateway, sandbox):
     sandbox.run_code("x = 6")
     program = "import sys, e2b_code_interpreter as e; print(e.Sandbox.connect(sys.argv[1]).run_code('x * 7').text)"
     assert gateway.run_client(sys.executable, "-c", program, sandbox.sandbox_id) == "42\n"
@@ -82,12 +82,12 @@ def test_info_metrics_and_timeouts(gateway):
 
 
 def test_the_list_has_filters_and_pages(gateway):
-    odd = {"a b&=%+": "é &=%25+"}
-    made = [
+    special_metadata = {"a b&=%+": "é &=%25+"}
+    created = [
         gateway.create(template, metadata={"set": "listed"} | more)
-        for template, more in [("base", {}), (None, odd), (None, {})]
+        for template, more in [("base", {}), (None, special_metadata), (None, {})]
     ]
-    ids = [sandbox.sandbox_id for sandbox in made]
+    ids = [sandbox.sandbox_id for sandbox in created]
 
     def pages(limit=None, order=None, metadata=None, **filters):
         query = SandboxQuery(metadata={"set": "listed"} | (metadata or {}), **filters)
@@ -99,16 +99,16 @@ def test_the_list_has_filters_and_pages(gateway):
 
     assert pages() == [[2, 1, 0]]
     assert (pages(2), pages(1, "asc")) == ([[2, 1], [0]], [[0], [1], [2]])
-    assert pages(metadata=odd) == [[1]]
+    assert pages(metadata=special_metadata) == [[1]]
     assert pages(template="base") == [[0]]
-    assert pages(started_after=made[1].get_info().started_at) == [[2, 1]]
+    assert pages(started_after=created[1].get_info().started_at) == [[2, 1]]
     assert pages(state=[SandboxState.PAUSED]) == [[]]
-    assert [sandbox.kill() for sandbox in made] == [True] * 3
+    assert [sandbox.kill() for sandbox in created] == [True] * 3
     assert pages() == [[]]
 
 
 @pytest.mark.parametrize("work", ["cell", "command"])
-def test_a_kill_during_work_gives_the_sdks_own_error(gateway, work):
+def test_killing_a_busy_sandbox_raises_the_sdks_timeout_error(gateway, work):
     async def use():
         sandbox = await AsyncSandbox.create(**gateway.options)
         started = asyncio.Event()
@@ -125,13 +125,13 @@ def test_a_kill_during_work_gives_the_sdks_own_error(gateway, work):
     asyncio.run(use())
 
 
-def test_a_sandbox_whose_server_stops_is_gone(sandbox):
+def test_a_sandbox_ends_when_its_server_stops(sandbox):
     with pytest.raises(SandboxException):
         sandbox.commands.run("kill 1; sleep 600")
     wait_until(lambda: not sandbox.is_running(), "it is gone")
 
 
-def test_what_is_not_offered_is_named(gateway, sandbox):
+def test_an_unsupported_feature_is_named_in_the_error(gateway, sandbox):
     for call, name in [(sandbox.pause, "pause"), (sandbox.create_snapshot, "snapshots")]:
         with pytest.raises(SandboxException, match=f"501.*{name}"):
             call()
@@ -145,7 +145,7 @@ def test_what_is_not_offered_is_named(gateway, sandbox):
 
 
 @pytest.mark.parametrize(
-    ("body", "words"),
+    ("body", "message"),
     [
         (b"{", "not valid JSON"),
         ({"timeout": "60"}, "timeout must be"),
@@ -157,10 +157,10 @@ def test_what_is_not_offered_is_named(gateway, sandbox):
     ],
     ids=str,
 )
-def test_a_bad_order_is_refused_with_its_cause(gateway, body, words):
+def test_an_invalid_create_request_is_refused_with_its_cause(gateway, body, message):
     reply = gateway.call("POST", "/sandboxes", body)
     assert (reply.status, json.loads(reply.text)["code"]) == (400, 400)
-    assert words in reply.text
+    assert message in reply.text
 
 
 def test_the_key_and_each_token_guard_their_own_routes(gateway):
@@ -170,7 +170,7 @@ def test_the_key_and_each_token_guard_their_own_routes(gateway):
     other = gateway.create_raw(templateID=" Base ")
     assert mine["domain"].endswith(".localhost")
     assert re.fullmatch("e2b_[0-9a-f]{40}", gateway.key)
-    right, others = gateway.inside(mine).headers, gateway.inside(other).headers
+    right, others = gateway.sandbox_client(mine).headers, gateway.sandbox_client(other).headers
 
     def statuses(**changes):
         headers = {name: value for name, value in (right | changes).items() if value}
@@ -197,7 +197,7 @@ def test_the_key_and_each_token_guard_their_own_routes(gateway):
         assert gateway.call("DELETE", f"/sandboxes/{record['sandboxID']}").status == 204
 
 
-def test_a_signed_url_finds_its_sandbox(sandbox):
+def test_a_signed_url_is_routed_to_its_sandbox(sandbox):
     headers = {"Content-Type": "application/octet-stream"}
     urllib.request.urlopen(urllib.request.Request(sandbox.upload_url("a b"), b"x", headers)).close()
     url = sandbox.download_url("a b", use_signature_expiration=60)
@@ -207,20 +207,20 @@ def test_a_signed_url_finds_its_sandbox(sandbox):
         urllib.request.urlopen(url.replace("a%20b", "other"))
 
 
-def test_a_slow_client_slows_the_sandbox_and_loses_nothing(gateway):
+def test_a_slow_client_gets_all_output_without_the_gateway_buffering_it(gateway):
     record = gateway.create_raw()
-    inside = gateway.inside(record)
-    before = gateway.stats.memory_info().rss
+    inside = gateway.sandbox_client(record)
+    before = gateway.psutil_process.memory_info().rss
     unread = inside.start("for _ in range(40): print('x' * 999_999)")
     wait_until(lambda: inside.run("1", context_id="default").error is None, "the cell is over")
-    assert gateway.stats.memory_info().rss - before < 20e6
+    assert gateway.psutil_process.memory_info().rss - before < 20e6
     assert len(unread.finish().stdout) == 40_000_000
     gateway.call("DELETE", f"/sandboxes/{record['sandboxID']}")
 
 
 def test_javascript_sdk(gateway):
     report = gateway.run_client(
-        NEWER_NODE,
+        RECENT_NODE,
         "--test",
         "--test-force-exit",
         "--test-reporter=tap",
@@ -229,7 +229,7 @@ def test_javascript_sdk(gateway):
     assert re.search(r"^# pass [1-9]", report, re.MULTILINE), report
 
 
-def test_past_the_limit_a_create_gives_up_at_its_deadline(build):
+def test_at_the_sandbox_limit_a_create_fails_after_the_slot_wait(build):
     with checked_gateway(build, "--max-sandboxes=1", "--slot-wait=0.1s", "--pool=0") as gateway:
         create = partial(gateway.call, "POST", "/v2/sandboxes", {})
         wait_until(lambda: create().status == 201, "the gateway's own trial has left the slot")
@@ -237,12 +237,12 @@ def test_past_the_limit_a_create_gives_up_at_its_deadline(build):
         assert (refused.status, "--max-sandboxes" in refused.text) == (429, True)
 
 
-def test_past_the_limit_a_create_waits_for_a_slot(build):
+def test_at_the_sandbox_limit_a_create_waits_for_a_slot(build):
     with checked_gateway(build, "--max-sandboxes=1", "--pool=0") as gateway:
         first = gateway.create_raw()
-        leaver = gateway.connect()
-        leaver.request("POST", "/v2/sandboxes", "{}", gateway.headers)
-        leaver.close()
+        abandoned = gateway.connect()
+        abandoned.request("POST", "/v2/sandboxes", "{}", gateway.headers)
+        abandoned.close()
         gateway.call("DELETE", f"/sandboxes/{first['sandboxID']}")
         wait_until(lambda: "abandoned" in gateway.log, "the slot of a client that left is free")
 
@@ -251,12 +251,12 @@ def test_past_the_limit_a_create_waits_for_a_slot(build):
 
 
 @pytest.mark.release_only
-def test_many_jobs_at_once_and_none_is_lost(build):
+def test_concurrent_jobs_each_get_a_clean_sandbox(build):
     """The benchmark has the same at full size."""
 
     def job(number):
         with gateway.create(envs={"N": str(number)}) as sandbox:
-            return printed(
+            return cell_stdout(
                 sandbox, "import os; print(os.environ['N'], os.listdir()); os.mknod('used')"
             )
 

@@ -5,10 +5,10 @@ import json
 import socket
 from dataclasses import dataclass
 
-from harness.waiting import PATIENCE_S
+from harness.waiting import TIMEOUT_S
 
 
-def _refuse_constant(name):
+def _reject_non_json_constant(name):
     raise AssertionError(f"{name} is not JSON")
 
 
@@ -28,20 +28,20 @@ class Reply:
 class Outcome:
     events: list
 
-    def of(self, kind):
+    def events_of(self, kind):
         return [event for event in self.events if event["type"] == kind]
 
     @property
     def stdout(self):
-        return "".join(event["text"] for event in self.of("stdout"))
+        return "".join(event["text"] for event in self.events_of("stdout"))
 
     @property
     def stderr(self):
-        return "".join(event["text"] for event in self.of("stderr"))
+        return "".join(event["text"] for event in self.events_of("stderr"))
 
     @property
     def results(self):
-        return self.of("result")
+        return self.events_of("result")
 
     @property
     def main(self):
@@ -54,11 +54,11 @@ class Outcome:
 
     @property
     def error(self):
-        return next(iter(self.of("error")), None)
+        return next(iter(self.events_of("error")), None)
 
     @property
     def count(self):
-        return self.of("number_of_executions")[0]["execution_count"]
+        return self.events_of("number_of_executions")[0]["execution_count"]
 
 
 class Stream:
@@ -78,10 +78,10 @@ class Stream:
             return None
         assert line.isascii()
         assert line.endswith(b"}\n")
-        self.events.append(json.loads(line, parse_constant=_refuse_constant))
+        self.events.append(json.loads(line, parse_constant=_reject_non_json_constant))
         return self.events[-1]
 
-    def until(self, kind):
+    def read_until(self, kind):
         while (event := self._read())["type"] != kind:
             assert event["type"] != "end_of_execution", self.events
         return event
@@ -96,7 +96,7 @@ class Stream:
         assert kinds.count("error") <= 1
         return Outcome(self.events)
 
-    def hang_up(self):
+    def disconnect(self):
         self._socket.shutdown(socket.SHUT_RDWR)
         self._response.close()
         self._connection.close()
@@ -109,7 +109,7 @@ class Client:
         self.headers = {}  # sent with each request, unless it gives its own
 
     def connect(self):
-        return http.client.HTTPConnection(self.host, self.port, timeout=PATIENCE_S)
+        return http.client.HTTPConnection(self.host, self.port, timeout=TIMEOUT_S)
 
     def call(self, method, path, body=None, headers=None):
         connection = self.connect()

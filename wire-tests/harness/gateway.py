@@ -13,7 +13,7 @@ from e2b_code_interpreter import Sandbox
 
 from harness import server
 from harness.client import Client
-from harness.waiting import PATIENCE_S, wait_until
+from harness.waiting import TIMEOUT_S, wait_until
 
 
 def gateway_command(build, *arguments):
@@ -22,26 +22,26 @@ def gateway_command(build, *arguments):
 
 class Gateway(Client):
     def __init__(
-        self, build, *arguments, templates=None, sandbox=None, env=None, user=None, prefix=()
+        self, build, *arguments, templates=None, environment=None, env=None, user=None, prefix=()
     ):
-        self.host_side = sandbox or server.Sandbox()
-        self._log = self.host_side.root / "gateway.log"
-        variables = self.host_side.env | {"CELLRUN_PYTHON": sys.executable} | (env or {})
+        self.environment = environment or server.TempEnvironment()
+        self._log = self.environment.root / "gateway.log"
+        variables = self.environment.env | {"CELLRUN_PYTHON": sys.executable} | (env or {})
         if templates is not None:
-            variables["CELLRUN_TEMPLATES"] = str(self.host_side.root / "templates.json")
+            variables["CELLRUN_TEMPLATES"] = str(self.environment.root / "templates.json")
             Path(variables["CELLRUN_TEMPLATES"]).write_text(json.dumps(templates))
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [*prefix, *gateway_command(build, *arguments)],
                 env=variables,
-                cwd=self.host_side.root,
+                cwd=self.environment.root,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
                 user=user,
             )
-        printed = "".join(self.process.stdout.readline() for _ in range(3))
-        self.variables = dict(re.findall(r"^export (\w+)=(.*)$", printed, re.MULTILINE))
+        exports = "".join(self.process.stdout.readline() for _ in range(3))
+        self.variables = dict(re.findall(r"^export (\w+)=(.*)$", exports, re.MULTILINE))
         assert len(self.variables) == 3, self.log
         self.url, self.key = self.variables["E2B_API_URL"], self.variables["E2B_API_KEY"]
         self.options = {
@@ -54,7 +54,7 @@ class Gateway(Client):
         self.headers = {"X-API-Key": self.key}
         wait_until(lambda: "listening" in self.log, "it listens")
 
-        self.stats = psutil.Process(self.process.pid)
+        self.psutil_process = psutil.Process(self.process.pid)
         opened = []
         for link in Path(f"/proc/{self.process.pid}/fd").iterdir():
             with contextlib.suppress(FileNotFoundError):
@@ -68,7 +68,7 @@ class Gateway(Client):
     def create(self, *arguments, **options):
         return Sandbox.create(*arguments, **options, **self.options)
 
-    def inside(self, record):
+    def sandbox_client(self, record):
         """A raw client for the sandbox that a create has answered with."""
         client = Client(self.host, self.port)
         client.headers = {
@@ -86,21 +86,21 @@ class Gateway(Client):
     def run_client(self, *command):
         """With nothing but the three variables."""
         done = subprocess.run(
-            command, env=self.host_side.env | self.variables, capture_output=True, text=True
+            command, env=self.environment.env | self.variables, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    def stop(self, number=signal.SIGTERM):
+    def stop(self, signal_number=signal.SIGTERM):
         """Fail if it leaves a process, a file or a cgroup behind."""
-        family = self.stats.children(recursive=True)
-        self.process.send_signal(number)
-        status = self.process.wait(PATIENCE_S)
-        if number == signal.SIGKILL:
-            wait_until(lambda: not any(map(is_alive, family)), "its processes have ended")
+        descendants = self.psutil_process.children(recursive=True)
+        self.process.send_signal(signal_number)
+        status = self.process.wait(TIMEOUT_S)
+        if signal_number == signal.SIGKILL:
+            wait_until(lambda: not any(map(is_alive, descendants)), "its processes have ended")
         else:
             assert status == 0, self.log
-        assert list(filter(is_alive, family)) == []
+        assert list(filter(is_alive, descendants)) == []
         assert (self.directory.exists(), server.cgroups_of(self.process.pid)) == (False, [])
 
     def close(self):
@@ -108,7 +108,7 @@ class Gateway(Client):
         self.process.wait()
         self.process.stdout.close()
         wait_until(lambda: not self.directory.exists(), "its janitor is done")
-        self.host_side.remove()
+        self.environment.remove()
 
 
 def is_alive(process):
@@ -125,7 +125,7 @@ def checked_gateway(build, *arguments, **options):
             gateway.stop()
 
 
-def printed(sandbox, code, **options):
+def cell_stdout(sandbox, code, **options):
     """What a cell prints, which must not fail."""
     execution = sandbox.run_code(code, **options)
     assert execution.error is None, execution.error

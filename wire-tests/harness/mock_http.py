@@ -6,13 +6,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @contextlib.contextmanager
-def mock_http(answer):
+def mock_http(respond):
     """Gives its URL. `answer(path, headers, body)` returns a status and a text."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, text = answer(self.path, self.headers, body)
+            status, text = respond(self.path, self.headers, body)
             with contextlib.suppress(ConnectionError):
                 self.send_response(status)
                 self.send_header("Content-Length", len(text.encode()))

@@ -5,10 +5,10 @@ import os
 import pytest
 
 
-def need(is_there, what):
-    if not is_there:
+def require(is_available, what):
+    if not is_available:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what}")
 
 
-def need_root():
-    need(os.geteuid() == 0, "root")
+def require_root():
+    require(os.geteuid() == 0, "root")

@@ -14,11 +14,11 @@ from pathlib import Path
 import psutil
 
 from harness.client import Client
-from harness.waiting import PATIENCE_S, wait_until
+from harness.waiting import TIMEOUT_S, wait_until
 
 # At least 22.19: the machine's, or else the one that scripts/test installs.
 _OWN_NODE = Path(__file__).parents[2] / ".tools/node/bin/node"
-NEWER_NODE = str(_OWN_NODE) if _OWN_NODE.exists() else "node"
+RECENT_NODE = str(_OWN_NODE) if _OWN_NODE.exists() else "node"
 
 IPYKERNEL = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
 
@@ -26,11 +26,13 @@ IPYKERNEL = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file
 def cgroups_of(pid):
     """Those that a server has made below our own."""
     lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
-    homes = [f"/sys/fs/cgroup/{name}{path}" for _, name, path in lines]
-    return [found for home in homes for found in Path(home).glob(f"cellrun-{pid}-*")]
+    own_cgroups = [f"/sys/fs/cgroup/{name}{path}" for _, name, path in lines]
+    return [
+        found for own_cgroup in own_cgroups for found in Path(own_cgroup).glob(f"cellrun-{pid}-*")
+    ]
 
 
-class Sandbox:
+class TempEnvironment:
     """The directories and the environment that one server, or one bare kernel, runs in."""
 
     def __init__(self):
@@ -82,7 +84,7 @@ class Server(Client):
         self,
         build,
         *arguments,
-        sandbox=None,
+        environment=None,
         env=None,
         host="127.0.0.1",
         spares=2,
@@ -90,10 +92,10 @@ class Server(Client):
         user=None,
         prefix=(),
     ):
-        self.sandbox = sandbox or Sandbox()
-        self.cwd = self.sandbox.cwd
+        self.environment = environment or TempEnvironment()
+        self.cwd = self.environment.cwd
         self.spares = spares
-        self._log = self.sandbox.root / "server.log"
+        self._log = self.environment.root / "server.log"
         defaults = {
             "CELLRUN_PORT": "0",
             "CELLRUN_WORKSPACE_PORT": "0",
@@ -104,8 +106,8 @@ class Server(Client):
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [*prefix, build / "cellrun", "serve", *arguments],
-                env=self.sandbox.env | defaults | (env or {}),
-                cwd=self.sandbox.root,
+                env=self.environment.env | defaults | (env or {}),
+                cwd=self.environment.root,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
@@ -115,7 +117,7 @@ class Server(Client):
         address = re.search(r"listening on (http://\S+:(\d+))", self.banner)
         assert address, self.log
         self.url = address[1]
-        self.stats = psutil.Process(self.process.pid)
+        self.psutil_process = psutil.Process(self.process.pid)
         super().__init__(host, int(address[2]))
         self.headers = {"X-Access-Token": token} if token else {}
 
@@ -136,7 +138,7 @@ class Server(Client):
     def cold_kernels(self):
         """Each has a pipe for its stderr, where forks share their template's."""
         found = []
-        for child in self.stats.children():
+        for child in self.psutil_process.children():
             with contextlib.suppress(psutil.Error):
                 if "-f" in child.cmdline():
                     found.append(child)
@@ -145,32 +147,32 @@ class Server(Client):
     def cgroups(self):
         return cgroups_of(self.process.pid)
 
-    def template(self):
+    def fork_server(self):
         """Kernels keep their template's command line, but only they have an epoll set."""
 
         def find():
             found = []
-            for child in self.stats.children():
+            for child in self.psutil_process.children():
                 with contextlib.suppress(OSError):
                     links = Path(f"/proc/{child.pid}/fd").iterdir()
                     if "anon_inode:[eventpoll]" not in map(os.readlink, links):
                         found.append(child)
             return found[0] if len(found) == 1 else None
 
-        self.await_spares()
+        self.wait_for_spares()
         return wait_until(find, "there is one template, and every kernel has started")
 
-    def await_spares(self):
+    def wait_for_spares(self):
         def is_full():
-            kernels = len(list(self.sandbox.tmp.glob("cellrun-*/connection.json")))
+            kernels = len(list(self.environment.tmp.glob("cellrun-*/connection.json")))
             return kernels >= len(self.contexts("python")) + self.spares
 
         wait_until(is_full, "the pool is full")
 
-    def await_preload(self, times=1):
+    def wait_for_preload(self, times=1):
         wait_until(lambda: self.log.count("preloaded") >= times, lambda: f"it preloads: {self.log}")
 
-    def settle(self):
+    def reset(self):
         """Bring it back to one Python context, with a live and idle kernel."""
         contexts = self.contexts()
         kept = next((c["id"] for c in contexts if c["language"] == "python"), None)
@@ -178,29 +180,29 @@ class Server(Client):
             if context["id"] != kept:
                 self.call("DELETE", f"/contexts/{context['id']}")
         self.run("", context_id=kept)
-        self.await_spares()
+        self.wait_for_spares()
 
-    def stop(self, number=signal.SIGTERM):
+    def stop(self, signal_number=signal.SIGTERM):
         """Stop it, and fail if it complains or leaves a process or a file behind."""
-        self.process.send_signal(number)
-        assert self.process.wait(PATIENCE_S) == 0, self.log
+        self.process.send_signal(signal_number)
+        assert self.process.wait(TIMEOUT_S) == 0, self.log
         assert self.process.stdout.read() == ""
-        assert self.sandbox.processes() == []
-        assert list(self.sandbox.tmp.glob("cellrun*")) == []
+        assert self.environment.processes() == []
+        assert list(self.environment.tmp.glob("cellrun*")) == []
         assert self.cgroups() == []
 
     def close(self):
         self.process.kill()
         self.process.wait()
         self.process.stdout.close()
-        self.sandbox.remove()
+        self.environment.remove()
 
 
-def serve_fails(build, *arguments, env=None):
+def run_failing_serve(build, *arguments, env=None):
     """Its status and its one line of complaint."""
     command = [build / "cellrun", "serve", "--port=0", *arguments]
     done = subprocess.run(
-        command, env=os.environ | (env or {}), capture_output=True, text=True, timeout=PATIENCE_S
+        command, env=os.environ | (env or {}), capture_output=True, text=True, timeout=TIMEOUT_S
     )
     assert (done.stdout, done.stderr.count("\n")) == ("", 1), done
     return done.returncode, done.stderr
@@ -210,13 +212,13 @@ def serve_fails(build, *arguments, env=None):
 def checked_server(build, *arguments, **options):
     """A server whose teardown fails on leaked descriptors, processes or files."""
     with contextlib.closing(Server(build, *arguments, **options)) as server:
-        server.await_spares()
+        server.wait_for_spares()
         at_start = len(server.descriptors())
         yield server
         if server.process.returncode is not None:
             return  # the test stopped it, and made its own checks
 
-        server.settle()
+        server.reset()
         wait_until(
             lambda: len(server.descriptors()) - len(server.cold_kernels()) <= at_start,
             lambda: f"only {at_start} of these are open: {server.descriptors()}",

@@ -5,17 +5,17 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness.needs import need_root
-from harness.server import Sandbox
+from harness.needs import require_root
+from harness.server import TempEnvironment
 
 
-def open_build(build):
+def copy_build_for_other_user(build):
     """A copy that another user can run, wherever the checkout is; and the options of its Server."""
-    need_root()
-    sandbox = Sandbox()
-    for directory in (sandbox.root, sandbox.cwd, sandbox.tmp):
+    require_root()
+    environment = TempEnvironment()
+    for directory in (environment.root, environment.cwd, environment.tmp):
         directory.chmod(0o777)
-    copy = sandbox.root / "build"
+    copy = environment.root / "build"
     copy.mkdir()
     subprocess.run(
         [
@@ -28,12 +28,12 @@ def open_build(build):
         check=True,
     )
     packages = next(Path(sys.prefix).parents[1].glob(".venv/lib/*/site-packages"))
-    heavy = shutil.ignore_patterns(
+    large_packages = shutil.ignore_patterns(
         "numpy*", "pandas*", "matplotlib", "pip*", "PIL", "pillow*", "font*", "jedi"
     )
-    venv = sandbox.root / "venv"
+    venv = environment.root / "venv"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     shutil.copytree(
-        packages, next(venv.glob("lib/*/site-packages")), ignore=heavy, dirs_exist_ok=True
+        packages, next(venv.glob("lib/*/site-packages")), ignore=large_packages, dirs_exist_ok=True
     )
-    return copy, {"sandbox": sandbox, "env": {"CELLRUN_PYTHON": str(venv / "bin/python")}}
+    return copy, {"environment": environment, "env": {"CELLRUN_PYTHON": str(venv / "bin/python")}}

@@ -11,22 +11,22 @@ from harness.server import Server
 from harness.waiting import wait_until
 
 
-def frame(message):
+def encode_envelope(message):
     body = json.dumps(message).encode()
     return struct.pack(">BI", 0, len(body)) + body
 
 
-class Feed:
+class RpcStream:
     """A streaming call whose header has come."""
 
     def __init__(self, server, method, message, headers=None):
         self._connection = server.connect()
         headers = server.headers | {"Content-Type": "application/connect+json"} | (headers or {})
-        body = message if isinstance(message, bytes) else frame(message)
+        body = message if isinstance(message, bytes) else encode_envelope(message)
         self._connection.request("POST", method, body, headers)
         self._response = self._connection.getresponse()
         assert self._response.status == 200, self._response.read()
-        self.last = None
+        self.end_message = None
 
     def __iter__(self):
         return self
@@ -36,7 +36,7 @@ class Feed:
         message = json.loads(self._response.read(size))
         if flag == 0:
             return message.get("event", message)
-        self.last = message
+        self.end_message = message
         assert (flag, self._response.read()) == (2, b"")
         self.close()
         raise StopIteration
@@ -65,9 +65,9 @@ class Workspace(Server):
 
     def start_command(self, command, headers=None, **fields):
         process = {"cmd": "/bin/bash", "args": ["-c", command]}
-        return Feed(self, "/process.Process/Start", {"process": process, **fields}, headers)
+        return RpcStream(self, "/process.Process/Start", {"process": process, **fields}, headers)
 
-    def own_files(self):
+    def non_socket_descriptors(self):
         """Its descriptors, without the sockets, which the SDK keeps open."""
         return [target for target in self.descriptors() if not target.startswith("socket:")]
 
@@ -76,11 +76,14 @@ class Workspace(Server):
 def checked_workspace(build, *arguments, **options):
     """Its teardown fails on leaked descriptors, processes or files."""
     with contextlib.closing(Workspace(build, *arguments, **options)) as server:
-        server.await_spares()
+        server.wait_for_spares()
         server.sdk.commands.run("true")  # which starts the janitor
-        at_start = len(server.own_files())
+        at_start = len(server.non_socket_descriptors())
         yield server
         if server.process.returncode is None:
-            server.settle()
-            wait_until(lambda: len(server.own_files()) <= at_start, server.own_files)
+            server.reset()
+            wait_until(
+                lambda: len(server.non_socket_descriptors()) <= at_start,
+                server.non_socket_descriptors,
+            )
             server.stop()

@@ -8,7 +8,7 @@ const { E2B_API_URL: apiUrl, E2B_SANDBOX_URL: sandboxUrl, E2B_API_KEY: apiKey } 
 assert.match(apiUrl, /^http:\/\/localhost:/);
 const { Sandbox } = e2b;
 
-test("a sandbox is made, used, found and killed", async () => {
+test("a sandbox is created, used, listed and killed", async () => {
   const metadata = { "a b": "c&d=é" };
   const sandbox = await Sandbox.create({ envs: { A: "b" }, metadata, timeoutMs: 60_000 });
   await sandbox.files.write("f", "text");
@@ -29,7 +29,7 @@ test("a sandbox is made, used, found and killed", async () => {
   await assert.rejects(Sandbox.connect(listed.sandboxId), e2b.SandboxNotFoundError);
 });
 
-test("a client of its own needs no variables", async () => {
+test("a client with explicit options needs no environment variables", async () => {
   const client = new e2b.E2B({ apiUrl, sandboxUrl, apiKey });
   process.env.E2B_API_KEY = "e2b_0000";
   await assert.rejects(Sandbox.create(), e2b.AuthenticationError);

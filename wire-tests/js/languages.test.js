@@ -10,28 +10,28 @@ assert.match(process.env.E2B_SANDBOX_URL, /^http:\/\/localhost:/);
 const sandbox = await Sandbox.create();
 const table = JSON.parse(readFileSync(new URL("behaviours.json", import.meta.url)));
 const [{ cwd: home }] = await sandbox.listCodeContexts();
-const AWKWARD = 'it\'s "x" C:\\new\\t $HOME `id` ${y}\né😀';
+const SPECIAL_CHARACTERS = 'it\'s "x" C:\\new\\t $HOME `id` ${y}\né😀';
 
-async function behave(language, cells) {
+async function checkLanguage(language, cells) {
   const cwd = join(home, language);
   mkdirSync(cwd);
   const context = await sandbox.createCodeContext({ language, cwd });
   const run = (name, options) => sandbox.runCode(cells[name], { context, ...options });
-  const printed = async (name, options) => (await run(name, options)).logs.stdout.join("");
+  const stdoutOf = async (name, options) => (await run(name, options)).logs.stdout.join("");
 
   await run("keep");
-  assert.equal(await printed("text"), "Größe 日本 😀");
-  assert.equal(await printed("cwd"), cwd);
+  assert.equal(await stdoutOf("text"), "Größe 日本 😀");
+  assert.equal(await stdoutOf("cwd"), cwd);
   const onStdout = () => writeFileSync(join(cwd, "go"), "");
-  assert.equal(await printed("stream", { onStdout }), "ab");
-  assert.equal(await printed("variable", { envs: { ODD: AWKWARD } }), AWKWARD);
+  assert.equal(await stdoutOf("stream", { onStdout }), "ab");
+  assert.equal(await stdoutOf("variable", { envs: { ODD: SPECIAL_CHARACTERS } }), SPECIAL_CHARACTERS);
   assert.ok((await run("fail")).error.name);
   await assert.rejects(run("spin", { timeoutMs: 2000 }), TimeoutError);
-  assert.equal(await printed("kept"), "5");
+  assert.equal(await stdoutOf("kept"), "5");
 
   await sandbox.restartCodeContext(context);
-  assert.equal(await printed("kept"), "");
-  const pid = Number(await printed("pid"));
+  assert.equal(await stdoutOf("kept"), "");
+  const pid = Number(await stdoutOf("pid"));
   const died = await run("spin", { onStdout: () => process.kill(pid, "SIGKILL") });
   assert.equal(died.error.name, "ContextRestarting");
   await sandbox.removeCodeContext(context);
@@ -39,5 +39,5 @@ async function behave(language, cells) {
 
 describe("each language", { concurrency: true }, () => {
   for (const [language, cells] of Object.entries(table))
-    test(language, () => behave(language, cells));
+    test(language, () => checkLanguage(language, cells));
 });

@@ -25,7 +25,7 @@ test("output streams while the cell runs", async () => {
   assert.equal(execution.error.name, "ZeroDivisionError");
 });
 
-test("text is whole however the network cuts it", async () => {
+test("multibyte text survives being split across network reads", async () => {
   const { logs } = await sandbox.runCode("print('日本語' * 500_000)");
   assert.equal(logs.stdout.join(""), `${"日本語".repeat(500_000)}\n`);
 });
@@ -37,7 +37,7 @@ test("a figure has a PNG and nothing extra", async () => {
   assert.deepEqual(figure.extra, {});
 });
 
-test("contexts are made, timed out, restarted and removed", async () => {
+test("contexts are created, timed out, restarted and removed", async () => {
   const context = await sandbox.createCodeContext({ cwd: "/usr" });
   assert.deepEqual((await sandbox.listCodeContexts()).at(-1), context);
 

@@ -22,7 +22,7 @@ test("files are written and read in every way", async () => {
   assert.equal((await fetch(await sandbox.downloadUrl("js/data"))).status, 200);
 });
 
-test("any name goes through unchanged", async () => {
+test("unusual file names are preserved", async () => {
   const names = ["a b+c", "back\\slash\\", "new\nline", 'q"uote', "日本語😀"];
   await files.writeFiles(names.map((name) => ({ path: `js/names/${name}`, data: name })));
   const entries = await files.list("js/names");
@@ -33,7 +33,7 @@ test("any name goes through unchanged", async () => {
   for (const { path, name } of entries) assert.equal(await files.read(path), name);
 });
 
-test("files are made, described, moved and removed", async () => {
+test("files are created, inspected, moved and removed", async () => {
   assert.deepEqual([await files.makeDir("js/d"), await files.makeDir("js/d")], [true, false]);
   await files.write("js/d/f", "four", { metadata: { colour: "teal" } });
   await files.rename("js/d/f", "js/d/g");
@@ -54,7 +54,7 @@ test("a watch streams its events", async () => {
   await handle.stop();
 });
 
-test("commands run, take input, and are found again", async () => {
+test("commands run, take input, and can be reconnected to", async () => {
   const result = await commands.run("echo $A; pwd >&2", { envs: { A: "é😀" }, cwd: "/usr" });
   assert.deepEqual([result.stdout, result.stderr], ["é😀\n", "/usr\n"]);
 
@@ -81,7 +81,7 @@ test("a terminal takes input, is resized and is killed", async () => {
   await assert.rejects(handle.wait(), e2b.CommandExitError);
 });
 
-test("refusals have their classes", async () => {
+test("failures raise the matching SDK error", async () => {
   await assert.rejects(files.read("missing"), e2b.FileNotFoundError);
   await assert.rejects(files.list("missing"), e2b.FileNotFoundError);
   await assert.rejects(

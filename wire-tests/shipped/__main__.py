@@ -12,7 +12,7 @@ import time
 import psutil
 from e2b_code_interpreter import Sandbox
 
-from harness.waiting import PATIENCE_S, wait_until
+from harness.waiting import TIMEOUT_S, wait_until
 
 LIBRARIES = "numpy, pandas, matplotlib, seaborn, plotly, scipy, sklearn, sympy, PIL, openpyxl, requests, bs4, pytest"
 PLOT = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.title('销售额 売上 ひらがな'); plt.show()"
@@ -24,7 +24,7 @@ def buildah(*arguments):
     ).stdout.strip()
 
 
-def printed(sandbox, code, language=None):
+def cell_output(sandbox, code, language=None):
     execution = sandbox.run_code(code, language=language)
     assert (execution.error, execution.logs.stderr) == (None, []), execution
     return ("".join(execution.logs.stdout) + (execution.text or "")).strip()
@@ -33,10 +33,10 @@ def printed(sandbox, code, language=None):
 def check_slim(sandbox):
     sandbox.files.write("note", "shared")
     assert sandbox.commands.run("cat ~/note; command -v pip").stdout == "shared/opt/venv/bin/pip\n"
-    assert printed(sandbox, "id -un; pwd", "bash") == "user\n/home/user"
-    assert printed(sandbox, "type -P cc gcc g++ make cmake ninja || :", "bash") == ""
+    assert cell_output(sandbox, "id -un; pwd", "bash") == "user\n/home/user"
+    assert cell_output(sandbox, "type -P cc gcc g++ make cmake ninja || :", "bash") == ""
     assert (
-        printed(
+        cell_output(
             sandbox,
             "!pip install --quiet --no-deps iniconfig==2.0.0 2>/dev/null\nimport iniconfig; 1",
         )
@@ -45,35 +45,35 @@ def check_slim(sandbox):
 
 
 def check_default(sandbox):
-    assert printed(sandbox, "import sys; 'pandas' in sys.modules") == "True"
-    printed(sandbox, f"import {LIBRARIES}")
+    assert cell_output(sandbox, "import sys; 'pandas' in sys.modules") == "True"
+    cell_output(sandbox, f"import {LIBRARIES}")
     figure = sandbox.run_code(PLOT)
     assert (bool(figure.results[0].png), figure.logs.stderr) == (True, []), figure.logs
-    printed(
+    cell_output(
         sandbox,
         "git --version && curl --version && jq --version && npm install --silent is-odd",
         "bash",
     )
-    assert printed(sandbox, "import isOdd from 'is-odd'; isOdd(3 as number)", "ts") == "true"
-    assert printed(sandbox, "6 * 7", "js") == "42"
+    assert cell_output(sandbox, "import isOdd from 'is-odd'; isOdd(3 as number)", "ts") == "true"
+    assert cell_output(sandbox, "6 * 7", "js") == "42"
     check_slim(sandbox)
 
 
 def check_full(sandbox):
     check_default(sandbox)
     assert sandbox.run_code("plot(1:3)", language="r").results[0].png
-    assert printed(sandbox, "6 * 7", "java") == "42"
+    assert cell_output(sandbox, "6 * 7", "java") == "42"
 
 
 def check_existing(sandbox):
-    assert printed(sandbox, "import sys; sys.executable") == "/opt/python/bin/python3"
+    assert cell_output(sandbox, "import sys; sys.executable") == "/opt/python/bin/python3"
     # This Python is older than the headers that the kernel was built with, and None is mortal in it.
     code = "n = sys.getrefcount(None)\nfor _ in range(1000): sys.stdout.flush()\nsys.getrefcount(None) > n - 500"
-    assert printed(sandbox, code) == "True"
+    assert cell_output(sandbox, code) == "True"
 
 
-def check_any(sandbox):
-    assert printed(sandbox, "echo $((6 * 7))", "bash") == "42"
+def check_minimal(sandbox):
+    assert cell_output(sandbox, "echo $((6 * 7))", "bash") == "42"
 
 
 def main(name):
@@ -121,7 +121,7 @@ def main(name):
         age = time.clock_gettime(time.CLOCK_BOOTTIME) - (server.create_time() - psutil.boot_time())
         if name in ("default", "full"):
             wait_until(lambda: log.seek(0) or "preloaded 3 of 3" in log.read(), "it has preloaded")
-        globals().get(f"check_{name}", check_any)(sandbox)
+        globals().get(f"check_{name}", check_minimal)(sandbox)
         if name != "clone":
             subprocess.run([*run, container, "cellrun", "doctor"], check=True)
         if "Healthcheck" in config:
@@ -132,7 +132,7 @@ def main(name):
             )
 
         server.terminate()
-        assert process.wait(PATIENCE_S) == 0
+        assert process.wait(TIMEOUT_S) == 0
     print(f"{name}: {size} MiB unpacked; first result {age:.2f} s after the server's start")
 
 

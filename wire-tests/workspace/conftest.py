@@ -23,6 +23,6 @@ def commands(workspace):
 
 
 @pytest.fixture
-def place(workspace):
+def directory(workspace):
     """An empty directory in the home."""
     return Path(tempfile.mkdtemp(dir=workspace.cwd))

@@ -17,10 +17,10 @@ from e2b import (
 )
 
 from harness.waiting import wait_until
-from harness.workspace import Feed
+from harness.workspace import RpcStream
 
 # A plain child, one in a group of its own, and a daemon with nothing of its parent's.
-FAMILY = """
+START_CHILDREN = """
 sleep 600 & echo $! >>pids
 set -m; sleep 600 & echo $! >>pids; set +m
 (setsid env -i sleep 600 >/dev/null 2>&1 & echo $! >>pids)
@@ -28,17 +28,17 @@ touch ready; {}
 """
 
 
-def family_in(place):
-    wait_until((place / "ready").exists, "the command has started its children")
-    return [int(pid) for pid in (place / "pids").read_text().split()]
+def wait_for_children(directory):
+    wait_until((directory / "ready").exists, "the command has started its children")
+    return [int(pid) for pid in (directory / "pids").read_text().split()]
 
 
-def test_output_variables_and_directory(commands, place):
+def test_a_command_gets_its_variables_and_cwd_and_streams_output(commands, directory):
     lines = []
     result = commands.run(
-        'echo "$A"; pwd >&2; cat', envs={"A": "é $b"}, cwd=place.name, on_stdout=lines.append
+        'echo "$A"; pwd >&2; cat', envs={"A": "é $b"}, cwd=directory.name, on_stdout=lines.append
     )
-    assert (result.stdout, result.stderr, result.exit_code) == ("é $b\n", f"{place}\n", 0)
+    assert (result.stdout, result.stderr, result.exit_code) == ("é $b\n", f"{directory}\n", 0)
     assert lines == ["é $b\n"]
 
 
@@ -46,7 +46,7 @@ def test_output_variables_and_directory(commands, place):
     ("command", "code", "error"),
     [("exit 3", 3, "exit status 3"), ("kill -9 $$", -1, "signal: killed")],
 )
-def test_a_failure_has_its_code(commands, command, code, error):
+def test_a_failed_command_reports_its_exit_code(commands, command, code, error):
     with pytest.raises(CommandExitException) as raised:
         commands.run(f"echo out; {command}")
     assert (raised.value.exit_code, raised.value.error, raised.value.stdout) == (
@@ -71,7 +71,7 @@ def test_cells_commands_and_files_share_a_home_and_a_path(workspace, commands, f
     assert commands.run("echo $PATH", envs={"PATH": "/mine:/bin"}).stdout.startswith("/mine:/bin")
 
 
-def test_stdin_list_and_connect(commands):
+def test_a_background_command_is_listed_takes_stdin_and_can_be_reconnected(commands):
     handle = commands.run("cat; echo done", background=True, stdin=True, envs={"A": "b"})
     [listed] = commands.list()
     assert (listed.pid, listed.args, listed.envs) == (
@@ -88,7 +88,7 @@ def test_stdin_list_and_connect(commands):
     assert commands.connect(handle.pid).wait().exit_code == 0
 
 
-def test_refusals_have_their_classes(commands):
+def test_invalid_requests_raise_the_matching_sdk_exception(commands):
     with pytest.raises(InvalidArgumentException, match="cannot work in /no/where"):
         commands.run("true", cwd="/no/where")
     with pytest.raises(InvalidArgumentException, match="128 KiB"):
@@ -123,17 +123,19 @@ def test_unread_input_has_a_limit(commands):
 
 
 @pytest.mark.parametrize("last", ["wait", "exit"])
-def test_a_kill_ends_every_descendant(commands, place, last):
-    handle = commands.run(FAMILY.format(last), cwd=str(place), background=True)
-    family = family_in(place)
+def test_a_kill_ends_every_descendant(commands, directory, last):
+    handle = commands.run(START_CHILDREN.format(last), cwd=str(directory), background=True)
+    descendants = wait_for_children(directory)
     assert handle.kill()
-    assert [pid for pid in [handle.pid, *family] if psutil.pid_exists(pid)] == []
+    assert [pid for pid in [handle.pid, *descendants] if psutil.pid_exists(pid)] == []
 
 
-def test_a_timeout_ends_every_descendant_even_without_a_listener(commands, place):
-    commands.run(FAMILY.format("wait"), cwd=str(place), background=True, timeout=1.5).disconnect()
-    family = family_in(place)
-    wait_until(lambda: not any(map(psutil.pid_exists, family)), "all have ended")
+def test_a_timeout_ends_every_descendant_even_with_no_client_connected(commands, directory):
+    commands.run(
+        START_CHILDREN.format("wait"), cwd=str(directory), background=True, timeout=1.5
+    ).disconnect()
+    descendants = wait_for_children(directory)
+    wait_until(lambda: not any(map(psutil.pid_exists, descendants)), "all have ended")
     with pytest.raises(TimeoutException):
         commands.run("sleep 600", timeout=0.2)
     wait_until(lambda: not commands.list(), "that one has ended too")
@@ -147,25 +149,25 @@ def test_a_command_that_exits_leaves_its_background_jobs(workspace, commands):
 
 
 def test_sigterm_can_be_caught_and_a_tag_finds_the_command(workspace):
-    feed = workspace.start_command("trap 'exit 7' TERM; echo; while :; do sleep 1; done", tag="t")
-    assert [*next(feed), *next(feed)] == ["start", "data"]
-    order = {"process": {"tag": "t"}, "signal": "SIGNAL_SIGTERM"}
-    assert workspace.rpc("/process.Process/SendSignal", **order) == (200, {})
-    assert list(feed)[-1]["end"]["exitCode"] == 7
+    stream = workspace.start_command("trap 'exit 7' TERM; echo; while :; do sleep 1; done", tag="t")
+    assert [*next(stream), *next(stream)] == ["start", "data"]
+    request = {"process": {"tag": "t"}, "signal": "SIGNAL_SIGTERM"}
+    assert workspace.rpc("/process.Process/SendSignal", **request) == (200, {})
+    assert list(stream)[-1]["end"]["exitCode"] == 7
 
 
-def test_a_listeners_deadline_ends_only_its_own_stream(workspace, commands):
+def test_the_deadline_of_a_connect_call_ends_only_its_own_stream(workspace, commands):
     handle = commands.run("sleep 600", background=True)
-    order = {"process": {"pid": handle.pid}}
-    feed = Feed(workspace, "/process.Process/Connect", order, {"Connect-Timeout-Ms": "50"})
-    assert list(feed) == [{"start": {"pid": handle.pid}}]
-    assert feed.last["error"]["code"] == "deadline_exceeded"
+    request = {"process": {"pid": handle.pid}}
+    stream = RpcStream(workspace, "/process.Process/Connect", request, {"Connect-Timeout-Ms": "50"})
+    assert list(stream) == [{"start": {"pid": handle.pid}}]
+    assert stream.end_message["error"]["code"] == "deadline_exceeded"
     assert handle.kill()
 
 
-def test_a_slow_client_slows_the_command_and_loses_nothing(workspace, place):
-    feed = workspace.start_command("exec seq 5000000")
-    writer = psutil.Process(next(feed)["start"]["pid"])
+def test_a_slow_client_blocks_the_command_and_loses_no_output(workspace, directory):
+    stream = workspace.start_command("exec seq 5000000")
+    writer = psutil.Process(next(stream)["start"]["pid"])
     seen = []
 
     def has_stalled():
@@ -173,21 +175,21 @@ def test_a_slow_client_slows_the_command_and_loses_nothing(workspace, place):
         return len(seen) > 40 and seen[-1] == seen[-40]
 
     wait_until(has_stalled, "the command waits")
-    output = b"".join(feed.chunks())
+    output = b"".join(stream.chunks())
     assert seen[-1] < len(output) / 2
     assert output == "".join(f"{n}\n" for n in range(1, 5000001)).encode()
 
 
-def test_chunks_are_cut_between_characters(workspace):
+def test_output_chunks_end_at_utf8_character_boundaries(workspace):
     command = r"printf 'a\xe2'; sleep 0.05; printf '\x82\xac'; yes 日本語😀 | head -c 700000; printf '\xf0'"
     *whole, last = workspace.start_command(command).chunks()
     assert "".join(chunk.decode() for chunk in whole) == "a€" + "日本語😀\n" * 50000
     assert last == b"\xf0"
 
 
-def test_a_terminal(workspace, place):
+def test_a_terminal_handles_input_resizing_and_ctrl_c(workspace, directory):
     pty = workspace.sdk.pty
-    handle = pty.create(PtySize(rows=24, cols=80), cwd=str(place))
+    handle = pty.create(PtySize(rows=24, cols=80), cwd=str(directory))
     pty.send_stdin(handle.pid, b"stty size; command -v python; touch started; sleep 600\n")
     wait_until(
         lambda: "sleep" in [child.name() for child in psutil.Process(handle.pid).children()],
@@ -204,9 +206,9 @@ def test_a_terminal(workspace, place):
     assert not (workspace.cwd / ".bash_history").exists()
 
 
-def test_a_terminal_is_killed_with_its_jobs(workspace, commands, place):
+def test_a_terminal_is_killed_with_its_jobs(workspace, commands, directory):
     pty = workspace.sdk.pty
-    handle = pty.create(PtySize(rows=24, cols=80), cwd=str(place))
+    handle = pty.create(PtySize(rows=24, cols=80), cwd=str(directory))
     handle.disconnect()
     again = pty.connect(handle.pid)
     with pytest.raises(SandboxException, match="as pty"):
@@ -214,7 +216,7 @@ def test_a_terminal_is_killed_with_its_jobs(workspace, commands, place):
     with pytest.raises(SandboxException, match="Ctrl-D"):
         commands.close_stdin(handle.pid)
     pty.send_stdin(handle.pid, b"sleep 600 & echo $! >pids; touch ready\n")
-    [job] = family_in(place)
+    [job] = wait_for_children(directory)
     assert (pty.kill(handle.pid), psutil.pid_exists(job), pty.kill(handle.pid)) == (
         True,
         False,

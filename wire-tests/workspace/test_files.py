@@ -18,10 +18,10 @@ import psutil
 import pytest
 from e2b import FileNotFoundException, FileType, InvalidArgumentException, SandboxException
 
-from harness.needs import need
+from harness.needs import require
 
-BYTES = {"Content-Type": "application/octet-stream"}
-FORM = {"Content-Type": "multipart/form-data; boundary=b"}
+OCTET_STREAM = {"Content-Type": "application/octet-stream"}
+MULTIPART = {"Content-Type": "multipart/form-data; boundary=b"}
 NAMES = [
     "a b+c",
     'q"uo"te',
@@ -34,149 +34,167 @@ NAMES = [
 ]
 
 
-def form(*parts, end=b"--b--\r\n"):
+def multipart_body(*parts, end=b"--b--\r\n"):
     head = '--b\r\nContent-Disposition: form-data; name="file"; filename="{}"\r\n\r\n'
     return b"".join(head.format(name).encode() + data + b"\r\n" for name, data in parts) + end
 
 
 @pytest.mark.parametrize("size", [0, 1, 65536, 65537, 5_000_000])
-@pytest.mark.parametrize("way", [{}, {"use_octet_stream": True}, {"gzip": True}], ids=str)
-def test_any_bytes_go_through_unchanged(files, place, size, way):
+@pytest.mark.parametrize(
+    "upload_options", [{}, {"use_octet_stream": True}, {"gzip": True}], ids=str
+)
+def test_binary_contents_are_preserved(files, directory, size, upload_options):
     data = random.Random(size).randbytes(size)
-    written = files.write(f"{place}/new/dir/f", data, **way)
-    assert (written.name, written.path) == ("f", f"{place}/new/dir/f")
-    assert (place / "new/dir/f").read_bytes() == data
+    written = files.write(f"{directory}/new/dir/f", data, **upload_options)
+    assert (written.name, written.path) == ("f", f"{directory}/new/dir/f")
+    assert (directory / "new/dir/f").read_bytes() == data
     assert files.read(written.path, format="bytes") == data
     assert b"".join(files.read(written.path, format="stream")) == data
 
 
-def test_text_and_streams(files, place):
-    files.write(f"{place}/t", "é\r\n😀")
-    files.write(f"{place}/s", io.BytesIO(b"streamed"))
-    assert [files.read(f"{place}/{name}") for name in "ts"] == ["é\r\n😀", "streamed"]
+def test_text_streams_and_proc_files_are_transferred(files, directory):
+    files.write(f"{directory}/t", "é\r\n😀")
+    files.write(f"{directory}/s", io.BytesIO(b"streamed"))
+    assert [files.read(f"{directory}/{name}") for name in "ts"] == ["é\r\n😀", "streamed"]
     assert "MemTotal" in files.read("/proc/meminfo")
 
 
-def test_any_name_goes_through_unchanged(files, place):
-    files.write_files([{"path": f"{place}/many/{name}", "data": name} for name in NAMES])
+def test_unusual_file_names_are_preserved(files, directory):
+    files.write_files([{"path": f"{directory}/many/{name}", "data": name} for name in NAMES])
     for name in NAMES:
-        files.write(f"{place}/one/{name}", name)
-    for directory in ("many", "one"):
-        entries = files.list(f"{place}/{directory}")
+        files.write(f"{directory}/one/{name}", name)
+    for subdirectory in ("many", "one"):
+        entries = files.list(f"{directory}/{subdirectory}")
         assert [entry.name for entry in entries] == sorted(NAMES, key=str.encode)
         assert all(files.read(entry.path) == entry.name for entry in entries)
 
 
-def test_a_name_that_is_not_utf8_can_be_used_and_spoils_no_listing(workspace, files, place):
-    url = f"/files?path={place}/%FF"
-    assert workspace.call("POST", url, b"x", BYTES).status == 200
-    assert (os.listdir(bytes(place)), workspace.call("GET", url).text) == ([b"\xff"], "x")
-    assert [entry.name for entry in files.list(str(place))] == ["\ufffd"]
+def test_a_name_that_is_not_utf8_can_be_used_and_does_not_break_a_listing(
+    workspace, files, directory
+):
+    url = f"/files?path={directory}/%FF"
+    assert workspace.call("POST", url, b"x", OCTET_STREAM).status == 200
+    assert (os.listdir(bytes(directory)), workspace.call("GET", url).text) == ([b"\xff"], "x")
+    assert [entry.name for entry in files.list(str(directory))] == ["\ufffd"]
 
 
 @pytest.mark.parametrize("path", ["{0}/f", "~/{0}/f", "./{0}//x/../f"])
-def test_paths_start_from_the_home(files, place, path):
-    assert files.write(path.format(place.name), "x").path == f"{place}/f"
+def test_relative_paths_start_from_the_home(files, directory, path):
+    assert files.write(path.format(directory.name), "x").path == f"{directory}/f"
 
 
-def test_an_entry_tells_all(files, place):
-    files.write(f"{place}/f", "four", metadata={"Colour": "teal"})
-    os.utime(place / "f", (0, 86400.25))
-    (place / "link").symlink_to("f")
-    (place / "dangling").symlink_to("nowhere")
-    os.mkfifo(place / "fifo")
+def test_file_info_reports_type_mode_owner_time_and_metadata(files, directory):
+    files.write(f"{directory}/f", "four", metadata={"Colour": "teal"})
+    os.utime(directory / "f", (0, 86400.25))
+    (directory / "link").symlink_to("f")
+    (directory / "dangling").symlink_to("nowhere")
+    os.mkfifo(directory / "fifo")
 
-    entry = files.get_info(f"{place}/f")
+    entry = files.get_info(f"{directory}/f")
     assert (entry.type, entry.size, entry.mode, entry.permissions) == (
         FileType.FILE,
         4,
         0o644,
         "-rw-r--r--",
     )
-    assert (entry.owner, entry.group) == (place.owner(), place.group())
+    assert (entry.owner, entry.group) == (directory.owner(), directory.group())
     assert entry.modified_time == datetime.fromtimestamp(86400.25, timezone.utc)
     assert entry.metadata == {"colour": "teal"}
-    link = files.get_info(f"{place}/link")
+    link = files.get_info(f"{directory}/link")
     assert (link.symlink_target, link.permissions, link.mode) == (entry.path, "Lrwxrwxrwx", 0o644)
-    assert files.get_info(str(place)).permissions == "drwx------"
-    assert {"f", "link"} <= {entry.name for entry in files.list(str(place))}
+    assert files.get_info(str(directory)).permissions == "drwx------"
+    assert {"f", "link"} <= {entry.name for entry in files.list(str(directory))}
 
-    files.write(f"{place}/f", "again")
-    assert not files.get_info(f"{place}/f").metadata
+    files.write(f"{directory}/f", "again")
+    assert not files.get_info(f"{directory}/f").metadata
 
 
-def test_a_listing_is_sorted_goes_to_its_depth_and_follows_only_its_own_link(files, place):
+def test_a_listing_is_sorted_honours_its_depth_and_follows_only_the_requested_link(
+    files, directory
+):
     files.write_files(
-        [{"path": f"{place}/{name}", "data": ""} for name in ("b", "a/z/deep", "a.x")]
+        [{"path": f"{directory}/{name}", "data": ""} for name in ("b", "a/z/deep", "a.x")]
     )
-    (place / "c").symlink_to("a")
+    (directory / "c").symlink_to("a")
 
     def listed(path, depth):
-        return [os.path.relpath(entry.path, place) for entry in files.list(path, depth)]
+        return [os.path.relpath(entry.path, directory) for entry in files.list(path, depth)]
 
-    assert listed(str(place), 1) == ["a", "a.x", "b", "c"]
-    assert listed(str(place), 9) == ["a", "a/z", "a/z/deep", "a.x", "b", "c"]
-    assert listed(f"{place}/c", 1) == ["c/z"]
-
-
-def test_make_move_and_remove(files, place):
-    assert files.make_dir(f"{place}/a/b") is True
-    assert files.make_dir(f"{place}/a/b") is False
-    files.write(f"{place}/kept/f", "x")
-    (place / "a/b/link").symlink_to(place / "kept")
-    (place / "a/b").chmod(0o555)
-    assert files.rename(f"{place}/a", f"{place}/new/parent/a").type == FileType.DIR
-    assert (files.exists(f"{place}/a"), files.exists(f"{place}/new/parent/a/b")) == (False, True)
-    files.remove(f"{place}/new")
-    files.remove(f"{place}/new")
-    assert sorted(path.name for path in place.rglob("*")) == ["f", "kept"]
-    assert files.exists(f"{place}/kept/f/below") is False
+    assert listed(str(directory), 1) == ["a", "a.x", "b", "c"]
+    assert listed(str(directory), 9) == ["a", "a/z", "a/z/deep", "a.x", "b", "c"]
+    assert listed(f"{directory}/c", 1) == ["c/z"]
 
 
-def test_a_move_crosses_file_systems(files, place):
-    need(os.stat("/dev/shm").st_dev != place.stat().st_dev, "/dev/shm on a file system of its own")
-    files.write(f"{place}/a/b/f", "x")
-    (place / "a/b/f").chmod(0o700)
-    (place / "a/link").symlink_to("b/f")
+def test_make_move_and_remove(files, directory):
+    assert files.make_dir(f"{directory}/a/b") is True
+    assert files.make_dir(f"{directory}/a/b") is False
+    files.write(f"{directory}/kept/f", "x")
+    (directory / "a/b/link").symlink_to(directory / "kept")
+    (directory / "a/b").chmod(0o555)
+    assert files.rename(f"{directory}/a", f"{directory}/new/parent/a").type == FileType.DIR
+    assert (files.exists(f"{directory}/a"), files.exists(f"{directory}/new/parent/a/b")) == (
+        False,
+        True,
+    )
+    files.remove(f"{directory}/new")
+    files.remove(f"{directory}/new")
+    assert sorted(path.name for path in directory.rglob("*")) == ["f", "kept"]
+    assert files.exists(f"{directory}/kept/f/below") is False
+
+
+def test_a_move_crosses_file_systems(files, directory):
+    require(
+        os.stat("/dev/shm").st_dev != directory.stat().st_dev,
+        "/dev/shm on a file system of its own",
+    )
+    files.write(f"{directory}/a/b/f", "x")
+    (directory / "a/b/f").chmod(0o700)
+    (directory / "a/link").symlink_to("b/f")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as other:
-        files.rename(f"{place}/a", f"{other}/a")
+        files.rename(f"{directory}/a", f"{other}/a")
         link = Path(other, "a/link")
         assert (link.is_symlink(), link.read_text(), link.stat().st_mode & 0o777) == (
             True,
             "x",
             0o700,
         )
-    assert list(place.iterdir()) == []
+    assert list(directory.iterdir()) == []
 
 
-def test_a_move_between_file_systems_keeps_the_time_and_follows_no_link(files, place):
-    need(os.stat("/dev/shm").st_dev != place.stat().st_dev, "/dev/shm on a file system of its own")
-    files.write(f"{place}/f", "moved", metadata={"a": "b"})
-    os.utime(place / "f", (1000, 1000))
-    (place / "bystander").write_text("kept")
+def test_a_move_between_file_systems_keeps_the_time_and_follows_no_link(files, directory):
+    require(
+        os.stat("/dev/shm").st_dev != directory.stat().st_dev,
+        "/dev/shm on a file system of its own",
+    )
+    files.write(f"{directory}/f", "moved", metadata={"a": "b"})
+    os.utime(directory / "f", (1000, 1000))
+    (directory / "bystander").write_text("kept")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as other:
-        Path(other, "link").symlink_to(place / "bystander")
-        entry = files.rename(f"{place}/f", f"{other}/link")
+        Path(other, "link").symlink_to(directory / "bystander")
+        entry = files.rename(f"{directory}/f", f"{other}/link")
         assert (files.read(entry.path), entry.modified_time.timestamp()) == ("moved", 1000)
         with contextlib.suppress(OSError):  # before Linux 6.6, tmpfs has no such attributes
             os.setxattr(other, "user.probe", b"")
             assert entry.metadata == {"a": "b"}
-    assert (place / "bystander").read_text() == "kept"
+    assert (directory / "bystander").read_text() == "kept"
 
 
-def test_writing_over_a_file_keeps_its_mode_and_follows_a_link(files, commands, place):
-    script = place / "script"
+def test_writing_over_a_file_keeps_its_mode_and_follows_a_link(files, commands, directory):
+    script = directory / "script"
     script.touch(0o750)
-    (place / "link").symlink_to("script")
-    (place / "dangling").symlink_to("made/later")
-    files.write(f"{place}/link", "#!/bin/sh\necho ran")
-    files.write(f"{place}/dangling", "x")
+    (directory / "link").symlink_to("script")
+    (directory / "dangling").symlink_to("made/later")
+    files.write(f"{directory}/link", "#!/bin/sh\necho ran")
+    files.write(f"{directory}/dangling", "x")
     assert (script.stat().st_mode & 0o777, commands.run(str(script)).stdout) == (0o750, "ran\n")
-    assert ((place / "link").is_symlink(), (place / "made/later").read_text()) == (True, "x")
+    assert ((directory / "link").is_symlink(), (directory / "made/later").read_text()) == (
+        True,
+        "x",
+    )
 
 
 @pytest.mark.parametrize(
-    ("method", "arguments", "error", "words"),
+    ("method", "arguments", "error", "message"),
     [
         ("read", ["missing"], FileNotFoundException, "missing"),
         ("read", ["f/below"], FileNotFoundException, "below"),
@@ -199,15 +217,17 @@ def test_writing_over_a_file_keeps_its_mode_and_follows_a_link(files, commands, 
     ],
     ids=lambda value: repr(value)[:24],
 )
-def test_a_refusal_has_its_class_and_names_its_cause(files, place, method, arguments, error, words):
-    (place / "f").touch()
-    os.mkfifo(place / "fifo")
-    with pytest.raises(error, match=words):
-        getattr(files, method)(f"{place}/{arguments[0]}", *arguments[1:])
-    assert sorted(os.listdir(place)) == ["f", "fifo"]
+def test_an_invalid_request_raises_the_matching_sdk_exception_with_its_cause(
+    files, directory, method, arguments, error, message
+):
+    (directory / "f").touch()
+    os.mkfifo(directory / "fifo")
+    with pytest.raises(error, match=message):
+        getattr(files, method)(f"{directory}/{arguments[0]}", *arguments[1:])
+    assert sorted(os.listdir(directory)) == ["f", "fifo"]
 
 
-def test_a_slip_does_not_remove_the_home(files, place):
+def test_a_mistaken_path_does_not_remove_or_move_the_home(files, directory):
     with pytest.raises(InvalidArgumentException, match="empty"):
         files.remove("")
     with pytest.raises(InvalidArgumentException, match="only ~ and ~/"):
@@ -215,53 +235,58 @@ def test_a_slip_does_not_remove_the_home(files, place):
     with pytest.raises(InvalidArgumentException, match="empty"):
         files.rename("", "../elsewhere")
     with pytest.raises(InvalidArgumentException, match="into itself"):
-        files.rename(str(place), f"{place}/new/name")
-    assert os.listdir(place) == []
+        files.rename(str(directory), f"{directory}/new/name")
+    assert os.listdir(directory) == []
 
 
 @pytest.mark.parametrize(
-    ("headers", "body", "status", "words"),
+    ("headers", "body", "status", "message"),
     [
         ({"Content-Type": "text/plain"}, b"x", 400, "Content-Type must be"),
         ({"Content-Type": "multipart/form-data"}, b"x", 400, "boundary"),
-        (BYTES, b"x", 400, "needs the parameter path"),
-        (FORM, form(("old", b"1"), ("./old", b"2")), 400, "twice"),
-        (FORM, form(("old", b"1"), ("new", b"2"), end=b""), 400, "ends before"),
-        (FORM, form(("old", b"1"), (".", b"2")), 400, "a directory"),
-        (FORM, form(), 400, "no part"),
-        (FORM | {"Content-Encoding": "br"}, b"x", 400, "must be gzip"),
-        (FORM | {"Content-Encoding": "gzip"}, gzip.compress(form(("old", b"1")))[:-2], 400, "gzip"),
+        (OCTET_STREAM, b"x", 400, "needs the parameter path"),
+        (MULTIPART, multipart_body(("old", b"1"), ("./old", b"2")), 400, "twice"),
+        (MULTIPART, multipart_body(("old", b"1"), ("new", b"2"), end=b""), 400, "ends before"),
+        (MULTIPART, multipart_body(("old", b"1"), (".", b"2")), 400, "a directory"),
+        (MULTIPART, multipart_body(), 400, "no part"),
+        (MULTIPART | {"Content-Encoding": "br"}, b"x", 400, "must be gzip"),
         (
-            FORM | {"Content-Encoding": "GZip"},
-            gzip.compress(form(("old", bytes(9 << 20)))),
+            MULTIPART | {"Content-Encoding": "gzip"},
+            gzip.compress(multipart_body(("old", b"1")))[:-2],
+            400,
+            "gzip",
+        ),
+        (
+            MULTIPART | {"Content-Encoding": "GZip"},
+            gzip.compress(multipart_body(("old", bytes(9 << 20)))),
             413,
             "8 MiB",
         ),
-        (FORM | {"Content-Encoding": "gzip"}, gzip.compress(bytes(17 << 20)), 413, "8 MiB"),
-        (FORM | {"X-Metadata-a": "é"}, form(("old", b"1")), 400, "printable ASCII"),
-        (FORM | {"X-Metadata-a": "x" * 4096}, form(("old", b"1")), 400, "over 4096"),
+        (MULTIPART | {"Content-Encoding": "gzip"}, gzip.compress(bytes(17 << 20)), 413, "8 MiB"),
+        (MULTIPART | {"X-Metadata-a": "é"}, multipart_body(("old", b"1")), 400, "printable ASCII"),
+        (MULTIPART | {"X-Metadata-a": "x" * 4096}, multipart_body(("old", b"1")), 400, "over 4096"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_bad_upload_changes_nothing(workspace, headers, body, status, words):
+def test_a_bad_upload_changes_nothing(workspace, headers, body, status, message):
     (workspace.cwd / "old").write_text("kept")
     reply = workspace.call("POST", "/files", body, headers)
     assert (reply.status, json.loads(reply.text)["code"]) == (status, status)
-    assert words in reply.text
+    assert message in reply.text
     assert ((workspace.cwd / "old").read_text(), (workspace.cwd / "new").exists()) == (
         "kept",
         False,
     )
 
 
-def test_a_dropped_connection_leaves_the_old_file(workspace, files, place):
-    files.write(f"{place}/f", "kept")
+def test_a_dropped_connection_leaves_the_old_file(workspace, files, directory):
+    files.write(f"{directory}/f", "kept")
     with socket.create_connection((workspace.host, workspace.port)) as connection:
-        head = f"POST /files?path={place}/f HTTP/1.1\r\nContent-Type: {BYTES['Content-Type']}\r\n"
+        head = f"POST /files?path={directory}/f HTTP/1.1\r\nContent-Type: {OCTET_STREAM['Content-Type']}\r\n"
         connection.sendall(f"{head}Content-Length: 100\r\n\r\nhalf".encode())
         connection.shutdown(socket.SHUT_WR)
         assert connection.recv(1) == b""
-    assert (files.read(f"{place}/f"), os.listdir(place)) == ("kept", ["f"])
+    assert (files.read(f"{directory}/f"), os.listdir(directory)) == ("kept", ["f"])
 
 
 def test_only_uploads_have_the_larger_limit(workspace):
@@ -271,7 +296,7 @@ def test_only_uploads_have_the_larger_limit(workspace):
 
 @pytest.mark.parametrize("size", [100, 200_000])
 @pytest.mark.parametrize(
-    ("wanted", "status", "part"),
+    ("byte_range", "status", "part"),
     [
         ("2-4", 206, slice(2, 5)),
         ("90-", 206, slice(90, None)),
@@ -280,50 +305,50 @@ def test_only_uploads_have_the_larger_limit(workspace):
         ("9999999-", 416, slice(0)),
     ],
 )
-def test_a_download_honours_a_range(workspace, place, size, wanted, status, part):
+def test_a_download_honours_a_range(workspace, directory, size, byte_range, status, part):
     text = "0123456789" * (size // 10)
-    (place / "f").write_text(text)
+    (directory / "f").write_text(text)
     reply = workspace.call(
-        "GET", f"/files?path={quote(str(place))}/f", headers={"Range": f"bytes={wanted}"}
+        "GET", f"/files?path={quote(str(directory))}/f", headers={"Range": f"bytes={byte_range}"}
     )
     assert (reply.status, reply.text) == (status, text[part])
 
 
-def test_the_sdks_urls_work(workspace, place):
-    url = workspace.sdk.upload_url(f"{place}/a b")
+def test_the_sdks_urls_work(workspace, directory):
+    url = workspace.sdk.upload_url(f"{directory}/a b")
     with urllib.request.urlopen(
-        urllib.request.Request(url, form(("ignored", b"x")), FORM)
+        urllib.request.Request(url, multipart_body(("ignored", b"x")), MULTIPART)
     ) as reply:
         assert json.load(reply)[0]["name"] == "a b"
-    with urllib.request.urlopen(workspace.sdk.download_url(f"{place}/a b")) as reply:
+    with urllib.request.urlopen(workspace.sdk.download_url(f"{directory}/a b")) as reply:
         assert reply.read() == b"x"
 
 
-def test_a_huge_download_takes_little_memory_and_breaks_off_if_its_file_shrinks(workspace, place):
-    (place / "f").touch()
-    os.truncate(place / "f", 1 << 40)
+def test_a_huge_download_takes_little_memory_and_aborts_if_its_file_shrinks(workspace, directory):
+    (directory / "f").touch()
+    os.truncate(directory / "f", 1 << 40)
     server = psutil.Process(workspace.process.pid)
     before = server.memory_info().rss
     with contextlib.closing(workspace.connect()) as connection:
-        connection.request("GET", f"/files?path={place}/f")
+        connection.request("GET", f"/files?path={directory}/f")
         response = connection.getresponse()
         assert response.read(10) == bytes(10)
         assert server.memory_info().rss - before < 64 << 20
-        os.truncate(place / "f", 0)
+        os.truncate(directory / "f", 0)
         received = sum(len(piece) for piece in iter(lambda: response.read(1 << 20), b""))
         assert received < int(response.headers["Content-Length"])
 
 
-def test_a_tree_too_deep_to_remove_is_refused(files, place):
-    subprocess.run(["mkdir", "-p", "d/" * 2100], cwd=place, check=True)
+def test_a_tree_too_deep_to_remove_is_refused(files, directory):
+    subprocess.run(["mkdir", "-p", "d/" * 2100], cwd=directory, check=True)
     try:
         with pytest.raises(InvalidArgumentException, match="too long"):
-            files.remove(str(place))
+            files.remove(str(directory))
     finally:
-        subprocess.run(["rm", "-r", place], check=True)
+        subprocess.run(["rm", "-r", directory], check=True)
 
 
-def test_a_dangling_link_is_not_taken_for_a_new_directory(files, place):
-    (place / "link").symlink_to("nowhere")
+def test_make_dir_fails_on_a_dangling_link(files, directory):
+    (directory / "link").symlink_to("nowhere")
     with pytest.raises(InvalidArgumentException, match="File exists"):
-        files.make_dir(f"{place}/link")
+        files.make_dir(f"{directory}/link")

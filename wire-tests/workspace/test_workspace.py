@@ -23,26 +23,26 @@ from e2b import (
 )
 
 from harness.client import Client
-from harness.needs import need, need_root
-from harness.server import NEWER_NODE, serve_fails
-from harness.strangers import open_build
+from harness.needs import require, require_root
+from harness.server import RECENT_NODE, run_failing_serve
+from harness.strangers import copy_build_for_other_user
 from harness.waiting import wait_until
-from harness.workspace import Feed, Workspace, checked_workspace
+from harness.workspace import RpcStream, Workspace, checked_workspace
 
 HERE = Path(__file__).parent
 NOBODY = pwd.getpwnam("nobody")
 
 
-def own_port(server):
+def workspace_port_client(server):
     return Client(server.host, int(re.search(r"workspace port (\d+)", server.banner)[1]))
 
 
-def test_the_header_says_whose_health_and_metrics_are_meant(workspace):
+def test_the_port_header_selects_the_interpreter_or_the_workspace(workspace):
     envd = {"E2b-Sandbox-Port": "49983"}
     assert workspace.call("GET", "/health", headers={"E2b-Sandbox-Port": "49999"}).status == 200
     assert workspace.call("GET", "/health", headers=envd).status == 204
-    assert own_port(workspace).call("GET", "/health").status == 204
-    assert own_port(workspace).call("GET", "/contexts").status == 404
+    assert workspace_port_client(workspace).call("GET", "/health").status == 204
+    assert workspace_port_client(workspace).call("GET", "/contexts").status == 404
     assert "cellrun_" in workspace.call("GET", "/metrics").text
     metrics = workspace.call("GET", "/metrics", headers=envd).json
     assert 0 < metrics["mem_used"] < metrics["mem_total"]
@@ -50,14 +50,14 @@ def test_the_header_says_whose_health_and_metrics_are_meant(workspace):
     assert workspace.sdk.is_running()
 
 
-def test_without_the_option_there_is_none(shared_server):
+def test_workspace_routes_are_absent_without_the_option(shared_server):
     assert shared_server.call("GET", "/files?path=/etc/passwd").status == 404
     assert shared_server.call("POST", "/process.Process/List", {}).status == 404
 
 
 def test_a_port_in_use_names_its_option(build):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        status, text = serve_fails(
+        status, text = run_failing_serve(
             build, "--workspace", f"--workspace-port={taken.getsockname()[1]}"
         )
     assert (status, "with --workspace-port" in text) == (1, True)
@@ -70,8 +70,8 @@ def test_the_sandboxs_variables_reach_commands_and_new_contexts(workspace):
 
 
 def test_javascript_sdk(workspace):
-    env = workspace.sandbox.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": workspace.url}
-    command = [NEWER_NODE, "--test", "--test-reporter=tap", HERE.parent / "js/workspace.test.js"]
+    env = workspace.environment.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": workspace.url}
+    command = [RECENT_NODE, "--test", "--test-reporter=tap", HERE.parent / "js/workspace.test.js"]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r"^# pass [1-9]", done.stdout, re.MULTILINE), done.stdout
@@ -84,7 +84,7 @@ def test_the_token_or_a_signature_is_needed_on_both_ports(build):
 
     with checked_workspace(build, "--token=tok", token="tok") as server:
         server.sdk.files.write("a.txt", "secret")
-        for client in (Client(server.host, server.port), own_port(server)):
+        for client in (Client(server.host, server.port), workspace_port_client(server)):
             for path, headers, expected in [
                 (
                     "/files?path=a.txt&signature=v1_gDv73H8R9a10OdCSX0/JNMqMYLPpmCQAYJY%2BU68oQjM",
@@ -115,12 +115,12 @@ def test_the_token_or_a_signature_is_needed_on_both_ports(build):
             assert client.call("POST", "/process.Process/List", {}, page).status == 403
 
 
-def test_root_honours_a_named_user(workspace, files, commands, place):
-    need_root()
-    files.write(f"{place}/new/f", "x", user="nobody")
-    assert [(place / name).owner() for name in ("new", "new/f")] == ["nobody", "nobody"]
-    said = commands.run("id -un; echo $USER $HOME", user="nobody", cwd="/").stdout
-    assert said.split() == ["nobody", "nobody", NOBODY.pw_dir]
+def test_a_root_server_acts_as_the_requested_user(workspace, files, commands, directory):
+    require_root()
+    files.write(f"{directory}/new/f", "x", user="nobody")
+    assert [(directory / name).owner() for name in ("new", "new/f")] == ["nobody", "nobody"]
+    stdout = commands.run("id -un; echo $USER $HOME", user="nobody", cwd="/").stdout
+    assert stdout.split() == ["nobody", "nobody", NOBODY.pw_dir]
     with pytest.raises(AuthenticationException, match="no user ghost"):
         files.list(".", user="ghost")
     with pytest.raises(AuthenticationException, match="no user ghost"):
@@ -132,8 +132,8 @@ def test_root_honours_a_named_user(workspace, files, commands, place):
         ]
 
 
-def test_a_named_user_has_its_own_cache_and_its_own_stdin(commands):
-    need_root()
+def test_a_requested_user_has_its_own_cache_and_can_open_its_stdin(commands):
+    require_root()
     handle = commands.run(
         "echo $IPYTHONDIR; cat /dev/stdin", user="nobody", cwd="/", stdin=True, background=True
     )
@@ -145,10 +145,10 @@ def test_a_named_user_has_its_own_cache_and_its_own_stdin(commands):
 
 @pytest.mark.release_only
 def test_with_the_user_option_nothing_has_roots_rights(build):
-    copy, options = open_build(build)
+    copy, options = copy_build_for_other_user(build)
     with checked_workspace(copy, "--user=nobody", **options) as server:
         files, commands = server.sdk.files, server.sdk.commands
-        private = server.sandbox.root / "private"
+        private = server.environment.root / "private"
         private.mkdir(0o750)
         (private / "f").write_text("secret")
         (server.cwd / "link").symlink_to(private / "f")
@@ -174,12 +174,12 @@ def test_with_the_user_option_nothing_has_roots_rights(build):
 
 
 @pytest.mark.release_only
-def test_to_a_server_that_is_not_root_user_and_root_mean_itself(build):
-    copy, options = open_build(build)
+def test_an_unprivileged_server_maps_user_and_root_to_its_own_user(build):
+    copy, options = copy_build_for_other_user(build)
     with checked_workspace(copy, user="nobody", **options) as server:
         for name in ("user", "root", "nobody"):
-            said = server.sdk.commands.run("id -un; pwd", user=name).stdout
-            assert said.split() == ["nobody", str(server.cwd)]
+            stdout = server.sdk.commands.run("id -un; pwd", user=name).stdout
+            assert stdout.split() == ["nobody", str(server.cwd)]
         with pytest.raises(AuthenticationException, match="only root"):
             server.sdk.files.list(".", user="daemon")
 
@@ -194,8 +194,8 @@ def test_to_a_server_that_is_not_root_user_and_root_mean_itself(build):
         assert advice not in str(raised.value)
 
 
-def test_a_containers_root_still_kills_another_users_daemon(build):
-    need_root()
+def test_root_without_cap_sys_resource_still_kills_another_users_daemon(build):
+    require_root()
     with checked_workspace(build, prefix=["setpriv", "--bounding-set=-sys_resource"]) as server:
         command = "setsid sh -c 'echo $$; exec sleep 600' & wait"
         handle = server.sdk.commands.run(command, user="nobody", cwd="/", background=True)
@@ -203,58 +203,59 @@ def test_a_containers_root_still_kills_another_users_daemon(build):
         assert (handle.kill(), Path(f"/proc/{daemon}").exists()) == (True, False)
 
 
-def test_a_full_disk_leaves_the_old_file(files, place):
-    need_root()
-    need(
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "small", place]).returncode == 0,
+def test_a_full_disk_leaves_the_old_file(files, directory):
+    require_root()
+    require(
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "small", directory]).returncode
+        == 0,
         "mount",
     )
     try:
-        files.write(f"{place}/f", "kept")
+        files.write(f"{directory}/f", "kept")
         with pytest.raises(NotEnoughSpaceException):
-            files.write(f"{place}/f", bytes(2 << 20))
-        assert (files.read(f"{place}/f"), os.listdir(place)) == ("kept", ["f"])
+            files.write(f"{directory}/f", bytes(2 << 20))
+        assert (files.read(f"{directory}/f"), os.listdir(directory)) == ("kept", ["f"])
     finally:
-        subprocess.run(["umount", "--lazy", place], check=True)
+        subprocess.run(["umount", "--lazy", directory], check=True)
 
 
 @pytest.mark.release_only
-def test_cells_run_while_a_large_tree_is_removed(workspace, files, place):
+def test_cells_run_while_a_large_tree_is_removed(workspace, files, directory):
     for number in range(30_000):
-        os.mknod(f"{place}/{number}")
+        os.mknod(f"{directory}/{number}")
     assert (
-        len(workspace.rpc("/filesystem.Filesystem/ListDir", path=str(place))[1]["entries"])
+        len(workspace.rpc("/filesystem.Filesystem/ListDir", path=str(directory))[1]["entries"])
         == 30_000
     )
-    watch = Feed(workspace, "/filesystem.Filesystem/WatchDir", {"path": str(place)})
+    watch = RpcStream(workspace, "/filesystem.Filesystem/WatchDir", {"path": str(directory)})
     next(watch)
-    remover = threading.Thread(target=files.remove, args=[str(place)])
+    remover = threading.Thread(target=files.remove, args=[str(directory)])
     remover.start()
     next(watch)
     watch.close()
-    assert workspace.run(f"import os; os.path.exists({str(place)!r})").text == "True"
+    assert workspace.run(f"import os; os.path.exists({str(directory)!r})").text == "True"
     remover.join()
-    assert not place.exists()
+    assert not directory.exists()
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
-def test_everything_ends_with_the_server(build, number):
+@pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGKILL], ids=["term", "kill"])
+def test_everything_ends_with_the_server(build, signal_number):
     with contextlib.closing(Workspace(build)) as server:
         server.sdk.commands.run("setsid sleep 600 >/dev/null 2>&1 &")
-        feeds = [
+        streams = [
             server.start_command("sleep 600 & wait"),
-            Feed(server, "/filesystem.Filesystem/WatchDir", {}),
+            RpcStream(server, "/filesystem.Filesystem/WatchDir", {}),
         ]
-        assert all("start" in next(feed) for feed in feeds)
-        if number == signal.SIGTERM:
+        assert all("start" in next(stream) for stream in streams)
+        if signal_number == signal.SIGTERM:
             server.stop()
-            for feed in feeds:
-                assert (list(feed), feed.last["error"]["code"]) == ([], "unavailable")
+            for stream in streams:
+                assert (list(stream), stream.end_message["error"]["code"]) == ([], "unavailable")
         else:
             server.process.kill()
-            wait_until(lambda: not server.sandbox.processes(), "nothing is left")
-            for feed in feeds:
-                feed.close()
+            wait_until(lambda: not server.environment.processes(), "nothing is left")
+            for stream in streams:
+                stream.close()
 
 
 @pytest.mark.release_only
@@ -268,7 +269,7 @@ def test_the_full_task_example(build, tmp_path):
     pip.write_text('#!/bin/sh\nexec python -m pip "$@"\n')
     pip.chmod(0o755)
     with checked_workspace(build, "--python", tmp_path / "bin/python") as server:
-        env = server.sandbox.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": server.url}
+        env = server.environment.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": server.url}
         example = [sys.executable, HERE.parents[1] / "examples/full_task.py", tmp_path / "out.png"]
         done = subprocess.run(example, env=env, capture_output=True, text=True)
         assert done.stdout == "north leads with 45%\n", done.stderr

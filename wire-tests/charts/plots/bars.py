@@ -1,10 +1,10 @@
 import numpy as np
 
-from plots.expect import bars, chart, line, near, scatter, series, several
+from plots.expect import bars, chart, line, near, scatter, series, superchart
 from plots.sample import DAYS, KIND, NAMES, SIGNED, A, B, C, V, X, where
 
-ONE = bars(NAMES, A)
-TWO = bars(NAMES, {"a": A, "b": B})
+ONE_GROUP = bars(NAMES, A)
+TWO_GROUPS = bars(NAMES, {"a": A, "b": B})
 YEARS = ["2020", "2021", "2022", "2023"]
 KINDS = KIND[:3]
 MEANS = {site: [np.mean(where(V, kind, site)) for kind in KINDS] for site in ("north", "south")}
@@ -32,14 +32,14 @@ BARS = {
     "years that touch": ("plt.bar(range(2020, 2024), A, width=1)", bars(YEARS, A)),
     "years by their edge": ("plt.bar(range(2020, 2024), A, align='edge')", bars(YEARS, A)),
     "fractions": ("plt.bar(at / 10, A, width=0.08)", bars(["0", "0.1", "0.2", "0.3"], A)),
-    "tick labels": ("plt.bar(at, A); plt.xticks(at, NAMES)", ONE),
+    "tick labels": ("plt.bar(at, A); plt.xticks(at, NAMES)", ONE_GROUP),
     "dates": ("plt.bar(pd.to_datetime(DAYS), A)", bars(DAYS, A)),
-    "outlines": ("plt.bar(NAMES, A, color='none', edgecolor='k')", ONE),
-    "log scale": ("plt.bar(NAMES, A, log=True)", ONE),
+    "outlines": ("plt.bar(NAMES, A, color='none', edgecolor='k')", ONE_GROUP),
+    "log scale": ("plt.bar(NAMES, A, log=True)", ONE_GROUP),
     "error bars, labels and levels": (
         "plt.bar_label(plt.bar(NAMES, A, yerr=B, capsize=2)); plt.axhline(2)\n"
         "plt.errorbar(NAMES, A, 1, fmt='o'); plt.plot([-1, 4], [3, 3], '--')",
-        ONE,
+        ONE_GROUP,
     ),
     "stacked": (
         "plt.bar(NAMES, A); plt.bar(NAMES, B, bottom=A); plt.bar(NAMES, C, bottom=np.add(A, B))\n"
@@ -53,7 +53,7 @@ BARS = {
     "grouped": (
         "plt.bar(at - 0.2, A, 0.35, label='a'); plt.bar(at + 0.2, B, 0.35, label='b')\n"
         "plt.xticks(at, NAMES)",
-        TWO,
+        TWO_GROUPS,
     ),
     "grouped with ticks under the first": (
         "for i, v in enumerate([A, B, C]): plt.bar(at + 0.3 * i, v, 0.3, label='abc'[i])\n"
@@ -66,7 +66,7 @@ BARS = {
     ),
     "grouped across twins": (
         "plt.bar(at + 2019.8, A, 0.4); plt.twinx().bar(at + 2020.2, B, 0.4)",
-        several(bars(YEARS, A), bars(YEARS, B)),
+        superchart(bars(YEARS, A), bars(YEARS, B)),
     ),
     "grouped with a shorter set": (
         "plt.bar(at + 2019.8, A, 0.4); plt.bar(at[:3] + 2020.2, B[:3], 0.4)",
@@ -130,33 +130,33 @@ BARS = {
     ),
     "under a line": (
         "plt.bar(NAMES, A); plt.plot(NAMES, B, label='b')",
-        several(ONE, line(series("b", NAMES, B))),
+        superchart(ONE_GROUP, line(series("b", NAMES, B))),
     ),
     "under markers with error bars": (
         "plt.bar(NAMES, A); plt.errorbar(NAMES, B, 1, fmt='o', label='b')",
-        several(ONE, scatter(series("b", NAMES, B))),
+        superchart(ONE_GROUP, scatter(series("b", NAMES, B))),
     ),
     "days that touch under a longer line": (
         "days = pd.date_range('2031-01-01', periods=4)\n"
         "plt.bar(days[:3], A[:3], 1); plt.plot(days, B)",
-        several(bars([f"2031-01-0{day}" for day in X[:3]], A[:3]), line({"label": "Line 0"})),
+        superchart(bars([f"2031-01-0{day}" for day in X[:3]], A[:3]), line({"label": "Line 0"})),
     ),
     "pandas under a line": (
         "wide.b.plot(ax=wide.a.plot.bar())",
-        several(bars(NAMES, {"a": A}), line(series("b", NAMES, B))),
+        superchart(bars(NAMES, {"a": A}), line(series("b", NAMES, B))),
     ),
-    "pandas grouped": ("wide.plot.bar()", TWO),
-    "pandas stacked across": ("wide.plot.barh(stacked=True)", TWO),
+    "pandas grouped": ("wide.plot.bar()", TWO_GROUPS),
+    "pandas stacked across": ("wide.plot.barh(stacked=True)", TWO_GROUPS),
     "pandas stacked with signs": (
         "wide.assign(b=SIGNED).plot.bar(stacked=True).legend(['p', 'q'])",
         bars(NAMES, {"p": A, "q": SIGNED}),
     ),
-    "pandas with thinned ticks": ("wide.plot.bar().set_xticks([0, 2])", TWO),
+    "pandas with thinned ticks": ("wide.plot.bar().set_xticks([0, 2])", TWO_GROUPS),
     "pandas years": ("wide.set_axis(at + 2020).plot.bar(width=1)", bars(YEARS, {"a": A, "b": B})),
     "pandas months": (
         "ax = dated('MS').plot.bar()\n"
         "ax.set_xticks([b.get_center()[0] for b in ax.patches], NAMES)",
-        ONE,
+        ONE_GROUP,
     ),
     "seaborn hue": (
         "sns.barplot(long, x='kind', y='v', hue='site', capsize=0.2, n_boot=9)",
@@ -213,7 +213,7 @@ HISTOGRAMS = {
     ),
     "under a labelled curve": (
         f"plt.hist(V, {EDGES}); plt.plot(X, A, label='fit')",
-        several(bars(BINS, counts(V)), line(series("fit", X, A))),
+        superchart(bars(BINS, counts(V)), line(series("fit", X, A))),
     ),
     "under an unlabelled curve and a filled one": (
         f"plt.hist(V, {EDGES}); plt.plot(X, A); sns.kdeplot(V, fill=True)",

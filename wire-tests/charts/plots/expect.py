@@ -43,8 +43,10 @@ def boxes(samples, *, outliers=True, **fields):
 
 def _box(label, sample, outliers):
     first, median, third = np.percentile(sample, [25, 50, 75])
-    reach = 1.5 * (third - first)
-    inside = [value for value in sample if first - reach <= value <= third + reach]
+    whisker_length = 1.5 * (third - first)
+    inside = [
+        value for value in sample if first - whisker_length <= value <= third + whisker_length
+    ]
     return {
         "label": label,
         "min": near(min(*inside, first)),
@@ -61,7 +63,7 @@ def pie(labels, angles, radius=1):
     return chart("pie", *({"label": a, "angle": b, "radius": radius} for a, b in pairs))
 
 
-def several(*charts, **fields):
+def superchart(*charts, **fields):
     return chart("superchart", *charts, **fields)
 
 

@@ -1,50 +1,53 @@
 """Whole figures: their layout, and those that the format cannot say."""
 
-from plots.expect import UNKNOWN, bars, line, scatter, series, several
+from plots.expect import UNKNOWN, bars, line, scatter, series, superchart
 from plots.sample import NAMES, A, B, U, V, X, where
 
-ONE = series("Line 0", X, A)
+ONE_SERIES = series("Line 0", X, A)
 DAYS = [f"2031-01-0{day}T00:00:00" for day in X]
 
 LAYOUTS = {
-    "title at the left": ("plt.plot(X, A); plt.title('T', loc='left')", line(ONE, title="T")),
-    "title of the figure": ("plt.plot(X, A); plt.suptitle('T')", line(ONE, title="T")),
+    "title at the left": (
+        "plt.plot(X, A); plt.title('T', loc='left')",
+        line(ONE_SERIES, title="T"),
+    ),
+    "title of the figure": ("plt.plot(X, A); plt.suptitle('T')", line(ONE_SERIES, title="T")),
     "subplots, empty and hidden": (
         "f, (p, q, r, s, t) = plt.subplots(5); f.suptitle('T'); p.plot(X, A); p.set_title('P')\n"
         "q.bar(NAMES, A); r.axis('off'); s.plot(X, B); s.set_visible(False)",
-        several(line(ONE, title="P"), bars(NAMES, A, title=None), title="T"),
+        superchart(line(ONE_SERIES, title="P"), bars(NAMES, A, title=None), title="T"),
     ),
     "a shared axis": (
         "f, (p, q) = plt.subplots(2, sharex=True); p.plot(NAMES, A); q.imshow([[1]])\n"
         "q.set_xlim(0, 3)",
-        several(line(series("Line 0", NAMES, A), x_tick_labels=NAMES), UNKNOWN),
+        superchart(line(series("Line 0", NAMES, A), x_tick_labels=NAMES), UNKNOWN),
     ),
     "twin axes": (
         "plt.bar(NAMES, A); plt.xlabel('Tree'); plt.ylabel('a'); plt.twinx().plot(NAMES, B)",
-        several(
+        superchart(
             bars(NAMES, A, y_label="a"),
             line(series("Line 0", NAMES, B), x_label="Tree", y_label=None),
         ),
     ),
     "twins with one legend": (
         "plt.legend(plt.plot(X, A, 'r') + plt.twinx().plot(X, B, 'b'), ['a', 'b'])",
-        several(line(series("a", X, A)), line(series("b", X, B))),
+        superchart(line(series("a", X, A)), line(series("b", X, B))),
     ),
     "a legend for only one twin": (
         "plt.plot(X, A); plt.legend(['a']); plt.twinx().plot(X, B)",
-        several(line(series("a", X, A)), line(series("Line 0", X, B))),
+        superchart(line(series("a", X, A)), line(series("Line 0", X, B))),
     ),
     "pandas secondary axis": (
         "dated('D').to_frame('a').assign(b=B).plot(secondary_y='b')",
-        several(line(series("a", DAYS, A)), line(series("b (right)", DAYS, B))),
+        superchart(line(series("a", DAYS, A)), line(series("b (right)", DAYS, B))),
     ),
     "an inset": (
         "plt.plot(X, A); plt.gca().inset_axes([0.5, 0.5, 0.4, 0.4]).bar(X, A)",
-        several(line(ONE), bars("1234", A)),
+        superchart(line(ONE_SERIES), bars("1234", A)),
     ),
     "seaborn facets": (
         "sns.relplot(long, x='u', y='v', hue='site', col='site', height=2)",
-        several(
+        superchart(
             *(
                 scatter(series(site, where(U, site=site), where(V, site=site)))
                 for site in ("north", "south")

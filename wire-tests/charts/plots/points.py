@@ -1,17 +1,19 @@
 from plots.expect import line, near, scatter, series
 from plots.sample import DAYS, KIND, NAMES, A, B, U, V, X, where
 
-ONE = series("Line 0", X, A)
-TWO = [series("a", X, A), series("b", X, B)]
+ONE_SERIES = series("Line 0", X, A)
+TWO_SERIES = [series("a", X, A), series("b", X, B)]
 SITES = ["north", "south"]
 KINDS = KIND[:3]
 STEPS = list(range(12))
 MIDNIGHTS = [f"{day}T00:00:00" for day in DAYS]
 
 
-def dates(*stamps):
-    stamps = [stamp if "T" in stamp else f"{stamp}T00:00:00" for stamp in stamps]
-    return line(series("Line 0", stamps, A), x_scale="datetime")
+def dates(*timestamps):
+    timestamps = [
+        timestamp if "T" in timestamp else f"{timestamp}T00:00:00" for timestamp in timestamps
+    ]
+    return line(series("Line 0", timestamps, A), x_scale="datetime")
 
 
 def means(site):
@@ -22,25 +24,25 @@ LINES = {
     "captions and ticks": (
         "plt.plot(X, A); plt.title('T'); plt.xlabel('Time (s)'); plt.ylabel('f(x) [m/s]')\n"
         "plt.xticks([1, 4], ['low', 'high']); plt.ylim(0, 10); plt.yticks([0, 5, 10])",
-        line(ONE, title="T", x_label="Time (s)", x_unit="s", y_unit="m/s", x_scale="linear")
+        line(ONE_SERIES, title="T", x_label="Time (s)", x_unit="s", y_unit="m/s", x_scale="linear")
         | {"x_ticks": [1, 4], "x_tick_labels": ["low", "high"], "y_tick_labels": ["0", "5", "10"]},
     ),
     "no captions": (
         "plt.plot(X, A); plt.plot(X, B, 'o-')",
-        line(ONE, series("Line 1", X, B), title=None, x_label=None, y_unit=None),
+        line(ONE_SERIES, series("Line 1", X, B), title=None, x_label=None, y_unit=None),
     ),
     "gaps": (
         "plt.plot(X, [1, np.nan, 3, 4], label='a')",
         line(series("a", X, [1, None, 3, 4])),
     ),
-    "legend given afterwards": ("plt.plot(X, A, X, B); plt.legend(['a', 'b'])", line(*TWO)),
+    "legend given afterwards": ("plt.plot(X, A, X, B); plt.legend(['a', 'b'])", line(*TWO_SERIES)),
     "legend of lines that look alike": (
         "plt.plot(X, A, 'k', X, B, 'k'); plt.legend(['a', 'b'])",
-        line(*TWO),
+        line(*TWO_SERIES),
     ),
     "legend in another order": (
         "p, q = plt.plot(X, A, X, B); plt.legend([q, p], ['b', 'a'])",
-        line(*TWO),
+        line(*TWO_SERIES),
     ),
     "legend that renames": (
         "wide.set_axis(X).plot().legend(['b', 'c'])",
@@ -48,44 +50,47 @@ LINES = {
     ),
     "legend of a lookalike": (
         "plt.plot(X, A, 'k'); plt.plot(X, B, 'k', label='b'); plt.legend()",
-        line(ONE, TWO[1]),
+        line(ONE_SERIES, TWO_SERIES[1]),
     ),
     "bands and reference lines": (
         "plt.plot(X, A); plt.fill_between(X, A, B, label='band'); plt.axhline(3, label='mean')\n"
         "plt.axvline(2); plt.axvspan(1, 2); plt.axhspan(1, 2); plt.hlines(2, 1, 4)\n"
         "plt.axline((0, 0), slope=1); plt.annotate('x', (1, 1), (2, 2), arrowprops={})\n"
         "plt.legend()",
-        line(ONE),
+        line(ONE_SERIES),
     ),
     "error bars": (
         "plt.errorbar(X, A, B, 0.1, capsize=3, label='a'); plt.errorbar(X, B, 1, label='b')\n"
         "plt.legend()",
-        line(*TWO),
+        line(*TWO_SERIES),
     ),
     "error bars named afterwards": (
         "plt.errorbar(X, A, 1); plt.errorbar(X, B, 1); plt.legend(['a', 'b'])",
-        line(*TWO),
+        line(*TWO_SERIES),
     ),
     "a point picked out": (
         "plt.plot(X, A); plt.scatter(X[1], A[1], label='peak')",
-        line(ONE, series("peak", X[1:2], A[1:2])),
+        line(ONE_SERIES, series("peak", X[1:2], A[1:2])),
     ),
-    "hidden line": ("plt.plot(X, A); plt.plot(X, B, visible=False)", line(ONE)),
+    "hidden line": ("plt.plot(X, A); plt.plot(X, B, visible=False)", line(ONE_SERIES)),
     "transparent lines and markers": (
         "plt.plot(X, B, 'o-', alpha=0); plt.plot(X, B, color='none'); plt.scatter(X, B, alpha=0)\n"
         "plt.plot(X, A)",
-        line(ONE),
+        line(ONE_SERIES),
     ),
     "a level band and shading": (
         "plt.plot(X, A); plt.fill_between(X, 0, 4, label='range'); x = np.linspace(2, 4)\n"
         "plt.fill_between(x, np.interp(x, X, A), label='tail')",
-        line(ONE),
+        line(ONE_SERIES),
     ),
-    "steps": ("plt.step(X, A); plt.fill_between(X, A, step='pre')", line(ONE)),
+    "steps": ("plt.step(X, A); plt.fill_between(X, A, step='pre')", line(ONE_SERIES)),
     "log scales": (
         "plt.loglog(X, A); plt.ylim(1, 100)",
         line(
-            ONE, x_scale="log", y_ticks=[1, 10, 100], y_tick_labels=["10^{0}", "10^{1}", "10^{2}"]
+            ONE_SERIES,
+            x_scale="log",
+            y_ticks=[1, 10, 100],
+            y_tick_labels=["10^{0}", "10^{1}", "10^{2}"],
         ),
     ),
     "categories": (
@@ -96,7 +101,7 @@ LINES = {
         "wide.plot()",
         line(series("a", NAMES, A), series("b", NAMES, B), x_scale="categorical"),
     ),
-    "pandas area": ("wide.set_axis(X).a.plot.area()", line(TWO[0])),
+    "pandas area": ("wide.set_axis(X).a.plot.area()", line(TWO_SERIES[0])),
     "seaborn hue": (
         "sns.lineplot(long, x='step', y='v', hue='site')",
         line(*(series(site, STEPS, where(V, site=site)) for site in SITES), x_label="step"),
@@ -158,12 +163,15 @@ BY_SITE = [series(site, where(U, site=site), where(V, site=site)) for site in SI
 SCATTERS = {
     "two sets": (
         "plt.scatter(X, A); plt.scatter(X, B); plt.legend(['a', 'b'])",
-        scatter(*TWO),
+        scatter(*TWO_SERIES),
     ),
-    "markers only": ("plt.plot(X, A, 'o')", scatter(ONE)),
-    "markers with error bars": ("plt.errorbar(X, A, 1, fmt='o', label='a')", scatter(TWO[0])),
-    "stems": ("plt.stem(X, A)", scatter(ONE)),
-    "colour bar": ("plt.scatter(X, A, c=B, s=B); plt.colorbar()", scatter(ONE)),
+    "markers only": ("plt.plot(X, A, 'o')", scatter(ONE_SERIES)),
+    "markers with error bars": (
+        "plt.errorbar(X, A, 1, fmt='o', label='a')",
+        scatter(TWO_SERIES[0]),
+    ),
+    "stems": ("plt.stem(X, A)", scatter(ONE_SERIES)),
+    "colour bar": ("plt.scatter(X, A, c=B, s=B); plt.colorbar()", scatter(ONE_SERIES)),
     "pandas colour bar": (
         "long.plot.scatter('u', 'v', c='step')",
         scatter(series("Line 0", U, V), x_label="u"),
@@ -179,11 +187,11 @@ SCATTERS = {
     ),
     "a legend for a set of many colours": (
         "plt.scatter(X, A, c=list('rbbg')); plt.legend(['a'])",
-        scatter(TWO[0]),
+        scatter(TWO_SERIES[0]),
     ),
     "fitted line": (
         "plt.scatter(X, A, label='a'); plt.plot([1, 4], [2, 5], label='fit'); plt.legend()",
-        scatter(TWO[0], series("fit", [1, 4], [2, 5])),
+        scatter(TWO_SERIES[0], series("fit", [1, 4], [2, 5])),
     ),
     "seaborn regression": (
         "sns.regplot(long, x='u', y='v', n_boot=9)",
