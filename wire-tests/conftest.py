@@ -1,3 +1,9 @@
+"""Fixtures for all the wire tests, which drive the built binaries from outside, as a client does.
+
+The server fixtures check at teardown that no descriptor, process or file has leaked. The option
+--build names the directory of the binaries.
+"""
+
 import os
 from pathlib import Path
 
@@ -8,7 +14,7 @@ pytest.register_assert_rewrite("harness")
 from harness.client import Context  # noqa: E402
 from harness.server import checked_server  # noqa: E402
 
-# A JVM that lives for seconds gains nothing from its optimising compiler.
+# The Java kernel lives only for seconds, so the JVM's optimising compiler gains nothing.
 os.environ["JDK_JAVA_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
@@ -18,18 +24,20 @@ def pytest_addoption(parser):
 
 @pytest.fixture(scope="session")
 def build(request):
+    """The directory that holds the binaries under test."""
     return Path(request.config.rootpath, request.config.getoption("--build")).resolve()
 
 
 @pytest.fixture
 def server(build):
+    """A server for one test alone."""
     with checked_server(build) as running:
         yield running
 
 
 @pytest.fixture(scope="module")
 def shared_server(build):
-    """For tests that leave nothing behind but their own contexts."""
+    """One server for a whole test file. Tests that use it may leave behind only their contexts."""
     with checked_server(build) as running:
         yield running
 
@@ -40,7 +48,11 @@ def shared_server(build):
     ids=["locked", "other"],
 )
 def any_stack_server(request, build):
-    """A server on the locked libraries, and then one on those of requirements/other.in."""
+    """A shared server on each of two sets of Python libraries, so the test runs twice.
+
+    "locked" has the pinned versions. "other" has the versions of requirements/other.in, at the
+    other end of each supported range.
+    """
     python = request.config.rootpath / ".tools" / request.param / "bin/python"
     with checked_server(build, "--python", python) as running:
         yield running
@@ -48,7 +60,7 @@ def any_stack_server(request, build):
 
 @pytest.fixture
 def python(shared_server):
-    """A fresh context on our own kernel."""
+    """A new context on cellrun's own Python kernel, in the shared server."""
     context = shared_server.new_context()
     yield context
     context.delete()
@@ -56,7 +68,7 @@ def python(shared_server):
 
 @pytest.fixture(params=["python", "python3"], ids=["ours", "ipykernel"])
 def any_kernel(request, server):
-    """A fresh context on our own kernel, and then one on stock ipykernel."""
+    """An unused Python context. The test runs on cellrun's kernel and again on stock ipykernel."""
     if request.param == "python":
         return Context(server, server.contexts()[0]["id"])
     return server.new_context(language=request.param)

@@ -1,4 +1,4 @@
-"""The token, web pages, and the user whom kernels run as."""
+"""Tests access control: the token, requests from web pages, and the user that kernels run as."""
 
 import os
 import pwd
@@ -17,6 +17,7 @@ FOREIGN_ORIGIN = {"Origin": "https://page.example"}
 
 @pytest.fixture(scope="module")
 def token_server(build):
+    """A shared server that requires TOKEN and allows two origins."""
     arguments = [
         "--token",
         TOKEN,

@@ -1,7 +1,8 @@
-"""Runs cases/*.json. A case's steps run in order, in one fresh context of its language.
+"""Runs the test cases that are written as data in cases/*.json.
 
-Each step has `code`, perhaps `env_vars`, and `expect`, whose keys are those of CHECKS. Without
-`error` there, the step must have none.
+A case's steps run in order, in one new context of the case's language. Each step has `code`,
+optional `env_vars`, and `expect`, whose keys are the keys of CHECKS. A step must not end with an
+error unless its `expect` has the key `error`.
 """
 
 import json
@@ -17,7 +18,7 @@ assert CASES
 
 
 def includes(actual, expected):
-    """Equal, except that objects in `actual` may have further keys."""
+    """Returns whether the values are equal, ignoring extra keys in the objects of `actual`."""
     if isinstance(expected, dict):
         return all(key in actual and includes(actual[key], expected[key]) for key in expected)
     if isinstance(expected, list):
@@ -25,6 +26,7 @@ def includes(actual, expected):
     return actual == expected
 
 
+# Maps each key of a step's `expect` to a test of the cell's Outcome against the expected value.
 CHECKS = {
     "stdout": lambda got, want: got.stdout == want,
     "stdout_has": lambda got, want: want in got.stdout,
@@ -46,7 +48,8 @@ CHECKS = {
 
 
 def parametrize_cases(cases):
-    def marks(case):  # stock kernels are slow to start, and none of their code is sanitized
+    def marks(case):
+        # Stock kernels are slow to start, and none of their code is built with the sanitizers.
         return [pytest.mark.release_only] if case["language"] in ("r", "java") else []
 
     params = [pytest.param(case, id=case["name"], marks=marks(case)) for case in cases]

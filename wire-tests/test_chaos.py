@@ -1,4 +1,8 @@
-"""Many clients do everything at once. CHAOS_SECONDS and CHAOS_SEED make it longer, or another."""
+"""A stress test in which many clients run cells and create, fork, restart and kill contexts at
+once.
+
+The variable CHAOS_SECONDS sets how long the test runs. CHAOS_SEED picks another mix of actions.
+"""
 
 import contextlib
 import os
@@ -16,7 +20,8 @@ SEED = int(os.environ.get("CHAOS_SEED", 1))
 CLIENTS = 8
 MAX_CONTEXTS = 10
 
-# Each prints its tag on every line. The second goes on until it is stopped.
+# Two cells for each language, which print a tag on every line. The first prints `n` lines. The
+# second runs until it is stopped.
 CELLS = {
     "python": (
         "for _ in range({n}): print('{tag}')",
@@ -31,6 +36,7 @@ CELLS = {
         "while :; do echo {tag}; sleep 0.002; done",
     ),
 }
+# The errors that a timeout, or another client's action, may end a cell with.
 EXPECTED_ERRORS = {
     "ContextRestarting",
     "ContextDeleted",
@@ -42,6 +48,8 @@ EXPECTED_ERRORS = {
 
 
 class RandomClient:
+    """One client that takes random actions. `finished` counts its successful cells."""
+
     def __init__(self, server, number):
         self.server = server
         self.random = random.Random(f"{SEED}-{number}")
@@ -49,6 +57,7 @@ class RandomClient:
         self.finished = 0
 
     def act(self, step):
+        """Takes one random action. Deletes become likelier above MAX_CONTEXTS contexts."""
         contexts = self.server.contexts()
         action = self.random.choices(
             ["cell", "endless", "create", "fork", "restart", "interrupt", "delete", "kill"],
@@ -94,6 +103,9 @@ class RandomClient:
             self.check(stream.finish(), f"{tag}\n", None if is_endless else lines)
 
     def check(self, outcome: Outcome, line, lines):
+        """Checks that stdout only repeats `line`, and has all `lines` unless the cell was cut
+        short.
+        """
         assert (line * (len(outcome.stdout) // len(line) + 1)).startswith(outcome.stdout), outcome
         if outcome.error is None:
             assert outcome.stdout == line * lines

@@ -1,4 +1,4 @@
-"""cellrun exec, contexts and health."""
+"""Tests the client subcommands: `cellrun exec`, `cellrun contexts` and `cellrun health`."""
 
 import json
 import signal
@@ -20,6 +20,7 @@ def token_server(build):
 
 @pytest.fixture
 def process_options(token_server, tmp_path):
+    """Arguments for `subprocess` that point the command at `token_server`."""
     env = token_server.environment.env | {
         "CELLRUN_PORT": str(token_server.port),
         "CELLRUN_TOKEN": "abc",
@@ -29,6 +30,8 @@ def process_options(token_server, tmp_path):
 
 @pytest.fixture
 def cellrun(build, process_options):
+    """A function that runs `cellrun` with arguments, and returns its status, stdout and stderr."""
+
     def run(*arguments, stdin=""):
         command = [build / "cellrun", *arguments]
         done = subprocess.run(
@@ -133,7 +136,7 @@ def test_output_streams_and_ctrl_c_interrupts_the_cell(build, process_options, c
 def test_a_short_option_may_have_its_value_attached(cellrun):
     assert cellrun("exec", "-lbash", "-cx=5; echo $x") == (0, "5\n", "")
     assert cellrun("exec", "-l=bash", "-c=echo $x") == (0, "5\n", "")
-    for name in ("node", "text", "sort"):  # with the c, each is near to an option's name
+    for name in ("node", "text", "sort"):  # With the "c" in front, each resembles a long option.
         assert cellrun("exec", f"-c{name}=1; {name}") == (0, "1\n", "")
 
 

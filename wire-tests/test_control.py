@@ -1,4 +1,4 @@
-"""What a client can do to a running context: interrupt, time out, feed, ask and look."""
+"""Tests control of a running context: interrupts, timeouts, stdin, completion and status."""
 
 import pytest
 
@@ -10,6 +10,7 @@ BUSY_LOOP = "kept = 5; print('on', flush=True)\nwhile True: pass"
 
 @pytest.fixture(params=["python", "python3"], ids=["ours", "ipykernel"])
 def any_kernel(request, shared_server):
+    """A new context in the shared server, on cellrun's kernel and again on stock ipykernel."""
     context = shared_server.new_context(language=request.param)
     yield context
     context.delete()
@@ -164,7 +165,7 @@ def test_a_context_reports_its_state_and_resource_usage(python):
     now = python.status()
     assert (now["state"], now["queue_length"], now["execution_count"]) == ("busy", 1, 1)
     assert now["memory_bytes"] > before["memory_bytes"] + 90_000_000
-    wait_until(lambda: python.status()["cpu_seconds"] > now["cpu_seconds"], "it uses the processor")
+    wait_until(lambda: python.status()["cpu_seconds"] > now["cpu_seconds"], "the CPU time grows")
     running.disconnect()
     waiting.finish()
 
@@ -173,7 +174,7 @@ def test_idle_contexts_are_deleted_and_busy_ones_are_not(build):
     with checked_server(build, "--idle-timeout", "1") as server:
         running = server.start(BUSY_LOOP)
         idle = server.new_context()
-        wait_until(lambda: idle.id not in str(server.contexts()), "the idle one goes")
+        wait_until(lambda: idle.id not in str(server.contexts()), "the idle context is gone")
         assert [context["language"] for context in server.contexts()] == ["python", "javascript"]
         assert "cause=idle" in server.log
         server.call("POST", "/contexts/default/interrupt")

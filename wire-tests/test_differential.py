@@ -1,4 +1,7 @@
-"""The same cells on cellrun-python and on stock ipykernel, behind the same server."""
+"""Runs the same cells on cellrun-python and on stock ipykernel, and compares what a client sees.
+
+The cells are in cases/differential.txt. Every difference must be listed in docs/python.md.
+"""
 
 import json
 import re
@@ -14,7 +17,10 @@ ADDRESS_OR_ID = re.compile(r"0x[0-9a-f]{6,}|[0-9a-f]{32}")
 
 
 def observe(context, code):
-    """What a client sees, without the traceback's layout and our further fields."""
+    """Runs a cell, and returns the parts of its outcome that the two kernels should agree on.
+
+    Tracebacks, addresses, ids and the result fields that only cellrun adds are left out.
+    """
     outcome = context.run(code)
     error = outcome.error or {}
     seen = {
@@ -22,7 +28,8 @@ def observe(context, code):
         "stdout": outcome.stdout,
         "stderr": outcome.stderr,
         "error": error.get("name"),
-        "value": re.sub(r" \(\S+, line", " (line", error.get("value", "")),  # a cell's file name
+        # The kernels give a cell different file names, so the name is removed.
+        "value": re.sub(r" \(\S+, line", " (line", error.get("value", "")),
         "results": [
             {key: value for key, value in result.items() if key not in ("data", "chart")}
             for result in outcome.results

@@ -1,4 +1,7 @@
-"""The JavaScript and Bash engines, where a case in cases/ cannot say it."""
+"""Tests the JavaScript and Bash kernels, mostly their interrupts.
+
+These tests need more than the data-driven cases in cases/ can express.
+"""
 
 import json
 import time
@@ -11,6 +14,7 @@ from harness.waiting import wait_until
 
 @pytest.fixture
 def context(request, shared_server, tmp_path):
+    """A new context in `tmp_path`, in the language that `in_language` selects."""
     created = shared_server.new_context(language=request.param, cwd=str(tmp_path))
     yield created
     created.delete()
@@ -21,12 +25,14 @@ def in_language(language):
 
 
 def interrupt(context, code):
+    """Starts a cell, waits for its first output, and interrupts it by disconnecting."""
     stream = context.start(code)
     stream.read_until("stdout")
     stream.disconnect()
 
 
-# Each says when it is there: a callback that has not begun outlives the interrupt.
+# Cells that never end. Each prints once it has reached the place where it is stuck, because a
+# callback that has not yet started would survive the interrupt.
 ENDLESS_JAVASCRIPT = [
     "on(); for (;;);",
     "await 0; on(); for (;;);",
@@ -56,7 +62,7 @@ def test_javascript_can_be_interrupted_in_any_loop_or_wait(context):
 
 @in_language("javascript")
 def test_javascript_survives_running_out_of_descriptors(context):
-    interrupt(context, "console.log('on'); for (;;);")  # after which the watchdog is up
+    interrupt(context, "console.log('on'); for (;;);")  # The first interrupt starts the watchdog.
     node = psutil.Process(int(context.run("let kept = 7; process.pid").text))
     node.rlimit(psutil.RLIMIT_NOFILE, (200, 200))
     exhaust_descriptors = "try { for (;;) require('fs').openSync('/dev/null') } catch {}"
@@ -68,7 +74,7 @@ def test_javascript_survives_running_out_of_descriptors(context):
 
 @in_language("javascript")
 def test_an_interrupt_does_not_abort_a_callback_that_is_only_starved_of_cpu(context):
-    interrupt(context, "console.log('on'); for (;;);")  # after which the watchdog is up
+    interrupt(context, "console.log('on'); for (;;);")  # The first interrupt starts the watchdog.
     node = psutil.Process(int(context.run("let isWhole = false; process.pid").text))
     stream = context.start(
         """await new Promise(() => setTimeout(() => {

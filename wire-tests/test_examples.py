@@ -1,4 +1,4 @@
-"""The programs in examples/, and the README's commands."""
+"""Runs the programs in examples/, and the commands in README.md and docs/start.md."""
 
 import json
 import os
@@ -16,6 +16,7 @@ pytestmark = pytest.mark.release_only
 
 
 def run(server, *command, **variables):
+    """Runs a program with the SDK pointed at `server`. Checks its status and returns its stdout."""
     env = server.environment.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": server.url} | variables
     done = subprocess.run(command, env=env, cwd=server.cwd, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

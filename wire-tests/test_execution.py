@@ -1,4 +1,8 @@
-"""What the server promises for any kernel. `either` is ours, and then stock ipykernel."""
+"""Tests what the server guarantees for a cell on any kernel: events, queueing, disconnects, kernel
+deaths and variables.
+
+A test that takes `any_kernel` runs on cellrun's Python kernel and again on stock ipykernel.
+"""
 
 import json
 import signal
@@ -13,6 +17,7 @@ SLEEP = "import time; print('started', flush=True); time.sleep(600)"
 
 
 def wait_for_file(name):
+    """Returns Python code that blocks a cell until the test creates the file `name`."""
     return f"import os, time\nwhile not os.path.exists({name!r}): time.sleep(0.005)\n"
 
 
@@ -133,7 +138,7 @@ def test_a_disconnect_at_any_moment_never_hits_the_next_cell(server):
 def test_a_queued_cell_whose_client_disconnected_never_runs(server, any_kernel):
     running = any_kernel.start(wait_for_file("go"))
     any_kernel.start("ran = True").disconnect()
-    server.call("GET", "/health")  # by its answer, the server has seen the hang-up
+    server.call("GET", "/health")  # Once this is answered, the server has seen the disconnect.
     (server.cwd / "go").touch()
     running.finish()
     outcome = any_kernel.run("'ran' in dir()")

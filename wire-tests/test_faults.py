@@ -1,4 +1,7 @@
-"""Kernels that misbehave, floods, and races. test_execution.py has the plain deaths."""
+"""Tests the server against kernels that misbehave, floods of output, and races.
+
+test_execution.py covers kernels that simply die.
+"""
 
 import fcntl
 import json
@@ -24,6 +27,10 @@ IGNORE_SIGINT = "import signal; signal.signal(2, signal.SIG_IGN); print('on')\nw
 
 @pytest.fixture(scope="module")
 def short_grace_server(build):
+    """A shared server that restarts a kernel which has ignored an interrupt for one second.
+
+    Its language "scripted" is harness/scripted_kernel.py.
+    """
     with checked_server(build, "--interrupt-grace", "1s") as server:
         server.environment.add_kernelspec("scripted", {"argv": SCRIPTED_KERNEL})
         yield server
@@ -136,7 +143,8 @@ def test_a_delete_ends_the_whole_process_group_without_cgroups(build, tmp_path):
         context.run("(sleep 600 &); timeout 600 sleep 600 &")
         context.delete()
         wait_until(
-            lambda: all(p.name() != "sleep" for p in server.environment.processes()), "they end"
+            lambda: all(p.name() != "sleep" for p in server.environment.processes()),
+            "every sleep has ended",
         )
 
 
@@ -183,7 +191,8 @@ def test_a_full_log_pipe_does_not_block_the_server(build, shared_server):
         assert b"log_lines_dropped" in process.communicate(timeout=TIMEOUT_S)[1]
 
 
-# Linux closes a process's files only after it has freed its memory, which takes a while.
+# Makes a killed kernel slow to release its locks. Linux closes a process's files only after it has
+# freed the process's memory, which takes a while.
 ALLOCATE_MEMORY = "hoard = b'x' * 300_000_000"
 TAKE_LOCK = (
     "import fcntl; lock = open('lock', 'w'); fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)"

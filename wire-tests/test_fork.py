@@ -1,4 +1,7 @@
-"""POST /contexts/{id}/fork."""
+"""Tests forking a Python context with POST /contexts/{id}/fork.
+
+They cover what the fork inherits, what stays with the parent, and forks that fail.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +13,7 @@ from harness.waiting import wait_until
 
 @pytest.fixture
 def parent(shared_server):
+    """A new context to fork. It and all its forks are deleted after the test."""
     yield shared_server.new_context()
     shared_server.reset()
 
@@ -73,7 +77,9 @@ def test_forks_of_forks_accumulate_no_descriptors_or_threads(parent):
     for _ in range(12):
         parent = parent.fork()
         process = psutil.Process(parent.pid())
-        wait_until(lambda p=process: len(p.net_connections("unix")) >= 8 + 2, "it is connected")
+        wait_until(
+            lambda p=process: len(p.net_connections("unix")) >= 8 + 2, "the fork is connected"
+        )
         counts.append((process.num_fds(), process.num_threads()))
     assert len(set(counts)) == 1
 

@@ -1,4 +1,4 @@
-"""cellrun-python as a Jupyter kernel, driven by jupyter_client with no server in between."""
+"""Tests cellrun-python as a plain Jupyter kernel, driven by jupyter_client with no server."""
 
 import sys
 
@@ -13,6 +13,8 @@ from harness.waiting import TIMEOUT_S, wait_until
 
 
 class Kernel:
+    """A running cellrun-python, with its jupyter_client `manager` and `client`."""
+
     def __init__(self, build, environment, transport, interrupt_mode, scheme="hmac-sha256"):
         argv = [
             str(build / "cellrun-python"),
@@ -40,7 +42,10 @@ class Kernel:
         self.client.wait_for_ready(TIMEOUT_S)
 
     def next_reply(self):
-        """wait_for_ready may have asked more than once, and left replies."""
+        """Returns the content of the next shell reply.
+
+        Replies to kernel_info are skipped, because wait_for_ready may have sent several requests.
+        """
         while (message := self.client.get_shell_msg(timeout=TIMEOUT_S))[
             "msg_type"
         ] == "kernel_info_reply":
@@ -48,11 +53,13 @@ class Kernel:
         return message["content"]
 
     def next_iopub(self, kind):
+        """Returns the next IOPub message of type `kind`, and discards the messages before it."""
         while (message := self.client.get_iopub_msg(timeout=TIMEOUT_S))["msg_type"] != kind:
             pass
         return message
 
     def run(self, code, **options):
+        """Runs a cell, and returns its reply's content and its IOPub messages."""
         messages = []
         reply = self.client.execute_interactive(
             code, output_hook=messages.append, timeout=TIMEOUT_S, **options
@@ -62,6 +69,11 @@ class Kernel:
 
 @pytest.fixture
 def kernel(request, build):
+    """A Kernel that must shut down cleanly after the test.
+
+    An indirect parameter gives the transport, the interrupt mode and, optionally, the signature
+    scheme.
+    """
     environment = TempEnvironment()
     running = Kernel(build, environment, *getattr(request, "param", ("tcp", "signal")))
     try:
@@ -107,7 +119,7 @@ def test_execute(kernel):
     "kernel", [("tcp", "signal"), ("ipc", "message", "hmac-blake2b")], indirect=True
 )
 def test_an_interrupt_ends_the_cell_and_aborts_those_behind_it(kernel):
-    kernel.manager.interrupt_kernel()  # between cells, it does nothing
+    kernel.manager.interrupt_kernel()  # An interrupt between cells must do nothing.
     wait_until(lambda: kernel.run("kept = 1")[0]["status"] == "ok", "a cell runs")
     kernel.client.execute("import time; print('started'); time.sleep(600)")
     kernel.client.execute("kept = 2")
@@ -151,7 +163,7 @@ def test_heartbeat_and_shutdown_while_a_cell_runs(kernel):
 def test_the_first_cell_waits_for_a_client_that_subscribes_late(kernel):
     kernel.client.stop_channels()
     kernel.manager.restart_kernel(now=True, stderr=None)
-    kernel.client = kernel.manager.client()  # each channel connects at its first use
+    kernel.client = kernel.manager.client()  # Each channel connects when it is first used.
     kernel.client.kernel_info(reply=True, timeout=TIMEOUT_S)
     kernel.client.execute("6 * 7")
     assert not kernel.client.shell_channel.socket.poll(100)

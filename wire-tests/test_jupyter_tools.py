@@ -1,4 +1,7 @@
-"""Our kernels as `cellrun install-kernel` registers them, under Jupyter's own tools."""
+"""Tests our kernels under Jupyter's own tools, after `cellrun install-kernel` has registered them.
+
+The tools are nbconvert, the console, and the conformance suite jupyter_kernel_test.
+"""
 
 import json
 import os
@@ -26,6 +29,7 @@ def install(build, environment, *arguments):
 
 @pytest.fixture(scope="module")
 def installed(build):
+    """A TempEnvironment with our three kernels installed. Its variables are set in os.environ."""
     environment = TempEnvironment()
     for language in ("python", "js", "bash"):
         assert install(build, environment, "--language", language).returncode == 0

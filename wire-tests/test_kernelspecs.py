@@ -1,4 +1,4 @@
-"""Kernels that the server finds by their kernelspecs."""
+"""Tests stock kernels that the server finds through their Jupyter kernelspecs."""
 
 from harness.server import IPYKERNEL
 from harness.waiting import wait_until

@@ -1,4 +1,8 @@
-"""One table of behaviours on all six languages, through both real SDKs; and finding what works."""
+"""Runs one scenario in all six languages through both real SDKs, and tests language discovery.
+
+js/cells_by_language.json has each language's cells for the scenario. Discovery covers
+GET /languages, languages that are not installed, and `cellrun doctor`.
+"""
 
 import json
 import os
@@ -30,10 +34,10 @@ each_language = pytest.mark.parametrize(
 
 @pytest.fixture
 def server_without_locale(build):
-    """Without a locale, as in a container."""
+    """A server with no locale set, as is usual in a container."""
     with checked_server(build, env={"LANG": "", "LC_ALL": "", "LC_CTYPE": ""}) as server:
         yield server
-        server.stop()  # the SDK keeps its connections open, so descriptors cannot be counted
+        server.stop()  # Skips the descriptor check, because the SDK keeps its connections open.
 
 
 @each_language
@@ -79,7 +83,8 @@ def test_each_language_through_the_python_sdk(server_without_locale, language, m
     pid = int(stdout_of("pid"))
     died = run("spin", on_stdout=lambda _: os.kill(pid, signal.SIGKILL)).error
     assert died.name == "ContextRestarting"
-    assert ("status 137" if language == "java" else "SIGKILL") in died.value  # it has a launcher
+    # The Java kernel runs under a launcher, which reports the signal as an exit status.
+    assert ("status 137" if language == "java" else "SIGKILL") in died.value
     assert stdout_of("cwd") == str(cwd)
 
     run("keep")

@@ -1,4 +1,4 @@
-"""Limits on contexts and on requests, and running out of what the machine has."""
+"""Tests the limits on contexts and requests, and running out of descriptors or disk space."""
 
 import os
 import resource
@@ -17,6 +17,7 @@ START_DAEMON = "import subprocess; subprocess.Popen(['sleep', '600'], start_new_
 
 @pytest.fixture
 def cgroup_server(shared_server):
+    """The shared server, for tests that need it to have a writable cgroup."""
     require(shared_server.cgroups(), "a writable cgroup")
     return shared_server
 
@@ -40,7 +41,7 @@ def test_a_cell_that_runs_out_of_memory_gets_an_out_of_memory_error(
     cgroup_server, language, allocate
 ):
     context = cgroup_server.new_context(language=language, limits={"memory_mb": 100})
-    for _ in range(2):  # the next kernel has the limit too
+    for _ in range(2):  # The restarted kernel must have the limit too.
         error = context.run(allocate).error
         assert (error["name"], "memory_mb is 100" in error["value"]) == ("OutOfMemory", True)
     assert context.run("1").text == "1"
@@ -58,6 +59,7 @@ def test_the_state_survives_when_a_child_runs_out_of_memory(cgroup_server):
 
 
 def run_out_of_memory_between_cells(context):
+    """Makes a child of the kernel run out of memory and be killed while no cell is running."""
     allocate = "import subprocess; hog = subprocess.Popen(['sh', '-c', 'kill -STOP $$; exec tail /dev/zero'])"
     child = psutil.Process(int(context.run(f"{allocate}; hog.pid").text))
     wait_for_status(child, psutil.STATUS_STOPPED)
@@ -104,7 +106,7 @@ def test_a_cpu_limit_throttles_the_kernel(cgroup_server):
         ]
         return any("nr_throttled" in text and "nr_throttled 0" not in text for text in stats)
 
-    wait_until(is_throttled, "the system throttles it")
+    wait_until(is_throttled, "the kernel is throttled")
     context.delete()
     running.finish()
 
@@ -196,7 +198,7 @@ def test_running_out_of_descriptors_fails_only_that_request(server):
     connections = [server.connect() for _ in range(200)]
     for connection in connections:
         connection.connect()
-    wait_until(lambda: "cannot accept" in server.log, "it cannot accept them all")
+    wait_until(lambda: "cannot accept" in server.log, "accept() fails in the server")
     for connection in connections:
         connection.close()
     for context_id in created:

@@ -1,11 +1,11 @@
-"""--python with interpreters that cellrun-python was not built against."""
+"""Tests --python with Python versions that cellrun-python was not built against."""
 
 import pytest
 
 from harness.needs import require
 from harness.server import checked_server
 
-# Such an interpreter cannot load a module that was built with the sanitizers.
+# These interpreters cannot load an extension module that was built with the sanitizers.
 pytestmark = pytest.mark.release_only
 
 

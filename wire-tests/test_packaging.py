@@ -1,4 +1,7 @@
-"""The installed tree, and the files for platforms. scripts/image checks the images and the .deb."""
+"""Tests the tree that `cmake --install` makes, and the files for systemd, Kubernetes and E2B.
+
+The container images and the .deb are checked by scripts/image instead.
+"""
 
 import json
 import os
@@ -20,6 +23,7 @@ pytestmark = pytest.mark.release_only
 
 
 def run_checked(*command, **options):
+    """Runs a program that must succeed with nothing on stderr, and returns its stdout."""
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
@@ -27,6 +31,7 @@ def run_checked(*command, **options):
 
 @pytest.fixture(scope="module")
 def moved_install(build, tmp_path_factory):
+    """The prefix of an installation that has since been moved to a path with a space."""
     directory = tmp_path_factory.mktemp("installed")
     run_checked("cmake", "--install", build, "--prefix", directory / "first")
     return (directory / "first").rename(directory / "moved here")
@@ -128,7 +133,8 @@ def test_the_e2b_template_serialises_and_its_commands_work(build):
     built = json.loads(Template.to_json(module["define"]("example/cellrun")))
     assert (built["fromImage"], built["steps"][-1]["args"]) == ("example/cellrun", ["root"])
 
-    # Later options win, and keep this server to loopback. No cell runs, so envd is never asked.
+    # The last --host wins, which keeps this server on loopback. No cell runs, so the server never
+    # contacts envd.
     words = shlex.split(built["startCmd"].partition(" >")[0].replace("/home/user", "/"))
     with checked_server(build, *words[words.index("serve") + 1 :], "--host=localhost") as server:
         server.wait_for_preload()

@@ -1,4 +1,8 @@
-"""Inside a sandbox platform: its variables, its snapshots, and being pid 1."""
+"""Tests the server inside a sandbox platform such as E2B's.
+
+There the server gets the sandbox's variables from envd (E2B's agent), is restored from snapshots,
+and may be pid 1.
+"""
 
 import contextlib
 import json
@@ -26,6 +30,10 @@ PRINT_VARIABLE["python3"] = PRINT_VARIABLE["python"]
 
 @pytest.fixture(scope="module")
 def server_with_envd(build):
+    """A server with a mock envd, and the (path, token) of each request that the mock has had.
+
+    The mock returns a different value for the variable ODD each time.
+    """
     requests = []
 
     def respond(path, headers, _):
@@ -85,6 +93,7 @@ def test_an_unreachable_envd_is_logged_and_the_cell_still_runs(build):
             assert "nothing answers at localhost" in server.log
 
 
+# A library for LD_PRELOAD that makes getrandom() repeat, as it may in two copies of a snapshot.
 CONSTANT_GETRANDOM = """
 #include <string.h>
 #include <sys/types.h>
@@ -122,7 +131,7 @@ def test_an_unused_server_has_no_context_ids_yet_and_survives_a_long_pause(build
         processes = server.environment.processes()
         for process in processes:
             process.suspend()
-        threading.Event().wait(0.3)  # past both of those times
+        threading.Event().wait(0.3)  # Longer than the interrupt grace and the idle timeout.
         for process in processes:
             process.resume()
         assert [len(context["id"]) for context in server.contexts()] == [36, 36]
@@ -164,7 +173,8 @@ def test_as_pid_1_the_server_reaps_orphans_and_stops_on_sigterm(build):
         assert client.run("import os; os.getppid()").text == "1"
         orphan = client.run("(true & echo $!)", language="bash").stdout.strip()
         wait_until(
-            lambda: client.run(f"test -e /proc/{orphan}", language="bash").error, "it is reaped"
+            lambda: client.run(f"test -e /proc/{orphan}", language="bash").error,
+            "the orphan is reaped",
         )
 
         running = client.start("print('on')\nwhile True: pass")

@@ -1,4 +1,4 @@
-"""The warm template, preloading and spares."""
+"""Tests Python's fork server, the modules that it preloads, and the pool of spare kernels."""
 
 import signal
 import venv
@@ -11,7 +11,8 @@ import pytest
 from harness.server import checked_server
 from harness.waiting import wait_until
 
-# Forks share their template's hash seed, and cold kernels do not.
+# A cell that shows where a kernel came from. Kernels that were forked from one fork server share
+# its hash seed. A kernel that started cold, as a new program, has its own seed.
 HASH_SEED_PROBE = "hash('origin')"
 
 
@@ -43,7 +44,8 @@ def test_a_burst_empties_the_pool_and_it_fills_again(server):
     assert len(pids) == 40
     server.wait_for_spares()
     wait_until(
-        lambda: len(server.psutil_process.children()) == 1 + 1 + 40 + 2, "each has one process"
+        lambda: len(server.psutil_process.children()) == 1 + 1 + 40 + 2,
+        "each kernel is one process",
     )
 
 
@@ -82,6 +84,7 @@ def test_preloaded_modules_are_imported_but_not_in_the_namespace(build):
         assert "numpy,pandas,matplotlib.pyplot" in server.fork_server().cmdline()
 
 
+# Modules that the fork server must refuse to preload: name -> (source, cause in the log).
 UNSAFE_MODULES = {
     "raises": ("raise ValueError('no good')", "ValueError: no good"),
     "exits": ("import os; os._exit(3)", "Python exited with status 3"),
@@ -162,7 +165,8 @@ def test_memory_that_a_preload_freed_does_not_count_for_a_context(build, tmp_pat
     )
     with checked_server(build, "--preload=thrifty", env={"PYTHONPATH": str(tmp_path)}) as server:
         server.wait_for_preload()
-        assert server.new_context().status()["memory_bytes"] < 100_000_000  # of 300 MB
+        # The module allocated 300 MB, and then freed almost all of it.
+        assert server.new_context().status()["memory_bytes"] < 100_000_000
 
 
 def test_a_package_upgrade_reaches_new_and_restarted_contexts(build, tmp_path):
@@ -171,7 +175,7 @@ def test_a_package_upgrade_reaches_new_and_restarted_contexts(build, tmp_path):
     (packages / "borrowed.pth").write_text(str(Path(pytest.__file__).parent.parent))
 
     def install(version):
-        """As pip does it: the old directory goes away, and a new one comes."""
+        """Installs the package as pip does: a new directory replaces the old one."""
         if (packages / "tool").exists():
             (packages / "tool").rename(tmp_path / f"before-{version}")
         (packages / "tool").mkdir()
@@ -207,14 +211,14 @@ def test_contexts_start_while_a_dead_fork_server_is_restarted(server):
             == server.new_context().run(HASH_SEED_PROBE).text
         )
 
-    wait_until(are_forks, "there is a new template")
+    wait_until(are_forks, "there is a new fork server")
     assert server.fork_server() != fork_server
 
 
 def test_a_kernel_that_started_cold_is_kept_when_the_fork_server_returns(server):
     first = server.run(HASH_SEED_PROBE).text
     server.fork_server().kill()
-    wait_until(lambda: "the template ended" in server.log, "it has noticed")
+    wait_until(lambda: "the template ended" in server.log, "the server has noticed")
     server.run("__import__('os')._exit(1)")
     after = server.run(HASH_SEED_PROBE).text
     server.fork_server()

@@ -1,4 +1,4 @@
-"""asyncio in cells, as notebooks use it and as scripts do."""
+"""Tests asyncio in Python cells, both with top-level await and with a script's asyncio.run()."""
 
 import pytest
 

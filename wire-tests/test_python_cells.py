@@ -1,4 +1,4 @@
-"""What a cell can do on cellrun-python."""
+"""Tests Python cells on cellrun's kernel: values, IPython's magics, figures and tracebacks."""
 
 import base64
 

@@ -1,9 +1,10 @@
-"""How cellrun-python captures, orders and delivers output."""
+"""Tests how cellrun's Python kernel captures, orders and delivers stdout and stderr."""
 
 import pytest
 
 LIBC = "import ctypes; libc = ctypes.CDLL(None)\n"
-MANY_WRITES = "for _ in range(500): print(end='')\n"  # past the writes that are ordered exactly
+# The kernel orders only a cell's first writes exactly. This code makes more writes than that.
+MANY_WRITES = "for _ in range(500): print(end='')\n"
 
 
 def test_one_print_is_one_event(python):
@@ -18,7 +19,7 @@ def test_many_prints_are_few_events_that_end_at_line_ends(python):
     cut_lines = [event for event in outcome.events_of("stdout") if not event["text"].endswith("\n")]
     assert (
         len(cut_lines) <= len(outcome.events_of("stdout")) / 10
-    )  # only when the cell is preempted
+    )  # An event ends inside a line only when the cell is preempted there.
 
 
 def test_streams_and_displays_keep_their_order(python):

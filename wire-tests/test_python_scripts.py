@@ -1,4 +1,6 @@
-"""Code that was written as a script, and libraries that look for a notebook."""
+"""Tests that Python code written as a script works in a cell, as do libraries that detect
+notebooks.
+"""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""Routes and their refusals, over raw HTTP."""
+"""Tests the interpreter's routes over raw HTTP: contexts, invalid requests and HTTP details."""
 
 import json
 import socket
@@ -70,6 +70,7 @@ def test_restart_keeps_the_id_and_the_cwd(server):
 
 
 UNKNOWN_ID = "11111111-2222-4333-8444-555555555555"
+# Each row is a method, a path, a body, the expected status and part of the expected message.
 BAD_REQUESTS = [
     ("POST", "/execute", b'{"code": ', 422, "not valid JSON"),
     ("POST", "/execute", b'{"code": "\xff"}', 422, "unable to decode byte 0xff"),
@@ -133,12 +134,14 @@ def test_a_large_cell_runs_and_a_larger_one_is_refused(shared_server):
 
 
 def exchange(server, request):
+    """Sends raw bytes, and returns all that the server sends until it closes the connection."""
     with socket.create_connection((server.host, server.port)) as connection:
         connection.sendall(request)
         return b"".join(iter(lambda: connection.recv(65536), b""))
 
 
 def execute_request(code, version="1.1", connection="keep-alive"):
+    """Returns the bytes of a POST /execute request."""
     body = json.dumps({"code": code})
     head = (
         f"POST /execute HTTP/{version}\r\nConnection: {connection}\r\nContent-Length: {len(body)}"

@@ -1,4 +1,4 @@
-"""E2B's own SDKs, unchanged, pointed at our server."""
+"""Tests cells and contexts through E2B's unmodified Python and JavaScript SDKs."""
 
 import asyncio
 import re
@@ -16,7 +16,10 @@ HERE = Path(__file__).parent
 
 
 def run_client(server, *command):
-    """In a process of its own, so that the SDK's pooled connections end with it."""
+    """Runs a program that must succeed, with the SDK pointed at `server`, and returns its stdout.
+
+    The SDK's pooled connections end with that process, so the server's leak check still works.
+    """
     env = server.environment.env | {"E2B_DEBUG": "true", "E2B_SANDBOX_URL": server.url}
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -25,10 +28,11 @@ def run_client(server, *command):
 
 @pytest.fixture
 def sdk_server(server, monkeypatch):
+    """A server that the SDK in this process is pointed at."""
     monkeypatch.setenv("E2B_DEBUG", "true")
     monkeypatch.setenv("E2B_SANDBOX_URL", server.url)
     yield server
-    server.stop()  # the SDK keeps its connections open, so descriptors cannot be counted
+    server.stop()  # Skips the descriptor check, because the SDK keeps its connections open.
 
 
 def test_sync_sdk_runs_and_streams(sdk_server):

@@ -1,4 +1,4 @@
-"""The log, the metrics, and the description of the API."""
+"""Tests the server's log, metrics and request ids, and checks docs/openapi.yaml against it."""
 
 import hashlib
 import json
@@ -14,10 +14,16 @@ import yaml
 from harness.server import checked_server
 
 ROOT = Path(__file__).parents[1]
+# A cell whose code, variable, output and error must all stay out of the log.
 SECRET_CELL = "import os; print(os.environ['KEY'], 'printed'); raise type('Named', (Exception,), {})('raised')"
 
 
 def run_context_lifecycle(server):
+    """Creates, uses, restarts and deletes a context, and returns its id.
+
+    The context's four cells fail, time out, kill the kernel and succeed, in that order.
+    """
+
     def post(path, body, request_id):
         return server.call("POST", path, body, {"X-Request-Id": request_id})
 
@@ -113,7 +119,7 @@ def test_events_match_the_openapi_schema(openapi, python):
 
 @pytest.mark.release_only
 def test_schemathesis_finds_no_deviation_from_the_openapi_document(build, tmp_path):
-    # Generated text is run as code, so there are no programs for it to find.
+    # Schemathesis's random text runs as code, so PATH is set to let it find no programs.
     with checked_server(build, env={"PATH": "/nowhere"}) as server:
         checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,negative_data_rejection"
         command = [

@@ -1,4 +1,4 @@
-"""The server as a process: its options, its start and its end."""
+"""Tests `cellrun serve` as a process: its options, its startup, its files and its shutdown."""
 
 import contextlib
 import json
@@ -18,6 +18,7 @@ from harness.waiting import wait_until
 
 
 def cellrun(build, *arguments, **options):
+    """Runs `cellrun` to its end in a new environment, and checks that TMPDIR is left empty."""
     with contextlib.ExitStack() as stack:
         environment = TempEnvironment()
         stack.callback(environment.remove)
@@ -114,7 +115,8 @@ def test_kernels_write_nothing_to_the_home_cwd_or_tmpdir(any_stack_server):
 def test_connection_files_are_private_and_removed(server):
     context = server.new_context()
     server.wait_for_spares()
-    assert server.call("GET", "/health").status == 200  # the last file is written by now
+    # Once this request is answered, the last connection file has been written.
+    assert server.call("GET", "/health").status == 200
     files = list(server.environment.tmp.glob("cellrun-*/connection.json"))
     assert len({json.loads(file.read_text())["key"] for file in files}) == 2 + server.spares
     for file in files:

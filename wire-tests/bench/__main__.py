@@ -1,3 +1,9 @@
+"""The benchmark's command line, which scripts/bench runs. It prints a Markdown table or JSON.
+
+Each module lists its benchmarks in BENCHMARKS. A benchmark is a function that takes the build
+directory and yields Rows. The function's name is what --only accepts.
+"""
+
 import argparse
 import json
 import os
@@ -27,7 +33,7 @@ def describe_machine():
 
 
 def cpu_ticks():
-    """All of them so far, and those that the host of this virtual machine kept from it."""
+    """Returns the CPU ticks since boot, and how many of them the hypervisor stole from this VM."""
     ticks = [int(field) for field in Path("/proc/stat").read_text().split()[1:9]]
     return sum(ticks), ticks[-1]
 
@@ -37,6 +43,7 @@ def format_number(value):
 
 
 def format_summary(summary, unit):
+    """Formats a median and its quartiles for one cell of the table."""
     if summary is None:
         return ""
     spread = f" ({format_number(summary['q1'])} to {format_number(summary['q3'])})"

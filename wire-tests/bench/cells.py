@@ -1,4 +1,4 @@
-"""Cells in a context that is up already. Each work takes the build directory and yields rows."""
+"""Benchmarks of cells in a context that is already running: latency, output and rich results."""
 
 from contextlib import closing, contextmanager
 
@@ -17,12 +17,18 @@ frame = pd.DataFrame({
     "at": pd.date_range("2031-01-01", periods=rows, freq="min"),
 })
 """
+# Cells to fill in with format(). LINES takes a number of lines, and BULK a number of megabytes.
 LINES = "for n in range({}): print(n)"
 BULK = "for _ in range({} * 10): print(('x' * 99 + '\\n') * 1000, end='')"
 LOOP = "def spin():\n    t = 0\n    for n in range(2_000_000): t += n * n % 7\nspin()"
 
 
 def cell_timer(client, code, error=None, **fields):
+    """Returns a function that runs `code` once and returns the milliseconds that it took.
+
+    `error` is the name of the error that the cell must end with.
+    """
+
     def run():
         assert client.run(code, **fields) == error
 
@@ -31,6 +37,7 @@ def cell_timer(client, code, error=None, **fields):
 
 @contextmanager
 def start_clients(build):
+    """Yields a client each for cellrun, stock ipykernel and xeus-python, in that order."""
     with (
         closing(Server(build)) as server,
         closing(Connection(server)) as ours,
@@ -41,6 +48,7 @@ def start_clients(build):
 
 
 def compare(clients, name, code, samples, min_ratio, **options):
+    """Times one cell on each of the clients, and returns the Row."""
     times = sample_interleaved([cell_timer(client, code, **options) for client in clients], samples)
     return Row(name, "ms", *times, min_ratio=min_ratio)
 

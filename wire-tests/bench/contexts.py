@@ -1,4 +1,4 @@
-"""Making contexts, and what they cost while they exist."""
+"""Benchmarks of creating, restarting and forking contexts, and of what idle contexts cost."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,12 +10,17 @@ from bench.figures import Row, milliseconds, sample_interleaved
 from bench.subjects import Connection, StockKernel
 from harness.server import Server, TempEnvironment
 
-PAUSE_S = 0.2  # between samples: the pool refills, as it would between an agent's steps
+# The pause between samples. It lets the pool refill, as it would between an agent's steps.
+PAUSE_S = 0.2
 FIRST_PLOT = "import pandas as pd\npd.DataFrame({'a': [1, 3, 2]}).plot();"
 
 
 def first_result_timer(make, code, dispose):
-    """Time from asking for a kernel or context to the end of its first cell."""
+    """Returns a function that times a new context or kernel up to the end of its first cell.
+
+    `make()` returns the new object and a function that runs a cell in it. `dispose` is given that
+    object after the clock has stopped.
+    """
 
     def measure():
         time.sleep(PAUSE_S)
@@ -30,6 +35,8 @@ def first_result_timer(make, code, dispose):
 
 
 def our_new_context(connection, code, path="/contexts", **fields):
+    """Returns a timer for a cellrun context that a POST to `path` creates."""
+
     def make():
         context_id = connection.create(path, **fields)
         return context_id, lambda code: connection.run(code, context_id=context_id)
@@ -38,6 +45,8 @@ def our_new_context(connection, code, path="/contexts", **fields):
 
 
 def stock_new_kernel(sandbox, code, name="ipykernel"):
+    """Returns a timer for a stock kernel that jupyter_client starts."""
+
     def make():
         kernel = StockKernel(sandbox, name)
         return kernel, kernel.run
@@ -75,6 +84,7 @@ def preloaded(build):
 
 
 def allocation_cell(megabytes):
+    """Returns a cell that keeps an array of that many megabytes in the variable `held`."""
     return f"import numpy as np; held = np.random.default_rng(1).random({megabytes} * 125_000)"
 
 
@@ -109,7 +119,9 @@ def pss_mb(processes):
 
 
 def our_mb_per_context(build, count):
-    """The growth of the server and all its children."""
+    """Returns how much each of `count` more contexts adds to the PSS of the server and its
+    children.
+    """
     with closing(Server(build)) as server, closing(Connection(server)) as ours:
 
         def total():
@@ -125,6 +137,7 @@ def our_mb_per_context(build, count):
 
 
 def stock_mb_per_kernel(name, count):
+    """Returns how much each of `count` stock kernels adds to the PSS, after a first kernel."""
     with ExitStack() as stack:
         sandbox = TempEnvironment()
         stack.callback(sandbox.remove)

@@ -1,4 +1,4 @@
-"""Samples, and the rows that the report makes of them."""
+"""Takes the benchmark's samples, and summarizes them as the rows of its report."""
 
 import statistics
 import time
@@ -6,13 +6,18 @@ from dataclasses import dataclass
 
 
 def milliseconds(function):
+    """Calls `function` once, and returns how long it took."""
     start = time.perf_counter()
     function()
     return (time.perf_counter() - start) * 1000
 
 
 def sample_interleaved(timers, samples, turns=5):
-    """Sample each measure in alternating runs, after a warm-up, so that a slow spell hits all alike."""
+    """Calls each timer about `samples` times, and returns one list of values for each timer.
+
+    After one warm-up call each, the timers alternate for `turns` rounds, so that a slow period of
+    the machine affects them all alike.
+    """
     results = [[] for _ in timers]
     for timer in timers:
         timer()
@@ -23,6 +28,7 @@ def sample_interleaved(timers, samples, turns=5):
 
 
 def percentile_99(samples):
+    """Returns the 99th percentile as a list of one sample, which is what a Row takes."""
     return [statistics.quantiles(samples, n=100, method="inclusive")[98]]
 
 
@@ -33,7 +39,11 @@ def summarize(samples):
 
 @dataclass
 class Row:
-    """`ratio` is the baseline's median over ours, so more is better."""
+    """One row of the report: the samples of cellrun, of its baseline and of xeus-python.
+
+    The reported ratio is the baseline's median divided by cellrun's, so a higher ratio is better. A
+    row's target is either `min_ratio`, or `max_value` for cellrun's median.
+    """
 
     name: str
     unit: str
@@ -66,4 +76,5 @@ class Row:
 
 
 def overhead_row(name, extra_ms, ours, baseline):
+    """Returns a Row whose target is to take less than `extra_ms` longer than the baseline."""
     return Row(name, "ms", ours, baseline, max_value=statistics.median(baseline) + extra_ms)

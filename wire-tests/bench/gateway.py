@@ -1,4 +1,4 @@
-"""Sandboxes: how soon they come, what the gateway adds to a cell, and how many fit."""
+"""Benchmarks of the gateway: a sandbox's start, the proxy's overhead, idle memory and many jobs."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,17 +9,18 @@ from bench.subjects import Connection, StockKernel
 from harness.gateway import Gateway, cell_stdout
 from harness.server import Server
 
-POOL_REFILL_S = 1.5  # long enough for the pool to fill again
+POOL_REFILL_S = 1.5  # Long enough for the gateway's pool of sandboxes to fill again.
 
 
 def create_and_attach(gateway, connection):
-    """Creates a sandbox, and points the connection at it."""
+    """Creates a sandbox, routes the connection's later requests to it, and returns its id."""
     [record] = connection.call("POST", "/v2/sandboxes", {"timeout": 3600})
     connection.headers = gateway.headers | gateway.sandbox_client(record).headers
     return record["sandboxID"]
 
 
 def time_first_result(gateway):
+    """Returns the milliseconds from requesting a sandbox to the end of its first cell."""
     with closing(Connection(gateway)) as connection:
         start = time.perf_counter()
         sandbox_id = create_and_attach(gateway, connection)

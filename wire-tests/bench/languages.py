@@ -1,4 +1,4 @@
-"""The languages other than Python. Each row names its baseline."""
+"""Benchmarks of the languages other than Python. Each row's name says what its baseline is."""
 
 import statistics
 import subprocess

@@ -1,9 +1,10 @@
-"""The report's ratios as a picture."""
+"""Draws the benchmark's ratios as a bar chart, for the option --plot."""
 
 from matplotlib.figure import Figure
 
 
 def draw(rows, path):
+    """Saves a chart of the rows that have a target ratio. `rows` come from Row.as_json()."""
     rows = [row for row in reversed(rows) if row["least_ratio"] is not None]
     names = [row["work"].replace("`", "") for row in rows]
     ratios = [row["ratio"] for row in rows]

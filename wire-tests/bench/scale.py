@@ -1,4 +1,4 @@
-"""Many contexts at once, and the same work at ten times its size."""
+"""Benchmarks under load: many contexts at once, a flood of output, and ten times the input size."""
 
 import statistics
 import time
@@ -15,7 +15,10 @@ RUN_S = 2
 
 
 def cells_per_second(server, count):
-    """One client thread for each context, in this process, on the same cores."""
+    """Returns the total rate of `count` busy contexts.
+
+    Each context has a client thread in this process, which shares the cores with the server.
+    """
     with closing(Connection(server)) as connection:
         context_ids = [connection.create() for _ in range(count)]
     start = time.perf_counter()
@@ -40,7 +43,7 @@ def throughput(build):
 
 
 def growth(build):
-    """Each figure is the cost at ten times the size over the cost at the size; 10 is in proportion."""
+    """Reports how much each cost grows when the size grows tenfold. A factor of 10 is linear."""
 
     def tenfold(name, measure_at, size):
         small, large = (
@@ -72,7 +75,7 @@ def growth(build):
 
 
 def flood(build):
-    """How long others wait while one client reads none of a gigabyte."""
+    """Measures how long other requests wait while one client leaves a gigabyte of output unread."""
     with closing(Server(build)) as server, closing(Connection(server)) as ours:
         noisy = server.new_context()
         unread = noisy.start(cells.BULK.format(1000))

@@ -1,4 +1,7 @@
-"""What is measured. Each runs a cell to its end, and parses all that comes back."""
+"""The two clients that the benchmark times: one for cellrun over HTTP, one for a stock kernel.
+
+Both have a method `run`, which runs a cell to its end and parses everything that comes back.
+"""
 
 import contextlib
 import json
@@ -19,7 +22,7 @@ STOCK_COMMANDS = {
 
 
 class Connection:
-    """A kept HTTP connection. http.client would take longer than the server does."""
+    """A minimal keep-alive HTTP client. http.client would take longer than the server does."""
 
     def __init__(self, server):
         self._socket = socket.create_connection((server.host, server.port))
@@ -32,7 +35,7 @@ class Connection:
         self._socket.close()
 
     def exchange(self, method, path, data=b"", content_type="application/json"):
-        """Yield the pieces of the reply's body."""
+        """Sends a request that must succeed, and yields the pieces of the response's body."""
         head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {content_type}\r\n"
         head += "".join(f"{name}: {value}\r\n" for name, value in self.headers.items())
         self._socket.sendall(f"{head}Content-Length: {len(data)}\r\n\r\n".encode() + data)
@@ -52,7 +55,7 @@ class Connection:
         self._reader.readline()
 
     def call(self, method, path, body=None, parse=json.loads):
-        """Return the JSON lines of the reply."""
+        """Sends a JSON request, and returns a list with each line of the response, parsed."""
         events, rest = [], b""
         for piece in self.exchange(
             method, path, b"" if body is None else json.dumps(body).encode()
@@ -62,11 +65,12 @@ class Connection:
         return [json.loads(rest)] if rest else events
 
     def run(self, code, **fields):
-        """Return the name of the cell's error, or None."""
+        """Runs a cell, and returns the name of its error, or None."""
         events = self.call("POST", "/execute", {"code": code, **fields})
         return next((event["name"] for event in events if event["type"] == "error"), None)
 
     def create(self, path="/contexts", **fields):
+        """Creates or forks a context, depending on `path`, and returns the new context's id."""
         return self.call("POST", path, fields or None)[0]["id"]
 
     def delete(self, context_id):
@@ -74,7 +78,7 @@ class Connection:
 
 
 class StockKernel:
-    """A stock kernel with jupyter_client, and no HTTP in front of it."""
+    """A stock Jupyter kernel that jupyter_client drives directly, with no HTTP in front of it."""
 
     def __init__(self, environment, name="ipykernel"):
         specs = KernelSpecManager()
@@ -92,7 +96,11 @@ class StockKernel:
         self._wait_until_ready()
 
     def _wait_until_ready(self):
-        """jupyter_client's own wait_for_ready ends with 0.2 s of silence, which is no kernel's fault."""
+        """Waits until the kernel answers on both the shell and the IOPub channel.
+
+        jupyter_client's own wait_for_ready ends by waiting for 0.2 s of silence, which would
+        unfairly count against the kernel.
+        """
         while True:
             self._client.kernel_info(reply=True, timeout=60)
             with contextlib.suppress(queue.Empty):
@@ -114,7 +122,10 @@ class StockKernel:
         self._manager.shutdown_kernel(now=True)
 
     def run(self, code, env_vars=None):
-        """Return the name of the cell's error, or None. Variables are set within the same request."""
+        """Runs a cell, and returns the name of its error, or None.
+
+        A line added to the cell sets `env_vars`, so that they cost no extra request.
+        """
         if env_vars:
             code = f"import os; os.environ.update({env_vars!r})\n{code}"
         reply = self._client.execute_interactive(

@@ -1,4 +1,4 @@
-"""Commands and files, each beside the least that it could cost."""
+"""Benchmarks of commands and files. Each baseline is the least that the operation could cost."""
 
 import json
 import os
@@ -69,6 +69,7 @@ def small_file(build):
 
 @contextmanager
 def nginx(environment):
+    """Runs nginx on the environment's working directory, and yields its port."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     settings = environment.root / "nginx.conf"

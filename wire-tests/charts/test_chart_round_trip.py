@@ -1,4 +1,7 @@
-"""Plots data in a cell, and compares what the real SDK parses with the data that went in."""
+"""Tests chart extraction: a cell plots known data, and the real SDK must parse that data back.
+
+The cases are in the package `plots`.
+"""
 
 import pytest
 from e2b_code_interpreter import Sandbox
@@ -27,6 +30,7 @@ PLOTS = [
 
 @pytest.fixture(scope="module")
 def run(any_stack_server):
+    """A function that runs a cell through the SDK, in a context that has the sample data."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("E2B_DEBUG", "true")
         patch.setenv("E2B_SANDBOX_URL", any_stack_server.url)
@@ -39,7 +43,8 @@ def run(any_stack_server):
 
         run(PRELUDE)
         yield run
-    any_stack_server.stop()  # the SDK keeps its connections open, so descriptors cannot be counted
+    # Skips the descriptor check, because the SDK keeps its connections open.
+    any_stack_server.stop()
 
 
 def chart_of(run, cell):
@@ -49,7 +54,7 @@ def chart_of(run, cell):
 
 
 def select_expected(parsed, expected):
-    """The SDK's objects as plain values, with only the attributes that are expected."""
+    """Converts the SDK's objects to plain values, keeping only the attributes in `expected`."""
     if isinstance(expected, dict) and parsed is not None:
         return {
             key: select_expected(getattr(parsed, key, "absent"), expected[key]) for key in expected

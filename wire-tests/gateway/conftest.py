@@ -1,3 +1,5 @@
+"""Fixtures for the tests of `cellrun gateway`."""
+
 import pytest
 
 from harness.gateway import checked_gateway
@@ -5,11 +7,13 @@ from harness.gateway import checked_gateway
 
 @pytest.fixture(scope="module")
 def gateway(build):
+    """One gateway for a whole test file."""
     with checked_gateway(build, "--pool=1") as running:
         yield running
 
 
 @pytest.fixture
 def sandbox(gateway):
+    """A new sandbox, as an SDK object. It is killed after the test."""
     with gateway.create() as created:
         yield created

@@ -1,6 +1,10 @@
-"""Run in new network and mount namespaces, so that no packet leaves: small_world.py BUILD [PREFIX...]
+"""Builds a fake network around a gateway, and prints as JSON what each kind of sandbox can reach.
 
-It makes a public server, private ones and a resolver, and prints what each kind of sandbox reaches.
+Usage: fake_network.py BUILD [PREFIX...]
+
+test_isolation.py runs this script in new network and mount namespaces, so that no packet leaves the
+machine. The network has a public server, private servers and a DNS resolver. PREFIX is a command
+that wraps the gateway.
 """
 
 import contextlib
@@ -26,6 +30,7 @@ SERVERS = REMOTE_HOSTS | {
     "own address": "198.51.100.1",
     "loopback": "127.0.0.1",
 }
+# slirp4netns's own addresses, multicast and broadcast. Each might lead to the host.
 SPECIAL_ADDRESSES = {
     "router": "10.0.2.2",
     "resolver": "10.0.2.3",
@@ -33,7 +38,8 @@ SPECIAL_ADDRESSES = {
     "broadcast": "255.255.255.255",
 }
 
-# A datagram needs no way back, and one from a bound socket is routed otherwise.
+# The cell that tries every address. It tries UDP as well as TCP, because a datagram needs no route
+# back. It also sends from bound sockets, because their datagrams are routed differently.
 PROBE_CELL = f"""
 import contextlib, json, socket, subprocess
 subprocess.run("ip route flush type unreachable", shell=True, capture_output=True)
@@ -54,6 +60,7 @@ print(json.dumps(reached))
 
 
 def serve_dns(resolver):
+    """Answers every query for an IPv4 address with PUBLIC, and other queries with no record."""
     while True:
         query, client = resolver.recvfrom(512)
         question = query[12 : query.index(0, 12) + 5]
@@ -64,6 +71,7 @@ def serve_dns(resolver):
 
 
 def reachable_from(sandbox, udp_server):
+    """Returns the names of the addresses that the sandbox reaches by TCP or by UDP."""
     reached = set(json.loads(cell_stdout(sandbox, PROBE_CELL)))
     with contextlib.suppress(BlockingIOError):
         while True:
@@ -95,7 +103,7 @@ with (
     resolver.bind(("127.0.0.53", 53))
     threading.Thread(target=serve_dns, args=[resolver], daemon=True).start()
     for host in SERVERS.values():
-        socket.create_connection((host, 8000)).close()  # the host itself reaches them all
+        socket.create_connection((host, 8000)).close()  # The host itself must reach every server.
 
     templates = {"lan": {"allowed_networks": ["10.9.0.0/16", "127.0.0.1"]}}
     kinds = {

@@ -1,4 +1,7 @@
-"""The gateway in front of a server that has been taken over."""
+"""Tests that the gateway's proxy does not trust the server inside a sandbox.
+
+A script replaces that server, as if the sandbox's code had taken it over.
+"""
 
 import http.client
 import shutil
@@ -8,7 +11,8 @@ import pytest
 
 from harness.gateway import checked_gateway
 
-# Stands in for `cellrun`. It answers a request with its body, or else with its head.
+# Stands in for `cellrun`. It sends a request's body back as the raw response, so that a test can
+# choose any response. For a request without a body, it echoes the request line and the headers.
 FAKE_SERVER = r"""#!/usr/bin/python3
 import os, re, socket, sys
 if sys.argv[1] == "gateway":
@@ -30,6 +34,7 @@ while True:
 
 @pytest.fixture(scope="module")
 def sandbox_client(build, tmp_path_factory):
+    """A client for a sandbox that runs FAKE_SERVER. It sends the API key and both tokens."""
     copy = tmp_path_factory.mktemp("impostor")
     copy.chmod(0o755)
     shutil.copy(build / "cellrun-gateway", copy)
@@ -91,4 +96,5 @@ def test_an_unanswered_request_ends_when_its_client_disconnects(sandbox_client):
     connection.sock.shutdown(socket.SHUT_WR)
     assert connection.getresponse().status == 400
     connection.close()
-    assert sandbox_client.call("GET", "/health").status == 200  # the impostor serves one at a time
+    # FAKE_SERVER serves one request at a time, so this shows that the stalled request has ended.
+    assert sandbox_client.call("GET", "/health").status == 200

@@ -1,4 +1,7 @@
-"""Pythons and Nodes in awkward places: they work, and what lies beside them stays out of sight."""
+"""Tests which parts of a Python or Node installation the gateway mounts in a sandbox.
+
+An interpreter that is installed among private files must work, and those files must stay hidden.
+"""
 
 import re
 import sys
@@ -22,7 +25,7 @@ def write_executable(path, text="x"):
 
 
 def make_venv(prefix):
-    """Its template. It borrows our packages, except for pip."""
+    """Creates a venv that links to the test's packages except pip, and returns its template."""
     venv.create(prefix)
     packages = next(prefix.glob("lib/*/site-packages"))
     for ours in Path(sysconfig.get_path("purelib")).resolve().iterdir():
@@ -33,6 +36,7 @@ def make_venv(prefix):
 
 @pytest.fixture(scope="module")
 def gateway(build):
+    """A gateway whose Pythons and Node each have files named "secret" beside them."""
     environment = server.TempEnvironment()
     root = environment.root
     for directory in ("home", "home/bin", "node", "node/bin", "project"):

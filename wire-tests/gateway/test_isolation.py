@@ -1,4 +1,7 @@
-"""Each claim of isolation, tried by a cell on files and servers that the test has made."""
+"""Tests the isolation of sandboxes: files, processes, users, limits, the network and templates.
+
+A cell tries each forbidden action, on files and servers that the test itself has created.
+"""
 
 import contextlib
 import json
@@ -22,6 +25,8 @@ from harness.strangers import copy_build_for_other_user
 from harness.waiting import wait_until
 
 HERE = Path(__file__).parent
+# Functions for the cells. `fails` calls a Python function and `call` a libc function. Both return
+# the name of the errno if the call fails.
 PROBE_HELPERS = """
 import ctypes, errno, os, socket, sys
 def fails(attempt, *arguments):
@@ -36,12 +41,14 @@ def call(name, *arguments):
 
 
 def evaluate(sandbox, expression):
+    """Returns the value of a Python expression in the sandbox. It may use PROBE_HELPERS."""
     return json.loads(
         cell_stdout(sandbox, f"{PROBE_HELPERS}\nimport json; print(json.dumps({expression}))")
     )
 
 
 def assert_is_confined(gateway, sandbox):
+    """Checks that the sandbox has no privileges and cannot reach the host's files or sockets."""
     secret = gateway.environment.home / "secret"
     secret.write_text("x")
     with (
@@ -100,7 +107,7 @@ def test_a_sandbox_cannot_access_the_host(gateway, sandbox):
     assert_is_confined(gateway, sandbox)
     users = set()
     for process in gateway.psutil_process.children(recursive=True):
-        with contextlib.suppress(psutil.Error):  # the pool's come and go
+        with contextlib.suppress(psutil.Error):  # The pool's processes come and go.
             if process.environ().get("E2B_SANDBOX_ID") == sandbox.sandbox_id:
                 users |= set(process.uids())
     assert (len(users), 0 in users) == (1, False)
@@ -153,7 +160,7 @@ def test_limits_apply_to_the_sandbox_as_a_whole(build):
             == "EAGAIN"
         )
         assert sandbox.kill()
-        wait_until(lambda: not server.cgroups_of(gateway.process.pid), "its cgroups are gone")
+        wait_until(lambda: not server.cgroups_of(gateway.process.pid), "the cgroups are gone")
 
 
 @pytest.mark.release_only
@@ -220,6 +227,7 @@ def test_a_templates_settings_apply_only_to_its_sandboxes(build):
 
 
 def run_failing_gateway(build, *arguments, prefix=()):
+    """Runs a gateway that must refuse to start, and returns its status and its stderr."""
     command = [*prefix, *gateway_command(build, "--python", sys.executable, *arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.stdout == ""
@@ -273,5 +281,5 @@ def test_the_gateway_refuses_to_start_without_user_namespaces(build):
 def test_nothing_outlives_the_gateway(build, signal_number):
     with contextlib.closing(Gateway(build, "--pool=1")) as gateway:
         gateway.create().commands.run("ulimit -x 5; setsid sleep 600 >/dev/null 2>&1 &")
-        gateway.create()  # so that another is starting
+        gateway.create()  # Makes the pool start another sandbox during the stop.
         gateway.stop(signal_number)

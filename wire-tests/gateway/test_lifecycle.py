@@ -1,4 +1,4 @@
-"""Creating, finding and killing sandboxes, and who may."""
+"""Tests the gateway's API: authentication, and a sandbox's life from its creation to its end."""
 
 import asyncio
 import json
@@ -73,7 +73,7 @@ def test_info_metrics_and_timeouts(gateway):
     assert sandbox.get_metrics(end=info.started_at - timedelta(seconds=5)) == []
 
     sandbox.set_timeout(1)
-    wait_until(lambda: not sandbox.is_running(), "it has expired")
+    wait_until(lambda: not sandbox.is_running(), "the sandbox has expired")
     with pytest.raises(SandboxNotFoundException):
         sandbox.get_info()
     with pytest.raises(TimeoutException, match="not found"):
@@ -128,7 +128,7 @@ def test_killing_a_busy_sandbox_raises_the_sdks_timeout_error(gateway, work):
 def test_a_sandbox_ends_when_its_server_stops(sandbox):
     with pytest.raises(SandboxException):
         sandbox.commands.run("kill 1; sleep 600")
-    wait_until(lambda: not sandbox.is_running(), "it is gone")
+    wait_until(lambda: not sandbox.is_running(), "the sandbox is gone")
 
 
 def test_an_unsupported_feature_is_named_in_the_error(gateway, sandbox):
@@ -232,7 +232,7 @@ def test_javascript_sdk(gateway):
 def test_at_the_sandbox_limit_a_create_fails_after_the_slot_wait(build):
     with checked_gateway(build, "--max-sandboxes=1", "--slot-wait=0.1s", "--pool=0") as gateway:
         create = partial(gateway.call, "POST", "/v2/sandboxes", {})
-        wait_until(lambda: create().status == 201, "the gateway's own trial has left the slot")
+        wait_until(lambda: create().status == 201, "the startup check has freed the slot")
         refused = create()
         assert (refused.status, "--max-sandboxes" in refused.text) == (429, True)
 
@@ -252,7 +252,7 @@ def test_at_the_sandbox_limit_a_create_waits_for_a_slot(build):
 
 @pytest.mark.release_only
 def test_concurrent_jobs_each_get_a_clean_sandbox(build):
-    """The benchmark has the same at full size."""
+    """The benchmark `jobs` runs this scenario at full size."""
 
     def job(number):
         with gateway.create(envs={"N": str(number)}) as sandbox:

@@ -1,1 +1,1 @@
-"""Starts the built server and talks to it, for the tests and the benchmark."""
+"""Starts the built server or gateway and talks to it, for the tests and the benchmark."""

@@ -1,4 +1,8 @@
-"""The interpreter API over raw HTTP. Every event read is checked against the wire's rules."""
+"""A client for the interpreter API over raw HTTP, with no SDK in between.
+
+`Server` and `Gateway` extend `Client`. Every event stream that is read is also checked against the
+rules of the wire format, so every test checks those rules.
+"""
 
 import http.client
 import json
@@ -9,23 +13,29 @@ from harness.waiting import TIMEOUT_S
 
 
 def _reject_non_json_constant(name):
+    """Fails on NaN and Infinity, which Python's JSON parser would otherwise accept."""
     raise AssertionError(f"{name} is not JSON")
 
 
 @dataclass
 class Reply:
+    """A complete HTTP response."""
+
     status: int
     headers: http.client.HTTPMessage
     text: str
 
     @property
     def json(self):
+        """The parsed body. Fails the test unless the status is 200."""
         assert self.status == 200, self.text
         return json.loads(self.text)
 
 
 @dataclass
 class Outcome:
+    """All the events of one finished cell, with shortcuts to the parts that tests compare."""
+
     events: list
 
     def events_of(self, kind):
@@ -45,24 +55,28 @@ class Outcome:
 
     @property
     def main(self):
+        """The result event for the cell's last expression, or {} if there is none."""
         return next((result for result in self.results if result["is_main_result"]), {})
 
     @property
     def text(self):
+        """The main result's text, or None. Fails the test if the cell ended with an error."""
         assert self.error is None, self.error
         return self.main.get("text")
 
     @property
     def error(self):
+        """The error event, or None."""
         return next(iter(self.events_of("error")), None)
 
     @property
     def count(self):
+        """The cell's execution count."""
         return self.events_of("number_of_executions")[0]["execution_count"]
 
 
 class Stream:
-    """One /execute request whose header has come."""
+    """An /execute request in progress. The constructor returns when the response headers arrive."""
 
     def __init__(self, connection, body, headers):
         self._connection = connection
@@ -73,6 +87,7 @@ class Stream:
         self.events = []
 
     def _read(self):
+        """Reads, records and returns the next event. Returns None at the end of the response."""
         line = self._response.readline()
         if not line:
             return None
@@ -82,11 +97,13 @@ class Stream:
         return self.events[-1]
 
     def read_until(self, kind):
+        """Returns the next event of type `kind`. Fails the test if the cell ends first."""
         while (event := self._read())["type"] != kind:
             assert event["type"] != "end_of_execution", self.events
         return event
 
     def finish(self):
+        """Reads to the end, checks the order of the events, and returns them as an Outcome."""
         while self._read():
             pass
         self._connection.close()
@@ -97,21 +114,25 @@ class Stream:
         return Outcome(self.events)
 
     def disconnect(self):
+        """Drops the connection, which makes the server interrupt or dequeue the cell."""
         self._socket.shutdown(socket.SHUT_RDWR)
         self._response.close()
         self._connection.close()
 
 
 class Client:
+    """Sends requests to one host and port, each on a new connection."""
+
     def __init__(self, host, port):
         self.host = host
         self.port = port
-        self.headers = {}  # sent with each request, unless it gives its own
+        self.headers = {}  # Sent with every request that does not give its own headers.
 
     def connect(self):
         return http.client.HTTPConnection(self.host, self.port, timeout=TIMEOUT_S)
 
     def call(self, method, path, body=None, headers=None):
+        """Sends one request and returns its Reply. A dict body is sent as JSON."""
         connection = self.connect()
         try:
             data = json.dumps(body) if isinstance(body, dict) else body
@@ -124,9 +145,11 @@ class Client:
             connection.close()
 
     def start(self, code, **fields):
+        """Submits a cell and returns its Stream. `fields` are added to the request's body."""
         return Stream(self.connect(), {"code": code, **fields}, self.headers)
 
     def run(self, code, **fields):
+        """Runs a cell to its end and returns its Outcome."""
         return self.start(code, **fields).finish()
 
     def contexts(self, language=None):
@@ -139,6 +162,8 @@ class Client:
 
 @dataclass
 class Context:
+    """One context of a server, addressed by its id."""
+
     client: Client
     id: str
 
@@ -149,12 +174,14 @@ class Context:
         return self.start(code, **fields).finish()
 
     def post(self, action, **body):
+        """Posts to /contexts/{id}/{action} and returns the Reply, whatever its status."""
         return self.client.call("POST", f"/contexts/{self.id}/{action}", body)
 
     def status(self):
         return self.client.call("GET", f"/contexts/{self.id}").json
 
     def pid(self):
+        """Runs a cell to find the kernel's process id. Works only in a Python context."""
         return int(self.run("__import__('os').getpid()").text)
 
     def fork(self):

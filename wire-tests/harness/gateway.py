@@ -1,4 +1,4 @@
-"""A `cellrun gateway`, and sandboxes from it through the real SDK."""
+"""Starts `cellrun gateway`, and creates sandboxes on it through the real E2B SDK or raw HTTP."""
 
 import contextlib
 import json
@@ -21,6 +21,14 @@ def gateway_command(build, *arguments):
 
 
 class Gateway(Client):
+    """A running gateway process, and a raw client that sends the gateway's API key.
+
+    `templates` becomes the gateway's templates file. `prefix` is a command that wraps the gateway,
+    such as `unshare`. The attribute `variables` holds the three E2B_* variables that the gateway
+    prints, `options` holds the same settings as SDK arguments, and `directory` is the gateway's
+    runtime directory.
+    """
+
     def __init__(
         self, build, *arguments, templates=None, environment=None, env=None, user=None, prefix=()
     ):
@@ -52,7 +60,7 @@ class Gateway(Client):
         }
         super().__init__("127.0.0.1", int(self.url.rpartition(":")[2]))
         self.headers = {"X-API-Key": self.key}
-        wait_until(lambda: "listening" in self.log, "it listens")
+        wait_until(lambda: "listening" in self.log, "the gateway listens")
 
         self.psutil_process = psutil.Process(self.process.pid)
         opened = []
@@ -66,10 +74,11 @@ class Gateway(Client):
         return self._log.read_text(errors="replace")
 
     def create(self, *arguments, **options):
+        """Creates a sandbox through the SDK."""
         return Sandbox.create(*arguments, **options, **self.options)
 
     def sandbox_client(self, record):
-        """A raw client for the sandbox that a create has answered with."""
+        """Returns a raw client for a sandbox, given the record that `create_raw` returned."""
         client = Client(self.host, self.port)
         client.headers = {
             "E2b-Sandbox-Id": record["sandboxID"],
@@ -79,12 +88,16 @@ class Gateway(Client):
         return client
 
     def create_raw(self, **body):
+        """Creates a sandbox over raw HTTP, and returns the parsed response."""
         reply = self.call("POST", "/v2/sandboxes", body)
         assert reply.status == 201, reply.text
         return json.loads(reply.text)
 
     def run_client(self, *command):
-        """With nothing but the three variables."""
+        """Runs a program that must succeed, and returns its stdout.
+
+        The program's only E2B settings are the three variables that the gateway printed.
+        """
         done = subprocess.run(
             command, env=self.environment.env | self.variables, capture_output=True, text=True
         )
@@ -92,22 +105,23 @@ class Gateway(Client):
         return done.stdout
 
     def stop(self, signal_number=signal.SIGTERM):
-        """Fail if it leaves a process, a file or a cgroup behind."""
+        """Signals the gateway, and fails if it leaves a process, a file or a cgroup behind."""
         descendants = self.psutil_process.children(recursive=True)
         self.process.send_signal(signal_number)
         status = self.process.wait(TIMEOUT_S)
         if signal_number == signal.SIGKILL:
-            wait_until(lambda: not any(map(is_alive, descendants)), "its processes have ended")
+            wait_until(lambda: not any(map(is_alive, descendants)), "the sandboxes have ended")
         else:
             assert status == 0, self.log
         assert list(filter(is_alive, descendants)) == []
         assert (self.directory.exists(), server.cgroups_of(self.process.pid)) == (False, [])
 
     def close(self):
+        """Kills the gateway if it still runs, and removes its temporary directories."""
         self.process.kill()
         self.process.wait()
         self.process.stdout.close()
-        wait_until(lambda: not self.directory.exists(), "its janitor is done")
+        wait_until(lambda: not self.directory.exists(), "the runtime directory is removed")
         self.environment.remove()
 
 
@@ -119,6 +133,7 @@ def is_alive(process):
 
 @contextlib.contextmanager
 def checked_gateway(build, *arguments, **options):
+    """Yields a Gateway, and stops it with the leak checks unless the test has stopped it."""
     with contextlib.closing(Gateway(build, *arguments, **options)) as gateway:
         yield gateway
         if gateway.process.returncode is None:
@@ -126,7 +141,7 @@ def checked_gateway(build, *arguments, **options):
 
 
 def cell_stdout(sandbox, code, **options):
-    """What a cell prints, which must not fail."""
+    """Runs a cell through the SDK and returns its stripped stdout. The cell must not fail."""
     execution = sandbox.run_code(code, **options)
     assert execution.error is None, execution.error
     return "".join(execution.logs.stdout).strip()

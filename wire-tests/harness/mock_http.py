@@ -1,4 +1,4 @@
-"""A scripted HTTP server on loopback, in place of one that tests cannot have."""
+"""A scripted HTTP server on loopback. It stands in for envd, a model's API or a wrong server."""
 
 import contextlib
 import threading
@@ -7,7 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextlib.contextmanager
 def mock_http(respond):
-    """Gives its URL. `answer(path, headers, body)` returns a status and a text."""
+    """Serves GET and POST on a thread, and yields the server's URL.
+
+    `respond(path, headers, body)` returns the status and the text of each response.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):

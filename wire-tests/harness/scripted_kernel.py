@@ -1,4 +1,11 @@
-"""A kernel that misbehaves as each cell's code tells it to. Run it with a connection file."""
+"""A Jupyter kernel that breaks the protocol on request, for the tests of kernel faults.
+
+Usage: scripted_kernel.py CONNECTION_FILE
+
+The kernel ignores SIGINT, and normally answers a cell by printing "out". The words of the cell's
+code select the faults: "silence" sends nothing, "garbage" adds invalid messages, "forgery" signs
+the reply with a wrong key, "no-reply" and "no-idle" omit that message, and "twice" repeats both.
+"""
 
 import json
 import signal
@@ -18,6 +25,7 @@ signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def send_garbage(request):
+    """Publishes malformed messages, output for another request, and a message of unknown type."""
     header = session.pack(session.msg_header("stream"))
     parent = session.pack(request["header"])
     iopub.send_multipart([b"no delimiter"])

@@ -1,4 +1,8 @@
-"""A `cellrun serve` with a home, a cwd and a TMPDIR of its own, so that leaks can be seen."""
+"""Starts `cellrun serve` for a test, and checks that it cleans up after itself.
+
+Each server gets a home, a working directory and a TMPDIR of its own, so that anything it leaves
+behind can be found. Most tests use `checked_server`, directly or through a fixture.
+"""
 
 import contextlib
 import json
@@ -16,15 +20,17 @@ import psutil
 from harness.client import Client
 from harness.waiting import TIMEOUT_S, wait_until
 
-# At least 22.19: the machine's, or else the one that scripts/test installs.
+# RECENT_NODE is Node 22.19 or later. scripts/test installs a Node under .tools only if the
+# machine's Node is older than that.
 _OWN_NODE = Path(__file__).parents[2] / ".tools/node/bin/node"
 RECENT_NODE = str(_OWN_NODE) if _OWN_NODE.exists() else "node"
 
+# The argv of a kernelspec that starts stock ipykernel.
 IPYKERNEL = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
 
 
 def cgroups_of(pid):
-    """Those that a server has made below our own."""
+    """Returns the cgroups that the server or gateway `pid` has created below the test's cgroup."""
     lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
     own_cgroups = [f"/sys/fs/cgroup/{name}{path}" for _, name, path in lines]
     return [
@@ -33,7 +39,11 @@ def cgroups_of(pid):
 
 
 class TempEnvironment:
-    """The directories and the environment that one server, or one bare kernel, runs in."""
+    """Temporary directories and environment variables for one server, gateway or bare kernel.
+
+    `env` is the test's own environment without any settings of cellrun, Jupyter, E2B and the like.
+    Its variable WIRE_TEST_ROOT marks every process that inherits it.
+    """
 
     def __init__(self):
         self.root = Path(tempfile.mkdtemp(prefix="wire-")).resolve()
@@ -52,9 +62,9 @@ class TempEnvironment:
             "HOME": str(self.home),
             "TMPDIR": str(self.tmp),
             "WIRE_TEST_ROOT": str(self.root),
-            # Shared, so that matplotlib indexes the machine's fonts only once.
+            # All tests share this cache, so that matplotlib indexes the fonts only once.
             "MPLCONFIGDIR": str(Path(sys.prefix) / "matplotlib-cache"),
-            # A cell that crashes on purpose must die of its own signal.
+            # A cell that crashes on purpose must die of its own signal, not in ASan's handler.
             "ASAN_OPTIONS": "handle_segv=0:handle_abort=0:allocator_may_return_null=1",
         }
 
@@ -64,7 +74,7 @@ class TempEnvironment:
         (directory / "kernel.json").write_text(json.dumps(spec))
 
     def processes(self):
-        """Every live process that was started from this environment, wherever it has gone."""
+        """Returns every live process that inherited `env`, even if it has been reparented."""
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
@@ -73,6 +83,7 @@ class TempEnvironment:
         return found
 
     def remove(self):
+        """Kills the processes that remain, and deletes the directories."""
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
                 process.kill()
@@ -80,6 +91,13 @@ class TempEnvironment:
 
 
 class Server(Client):
+    """A running `cellrun serve` process on a free port, and a client for it.
+
+    `env` adds variables. `host` and `token` configure only the client, so pass the server's own
+    options in `arguments`. `prefix` is a command that wraps the server, such as `setpriv`. The
+    attribute `banner` is the line that the server prints when it is ready.
+    """
+
     def __init__(
         self,
         build,
@@ -126,7 +144,11 @@ class Server(Client):
         return self._log.read_text(errors="replace")
 
     def descriptors(self):
-        """Without Unix sockets, which ZeroMQ opens in its own time; each also has an eventfd."""
+        """Returns the link targets of the server's open descriptors, except for Unix sockets.
+
+        ZeroMQ opens its Unix sockets asynchronously, so their number is not stable. A leaked ZeroMQ
+        socket still shows, because each also has an eventfd.
+        """
         targets = []
         for link in Path(f"/proc/{self.process.pid}/fd").iterdir():
             with contextlib.suppress(FileNotFoundError):
@@ -136,7 +158,11 @@ class Server(Client):
         return [target for target in targets if target not in ignored]
 
     def cold_kernels(self):
-        """Each has a pipe for its stderr, where forks share their template's."""
+        """Returns the kernels that were started as new programs, not by the fork server.
+
+        Each such kernel costs the server one pipe for its stderr. Forked kernels share the fork
+        server's pipe.
+        """
         found = []
         for child in self.psutil_process.children():
             with contextlib.suppress(psutil.Error):
@@ -148,7 +174,11 @@ class Server(Client):
         return cgroups_of(self.process.pid)
 
     def fork_server(self):
-        """Kernels keep their template's command line, but only they have an epoll set."""
+        """Waits for the pool to fill, and returns the process of Python's fork server.
+
+        Forked kernels have the same command line as the fork server. The fork server is the only
+        child without an epoll descriptor.
+        """
 
         def find():
             found = []
@@ -160,9 +190,11 @@ class Server(Client):
             return found[0] if len(found) == 1 else None
 
         self.wait_for_spares()
-        return wait_until(find, "there is one template, and every kernel has started")
+        return wait_until(find, "there is one fork server, and every kernel has started")
 
     def wait_for_spares(self):
+        """Waits until every Python context and every spare kernel has a connection file."""
+
         def is_full():
             kernels = len(list(self.environment.tmp.glob("cellrun-*/connection.json")))
             return kernels >= len(self.contexts("python")) + self.spares
@@ -170,10 +202,13 @@ class Server(Client):
         wait_until(is_full, "the pool is full")
 
     def wait_for_preload(self, times=1):
-        wait_until(lambda: self.log.count("preloaded") >= times, lambda: f"it preloads: {self.log}")
+        """Waits until the log has reported a finished preload `times` times."""
+        wait_until(
+            lambda: self.log.count("preloaded") >= times, lambda: f"the preload ends: {self.log}"
+        )
 
     def reset(self):
-        """Bring it back to one Python context, with a live and idle kernel."""
+        """Deletes all contexts but one Python context, and waits for that kernel to be idle."""
         contexts = self.contexts()
         kept = next((c["id"] for c in contexts if c["language"] == "python"), None)
         for context in contexts:
@@ -183,7 +218,10 @@ class Server(Client):
         self.wait_for_spares()
 
     def stop(self, signal_number=signal.SIGTERM):
-        """Stop it, and fail if it complains or leaves a process or a file behind."""
+        """Signals the server, and fails unless it exits cleanly.
+
+        A clean exit has status 0, prints nothing more, and leaves no process, file or cgroup.
+        """
         self.process.send_signal(signal_number)
         assert self.process.wait(TIMEOUT_S) == 0, self.log
         assert self.process.stdout.read() == ""
@@ -192,6 +230,7 @@ class Server(Client):
         assert self.cgroups() == []
 
     def close(self):
+        """Kills the server if it still runs, and removes its temporary directories."""
         self.process.kill()
         self.process.wait()
         self.process.stdout.close()
@@ -199,7 +238,7 @@ class Server(Client):
 
 
 def run_failing_serve(build, *arguments, env=None):
-    """Its status and its one line of complaint."""
+    """Runs a `cellrun serve` that must refuse to start. Returns its status and error line."""
     command = [build / "cellrun", "serve", "--port=0", *arguments]
     done = subprocess.run(
         command, env=os.environ | (env or {}), capture_output=True, text=True, timeout=TIMEOUT_S
@@ -210,13 +249,13 @@ def run_failing_serve(build, *arguments, env=None):
 
 @contextlib.contextmanager
 def checked_server(build, *arguments, **options):
-    """A server whose teardown fails on leaked descriptors, processes or files."""
+    """Yields a Server, and fails afterwards if it has leaked a descriptor, a process or a file."""
     with contextlib.closing(Server(build, *arguments, **options)) as server:
         server.wait_for_spares()
         at_start = len(server.descriptors())
         yield server
         if server.process.returncode is not None:
-            return  # the test stopped it, and made its own checks
+            return  # The test has stopped the server and made its own checks.
 
         server.reset()
         wait_until(

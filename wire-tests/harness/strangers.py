@@ -1,4 +1,4 @@
-"""For tests of users other than root."""
+"""Prepares a build that a user other than root can run, for the tests that drop privileges."""
 
 import shutil
 import subprocess
@@ -10,7 +10,11 @@ from harness.server import TempEnvironment
 
 
 def copy_build_for_other_user(build):
-    """A copy that another user can run, wherever the checkout is; and the options of its Server."""
+    """Copies the binaries and a small venv to a directory that every user can read.
+
+    The checkout itself may be closed to other users. Returns the copy's path, and the keyword
+    arguments that make a Server or a Gateway use the copy. Needs root.
+    """
     require_root()
     environment = TempEnvironment()
     for directory in (environment.root, environment.cwd, environment.tmp):

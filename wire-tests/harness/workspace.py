@@ -1,4 +1,4 @@
-"""A server with a workspace, through the real SDK and through raw Connect calls."""
+"""Starts a server with --workspace, and calls it through the real E2B SDK or raw Connect RPCs."""
 
 import base64
 import contextlib
@@ -12,12 +12,17 @@ from harness.waiting import wait_until
 
 
 def encode_envelope(message):
+    """Returns `message` as it is sent on a Connect stream: a flag byte, a length and the JSON."""
     body = json.dumps(message).encode()
     return struct.pack(">BI", 0, len(body)) + body
 
 
 class RpcStream:
-    """A streaming call whose header has come."""
+    """A server-streaming Connect call. Iterating over it yields each event.
+
+    The constructor returns when the response headers arrive. A `message` of bytes is sent as it is.
+    After the last event, `end_message` holds the end-of-stream message, with any error.
+    """
 
     def __init__(self, server, method, message, headers=None):
         self._connection = server.connect()
@@ -42,6 +47,7 @@ class RpcStream:
         raise StopIteration
 
     def chunks(self):
+        """Reads a command's stream to its end, and returns the bytes of each output event."""
         return [base64.b64decode(*event["data"].values()) for event in self if "data" in event]
 
     def close(self):
@@ -50,6 +56,8 @@ class RpcStream:
 
 
 class Workspace(Server):
+    """A Server with --workspace. The attribute `sdk` is an E2B Sandbox that is connected to it."""
+
     def __init__(self, build, *arguments, **options):
         super().__init__(build, "--workspace", *arguments, **options)
         token = options.get("token")
@@ -60,24 +68,27 @@ class Workspace(Server):
         self.sdk = Sandbox.create(**self.sdk_options)
 
     def rpc(self, method, **message):
+        """Makes a unary Connect call, and returns the HTTP status and the parsed body."""
         reply = self.call("POST", method, message)
         return reply.status, json.loads(reply.text)
 
     def start_command(self, command, headers=None, **fields):
+        """Starts a Bash command over raw Connect, and returns its RpcStream."""
         process = {"cmd": "/bin/bash", "args": ["-c", command]}
         return RpcStream(self, "/process.Process/Start", {"process": process, **fields}, headers)
 
     def non_socket_descriptors(self):
-        """Its descriptors, without the sockets, which the SDK keeps open."""
+        """Returns the server's descriptors except for sockets, which the SDK keeps open."""
         return [target for target in self.descriptors() if not target.startswith("socket:")]
 
 
 @contextlib.contextmanager
 def checked_workspace(build, *arguments, **options):
-    """Its teardown fails on leaked descriptors, processes or files."""
+    """Yields a Workspace, and fails afterwards if it leaked a descriptor, a process or a file."""
     with contextlib.closing(Workspace(build, *arguments, **options)) as server:
         server.wait_for_spares()
-        server.sdk.commands.run("true")  # which starts the janitor
+        # The first command starts the cleanup process, whose descriptor stays open.
+        server.sdk.commands.run("true")
         at_start = len(server.non_socket_descriptors())
         yield server
         if server.process.returncode is None:

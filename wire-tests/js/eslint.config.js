@@ -1,4 +1,4 @@
-// For all the project's JavaScript; scripts/test runs it from the top.
+// ESLint settings for all the project's JavaScript. scripts/test runs ESLint from the project root.
 import js from "@eslint/js";
 import globals from "globals";
 

@@ -1,4 +1,5 @@
-// Run by gateway/test_lifecycle.py, with the three variables that the gateway printed.
+// Tests the gateway through E2B's JavaScript SDK. gateway/test_lifecycle.py runs this file, with
+// the three E2B_* variables that the gateway printed.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 

@@ -1,4 +1,5 @@
-// Run by test_languages.py, which points the SDK at its server.
+// Runs the same scenario in every language through E2B's JavaScript SDK. test_languages.py runs
+// this file, and points the SDK at its server.
 import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";

@@ -1,4 +1,5 @@
-// Run by test_sdks.py, which points the SDK at its server.
+// Tests cells and contexts through E2B's JavaScript SDK. test_sdks.py runs this file, and points
+// the SDK at its server.
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";

@@ -1,4 +1,5 @@
-// Run by workspace/test_workspace.py, which points the SDK at its server.
+// Tests files, watches, commands and terminals through E2B's JavaScript SDK.
+// workspace/test_workspace.py runs this file, and points the SDK at its server.
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { test } from "node:test";

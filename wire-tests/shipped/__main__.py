@@ -1,4 +1,8 @@
-"""For scripts/image: starts the image cellrun:NAME as its CMD says, and uses it through the SDK."""
+"""Checks a built container image. scripts/image runs it as `python -m shipped NAME`.
+
+It starts the image cellrun:NAME with the image's own CMD, and uses the server through the E2B SDK.
+The checks are in the function check_NAME, or in check_minimal if there is no such function.
+"""
 
 import contextlib
 import json
@@ -25,6 +29,7 @@ def buildah(*arguments):
 
 
 def cell_output(sandbox, code, language=None):
+    """Returns a cell's stdout followed by its result's text. The cell must not fail or warn."""
     execution = sandbox.run_code(code, language=language)
     assert (execution.error, execution.logs.stderr) == (None, []), execution
     return ("".join(execution.logs.stdout) + (execution.text or "")).strip()
@@ -66,8 +71,10 @@ def check_full(sandbox):
 
 
 def check_existing(sandbox):
+    """Checks cellrun added to a user's image, where it must use that image's own Python."""
     assert cell_output(sandbox, "import sys; sys.executable") == "/opt/python/bin/python3"
-    # This Python is older than the headers that the kernel was built with, and None is mortal in it.
+    # This Python is older than the headers that the kernel was built with. Its None is not
+    # immortal, so the kernel must count its references to None correctly.
     code = "n = sys.getrefcount(None)\nfor _ in range(1000): sys.stdout.flush()\nsys.getrefcount(None) > n - 500"
     assert cell_output(sandbox, code) == "True"
 
@@ -88,7 +95,7 @@ def main(name):
             ["du", "-sxm", buildah("mount", container)], text=True
         ).split()[0]
 
-        # buildah shares the machine's network, so the server is kept to loopback.
+        # The container shares the machine's network, so the server must listen only on loopback.
         run = [
             "buildah",
             "run",
@@ -120,7 +127,7 @@ def main(name):
         assert first.text == "42", first
         age = time.clock_gettime(time.CLOCK_BOOTTIME) - (server.create_time() - psutil.boot_time())
         if name in ("default", "full"):
-            wait_until(lambda: log.seek(0) or "preloaded 3 of 3" in log.read(), "it has preloaded")
+            wait_until(lambda: log.seek(0) or "preloaded 3 of 3" in log.read(), "the preload ends")
         globals().get(f"check_{name}", check_minimal)(sandbox)
         if name != "clone":
             subprocess.run([*run, container, "cellrun", "doctor"], check=True)

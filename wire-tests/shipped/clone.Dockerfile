@@ -1,3 +1,4 @@
+# A new user's first run: clones the repository on plain Debian, and builds it with scripts/run.
 FROM docker.io/library/debian:bookworm-slim
 RUN apt-get update && apt-get install -y --no-install-recommends git sudo \
     && useradd --create-home dev && echo 'dev ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/dev

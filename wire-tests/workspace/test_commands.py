@@ -1,4 +1,4 @@
-"""Commands and terminals."""
+"""Tests the workspace's commands and terminals: output, input, signals, timeouts and kills."""
 
 import os
 import sys
@@ -19,7 +19,8 @@ from e2b import (
 from harness.waiting import wait_until
 from harness.workspace import RpcStream
 
-# A plain child, one in a group of its own, and a daemon with nothing of its parent's.
+# A script that starts a plain child, a child in its own process group, and a daemon with a new
+# session and an empty environment. format() supplies the script's last command.
 START_CHILDREN = """
 sleep 600 & echo $! >>pids
 set -m; sleep 600 & echo $! >>pids; set +m
@@ -29,6 +30,7 @@ touch ready; {}
 
 
 def wait_for_children(directory):
+    """Waits for a script to create the file "ready", and returns the pids that it recorded."""
     wait_until((directory / "ready").exists, "the command has started its children")
     return [int(pid) for pid in (directory / "pids").read_text().split()]
 
@@ -135,10 +137,10 @@ def test_a_timeout_ends_every_descendant_even_with_no_client_connected(commands,
         START_CHILDREN.format("wait"), cwd=str(directory), background=True, timeout=1.5
     ).disconnect()
     descendants = wait_for_children(directory)
-    wait_until(lambda: not any(map(psutil.pid_exists, descendants)), "all have ended")
+    wait_until(lambda: not any(map(psutil.pid_exists, descendants)), "the descendants have ended")
     with pytest.raises(TimeoutException):
         commands.run("sleep 600", timeout=0.2)
-    wait_until(lambda: not commands.list(), "that one has ended too")
+    wait_until(lambda: not commands.list(), "the second command has ended")
 
 
 def test_a_command_that_exits_leaves_its_background_jobs(workspace, commands):
@@ -193,11 +195,11 @@ def test_a_terminal_handles_input_resizing_and_ctrl_c(workspace, directory):
     pty.send_stdin(handle.pid, b"stty size; command -v python; touch started; sleep 600\n")
     wait_until(
         lambda: "sleep" in [child.name() for child in psutil.Process(handle.pid).children()],
-        "it runs",
+        "sleep runs",
     )
     pty.resize(handle.pid, PtySize(rows=30, cols=100))
     pty.send_stdin(handle.pid, b"\x03")
-    wait_until(lambda: not psutil.Process(handle.pid).children(), "Ctrl-C has ended it")
+    wait_until(lambda: not psutil.Process(handle.pid).children(), "Ctrl-C has ended sleep")
     pty.send_stdin(handle.pid, b"stty size; sleep 600 & disown; exit 0\n")
     shown = []
     assert handle.wait(on_pty=shown.append).exit_code == 0

@@ -1,4 +1,4 @@
-"""Reading, writing, listing, moving and removing."""
+"""Tests the workspace's file API: reading, writing, listing, moving and removing."""
 
 import contextlib
 import gzip
@@ -35,6 +35,7 @@ NAMES = [
 
 
 def multipart_body(*parts, end=b"--b--\r\n"):
+    """Returns a multipart/form-data body with one file for each (name, data) pair."""
     head = '--b\r\nContent-Disposition: form-data; name="file"; filename="{}"\r\n\r\n'
     return b"".join(head.format(name).encode() + data + b"\r\n" for name, data in parts) + end
 
@@ -173,7 +174,7 @@ def test_a_move_between_file_systems_keeps_the_time_and_follows_no_link(files, d
         Path(other, "link").symlink_to(directory / "bystander")
         entry = files.rename(f"{directory}/f", f"{other}/link")
         assert (files.read(entry.path), entry.modified_time.timestamp()) == ("moved", 1000)
-        with contextlib.suppress(OSError):  # before Linux 6.6, tmpfs has no such attributes
+        with contextlib.suppress(OSError):  # Before Linux 6.6, tmpfs has no user xattrs.
             os.setxattr(other, "user.probe", b"")
             assert entry.metadata == {"a": "b"}
     assert (directory / "bystander").read_text() == "kept"

@@ -1,4 +1,4 @@
-"""Both kinds of watch."""
+"""Tests directory watches, both polled (CreateWatcher) and streamed (WatchDir)."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,11 @@ WATCH = "/filesystem.Filesystem/WatchDir"
 
 @contextlib.contextmanager
 def watching(files, directory, **options):
-    """Gives a function for the new events, which must hold all that happened before the call."""
+    """Watches a directory, and yields a function that returns the new events as "TYPE name".
+
+    Tests do not wait before they call that function, because the server must report every change
+    that happened before the call.
+    """
     handle = files.watch_dir(str(directory), **options)
     yield lambda: [f"{event.type.name} {event.name}" for event in handle.get_new_events()]
     handle.stop()

@@ -1,4 +1,4 @@
-"""The workspace as a whole: its ports, who may use it and as whom, and its end."""
+"""Tests the workspace as a whole: its ports, authentication, the users it acts as, and shutdown."""
 
 import base64
 import contextlib
@@ -34,6 +34,7 @@ NOBODY = pwd.getpwnam("nobody")
 
 
 def workspace_port_client(server):
+    """Returns a client for the workspace's separate port, which the server's banner names."""
     return Client(server.host, int(re.search(r"workspace port (\d+)", server.banner)[1]))
 
 
@@ -260,7 +261,7 @@ def test_everything_ends_with_the_server(build, signal_number):
 
 @pytest.mark.release_only
 def test_the_full_task_example(build, tmp_path):
-    """On a venv of its own, which sees the test's packages and takes the new one."""
+    """The example installs a package, so it gets a new venv that also sees the test's packages."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
     next(tmp_path.glob("lib/*/site-packages")).joinpath("more.pth").write_text(
         site.getsitepackages()[0]

@@ -1,4 +1,5 @@
-"""Plots and the charts that they must give: tables of `name: (cell, expected chart)`.
+"""The cases of the chart tests, as tables of `name: (plotting cell, expected chart)`.
 
-`sample` holds the data. The cells see it under the same names, beside the frames in `PRELUDE`.
+The module `sample` holds the data. The cells see that data under the same names, along with the
+data frames that `sample.PRELUDE` defines.
 """

@@ -1,3 +1,5 @@
+"""Cases for bar charts and histograms."""
+
 import numpy as np
 
 from plots.expect import bars, chart, line, near, scatter, series, superchart
@@ -11,10 +13,12 @@ MEANS = {site: [np.mean(where(V, kind, site)) for kind in KINDS] for site in ("n
 
 
 def grouped(*groups):
+    """Returns an expected bar chart in which only each bar's group is compared."""
     return chart("bar", *({"group": group} for group in groups))
 
 
 def labelled(*labels):
+    """Returns an expected bar chart in which only each bar's label is compared."""
     return chart("bar", *({"label": label} for label in labels))
 
 

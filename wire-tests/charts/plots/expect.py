@@ -1,11 +1,11 @@
-"""Builds the chart that some data must give. Keys that are left out are not compared."""
+"""Builds the expected chart for a case. Keys that an expected chart omits are not compared."""
 
 import numpy as np
 import pytest
 
 
 def near(value):
-    """For what the plotting library has computed. All else must come back exactly."""
+    """Allows for rounding in a value that the plotting library computed. Others must be exact."""
     return pytest.approx(value, rel=1e-9, abs=1e-12)
 
 
@@ -26,7 +26,10 @@ def scatter(*elements, **fields):
 
 
 def bars(labels, groups, **fields):
-    """`groups` maps each group to its values, or is the values of a group with no name."""
+    """Returns an expected bar chart.
+
+    `groups` maps each group's name to its values. A plain list stands for one unnamed group.
+    """
     groups = groups if isinstance(groups, dict) else {"Group 0": groups}
     elements = [
         {"label": label, "group": group, "value": near(value)}
@@ -37,6 +40,7 @@ def bars(labels, groups, **fields):
 
 
 def boxes(samples, *, outliers=True, **fields):
+    """Returns an expected box plot. `samples` maps each box's label to its raw values."""
     elements = [_box(label, sample, outliers) for label, sample in samples.items()]
     return chart("box_and_whisker", *elements, **fields)
 
@@ -64,6 +68,7 @@ def pie(labels, angles, radius=1):
 
 
 def superchart(*charts, **fields):
+    """Returns the expected chart for a figure that holds several charts."""
     return chart("superchart", *charts, **fields)
 
 

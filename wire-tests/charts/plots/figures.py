@@ -1,4 +1,4 @@
-"""Whole figures: their layout, and those that the format cannot say."""
+"""Cases for whole figures: their layout, and plots that E2B's chart format cannot express."""
 
 from plots.expect import UNKNOWN, bars, line, scatter, series, superchart
 from plots.sample import NAMES, A, B, U, V, X, where

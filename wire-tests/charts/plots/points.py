@@ -1,3 +1,5 @@
+"""Cases for line charts, date axes and scatter plots."""
+
 from plots.expect import line, near, scatter, series
 from plots.sample import DAYS, KIND, NAMES, A, B, U, V, X, where
 
@@ -10,6 +12,7 @@ MIDNIGHTS = [f"{day}T00:00:00" for day in DAYS]
 
 
 def dates(*timestamps):
+    """Returns the expected line of the values A over these dates or timestamps."""
     timestamps = [
         timestamp if "T" in timestamp else f"{timestamp}T00:00:00" for timestamp in timestamps
     ]

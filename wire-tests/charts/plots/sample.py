@@ -1,4 +1,4 @@
-"""The data that goes in, generated from a seed."""
+"""The data that the chart cases plot, generated from a fixed seed."""
 
 import numpy as np
 
@@ -20,6 +20,7 @@ DAYS = ["2031-03-06", "2031-03-07", "2031-03-10", "2031-03-19"]
 
 _DATA = {name: value for name, value in globals().items() if name.isupper()}
 
+# The cell that runs before all cases. It defines the data above, and frames made from that data.
 PRELUDE = f"""
 import datetime as dt, warnings
 import matplotlib.pyplot as plt, numpy as np, pandas as pd, seaborn as sns
@@ -37,6 +38,6 @@ def dated(freq, start="2031-01-01", **options):
 
 
 def where(values, kind=None, site=None):
-    """Those of a column of `long` that are in the given rows."""
+    """Returns the `values` (a column of the frame `long`) in the rows with this kind and site."""
     rows = zip(values, KIND, SITE, strict=True)
     return [value for value, k, s in rows if kind in (None, k) and site in (None, s)]

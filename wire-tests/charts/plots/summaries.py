@@ -1,4 +1,4 @@
-"""Boxes and pies."""
+"""Cases for box plots and pie charts."""
 
 import pytest
 
