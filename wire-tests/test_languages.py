@@ -20,7 +20,7 @@ from harness.server import RECENT_NODE, checked_server
 from harness.waiting import TIMEOUT_S
 
 HERE = Path(__file__).parent
-CELLS_BY_LANGUAGE = json.loads((HERE / "js/behaviours.json").read_text())
+CELLS_BY_LANGUAGE = json.loads((HERE / "js/cells_by_language.json").read_text())
 SPECIAL_CHARACTERS = 'it\'s "x" C:\\new\\t $HOME `id` ${y} %s \\u000a\r\n é😀 ' * 400
 
 each_language = pytest.mark.parametrize(

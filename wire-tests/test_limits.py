@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness.needs import require
+from harness.prerequisites import require
 from harness.server import checked_server, run_failing_serve
 from harness.waiting import wait_until
 

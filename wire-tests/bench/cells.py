@@ -3,7 +3,7 @@
 from contextlib import closing, contextmanager
 
 from bench.clients import Connection, StockKernel
-from bench.figures import Row, milliseconds, percentile_99, sample_interleaved
+from bench.samples import Row, milliseconds, percentile_99, sample_interleaved
 from harness.server import Server
 
 DATA = """

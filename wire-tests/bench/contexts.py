@@ -6,8 +6,8 @@ from contextlib import ExitStack, closing
 
 import psutil
 
-from bench.figures import Row, milliseconds, sample_interleaved
-from bench.subjects import Connection, StockKernel
+from bench.clients import Connection, StockKernel
+from bench.samples import Row, milliseconds, sample_interleaved
 from harness.server import Server, TempEnvironment
 
 # The pause between samples. It lets the pool refill, as it would between an agent's steps.

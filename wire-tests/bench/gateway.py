@@ -4,8 +4,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from bench.figures import Row, milliseconds, overhead_row, sample_interleaved
-from bench.subjects import Connection, StockKernel
+from bench.clients import Connection, StockKernel
+from bench.samples import Row, milliseconds, overhead_row, sample_interleaved
 from harness.gateway import Gateway, cell_stdout
 from harness.server import Server
 

@@ -6,9 +6,9 @@ import time
 from contextlib import closing
 
 from bench.cells import cell_timer
+from bench.clients import Connection, StockKernel
 from bench.contexts import PAUSE_S, our_new_context, stock_new_kernel
-from bench.figures import Row, milliseconds, sample_interleaved
-from bench.subjects import Connection, StockKernel
+from bench.samples import Row, milliseconds, sample_interleaved
 from harness.server import Server
 
 

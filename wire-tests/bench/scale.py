@@ -7,8 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 from bench import cells, contexts
-from bench.figures import Row, milliseconds, sample_interleaved
-from bench.subjects import Connection
+from bench.clients import Connection
+from bench.samples import Row, milliseconds, sample_interleaved
 from harness.server import Server
 
 RUN_S = 2

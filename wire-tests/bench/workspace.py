@@ -8,8 +8,8 @@ import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from bench.figures import Row, milliseconds, overhead_row, sample_interleaved
-from bench.subjects import Connection
+from bench.clients import Connection
+from bench.samples import Row, milliseconds, overhead_row, sample_interleaved
 from harness.server import Server
 from harness.waiting import wait_until
 from harness.workspace import encode_envelope

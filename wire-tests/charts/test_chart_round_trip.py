@@ -5,7 +5,7 @@ The cases are in the package `plots`.
 
 import pytest
 from e2b_code_interpreter import Sandbox
-from plots import bars, figures, points, summaries
+from plots import bars, boxes_and_pies, figures, points
 from plots.sample import PRELUDE
 
 pytestmark = pytest.mark.release_only
@@ -16,8 +16,8 @@ TABLES = {
     "scatter": points.SCATTERS,
     "bar": bars.BARS,
     "histogram": bars.HISTOGRAMS,
-    "box": summaries.BOXES,
-    "pie": summaries.PIES,
+    "box": boxes_and_pies.BOXES,
+    "pie": boxes_and_pies.PIES,
     "layout": figures.LAYOUTS,
     "unknown": figures.UNKNOWNS,
 }

@@ -20,8 +20,8 @@ import pytest
 
 from harness import server
 from harness.gateway import Gateway, cell_stdout, checked_gateway, gateway_command
-from harness.needs import require, require_root
-from harness.strangers import copy_build_for_other_user
+from harness.prerequisites import require, require_root
+from harness.unprivileged import copy_build_for_other_user
 from harness.waiting import wait_until
 
 HERE = Path(__file__).parent
@@ -174,7 +174,7 @@ def test_a_sandbox_reaches_public_addresses_but_not_private_ones(build, prefix):
         "--net",
         "--mount",
         sys.executable,
-        HERE / "small_world.py",
+        HERE / "fake_network.py",
         build,
         *prefix.split(),
     ]

@@ -9,7 +9,7 @@ import { Sandbox, TimeoutError } from "@e2b/code-interpreter";
 
 assert.match(process.env.E2B_SANDBOX_URL, /^http:\/\/localhost:/);
 const sandbox = await Sandbox.create();
-const table = JSON.parse(readFileSync(new URL("behaviours.json", import.meta.url)));
+const table = JSON.parse(readFileSync(new URL("cells_by_language.json", import.meta.url)));
 const [{ cwd: home }] = await sandbox.listCodeContexts();
 const SPECIAL_CHARACTERS = 'it\'s "x" C:\\new\\t $HOME `id` ${y}\né😀';
 
@@ -25,7 +25,10 @@ async function checkLanguage(language, cells) {
   assert.equal(await stdoutOf("cwd"), cwd);
   const onStdout = () => writeFileSync(join(cwd, "go"), "");
   assert.equal(await stdoutOf("stream", { onStdout }), "ab");
-  assert.equal(await stdoutOf("variable", { envs: { ODD: SPECIAL_CHARACTERS } }), SPECIAL_CHARACTERS);
+  assert.equal(
+    await stdoutOf("variable", { envs: { ODD: SPECIAL_CHARACTERS } }),
+    SPECIAL_CHARACTERS,
+  );
   assert.ok((await run("fail")).error.name);
   await assert.rejects(run("spin", { timeoutMs: 2000 }), TimeoutError);
   assert.equal(await stdoutOf("kept"), "5");

@@ -18,7 +18,7 @@ import psutil
 import pytest
 from e2b import FileNotFoundException, FileType, InvalidArgumentException, SandboxException
 
-from harness.needs import require
+from harness.prerequisites import require
 
 OCTET_STREAM = {"Content-Type": "application/octet-stream"}
 MULTIPART = {"Content-Type": "multipart/form-data; boundary=b"}

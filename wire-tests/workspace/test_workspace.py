@@ -23,9 +23,9 @@ from e2b import (
 )
 
 from harness.client import Client
-from harness.needs import require, require_root
+from harness.prerequisites import require, require_root
 from harness.server import RECENT_NODE, run_failing_serve
-from harness.strangers import copy_build_for_other_user
+from harness.unprivileged import copy_build_for_other_user
 from harness.waiting import wait_until
 from harness.workspace import RpcStream, Workspace, checked_workspace
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness.server import RECENT_NODE, checked_server, run_failing_serve
-from harness.strangers import copy_build_for_other_user
+from harness.unprivileged import copy_build_for_other_user
 
 TOKEN = "s3cret/Tok+en="
 FOREIGN_ORIGIN = {"Origin": "https://page.example"}

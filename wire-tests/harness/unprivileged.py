@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness.needs import require_root
+from harness.prerequisites import require_root
 from harness.server import TempEnvironment
 
 

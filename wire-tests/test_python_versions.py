@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.needs import require
+from harness.prerequisites import require
 from harness.server import checked_server
 
 # These interpreters cannot load an extension module that was built with the sanitizers.

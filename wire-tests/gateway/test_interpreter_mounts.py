@@ -13,7 +13,7 @@ import pytest
 
 from harness import server
 from harness.gateway import checked_gateway
-from harness.needs import require_root
+from harness.prerequisites import require_root
 
 pytestmark = pytest.mark.release_only
 

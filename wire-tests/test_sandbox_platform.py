@@ -19,11 +19,11 @@ import pytest
 
 from harness.client import Client
 from harness.mock_http import mock_http
-from harness.needs import require_root
+from harness.prerequisites import require_root
 from harness.server import Server, TempEnvironment, checked_server
 from harness.waiting import TIMEOUT_S, wait_until
 
-CELLS = json.loads((Path(__file__).parent / "js/behaviours.json").read_text())
+CELLS = json.loads((Path(__file__).parent / "js/cells_by_language.json").read_text())
 PRINT_VARIABLE = {language: cells["variable"] for language, cells in CELLS.items()}
 PRINT_VARIABLE["python3"] = PRINT_VARIABLE["python"]
 
