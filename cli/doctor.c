@@ -1,7 +1,12 @@
-/* cellrun doctor: starts each language's kernel as the server would, and runs a cell on it. */
+/*
+ * `cellrun doctor`: checks an installation. It starts each language's kernel as the server would
+ * and runs a cell on it, then has the gateway try a sandbox. Each check prints its result on
+ * stdout.
+ */
 #include "cli/command.h"
 #include "cli/gateway_settings.h"
 #include "common/process/spawn.h"
+#include "protocol/emit.h"
 #include "protocol/scan.h"
 #include "server/contexts/introspection.h"
 #include "server/contexts/registry.h"
@@ -22,69 +27,82 @@ static void settings_free(struct settings *settings)
     free(settings->node);
 }
 
-struct trial {
+/* The test cell that is running for one language. */
+struct check {
     struct context *context;
     int64_t start_ms;
-    bool is_over;
+    bool is_done;
     bool has_passed;
 };
 
 static void print_failure(const char *name, const char *why)
 {
-    const char *fix = language_fix(name);
+    const char *hint = language_install_hint(name);
     printf("FAILED   %s\n", why);
-    if (fix != NULL)
-        printf("%-21s%s\n", "", fix);
+    if (hint != NULL)
+        printf("%-21s%s\n", "", hint);
 }
 
-static void on_answered(void *arg, struct span reply, const struct error *err)
+static void on_reply(void *arg, struct span reply, const struct error *err)
 {
-    struct trial *trial = arg;
-    const struct language *language = context_language(trial->context);
-    trial->is_over = true;
-    trial->has_passed = scan_is(scan_member(reply, "status"), "ok");
-    if (!trial->has_passed) {
+    struct check *check = arg;
+    const struct language *language = context_language(check->context);
+    check->is_done = true;
+    check->has_passed = scan_is(scan_member(reply, "status"), "ok");
+    if (!check->has_passed) {
         print_failure(language->name, err != NULL ? err->text : "The cell `1` ended in an error.");
         return;
     }
-    struct span info = scan_member(kernel_info(context_kernel(trial->context)), "language_info");
+    struct span info = scan_member(kernel_info(context_kernel(check->context)), "language_info");
     AUTO(buffer_free) struct buffer version = {0};
     scan_decode(scan_member(info, "version"), &version);
     printf("ok       %s on %s, %ld ms to a first result\n", buffer_text(&version),
-           language_kernel_name(language), (long)(system_monotonic_ms() - trial->start_ms));
+           language_kernel_name(language), (long)(system_monotonic_ms() - check->start_ms));
 }
 
-/* A language that is not installed is no failure; one that is installed must work. */
-static bool try_language(struct registry *registry, const char *name)
+/* Appends the content of an execute_request for a cell that succeeds in this language. */
+static void emit_test_cell(struct buffer *out, const struct language *language)
+{
+    bool is_shell = strcmp(language->spec.language, "bash") == 0;
+    emit_begin_object(out);
+    emit_text_member(out, "code", is_shell ? "true" : "1");
+    emit_bool_member(out, "silent", false);
+    emit_bool_member(out, "store_history", false);
+    emit_value_member(out, "user_expressions", span_of("{}"));
+    emit_bool_member(out, "allow_stdin", false);
+    emit_end_object(out);
+}
+
+/* Returns false if a language is installed but does not work. A missing language is no failure. */
+static bool check_language(struct registry *registry, const char *name)
 {
     printf("%-11s ", name);
     fflush(stdout);
-    struct trial trial = {.start_ms = system_monotonic_ms()};
+    struct check check = {.start_ms = system_monotonic_ms()};
     struct error err;
-    if (!registry_create(registry, (struct context_order){.language = name}, &trial.context,
+    if (!registry_create(registry, (struct context_request){.language = name}, &check.context,
                          &err)) {
-        bool is_missing = language_fix(name) != NULL; /* any other has a kernelspec */
+        /* Only a built-in language can be missing. Any other was listed for its kernelspec. */
+        bool is_missing = language_install_hint(name) != NULL;
         printf("%-8s %s\n", is_missing ? "missing" : "FAILED", err.text);
         return is_missing;
     }
 
-    bool is_shell = strcmp(context_language(trial.context)->spec.language, "bash") == 0;
-    AUTO(freep)
-    char *cell = text_format("{\"code\":\"%s\",\"silent\":false,\"store_history\":false,"
-                             "\"user_expressions\":{},\"allow_stdin\":false}",
-                             is_shell ? "true" : "1");
-    inquiry_submit(trial.context, "execute_request", span_of(cell), on_answered, &trial);
-    struct event_base *base = context_base(trial.context);
-    while (!trial.is_over)
+    AUTO(buffer_free) struct buffer content = {0};
+    emit_test_cell(&content, context_language(check.context));
+    introspection_submit(check.context, "execute_request", buffer_span(&content), on_reply, &check);
+    struct event_base *base = context_event_base(check.context);
+    while (!check.is_done)
         event_base_loop(base, EVLOOP_ONCE);
-    return trial.has_passed;
+    return check.has_passed;
 }
 
-static bool try_all(const struct supervisor *supervisor, const struct settings *settings)
+static bool check_all_languages(const struct supervisor *supervisor,
+                                const struct settings *settings)
 {
-    /* Without a pool, Python starts cold. */
-    const struct installation installation = {NULL, settings->python, settings->node};
-    struct registry *registry = registry_new((struct interpreter_settings){
+    /* There is no pool here, so Python starts as a new process rather than from a fork server. */
+    const struct installation installation = {.python = settings->python, .node = settings->node};
+    struct registry *registry = registry_new((struct context_settings){
         .supervisor = supervisor,
         .installation = installation,
         .cwd = system_temporary_directory(),
@@ -92,13 +110,14 @@ static bool try_all(const struct supervisor *supervisor, const struct settings *
     AUTO(list_free) struct list names = language_names(installation);
     bool all_passed = true;
     for (size_t i = 0; i < names.count; i++)
-        all_passed &= try_language(registry, names.items[i]);
+        if (!check_language(registry, names.items[i]))
+            all_passed = false;
     registry_free(registry);
     return all_passed;
 }
 
-/* Most who run the server never need sandboxes, so their lack is no failure. */
-static void try_gateway(const struct settings *settings)
+/* Prints whether sandboxes work. Most users need none, so this never affects the exit status. */
+static void check_gateway(const struct settings *settings)
 {
     printf("%-11s ", "gateway");
     fflush(stdout);
@@ -127,13 +146,13 @@ static int run(char **arguments)
     struct supervisor supervisor;
     bool all_passed = false;
     if (supervisor_init(&supervisor, base, SUPERVISOR_DEFAULTS, &err)) {
-        all_passed = try_all(&supervisor, &settings);
+        all_passed = check_all_languages(&supervisor, &settings);
         supervisor_release(&supervisor);
     } else {
         log_line("%s", err.text);
     }
     event_base_free(base);
-    try_gateway(&settings);
+    check_gateway(&settings);
     return all_passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -1,4 +1,7 @@
-/* cellrun install-kernel: registers one of our kernels with Jupyter. */
+/*
+ * `cellrun install-kernel`: writes a kernelspec for one of cellrun's own kernels, so that Jupyter's
+ * tools can start that kernel without the server.
+ */
 #include "cli/command.h"
 #include "protocol/catalog.h"
 #include "server/contexts/language.h"
@@ -15,7 +18,8 @@ struct settings {
 
 static bool parse_name(const char *text, void *field, struct error *err)
 {
-    char *name = *(char **)field = text_normalize(text);
+    char *name = text_normalize(text);
+    *(char **)field = name;
     size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789._-");
     if (size == 0 || name[size] != '\0' || name[0] == '.')
         return error_set(err, ERROR_INVALID,
@@ -50,29 +54,37 @@ static void settings_free(struct settings *settings)
     free(settings->python);
 }
 
+/* Returns the kernelspec's name for when --name is not given. The caller frees it. */
+static char *default_kernelspec_name(const char *language)
+{
+    if (strcmp(language, DEFAULT_LANGUAGE) == 0)
+        return text_copy("cellrun");
+    return text_format("cellrun-%s", language);
+}
+
+/* Writes the kernelspec. Fills in the defaults that *settings lacks on the way. */
 static bool install(struct settings *settings, struct error *err)
 {
-    AUTO(freep)
-    char *kernels = settings->prefix != NULL ? catalog_prefix_directory(settings->prefix)
-                                             : catalog_user_directory();
-    if (kernels == NULL)
+    AUTO(freep) char *kernels_directory = NULL;
+    if (settings->prefix != NULL)
+        kernels_directory = catalog_prefix_directory(settings->prefix);
+    else
+        kernels_directory = catalog_user_directory();
+    if (kernels_directory == NULL)
         return error_set(err, ERROR_INVALID, "HOME is not set; give --prefix");
 
     if (settings->python == NULL)
         settings->python = system_default_python();
+    const struct installation installation = {.python = settings->python, .node = settings->node};
     AUTO(language_free) struct language language = {0};
-    if (!language_find(settings->language,
-                       (struct installation){NULL, settings->python, settings->node}, &language,
-                       err))
+    if (!language_find(settings->language, installation, &language, err))
         return false;
     if (language.options.is_stock)
         return error_set(err, ERROR_INVALID, "%s has a kernelspec of its own", language.name);
 
     if (settings->name == NULL)
-        settings->name = strcmp(language.name, DEFAULT_LANGUAGE) == 0
-                             ? text_copy("cellrun")
-                             : text_format("cellrun-%s", language.name);
-    AUTO(freep) char *directory = text_format("%s/%s", kernels, settings->name);
+        settings->name = default_kernelspec_name(language.name);
+    AUTO(freep) char *directory = text_format("%s/%s", kernels_directory, settings->name);
     AUTO(freep) char *display_name = text_format("cellrun (%s)", language.name);
     if (!kernelspec_save(&language.spec, display_name, directory, err))
         return false;

@@ -1,10 +1,17 @@
-/* cellrun serve: wires the parts together, runs the loop, and takes them apart again. */
+/*
+ * `cellrun serve`: creates the server's parts, runs the event loop until a signal stops it, and
+ * frees the parts again.
+ *
+ * The ports listen from the start, but connections are accepted only after Python's pool and then
+ * the default Python context have become ready. Until then, clients wait in the listen backlog.
+ */
 #include "cli/command.h"
 #include "cli/json_log.h"
 #include "cli/loop.h"
 #include "cli/serve_settings.h"
 #include "protocol/e2b/names.h"
 #include "server/contexts/readiness.h"
+#include "server/e2b/envd.h"
 #include "server/e2b/routes.h"
 #include "server/workspace/home.h"
 #include "server/workspace/workspace.h"
@@ -13,8 +20,8 @@
 
 #include <sys/prctl.h>
 
-/* One port. */
-struct door {
+/* A port's listening sockets, and the HTTP server that answers on them. */
+struct server_port {
     struct listeners listeners;
     struct http_server *http;
 };
@@ -22,57 +29,75 @@ struct door {
 struct service {
     const struct serve_settings *settings;
     struct loop loop;
-    struct door main_door;
-    struct door workspace_door; /* has no listeners without a workspace */
+    struct server_port main_port;
+    struct server_port workspace_port; /* has no sockets without a workspace, or with --listen-fd */
     struct registry *registry;
-    struct workspace *workspace; /* may be NULL */
-    bool has_first_context;
+    struct workspace *workspace; /* NULL without --workspace */
+    bool has_requested_default_context;
 };
 
-static bool is_port(const struct door *door, const char *usual)
+/* Messages at startup. */
+
+static bool has_port_number(const struct server_port *port, const char *number)
 {
-    return door->listeners.port == strtol(usual, NULL, 10);
+    return port->listeners.port == strtol(number, NULL, 10);
 }
 
-static void announce(const struct service *service)
+/* Returns true if the server listens where E2B's SDKs look for it when E2B_DEBUG is set. */
+static bool is_at_sdk_debug_address(const struct service *service)
+{
+    const char *host = service->settings->host;
+    bool covers_localhost = strcmp(host, "localhost") == 0 || strcmp(host, "127.0.0.1") == 0 ||
+                            strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0;
+    if (!covers_localhost || !has_port_number(&service->main_port, E2B_INTERPRETER_PORT))
+        return false;
+    if (!service->settings->has_workspace)
+        return true;
+    return has_port_number(&service->workspace_port, E2B_WORKSPACE_PORT);
+}
+
+/* Prints the line that says where the server listens, and how to point the SDKs at it. */
+static void print_banner(const struct service *service)
 {
     const struct serve_settings *settings = service->settings;
-    const char *host = settings->host;
     if (settings->listen_fd != 0) {
         printf("cellrun " CELLRUN_VERSION " listening on descriptor %d with cwd %s\n",
                settings->listen_fd, settings->cwd);
         return;
     }
-    bool covers_localhost = !strcmp(host, "localhost") || !strcmp(host, "127.0.0.1") ||
-                            !strcmp(host, "0.0.0.0") || !strcmp(host, "::");
-    bool is_where_sdks_look =
-        covers_localhost && is_port(&service->main_door, E2B_INTERPRETER_PORT) &&
-        (!settings->has_workspace || is_port(&service->workspace_door, E2B_WORKSPACE_PORT));
-    AUTO(freep) char *url = listeners_url(&service->main_door.listeners, host);
 
+    AUTO(freep) char *url = listeners_url(&service->main_port.listeners, settings->host);
     printf("cellrun " CELLRUN_VERSION " listening on %s", url);
     if (settings->has_workspace)
-        printf(" (workspace port %d)", service->workspace_door.listeners.port);
+        printf(" (workspace port %d)", service->workspace_port.listeners.port);
     printf(" with cwd %s; for the SDKs: export E2B_DEBUG=true", settings->cwd);
-    if (!is_where_sdks_look || settings->token != NULL)
+    if (!is_at_sdk_debug_address(service) || settings->token != NULL)
         printf(" E2B_SANDBOX_URL=%s%s", url, settings->token != NULL ? "/t/TOKEN" : "");
     putchar('\n');
 }
 
-static void advise_on_home(const struct serve_settings *settings)
+/* Returns home_advice() as it applies to the account that cells run as. The caller frees it. */
+static char *home_advice_for(const struct account *account)
 {
+    if (!account_is_other(account))
+        return home_advice();
+
     struct error ignored;
-    bool is_other = account_is_other(&settings->account);
-    AUTO(freep)
-    char *advice =
-        !is_other || account_switch_thread(&settings->account, &ignored) ? home_advice() : NULL;
-    if (is_other)
-        account_restore_thread();
+    char *advice = NULL;
+    if (account_switch_thread(account, &ignored))
+        advice = home_advice();
+    account_restore_thread();
+    return advice;
+}
+
+static void log_home_advice(const struct serve_settings *settings)
+{
+    AUTO(freep) char *advice = home_advice_for(&settings->account);
     if (advice != NULL)
         log_line("note: %s", advice);
 }
 
-static void warn_if_open_to_all(const struct serve_settings *settings)
+static void warn_if_root_without_token(const struct serve_settings *settings)
 {
     if (geteuid() == 0 && settings->token == NULL && !settings->no_auth)
         log_line("warning: running as root with no token, so any local account can run code as %s; "
@@ -80,54 +105,70 @@ static void warn_if_open_to_all(const struct serve_settings *settings)
                  account_is_other(&settings->account) ? "--user" : "root");
 }
 
-/* Early clients have been waiting in the listeners' backlog. */
-static void on_first_context(void *arg, struct context *context, const struct error *err)
+/* Becoming ready. */
+
+/* Starts accepting connections, or stops the server if the default Python context has failed. */
+static void on_default_context_ready(void *arg, struct context *context, const struct error *err)
 {
     struct service *service = arg;
-    if (err == NULL) {
-        /* Listed from the start, as E2B's is, though it has no kernel until it is used. */
-        struct context *listed;
-        struct error why;
-        if (!registry_prepare_default(service->registry, "javascript", &listed, &why))
-            log_line("%s", why.text);
-        warn_if_open_to_all(service->settings);
-        if (service->workspace != NULL)
-            advise_on_home(service->settings);
-        http_server_accept(service->main_door.http, &service->main_door.listeners);
-        http_server_accept(service->workspace_door.http, &service->workspace_door.listeners);
-        announce(service);
-        fflush(stdout);
-    } else if (!service->loop.is_stopping) {
-        loop_stop(&service->loop, command_failed(err));
+    if (err != NULL) {
+        if (!service->loop.is_stopping)
+            loop_stop(&service->loop, command_failed(err));
+        return;
     }
+
+    /* E2B lists a JavaScript context from the start. Ours has no kernel until it is used. */
+    struct context *javascript;
+    struct error why;
+    if (!registry_prepare_default(service->registry, "javascript", &javascript, &why))
+        log_line("%s", why.text);
+
+    warn_if_root_without_token(service->settings);
+    if (service->workspace != NULL)
+        log_home_advice(service->settings);
+    http_server_accept(service->main_port.http, &service->main_port.listeners);
+    http_server_accept(service->workspace_port.http, &service->workspace_port.listeners);
+    print_banner(service);
+    fflush(stdout);
 }
 
+/*
+ * Starts the default Python context when the pool first becomes usable. Each later call means that
+ * a new fork server has taken over; an unused default context is then restarted, so that it gets
+ * that fork server's preloaded modules too.
+ */
 static void on_pool_renewed(void *arg)
 {
     struct service *service = arg;
-    struct context *first;
+    if (service->has_requested_default_context) {
+        registry_restart_unused_default(service->registry);
+        return;
+    }
+    service->has_requested_default_context = true;
+
+    struct context *context;
     struct error err;
-    if (service->has_first_context)
-        registry_refresh_default(service->registry); /* so that it has the preloaded modules too */
-    else if (registry_prepare_default(service->registry, NULL, &first, &err))
-        readiness_await(first, on_first_context, service);
+    if (registry_prepare_default(service->registry, NULL, &context, &err))
+        readiness_await(context, on_default_context_ready, service);
     else
-        on_first_context(service, NULL, &err);
-    service->has_first_context = true;
+        on_default_context_ready(service, NULL, &err);
 }
 
-static bool is_busy(const void *arg)
+/* Creating and freeing the parts. */
+
+/* Returns true while a shutdown still has kernels to reap or responses to finish. */
+static bool has_unfinished_work(const void *arg)
 {
     const struct service *service = arg;
     return !registry_is_empty(service->registry) ||
-           http_server_is_streaming(service->main_door.http) ||
-           http_server_is_streaming(service->workspace_door.http);
+           http_server_is_streaming(service->main_port.http) ||
+           http_server_is_streaming(service->workspace_port.http);
 }
 
 static struct http_settings http_settings_of(const struct service *service)
 {
     const struct serve_settings *settings = service->settings;
-    bool takes_any_host = service->main_door.listeners.is_exposed || settings->no_auth;
+    bool accepts_any_host = service->main_port.listeners.is_exposed || settings->no_auth;
     return (struct http_settings){
         .guard =
             {
@@ -139,7 +180,7 @@ static struct http_settings http_settings_of(const struct service *service)
                     "E2B_SANDBOX_URL=http://HOST:PORT/t/TOKEN",
                 .exposed_headers = "X-Request-Id, " E2B_NEXT_TOKEN_HEADER,
                 .origins = &settings->origins,
-                .only_host = takes_any_host ? NULL : settings->host,
+                .only_host = accepts_any_host ? NULL : settings->host,
                 .trusts_proxy = settings->no_auth,
             },
         .max_body_mb = settings->max_body_mb,
@@ -163,74 +204,115 @@ static void open_workspace(struct service *service, const struct supervisor *sup
         .descriptor_limit = &supervisor->kernel_descriptor_limit,
         .max_upload_mb = settings->max_upload_mb,
     });
-    workspace_add_routes(service->workspace, service->main_door.http);
-    workspace_add_routes(service->workspace, service->workspace_door.http);
+    workspace_add_routes(service->workspace, service->main_port.http);
+    workspace_add_routes(service->workspace, service->workspace_port.http);
 }
 
-static void serve_with(struct service *service, const struct supervisor *supervisor)
+/* Closes the contexts and the workspace, lets their responses finish, and frees them. */
+static void shut_down(struct service *service)
+{
+    registry_close(service->registry);
+    if (service->workspace != NULL)
+        workspace_close(service->workspace);
+    loop_wind_down(&service->loop, has_unfinished_work, service);
+    if (service->workspace != NULL)
+        workspace_free(service->workspace);
+    registry_free(service->registry);
+    http_server_free(service->main_port.http);
+    http_server_free(service->workspace_port.http);
+}
+
+/* Creates the pool, the registry and the HTTP servers, and serves until the loop is stopped. */
+static void serve_until_stopped(struct service *service, const struct supervisor *supervisor)
 {
     const struct serve_settings *settings = service->settings;
-    const struct python_settings python = {settings->python, settings->max_data_mb,
-                                           &settings->preload, settings->spares};
-    json_auto_t *sandbox_variables = memory_check(json_object());
+    const struct python_settings python = {
+        .path = settings->python,
+        .max_data_mb = settings->max_data_mb,
+        .preload = &settings->preload,
+        .spares = settings->spares,
+    };
     struct metrics *metrics = metrics_new();
     struct pool *pool = pool_new(supervisor, python, settings->cwd, on_pool_renewed, service);
-    service->registry = registry_new((struct interpreter_settings){
+
+    /* The workspace fills in the sandbox's variables, and each new kernel is given them. */
+    json_auto_t *sandbox_variables = memory_check(json_object());
+    struct envd_source envd = {
+        .endpoint = settings->envd.address != NULL ? &settings->envd : NULL,
+        .local_variables = sandbox_variables,
+    };
+    service->registry = registry_new((struct context_settings){
         .supervisor = supervisor,
-        .installation = {pool, settings->python, settings->node},
+        .installation = {.pool = pool, .python = settings->python, .node = settings->node},
         .cwd = settings->cwd,
-        .envd = settings->envd.address != NULL ? &settings->envd : NULL,
-        .sandbox_variables = sandbox_variables,
-        .policy = settings->policy,
+        .quotas = settings->policy,
+        .first_cell_hook = envd_first_cell_hook(&envd),
         .metrics = metrics,
     });
-    service->main_door.http = http_server_new(service->loop.base, http_settings_of(service));
-    service->workspace_door.http = http_server_new(service->loop.base, http_settings_of(service));
-    interpreter_add_routes(service->main_door.http, service->registry);
+
+    service->main_port.http = http_server_new(service->loop.base, http_settings_of(service));
+    service->workspace_port.http = http_server_new(service->loop.base, http_settings_of(service));
+    e2b_add_routes(service->main_port.http, service->registry);
     if (settings->has_workspace)
         open_workspace(service, supervisor, sandbox_variables);
 
     loop_run(&service->loop);
 
-    registry_close(service->registry);
-    if (service->workspace != NULL)
-        workspace_close(service->workspace);
-    loop_wind_down(&service->loop, is_busy, service);
-    if (service->workspace != NULL)
-        workspace_free(service->workspace);
-    registry_free(service->registry);
-    http_server_free(service->main_door.http);
-    http_server_free(service->workspace_door.http);
+    shut_down(service);
     pool_free(pool);
     metrics_free(metrics);
 }
 
-static bool open_door(struct door *door, const char *host, int port, const char *option,
+/* Opening the ports. */
+
+/* Binds and listens. `option` is the flag that an error tells the user to change. */
+static bool listen_on(struct server_port *port, const char *host, int number, const char *option,
                       struct error *err)
 {
-    return listeners_bind(&door->listeners, host, port, option, err) &&
-           listeners_listen(&door->listeners, err);
+    if (!listeners_bind(&port->listeners, host, number, option, err))
+        return false;
+    return listeners_listen(&port->listeners, err);
 }
 
-static bool open_doors(struct service *service, struct error *err)
+/* Fails if other machines can reach the main port and nothing checks their requests. */
+static bool check_exposure(const struct service *service, const char *address, struct error *err)
 {
     const struct serve_settings *settings = service->settings;
-    struct door *door = &service->main_door;
-    bool is_inherited = settings->listen_fd != 0;
-    if (!(is_inherited ? listeners_adopt(&door->listeners, settings->listen_fd, err)
-                       : open_door(door, settings->host, settings->port, "--port", err)))
-        return false;
-    if (is_inherited)
-        prctl(PR_SET_DUMPABLE, 0); /* so that cells cannot take the socket over */
-    if (door->listeners.is_exposed && settings->token == NULL && !settings->no_auth)
+    if (service->main_port.listeners.is_exposed && settings->token == NULL && !settings->no_auth)
         return error_set(err, ERROR_INVALID,
                          "anyone who can reach %s could run code; give --token, or --no-auth if a "
                          "proxy in front checks requests",
-                         is_inherited ? "that socket" : settings->host);
-    return !settings->has_workspace || is_inherited ||
-           open_door(&service->workspace_door, settings->host, settings->workspace_port,
+                         address);
+    return true;
+}
+
+static bool adopt_inherited_socket(struct service *service, struct error *err)
+{
+    if (!listeners_adopt(&service->main_port.listeners, service->settings->listen_fd, err))
+        return false;
+
+    /* Cells must not take the socket over, which they could if they could trace this process. */
+    prctl(PR_SET_DUMPABLE, 0);
+    return check_exposure(service, "that socket", err);
+}
+
+static bool open_ports(struct service *service, struct error *err)
+{
+    const struct serve_settings *settings = service->settings;
+    if (settings->listen_fd != 0)
+        return adopt_inherited_socket(service, err);
+
+    if (!listen_on(&service->main_port, settings->host, settings->port, "--port", err))
+        return false;
+    if (!check_exposure(service, settings->host, err))
+        return false;
+    if (!settings->has_workspace)
+        return true;
+    return listen_on(&service->workspace_port, settings->host, settings->workspace_port,
                      "--workspace-port", err);
 }
+
+/* The command. */
 
 static bool serve(struct service *service, struct error *err)
 {
@@ -238,19 +320,28 @@ static bool serve(struct service *service, struct error *err)
     AUTO(list_free) struct list variables = {0};
     if (settings->has_workspace)
         variables = home_variables(settings->cwd, settings->python, &settings->account);
-    const struct supervisor_settings for_kernels = {settings->cgroup_root, &settings->account,
-                                                    settings->interrupt_grace_ms, &variables};
-    /* Or a file call could get past closed directories, through /proc/self/cwd. */
+
+    /*
+     * With --user, leave the current directory. A request for a file could otherwise go through
+     * /proc/self/cwd, and so get past parent directories that are closed to that user.
+     */
     if (account_is_other(&settings->account) && chdir("/") < 0)
         return error_errno(err, "cannot enter /");
+    if (!open_ports(service, err))
+        return false;
 
+    const struct supervisor_settings supervisor_settings = {
+        .cgroup_root = settings->cgroup_root,
+        .account = &settings->account,
+        .interrupt_grace_ms = settings->interrupt_grace_ms,
+        .variables = &variables,
+    };
     struct supervisor supervisor;
-    if (!open_doors(service, err) ||
-        !supervisor_init(&supervisor, service->loop.base, for_kernels, err))
+    if (!supervisor_init(&supervisor, service->loop.base, supervisor_settings, err))
         return false;
     bool can_limit = limits_check_enforceable(settings->policy.limits, supervisor.cgroup_root, err);
     if (can_limit)
-        serve_with(service, &supervisor);
+        serve_until_stopped(service, &supervisor);
     supervisor_release(&supervisor);
     return can_limit;
 }
@@ -268,8 +359,8 @@ static int run(char **arguments)
     loop_init(&service.loop);
     if (!serve(&service, &err))
         loop_stop(&service.loop, command_failed(&err));
-    listeners_close(&service.main_door.listeners);
-    listeners_close(&service.workspace_door.listeners);
+    listeners_close(&service.main_port.listeners);
+    listeners_close(&service.workspace_port.listeners);
     loop_free(&service.loop);
     return service.loop.status;
 }

@@ -37,7 +37,7 @@ const struct option_row serve_options[] = {
 
     {"token", "TOKEN", NULL, "Every route but /health needs it.", option_parse_token, FIELD(token)},
     {"token-file", "PATH", NULL, "Read the token from this file.", option_parse_token_file,
-     FIELD(token_in_file)},
+     FIELD(token_from_file)},
     {"no-auth", NULL, NULL, "A proxy in front checks requests, so take all of them.",
      option_parse_switch, FIELD(no_auth)},
     {"allow-origin", "ORIGIN,...", NULL, "Web pages that may make requests, with commas between.",
@@ -81,32 +81,43 @@ const struct option_row serve_options[] = {
     {0},
 };
 
-static bool settle_access(char **arguments, struct serve_settings *settings, struct error *err)
+/* Takes the token from whichever option gave it, hides it, and rejects conflicting options. */
+static bool resolve_token(char **arguments, struct serve_settings *settings, struct error *err)
 {
-    if (settings->token != NULL && settings->token_in_file != NULL)
+    if (settings->token != NULL && settings->token_from_file != NULL)
         return error_set(err, ERROR_INVALID, "give a token or a token file, but not both");
-    if (settings->token_in_file != NULL)
-        settings->token = text_copy(settings->token_in_file);
+    if (settings->token_from_file != NULL)
+        settings->token = text_copy(settings->token_from_file);
     if (settings->token == NULL)
         return true;
     options_hide_secret(arguments, "token");
     unsetenv("CELLRUN_TOKEN_FILE");
-    return !settings->no_auth ||
-           error_set(err, ERROR_INVALID, "give a token or --no-auth, but not both");
+    if (settings->no_auth)
+        return error_set(err, ERROR_INVALID, "give a token or --no-auth, but not both");
+    return true;
+}
+
+/* Returns the default for --cwd, which the caller frees, or NULL with errno set. */
+static char *default_cwd(void)
+{
+    if (system_can_enter(SANDBOX_HOME) && access(SANDBOX_HOME, W_OK) == 0)
+        return text_copy(SANDBOX_HOME);
+    return getcwd(NULL, 0);
 }
 
 bool serve_settings_read(char **arguments, struct serve_settings *settings, struct error *err)
 {
-    if (!options_parse(serve_options, arguments, settings, err) ||
-        !settle_access(arguments, settings, err))
+    if (!options_parse(serve_options, arguments, settings, err))
+        return false;
+    if (!resolve_token(arguments, settings, err))
         return false;
     if (settings->python == NULL)
         settings->python = system_default_python();
-    if (settings->cwd != NULL)
-        return true;
-    bool has_home = system_can_enter(SANDBOX_HOME) && access(SANDBOX_HOME, W_OK) == 0;
-    settings->cwd = has_home ? text_copy(SANDBOX_HOME) : getcwd(NULL, 0);
-    return settings->cwd != NULL || error_errno(err, "--cwd is needed: the current directory");
+    if (settings->cwd == NULL)
+        settings->cwd = default_cwd();
+    if (settings->cwd == NULL)
+        return error_errno(err, "--cwd is needed: the current directory");
+    return true;
 }
 
 void serve_settings_free(struct serve_settings *settings)
@@ -116,7 +127,7 @@ void serve_settings_free(struct serve_settings *settings)
     free(settings->python);
     free(settings->node);
     free(settings->token);
-    free(settings->token_in_file);
+    free(settings->token_from_file);
     free(settings->cgroup_root);
     list_free(&settings->preload);
     list_free(&settings->origins);

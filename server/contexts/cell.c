@@ -1,55 +1,49 @@
 #include "server/contexts/cell.h"
 
 #include "protocol/scan.h"
+#include "server/contexts/cell_output.h"
 #include "server/contexts/events.h"
 #include "server/contexts/execution.h"
 #include "server/contexts/telemetry.h"
-#include "server/e2b/envd.h"
-#include "server/e2b/event_stream.h"
 #include "support/system.h"
 #include "support/timer.h"
 
-/* The silent steps before and after the code are for stock kernels, when there are variables. */
-enum step {
-    STEP_WAITING,
-    STEP_SETTING_VARIABLES,
-    STEP_RUNNING,
-    STEP_RESTORING_VARIABLES,
+/*
+ * A cell goes through these states in order, and may skip any but the first. The two states for
+ * variables apply only to a stock kernel, which has to be given them by silent code.
+ */
+enum cell_state {
+    CELL_QUEUED,
+    CELL_REQUEUED, /* waiting again, behind the job from the first_cell_hook */
+    CELL_SETTING_VARIABLES,
+    CELL_RUNNING,
+    CELL_RESTORING_VARIABLES, /* the output has ended already; only the next job has to wait */
 };
 
-/* Why we cut it short. */
-enum stop {
+/* Why the server cut a cell short. If there are several reasons, the first counts. */
+enum stop_reason {
     STOP_NONE,
-    STOP_CLIENT_LEFT,
+    STOP_DISCONNECTED,
     STOP_INTERRUPTED,
     STOP_TIMEOUT,
-    STOP_OUTPUT,
-};
-
-static const char *const stop_outcomes[] = {
-    [STOP_CLIENT_LEFT] = "disconnected",
-    [STOP_INTERRUPTED] = "interrupted",
-    [STOP_TIMEOUT] = "timeout",
-    [STOP_OUTPUT] = "too_much_output",
+    STOP_TOO_MUCH_OUTPUT,
 };
 
 struct cell {
     struct job job;
-    struct audience audience;
-    struct cell_record record;
-    enum step step;
-    enum stop stop;
-    const char *outcome; /* once the client has had the end */
+    enum cell_state state; /* changed only by enter_state */
+    enum stop_reason stop_reason;
+    struct cell_output output;
+    struct cell_telemetry telemetry;
+    struct event *timeout;
 
+    /* Copied from struct cell_request. */
     struct buffer code;
     json_t *variables;
-    bool must_restore;
-    char *envd_token;
-    bool has_given_way;  /* to the sandbox's variables; once, should they kill the kernel */
-    struct buffer input; /* what is left of its stdin */
+    struct buffer input; /* the part that the kernel has not been given yet */
     bool allow_stdin;
     int timeout_ms;
-    struct event *timeout;
+    char *access_token;
 };
 
 static struct cell *cell_of(struct job *job)
@@ -67,77 +61,141 @@ static const struct language *language_of(const struct cell *cell)
     return context_language(cell->job.context);
 }
 
+static bool is_queued(const struct cell *cell)
+{
+    return cell->state == CELL_QUEUED || cell->state == CELL_REQUEUED;
+}
+
+static bool sets_variables_by_code(const struct cell *cell)
+{
+    return cell->variables != NULL && language_of(cell)->options.is_stock;
+}
+
 static void cell_free(struct cell *cell)
 {
-    audience_free(&cell->audience);
+    cell_output_free(&cell->output);
     event_free(cell->timeout);
     buffer_free(&cell->code);
     buffer_free(&cell->input);
     json_decref(cell->variables);
-    free(cell->envd_token);
+    free(cell->access_token);
     free(cell);
+}
+
+/* Changing state. */
+
+/* Sends the cell's code. Our own kernels get its variables and stdin in the same request. */
+static void send_code(struct cell *cell)
+{
+    const struct language *language = language_of(cell);
+    if (language->quirks != NULL && language->quirks->rejects_crlf) {
+        AUTO(buffer_free) struct buffer original = cell->code;
+        cell->code = (struct buffer){0};
+        buffer_add_lines(&cell->code, buffer_span(&original));
+    }
+
+    struct execution execution = {.code = buffer_span(&cell->code)};
+    if (language->options.is_stock) {
+        execution.allow_stdin = cell->allow_stdin || cell->input.size > 0;
+        execution_run(kernel_of(cell), execution);
+    } else {
+        execution.allow_stdin = cell->allow_stdin;
+        execution.variables = cell->variables;
+        execution.input = buffer_span(&cell->input);
+        execution_run(kernel_of(cell), execution);
+        buffer_free(&cell->input);
+    }
+    buffer_free(&cell->code);
+}
+
+/* Changes the cell's state, and sends the kernel request that belongs to the new state, if any. */
+static void enter_state(struct cell *cell, enum cell_state state)
+{
+    cell->state = state;
+    if (state == CELL_SETTING_VARIABLES)
+        execution_set_variables(kernel_of(cell), language_of(cell), cell->variables);
+    else if (state == CELL_RUNNING)
+        send_code(cell);
+    else if (state == CELL_RESTORING_VARIABLES)
+        execution_restore_variables(kernel_of(cell), language_of(cell));
 }
 
 /* Ending. */
 
-static void end_reply(struct cell *cell, const char *outcome)
+/* Returns the `outcome` that the log and the metrics give for a cell. */
+static const char *outcome_of(const struct cell *cell)
 {
-    if (cell->outcome != NULL)
-        return;
-    cell->outcome = outcome;
-    cell->job.has_audience = false;
-    evtimer_del(cell->timeout);
-    audience_end(&cell->audience);
-    journal_cell_ended(cell->job.context, &cell->record, outcome);
+    static const char *const names[] = {
+        [STOP_DISCONNECTED] = "disconnected",
+        [STOP_INTERRUPTED] = "interrupted",
+        [STOP_TIMEOUT] = "timeout",
+        [STOP_TOO_MUCH_OUTPUT] = "too_much_output",
+    };
+    if (cell->stop_reason != STOP_NONE)
+        return names[cell->stop_reason];
+    return cell->output.has_error ? "error" : "ok";
 }
 
-/* The client need not wait for the restoring; the next cell does. */
-static void conclude(struct cell *cell)
+static void end_output(struct cell *cell, const char *outcome)
 {
-    if (cell->stop == STOP_TIMEOUT) {
+    cell->job.has_client = false;
+    evtimer_del(cell->timeout);
+    cell_output_end(&cell->output);
+    telemetry_cell_ended(cell->job.context, &cell->telemetry, outcome);
+}
+
+static void remove_and_free(struct cell *cell)
+{
+    context_remove_job(&cell->job);
+    cell_free(cell);
+}
+
+/* Ends the cell's output. Then frees the cell, unless it has variables to restore first. */
+static void finish(struct cell *cell)
+{
+    if (cell->stop_reason == STOP_TIMEOUT) {
         AUTO(freep)
         char *text = text_format("The cell was interrupted after %d ms.", cell->timeout_ms);
-        audience_add_error(&cell->audience, "ExecutionTimeout", text);
-    } else if (cell->stop == STOP_INTERRUPTED && cell->step != STEP_RUNNING) {
-        audience_add_error(&cell->audience, "Interrupted",
-                           "The cell was interrupted before it ran.");
+        cell_output_add_error(&cell->output, "ExecutionTimeout", text);
+    } else if (cell->stop_reason == STOP_INTERRUPTED && cell->state != CELL_RUNNING) {
+        cell_output_add_error(&cell->output, "Interrupted",
+                              "The cell was interrupted before it ran.");
     }
-    end_reply(cell, cell->stop != STOP_NONE    ? stop_outcomes[cell->stop]
-                    : cell->audience.has_error ? "error"
-                                               : "ok");
-    if (cell->must_restore) {
-        cell->must_restore = false;
-        cell->step = STEP_RESTORING_VARIABLES;
-        execution_restore_variables(kernel_of(cell), language_of(cell));
-    } else {
-        context_release(&cell->job);
-        cell_free(cell);
-    }
+    end_output(cell, outcome_of(cell));
+
+    if (!is_queued(cell) && sets_variables_by_code(cell))
+        enter_state(cell, CELL_RESTORING_VARIABLES);
+    else
+        remove_and_free(cell);
 }
 
 static void fail(struct job *job, const struct job_failure *failure)
 {
     struct cell *cell = cell_of(job);
-    audience_add_error(&cell->audience, failure->name, failure->error.text);
-    end_reply(cell, "context_lost");
+    if (cell->state != CELL_RESTORING_VARIABLES) {
+        cell_output_add_error(&cell->output, failure->name, failure->error.text);
+        end_output(cell, "context_lost");
+    }
     cell_free(cell);
 }
 
-/* Frees a cell that is still waiting. */
-static void stop(struct cell *cell, enum stop why)
+/* Cuts the cell short. A queued cell is freed at once; a started one ends when its request does. */
+static void stop(struct cell *cell, enum stop_reason reason)
 {
-    if (cell->stop == STOP_NONE)
-        cell->stop = why;
-    cell->job.has_audience = audience_is_there(&cell->audience);
-    if (cell->step == STEP_WAITING)
-        conclude(cell);
+    if (cell->stop_reason == STOP_NONE)
+        cell->stop_reason = reason;
+    cell->job.has_client = cell_output_is_open(&cell->output);
+    if (is_queued(cell))
+        finish(cell);
     else
         kernel_interrupt(kernel_of(cell));
 }
 
-static void on_client_left(struct audience *audience)
+static void on_disconnect(void *arg)
 {
-    stop(CONTAINER_OF(audience, struct cell, audience), STOP_CLIENT_LEFT);
+    struct cell *cell = arg;
+    cell_output_detach(&cell->output);
+    stop(cell, STOP_DISCONNECTED);
 }
 
 static void on_timeout(evutil_socket_t fd, short what, void *arg)
@@ -147,228 +205,246 @@ static void on_timeout(evutil_socket_t fd, short what, void *arg)
 
 static bool interrupt(struct job *job)
 {
-    if (cell_of(job)->outcome != NULL)
+    struct cell *cell = cell_of(job);
+    if (cell->state == CELL_RESTORING_VARIABLES)
         return false;
-    stop(cell_of(job), STOP_INTERRUPTED);
+    stop(cell, STOP_INTERRUPTED);
     return true;
 }
 
-/* Running. */
+/* Starting. */
 
-static void turn_crlf_into_lf(struct buffer *code)
+/*
+ * Returns the job that must run before this cell, or NULL. A cell waits for such a job only once,
+ * because a job that kills each new kernel would otherwise hold the cell back for ever.
+ */
+static struct job *new_first_cell_job(const struct cell *cell)
 {
-    AUTO(buffer_free) struct buffer typed = *code;
-    *code = (struct buffer){0};
-    buffer_add_lines(code, buffer_span(&typed));
+    struct context *context = cell->job.context;
+    const struct first_cell_hook *hook = &context_settings(context)->first_cell_hook;
+    if (cell->state == CELL_REQUEUED || hook->new_job == NULL)
+        return NULL;
+    if (!context_claim_first_cell(context))
+        return NULL;
+    return hook->new_job(hook->arg, context, cell->access_token);
 }
 
-static void run_code(struct cell *cell)
+/* Adds the cell's number, and notices about what happened to the kernel since the previous cell. */
+static void add_opening_events(struct cell *cell)
 {
-    const struct dialect *dialect = language_of(cell)->dialect;
-    if (dialect != NULL && dialect->refuses_crlf)
-        turn_crlf_into_lf(&cell->code);
-    struct execution execution = {
-        .code = buffer_span(&cell->code),
-        .may_ask = cell->allow_stdin || cell->input.size > 0,
-    };
-    bool takes_data = !language_of(cell)->options.is_stock;
-    if (takes_data) {
-        execution.variables = cell->variables;
-        execution.input = buffer_span(&cell->input);
-        execution.may_ask = cell->allow_stdin;
+    struct context *context = cell->job.context;
+    struct buffer *events = &cell->output.pending;
+    events_add_execution_count(events, context_next_execution_count(context));
+
+    AUTO(freep) char *death = context_take_unreported_death(context);
+    if (death != NULL) {
+        AUTO(freep)
+        char *text = text_format("the state was lost before this cell: the kernel %s", death);
+        events_add_notice(events, text, system_unix_ns());
     }
-    cell->step = STEP_RUNNING;
-    execution_run(kernel_of(cell), execution);
-    buffer_free(&cell->code);
-    if (takes_data)
-        buffer_free(&cell->input);
+    if (kernel_take_oom_kill(kernel_of(cell)))
+        events_add_notice(
+            events, "before this cell, a process ran out of memory (memory_mb), and was killed",
+            system_unix_ns());
 }
 
 static void start(struct job *job)
 {
     struct cell *cell = cell_of(job);
-    if (!cell->has_given_way && (cell->has_given_way = envd_precede(job, cell->envd_token)))
+    struct job *first = new_first_cell_job(cell);
+    if (first != NULL) {
+        enter_state(cell, CELL_REQUEUED);
+        context_requeue_behind(job, first);
         return;
-
-    struct audience *audience = &cell->audience;
-    event_count(&audience->events, context_count_execution(job->context));
-    AUTO(freep) char *death = context_take_unreported_death(job->context);
-    if (death != NULL) {
-        AUTO(freep)
-        char *text = text_format("the state was lost before this cell: the kernel %s", death);
-        event_notice(&audience->events, text, system_unix_ns());
     }
-    if (kernel_take_oom_kill(kernel_of(cell)))
-        event_notice(&audience->events,
-                     "before this cell, a process ran out of memory (memory_mb), and was killed",
-                     system_unix_ns());
-    journal_cell_started(job->context, &cell->record);
+
+    add_opening_events(cell);
+    telemetry_cell_started(job->context, &cell->telemetry);
     if (cell->timeout_ms > 0)
         timer_start(cell->timeout, cell->timeout_ms);
 
-    const struct language *language = language_of(cell);
-    if (!audience_send(audience)) {
-        conclude(cell);
-    } else if (cell->variables == NULL || !language->options.is_stock) {
-        run_code(cell);
-    } else if (language->dialect == NULL) {
-        audience_add_error(audience, "VariablesUnsupported",
-                           "This kernel's language cannot be given env_vars.");
-        conclude(cell);
+    if (!cell_output_flush(&cell->output)) {
+        finish(cell);
+    } else if (!sets_variables_by_code(cell)) {
+        enter_state(cell, CELL_RUNNING);
+    } else if (language_of(cell)->quirks != NULL) {
+        enter_state(cell, CELL_SETTING_VARIABLES);
     } else {
-        cell->must_restore = true;
-        cell->step = STEP_SETTING_VARIABLES;
-        execution_set_variables(kernel_of(cell), language, cell->variables);
+        cell_output_add_error(&cell->output, "VariablesUnsupported",
+                              "This kernel's language cannot be given env_vars.");
+        finish(cell);
     }
 }
 
-static void send_events(struct cell *cell)
+/* Turning the kernel's messages into events. */
+
+static void flush_or_stop(struct cell *cell)
 {
-    if (!audience_send(&cell->audience))
-        stop(cell, STOP_OUTPUT);
+    if (!cell_output_flush(&cell->output))
+        stop(cell, STOP_TOO_MUCH_OUTPUT);
 }
 
-/* After a timeout, the kernel's error is the interrupt's doing, and conclude says more. */
 static void add_kernel_error(struct cell *cell, struct span content)
 {
-    struct audience *audience = &cell->audience;
-    if (cell->stop == STOP_TIMEOUT)
+    /* After a timeout, the error comes from our own interrupt, and finish adds a clearer one. */
+    if (cell->stop_reason == STOP_TIMEOUT)
         return;
-    if (audience->has_error)
-        event_further_error(&audience->events, content, system_unix_ns());
-    else
-        event_kernel_error(&audience->events, content,
-                           language_finds_vague(language_of(cell), content));
-    audience->has_error = true;
+    cell_output_add_kernel_error(&cell->output, content,
+                                 language_error_is_vague(language_of(cell), content));
 }
 
-static void on_output(struct job *job, const struct message *message)
+static void on_iopub_message(struct job *job, const struct message *message)
 {
     struct cell *cell = cell_of(job);
-    struct buffer *events = &cell->audience.events;
-    if (cell->step != STEP_RUNNING || !audience_is_there(&cell->audience))
+    struct buffer *events = &cell->output.pending;
+    if (cell->state != CELL_RUNNING || !cell_output_is_open(&cell->output))
         return;
 
     struct span type = message_type(message);
     if (scan_is(type, "stream"))
-        event_stream(events, message->content, system_unix_ns());
+        events_add_stream(events, message->content, system_unix_ns());
     else if (scan_is(type, "execute_result"))
-        event_result(events, message->content, true);
+        events_add_result(events, message->content, true);
     else if (scan_is(type, "display_data"))
-        event_result(events, message->content, false);
+        events_add_result(events, message->content, false);
     else if (scan_is(type, "error"))
         add_kernel_error(cell, message->content);
-    send_events(cell);
+    flush_or_stop(cell);
 }
 
-static void on_printed(struct job *job, struct span text)
+static void on_raw_stdout(struct job *job, struct span text)
 {
     struct cell *cell = cell_of(job);
-    if (cell->step != STEP_RUNNING)
+    if (cell->state != CELL_RUNNING)
         return;
-    event_stdout(&cell->audience.events, text, system_unix_ns());
-    send_events(cell);
+    events_add_stdout(&cell->output.pending, text, system_unix_ns());
+    flush_or_stop(cell);
 }
 
-/* A stock kernel gets its stdin here, a line at a time. */
-static void on_asked(struct job *job, struct span content)
+/* Answers a prompt with the next line of the cell's stdin, without its LF or CRLF. */
+static void send_input_line(struct cell *cell)
+{
+    struct span line = buffer_span(&cell->input);
+    size_t consumed = line.size;
+    const char *newline = memchr(line.data, '\n', line.size);
+    if (newline != NULL) {
+        line.size = (size_t)(newline - line.data);
+        consumed = line.size + 1;
+    }
+    if (line.size > 0 && line.data[line.size - 1] == '\r')
+        line.size--;
+    kernel_send_input(kernel_of(cell), line);
+    buffer_drop(&cell->input, consumed);
+}
+
+/*
+ * Answers a prompt from the cell's stdin (only a stock kernel gets stdin this way), or else passes
+ * the prompt on to the client, or else answers that the input has ended.
+ */
+static void on_input_requested(struct job *job, struct span content)
 {
     struct cell *cell = cell_of(job);
-    struct span rest = buffer_span(&cell->input);
-    if (rest.size == 0 && cell->allow_stdin && cell->stop == STOP_NONE) {
-        event_input_request(&cell->audience.events, content);
-        send_events(cell);
-        return;
+    const struct kernel_quirks *quirks = language_of(cell)->quirks;
+    if (cell->input.size > 0) {
+        send_input_line(cell);
+    } else if (cell->allow_stdin && cell->stop_reason == STOP_NONE) {
+        events_add_input_request(&cell->output.pending, content);
+        flush_or_stop(cell);
+    } else if (quirks != NULL && quirks->end_of_input != NULL) {
+        kernel_send_input(kernel_of(cell), span_of(quirks->end_of_input));
+    } else {
+        kernel_send_input(kernel_of(cell), span_of(""));
     }
-    const struct dialect *dialect = language_of(cell)->dialect;
-    if (rest.size == 0 && dialect != NULL && dialect->end_of_input != NULL) {
-        kernel_send_input(kernel_of(cell), span_of(dialect->end_of_input));
-        return;
-    }
-    const char *newline = memchr(rest.data, '\n', rest.size);
-    size_t size = newline != NULL ? (size_t)(newline - rest.data) : rest.size;
-    kernel_send_input(kernel_of(cell),
-                      (struct span){rest.data, size - (size > 0 && rest.data[size - 1] == '\r')});
-    buffer_drop(&cell->input, size + (newline != NULL));
 }
 
-/* What a notebook would do besides: open a pager, as for `name?`, or close the kernel. */
-static void add_payloads(struct audience *audience, struct span reply)
+/* Reports the reply's payloads, which ask a notebook to open a pager (for `name?`) or to exit. */
+static void add_payloads(struct cell_output *output, struct span reply)
 {
     struct scan_cursor cursor = scan_items(scan_member(reply, "payload"));
     for (struct span payload; scan_next_item(&cursor, &payload);) {
         struct span source = scan_member(payload, "source");
         if (scan_is(source, "page"))
-            event_result(&audience->events, payload, false);
-        else if (scan_is(source, "ask_exit") && !audience->has_error)
-            audience_add_error(audience, "ExitRequested", "The cell asked its kernel to exit.");
+            events_add_result(&output->pending, payload, false);
+        else if (scan_is(source, "ask_exit") && !output->has_error)
+            cell_output_add_error(output, "ExitRequested", "The cell asked its kernel to exit.");
     }
 }
 
+/* Adds the events for the execute_reply, so that a cell that did not succeed has an error. */
 static void add_reply(struct cell *cell, struct span reply)
 {
-    struct audience *audience = &cell->audience;
+    struct cell_output *output = &cell->output;
     struct span status = scan_member(reply, "status");
-    add_payloads(audience, reply);
+    add_payloads(output, reply);
     if (kernel_take_oom_kill(kernel_of(cell)))
-        audience_add_error(
-            audience, "OutOfMemory",
+        cell_output_add_error(
+            output, "OutOfMemory",
             "A process of the context ran out of memory (memory_mb), and was killed.");
-    if (audience->has_error || scan_is(status, "ok") || cell->stop == STOP_TIMEOUT)
+    if (output->has_error || scan_is(status, "ok") || cell->stop_reason == STOP_TIMEOUT)
         return;
     if (scan_is(status, "error"))
         add_kernel_error(cell, reply);
-    else if (cell->stop == STOP_INTERRUPTED)
-        audience_add_error(audience, "Interrupted", "The cell was interrupted.");
+    else if (cell->stop_reason == STOP_INTERRUPTED)
+        cell_output_add_error(output, "Interrupted", "The cell was interrupted.");
     else
-        audience_add_error(audience, "ExecutionAborted",
-                           "The kernel ended the cell without completing it.");
+        cell_output_add_error(output, "ExecutionAborted",
+                              "The kernel ended the cell without completing it.");
 }
 
-static void on_finished(struct job *job, struct span reply)
+static void on_variables_set(struct cell *cell, struct span reply)
+{
+    if (cell->stop_reason != STOP_NONE) {
+        finish(cell);
+    } else if (scan_is(scan_member(reply, "status"), "ok")) {
+        enter_state(cell, CELL_RUNNING);
+    } else {
+        /* The kernel's own error is not passed on, because its traceback would show the values. */
+        cell_output_add_error(&cell->output, "VariablesUnsupported",
+                              "The kernel failed to set env_vars.");
+        finish(cell);
+    }
+}
+
+static void on_request_finished(struct job *job, struct span reply)
 {
     struct cell *cell = cell_of(job);
-    if (cell->step == STEP_SETTING_VARIABLES && cell->stop == STOP_NONE) {
-        if (scan_is(scan_member(reply, "status"), "ok")) {
-            run_code(cell);
-            return;
-        }
-        /* The silent code's own error is not passed on: its traceback would show the values. */
-        audience_add_error(&cell->audience, "VariablesUnsupported",
-                           "The kernel failed to set env_vars.");
-    } else if (cell->step == STEP_RUNNING) {
+    if (cell->state == CELL_SETTING_VARIABLES) {
+        on_variables_set(cell, reply);
+    } else if (cell->state == CELL_RUNNING) {
         add_reply(cell, reply);
+        finish(cell);
+    } else {
+        remove_and_free(cell);
     }
-    conclude(cell);
 }
 
-void cell_submit(struct context *context, const struct http_call *call, struct cell_order order)
+void cell_submit(struct context *context, struct cell_request request, struct event_sink *sink)
 {
-    static const struct job_kind kind = {
+    static const struct job_ops ops = {
         .start = start,
-        .finished = on_finished,
-        .output = on_output,
-        .printed = on_printed,
-        .asked = on_asked,
+        .request_finished = on_request_finished,
+        .iopub_message = on_iopub_message,
+        .raw_stdout = on_raw_stdout,
+        .input_requested = on_input_requested,
         .interrupt = interrupt,
         .fail = fail,
     };
 
     struct cell *cell = NEW(struct cell);
     *cell = (struct cell){
-        .job = {.kind = &kind, .has_audience = true},
-        .record = journal_cell_queued(context, call->request_id, order.code),
-        .variables = json_incref(order.variables),
-        .allow_stdin = order.allow_stdin,
-        .timeout_ms = order.timeout_ms,
-        .timeout = timer_new(context_base(context), on_timeout, cell),
+        .job = {.ops = &ops, .has_client = true},
+        .state = CELL_QUEUED,
+        .output = {.sink = sink, .max_output_mb = context_settings(context)->quotas.max_output_mb},
+        .telemetry = telemetry_cell_queued(context, request.request_id, request.code),
+        .timeout = timer_new(context_event_base(context), on_timeout, cell),
+        .variables = json_incref(request.variables),
+        .allow_stdin = request.allow_stdin,
+        .timeout_ms = request.timeout_ms,
+        .access_token = request.access_token != NULL ? text_copy(request.access_token) : NULL,
     };
-    const char *token =
-        evhttp_find_header(evhttp_request_get_input_headers(call->request), "X-Access-Token");
-    cell->envd_token = token != NULL ? text_copy(token) : NULL;
-    buffer_add(&cell->code, order.code.data, order.code.size);
-    buffer_add(&cell->input, order.input.data, order.input.size);
-    audience_open(&cell->audience, call, context_settings(context)->policy.max_output_mb,
-                  on_client_left);
+    buffer_add(&cell->code, request.code.data, request.code.size);
+    buffer_add(&cell->input, request.input.data, request.input.size);
+    sink->on_disconnect = on_disconnect;
+    sink->arg = cell;
     context_submit(context, &cell->job);
 }

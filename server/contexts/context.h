@@ -1,6 +1,11 @@
 /*
- * A context: a language, a directory, a queue of jobs, and a kernel that runs them one at a time.
- * The kernel is started when a job needs one, and replaced when it dies.
+ * A context is one session of code execution: a language, a working directory, a queue of jobs
+ * (job.h), and a Jupyter kernel that runs those jobs one at a time. The context starts its kernel
+ * when a job needs one, and replaces the kernel if it dies.
+ *
+ * The registry (registry.h) creates and owns contexts. Front ends find a context there, and queue
+ * work on it through cell.h, fork.h, introspection.h and readiness.h. Call everything here from the
+ * event loop's thread.
  */
 #pragma once
 
@@ -10,80 +15,118 @@
 
 struct context;
 
-/*
- * The context has no kernel and takes no more jobs.
- * Its owner frees it, and may do so in this call.
- */
-typedef void context_ended(void *arg, struct context *context);
+/* Creating and freeing, for the registry. */
 
 /*
- * Takes *language and zeroes it; borrows the settings. A context whose first kernel fails to start
- * ends by itself.
+ * Reports that a closed context's kernel is gone. The owner must free the context, and may do so
+ * during this call.
  */
-struct context *context_new(const struct interpreter_settings *settings, struct language *language,
-                            const char *cwd, struct limits limits, context_ended *ended, void *arg);
+typedef void context_ended_callback(void *arg, struct context *context);
 
-/* Fails the jobs that are left. */
+/*
+ * Creates a context that has no kernel and no id yet. Takes over the contents of *language and
+ * zeroes it, copies `cwd`, and borrows `settings`. If its first kernel fails to start, the context
+ * closes itself, and `on_ended` follows.
+ */
+struct context *context_new(const struct context_settings *settings, struct language *language,
+                            const char *cwd, struct limits limits, context_ended_callback *on_ended,
+                            void *arg);
+
+/* Fails the remaining jobs, kills the kernel and frees the context. Does not call `on_ended`. */
 void context_free(struct context *context);
 
-/* It has an empty id until this is called. */
-void context_name(struct context *context);
+/* Gives the context a random UUID. Until then, context_id returns "". */
+void context_assign_id(struct context *context);
+
+/* Properties. The pointers are borrowed from the context. */
 
 const char *context_id(const struct context *context);
 const char *context_cwd(const struct context *context);
 const struct language *context_language(const struct context *context);
 struct limits context_limits(const struct context *context);
-const struct interpreter_settings *context_settings(const struct context *context);
-bool context_is_closed(const struct context *context);
+const struct context_settings *context_settings(const struct context *context);
+struct event_base *context_event_base(const struct context *context);
 
+/* Returns the current kernel, or NULL if there is none. A running job always has a kernel. */
+struct kernel *context_kernel(const struct context *context);
+
+/* What a context is doing, in the form that clients see. */
 struct context_status {
-    const char *state; /* static */
-    bool is_busy;
-    int queue_length;
-    int execution_count;
-    int64_t idle_ms; /* 0 while it has a job */
+    const char *state;   /* "stopped", "starting", "idle", "busy" or "waiting_for_input" */
+    bool is_busy;        /* the kernel is up, and a job is running on it */
+    int queue_length;    /* not counting the running job */
+    int execution_count; /* cells that the current kernel has started */
+    int64_t idle_ms;     /* since the last job ended; 0 while a job is queued or running */
 };
 
 struct context_status context_status(const struct context *context);
 
-/* Whether its queue takes one more request. */
-MUST_USE bool context_has_room(const struct context *context, struct error *err);
+/* Returns true once the context has been closed, and so accepts no more jobs. */
+bool context_is_closed(const struct context *context);
 
-/* Whether its kernel is up, has run nothing, and has nothing to do. */
+/* Returns true if the kernel is up, has run no cell, and has no job queued or running. */
 bool context_is_unused(const struct context *context);
 
-/* Makes a new context the fork of `original`. Takes the kernel, also on failure. */
-MUST_USE bool context_adopt_copy(struct context *context, const struct context *original,
-                                 struct kernel *kernel, pid_t pid, struct error *err);
+/* Control. */
 
-/* For a context that is not closed. No call to the job comes before this returns. */
+/* Fails with ERROR_LIMIT if the queue is full. Call it before queueing a client's request. */
+MUST_USE bool context_check_queue_limit(const struct context *context, struct error *err);
+
+/*
+ * Adds a job to the end of the queue. The context must not be closed. None of the job's operations
+ * is called before this function returns.
+ */
 void context_submit(struct context *context, struct job *job);
 
-/* Interrupts the cell that runs, or else the one that would run next. */
+/* Interrupts the running job. If there is none or it declines, interrupts the next queued cell. */
 void context_interrupt(struct context *context);
 
-/* Fails the jobs so far, and replaces the kernel. `cause` is for the journal. */
+/*
+ * Fails the running job and the queued ones (but see `survives_restart` in job.h), and replaces the
+ * kernel. `cause` is a fixed word that goes into the log and the metrics.
+ */
 void context_restart(struct context *context, const char *cause);
 
-/* Fails every job so far with this error, whose texts are static, and kills the kernel. */
-void context_close(struct context *context, const char *error_name, const char *why);
+/*
+ * Closes the context for good: kills the kernel, and fails every job with this error. The
+ * `on_ended` callback follows from the event loop. `error_name` must be a static string. Closing a
+ * context a second time does nothing.
+ */
+void context_close(struct context *context, const char *error_name, const char *message);
 
-/* For jobs. */
+/*
+ * Gives a new context the process `pid`, which the kernel of `original` has just forked. `kernel`
+ * is the object whose connection file that process uses. The context takes ownership of `kernel`
+ * even on failure, and in that case closes itself.
+ */
+MUST_USE bool context_adopt_fork(struct context *context, const struct context *original,
+                                 struct kernel *kernel, pid_t pid, struct error *err);
 
-/* Takes a waiting or a started job out of the context. A started one must have no request open. */
-void context_release(struct job *job);
+/* For the implementations of jobs. */
 
-struct event_base *context_base(const struct context *context);
-struct kernel *context_kernel(const struct context *context);
+/*
+ * Removes a queued or running job from its context, so that the next job can start. Does not free
+ * the job. A running job must first wait for its kernel request to finish.
+ */
+void context_remove_job(struct job *job);
 
-/* Puts the started job back at the head of the queue, with `other` before it. */
-void context_give_way(struct job *job, struct job *other);
+/*
+ * Puts the running `job` back at the head of the queue, and the new job `first` in front of it. The
+ * `start` of `job` is called again after `first` has ended.
+ */
+void context_requeue_behind(struct job *job, struct job *first);
 
-/* True once for each kernel that is not the copy of one for which it was. */
+/*
+ * Records that a cell has reached the kernel, and returns true if it is that kernel's first. A fork
+ * inherits the record from its parent.
+ */
 bool context_claim_first_cell(struct context *context);
 
-/* Counts from 1 for each kernel. */
-int context_count_execution(struct context *context);
+/* Counts a cell and returns its number. Numbers start again from 1 with each new kernel. */
+int context_next_execution_count(struct context *context);
 
-/* How the last kernel died, if no cell has been told; else NULL. The caller frees it. */
+/*
+ * Returns how the previous kernel died, such as "exited with status 3", if no client has been told
+ * yet. Otherwise returns NULL. The context forgets the text, and the caller frees it.
+ */
 char *context_take_unreported_death(struct context *context);

@@ -4,79 +4,117 @@
 #include "protocol/scan.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 
-/* The MIME types that have a key of their own; all others go under "extra". */
-static const struct format {
-    const char *mime_type;
-    const char *key;
-} formats[] = {
-    {"text/plain", "text"},        {"text/html", "html"},
-    {"text/markdown", "markdown"}, {"text/latex", "latex"},
-    {"image/svg+xml", "svg"},      {"image/png", "png"},
-    {"image/jpeg", "jpeg"},        {"application/pdf", "pdf"},
-    {"application/json", "json"},  {"application/javascript", "javascript"},
-    {"e2b/data", "data"},          {"e2b/chart", "chart"},
-};
-
-void event_count(struct buffer *out, int execution_count)
+static void begin_event(struct buffer *out, const char *type)
 {
-    buffer_printf(out, "{\"type\":\"number_of_executions\",\"execution_count\":%d}\n",
-                  execution_count);
+    emit_begin_object(out);
+    emit_text_member(out, "type", type);
 }
 
-void event_keepalive(struct buffer *out)
+static void end_event(struct buffer *out)
 {
-    buffer_add_text(out, "{\"type\":\"keepalive\"}\n");
+    emit_end_object(out);
+    buffer_add_text(out, "\n");
 }
 
-void event_end(struct buffer *out)
+/*
+ * Appends a member whose value the SDKs require to be a string, whatever the kernel sent. A missing
+ * or null value becomes `fallback`, and any other value that is no string becomes its JSON text.
+ */
+static void emit_member_as_string(struct buffer *out, const char *name, struct span value,
+                                  const char *fallback)
 {
-    buffer_add_text(out, "{\"type\":\"end_of_execution\"}\n");
+    enum scan_type type = scan_type(value);
+    if (type == SCAN_STRING)
+        emit_value_member(out, name, value);
+    else if (type == SCAN_ABSENT || type == SCAN_NULL)
+        emit_text_member(out, name, fallback);
+    else
+        emit_string_member(out, name, value);
 }
 
-static void begin_text(struct buffer *out, const char *stream, int64_t timestamp_ns)
+void events_add_execution_count(struct buffer *out, int execution_count)
 {
-    buffer_printf(out, "{\"type\":\"%s\",\"timestamp\":%" PRId64 ",\"text\":", stream,
-                  timestamp_ns);
+    begin_event(out, "number_of_executions");
+    emit_integer_member(out, "execution_count", execution_count);
+    end_event(out);
 }
 
-void event_stream(struct buffer *out, struct span content, int64_t timestamp_ns)
+void events_add_end(struct buffer *out)
+{
+    begin_event(out, "end_of_execution");
+    end_event(out);
+}
+
+void events_add_input_request(struct buffer *out, struct span content)
+{
+    begin_event(out, "input_request");
+    emit_bool_member(out, "password", scan_flag(scan_member(content, "password"), false));
+    emit_member_as_string(out, "prompt", scan_member(content, "prompt"), "");
+    end_event(out);
+}
+
+/* Text on stdout and stderr. */
+
+void events_add_stream(struct buffer *out, struct span content, int64_t timestamp_ns)
 {
     struct span text = scan_member(content, "text");
     if (scan_type(text) != SCAN_STRING || text.size == strlen("\"\""))
         return;
     bool is_stderr = scan_is(scan_member(content, "name"), "stderr");
-    begin_text(out, is_stderr ? "stderr" : "stdout", timestamp_ns);
-    emit_value(out, text);
-    buffer_add_text(out, "}\n");
+    begin_event(out, is_stderr ? "stderr" : "stdout");
+    emit_integer_member(out, "timestamp", timestamp_ns);
+    emit_value_member(out, "text", text);
+    end_event(out);
 }
 
-void event_stdout(struct buffer *out, struct span text, int64_t timestamp_ns)
+static void add_text_event(struct buffer *out, const char *type, struct span text,
+                           int64_t timestamp_ns)
 {
-    begin_text(out, "stdout", timestamp_ns);
-    emit_string(out, text);
-    buffer_add_text(out, "}\n");
+    begin_event(out, type);
+    emit_integer_member(out, "timestamp", timestamp_ns);
+    emit_string_member(out, "text", text);
+    end_event(out);
 }
 
-void event_notice(struct buffer *out, const char *text, int64_t timestamp_ns)
+void events_add_stdout(struct buffer *out, struct span text, int64_t timestamp_ns)
+{
+    add_text_event(out, "stdout", text, timestamp_ns);
+}
+
+void events_add_notice(struct buffer *out, const char *text, int64_t timestamp_ns)
 {
     AUTO(buffer_free) struct buffer line = {0};
     buffer_printf(&line, "cellrun: %s\n", text);
-    begin_text(out, "stderr", timestamp_ns);
-    emit_string(out, buffer_span(&line));
-    buffer_add_text(out, "}\n");
+    add_text_event(out, "stderr", buffer_span(&line), timestamp_ns);
 }
 
-static const struct format *find_format(struct span mime_type)
+/* Results. */
+
+/* Returns the key that a MIME type has in a result event, or NULL if it belongs under "extra". */
+static const char *result_key(struct span mime_type)
 {
+    static const struct {
+        const char *mime_type;
+        const char *key;
+    } formats[] = {
+        {"text/plain", "text"},        {"text/html", "html"},
+        {"text/markdown", "markdown"}, {"text/latex", "latex"},
+        {"image/svg+xml", "svg"},      {"image/png", "png"},
+        {"image/jpeg", "jpeg"},        {"application/pdf", "pdf"},
+        {"application/json", "json"},  {"application/javascript", "javascript"},
+        {"e2b/data", "data"},          {"e2b/chart", "chart"},
+    };
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (scan_is(mime_type, formats[i].mime_type))
-            return &formats[i];
+            return formats[i].key;
     return NULL;
 }
 
-/* The value of the cell 'hi' is hi: one pair of quotes goes, and nothing is unescaped. */
+/*
+ * Appends a JSON string without one pair of matching quotes around its text, so that the cell 'hi'
+ * has the result hi. Escapes inside the quotes stay as the kernel printed them.
+ */
 static void emit_unquoted(struct buffer *out, struct span string)
 {
     AUTO(buffer_free) struct buffer decoded = {0};
@@ -84,145 +122,164 @@ static void emit_unquoted(struct buffer *out, struct span string)
     struct span text = buffer_span(&decoded);
     if (text.size >= 2 && (text.data[0] == '\'' || text.data[0] == '"') &&
         text.data[text.size - 1] == text.data[0])
-        text = (struct span){text.data + 1, text.size - 2};
+        text = (struct span){.data = text.data + 1, .size = text.size - 2};
     emit_string(out, text);
 }
 
-void event_result(struct buffer *out, struct span content, bool is_main)
+void events_add_result(struct buffer *out, struct span content, bool is_main)
 {
-    buffer_printf(out, "{\"type\":\"result\",\"is_main_result\":%s", emit_flag(is_main));
+    begin_event(out, "result");
+    emit_bool_member(out, "is_main_result", is_main);
 
+    /* "extra" is built on the side, so that the data, which may be large, is scanned only once. */
     AUTO(buffer_free) struct buffer extra = {0};
+    emit_begin_object(&extra);
     struct scan_cursor cursor = scan_members(scan_member(content, "data"));
     for (struct span mime_type, value; scan_next_member(&cursor, &mime_type, &value);) {
-        const struct format *format = find_format(mime_type);
-        if (format == NULL) {
-            buffer_add_text(&extra, extra.size > 0 ? "," : "");
-            emit_value(&extra, mime_type);
-            buffer_add_text(&extra, ":");
+        const char *key = result_key(mime_type);
+        if (key == NULL) {
+            emit_scanned_key(&extra, mime_type);
             emit_value(&extra, value);
+        } else if (strcmp(key, "text") == 0 && scan_type(value) == SCAN_STRING) {
+            emit_key(out, key);
+            emit_unquoted(out, value);
         } else if (scan_type(value) != SCAN_NULL) {
-            buffer_printf(out, ",\"%s\":", format->key);
-            if (strcmp(format->key, "text") == 0 && scan_type(value) == SCAN_STRING)
-                emit_unquoted(out, value);
-            else
-                emit_value(out, value);
+            emit_value_member(out, key, value);
         }
     }
-    buffer_add_text(out, ",\"extra\":{");
+    emit_end_object(&extra);
+
+    emit_key(out, "extra");
     buffer_add(out, extra.data, extra.size);
-    buffer_add_text(out, "}}\n");
+    end_event(out);
 }
 
-/* Returns the end of the terminal escape sequence at `at` (ECMA-48). */
-static const char *skip_escape(const char *at, const char *end)
+/* Terminal escape sequences, as ECMA-48 defines them. */
+
+/*
+ * Returns the end of an OSC string, such as a window title or a link. The string ends after a BEL,
+ * or else before a newline or the next ESC, which the caller skips as a sequence of its own.
+ */
+static const char *skip_osc_string(const char *at, const char *end)
 {
-    int kind = ++at < end ? (unsigned char)*at : 0;
-    if (kind == ']') { /* a title or a link, up to BEL or ESC \ */
-        while (at < end && *at != '\a' && *at != '\033' && *at != '\n')
-            at++;
-        return at < end && *at == '\a' ? at + 1 : at;
-    }
-    char last_parameter = kind == '[' ? '?' : '/';
-    for (at += kind == '['; at < end && *at >= ' ' && *at <= last_parameter;)
+    while (at < end && *at != '\a' && *at != '\033' && *at != '\n')
         at++;
-    return at < end && *at >= '0' && *at <= '~' ? at + 1 : at;
+    if (at < end && *at == '\a')
+        at++;
+    return at;
 }
 
-static void add_without_escapes(struct buffer *out, struct span text)
+/* Returns the end of the escape sequence whose ESC is at `escape`. */
+static const char *skip_escape_sequence(const char *escape, const char *end)
+{
+    const char *at = escape + 1;
+    if (at < end && *at == ']')
+        return skip_osc_string(at, end);
+
+    /* Any sequence may have intermediate bytes. One that starts with "[" has parameters too. */
+    char highest_inner_byte = '/';
+    if (at < end && *at == '[') {
+        highest_inner_byte = '?';
+        at++;
+    }
+    while (at < end && *at >= ' ' && *at <= highest_inner_byte)
+        at++;
+    if (at < end && *at >= '0' && *at <= '~') /* the final byte */
+        at++;
+    return at;
+}
+
+static void add_without_escape_sequences(struct buffer *out, struct span text)
 {
     for (const char *at = text.data, *end = at + text.size; at < end;) {
         const char *escape = memchr(at, '\033', (size_t)(end - at));
-        buffer_add(out, at, (size_t)((escape != NULL ? escape : end) - at));
-        at = escape != NULL ? skip_escape(escape, end) : end;
+        if (escape == NULL) {
+            buffer_add(out, at, (size_t)(end - at));
+            return;
+        }
+        buffer_add(out, at, (size_t)(escape - at));
+        at = skip_escape_sequence(escape, end);
     }
 }
 
-void event_read_lines(struct span lines, struct buffer *out)
+void events_decode_plain_text(struct span lines, struct buffer *out)
 {
+    /* scan_decode ignores an array and the loop ignores a string, so only one of them adds text. */
     AUTO(buffer_free) struct buffer joined = {0};
-    scan_decode(lines, &joined); /* for a kernel that sends one string and not a list */
+    scan_decode(lines, &joined);
     const char *separator = "";
     struct scan_cursor cursor = scan_items(lines);
     for (struct span line; scan_next_item(&cursor, &line); separator = "\n") {
         buffer_add_text(&joined, separator);
         scan_decode(line, &joined);
     }
-    add_without_escapes(out, buffer_span(&joined));
+    add_without_escape_sequences(out, buffer_span(&joined));
 }
 
-/* The last line that starts with a letter: frames are indented, and quoted code has a margin. */
-static struct span find_message(struct span traceback)
+/* Errors. */
+
+/*
+ * Returns the line of a traceback that says what went wrong: the last one that starts with a
+ * letter, since stack frames are indented and quoted code has a margin. Without such a line,
+ * returns the whole traceback.
+ */
+static struct span find_message_line(struct span traceback)
 {
     struct span found = span_trim(traceback);
     for (const char *at = traceback.data, *end = at + traceback.size; at < end;) {
         const char *newline = memchr(at, '\n', (size_t)(end - at));
-        const char *stop = newline != NULL ? newline : end;
+        const char *line_end = newline != NULL ? newline : end;
         if (isalpha((unsigned char)*at) || (unsigned char)*at >= 0x80)
-            found = span_trim((struct span){at, (size_t)(stop - at)});
-        at = stop + 1;
+            found = span_trim((struct span){.data = at, .size = (size_t)(line_end - at)});
+        at = line_end + 1;
     }
     return found;
 }
 
-/* IPython ends the traceback of an error that has no message with "Name:". */
-static bool repeats_name(struct span message, struct span name)
+/*
+ * Returns true if a traceback's line holds nothing but the error's name. IPython ends a traceback
+ * with "Name:" when the error has no message.
+ */
+static bool only_repeats_name(struct span line, struct span name)
 {
     AUTO(buffer_free) struct buffer decoded = {0};
     scan_decode(name, &decoded);
-    if (message.size > 0 && message.data[message.size - 1] == ':')
-        message.size--;
-    return span_equals(message, buffer_span(&decoded));
+    if (line.size > 0 && line.data[line.size - 1] == ':')
+        line.size--;
+    return span_equals(line, buffer_span(&decoded));
 }
 
-/* The SDKs need a string here, whatever the kernel sent. */
-static void emit_as_string(struct buffer *out, struct span value, const char *fallback)
-{
-    if (scan_type(value) == SCAN_STRING)
-        emit_value(out, value);
-    else
-        emit_string(out, scan_type(value) > SCAN_NULL ? value : span_of(fallback));
-}
-
-void event_kernel_error(struct buffer *out, struct span content, bool value_from_traceback)
+void events_add_kernel_error(struct buffer *out, struct span content, bool value_from_traceback)
 {
     AUTO(buffer_free) struct buffer traceback = {0};
-    event_read_lines(scan_member(content, "traceback"), &traceback);
+    events_decode_plain_text(scan_member(content, "traceback"), &traceback);
     struct span name = scan_member(content, "ename");
-    struct span message = find_message(buffer_span(&traceback));
+    struct span message_line = find_message_line(buffer_span(&traceback));
 
-    buffer_add_text(out, "{\"type\":\"error\",\"name\":");
-    emit_as_string(out, name, "Error");
-    buffer_add_text(out, ",\"value\":");
-    if (value_from_traceback && !repeats_name(message, name))
-        emit_string(out, message);
+    begin_event(out, "error");
+    emit_member_as_string(out, "name", name, "Error");
+    if (value_from_traceback && !only_repeats_name(message_line, name))
+        emit_string_member(out, "value", message_line);
     else
-        emit_as_string(out, scan_member(content, "evalue"), "");
-    buffer_add_text(out, ",\"traceback\":");
-    emit_string(out, buffer_span(&traceback));
-    buffer_add_text(out, "}\n");
+        emit_member_as_string(out, "value", scan_member(content, "evalue"), "");
+    emit_string_member(out, "traceback", buffer_span(&traceback));
+    end_event(out);
 }
 
-void event_further_error(struct buffer *out, struct span content, int64_t timestamp_ns)
+void events_add_kernel_error_notice(struct buffer *out, struct span content, int64_t timestamp_ns)
 {
     AUTO(buffer_free) struct buffer text = {0};
     scan_decode(scan_member(content, "ename"), &text);
     buffer_add_text(&text, ": ");
     scan_decode(scan_member(content, "evalue"), &text);
-    event_notice(out, buffer_text(&text), timestamp_ns);
+    events_add_notice(out, buffer_text(&text), timestamp_ns);
 }
 
-void event_input_request(struct buffer *out, struct span content)
+void events_add_server_error(struct buffer *out, const char *name, const char *value)
 {
-    buffer_printf(out, "{\"type\":\"input_request\",\"password\":%s,\"prompt\":",
-                  emit_flag(scan_flag(scan_member(content, "password"), false)));
-    emit_as_string(out, scan_member(content, "prompt"), "");
-    buffer_add_text(out, "}\n");
-}
-
-void event_error(struct buffer *out, const char *name, const char *value)
-{
-    buffer_printf(out, "{\"type\":\"error\",\"name\":\"%s\",\"value\":", name);
-    emit_string(out, span_of(value));
-    buffer_add_text(out, ",\"traceback\":\"\"}\n");
+    begin_event(out, "error");
+    emit_text_member(out, "name", name);
+    emit_text_member(out, "value", value);
+    emit_text_member(out, "traceback", "");
+    end_event(out);
 }

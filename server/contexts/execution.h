@@ -1,21 +1,32 @@
-/* The execute_requests that we send. Each function sends one, as kernel_request does. */
+/*
+ * Builds and sends Jupyter execute_requests, for jobs (job.h) that run code or set environment
+ * variables. Each function sends one request to an idle kernel, and the running job's
+ * `request_finished` follows.
+ *
+ * Our own kernels take variables and stdin as data, in the request's metadata. A stock kernel (one
+ * from a third party's kernelspec) has to be given variables by code; see kernel_quirks.h.
+ */
 #pragma once
 
 #include "server/contexts/language.h"
 
-/* Borrowed for the call. Only our own kernels take `variables` and `input` this way. */
+/* A cell to run. Everything is borrowed for the call. */
 struct execution {
     struct span code;
-    json_t *variables; /* may be NULL */
-    struct span input;
-    bool may_ask;
+    json_t *variables; /* for this cell only; may be NULL; only our own kernels read them */
+    struct span input; /* the cell's stdin; only our own kernels read it */
+    bool allow_stdin;  /* whether the kernel may send input_requests */
 };
 
+/* Runs a cell, with its output shown and its code stored in the kernel's history. */
 void execution_run(struct kernel *kernel, struct execution execution);
 
-/* Silently, and until they are restored. A stock kernel's language must have a dialect. */
+/*
+ * Sets environment variables with a silent request. They stay set, unless they are restored. If the
+ * kernel is a stock one, `language->quirks` must not be NULL.
+ */
 void execution_set_variables(struct kernel *kernel, const struct language *language,
                              json_t *variables);
 
-/* For a stock kernel. Undoes the latest setting. */
+/* Undoes the latest execution_set_variables, with a silent request. For stock kernels only. */
 void execution_restore_variables(struct kernel *kernel, const struct language *language);

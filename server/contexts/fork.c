@@ -4,57 +4,57 @@
 #include "protocol/scan.h"
 #include "support/timer.h"
 
-struct fork {
-    struct job job;
+struct fork_job {
+    struct job job; /* in the original context */
     struct registry *registry;
-    readiness_known *known;
+    readiness_callback *callback;
     void *arg;
-    struct kernel *copy; /* until the new context has it */
+    struct kernel *child_kernel; /* owned here until the new context takes it */
     struct event *deadline;
 };
 
-static void fork_freep(struct fork **fork)
+static void report_and_free(struct fork_job *fork, struct context *child, const struct error *err)
 {
-    kernel_free((*fork)->copy);
-    event_free((*fork)->deadline);
-    free(*fork);
+    fork->callback(fork->arg, child, err);
+    kernel_free(fork->child_kernel);
+    event_free(fork->deadline);
+    free(fork);
 }
 
 static void fail(struct job *job, const struct job_failure *failure)
 {
-    AUTO(fork_freep) struct fork *fork = CONTAINER_OF(job, struct fork, job);
-    fork->known(fork->arg, NULL, &failure->error);
+    report_and_free(CONTAINER_OF(job, struct fork_job, job), NULL, &failure->error);
 }
 
-static void give_up(struct fork *fork, const struct error *err)
-{
-    context_release(&fork->job);
-    fail(&fork->job, &(struct job_failure){.error = *err});
-}
-
-/* Fork handlers are the user's code, and may wait for a lock that a thread never gives back. */
+/*
+ * Interrupts a fork that takes too long. At-fork handlers are the user's code, and may wait for a
+ * lock that another thread never releases.
+ */
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
-    struct fork *fork = arg;
+    struct fork_job *fork = arg;
     kernel_interrupt(context_kernel(fork->job.context));
 }
 
-static bool request_fork(struct fork *fork, struct error *err)
+/* Makes a connection file for the child, and asks the original kernel to fork. */
+static bool send_fork_request(struct fork_job *fork, struct error *err)
 {
     struct kernel *kernel = context_kernel(fork->job.context);
     const struct language *language = context_language(fork->job.context);
     if (!kernel_has_feature(kernel, "fork"))
         return error_set(err, ERROR_INVALID,
                          "The %s kernel cannot fork; cellrun's Python kernel can", language->name);
+    if (!registry_check_can_create(fork->registry, err))
+        return false;
 
-    /* Without a process, a kernel has nothing to tell an observer. */
-    if (!registry_has_room(fork->registry, err) ||
-        !kernel_new(registry_settings(fork->registry)->supervisor, language->options, NULL, NULL,
-                    &fork->copy, err))
+    /* The child's kernel object needs no observer yet, as it is silent until it has a process. */
+    const struct supervisor *supervisor = registry_settings(fork->registry)->supervisor;
+    if (!kernel_new(supervisor, language->options, NULL, NULL, &fork->child_kernel, err))
         return false;
 
     AUTO(buffer_free) struct buffer content = {0};
-    emit_object_of(&content, "connection_file", span_of(kernel_connection_file(fork->copy)));
+    emit_object_of(&content, "connection_file",
+                   span_of(kernel_connection_file(fork->child_kernel)));
     kernel_request(kernel, "cellrun_fork_request",
                    (struct message){.content = buffer_span(&content)});
     timer_start(fork->deadline, KERNEL_FORK_DEADLINE_MS);
@@ -63,13 +63,16 @@ static bool request_fork(struct fork *fork, struct error *err)
 
 static void start(struct job *job)
 {
-    struct fork *fork = CONTAINER_OF(job, struct fork, job);
+    struct fork_job *fork = CONTAINER_OF(job, struct fork_job, job);
     struct error err;
-    if (!request_fork(fork, &err))
-        give_up(fork, &err);
+    if (!send_fork_request(fork, &err)) {
+        context_remove_job(job);
+        report_and_free(fork, NULL, &err);
+    }
 }
 
-static bool read_pid(struct span reply, pid_t *pid, struct error *err)
+/* Reads the child's pid from the kernel's reply, or else fails with the error in the reply. */
+static bool read_child_pid(struct span reply, pid_t *pid, struct error *err)
 {
     struct span number = scan_member(reply, "pid");
     *pid = scan_type(number) == SCAN_NUMBER ? (pid_t)strtol(number.data, NULL, 10) : 0;
@@ -81,51 +84,69 @@ static bool read_pid(struct span reply, pid_t *pid, struct error *err)
                      why.size > 0 ? buffer_text(&why) : "it was interrupted");
 }
 
-static void on_copy_known(void *arg, struct context *context, const struct error *err)
+/* Creates the context for the process that the kernel's reply names. */
+static bool create_child_context(struct fork_job *fork, struct span reply, struct context **child,
+                                 struct error *err)
 {
-    AUTO(fork_freep) struct fork *fork = arg;
+    const struct context *original = fork->job.context;
+    pid_t pid;
+    if (!read_child_pid(reply, &pid, err))
+        return false;
+    if (!registry_create_for_fork(fork->registry, original, child, err))
+        return false;
+
+    struct kernel *kernel = fork->child_kernel;
+    fork->child_kernel = NULL;
+    return context_adopt_fork(*child, original, kernel, pid, err);
+}
+
+static void on_child_ready(void *arg, struct context *child, const struct error *err)
+{
     struct error explained;
-    if (err != NULL && err->kind == ERROR_SYSTEM)
+    if (err != NULL && err->kind == ERROR_SYSTEM) {
         error_set(&explained, ERROR_SYSTEM,
                   "The fork failed, and the original is unharmed. A lock that one of its threads "
                   "held can cause this. %s",
                   err->text);
-    fork->known(fork->arg, context, err != NULL && err->kind == ERROR_SYSTEM ? &explained : err);
-}
-
-static void on_finished(struct job *job, struct span reply)
-{
-    struct fork *fork = CONTAINER_OF(job, struct fork, job);
-    pid_t pid;
-    struct context *context;
-    struct error err;
-    if (read_pid(reply, &pid, &err) &&
-        registry_create_like(fork->registry, job->context, &context, &err)) {
-        struct kernel *copy = fork->copy;
-        fork->copy = NULL;
-        if (context_adopt_copy(context, job->context, copy, pid, &err)) {
-            evtimer_del(fork->deadline);
-            context_release(job);
-            readiness_await(context, on_copy_known, fork);
-            return;
-        }
+        err = &explained;
     }
-    error_wrap(&err, "The fork failed");
-    give_up(fork, &err);
+    report_and_free(arg, child, err);
 }
 
-void fork_submit(struct registry *registry, struct context *original, readiness_known *known,
+static void on_request_finished(struct job *job, struct span reply)
+{
+    struct fork_job *fork = CONTAINER_OF(job, struct fork_job, job);
+    struct context *child;
+    struct error err;
+    if (!create_child_context(fork, reply, &child, &err)) {
+        error_wrap(&err, "The fork failed");
+        context_remove_job(job);
+        report_and_free(fork, NULL, &err);
+        return;
+    }
+
+    /* The original context goes on to its next job while the child starts. */
+    evtimer_del(fork->deadline);
+    context_remove_job(job);
+    readiness_await(child, on_child_ready, fork);
+}
+
+void fork_submit(struct registry *registry, struct context *original, readiness_callback *callback,
                  void *arg)
 {
-    static const struct job_kind kind = {.start = start, .finished = on_finished, .fail = fail};
+    static const struct job_ops ops = {
+        .start = start,
+        .request_finished = on_request_finished,
+        .fail = fail,
+    };
 
-    struct fork *fork = NEW(struct fork);
-    *fork = (struct fork){
-        .job = {.kind = &kind},
+    struct fork_job *fork = NEW(struct fork_job);
+    *fork = (struct fork_job){
+        .job.ops = &ops,
         .registry = registry,
-        .known = known,
+        .callback = callback,
         .arg = arg,
-        .deadline = timer_new(context_base(original), on_deadline, fork),
+        .deadline = timer_new(context_event_base(original), on_deadline, fork),
     };
     context_submit(original, &fork->job);
 }

@@ -1,9 +1,17 @@
-/* The job that forks a context's kernel, and makes a new context of the copy. */
+/*
+ * Copies a context, with all the state in its kernel's memory. The kernel is asked to call fork(2),
+ * and the child process becomes the kernel of a new context. Only cellrun's own Python kernel can
+ * do this. Front ends use it to serve a client's request for a fork.
+ */
 #pragma once
 
 #include "server/contexts/readiness.h"
 #include "server/contexts/registry.h"
 
-/* `known` gets the new context once it is ready, or else an error and no context to rely on. */
-void fork_submit(struct registry *registry, struct context *original, readiness_known *known,
+/*
+ * Queues the fork behind the other jobs of `original`. Later, `callback` is called exactly once:
+ * with the new context when it is ready, or else with an error. The error is ERROR_INVALID if the
+ * kernel cannot fork. The registry owns the new context.
+ */
+void fork_submit(struct registry *registry, struct context *original, readiness_callback *callback,
                  void *arg);

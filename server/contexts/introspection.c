@@ -6,29 +6,35 @@ enum {
     DEADLINE_MS = 30000
 };
 
-struct inquiry {
+struct introspection_job {
     struct job job;
     const char *type;
     struct buffer content;
-    inquiry_answered *answered;
+    introspection_callback *callback;
     void *arg;
-    struct event *deadline;
+    struct event *deadline; /* pending from the job's start */
 };
 
-static void conclude(struct job *job, struct span reply, const struct error *err)
+static struct introspection_job *introspection_of(struct job *job)
 {
-    AUTO(freep) struct inquiry *inquiry = CONTAINER_OF(job, struct inquiry, job);
-    inquiry->answered(inquiry->arg, reply, err);
-    event_free(inquiry->deadline);
-    buffer_free(&inquiry->content);
+    return CONTAINER_OF(job, struct introspection_job, job);
+}
+
+static void report_and_free(struct job *job, struct span reply, const struct error *err)
+{
+    struct introspection_job *introspection = introspection_of(job);
+    introspection->callback(introspection->arg, reply, err);
+    event_free(introspection->deadline);
+    buffer_free(&introspection->content);
+    free(introspection);
 }
 
 static void start(struct job *job)
 {
-    struct inquiry *inquiry = CONTAINER_OF(job, struct inquiry, job);
-    kernel_request(context_kernel(job->context), inquiry->type,
-                   (struct message){.content = buffer_span(&inquiry->content)});
-    timer_start(inquiry->deadline, DEADLINE_MS);
+    struct introspection_job *introspection = introspection_of(job);
+    kernel_request(context_kernel(job->context), introspection->type,
+                   (struct message){.content = buffer_span(&introspection->content)});
+    timer_start(introspection->deadline, DEADLINE_MS);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
@@ -37,42 +43,51 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
     kernel_interrupt(context_kernel(job->context));
 }
 
+/* Interrupts a running request. A queued request leaves the interrupt to the next job. */
 static bool interrupt(struct job *job)
 {
-    struct inquiry *inquiry = CONTAINER_OF(job, struct inquiry, job);
-    bool has_started = evtimer_pending(inquiry->deadline, NULL);
-    if (has_started)
-        kernel_interrupt(context_kernel(job->context));
-    return has_started;
+    bool is_running = evtimer_pending(introspection_of(job)->deadline, NULL);
+    if (!is_running)
+        return false;
+    kernel_interrupt(context_kernel(job->context));
+    return true;
 }
 
-static void on_finished(struct job *job, struct span reply)
+static void on_request_finished(struct job *job, struct span reply)
 {
-    struct error silence;
-    error_set(&silence, ERROR_UNAVAILABLE, "The kernel gave no answer.");
-    context_release(job);
-    conclude(job, reply, reply.size > 0 ? NULL : &silence);
+    context_remove_job(job);
+    if (reply.size > 0) {
+        report_and_free(job, reply, NULL);
+        return;
+    }
+    struct error err;
+    error_set(&err, ERROR_UNAVAILABLE, "The kernel gave no answer.");
+    report_and_free(job, reply, &err);
 }
 
 static void fail(struct job *job, const struct job_failure *failure)
 {
-    conclude(job, (struct span){0}, &failure->error);
+    report_and_free(job, (struct span){0}, &failure->error);
 }
 
-void inquiry_submit(struct context *context, const char *type, struct span content,
-                    inquiry_answered *answered, void *arg)
+void introspection_submit(struct context *context, const char *type, struct span content,
+                          introspection_callback *callback, void *arg)
 {
-    static const struct job_kind kind = {
-        .start = start, .finished = on_finished, .interrupt = interrupt, .fail = fail};
-
-    struct inquiry *inquiry = NEW(struct inquiry);
-    *inquiry = (struct inquiry){
-        .job.kind = &kind,
-        .type = type,
-        .answered = answered,
-        .arg = arg,
-        .deadline = timer_new(context_base(context), on_deadline, &inquiry->job),
+    static const struct job_ops ops = {
+        .start = start,
+        .request_finished = on_request_finished,
+        .interrupt = interrupt,
+        .fail = fail,
     };
-    buffer_add(&inquiry->content, content.data, content.size);
-    context_submit(context, &inquiry->job);
+
+    struct introspection_job *introspection = NEW(struct introspection_job);
+    *introspection = (struct introspection_job){
+        .job.ops = &ops,
+        .type = type,
+        .callback = callback,
+        .arg = arg,
+        .deadline = timer_new(context_event_base(context), on_deadline, &introspection->job),
+    };
+    buffer_add(&introspection->content, content.data, content.size);
+    context_submit(context, &introspection->job);
 }

@@ -1,11 +1,21 @@
-/* The job that makes one request of a context's kernel, and passes on the reply. */
+/*
+ * Sends one Jupyter request to a context's kernel and hands back the reply, ignoring any output.
+ * Front ends use this for complete_request and inspect_request, and `cellrun doctor` for its test
+ * cell. The request waits in the context's queue like any other job (job.h).
+ */
 #pragma once
 
 #include "server/contexts/context.h"
 
-/* Gets the content of the reply, or else an error. */
-typedef void inquiry_answered(void *arg, struct span reply, const struct error *err);
+/*
+ * Receives the content of the kernel's reply, which is valid only during the call. If no reply
+ * came, `reply` is empty and `err` says why; otherwise `err` is NULL.
+ */
+typedef void introspection_callback(void *arg, struct span reply, const struct error *err);
 
-/* `type` is static, and the content is copied. The request is interrupted if it takes too long. */
-void inquiry_submit(struct context *context, const char *type, struct span content,
-                    inquiry_answered *answered, void *arg);
+/*
+ * Queues a request whose msg_type is `type`, which must be a static string. Copies `content`.
+ * Later, `callback` is called exactly once. A request that runs for 30 seconds is interrupted.
+ */
+void introspection_submit(struct context *context, const char *type, struct span content,
+                          introspection_callback *callback, void *arg);

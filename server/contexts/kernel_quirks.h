@@ -1,7 +1,11 @@
 /*
- * Stock kernels' quirks, and how to give one a cell's variables: by silent code before the cell and
- * after it, in the kernel's language. Names and values go in as escaped literals. Our own kernels
- * need none of this; they take variables as data.
+ * What the server must know about a language in order to drive a stock kernel for it, which means a
+ * Jupyter kernel from a third party, such as ipykernel or IRkernel. Our own kernels need none of
+ * it.
+ *
+ * Jupyter has no message that sets environment variables. So a stock kernel gets a cell's variables
+ * from silent code in its own language, which runs before the cell; more silent code restores the
+ * old values afterwards.
  */
 #pragma once
 
@@ -9,14 +13,27 @@
 
 #include <jansson.h>
 
-struct dialect {
-    const char *language; /* as kernelspecs name it, in lower case */
-    void (*set_variables)(struct buffer *code, json_t *variables);
-    const char *restore_variables;
-    const char *end_of_input; /* the answer to a prompt that says so; or NULL */
-    const char *vague_error;  /* the name of one whose value does not say what is wrong; or NULL */
-    bool refuses_crlf;        /* in a cell, though a script file may have it */
+struct kernel_quirks {
+    const char *language; /* the `language` of a kernelspec, in lower case */
+
+    /*
+     * Appends code that saves the variables' old values and sets the new ones. Names and values go
+     * into the code as escaped literals, so they cannot inject anything.
+     */
+    void (*write_set_variables)(struct buffer *code, json_t *variables);
+
+    /* Code that restores the values that the latest setting saved. */
+    const char *restore_variables_code;
+
+    /* The answer to a prompt that the kernel takes as end of file, or NULL if there is none. */
+    const char *end_of_input;
+
+    /* The `ename` of an error whose `evalue` does not say what went wrong, or NULL. */
+    const char *vague_error_name;
+
+    /* True if the kernel rejects CRLF in a cell, even though a script file may have it. */
+    bool rejects_crlf;
 };
 
-/* NULL for a language without a row. */
-const struct dialect *dialect_find(const char *language);
+/* Returns the static table row for a language, or NULL if there is none. */
+const struct kernel_quirks *kernel_quirks_find(const char *language);

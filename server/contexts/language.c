@@ -5,177 +5,252 @@
 #include "support/memory.h"
 #include "support/system.h"
 
-struct row;
-
-/* Fills in the language, or says what is missing. */
-typedef bool describer(const struct row *row, struct installation installation,
-                       struct language *language, struct error *err);
-
-struct row {
+/* One of the languages that E2B's SDKs name. */
+struct builtin {
     const char *name;
-    const char *alias;
-    const char *kernel; /* our program, or the kernelspec that is looked for first */
-    describer *describe;
-    const char *fix;
+    const char *alias;  /* may be NULL */
+    const char *kernel; /* our kernel's program, or the kernelspec that is looked for first */
+    const char *install_hint;
+
+    /* Fills in how to start the language's kernel, or fails with what is missing. */
+    bool (*resolve)(const struct builtin *builtin, struct installation installation,
+                    struct language *language, struct error *err);
 };
 
-static bool need_program(const char *program, struct error *err)
+static bool check_program_exists(const char *program, struct error *err)
 {
     AUTO(freep) char *path = system_find_program(program);
-    return path != NULL || error_set(err, ERROR_INVALID, "there is no program %s", program);
+    if (path == NULL)
+        return error_set(err, ERROR_INVALID, "there is no program %s", program);
+    return true;
 }
 
-static bool describe_python(const struct row *row, struct installation installation,
-                            struct language *language, struct error *err)
+/* Our own kernels. */
+
+static bool resolve_python(const struct builtin *builtin, struct installation installation,
+                           struct language *language, struct error *err)
 {
     language->pool = installation.pool;
     language->spec = python_spec_for_jupyter(installation.python);
     return true;
 }
 
-static void describe_engine(const struct row *row, struct kernelspec *spec)
+/* Returns a kernelspec that runs one of our kernels, from the directory of this executable. */
+static struct kernelspec own_kernelspec(const struct builtin *builtin)
 {
-    *spec = (struct kernelspec){
+    struct kernelspec spec = {
         .directory = text_copy(""),
-        .language = text_copy(row->name),
+        .language = text_copy(builtin->name),
         .interrupt_by_message = true,
     };
-    list_add(&spec->argv, system_beside_executable(row->kernel));
-    list_add(&spec->argv, text_copy("-f"));
-    list_add(&spec->argv, text_copy("{connection_file}"));
+    list_add(&spec.argv, system_beside_executable(builtin->kernel));
+    list_add(&spec.argv, text_copy("-f"));
+    list_add(&spec.argv, text_copy("{connection_file}"));
+    return spec;
 }
 
-static bool describe_bash(const struct row *row, struct installation installation,
-                          struct language *language, struct error *err)
+static bool resolve_bash(const struct builtin *builtin, struct installation installation,
+                         struct language *language, struct error *err)
 {
-    describe_engine(row, &language->spec);
-    return need_program("bash", err);
+    language->spec = own_kernelspec(builtin);
+    return check_program_exists("bash", err);
 }
 
-static bool describe_node(const struct row *row, struct installation installation,
-                          struct language *language, struct error *err)
+static bool resolve_node(const struct builtin *builtin, struct installation installation,
+                         struct language *language, struct error *err)
 {
     AUTO(freep)
-    char *node = installation.node ? text_copy(installation.node) : system_default_node();
-    node = node != NULL ? node : text_copy("node"); /* for the message that it is missing */
-    describe_engine(row, &language->spec);
+    char *node = installation.node != NULL ? text_copy(installation.node) : system_default_node();
+    if (node == NULL)
+        node = text_copy("node"); /* the name for the error below */
+
+    language->spec = own_kernelspec(builtin);
     list_add(&language->spec.argv, text_format("--node=%s", node));
-    if (strcmp(row->name, "typescript") == 0)
+    if (strcmp(builtin->name, "typescript") == 0)
         list_add(&language->spec.argv, text_copy("--typescript"));
 
-    AUTO(freep) char *parsers = system_beside_executable("javascript/node_modules");
-    return need_program(node, err) &&
-           (system_can_enter(parsers) ||
-            error_set(err, ERROR_INVALID, "cellrun was built without npm"));
+    if (!check_program_exists(node, err))
+        return false;
+    AUTO(freep) char *node_modules = system_beside_executable("javascript/node_modules");
+    if (!system_can_enter(node_modules))
+        return error_set(err, ERROR_INVALID, "cellrun was built without npm");
+    return true;
 }
 
+/* Stock kernels. */
+
+/* Returns the directories of the installed kernelspecs, including those in Python's environment. */
 static struct list list_kernelspecs(struct installation installation)
 {
+    /* The interpreter is PREFIX/bin/python, so its environment is PREFIX/bin/.. */
     const char *python = installation.python;
     AUTO(freep) char *prefix = text_format("%.*s..", (int)(basename(python) - python), python);
     return catalog_list(prefix);
 }
 
-static bool load_stock(const char *directory, struct language *language, struct error *err)
+static bool load_stock_kernelspec(const char *directory, struct language *language,
+                                  struct error *err)
 {
     if (!kernelspec_load(directory, &language->spec, err))
         return false;
-    language->dialect = dialect_find(language->spec.language);
+    language->quirks = kernel_quirks_find(language->spec.language);
 
-    /* Several stock kernels cannot do ipc, or any other scheme. */
-    language->options = (struct kernel_options){TRANSPORT_TCP, SIGNATURE_SHA256,
-                                                language->spec.interrupt_by_message, true};
+    /* Several stock kernels support neither the ipc transport nor any other signature scheme. */
+    language->options = (struct kernel_options){
+        .transport = TRANSPORT_TCP,
+        .scheme = SIGNATURE_SHA256,
+        .interrupt_by_message = language->spec.interrupt_by_message,
+        .is_stock = true,
+    };
     return true;
 }
 
-static const char *find_by_language(const struct list *catalog, const char *name)
+/* Returns the directory of the first kernelspec whose `language` is `name`, or NULL. */
+static const char *find_kernelspec_for_language(const struct list *directories, const char *name)
 {
-    for (size_t i = 0; i < catalog->count; i++) {
+    for (size_t i = 0; i < directories->count; i++) {
         AUTO(kernelspec_free) struct kernelspec spec = {0};
         struct error ignored;
-        if (kernelspec_load(catalog->items[i], &spec, &ignored) && strcmp(spec.language, name) == 0)
-            return catalog->items[i];
+        if (!kernelspec_load(directories->items[i], &spec, &ignored))
+            continue;
+        if (strcmp(spec.language, name) == 0)
+            return directories->items[i];
     }
     return NULL;
 }
 
-static bool describe_stock(const struct row *row, struct installation installation,
-                           struct language *language, struct error *err)
+static bool resolve_stock(const struct builtin *builtin, struct installation installation,
+                          struct language *language, struct error *err)
 {
-    AUTO(list_free) struct list catalog = list_kernelspecs(installation);
-    const char *directory = catalog_find(&catalog, row->kernel);
-    if (directory == NULL && (directory = find_by_language(&catalog, row->name)) == NULL)
+    AUTO(list_free) struct list directories = list_kernelspecs(installation);
+    const char *directory = catalog_find(&directories, builtin->kernel);
+    if (directory == NULL)
+        directory = find_kernelspec_for_language(&directories, builtin->name);
+    if (directory == NULL)
         return error_set(err, ERROR_INVALID, "there is no kernelspec for it");
-    return load_stock(directory, language, err) && need_program(language->spec.argv.items[0], err);
+    if (!load_stock_kernelspec(directory, language, err))
+        return false;
+    return check_program_exists(language->spec.argv.items[0], err);
 }
 
-#define NODE_FIX "Install Node 20 or later with npm, and put it on PATH or give it as --node"
+/* The built-in languages. */
 
-static const struct row rows[] = {
-    {DEFAULT_LANGUAGE, "", "cellrun-python", describe_python,
-     "Give --python a Python that has IPython"},
-    {"javascript", "js", "cellrun-node", describe_node, NODE_FIX},
-    {"typescript", "ts", "cellrun-node", describe_node, NODE_FIX},
-    {"bash", NULL, "cellrun-bash", describe_bash, "Install it with: apt-get install bash"},
-    {"r", NULL, "ir", describe_stock, "Install it with: apt-get install r-cran-irkernel"},
-    {"java", NULL, "java", describe_stock,
-     "Install it with: apt-get install default-jdk-headless, and pip install jjava in the "
-     "environment of --python"},
+#define NODE_INSTALL_HINT                                                                          \
+    "Install Node 20 or later with npm, and put it on PATH or give it as --node"
+
+static const struct builtin builtins[] = {
+    {
+        .name = DEFAULT_LANGUAGE,
+        .alias = "",
+        .kernel = "cellrun-python",
+        .install_hint = "Give --python a Python that has IPython",
+        .resolve = resolve_python,
+    },
+    {
+        .name = "javascript",
+        .alias = "js",
+        .kernel = "cellrun-node",
+        .install_hint = NODE_INSTALL_HINT,
+        .resolve = resolve_node,
+    },
+    {
+        .name = "typescript",
+        .alias = "ts",
+        .kernel = "cellrun-node",
+        .install_hint = NODE_INSTALL_HINT,
+        .resolve = resolve_node,
+    },
+    {
+        .name = "bash",
+        .kernel = "cellrun-bash",
+        .install_hint = "Install it with: apt-get install bash",
+        .resolve = resolve_bash,
+    },
+    {
+        .name = "r",
+        .kernel = "ir",
+        .install_hint = "Install it with: apt-get install r-cran-irkernel",
+        .resolve = resolve_stock,
+    },
+    {
+        .name = "java",
+        .kernel = "java",
+        .install_hint = "Install it with: apt-get install default-jdk-headless, and pip install "
+                        "jjava in the environment of --python",
+        .resolve = resolve_stock,
+    },
 };
 
-static const struct row *find_row(const char *name)
+/* Returns the built-in language that has this name or alias, or NULL. */
+static const struct builtin *find_builtin(const char *name)
 {
-    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++)
-        if (strcmp(name, row->name) == 0 || (row->alias != NULL && strcmp(name, row->alias) == 0))
-            return row;
+    for (size_t i = 0; i < COUNT_OF(builtins); i++) {
+        const struct builtin *builtin = &builtins[i];
+        if (strcmp(name, builtin->name) == 0)
+            return builtin;
+        if (builtin->alias != NULL && strcmp(name, builtin->alias) == 0)
+            return builtin;
+    }
     return NULL;
 }
 
 char *language_canonical_name(const char *given)
 {
     AUTO(freep) char *name = text_normalize(given != NULL ? given : "");
-    const struct row *row = find_row(name);
-    return text_copy(row != NULL ? row->name : name);
+    const struct builtin *builtin = find_builtin(name);
+    return text_copy(builtin != NULL ? builtin->name : name);
 }
 
-/* Installing cellrun adds kernelspecs for languages that have rows, whether or not they can run. */
-static bool is_ours_for_jupyter(const char *name)
+/*
+ * Returns true for the name of a kernelspec that registers one of our own kernels with Jupyter.
+ * Installing cellrun adds these, whether or not their languages can run.
+ */
+static bool is_own_kernelspec(const char *name)
 {
     static const char prefix[] = "cellrun-";
-    return strcmp(name, "cellrun") == 0 ||
-           (text_starts_with(name, prefix) && find_row(name + strlen(prefix)) != NULL);
+    if (strcmp(name, "cellrun") == 0)
+        return true;
+    return text_starts_with(name, prefix) && find_builtin(name + strlen(prefix)) != NULL;
+}
+
+/* Returns true if listing the kernelspec of this name would only repeat a built-in language. */
+static bool duplicates_builtin(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(builtins); i++)
+        if (strcmp(name, builtins[i].kernel) == 0)
+            return true;
+    return find_builtin(name) != NULL || is_own_kernelspec(name);
 }
 
 struct list language_names(struct installation installation)
 {
     struct list names = {0};
-    for (size_t i = 0; i < COUNT_OF(rows); i++)
-        list_add(&names, text_copy(rows[i].name));
-    AUTO(list_free) struct list catalog = list_kernelspecs(installation);
-    for (size_t i = 0; i < catalog.count; i++) {
-        AUTO(freep) char *name = text_normalize(basename(catalog.items[i]));
-        bool has_row = find_row(name) != NULL || is_ours_for_jupyter(name);
-        for (size_t j = 0; j < COUNT_OF(rows); j++)
-            has_row |= strcmp(name, rows[j].kernel) == 0;
-        if (!has_row)
+    for (size_t i = 0; i < COUNT_OF(builtins); i++)
+        list_add(&names, text_copy(builtins[i].name));
+
+    AUTO(list_free) struct list directories = list_kernelspecs(installation);
+    for (size_t i = 0; i < directories.count; i++) {
+        AUTO(freep) char *name = text_normalize(basename(directories.items[i]));
+        if (!duplicates_builtin(name))
             list_add(&names, text_copy(name));
     }
     return names;
 }
 
-const char *language_fix(const char *name)
+const char *language_install_hint(const char *name)
 {
-    const struct row *row = find_row(name);
-    return row != NULL ? row->fix : NULL;
+    const struct builtin *builtin = find_builtin(name);
+    return builtin != NULL ? builtin->install_hint : NULL;
 }
 
-static bool describe_by_name(const char *name, struct installation installation,
-                             struct language *language, struct error *err)
+/* Resolves a name that is not built in, as the name of a kernelspec. */
+static bool resolve_kernelspec_name(const char *name, struct installation installation,
+                                    struct language *language, struct error *err)
 {
-    AUTO(list_free) struct list catalog = list_kernelspecs(installation);
-    const char *directory = catalog_find(&catalog, name);
+    AUTO(list_free) struct list directories = list_kernelspecs(installation);
+    const char *directory = catalog_find(&directories, name);
     if (directory != NULL)
-        return load_stock(directory, language, err);
+        return load_stock_kernelspec(directory, language, err);
 
     AUTO(list_free) struct list names = language_names(installation);
     AUTO(buffer_free) struct buffer known = {0};
@@ -190,41 +265,48 @@ bool language_find(const char *name, struct installation installation, struct la
                    struct error *err)
 {
     *language = (struct language){.name = text_copy(name), .options = OWN_KERNEL_OPTIONS};
-    const struct row *row = find_row(name);
-    if (row == NULL)
-        return describe_by_name(name, installation, language, err);
+    const struct builtin *builtin = find_builtin(name);
+    if (builtin == NULL)
+        return resolve_kernelspec_name(name, installation, language, err);
 
     struct error cause;
-    return row->describe(row, installation, language, &cause) ||
-           error_set(err, ERROR_INVALID, "The language %s is not available: %.1000s. %s", name,
-                     cause.text, row->fix);
+    if (!builtin->resolve(builtin, installation, language, &cause))
+        return error_set(err, ERROR_INVALID, "The language %s is not available: %.1000s. %s", name,
+                         cause.text, builtin->install_hint);
+    return true;
 }
 
 const char *language_kernel_name(const struct language *language)
 {
-    const struct row *row = find_row(language->name);
     if (language->options.is_stock)
         return basename(language->spec.directory);
-    return row != NULL ? row->kernel : language->name;
+    const struct builtin *builtin = find_builtin(language->name);
+    return builtin != NULL ? builtin->kernel : language->name;
 }
 
-bool language_finds_vague(const struct language *language, struct span error)
+bool language_error_is_vague(const struct language *language, struct span content)
 {
-    const char *vague_name = language->dialect != NULL ? language->dialect->vague_error : NULL;
-    struct span value = scan_member(error, "evalue");
-    return language->options.is_stock &&
-           (scan_type(value) <= SCAN_NULL || scan_is(value, "") ||
-            (vague_name != NULL && scan_is(scan_member(error, "ename"), vague_name)));
+    if (!language->options.is_stock)
+        return false;
+    struct span value = scan_member(content, "evalue");
+    if (scan_type(value) == SCAN_ABSENT || scan_type(value) == SCAN_NULL || scan_is(value, ""))
+        return true;
+
+    const struct kernel_quirks *quirks = language->quirks;
+    if (quirks == NULL || quirks->vague_error_name == NULL)
+        return false;
+    return scan_is(scan_member(content, "ename"), quirks->vague_error_name);
 }
 
 bool language_start_kernel(const struct language *language, const struct supervisor *supervisor,
-                           const char *cwd, bool again, const struct kernel_observer *observer,
+                           const char *cwd, bool cold, const struct kernel_observer *observer,
                            void *arg, struct kernel **kernel, struct error *err)
 {
     if (language->pool != NULL)
-        return pool_take(language->pool, cwd, again, observer, arg, kernel, err);
-    return kernel_new(supervisor, language->options, observer, arg, kernel, err) &&
-           kernel_spawn(*kernel, &language->spec, cwd, err);
+        return pool_take(language->pool, cwd, cold, observer, arg, kernel, err);
+    if (!kernel_new(supervisor, language->options, observer, arg, kernel, err))
+        return false;
+    return kernel_spawn(*kernel, &language->spec, cwd, err);
 }
 
 void language_free(struct language *language)

@@ -2,34 +2,35 @@
 
 #include "support/memory.h"
 
-struct readiness {
+struct readiness_job {
     struct job job;
-    readiness_known *known;
+    readiness_callback *callback;
     void *arg;
 };
 
-static void tell(struct job *job, const struct error *err)
+static void report_and_free(struct job *job, const struct error *err)
 {
-    AUTO(freep) struct readiness *readiness = CONTAINER_OF(job, struct readiness, job);
-    readiness->known(readiness->arg, job->context, err);
+    struct readiness_job *readiness = CONTAINER_OF(job, struct readiness_job, job);
+    readiness->callback(readiness->arg, job->context, err);
+    free(readiness);
 }
 
 static void start(struct job *job)
 {
-    context_release(job);
-    tell(job, NULL);
+    context_remove_job(job);
+    report_and_free(job, NULL);
 }
 
 static void fail(struct job *job, const struct job_failure *failure)
 {
-    tell(job, &failure->error);
+    report_and_free(job, &failure->error);
 }
 
-void readiness_await(struct context *context, readiness_known *known, void *arg)
+void readiness_await(struct context *context, readiness_callback *callback, void *arg)
 {
-    static const struct job_kind kind = {.start = start, .fail = fail, .outlives_restart = true};
+    static const struct job_ops ops = {.start = start, .fail = fail, .survives_restart = true};
 
-    struct readiness *readiness = NEW(struct readiness);
-    *readiness = (struct readiness){.job.kind = &kind, .known = known, .arg = arg};
+    struct readiness_job *readiness = NEW(struct readiness_job);
+    *readiness = (struct readiness_job){.job.ops = &ops, .callback = callback, .arg = arg};
     context_submit(context, &readiness->job);
 }

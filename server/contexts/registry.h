@@ -1,61 +1,94 @@
-/* All contexts, oldest first, and each language's default among them. Owns them. */
+/*
+ * The registry owns all of a server's contexts (context.h). Front ends use it to create, find, list
+ * and delete them. It also deletes contexts that stay idle for too long, and keeps a default
+ * context for each language, which serves the requests that name no context.
+ *
+ * A context that these functions return is borrowed, and may be freed once control returns to the
+ * event loop. Contexts that have been closed are never found, listed or counted.
+ */
 #pragma once
 
 #include "server/contexts/context.h"
 
 struct registry;
 
-struct registry *registry_new(struct interpreter_settings settings);
+/* Creates an empty registry. Copies the settings, but borrows what they point to. */
+struct registry *registry_new(struct context_settings settings);
+
+/* Frees the registry and its remaining contexts. Their jobs fail, and their kernels are killed. */
 void registry_free(struct registry *registry);
 
-const struct interpreter_settings *registry_settings(const struct registry *registry);
+const struct context_settings *registry_settings(const struct registry *registry);
 
-/* Whether there may be one more context. */
-MUST_USE bool registry_has_room(const struct registry *registry, struct error *err);
+/* Creating contexts. A new context starts its kernel when it gets its first job. */
 
-struct context_order {
-    const char *language; /* as the client gave it; may be NULL */
-    const char *cwd;      /* may be NULL; a relative one is under the default */
+/* Fails with ERROR_LIMIT if there are too many contexts, or ERROR_UNAVAILABLE after a close. */
+MUST_USE bool registry_check_can_create(const struct registry *registry, struct error *err);
+
+/* Describes a context to create. The strings are borrowed for the call. */
+struct context_request {
+    const char *language; /* as the client gave it; NULL for Python */
+    const char *cwd;      /* NULL for the default directory, which is also a relative path's base */
     struct limits limits;
-    const char *request_id; /* may be empty */
+    const char *request_id; /* for the log; may be empty */
 };
 
-MUST_USE bool registry_create(struct registry *registry, struct context_order order,
+/*
+ * Creates a context. Fails with ERROR_INVALID if the language, the directory or the limits cannot
+ * be used, and otherwise as registry_check_can_create does.
+ */
+MUST_USE bool registry_create(struct registry *registry, struct context_request request,
                               struct context **context, struct error *err);
 
-/* A context with the language, cwd and limits of `original`, and no kernel yet. */
-MUST_USE bool registry_create_like(struct registry *registry, const struct context *original,
+/* Creates a context with the language, directory and limits of `original`, to adopt its fork. */
+MUST_USE bool registry_create_for_fork(struct registry *registry, const struct context *original,
+                                       struct context **context, struct error *err);
+
+/* Default contexts. In each function, a `language` of NULL means Python. */
+
+/* Returns a language's default context, creating it if need be. Fails as registry_create does. */
+MUST_USE bool registry_get_default(struct registry *registry, const char *language,
                                    struct context **context, struct error *err);
 
-/* Gives Python's default context a new kernel, if nobody could tell. */
-void registry_refresh_default(struct registry *registry);
-
 /*
- * Makes a language's default context before any client has come. It gets its id only when one does,
- * since the server may meanwhile be copied into many sandboxes from a snapshot.
+ * Like registry_get_default, but leaves a new context without an id. Use it before any client has
+ * connected: the server may still be snapshotted and copied into many sandboxes, and those must not
+ * share ids.
  */
 MUST_USE bool registry_prepare_default(struct registry *registry, const char *language,
                                        struct context **context, struct error *err);
 
-/* Gives those their ids. The calls that find a context do this themselves. */
-void registry_name_prepared(struct registry *registry);
+/*
+ * Assigns ids to the contexts from registry_prepare_default. Call it before listing contexts for a
+ * client; registry_get_default and registry_find call it themselves.
+ */
+void registry_assign_pending_ids(struct registry *registry);
 
-/* The language's default context, made now if there is none. */
-MUST_USE bool registry_default(struct registry *registry, const char *language,
-                               struct context **context, struct error *err);
+/* Restarts the default Python context, unless it has run code, has a job or has no ready kernel. */
+void registry_restart_unused_default(struct registry *registry);
 
-/* The id "default" stands for Python's default context. */
+/* Finding and deleting contexts. */
+
+/*
+ * Finds a context by its id, ignoring case and surrounding space, or fails with ERROR_NOT_FOUND.
+ * The id "default" stands for Python's default context, which is created if need be.
+ */
 MUST_USE bool registry_find(struct registry *registry, const char *id, struct context **context,
                             struct error *err);
 
-void registry_each(const struct registry *registry,
-                   void (*visit)(void *arg, const struct context *context), void *arg);
+/* Calls `visit` for each context, oldest first. */
+void registry_for_each(const struct registry *registry,
+                       void (*visit)(void *arg, const struct context *context), void *arg);
 
-/* The context is out of sight at once. `gone` is called when its kernel has been reaped. */
-void registry_delete(struct registry *registry, struct context *context, void (*gone)(void *arg),
-                     void *arg);
+/*
+ * Closes an open context, which at once can no longer be found. Calls `on_deleted` later, when the
+ * context's kernel has been reaped and the context freed.
+ */
+void registry_delete(struct registry *registry, struct context *context,
+                     void (*on_deleted)(void *arg), void *arg);
 
-/* Ends every context, and refuses to make more. */
+/* Closes every context, and refuses to create more. Use it when the server shuts down. */
 void registry_close(struct registry *registry);
 
+/* Returns true if no context is left, not even a closed one whose kernel is still dying. */
 bool registry_is_empty(const struct registry *registry);

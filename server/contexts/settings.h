@@ -1,31 +1,44 @@
 /*
- * What every part of the interpreter works with.
- * All of it is borrowed, and outlives the registry.
+ * The settings that all contexts share. A program fills them in once and gives them to registry_new
+ * (registry.h). Everything that they point to is borrowed, and must outlive the registry.
  */
 #pragma once
 
-#include "common/http/client.h"
 #include "common/metrics/metrics.h"
 #include "server/contexts/language.h"
 
-#include <jansson.h>
+struct context;
+struct job;
 
-/* 0 turns a time or a limit off. */
-struct policy {
-    int timeout_ms;
-    int idle_timeout_ms;
-    int max_contexts;
-    int max_queue;
-    int max_output_mb;
-    struct limits limits;
+/* Bounds on time and resources. In each field, 0 means no limit. */
+struct context_quotas {
+    int timeout_ms;       /* for a cell whose request gives no timeout */
+    int idle_timeout_ms;  /* a context that has had no job for this long is deleted */
+    int max_contexts;     /* open at one time */
+    int max_queue;        /* jobs that wait in one context's queue */
+    int max_output_mb;    /* of one cell's events */
+    struct limits limits; /* for a context whose request gives none */
 };
 
-struct interpreter_settings {
+/*
+ * Lets a front end run a job (job.h) on each new kernel, just before that kernel's first cell. A
+ * forked kernel does not count as new if its parent has had a cell.
+ */
+struct first_cell_hook {
+    /*
+     * Returns a new job that is in no queue, or NULL if there is nothing to do. The context runs
+     * the job and then the cell, whether or not the job succeeded. `access_token` comes from the
+     * cell's request; it may be NULL, and is valid only during the call.
+     */
+    struct job *(*new_job)(void *arg, struct context *context, const char *access_token);
+    void *arg;
+};
+
+struct context_settings {
     const struct supervisor *supervisor;
     struct installation installation;
-    const char *cwd;             /* absolute */
-    const struct endpoint *envd; /* may be NULL */
-    json_t *sandbox_variables;   /* set at a context's first cell, without envd; may be NULL */
-    struct policy policy;
-    struct metrics *metrics; /* NULL keeps contexts and cells out of the log too */
+    const char *cwd; /* the default working directory; an absolute path */
+    struct context_quotas quotas;
+    struct first_cell_hook first_cell_hook; /* zeroed for none */
+    struct metrics *metrics; /* NULL turns off both the metrics and the log lines of telemetry.h */
 };

@@ -1,6 +1,9 @@
 /*
- * What the interpreter tells of its contexts and cells, in the log and in the metrics. It is given
- * no output and no variables, and keeps only the length and the hash of code.
+ * Writes the log lines and records the metrics for contexts, kernels and cells; docs/monitoring.md
+ * lists them. Nothing is logged or recorded if the context's settings have no `metrics`.
+ *
+ * A user's data stays out of the log: these functions are given no output and no variables, and of
+ * a cell's code they log only the length and a hash. A field whose text is empty is left out.
  */
 #pragma once
 
@@ -8,25 +11,39 @@
 
 #include <stdint.h>
 
-/* `request_id` and `cause` may be empty. */
-void journal_context(const struct context *context, const char *event, const char *request_id,
-                     const char *cause);
+/* Logs an event such as "context_created". `request_id` and `cause` may be empty. */
+void telemetry_context_event(const struct context *context, const char *event,
+                             const char *request_id, const char *cause);
 
-void journal_kernel_ready(const struct context *context, int64_t asked_at_us);
-void journal_kernel_failed(const struct context *context, const char *why);
+/* Records that a new kernel is ready, and the time since `requested_at_us` (monotonic clock). */
+void telemetry_kernel_ready(const struct context *context, int64_t requested_at_us);
 
-/* `cause` is one of a few fixed words; `why` may be empty. */
-void journal_kernel_lost(const struct context *context, const char *cause, const char *why);
+/* Records that a kernel did not start. */
+void telemetry_kernel_failed(const struct context *context, const char *detail);
 
-struct cell_record {
+/*
+ * Records that a context has lost its kernel, by a death or a restart. `cause` becomes a metric's
+ * label, so it must be one of a few fixed words. `detail` is free text, and may be empty.
+ */
+void telemetry_kernel_lost(const struct context *context, const char *cause, const char *detail);
+
+/* What is kept about a cell between the three calls below. Times are on the monotonic clock. */
+struct cell_telemetry {
     char *request_id;
     int64_t queued_at_us;
-    int64_t started_at_us; /* 0 if it never was */
+    int64_t started_at_us; /* 0 if the cell has not started */
 };
 
-/* Each cell is queued and ended once. Ending it releases the record. */
-struct cell_record journal_cell_queued(const struct context *context, const char *request_id,
-                                       struct span code);
-void journal_cell_started(const struct context *context, struct cell_record *cell);
-void journal_cell_ended(const struct context *context, struct cell_record *cell,
-                        const char *outcome);
+/* Logs a cell's arrival. The caller must pass the result to telemetry_cell_ended exactly once. */
+struct cell_telemetry telemetry_cell_queued(const struct context *context, const char *request_id,
+                                            struct span code);
+
+/* Records that a cell has left the queue to run, and how long it waited. */
+void telemetry_cell_started(const struct context *context, struct cell_telemetry *cell);
+
+/*
+ * Records a cell's end, whether or not it started, and frees the contents of *cell. `outcome` is a
+ * fixed word, such as "ok" or "timeout".
+ */
+void telemetry_cell_ended(const struct context *context, struct cell_telemetry *cell,
+                          const char *outcome);

@@ -7,108 +7,143 @@
 
 bool body_parse(struct span text, json_t **body, struct error *err)
 {
-    return document_parse(span_trim(text).size > 0 ? text : span_of("{}"), body, err) ||
-           error_wrap(err, "Request body");
-}
-
-/* NULL for a member that is absent, null or empty. */
-static json_t *optional(const json_t *object, const char *name)
-{
-    json_t *value = json_object_get(object, name);
-    bool is_empty = json_is_string(value) && json_string_length(value) == 0;
-    return json_is_null(value) || is_empty ? NULL : value;
-}
-
-bool body_read_text(const json_t *body, const char *name, struct span *text, struct error *err)
-{
-    const json_t *value = json_object_get(body, name);
-    *text = (struct span){json_string_value(value), json_string_length(value)};
-    return json_is_string(value) ||
-           error_set(err, ERROR_MALFORMED, "%s %s", name,
-                     value == NULL ? "is required, and must be a string" : "must be a string");
-}
-
-static bool read_count(const json_t *object, const char *name, int most, int *count,
-                       struct error *err)
-{
-    const json_t *value = optional(object, name);
-    if (value == NULL)
-        return true;
-    double number = json_number_value(value);
-    if (!json_is_number(value) || number < 0 || number > most || number != (int)number)
-        return error_set(err, ERROR_MALFORMED, "%s must be a whole number from 0 to %d", name,
-                         most);
-    *count = (int)number;
+    if (span_trim(text).size == 0)
+        text = span_of("{}");
+    if (!document_parse(text, body, err))
+        return error_wrap(err, "Request body");
     return true;
 }
 
-bool body_read_cell(json_t *body, struct cell_order *order, struct error *err)
+/* Returns a member of an object, or NULL if the member is absent, null or an empty string. */
+static json_t *get_optional(const json_t *object, const char *name)
 {
-    json_t *variables = optional(body, "env_vars");
-    if (variables != NULL && !document_check_variables(variables, err))
-        return error_wrap(err, "env_vars");
-    order->variables = json_object_size(variables) > 0 ? variables : NULL;
-
-    const json_t *allow_stdin = optional(body, "allow_stdin");
-    if (allow_stdin != NULL && !json_is_boolean(allow_stdin))
-        return error_set(err, ERROR_MALFORMED, "allow_stdin must be true or false");
-    order->allow_stdin = json_is_true(allow_stdin);
-
-    return body_read_text(body, "code", &order->code, err) &&
-           (optional(body, "stdin") == NULL || body_read_text(body, "stdin", &order->input, err)) &&
-           read_count(body, "timeout_ms", INT_MAX, &order->timeout_ms, err);
+    json_t *value = json_object_get(object, name);
+    bool is_empty_string = json_is_string(value) && json_string_length(value) == 0;
+    if (json_is_null(value) || is_empty_string)
+        return NULL;
+    return value;
 }
 
-static bool read_cpus(const json_t *given, double *cpus, struct error *err)
+bool body_read_string(const json_t *body, const char *name, struct span *text, struct error *err)
 {
-    const json_t *value = optional(given, "cpus");
+    const json_t *value = json_object_get(body, name);
+    if (value == NULL)
+        return error_set(err, ERROR_MALFORMED, "%s is required, and must be a string", name);
+    if (!json_is_string(value))
+        return error_set(err, ERROR_MALFORMED, "%s must be a string", name);
+    *text = (struct span){.data = json_string_value(value), .size = json_string_length(value)};
+    return true;
+}
+
+/* Reads a whole number from 0 to `max`. If the member is absent, leaves *result as it is. */
+static bool read_optional_integer(const json_t *object, const char *name, int max, int *result,
+                                  struct error *err)
+{
+    const json_t *value = get_optional(object, name);
     if (value == NULL)
         return true;
-    *cpus = json_number_value(value);
-    return (json_is_number(value) && limits_cpus_are_valid(*cpus)) ||
-           error_set(err, ERROR_MALFORMED, "cpus must be " LIMITS_CPUS_RANGE);
+    double number = json_number_value(value);
+    if (!json_is_number(value) || number < 0 || number > max || number != (int)number)
+        return error_set(err, ERROR_MALFORMED, "%s must be a whole number from 0 to %d", name, max);
+    *result = (int)number;
+    return true;
+}
+
+bool body_read_cell(json_t *body, struct cell_request *request, struct error *err)
+{
+    json_t *variables = get_optional(body, "env_vars");
+    if (variables != NULL && !document_check_variables(variables, err))
+        return error_wrap(err, "env_vars");
+    request->variables = json_object_size(variables) > 0 ? variables : NULL;
+
+    const json_t *allow_stdin = get_optional(body, "allow_stdin");
+    if (allow_stdin != NULL && !json_is_boolean(allow_stdin))
+        return error_set(err, ERROR_MALFORMED, "allow_stdin must be true or false");
+    request->allow_stdin = json_is_true(allow_stdin);
+
+    if (!body_read_string(body, "code", &request->code, err))
+        return false;
+    bool has_stdin = get_optional(body, "stdin") != NULL;
+    if (has_stdin && !body_read_string(body, "stdin", &request->input, err))
+        return false;
+    return read_optional_integer(body, "timeout_ms", INT_MAX, &request->timeout_ms, err);
+}
+
+static bool read_limit_values(const json_t *object, struct limits *limits, struct error *err)
+{
+    if (!read_optional_integer(object, "memory_mb", LIMITS_MAX_COUNT, &limits->memory_mb, err))
+        return false;
+    if (!read_optional_integer(object, "processes", LIMITS_MAX_COUNT, &limits->processes, err))
+        return false;
+
+    const json_t *cpus = get_optional(object, "cpus");
+    if (cpus == NULL)
+        return true;
+    if (!json_is_number(cpus) || !limits_cpus_are_valid(json_number_value(cpus)))
+        return error_set(err, ERROR_MALFORMED, "cpus must be " LIMITS_CPUS_RANGE);
+    limits->cpus = json_number_value(cpus);
+    return true;
 }
 
 bool body_read_limits(json_t *body, struct limits *limits, struct error *err)
 {
-    json_t *given = optional(body, "limits");
-    if (given != NULL && !json_is_object(given))
+    json_t *object = get_optional(body, "limits");
+    if (object != NULL && !json_is_object(object))
         return error_set(err, ERROR_MALFORMED, "limits must be an object");
 
-    /*
-     * Elsewhere unknown fields are ignored, but a misspelt limit would leave a
-     * context without it.
-     */
+    /* Unknown fields are ignored elsewhere, but a misspelt limit must not pass unnoticed. */
     const char *name;
     json_t *value;
-    json_object_foreach(given, name, value)
+    json_object_foreach(object, name, value)
         if (strcmp(name, "memory_mb") != 0 && strcmp(name, "processes") != 0 &&
             strcmp(name, "cpus") != 0)
             return error_set(err, ERROR_MALFORMED,
                              "limits: %.100s is none of memory_mb, processes and cpus", name);
 
-    return (read_count(given, "memory_mb", LIMITS_MAX_COUNT, &limits->memory_mb, err) &&
-            read_count(given, "processes", LIMITS_MAX_COUNT, &limits->processes, err) &&
-            read_cpus(given, &limits->cpus, err)) ||
-           error_wrap(err, "limits");
+    if (!read_limit_values(object, limits, err))
+        return error_wrap(err, "limits");
+    return true;
 }
 
-bool body_read_inquiry(json_t *body, struct buffer *content, struct error *err)
+bool body_read_context(json_t *body, struct context_request *request, struct error *err)
+{
+    if (!document_optional_text(body, "language", &request->language, err))
+        return false;
+    if (!document_optional_text(body, "cwd", &request->cwd, err))
+        return false;
+    return body_read_limits(body, &request->limits, err);
+}
+
+/* Counts the code points in UTF-8 text, which are the unit of Jupyter's cursor positions. */
+static int count_code_points(struct span text)
+{
+    int count = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        bool is_continuation_byte = (text.data[i] & 0xc0) == 0x80;
+        if (!is_continuation_byte)
+            count++;
+    }
+    return count;
+}
+
+bool body_read_introspection(json_t *body, struct buffer *content, struct error *err)
 {
     struct span code;
-    if (!body_read_text(body, "code", &code, err))
+    if (!body_read_string(body, "code", &code, err))
         return false;
-    int length = 0;
-    for (size_t i = 0; i < code.size; i++)
-        length += (code.data[i] & 0xc0) != 0x80;
 
-    int cursor = length;
-    int detail = 0;
-    if (!read_count(body, "cursor_pos", length, &cursor, err) ||
-        !read_count(body, "detail_level", 1, &detail, err))
+    int length = count_code_points(code);
+    int cursor_pos = length;
+    if (!read_optional_integer(body, "cursor_pos", length, &cursor_pos, err))
         return false;
-    buffer_printf(content, "{\"cursor_pos\":%d,\"detail_level\":%d,\"code\":", cursor, detail);
-    emit_string(content, code);
-    buffer_add_text(content, "}");
+    int detail_level = 0;
+    if (!read_optional_integer(body, "detail_level", 1, &detail_level, err))
+        return false;
+
+    emit_begin_object(content);
+    emit_integer_member(content, "cursor_pos", cursor_pos);
+    emit_integer_member(content, "detail_level", detail_level);
+    emit_string_member(content, "code", code);
+    emit_end_object(content);
     return true;
 }

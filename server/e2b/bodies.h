@@ -1,18 +1,36 @@
-/* Reads the bodies of requests. What each gives borrows from the body; mistakes are
- * ERROR_MALFORMED. */
+/*
+ * Parses and validates the JSON bodies of requests, for the handlers in routes.c. Every function
+ * fails with ERROR_MALFORMED, and a message for the client that names the field at fault.
+ *
+ * Strings and objects in the results are borrowed from `body`. An optional field that is null or ""
+ * counts as absent.
+ */
 #pragma once
 
 #include "server/contexts/cell.h"
+#include "server/contexts/registry.h"
 
-/* An empty text is an empty object. The caller releases *body. */
+/* Parses a body, which must be a JSON object. A blank body counts as {}. The caller releases it. */
 MUST_USE bool body_parse(struct span text, json_t **body, struct error *err);
 
-/* Fields that the body lacks keep the values that *order or *limits came with. */
-MUST_USE bool body_read_cell(json_t *body, struct cell_order *order, struct error *err);
+/* Reads a required string field, which may be empty and may contain NUL. */
+MUST_USE bool body_read_string(const json_t *body, const char *name, struct span *text,
+                               struct error *err);
+
+/*
+ * Reads the fields of POST /execute that describe the cell. If the body has no stdin or timeout_ms,
+ * *request keeps the value that the caller put there.
+ */
+MUST_USE bool body_read_cell(json_t *body, struct cell_request *request, struct error *err);
+
+/* Reads the optional `limits` object. Limits that it does not give keep their values in *limits. */
 MUST_USE bool body_read_limits(json_t *body, struct limits *limits, struct error *err);
 
-/* Appends the content of a complete_request or an inspect_request. */
-MUST_USE bool body_read_inquiry(json_t *body, struct buffer *content, struct error *err);
+/* Reads the body of POST /contexts: the language, the cwd and (see above) the limits. */
+MUST_USE bool body_read_context(json_t *body, struct context_request *request, struct error *err);
 
-MUST_USE bool body_read_text(const json_t *body, const char *name, struct span *text,
-                             struct error *err);
+/*
+ * Reads the body of /complete or /inspect, and appends the content of the matching Jupyter request
+ * to `content`. By default the cursor is at the end of the code.
+ */
+MUST_USE bool body_read_introspection(json_t *body, struct buffer *content, struct error *err);

@@ -10,121 +10,147 @@
 enum {
     FETCH_DEADLINE_MS = 1000,
     SET_DEADLINE_MS = 30000,
-    MAX_REPLY_SIZE = 4 * 1024 * 1024,
+    MAX_RESPONSE_SIZE = 4 * 1024 * 1024,
 };
 
-struct fetch {
+/* Fetches the variables from envd, if there is one, and then sets them in the kernel. */
+struct variables_job {
     struct job job;
-    char *token;
-    struct client_call *call;
-    struct buffer reply;
-    struct event *deadline;
+    const struct envd_source *source;
+    char *access_token;       /* may be NULL */
+    struct client_call *call; /* the request to envd; NULL if none has been sent */
+    struct buffer response;
+    struct event *set_deadline;
 };
 
-static void fetch_free(struct job *job)
+static void variables_job_free(struct variables_job *setup)
 {
-    AUTO(freep) struct fetch *fetch = CONTAINER_OF(job, struct fetch, job);
-    client_call_free(fetch->call);
-    event_free(fetch->deadline);
-    buffer_free(&fetch->reply);
-    free(fetch->token);
+    client_call_free(setup->call);
+    event_free(setup->set_deadline);
+    buffer_free(&setup->response);
+    free(setup->access_token);
+    free(setup);
 }
 
-static void conclude(struct job *job, const char *failure)
+/* Ends the job, so that the cell can run. `failure` is the cause to log, or NULL on success. */
+static void finish(struct variables_job *setup, const char *failure)
 {
     if (failure != NULL)
-        journal_context(job->context, "sandbox_variables_missing", "", failure);
-    context_release(job);
-    fetch_free(job);
+        telemetry_context_event(setup->job.context, "sandbox_variables_missing", "", failure);
+    context_remove_job(&setup->job);
+    variables_job_free(setup);
 }
 
-static void on_received(void *arg, struct span bytes)
+static void set_variables(struct variables_job *setup, json_t *variables)
 {
-    struct fetch *fetch = arg;
-    buffer_add(&fetch->reply, bytes.data, bytes.size);
-}
-
-static void set_variables(struct fetch *fetch, json_t *variables)
-{
-    const struct language *language = context_language(fetch->job.context);
-    if (language->options.is_stock && language->dialect == NULL) {
-        conclude(&fetch->job, "this kernel's language cannot be given variables");
+    const struct language *language = context_language(setup->job.context);
+    if (language->options.is_stock && language->quirks == NULL) {
+        finish(setup, "this kernel's language cannot be given variables");
         return;
     }
-    execution_set_variables(context_kernel(fetch->job.context), language, variables);
-    timer_start(fetch->deadline, SET_DEADLINE_MS);
+    execution_set_variables(context_kernel(setup->job.context), language, variables);
+    timer_start(setup->set_deadline, SET_DEADLINE_MS);
 }
 
-/* A parser's complaint would quote a value, so it is not passed on. */
-static void on_fetched(void *arg, const struct error *err)
+static void on_response_bytes(void *arg, struct span bytes)
 {
-    struct fetch *fetch = arg;
+    struct variables_job *setup = arg;
+    buffer_add(&setup->response, bytes.data, bytes.size);
+}
+
+/* Parses envd's response. The parser's error is dropped, because it could quote a secret value. */
+static bool parse_variables(struct span response, json_t **variables)
+{
+    struct error ignored;
+    if (!document_parse(response, variables, &ignored))
+        return false;
+    return document_check_variables(*variables, &ignored);
+}
+
+static void on_response_ended(void *arg, const struct error *err)
+{
+    struct variables_job *setup = arg;
     json_auto_t *variables = NULL;
-    struct error why;
     if (err != NULL)
-        conclude(&fetch->job, err->text);
-    else if (!document_parse(buffer_span(&fetch->reply), &variables, &why) ||
-             !document_check_variables(variables, &why))
-        conclude(&fetch->job, "envd's answer is not an object of variables");
+        finish(setup, err->text);
+    else if (!parse_variables(buffer_span(&setup->response), &variables))
+        finish(setup, "envd's answer is not an object of variables");
     else if (json_object_size(variables) == 0)
-        conclude(&fetch->job, NULL);
+        finish(setup, NULL);
     else
-        set_variables(fetch, variables);
+        set_variables(setup, variables);
 }
 
-static void start(struct job *job)
+static void fetch_variables(struct variables_job *setup)
 {
-    static const struct client_observer observer = {on_received, on_fetched};
-    struct fetch *fetch = CONTAINER_OF(job, struct fetch, job);
-    const struct interpreter_settings *settings = context_settings(job->context);
-    if (settings->envd == NULL) {
-        set_variables(fetch, settings->sandbox_variables);
-        return;
-    }
+    static const struct client_observer observer = {
+        .received = on_response_bytes,
+        .ended = on_response_ended,
+    };
     const struct client_request request = {
         .method = EVHTTP_REQ_GET,
         .path = "/envs",
         .token_header = E2B_ACCESS_TOKEN_HEADER,
-        .token = fetch->token,
+        .token = setup->access_token,
         .deadline_ms = FETCH_DEADLINE_MS,
-        .max_size = MAX_REPLY_SIZE,
+        .max_size = MAX_RESPONSE_SIZE,
     };
-    fetch->call =
-        client_send(context_base(job->context), settings->envd, request, &observer, fetch);
+    setup->call = client_send(context_event_base(setup->job.context), setup->source->endpoint,
+                              request, &observer, setup);
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *arg)
+static void start(struct job *job)
 {
-    struct job *job = arg;
-    kernel_interrupt(context_kernel(job->context));
+    struct variables_job *setup = CONTAINER_OF(job, struct variables_job, job);
+    if (setup->source->endpoint != NULL)
+        fetch_variables(setup);
+    else
+        set_variables(setup, setup->source->local_variables);
 }
 
-static void on_finished(struct job *job, struct span reply)
+static void on_set_deadline(evutil_socket_t fd, short what, void *arg)
 {
-    conclude(job,
-             scan_is(scan_member(reply, "status"), "ok") ? NULL : "the kernel failed to set them");
+    struct variables_job *setup = arg;
+    kernel_interrupt(context_kernel(setup->job.context));
+}
+
+static void on_request_finished(struct job *job, struct span reply)
+{
+    struct variables_job *setup = CONTAINER_OF(job, struct variables_job, job);
+    if (scan_is(scan_member(reply, "status"), "ok"))
+        finish(setup, NULL);
+    else
+        finish(setup, "the kernel failed to set them");
 }
 
 static void fail(struct job *job, const struct job_failure *failure)
 {
-    fetch_free(job);
+    variables_job_free(CONTAINER_OF(job, struct variables_job, job));
 }
 
-bool envd_precede(struct job *cell, const char *token)
+static struct job *new_variables_job(void *arg, struct context *context, const char *access_token)
 {
-    static const struct job_kind kind = {.start = start, .finished = on_finished, .fail = fail};
-
-    struct context *context = cell->context;
-    const struct interpreter_settings *settings = context_settings(context);
-    if (!context_claim_first_cell(context) ||
-        (settings->envd == NULL && json_object_size(settings->sandbox_variables) == 0))
-        return false;
-    struct fetch *fetch = NEW(struct fetch);
-    *fetch = (struct fetch){
-        .job.kind = &kind,
-        .token = token != NULL ? text_copy(token) : NULL,
-        .deadline = timer_new(context_base(context), on_deadline, &fetch->job),
+    static const struct job_ops ops = {
+        .start = start,
+        .request_finished = on_request_finished,
+        .fail = fail,
     };
-    context_give_way(cell, &fetch->job);
-    return true;
+
+    const struct envd_source *source = arg;
+    if (source->endpoint == NULL && json_object_size(source->local_variables) == 0)
+        return NULL;
+
+    struct variables_job *setup = NEW(struct variables_job);
+    *setup = (struct variables_job){
+        .job.ops = &ops,
+        .source = source,
+        .access_token = access_token != NULL ? text_copy(access_token) : NULL,
+        .set_deadline = timer_new(context_event_base(context), on_set_deadline, setup),
+    };
+    return &setup->job;
+}
+
+struct first_cell_hook envd_first_cell_hook(struct envd_source *source)
+{
+    return (struct first_cell_hook){.new_job = new_variables_job, .arg = source};
 }

@@ -1,13 +1,33 @@
 /*
- * The job that gives a kernel its sandbox's variables for good. On E2B they exist only once the
- * server has been resumed from its snapshot, and the daemon envd has them.
+ * Gives each new kernel its sandbox's environment variables, the ones that a client passed to
+ * Sandbox.create(). They stay set for the kernel's lifetime.
+ *
+ * On E2B's platform the variables exist only after the server has been resumed from its snapshot,
+ * and E2B's daemon envd holds them. So they cannot be inherited when a kernel starts: they are
+ * fetched over HTTP and set just before the kernel's first cell.
  */
 #pragma once
 
-#include "server/contexts/context.h"
+#include "common/http/client.h"
+#include "server/contexts/settings.h"
+
+#include <jansson.h>
+
+/* Where the sandbox's variables come from. Both pointers are borrowed. */
+struct envd_source {
+    /* The envd to ask with GET /envs, using the access token of the cell's request. May be NULL. */
+    const struct endpoint *endpoint;
+
+    /*
+     * The variables to use if there is no endpoint. When cellrun's own workspace plays envd's part,
+     * it keeps this object up to date. May be NULL.
+     */
+    json_t *local_variables;
+};
 
 /*
- * For a cell at its start. If the kernel has yet to get them, puts the cell back behind this job,
- * and returns true. `token` is for envd, and may be NULL. A failure is only logged.
+ * Returns the hook to put in struct context_settings. `source` must outlive the registry. If the
+ * variables cannot be fetched or set, the cell runs without them, and the log says
+ * sandbox_variables_missing.
  */
-bool envd_precede(struct job *cell, const char *token);
+struct first_cell_hook envd_first_cell_hook(struct envd_source *source);

@@ -1,101 +1,71 @@
 #include "server/e2b/event_stream.h"
 
-#include "server/contexts/events.h"
-#include "support/system.h"
+#include "common/http/stream.h"
+#include "protocol/emit.h"
 #include "support/timer.h"
 
 enum {
     KEEPALIVE_MS = 5000
 };
 
-static void forget(struct audience *audience)
+struct event_stream {
+    struct event_sink sink;
+    struct http_stream *http;
+    struct event *keepalive;
+};
+
+static void event_stream_free(struct event_stream *stream)
 {
-    audience->stream = NULL;
-    evtimer_del(audience->keepalive);
+    event_free(stream->keepalive);
+    free(stream);
 }
 
-static void on_gone(void *arg)
+static bool write_lines(struct event_sink *sink, struct span lines, struct error *err)
 {
-    struct audience *audience = arg;
-    forget(audience);
-    audience->left(audience);
+    struct event_stream *stream = CONTAINER_OF(sink, struct event_stream, sink);
+    if (!http_stream_write(stream->http, lines, err))
+        return false;
+    timer_start(stream->keepalive, KEEPALIVE_MS);
+    return true;
 }
 
-/* One that does not fit in the spool is no loss. */
-static void on_keepalive(evutil_socket_t fd, short what, void *arg)
+static void end_stream(struct event_sink *sink, struct span lines)
 {
-    struct audience *audience = arg;
+    struct event_stream *stream = CONTAINER_OF(sink, struct event_stream, sink);
+    http_stream_end(stream->http, lines);
+    event_stream_free(stream);
+}
+
+static void on_client_disconnected(void *arg)
+{
+    struct event_stream *stream = arg;
+    event_sink_disconnect(&stream->sink);
+    event_stream_free(stream);
+}
+
+static void send_keepalive(evutil_socket_t fd, short what, void *arg)
+{
+    struct event_stream *stream = arg;
     AUTO(buffer_free) struct buffer line = {0};
-    event_keepalive(&line);
-    struct error err;
-    if (http_stream_write(audience->stream, buffer_span(&line), &err))
-        timer_start(audience->keepalive, KEEPALIVE_MS);
+    emit_object_of(&line, "type", span_of("keepalive"));
+    buffer_add_text(&line, "\n");
+
+    /* A write fails only when unread output cannot be spooled to disk. A keepalive can be lost. */
+    struct error ignored;
+    write_lines(&stream->sink, buffer_span(&line), &ignored);
 }
 
-void audience_open(struct audience *audience, const struct http_call *call, int max_output_mb,
-                   void (*left)(struct audience *audience))
+struct event_sink *event_stream_open(const struct http_call *call)
 {
+    static const struct event_sink_ops ops = {.write = write_lines, .end = end_stream};
+
     struct evhttp_connection *connection = evhttp_request_get_connection(call->request);
-    *audience = (struct audience){
-        .stream = http_stream_open(call, "application/x-ndjson", on_gone, audience),
-        .keepalive = timer_new(evhttp_connection_get_base(connection), on_keepalive, audience),
-        .max_output_mb = max_output_mb,
-        .left = left,
+    struct event_stream *stream = NEW(struct event_stream);
+    *stream = (struct event_stream){
+        .sink.ops = &ops,
+        .http = http_stream_open(call, "application/x-ndjson", on_client_disconnected, stream),
+        .keepalive = timer_new(evhttp_connection_get_base(connection), send_keepalive, stream),
     };
-    timer_start(audience->keepalive, KEEPALIVE_MS);
-}
-
-void audience_free(struct audience *audience)
-{
-    event_free(audience->keepalive);
-    buffer_free(&audience->events);
-}
-
-void audience_add_error(struct audience *audience, const char *name, const char *value)
-{
-    if (audience->has_error)
-        event_notice(&audience->events, value, system_unix_ns());
-    else
-        event_error(&audience->events, name, value);
-    audience->has_error = true;
-}
-
-static bool is_within_limit(const struct audience *audience, struct error *err)
-{
-    return audience->max_output_mb == 0 ||
-           audience->sent_size <= audience->max_output_mb * INT64_C(1024) * 1024 ||
-           error_set(err, ERROR_LIMIT,
-                     "The cell's output passed %d MiB (--max-output-mb), so it was interrupted.",
-                     audience->max_output_mb);
-}
-
-bool audience_send(struct audience *audience)
-{
-    struct span events = buffer_span(&audience->events);
-    if (!audience_is_there(audience) || events.size == 0) {
-        buffer_clear(&audience->events);
-        return true;
-    }
-
-    struct error err;
-    audience->sent_size += (int64_t)events.size;
-    bool fits = is_within_limit(audience, &err);
-    bool sent = fits && http_stream_write(audience->stream, events, &err);
-    buffer_clear(&audience->events);
-    if (sent) {
-        timer_start(audience->keepalive, KEEPALIVE_MS);
-        return true;
-    }
-    audience_add_error(audience, fits ? "OutputLost" : "OutputLimitExceeded", err.text);
-    audience_end(audience);
-    return false;
-}
-
-void audience_end(struct audience *audience)
-{
-    if (!audience_is_there(audience))
-        return;
-    event_end(&audience->events);
-    http_stream_end(audience->stream, buffer_span(&audience->events));
-    forget(audience);
+    timer_start(stream->keepalive, KEEPALIVE_MS);
+    return &stream->sink;
 }

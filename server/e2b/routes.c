@@ -1,17 +1,25 @@
 #include "server/e2b/routes.h"
 
 #include "common/http/reply.h"
+#include "common/http/request.h"
 #include "protocol/document.h"
+#include "protocol/e2b/names.h"
 #include "protocol/scan.h"
 #include "server/contexts/fork.h"
 #include "server/contexts/introspection.h"
 #include "server/contexts/telemetry.h"
 #include "server/e2b/bodies.h"
+#include "server/e2b/event_stream.h"
 #include "server/e2b/views.h"
 
-/* The server. */
+/*
+ * Each handler below either answers its request, now or from a callback, or fails and leaves it to
+ * the HTTP server to answer with the error.
+ */
 
-/* Connections are accepted only once the default context is ready, so to answer is to be well. */
+/* Routes about the server as a whole. */
+
+/* Needs no check: the server accepts connections only once the default context is ready. */
 static bool get_health(void *registry, const struct http_call *call, struct error *err)
 {
     http_reply_json(call->request, span_of("\"OK\""));
@@ -35,33 +43,50 @@ static bool get_metrics(void *registry, const struct http_call *call, struct err
     return true;
 }
 
-/* Cells. */
+/* Routes that run and control cells. */
 
+/* Answers with the JSON value null, which stands for success without a result. */
 static void reply_null(void *request)
 {
     http_reply_json(request, span_of("null"));
 }
 
+/* Finds the context with this id, or else the language's default. Either argument may be NULL. */
+static bool choose_context(struct registry *registry, const char *id, const char *language,
+                           struct context **context, struct error *err)
+{
+    if (id == NULL)
+        return registry_get_default(registry, language, context, err);
+    if (language != NULL)
+        return error_set(err, ERROR_INVALID, "Give context_id or language, but not both");
+    return registry_find(registry, id, context, err);
+}
+
 static bool post_execute(void *registry, const struct http_call *call, struct error *err)
 {
     json_auto_t *body = NULL;
-    const char *id;
-    const char *language;
-    struct cell_order order = {.timeout_ms = registry_settings(registry)->policy.timeout_ms};
-    if (!body_parse(call->body, &body, err) ||
-        !document_optional_text(body, "context_id", &id, err) ||
-        !document_optional_text(body, "language", &language, err) ||
-        !body_read_cell(body, &order, err))
+    if (!body_parse(call->body, &body, err))
         return false;
-    if (id != NULL && language != NULL)
-        return error_set(err, ERROR_INVALID, "Give context_id or language, but not both");
+    const char *id;
+    if (!document_optional_text(body, "context_id", &id, err))
+        return false;
+    const char *language;
+    if (!document_optional_text(body, "language", &language, err))
+        return false;
+    struct cell_request request = {
+        .timeout_ms = registry_settings(registry)->quotas.timeout_ms,
+        .request_id = call->request_id,
+        .access_token = http_header(call->request, E2B_ACCESS_TOKEN_HEADER),
+    };
+    if (!body_read_cell(body, &request, err))
+        return false;
 
     struct context *context;
-    if (!(id != NULL ? registry_find(registry, id, &context, err)
-                     : registry_default(registry, language, &context, err)) ||
-        !context_has_room(context, err))
+    if (!choose_context(registry, id, language, &context, err))
         return false;
-    cell_submit(context, call, order);
+    if (!context_check_queue_limit(context, err))
+        return false;
+    cell_submit(context, request, event_stream_open(call));
     return true;
 }
 
@@ -70,7 +95,7 @@ static bool post_interrupt(void *registry, const struct http_call *call, struct 
     struct context *context;
     if (!registry_find(registry, call->id, &context, err))
         return false;
-    journal_context(context, "context_interrupted", call->request_id, "");
+    telemetry_context_event(context, "context_interrupted", call->request_id, "");
     context_interrupt(context);
     reply_null(call->request);
     return true;
@@ -78,12 +103,16 @@ static bool post_interrupt(void *registry, const struct http_call *call, struct 
 
 static bool post_input(void *registry, const struct http_call *call, struct error *err)
 {
-    json_auto_t *body = NULL;
-    struct span value;
     struct context *context;
-    if (!registry_find(registry, call->id, &context, err) || !body_parse(call->body, &body, err) ||
-        !body_read_text(body, "value", &value, err))
+    if (!registry_find(registry, call->id, &context, err))
         return false;
+    json_auto_t *body = NULL;
+    if (!body_parse(call->body, &body, err))
+        return false;
+    struct span value;
+    if (!body_read_string(body, "value", &value, err))
+        return false;
+
     struct kernel *kernel = context_kernel(context);
     if (kernel == NULL || !kernel_awaits_input(kernel))
         return error_set(err, ERROR_CONFLICT, "No cell of this context is waiting for input");
@@ -92,10 +121,12 @@ static bool post_input(void *registry, const struct http_call *call, struct erro
     return true;
 }
 
-/* Inquiries. */
+/* Routes for completion and inspection. */
 
-static void reply_to_inquiry(struct evhttp_request *request, struct span reply,
-                             const struct error *err, void (*view)(struct buffer *, struct span))
+/* Answers with the kernel's reply as `view` formats it, or with a 400 if it reports an error. */
+static void reply_to_introspection(struct evhttp_request *request, struct span reply,
+                                   const struct error *err,
+                                   void (*view)(struct buffer *, struct span))
 {
     AUTO(buffer_free) struct buffer text = {0};
     if (err != NULL) {
@@ -112,43 +143,49 @@ static void reply_to_inquiry(struct evhttp_request *request, struct span reply,
 
 static void on_completed(void *request, struct span reply, const struct error *err)
 {
-    reply_to_inquiry(request, reply, err, view_completions);
+    reply_to_introspection(request, reply, err, view_completions);
 }
 
 static void on_inspected(void *request, struct span reply, const struct error *err)
 {
-    reply_to_inquiry(request, reply, err, view_inspection);
+    reply_to_introspection(request, reply, err, view_inspection);
 }
 
-static bool inquire(struct registry *registry, const struct http_call *call, const char *type,
-                    inquiry_answered *answered, struct error *err)
+static bool submit_introspection(struct registry *registry, const struct http_call *call,
+                                 const char *type, introspection_callback *callback,
+                                 struct error *err)
 {
-    json_auto_t *body = NULL;
-    AUTO(buffer_free) struct buffer content = {0};
     struct context *context;
-    if (!registry_find(registry, call->id, &context, err) || !body_parse(call->body, &body, err) ||
-        !body_read_inquiry(body, &content, err) || !context_has_room(context, err))
+    if (!registry_find(registry, call->id, &context, err))
         return false;
-    inquiry_submit(context, type, buffer_span(&content), answered, call->request);
+    json_auto_t *body = NULL;
+    if (!body_parse(call->body, &body, err))
+        return false;
+    AUTO(buffer_free) struct buffer content = {0};
+    if (!body_read_introspection(body, &content, err))
+        return false;
+    if (!context_check_queue_limit(context, err))
+        return false;
+    introspection_submit(context, type, buffer_span(&content), callback, call->request);
     return true;
 }
 
 static bool post_complete(void *registry, const struct http_call *call, struct error *err)
 {
-    return inquire(registry, call, "complete_request", on_completed, err);
+    return submit_introspection(registry, call, "complete_request", on_completed, err);
 }
 
 static bool post_inspect(void *registry, const struct http_call *call, struct error *err)
 {
-    return inquire(registry, call, "inspect_request", on_inspected, err);
+    return submit_introspection(registry, call, "inspect_request", on_inspected, err);
 }
 
-/* Contexts. */
+/* Routes that manage contexts. */
 
 static bool get_contexts(void *registry, const struct http_call *call, struct error *err)
 {
     AUTO(buffer_free) struct buffer json = {0};
-    registry_name_prepared(registry);
+    registry_assign_pending_ids(registry);
     view_contexts(&json, registry);
     http_reply_json(call->request, buffer_span(&json));
     return true;
@@ -160,7 +197,7 @@ static bool get_context(void *registry, const struct http_call *call, struct err
     if (!registry_find(registry, call->id, &context, err))
         return false;
     AUTO(buffer_free) struct buffer json = {0};
-    view_context_in_full(&json, context);
+    view_context_details(&json, context);
     http_reply_json(call->request, buffer_span(&json));
     return true;
 }
@@ -179,14 +216,17 @@ static void on_created(void *request, struct context *context, const struct erro
 static bool post_context(void *registry, const struct http_call *call, struct error *err)
 {
     json_auto_t *body = NULL;
-    struct context_order order = {.limits = registry_settings(registry)->policy.limits,
-                                  .request_id = call->request_id};
+    if (!body_parse(call->body, &body, err))
+        return false;
+    struct context_request request = {
+        .limits = registry_settings(registry)->quotas.limits,
+        .request_id = call->request_id,
+    };
+    if (!body_read_context(body, &request, err))
+        return false;
+
     struct context *context;
-    if (!body_parse(call->body, &body, err) ||
-        !document_optional_text(body, "language", &order.language, err) ||
-        !document_optional_text(body, "cwd", &order.cwd, err) ||
-        !body_read_limits(body, &order.limits, err) ||
-        !registry_create(registry, order, &context, err))
+    if (!registry_create(registry, request, &context, err))
         return false;
     readiness_await(context, on_created, call->request);
     return true;
@@ -195,10 +235,13 @@ static bool post_context(void *registry, const struct http_call *call, struct er
 static bool post_fork(void *registry, const struct http_call *call, struct error *err)
 {
     struct context *context;
-    if (!registry_find(registry, call->id, &context, err) || !context_has_room(context, err) ||
-        !registry_has_room(registry, err))
+    if (!registry_find(registry, call->id, &context, err))
         return false;
-    journal_context(context, "context_forking", call->request_id, "");
+    if (!context_check_queue_limit(context, err))
+        return false;
+    if (!registry_check_can_create(registry, err))
+        return false;
+    telemetry_context_event(context, "context_forking", call->request_id, "");
     fork_submit(registry, context, on_created, call->request);
     return true;
 }
@@ -216,7 +259,7 @@ static bool post_restart(void *registry, const struct http_call *call, struct er
     struct context *context;
     if (!registry_find(registry, call->id, &context, err))
         return false;
-    journal_context(context, "context_restarting", call->request_id, "");
+    telemetry_context_event(context, "context_restarting", call->request_id, "");
     context_restart(context, "request");
     readiness_await(context, on_restarted, call->request);
     return true;
@@ -227,13 +270,14 @@ static bool delete_context(void *registry, const struct http_call *call, struct 
     struct context *context;
     if (!registry_find(registry, call->id, &context, err))
         return false;
-    journal_context(context, "context_deleted", call->request_id, "request");
+    telemetry_context_event(context, "context_deleted", call->request_id, "request");
     registry_delete(registry, context, reply_null, call->request);
     return true;
 }
 
-void interpreter_add_routes(struct http_server *server, struct registry *registry)
+void e2b_add_routes(struct http_server *server, struct registry *registry)
 {
+    /* A wire test reads these rows with a regex, and compares them with docs/openapi.yaml. */
     static const struct http_route routes[] = {
         {EVHTTP_REQ_POST, "/execute", post_execute},
         {EVHTTP_REQ_GET, "/health", get_health},

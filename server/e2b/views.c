@@ -4,139 +4,175 @@
 #include "protocol/scan.h"
 #include "server/contexts/events.h"
 
-static void begin_context(struct buffer *out, const struct context *context)
+/* Contexts. */
+
+static void emit_basic_members(struct buffer *out, const struct context *context)
 {
-    buffer_printf(out, "{\"id\":\"%s\",\"language\":", context_id(context));
-    emit_string(out, span_of(context_language(context)->name));
-    buffer_add_text(out, ",\"cwd\":");
-    emit_string(out, span_of(context_cwd(context)));
+    emit_text_member(out, "id", context_id(context));
+    emit_text_member(out, "language", context_language(context)->name);
+    emit_text_member(out, "cwd", context_cwd(context));
 }
 
 void view_context(struct buffer *out, const struct context *context)
 {
-    begin_context(out, context);
-    buffer_add_text(out, "}");
+    emit_begin_object(out);
+    emit_basic_members(out, context);
+    emit_end_object(out);
 }
 
-void view_context_in_full(struct buffer *out, const struct context *context)
+static void emit_limits(struct buffer *out, struct limits limits)
+{
+    emit_begin_object(out);
+    emit_integer_member(out, "memory_mb", limits.memory_mb);
+    emit_integer_member(out, "processes", limits.processes);
+    emit_key(out, "cpus");
+    emit_number(out, limits.cpus);
+    emit_end_object(out);
+}
+
+void view_context_details(struct buffer *out, const struct context *context)
 {
     struct context_status status = context_status(context);
     const struct kernel *kernel = context_kernel(context);
     struct usage usage = kernel != NULL ? kernel_usage(kernel) : (struct usage){0};
-    struct limits limits = context_limits(context);
-    begin_context(out, context);
-    buffer_printf(out,
-                  ",\"state\":\"%s\",\"queue_length\":%d,\"execution_count\":%d,"
-                  "\"memory_bytes\":%ld,\"cpu_seconds\":%.2f,"
-                  "\"limits\":{\"memory_mb\":%d,\"processes\":%d,\"cpus\":%g}}",
-                  status.state, status.queue_length, status.execution_count, usage.resident_bytes,
-                  usage.cpu_seconds, limits.memory_mb, limits.processes, limits.cpus);
+
+    emit_begin_object(out);
+    emit_basic_members(out, context);
+    emit_text_member(out, "state", status.state);
+    emit_integer_member(out, "queue_length", status.queue_length);
+    emit_integer_member(out, "execution_count", status.execution_count);
+    emit_integer_member(out, "memory_bytes", usage.resident_bytes);
+    emit_key(out, "cpu_seconds");
+    emit_fixed(out, usage.cpu_seconds, 2);
+    emit_key(out, "limits");
+    emit_limits(out, context_limits(context));
+    emit_end_object(out);
 }
 
-static void list_context(void *arg, const struct context *context)
+static void emit_context_item(void *arg, const struct context *context)
 {
     struct buffer *out = arg;
-    if (out->data[out->size - 1] != '[')
-        buffer_add_text(out, ",");
+    emit_item(out);
     view_context(out, context);
 }
 
 void view_contexts(struct buffer *out, const struct registry *registry)
 {
-    buffer_add_text(out, "[");
-    registry_each(registry, list_context, out);
-    buffer_add_text(out, "]");
+    emit_begin_array(out);
+    registry_for_each(registry, emit_context_item, out);
+    emit_end_array(out);
 }
 
-static void view_language(struct buffer *out, const char *name, struct installation installation)
+/* Languages. */
+
+static void emit_language(struct buffer *out, const char *name, struct installation installation)
 {
     AUTO(language_free) struct language language = {0};
-    struct error why;
-    bool is_available = language_find(name, installation, &language, &why);
-    buffer_add_text(out, "{\"name\":");
-    emit_string(out, span_of(name));
-    buffer_add_text(out, ",\"kernel\":");
-    emit_string(out, span_of(language_kernel_name(&language)));
-    buffer_printf(out, ",\"available\":%s", emit_flag(is_available));
-    if (!is_available) {
-        buffer_add_text(out, ",\"reason\":");
-        emit_string(out, span_of(why.text));
-    }
-    buffer_add_text(out, "}");
+    struct error reason;
+    bool is_available = language_find(name, installation, &language, &reason);
+
+    emit_begin_object(out);
+    emit_text_member(out, "name", name);
+    emit_text_member(out, "kernel", language_kernel_name(&language));
+    emit_bool_member(out, "available", is_available);
+    if (!is_available)
+        emit_text_member(out, "reason", reason.text);
+    emit_end_object(out);
 }
 
 void view_languages(struct buffer *out, struct installation installation)
 {
     AUTO(list_free) struct list names = language_names(installation);
+    emit_begin_array(out);
     for (size_t i = 0; i < names.count; i++) {
-        buffer_add_text(out, i > 0 ? "," : "[");
-        view_language(out, names.items[i], installation);
+        emit_item(out);
+        emit_language(out, names.items[i], installation);
     }
-    buffer_add_text(out, "]");
+    emit_end_array(out);
 }
 
-static void add_member(struct buffer *out, const char *before, struct span value,
-                       enum scan_type type, const char *fallback)
+/* Introspection. */
+
+/* Copies a member of a kernel's reply. If it lacks the right type, uses the JSON `fallback`. */
+static void copy_member(struct buffer *out, struct span reply, const char *name,
+                        enum scan_type type, const char *fallback)
 {
-    buffer_add_text(out, before);
-    emit_value(out, scan_type(value) == type ? value : span_of(fallback));
+    struct span value = scan_member(reply, name);
+    emit_value_member(out, name, scan_type(value) == type ? value : span_of(fallback));
 }
 
 void view_completions(struct buffer *out, struct span reply)
 {
-    add_member(out, "{\"matches\":", scan_member(reply, "matches"), SCAN_ARRAY, "[]");
-    add_member(out, ",\"cursor_start\":", scan_member(reply, "cursor_start"), SCAN_NUMBER, "0");
-    add_member(out, ",\"cursor_end\":", scan_member(reply, "cursor_end"), SCAN_NUMBER, "0");
-    buffer_add_text(out, "}");
+    emit_begin_object(out);
+    copy_member(out, reply, "matches", SCAN_ARRAY, "[]");
+    copy_member(out, reply, "cursor_start", SCAN_NUMBER, "0");
+    copy_member(out, reply, "cursor_end", SCAN_NUMBER, "0");
+    emit_end_object(out);
 }
 
 void view_inspection(struct buffer *out, struct span reply)
 {
     AUTO(buffer_free) struct buffer text = {0};
-    event_read_lines(scan_member(scan_member(reply, "data"), "text/plain"), &text);
-    buffer_printf(
-        out, "{\"found\":%s,\"text\":", emit_flag(scan_flag(scan_member(reply, "found"), false)));
-    emit_string(out, buffer_span(&text));
-    buffer_add_text(out, "}");
+    events_decode_plain_text(scan_member(scan_member(reply, "data"), "text/plain"), &text);
+
+    emit_begin_object(out);
+    emit_bool_member(out, "found", scan_flag(scan_member(reply, "found"), false));
+    emit_string_member(out, "text", buffer_span(&text));
+    emit_end_object(out);
 }
 
-struct census {
-    int contexts;
-    int busy;
-    int queued;
+/* Metrics. */
+
+static const struct metric contexts_gauge = {
+    .name = "cellrun_contexts",
+    .type = METRIC_GAUGE,
+    .help = "Contexts.",
+};
+static const struct metric busy_contexts_gauge = {
+    .name = "cellrun_busy_contexts",
+    .type = METRIC_GAUGE,
+    .help = "Contexts that are running something.",
+};
+static const struct metric queued_requests_gauge = {
+    .name = "cellrun_queued_requests",
+    .type = METRIC_GAUGE,
+    .help = "Requests that wait in contexts' queues.",
+};
+static const struct metric memory_gauge = {
+    .name = "cellrun_resident_memory_bytes",
+    .type = METRIC_GAUGE,
+    .help = "Resident memory; pages that kernels share count for each.",
+    .labels = {"part"},
 };
 
-static void count_context(void *arg, const struct context *context)
+struct totals {
+    int contexts;
+    int busy_contexts;
+    int queued_requests;
+};
+
+static void add_to_totals(void *arg, const struct context *context)
 {
-    struct census *census = arg;
+    struct totals *totals = arg;
     struct context_status status = context_status(context);
-    census->contexts++;
-    census->busy += status.is_busy;
-    census->queued += status.queue_length;
+    totals->contexts++;
+    if (status.is_busy)
+        totals->busy_contexts++;
+    totals->queued_requests += status.queue_length;
 }
 
 void view_metrics(struct buffer *out, const struct registry *registry)
 {
-    static const struct metric contexts = {"cellrun_contexts", METRIC_GAUGE, "Contexts.", {NULL}};
-    static const struct metric busy = {
-        "cellrun_busy_contexts", METRIC_GAUGE, "Contexts that are running something.", {NULL}};
-    static const struct metric queued = {
-        "cellrun_queued_requests", METRIC_GAUGE, "Requests that wait in contexts' queues.", {NULL}};
-    static const struct metric memory = {
-        "cellrun_resident_memory_bytes",
-        METRIC_GAUGE,
-        "Resident memory; pages that kernels share count for each.",
-        {"part"}};
+    struct totals totals = {0};
+    registry_for_each(registry, add_to_totals, &totals);
 
     struct metrics *metrics = registry_settings(registry)->metrics;
-    struct census census = {0};
-    registry_each(registry, count_context, &census);
-    metrics_record(metrics, &contexts, NULL, NULL, census.contexts);
-    metrics_record(metrics, &busy, NULL, NULL, census.busy);
-    metrics_record(metrics, &queued, NULL, NULL, census.queued);
-    metrics_record(metrics, &memory, "server", NULL,
+    metrics_record(metrics, &contexts_gauge, NULL, NULL, totals.contexts);
+    metrics_record(metrics, &busy_contexts_gauge, NULL, NULL, totals.busy_contexts);
+    metrics_record(metrics, &queued_requests_gauge, NULL, NULL, totals.queued_requests);
+    metrics_record(metrics, &memory_gauge, "server", NULL,
                    (double)processes_status(getpid()).usage.resident_bytes);
-    metrics_record(metrics, &memory, "kernels", NULL,
+    metrics_record(metrics, &memory_gauge, "kernels", NULL,
                    (double)processes_children_usage().resident_bytes);
     metrics_render(metrics, out);
 }

@@ -1,4 +1,7 @@
-/* The input as a request's body, and as the content of each of a kernel's messages. */
+/*
+ * Fuzzes both directions of the API: reads the input as a request's body, and as the content of
+ * each kind of kernel message. Whatever JSON is built from the input must be valid.
+ */
 #include "protocol/scan.h"
 #include "server/contexts/events.h"
 #include "server/e2b/bodies.h"
@@ -11,25 +14,25 @@ static void read_as_body(struct span input)
     struct error err;
     if (!body_parse(input, &body, &err))
         return;
-    struct cell_order order = {0};
+    struct cell_request request = {0};
     struct limits limits = {0};
     AUTO(buffer_free) struct buffer text = {0};
     require(!body_read_limits(body, &limits, &err) || (limits.memory_mb >= 0 && limits.cpus >= 0));
-    if (body_read_inquiry(body, &text, &err))
+    if (body_read_introspection(body, &text, &err))
         require(scan_check(&(struct span){text.data, text.size}));
-    if (body_read_cell(body, &order, &err) && order.variables != NULL)
-        dialect_find("java")->set_variables(&text, order.variables);
+    if (body_read_cell(body, &request, &err) && request.variables != NULL)
+        kernel_quirks_find("java")->write_set_variables(&text, request.variables);
 }
 
 static void read_as_content(struct span content)
 {
     AUTO(buffer_free) struct buffer lines = {0};
-    event_stream(&lines, content, 1);
-    event_result(&lines, content, true);
-    event_kernel_error(&lines, content, true);
-    event_kernel_error(&lines, content, false);
-    event_further_error(&lines, content, 1);
-    event_input_request(&lines, content);
+    events_add_stream(&lines, content, 1);
+    events_add_result(&lines, content, true);
+    events_add_kernel_error(&lines, content, true);
+    events_add_kernel_error(&lines, content, false);
+    events_add_kernel_error_notice(&lines, content, 1);
+    events_add_input_request(&lines, content);
     view_completions(&lines, content);
     buffer_add_text(&lines, "\n");
     view_inspection(&lines, content);
