@@ -74,7 +74,8 @@ need_build_tools() {
 
 # need_venv DIRECTORY LOCK_FILE
 need_venv() {
-    local venv=$1 lock=$2
+    local venv lock=$2
+    venv=$(realpath --canonicalize-missing "$1")
     # The venv is made again if its Python has changed, or if it was moved: its scripts name its path.
     local origin="$base_python $venv"
     if [[ ! -x $venv/bin/python || $(cat "$venv/origin" 2>/dev/null) != "$origin" ]]; then
