@@ -1,12 +1,14 @@
 /*
- * cellrun-gateway:
- * wires the gateway's parts together, runs the loop, and takes them apart again.
+ * The program cellrun-gateway, which `cellrun gateway` executes. It loads and prepares the
+ * templates, and starts one sandbox of each as a check. Only when all of those have worked does it
+ * listen for clients. It then runs the event loop until a signal stops it.
  */
 #include "cli/command.h"
 #include "cli/gateway_settings.h"
 #include "cli/json_log.h"
 #include "cli/loop.h"
 #include "gateway/api/control.h"
+#include "gateway/network/network.h"
 #include "gateway/proxy/proxy.h"
 #include "gateway/templates/mounts.h"
 #include "protocol/e2b/names.h"
@@ -24,195 +26,264 @@ enum {
 struct gateway {
     const struct gateway_settings *settings;
     struct loop loop;
-    struct premises premises;
-    struct blueprints blueprints;
+    struct host host;
+    char *slirp4netns_path; /* NULL if sandboxes get no network */
+    struct templates templates;
+    struct sandbox_pool *pool;
     struct control control;
-    struct http_server *http; /* NULL until every template has been tried */
-    size_t tried;
+    struct http_server *http; /* NULL until every template has passed its check */
+    size_t checks_passed;
 };
 
-struct trial {
+/* The start-up check of one template, while its sandbox is starting. */
+struct startup_check {
     struct gateway *gateway;
-    const struct blueprint *blueprint;
+    const struct sandbox_template *template;
 };
 
-static void drop_limits_that_cannot_hold(struct gateway *gateway)
+/* Listening. */
+
+/* Prints a line that sets an environment variable in a shell, with quotes if the value needs any.
+ */
+static void print_export(const char *name, const char *value)
 {
-    const struct cgroup_root *cgroup_root = gateway->premises.cgroup_root;
-    struct limits lost = {0};
-    for (size_t i = 0; i < gateway->blueprints.count; i++) {
-        struct limits *limits = &gateway->blueprints.items[i].limits;
-        lost.memory_mb |=
-            !cgroup_root_has_controller(cgroup_root, CONTROLLER_MEMORY) && limits->memory_mb > 0;
-        if (!cgroup_root_has_controller(cgroup_root, CONTROLLER_PIDS)) {
-            lost.processes |= limits->processes;
-            limits->processes = 0;
-        }
-        if (!cgroup_root_has_controller(cgroup_root, CONTROLLER_CPU)) {
-            lost.cpus += limits->cpus;
-            limits->cpus = 0;
-        }
+    if (strpbrk(value, "!\"#$&'()*;<>?[\\]^`{|}~") == NULL) {
+        printf("export %s=%s\n", name, value);
+        return;
     }
-    if (limits_any(lost))
-        log_line("warning: without a writable cgroup,%s%s%s for one, start the gateway with "
-                 "`systemd-run --user --scope -p Delegate=yes`",
-                 lost.memory_mb > 0 ? " the memory limit holds only for each process;" : "",
-                 lost.processes > 0 ? " the process limit does not hold;" : "",
-                 lost.cpus > 0 ? " the processor limit does not hold;" : "");
+    printf("export %s='", name);
+    for (; *value != '\0'; value++) {
+        if (*value == '\'')
+            fputs("'\\''", stdout); /* ends the quotes, adds an escaped one, and resumes */
+        else
+            putchar(*value);
+    }
+    puts("'");
 }
 
-static void print_setting(const char *name, const char *value)
-{
-    bool is_plain = value[strcspn(value, "!\"#$&'()*;<>?[\\]^`{|}~")] == '\0';
-    printf("export %s=%s", name, is_plain ? "" : "'");
-    for (; *value != '\0'; value++)
-        printf(*value == '\'' ? "'\\%c'" : "%c", *value);
-    puts(is_plain ? "" : "'");
-}
-
-/* Whoever finds the port open can count on the settings having been printed. */
-static bool open_door(struct gateway *gateway, struct error *err)
+/*
+ * Prints the variables that the SDKs need, and starts the HTTP server. The variables come first, so
+ * a script that finds the port open can rely on their having been printed.
+ */
+static bool start_listening(struct gateway *gateway, struct error *err)
 {
     const struct gateway_settings *settings = gateway->settings;
     AUTO(listeners_close) struct listeners listeners = {0};
     if (!listeners_bind(&listeners, settings->host, settings->port, "--port", err))
         return false;
     AUTO(freep) char *url = listeners_url(&listeners, settings->host);
-    print_setting("E2B_API_URL", url);
-    print_setting("E2B_SANDBOX_URL", url);
-    print_setting("E2B_API_KEY", settings->api_key);
+    print_export("E2B_API_URL", url);
+    print_export("E2B_SANDBOX_URL", url);
+    print_export("E2B_API_KEY", settings->api_key);
     fflush(stdout);
     if (!listeners_listen(&listeners, err))
         return false;
 
-    const struct guard guard = {.origins = &settings->origins,
-                                .exposed_headers = "X-Request-Id, " E2B_NEXT_TOKEN_HEADER,
-                                .only_host = listeners.is_exposed ? NULL : settings->host};
-    gateway->http = http_server_new(
-        gateway->loop.base,
-        (struct http_settings){guard, MAX_BODY_MB, MAX_HEADER_KB, settings->max_upload_mb});
+    const struct guard guard = {
+        .origins = &settings->origins,
+        .exposed_headers = "X-Request-Id, " E2B_NEXT_TOKEN_HEADER,
+        .only_host = listeners.is_exposed ? NULL : settings->host,
+    };
+    const struct http_settings http_settings = {
+        .guard = guard,
+        .max_body_mb = MAX_BODY_MB,
+        .max_header_kb = MAX_HEADER_KB,
+        .max_upload_mb = settings->max_upload_mb,
+    };
+    gateway->control = (struct control){
+        .pool = gateway->pool,
+        .templates = &gateway->templates,
+        .api_key = settings->api_key,
+    };
+    gateway->http = http_server_new(gateway->loop.base, http_settings);
     control_add_routes(gateway->http, &gateway->control);
-    relay_add_routes(gateway->http, gateway->control.fleet);
+    proxy_add_routes(gateway->http, gateway->pool);
     http_server_accept(gateway->http, &listeners);
     log_line("gateway " CELLRUN_VERSION " listening on %s", url);
     return true;
 }
 
-static void on_tried(void *arg, struct sandbox *sandbox, const struct error *err)
+/* The start-up checks. */
+
+/* Prints the outcome of --check, for `cellrun doctor` among others. */
+static void print_check_result(const struct gateway *gateway)
 {
-    AUTO(freep) struct trial *trial = arg;
-    struct gateway *gateway = trial->gateway;
-    struct error why;
+    bool has_network = gateway->slirp4netns_path != NULL;
+    bool has_cgroup = cgroup_root_has_controller(gateway->host.cgroup_root, CONTROLLER_MEMORY);
+    printf("isolated sandboxes, %s a network, and %s a cgroup for their limits\n",
+           has_network ? "with" : "without", has_cgroup ? "with" : "without");
+}
+
+static void log_failed_check(const struct sandbox_template *template, const struct error *err)
+{
+    log_line("cannot start a sandbox of \"%s\": %s", template->names.items[0], err->text);
+    if (err->kind == ERROR_FORBIDDEN)
+        log_line("the gateway never runs without isolation, which takes bubblewrap 0.8 and user "
+                 "namespaces; gateway.md in the manual has the settings for Docker and AppArmor");
+}
+
+static void on_check_finished(void *arg, struct sandbox *sandbox, const struct error *err)
+{
+    AUTO(freep) struct startup_check *check = arg;
+    struct gateway *gateway = check->gateway;
     if (gateway->loop.is_stopping)
         return;
     if (sandbox == NULL) {
-        log_line("cannot start a sandbox of \"%s\": %s", trial->blueprint->names.items[0],
-                 err->text);
-        if (err->kind == ERROR_FORBIDDEN)
-            log_line(
-                "the gateway never runs without isolation, which takes bubblewrap 0.8 and user "
-                "namespaces; gateway.md in the manual has the settings for Docker and AppArmor");
+        log_failed_check(check->template, err);
         loop_stop(&gateway->loop, EXIT_FAILURE);
         return;
     }
     sandbox_kill(sandbox, "tried");
-    if (++gateway->tried < gateway->blueprints.count)
+    gateway->checks_passed++;
+    if (gateway->checks_passed < gateway->templates.count)
         return;
-    if (gateway->settings->only_checks) {
-        const struct premises *premises = &gateway->premises;
-        printf("isolated sandboxes, %s a network, and %s a cgroup for their limits\n",
-               premises->slirp != NULL ? "with" : "without",
-               cgroup_root_has_controller(premises->cgroup_root, CONTROLLER_MEMORY) ? "with"
-                                                                                    : "without");
+
+    if (gateway->settings->is_check_only) {
+        print_check_result(gateway);
         loop_stop(&gateway->loop, EXIT_SUCCESS);
-    } else if (!open_door(gateway, &why)) {
+        return;
+    }
+    struct error why;
+    if (!start_listening(gateway, &why))
         loop_stop(&gateway->loop, command_failed(&why));
+}
+
+/* Requests one sandbox of each template. When the last is ready, the gateway starts listening. */
+static void start_checks(struct gateway *gateway)
+{
+    for (size_t i = 0; i < gateway->templates.count; i++) {
+        const struct sandbox_template *template = &gateway->templates.items[i];
+        struct startup_check *check = NEW(struct startup_check);
+        *check = (struct startup_check){.gateway = gateway, .template = template};
+        const struct sandbox_spec spec = {.template = template, .is_startup_check = true};
+        sandbox_pool_acquire(gateway->pool, spec, on_check_finished, check);
     }
 }
 
+/* Running. */
+
+/* Returns true while the shutdown has sandboxes or streamed replies to wait for. */
 static bool is_busy(const void *arg)
 {
     const struct gateway *gateway = arg;
-    return !fleet_is_empty(gateway->control.fleet) ||
-           (gateway->http != NULL && http_server_is_streaming(gateway->http));
+    if (!sandbox_pool_is_empty(gateway->pool))
+        return true;
+    return gateway->http != NULL && http_server_is_streaming(gateway->http);
 }
 
-/* It serves once a sandbox of each template has been seen to work. */
 static void run(struct gateway *gateway)
 {
     const struct gateway_settings *settings = gateway->settings;
-    struct blueprints *blueprints = &gateway->blueprints;
-    struct fleet *fleet = fleet_new((struct fleet_settings){
-        &gateway->premises, blueprints, settings->max_sandboxes, settings->slot_wait_ms});
-    gateway->control = (struct control){fleet, blueprints, settings->api_key};
-    for (size_t i = 0; i < blueprints->count; i++) {
-        struct trial *trial = NEW(struct trial);
-        *trial = (struct trial){gateway, &blueprints->items[i]};
-        fleet_claim(fleet, (struct order){.blueprint = trial->blueprint, .is_trial = true},
-                    on_tried, trial);
-    }
+    gateway->pool = sandbox_pool_new((struct sandbox_pool_settings){
+        .sandbox.host = &gateway->host,
+        .sandbox.slirp4netns_path = gateway->slirp4netns_path,
+        .sandbox.max_upload_mb = settings->max_upload_mb,
+        .templates = &gateway->templates,
+        .max_sandboxes = settings->max_sandboxes,
+        .slot_wait_ms = settings->slot_wait_ms,
+    });
+    start_checks(gateway);
 
     loop_run(&gateway->loop);
 
-    fleet_close(fleet);
+    sandbox_pool_close(gateway->pool);
     loop_wind_down(&gateway->loop, is_busy, gateway);
-    fleet_free(fleet);
+    sandbox_pool_free(gateway->pool);
     if (gateway->http != NULL)
         http_server_free(gateway->http);
 }
 
+/* Setting up. */
+
+/*
+ * Removes from the templates the limits whose cgroup controllers the host lacks, and warns of them.
+ * A memory limit stays, since without a cgroup it still applies to each process separately.
+ */
+static void drop_unenforceable_limits(struct gateway *gateway)
+{
+    const struct cgroup_root *root = gateway->host.cgroup_root;
+    bool weakens_memory = false;
+    bool drops_processes = false;
+    bool drops_cpus = false;
+    for (size_t i = 0; i < gateway->templates.count; i++) {
+        struct limits *limits = &gateway->templates.items[i].limits;
+        if (limits->memory_mb > 0 && !cgroup_root_has_controller(root, CONTROLLER_MEMORY))
+            weakens_memory = true;
+        if (limits->processes > 0 && !cgroup_root_has_controller(root, CONTROLLER_PIDS)) {
+            drops_processes = true;
+            limits->processes = 0;
+        }
+        if (limits->cpus > 0 && !cgroup_root_has_controller(root, CONTROLLER_CPU)) {
+            drops_cpus = true;
+            limits->cpus = 0;
+        }
+    }
+    if (weakens_memory || drops_processes || drops_cpus)
+        log_line("warning: without a writable cgroup,%s%s%s for one, start the gateway with "
+                 "`systemd-run --user --scope -p Delegate=yes`",
+                 weakens_memory ? " the memory limit holds only for each process;" : "",
+                 drops_processes ? " the process limit does not hold;" : "",
+                 drops_cpus ? " the processor limit does not hold;" : "");
+}
+
+/* Opens the host, and makes each template ready for starting sandboxes. */
 static bool prepare(struct gateway *gateway, struct error *err)
 {
-    if (!premises_open(&gateway->premises, gateway->settings->cgroup_root, err))
+    const struct gateway_settings *settings = gateway->settings;
+    struct host *host = &gateway->host;
+    if (!host_open(host, gateway->loop.base, &settings->account, settings->cgroup_root, err))
         return false;
     if (sodium_init() < 0 || curl_global_init(CURL_GLOBAL_NOTHING) != CURLE_OK)
         return error_set(err, ERROR_SYSTEM, "cannot start libsodium or libcurl");
-    for (size_t i = 0; i < gateway->blueprints.count; i++) {
-        struct blueprint *blueprint = &gateway->blueprints.items[i];
-        if (!layout_prepare(&gateway->premises, blueprint, gateway->settings->node, err))
-            return error_wrap(err, "the template \"%s\"", blueprint->names.items[0]);
+    for (size_t i = 0; i < gateway->templates.count; i++) {
+        struct sandbox_template *template = &gateway->templates.items[i];
+        if (!mounts_prepare(host, template, settings->node, err))
+            return error_wrap(err, "the template \"%s\"", template->names.items[0]);
     }
-    drop_limits_that_cannot_hold(gateway);
-    if (gateway->premises.slirp == NULL)
-        log_line("warning: sandboxes have no network, since %s", gateway->premises.no_network);
+    drop_unenforceable_limits(gateway);
+
+    const char *why_no_network = NULL;
+    gateway->slirp4netns_path = network_find_slirp4netns(&why_no_network);
+    if (gateway->slirp4netns_path == NULL)
+        log_line("warning: sandboxes have no network, since %s", why_no_network);
     return true;
 }
 
-static bool load_blueprints(const struct gateway_settings *settings, struct blueprints *blueprints,
-                            struct error *err)
+static bool load_templates(const struct gateway_settings *settings, struct templates *templates,
+                           struct error *err)
 {
-    const struct blueprint usual = {
+    const struct sandbox_template defaults = {
         .python = settings->python,
         .preload = settings->preload,
         .limits = settings->limits,
         .disk_mb = settings->disk_mb,
-        .pool = settings->pool,
+        .pool_size = settings->pool_size,
     };
-    return blueprints_load(settings->templates, &usual, blueprints, err);
+    return templates_load(settings->templates_path, &defaults, templates, err);
 }
 
 int main(int argc, char **argv)
 {
     AUTO(gateway_settings_free) struct gateway_settings settings = {0};
-    struct gateway gateway = {.settings = &settings};
     struct error err;
-    if (!gateway_settings_read(argv + 1, &settings, &err) ||
-        !load_blueprints(&settings, &gateway.blueprints, &err)) {
-        blueprints_free(&gateway.blueprints);
+    if (!gateway_settings_read(argv + 1, &settings, &err))
+        return command_misused(&gateway_command, err.text);
+    struct gateway gateway = {.settings = &settings};
+    if (!load_templates(&settings, &gateway.templates, &err)) {
+        templates_free(&gateway.templates);
         return command_misused(&gateway_command, err.text);
     }
     if (settings.logs_json)
         log_set_formatter(json_log_format);
 
     loop_init(&gateway.loop);
-    gateway.premises = (struct premises){gateway.loop.base, &settings.account,
-                                         .max_upload_mb = settings.max_upload_mb};
     if (prepare(&gateway, &err))
         run(&gateway);
     else
         loop_stop(&gateway.loop, command_failed(&err));
-    premises_close(&gateway.premises);
-    blueprints_free(&gateway.blueprints);
+    host_close(&gateway.host);
+    free(gateway.slirp4netns_path);
+    templates_free(&gateway.templates);
     loop_free(&gateway.loop);
     curl_global_cleanup();
     return gateway.loop.status;

@@ -21,11 +21,11 @@ const struct option_row gateway_options[] = {
      "If the gateway is root: whom sandboxes are to the host. Default: nobody.", option_parse_user,
      FIELD(account)},
     {"check", NULL, NULL, "Only start a sandbox of each template, and say whether that worked.",
-     option_parse_switch, FIELD(only_checks)},
+     option_parse_switch, FIELD(is_check_only)},
 
     {"templates", "PATH", NULL,
      "A JSON file of templates. The options from --python to --pool are their defaults.",
-     option_parse_text, FIELD(templates)},
+     option_parse_text, FIELD(templates_path)},
     INTERPRETER_OPTIONS(struct gateway_settings),
     {"preload", "MODULE,...", NULL, "Modules that Python contexts have imported already.",
      option_parse_names, FIELD(preload)},
@@ -38,7 +38,7 @@ const struct option_row gateway_options[] = {
     {"disk-mb", "MIB", NULL, "A sandbox's files, kept in memory. Default: half of --memory-mb.",
      option_parse_size, FIELD(disk_mb)},
     {"pool", "COUNT", "2", "How many sandboxes of a template wait, ready to be handed out.",
-     option_parse_count, FIELD(pool)},
+     option_parse_count, FIELD(pool_size)},
 
     {"max-sandboxes", "COUNT", "128", "The most that are handed out at one time.",
      option_parse_size, FIELD(max_sandboxes)},
@@ -52,15 +52,19 @@ const struct option_row gateway_options[] = {
     {0},
 };
 
-/* Under bubblewrap, root would still be root to the host's files. */
-static bool settle_account(struct account *account, struct error *err)
+/*
+ * Makes sure that a gateway that is root has another user for its sandboxes: nobody, by default. If
+ * root ran bubblewrap, the sandbox would have root's access to the host's files that it sees.
+ */
+static bool choose_sandbox_account(struct account *account, struct error *err)
 {
     if (geteuid() != 0)
         return true;
     if (account->name == NULL && !account_find("nobody", account, err))
         return error_wrap(err, "--user is needed");
-    return account_is_other(account) ||
-           error_set(err, ERROR_INVALID, "--user: sandboxes must not be root to the host");
+    if (!account_is_other(account))
+        return error_set(err, ERROR_INVALID, "--user: sandboxes must not be root to the host");
+    return true;
 }
 
 bool gateway_settings_read(char **arguments, struct gateway_settings *settings, struct error *err)
@@ -77,7 +81,7 @@ bool gateway_settings_read(char **arguments, struct gateway_settings *settings, 
         settings->python = system_default_python();
     if (settings->node == NULL)
         settings->node = system_default_node();
-    return settle_account(&settings->account, err);
+    return choose_sandbox_account(&settings->account, err);
 }
 
 void gateway_settings_free(struct gateway_settings *settings)
@@ -86,19 +90,21 @@ void gateway_settings_free(struct gateway_settings *settings)
     free(settings->api_key);
     list_free(&settings->origins);
     account_free(&settings->account);
-    free(settings->templates);
+    free(settings->templates_path);
     free(settings->python);
     free(settings->node);
     list_free(&settings->preload);
     free(settings->cgroup_root);
 }
 
-/* It is a program of its own, so that the server in each sandbox loads neither libcurl nor
- * libseccomp. */
-static int run(char **arguments)
+/*
+ * Replaces this process with cellrun-gateway, and returns only on failure. The gateway is a
+ * separate program so that the server in each sandbox loads neither libcurl nor libseccomp.
+ */
+static int exec_gateway(char **arguments)
 {
     AUTO(freep) char *program = system_beside_executable(GATEWAY_PROGRAM);
-    arguments[-1] = program; /* in place of the command's name */
+    arguments[-1] = program; /* becomes argv[0], in place of the word "gateway" */
     execv(program, arguments - 1);
     struct error err;
     error_fill(&err, ERROR_SYSTEM, errno, "this installation has no gateway: %s", program);
@@ -109,5 +115,5 @@ const struct command gateway_command = {
     .name = "gateway",
     .summary = "give each Sandbox.create() an isolated sandbox on this machine.",
     .options = gateway_options,
-    .run = run,
+    .run = exec_gateway,
 };

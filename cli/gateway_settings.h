@@ -1,26 +1,33 @@
-/* The options of `cellrun gateway`. */
+/*
+ * The command-line options of `cellrun gateway`. Two programs link this module: `cellrun`, for the
+ * subcommand's help, and cellrun-gateway (gateway_main.c), which the subcommand executes and which
+ * parses the options.
+ */
 #pragma once
 
 #include "common/options/options.h"
 #include "common/process/account.h"
 #include "common/process/limits.h"
 
-/* Owns what it points to. */
+/* The parsed options. The table in gateway_settings.c describes each. The struct owns its strings.
+ */
 struct gateway_settings {
     char *host;
     int port;
     char *api_key;
     struct list origins;
-    struct account account;
-    bool only_checks;
+    struct account
+        account;          /* the host's user that sandboxes run as; zeroed for the gateway's own */
+    bool is_check_only;   /* exit after the start-up check, without listening */
+    char *templates_path; /* NULL if only the built-in template is wanted */
+    char *node;           /* NULL if the host has no Node */
 
-    char *templates;
+    /* The defaults for templates. */
     char *python;
-    char *node;
     struct list preload;
     struct limits limits;
-    int disk_mb;
-    int pool;
+    int disk_mb; /* 0 if it is to follow from the memory limit */
+    int pool_size;
 
     int max_sandboxes;
     int slot_wait_ms;
@@ -29,11 +36,17 @@ struct gateway_settings {
     bool logs_json;
 };
 
+/* The file name of the gateway's executable, which lies beside `cellrun`. */
 #define GATEWAY_PROGRAM "cellrun-gateway"
 
+/* The table from which the options are parsed, and from which their help is printed. */
 extern const struct option_row gateway_options[];
 
-/* Fills in the defaults, and removes the key from this process's arguments and environment. */
+/*
+ * Parses the NULL-terminated `arguments` and the CELLRUN_* variables into the zeroed *settings, and
+ * fills in the defaults, including a random API key. Erases a given key from this process's
+ * arguments and environment. The caller calls gateway_settings_free, even after a failure.
+ */
 MUST_USE bool gateway_settings_read(char **arguments, struct gateway_settings *settings,
                                     struct error *err);
 

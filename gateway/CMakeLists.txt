@@ -1,8 +1,15 @@
 pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 
-file(GLOB others isolation/*.c network/*.c templates/*.c sandboxes/*.c proxy/*.c)
-cellrun_part(gateway api USES http process e2b_protocol PkgConfig::curl PkgConfig::seccomp)
-target_sources(gateway PRIVATE ${others})
+cellrun_part(gateway_isolation isolation USES process PkgConfig::seccomp)
+cellrun_part(gateway_network network USES process)
+cellrun_part(gateway_templates templates USES gateway_isolation gateway_network protocol)
+cellrun_part(gateway_sandboxes sandboxes
+             USES gateway_isolation gateway_network gateway_templates http PkgConfig::curl)
+cellrun_part(gateway_api api USES gateway_sandboxes gateway_templates e2b_protocol)
+cellrun_part(gateway_proxy proxy USES gateway_sandboxes e2b_protocol)
+
+add_library(gateway INTERFACE)
+target_link_libraries(gateway INTERFACE gateway_api gateway_proxy)
 
 configure_file(templates/make_venv.py make_venv.py COPYONLY)

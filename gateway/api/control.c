@@ -11,154 +11,190 @@
 
 #include <limits.h>
 
-static bool check_key(const struct control *control, const struct http_call *call,
-                      struct error *err)
+static bool check_api_key(const struct control *control, const struct http_call *call,
+                          struct error *err)
 {
-    return secret_equals(control->api_key, http_header(call->request, "X-API-Key")) ||
-           error_set(err, ERROR_UNAUTHENTICATED,
-                     "the API key is missing or wrong; set E2B_API_KEY as the gateway printed it");
+    if (!secret_equals(control->api_key, http_header(call->request, "X-API-Key")))
+        return error_set(
+            err, ERROR_UNAUTHENTICATED,
+            "the API key is missing or wrong; set E2B_API_KEY as the gateway printed it");
+    return true;
 }
 
-static bool find(const struct control *control, const struct http_call *call,
-                 struct sandbox **sandbox, struct error *err)
+/* Checks the API key, and finds the live sandbox whose id is in the request's path. */
+static bool authorize_and_find(const struct control *control, const struct http_call *call,
+                               struct sandbox **sandbox, struct error *err)
 {
-    return check_key(control, call, err) &&
-           ((*sandbox = fleet_find(control->fleet, call->id)) != NULL ||
-            error_set(err, ERROR_NOT_FOUND, "the sandbox %.200s was not found", call->id));
+    if (!check_api_key(control, call, err))
+        return false;
+    *sandbox = sandbox_pool_find(control->pool, call->id);
+    if (*sandbox == NULL)
+        return error_set(err, ERROR_NOT_FOUND, "the sandbox %.200s was not found", call->id);
+    return true;
 }
 
-static bool show(struct evhttp_request *request, int status, const struct sandbox *sandbox,
-                 void (*record)(struct buffer *json, const struct sandbox *sandbox))
+static void reply_with_view(struct evhttp_request *request, int status,
+                            const struct sandbox *sandbox,
+                            void (*view)(struct buffer *json, const struct sandbox *sandbox))
 {
     struct buffer json = {0};
-    record(&json, sandbox);
+    view(&json, sandbox);
     http_reply_buffer(request, status, "application/json", &json);
-    return true;
 }
 
-static void on_granted(void *request, struct sandbox *sandbox, const struct error *err)
+static void reply_create_failed(struct evhttp_request *request, const struct error *cause)
+{
+    struct error err = *cause;
+
+    /* Here the host has refused the gateway something. A 403 would blame the client. */
+    if (err.kind == ERROR_FORBIDDEN)
+        err.kind = ERROR_SYSTEM;
+    error_prefix(&err, "cannot create a sandbox");
+    log_line("%s", err.text);
+    http_reply_json_error(request, &err);
+}
+
+static void on_sandbox_acquired(void *request, struct sandbox *sandbox, const struct error *err)
 {
     if (sandbox == NULL) {
-        struct error why = *err;
-        why.kind =
-            why.kind == ERROR_FORBIDDEN ? ERROR_SYSTEM : why.kind; /* we are, not the client */
-        error_prefix(&why, "cannot create a sandbox");
-        log_line("%s", why.text);
-        http_reply_json_error(request, &why);
+        reply_create_failed(request, err);
         return;
     }
-    log_event("sandbox_created",
-              (const struct log_field[]){
-                  {"sandbox", sandbox->id, 0}, {"template", sandbox->order.template_name, 0}, {0}});
+    const struct log_field fields[] = {
+        {.name = "sandbox", .text = sandbox->id},
+        {.name = "template", .text = sandbox->spec.template_name},
+        {0},
+    };
+    log_event("sandbox_created", fields);
     if (http_client_has_left(request))
         sandbox_kill(sandbox, "abandoned");
-    show(request, HTTP_STATUS_CREATED, sandbox, record_access);
+    reply_with_view(request, HTTP_STATUS_CREATED, sandbox, view_sandbox_connection);
 }
 
-static bool create(void *arg, const struct http_call *call, struct error *err)
+static bool handle_create(void *arg, const struct http_call *call, struct error *err)
 {
     const struct control *control = arg;
-    struct order order = {0};
-    if (!check_key(control, call, err) ||
-        !order_read(call->body, control->blueprints, &order, err)) {
-        order_free(&order);
+    if (!check_api_key(control, call, err))
+        return false;
+    struct sandbox_spec spec = {0};
+    if (!requests_parse_create(call->body, control->templates, &spec, err)) {
+        sandbox_spec_free(&spec);
         return false;
     }
-    fleet_claim(control->fleet, order, on_granted, call->request);
+    sandbox_pool_acquire(control->pool, spec, on_sandbox_acquired, call->request);
     return true;
 }
 
-static bool list(void *arg, const struct http_call *call, struct error *err)
+static bool handle_list(void *arg, const struct http_call *call, struct error *err)
 {
     const struct control *control = arg;
-    return check_key(control, call, err) && listing_answer(control->fleet, call->request, err);
+    if (!check_api_key(control, call, err))
+        return false;
+    return listing_reply(control->pool, call->request, err);
 }
 
-static bool get_info(void *control, const struct http_call *call, struct error *err)
+static bool handle_info(void *control, const struct http_call *call, struct error *err)
 {
     struct sandbox *sandbox;
-    return find(control, call, &sandbox, err) &&
-           show(call->request, HTTP_STATUS_OK, sandbox, record_info);
+    if (!authorize_and_find(control, call, &sandbox, err))
+        return false;
+    reply_with_view(call->request, HTTP_STATUS_OK, sandbox, view_sandbox_info);
+    return true;
 }
 
-/* It may lengthen the sandbox's life, and never shortens it. */
-static bool connect_to(void *control, const struct http_call *call, struct error *err)
+/* Returns a sandbox's tokens. The request's timeout can extend its life, but never shortens it. */
+static bool handle_connect(void *control, const struct http_call *call, struct error *err)
 {
     struct sandbox *sandbox;
+    if (!authorize_and_find(control, call, &sandbox, err))
+        return false;
     long seconds;
-    if (!find(control, call, &sandbox, err) ||
-        !order_read_timeout(call->body, false, &seconds, err))
+    if (!requests_parse_timeout(call->body, false, &seconds, err))
         return false;
     if (system_unix_ns() / 1000000 + seconds * 1000 > sandbox->end_unix_ms)
         sandbox_set_timeout(sandbox, seconds);
-    return show(call->request, HTTP_STATUS_OK, sandbox, record_access);
-}
-
-static bool set_timeout(void *control, const struct http_call *call, struct error *err)
-{
-    struct sandbox *sandbox;
-    long seconds;
-    if (!find(control, call, &sandbox, err) || !order_read_timeout(call->body, true, &seconds, err))
-        return false;
-    sandbox_set_timeout(sandbox, seconds);
-    evhttp_send_reply(call->request, HTTP_STATUS_NO_CONTENT, NULL, NULL);
+    reply_with_view(call->request, HTTP_STATUS_OK, sandbox, view_sandbox_connection);
     return true;
 }
 
-static bool get_metrics(void *control, const struct http_call *call, struct error *err)
+static void reply_no_content(void *request)
+{
+    evhttp_send_reply(request, HTTP_STATUS_NO_CONTENT, NULL, NULL);
+}
+
+static bool handle_set_timeout(void *control, const struct http_call *call, struct error *err)
 {
     struct sandbox *sandbox;
-    long first_s = 0;
-    long last_s = LONG_MAX;
-    if (!find(control, call, &sandbox, err) ||
-        !http_number_parameter(call->request, "start", 0, LONG_MAX, &first_s, err) ||
-        !http_number_parameter(call->request, "end", 0, LONG_MAX, &last_s, err))
+    if (!authorize_and_find(control, call, &sandbox, err))
+        return false;
+    long seconds;
+    if (!requests_parse_timeout(call->body, true, &seconds, err))
+        return false;
+    sandbox_set_timeout(sandbox, seconds);
+    reply_no_content(call->request);
+    return true;
+}
+
+static bool handle_metrics(void *control, const struct http_call *call, struct error *err)
+{
+    struct sandbox *sandbox;
+    if (!authorize_and_find(control, call, &sandbox, err))
+        return false;
+    long start_s = 0;
+    long end_s = LONG_MAX;
+    if (!http_number_parameter(call->request, "start", 0, LONG_MAX, &start_s, err) ||
+        !http_number_parameter(call->request, "end", 0, LONG_MAX, &end_s, err))
         return false;
     sandbox_take_sample(sandbox);
     struct buffer json = {0};
-    record_samples(&json, sandbox, first_s, last_s);
+    view_sandbox_metrics(&json, sandbox, start_s, end_s);
     http_reply_buffer(call->request, HTTP_STATUS_OK, "application/json", &json);
     return true;
 }
 
-static bool kill_one(void *control, const struct http_call *call, struct error *err)
+/* Kills a sandbox, and replies only when nothing is left of it. */
+static bool handle_kill(void *control, const struct http_call *call, struct error *err)
 {
     struct sandbox *sandbox;
-    if (!find(control, call, &sandbox, err))
+    if (!authorize_and_find(control, call, &sandbox, err))
         return false;
-    fleet_kill(sandbox, call->request);
+    sandbox_pool_kill(sandbox, reply_no_content, call->request);
     return true;
 }
 
-/* A 404 would read as a sandbox that is gone, and JavaScript's SDK tries a 503 again. */
-static bool decline(void *control, const struct http_call *call, struct error *err)
+/*
+ * Answers 501 for the parts of E2B's API that the gateway lacks. The SDKs would take a 404 to mean
+ * that the sandbox is gone, and the JavaScript SDK would retry a 503.
+ */
+static bool handle_unsupported(void *control, const struct http_call *call, struct error *err)
 {
-    return check_key(control, call, err) &&
-           error_set(err, ERROR_UNSUPPORTED, "this gateway does not offer %s %.200s",
+    if (!check_api_key(control, call, err))
+        return false;
+    return error_set(err, ERROR_UNSUPPORTED, "this gateway does not offer %s %.200s",
                      http_method_name(evhttp_request_get_command(call->request)), call->path);
 }
 
 void control_add_routes(struct http_server *server, struct control *control)
 {
     static const struct http_route routes[] = {
-        {EVHTTP_REQ_POST, "/v2/sandboxes", create},
-        {EVHTTP_REQ_POST, "/sandboxes", create},
-        {EVHTTP_REQ_GET, "/v2/sandboxes", list},
-        {EVHTTP_REQ_GET, "/sandboxes", list},
-        {EVHTTP_REQ_POST, "/v2/sandboxes/{id}/connect", connect_to},
-        {EVHTTP_REQ_POST, "/sandboxes/{id}/connect", connect_to},
-        {EVHTTP_REQ_GET, "/sandboxes/{id}", get_info},
-        {EVHTTP_REQ_DELETE, "/sandboxes/{id}", kill_one},
-        {EVHTTP_REQ_POST, "/sandboxes/{id}/timeout", set_timeout},
-        {EVHTTP_REQ_GET, "/sandboxes/{id}/metrics", get_metrics},
+        {EVHTTP_REQ_POST, "/v2/sandboxes", handle_create},
+        {EVHTTP_REQ_POST, "/sandboxes", handle_create},
+        {EVHTTP_REQ_GET, "/v2/sandboxes", handle_list},
+        {EVHTTP_REQ_GET, "/sandboxes", handle_list},
+        {EVHTTP_REQ_POST, "/v2/sandboxes/{id}/connect", handle_connect},
+        {EVHTTP_REQ_POST, "/sandboxes/{id}/connect", handle_connect},
+        {EVHTTP_REQ_GET, "/sandboxes/{id}", handle_info},
+        {EVHTTP_REQ_DELETE, "/sandboxes/{id}", handle_kill},
+        {EVHTTP_REQ_POST, "/sandboxes/{id}/timeout", handle_set_timeout},
+        {EVHTTP_REQ_GET, "/sandboxes/{id}/metrics", handle_metrics},
 
-        {HTTP_ANY_METHOD, "/sandboxes/{id}/*", decline},
-        {HTTP_ANY_METHOD, "/snapshots*", decline},
-        {HTTP_ANY_METHOD, "/volumes*", decline},
-        {HTTP_ANY_METHOD, "/secrets*", decline},
-        {HTTP_ANY_METHOD, "/templates*", decline},
-        {HTTP_ANY_METHOD, "/default-templates", decline},
-        {HTTP_ANY_METHOD, "/v{id}/*", decline},
+        {HTTP_ANY_METHOD, "/sandboxes/{id}/*", handle_unsupported},
+        {HTTP_ANY_METHOD, "/snapshots*", handle_unsupported},
+        {HTTP_ANY_METHOD, "/volumes*", handle_unsupported},
+        {HTTP_ANY_METHOD, "/secrets*", handle_unsupported},
+        {HTTP_ANY_METHOD, "/templates*", handle_unsupported},
+        {HTTP_ANY_METHOD, "/default-templates", handle_unsupported},
+        {HTTP_ANY_METHOD, "/v{id}/*", handle_unsupported},
         {0},
     };
     static const struct http_api api = {.routes = routes, .refuse = http_reply_json_error};

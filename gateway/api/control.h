@@ -1,15 +1,20 @@
-/* The control plane: the calls by which the SDKs create, find and kill sandboxes. */
+/*
+ * The gateway's control plane: the REST routes, compatible with E2B's API, by which the SDKs
+ * create, list, inspect and kill sandboxes. Every route requires the API key. The parts of E2B's
+ * API that the gateway lacks answer 501. Requests to a sandbox's own server go through
+ * proxy/proxy.h instead.
+ */
 #pragma once
 
 #include "common/http/server.h"
 #include "gateway/sandboxes/sandbox_pool.h"
 
-/* Borrows what it points to. */
+/* What the routes work on. The pointers are borrowed. */
 struct control {
-    struct fleet *fleet;
-    const struct blueprints *blueprints;
-    const char *api_key;
+    struct sandbox_pool *pool;
+    const struct templates *templates;
+    const char *api_key; /* what clients must send as X-API-Key */
 };
 
-/* Borrows the control. */
+/* Adds the routes to the gateway's server. Borrows `control` while the server is serving. */
 void control_add_routes(struct http_server *server, struct control *control);

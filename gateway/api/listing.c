@@ -3,23 +3,25 @@
 #include "common/http/reply.h"
 #include "common/http/request.h"
 #include "gateway/api/views.h"
+#include "protocol/e2b/names.h"
+#include "protocol/emit.h"
 #include "support/memory.h"
 
 #include <ctype.h>
 #include <limits.h>
 
 enum {
-    MAX_PAGE = 100
+    MAX_PAGE_SIZE = 100
 };
 
 struct query {
-    bool wants_running;
-    char *template_name;
-    int64_t after_unix_ms;
+    bool includes_running; /* if not, the list is empty, since no sandbox is ever paused */
+    char *template_name;   /* NULL matches every template */
+    int64_t started_after_unix_ms;
     struct list metadata; /* keys and values alternate */
     bool is_ascending;
-    long limit;
-    long last_serial; /* of the page before; 0 for the first */
+    long page_size;
+    long last_serial; /* of the last sandbox on the previous page; 0 for the first page */
 };
 
 static void query_free(struct query *query)
@@ -28,122 +30,196 @@ static void query_free(struct query *query)
     list_free(&query->metadata);
 }
 
-bool listing_parse_time(const char *text, int64_t *unix_ms)
-{
-    struct tm parts = {0};
-    const char *at = strptime(text, "%Y-%m-%d", &parts);
-    if (at == NULL || *at == '\0' || strchr("Tt ", *at) == NULL ||
-        (at = strptime(at + 1, "%H:%M:%S", &parts)) == NULL)
-        return false;
-    *unix_ms = timegm(&parts) * 1000;
-    bool has_more = false;
-    if (*at == '.')
-        for (int64_t worth = 100; isdigit((unsigned char)*++at); worth /= 10) {
-            *unix_ms += (*at - '0') * worth;
-            has_more |= worth == 0 && *at != '0';
-        }
-    *unix_ms += has_more;
-    if (*at == '\0' || strcasecmp(at, "Z") == 0)
-        return true;
+/* Parsing a time. */
 
-    /* A plus that was not encoded has become a space. */
-    struct tm zone = {0};
-    const char *end = strchr("+- ", *at) != NULL ? strptime(at + 1, "%H:%M", &zone) : NULL;
-    *unix_ms -= (*at == '-' ? -1 : 1) * (zone.tm_hour * 60LL + zone.tm_min) * 60000;
-    return end != NULL && *end == '\0';
+/* Reads the digits after a decimal point as milliseconds, rounded up. Returns where they end. */
+static const char *parse_fraction(const char *digits, int64_t *ms)
+{
+    bool must_round_up = false;
+    *ms = 0;
+    for (int64_t place_ms = 100; isdigit((unsigned char)*digits); digits++) {
+        *ms += (*digits - '0') * place_ms;
+        if (place_ms == 0 && *digits != '0')
+            must_round_up = true;
+        place_ms /= 10;
+    }
+    if (must_round_up)
+        (*ms)++;
+    return digits;
 }
 
-/* The SDKs encode it three times, and http_parameter has undone one. */
+/* Parses "", "Z" or an offset such as "+02:00", into milliseconds east of UTC. */
+static bool parse_zone(const char *text, int64_t *offset_ms)
+{
+    *offset_ms = 0;
+    if (text[0] == '\0' || strcasecmp(text, "Z") == 0)
+        return true;
+
+    /* A plus sign that the client did not percent-encode has been decoded as a space. */
+    if (strchr("+- ", text[0]) == NULL)
+        return false;
+    struct tm zone = {0};
+    const char *end = strptime(text + 1, "%H:%M", &zone);
+    if (end == NULL || *end != '\0')
+        return false;
+    int64_t magnitude_ms = (zone.tm_hour * 60LL + zone.tm_min) * 60000;
+    *offset_ms = text[0] == '-' ? -magnitude_ms : magnitude_ms;
+    return true;
+}
+
+bool listing_parse_time(const char *text, int64_t *unix_ms)
+{
+    struct tm fields = {0};
+    const char *rest = strptime(text, "%Y-%m-%d", &fields);
+    if (rest == NULL || *rest == '\0' || strchr("Tt ", *rest) == NULL)
+        return false;
+    rest = strptime(rest + 1, "%H:%M:%S", &fields);
+    if (rest == NULL)
+        return false;
+    int64_t fraction_ms = 0;
+    if (*rest == '.')
+        rest = parse_fraction(rest + 1, &fraction_ms);
+    int64_t offset_ms;
+    if (!parse_zone(rest, &offset_ms))
+        return false;
+    *unix_ms = timegm(&fields) * 1000 + fraction_ms - offset_ms;
+    return true;
+}
+
+/* Parsing the query. */
+
+/*
+ * Parses the metadata filter, KEY=VALUE&KEY=VALUE. The SDKs percent-encode it three times: each key
+ * and value, then the joined pairs, and then the query parameter, which http_parameter has decoded.
+ */
 static bool parse_metadata(const char *text, struct list *pairs, struct error *err)
 {
     AUTO(freep) char *decoded = memory_check(evhttp_uridecode(text, 0, NULL));
-    for (char *rest = decoded, *pair; (pair = strsep(&rest, "&")) != NULL;) {
-        const char *key = strsep(&pair, "=");
-        if (pair == NULL)
+    char *rest = decoded;
+    while (rest != NULL) {
+        char *value = strsep(&rest, "&");
+        const char *key = strsep(&value, "=");
+        if (value == NULL)
             return error_set(err, ERROR_INVALID,
                              "metadata must be KEY=VALUE pairs, with & between");
         list_add(pairs, memory_check(evhttp_uridecode(key, 1, NULL)));
-        list_add(pairs, memory_check(evhttp_uridecode(pair, 1, NULL)));
+        list_add(pairs, memory_check(evhttp_uridecode(value, 1, NULL)));
     }
     return true;
 }
 
-static bool parse_states(char *text, bool *wants_running, struct error *err)
+/* Parses a list of states with commas between, and overwrites the commas. NULL means all states. */
+static bool parse_states(char *text, bool *includes_running, struct error *err)
 {
-    *wants_running = text == NULL;
-    for (char *rest = text, *given; (given = strsep(&rest, ",")) != NULL;) {
+    *includes_running = text == NULL;
+    char *rest = text;
+    while (rest != NULL) {
+        const char *given = strsep(&rest, ",");
         AUTO(freep) char *state = text_normalize(given);
-        if (strcmp(state, "running") != 0 && strcmp(state, "paused") != 0)
+        if (strcmp(state, "running") == 0)
+            *includes_running = true;
+        else if (strcmp(state, "paused") != 0)
             return error_set(err, ERROR_INVALID, "a state is running or paused, not %s", given);
-        *wants_running |= strcmp(state, "running") == 0;
     }
     return true;
 }
 
-static bool read_query(struct evhttp_request *request, struct query *query, struct error *err)
+static bool parse_query(struct evhttp_request *request, struct query *query, struct error *err)
 {
     AUTO(freep) char *states = NULL;
-    AUTO(freep) char *after = NULL;
+    AUTO(freep) char *started_after = NULL;
     AUTO(freep) char *metadata = NULL;
     AUTO(freep) char *order = NULL;
-    query->limit = MAX_PAGE;
-    if (!http_parameter(request, "state", &states, err) ||
-        !http_parameter(request, "template", &query->template_name, err) ||
-        !http_parameter(request, "startedAfter", &after, err) ||
-        !http_parameter(request, "metadata", &metadata, err) ||
-        !http_parameter(request, "order", &order, err) ||
-        !http_number_parameter(request, "limit", 1, MAX_PAGE, &query->limit, err) ||
-        !http_number_parameter(request, "nextToken", 1, LONG_MAX, &query->last_serial, err))
+    if (!http_parameter(request, "state", &states, err))
         return false;
+    if (!http_parameter(request, "template", &query->template_name, err))
+        return false;
+    if (!http_parameter(request, "startedAfter", &started_after, err))
+        return false;
+    if (!http_parameter(request, "metadata", &metadata, err))
+        return false;
+    if (!http_parameter(request, "order", &order, err))
+        return false;
+    query->page_size = MAX_PAGE_SIZE;
+    if (!http_number_parameter(request, "limit", 1, MAX_PAGE_SIZE, &query->page_size, err))
+        return false;
+    if (!http_number_parameter(request, "nextToken", 1, LONG_MAX, &query->last_serial, err))
+        return false;
+
     query->is_ascending = order != NULL && strcasecmp(order, "asc") == 0;
     if (order != NULL && !query->is_ascending && strcasecmp(order, "desc") != 0)
         return error_set(err, ERROR_INVALID, "order must be asc or desc");
-    if (after != NULL && !listing_parse_time(after, &query->after_unix_ms))
+    if (started_after != NULL && !listing_parse_time(started_after, &query->started_after_unix_ms))
         return error_set(err, ERROR_INVALID, "startedAfter must be like 2026-01-02T03:04:05Z");
-    return parse_states(states, &query->wants_running, err) &&
-           (metadata == NULL || parse_metadata(metadata, &query->metadata, err));
+    if (!parse_states(states, &query->includes_running, err))
+        return false;
+    if (metadata != NULL)
+        return parse_metadata(metadata, &query->metadata, err);
+    return true;
 }
 
-static bool fits(const struct query *query, const struct sandbox *sandbox)
+/* Making a page. */
+
+static bool matches_filters(const struct query *query, const struct sandbox *sandbox)
 {
+    if (!query->includes_running || sandbox->start_unix_ms < query->started_after_unix_ms)
+        return false;
+    if (query->template_name != NULL &&
+        strcasecmp(query->template_name, sandbox->spec.template_name) != 0)
+        return false;
     for (size_t i = 0; i < query->metadata.count; i += 2) {
-        const char *value =
-            json_string_value(json_object_get(sandbox->order.metadata, query->metadata.items[i]));
+        const char *key = query->metadata.items[i];
+        const char *value = json_string_value(json_object_get(sandbox->spec.metadata, key));
         if (value == NULL || strcmp(value, query->metadata.items[i + 1]) != 0)
             return false;
     }
-    long serial = (long)sandbox->serial;
-    bool is_unseen = query->last_serial == 0 || (query->is_ascending ? serial > query->last_serial
-                                                                     : serial < query->last_serial);
-    return is_unseen && query->wants_running && sandbox->start_unix_ms >= query->after_unix_ms &&
-           (query->template_name == NULL ||
-            strcasecmp(query->template_name, sandbox->order.template_name) == 0);
+    return true;
 }
 
-bool listing_answer(const struct fleet *fleet, struct evhttp_request *request, struct error *err)
+static bool is_after_previous_page(const struct query *query, const struct sandbox *sandbox)
+{
+    if (query->last_serial == 0)
+        return true;
+    long serial = (long)sandbox_pool_serial(sandbox);
+    return query->is_ascending ? serial > query->last_serial : serial < query->last_serial;
+}
+
+/* Returns the sandbox that the query lists after `sandbox`, or its first if `sandbox` is NULL. */
+static const struct sandbox *next_match(const struct sandbox_pool *pool, const struct query *query,
+                                        const struct sandbox *sandbox)
+{
+    for (;;) {
+        if (query->is_ascending)
+            sandbox = sandbox_pool_next(pool, sandbox);
+        else
+            sandbox = sandbox_pool_previous(pool, sandbox);
+        if (sandbox == NULL)
+            return NULL;
+        if (is_after_previous_page(query, sandbox) && matches_filters(query, sandbox))
+            return sandbox;
+    }
+}
+
+bool listing_reply(const struct sandbox_pool *pool, struct evhttp_request *request,
+                   struct error *err)
 {
     AUTO(query_free) struct query query = {0};
-    if (!read_query(request, &query, err))
+    if (!parse_query(request, &query, err))
         return false;
 
-    struct sandbox *(*step)(const struct fleet *, const struct sandbox *) =
-        query.is_ascending ? fleet_next : fleet_previous;
     struct buffer json = {0};
-    buffer_add_text(&json, "[");
-    const struct sandbox *last = NULL;
-    for (const struct sandbox *sandbox = NULL; (sandbox = step(fleet, sandbox)) != NULL;) {
-        if (!fits(&query, sandbox))
-            continue;
-        if (last != NULL && query.limit == 0) {
-            http_set_header(request, "X-Next-Token", "%lu", last->serial);
-            break;
-        }
-        buffer_add_text(&json, last != NULL ? "," : "");
-        record_info(&json, sandbox);
-        last = sandbox;
-        query.limit--;
+    emit_begin_array(&json);
+    const struct sandbox *sandbox = next_match(pool, &query, NULL);
+    unsigned long last_serial = 0;
+    for (long count = 0; sandbox != NULL && count < query.page_size; count++) {
+        emit_item(&json);
+        view_sandbox_info(&json, sandbox);
+        last_serial = sandbox_pool_serial(sandbox);
+        sandbox = next_match(pool, &query, sandbox);
     }
-    buffer_add_text(&json, "]");
+    emit_end_array(&json);
+    if (sandbox != NULL)
+        http_set_header(request, E2B_NEXT_TOKEN_HEADER, "%lu", last_serial);
     http_reply_buffer(request, HTTP_STATUS_OK, "application/json", &json);
     return true;
 }

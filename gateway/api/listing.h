@@ -1,11 +1,21 @@
-/* The list of sandboxes, with its filters and pages. */
+/*
+ * The control plane's route GET /sandboxes, which lists the live sandboxes. The query can filter
+ * them by state, template, start time and metadata, and can set their order. The list comes in
+ * pages of up to 100. control.c calls this module after it has checked the API key.
+ */
 #pragma once
 
 #include "gateway/sandboxes/sandbox_pool.h"
 
-/* Answers the request, unless it fails. */
-MUST_USE bool listing_answer(const struct fleet *fleet, struct evhttp_request *request,
-                             struct error *err);
+/*
+ * Replies with one page of the list, as a JSON array. If more pages follow, the header X-Next-Token
+ * has the value to send as `nextToken`. If the query is invalid, fails without replying.
+ */
+MUST_USE bool listing_reply(const struct sandbox_pool *pool, struct evhttp_request *request,
+                            struct error *err);
 
-/* For tests. Reads a time in RFC 3339, to the millisecond above. */
+/*
+ * Parses an RFC 3339 time, such as 2026-01-02T03:04:05Z, and rounds it up to a whole millisecond. A
+ * time without a zone is in UTC. Returns false if the text is malformed. Exported for tests.
+ */
 MUST_USE bool listing_parse_time(const char *text, int64_t *unix_ms);

@@ -5,67 +5,91 @@
 
 enum {
     DEFAULT_TIMEOUT_S = 300,
-    MAX_BODY_SIZE = 1024 * 1024, /* a sandbox keeps its order for life */
+    MAX_BODY_SIZE =
+        1024 * 1024, /* a sandbox keeps its metadata and variables for as long as it lives */
 };
 
-static bool parse(struct span body, json_t **object, struct error *err)
+static bool parse_body(struct span body, json_t **object, struct error *err)
 {
     if (body.size > MAX_BODY_SIZE)
         return error_set(err, ERROR_TOO_LARGE, "the body is over 1 MiB");
-    return document_parse(span_trim(body).size > 0 ? body : span_of("{}"), object, err) ||
-           error_wrap(err, "the body");
+    if (span_trim(body).size == 0)
+        body = span_of("{}");
+    if (!document_parse(body, object, err))
+        return error_wrap(err, "the body");
+    return true;
 }
 
-/* NULL for null too. */
-static json_t *member(const json_t *object, const char *name)
+/* Returns a borrowed member of the object, or NULL if the member is absent or null. */
+static json_t *get_member(const json_t *object, const char *name)
 {
     json_t *value = json_object_get(object, name);
     return json_is_null(value) ? NULL : value;
 }
 
+/* Returns true for an absent value, null, [] and {}. */
 static bool is_empty(const json_t *value)
 {
-    return value == NULL || json_is_null(value) ||
-           ((json_is_array(value) || json_is_object(value)) &&
-            json_array_size(value) + json_object_size(value) == 0);
+    if (json_is_array(value))
+        return json_array_size(value) == 0;
+    if (json_is_object(value))
+        return json_object_size(value) == 0;
+    return value == NULL || json_is_null(value);
 }
 
-static bool take_timeout(const json_t *object, bool is_required, long *seconds, struct error *err)
+static bool read_timeout(const json_t *object, bool is_required, long *seconds, struct error *err)
 {
-    const json_t *value = member(object, "timeout");
-    double number = value != NULL ? json_number_value(value) : DEFAULT_TIMEOUT_S;
-    if ((value != NULL ? !json_is_number(value) : is_required) || number < 0 || number > INT32_MAX)
+    const json_t *value = get_member(object, "timeout");
+    if (value == NULL && !is_required) {
+        *seconds = DEFAULT_TIMEOUT_S;
+        return true;
+    }
+    double number = json_number_value(value);
+    if (!json_is_number(value) || number < 0 || number > INT32_MAX)
         return error_set(err, ERROR_MALFORMED, "timeout must be a number of seconds from 0 to %d",
                          INT32_MAX);
-    *seconds = (long)number + ((double)(long)number < number);
+    *seconds = (long)number;
+    if ((double)*seconds < number)
+        (*seconds)++;
     return true;
 }
 
 static bool check_metadata(json_t *metadata, struct error *err)
 {
+    if (metadata != NULL && !json_is_object(metadata))
+        return error_set(err, ERROR_MALFORMED, "metadata must be an object of strings");
     const char *key;
     json_t *value;
     json_object_foreach(metadata, key, value)
         if (!json_is_string(value))
             return error_set(err, ERROR_MALFORMED, "metadata: the value of %s must be a string",
                              key);
-    return metadata == NULL || json_is_object(metadata) ||
-           error_set(err, ERROR_MALFORMED, "metadata must be an object of strings");
+    return true;
 }
 
-/* To ignore a rule would leave open what its author believes to be closed. */
-static bool take_network(const json_t *object, bool *is_offline, struct error *err)
+/* Sets *is_offline if the body denies internet access, under either spelling of the member. */
+static bool read_internet_access(const json_t *object, bool *is_offline, struct error *err)
 {
     static const char *const spellings[] = {"allow_internet_access", "allowInternetAccess"};
     *is_offline = false;
     for (size_t i = 0; i < COUNT_OF(spellings); i++) {
-        const json_t *allowed = member(object, spellings[i]);
+        const json_t *allowed = get_member(object, spellings[i]);
         if (allowed != NULL && !json_is_boolean(allowed))
             return error_set(err, ERROR_MALFORMED, "%s must be true or false", spellings[i]);
-        *is_offline |= json_is_false(allowed);
+        if (json_is_false(allowed))
+            *is_offline = true;
     }
+    return true;
+}
 
-    json_t *rules = member(object, "network");
+/*
+ * Rejects the network rules that the gateway cannot enforce. Ignoring such a rule would leave open
+ * what the client believes to be blocked.
+ */
+static bool check_network_rules(json_t *rules, struct error *err)
+{
+    if (rules != NULL && !json_is_object(rules))
+        return error_set(err, ERROR_MALFORMED, "network must be an object");
     const char *name;
     json_t *rule;
     json_object_foreach(rules, name, rule)
@@ -74,31 +98,41 @@ static bool take_network(const json_t *object, bool *is_offline, struct error *e
                              "network.%s is not offered; there are allow_internet_access, and a "
                              "template's allowed_networks",
                              name);
-    return rules == NULL || json_is_object(rules) ||
-           error_set(err, ERROR_MALFORMED, "network must be an object");
+    return true;
 }
 
-bool order_read(struct span body, const struct blueprints *blueprints, struct order *order,
-                struct error *err)
+bool requests_parse_create(struct span body, const struct templates *templates,
+                           struct sandbox_spec *spec, struct error *err)
 {
     json_auto_t *object = NULL;
-    const char *name;
-    if (!parse(body, &object, err) || !document_optional_text(object, "templateID", &name, err))
+    if (!parse_body(body, &object, err))
         return false;
-    order->template_name = text_normalize(name != NULL ? name : "base");
-    order->metadata = json_incref(member(object, "metadata"));
-    order->variables = json_incref(member(object, "envVars"));
-    if (order->variables != NULL && !document_check_variables(order->variables, err))
+    const char *name;
+    if (!document_optional_text(object, "templateID", &name, err))
+        return false;
+    spec->template_name = text_normalize(name != NULL ? name : "base");
+    spec->metadata = json_incref(get_member(object, "metadata"));
+    spec->variables = json_incref(get_member(object, "envVars"));
+
+    if (spec->variables != NULL && !document_check_variables(spec->variables, err))
         return error_wrap(err, "envVars");
-    if (!is_empty(member(object, "volumeMounts")))
+    if (!is_empty(get_member(object, "volumeMounts")))
         return error_set(err, ERROR_UNSUPPORTED, "this gateway does not offer volumes");
-    return take_timeout(object, false, &order->timeout_s, err) &&
-           check_metadata(order->metadata, err) && take_network(object, &order->is_offline, err) &&
-           blueprints_find(blueprints, order->template_name, &order->blueprint, err);
+    if (!read_timeout(object, false, &spec->timeout_s, err))
+        return false;
+    if (!check_metadata(spec->metadata, err))
+        return false;
+    if (!read_internet_access(object, &spec->is_offline, err))
+        return false;
+    if (!check_network_rules(get_member(object, "network"), err))
+        return false;
+    return templates_find(templates, spec->template_name, &spec->template, err);
 }
 
-bool order_read_timeout(struct span body, bool is_required, long *seconds, struct error *err)
+bool requests_parse_timeout(struct span body, bool is_required, long *seconds, struct error *err)
 {
     json_auto_t *object = NULL;
-    return parse(body, &object, err) && take_timeout(object, is_required, seconds, err);
+    if (!parse_body(body, &object, err))
+        return false;
+    return read_timeout(object, is_required, seconds, err);
 }

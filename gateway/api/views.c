@@ -3,79 +3,105 @@
 #include "protocol/emit.h"
 #include "support/memory.h"
 
-#define ENVD_VERSION "0.6.4" /* the lowest for which the SDKs allow everything */
+/* The SDKs enable features by the version of E2B's envd. This is the lowest that enables all. */
+#define ENVD_VERSION "0.6.4"
 
-/* Older SDKs derive the interpreter's address from it, and without one would use E2B's cloud. */
+/* Older SDKs derive the interpreter's address from the domain, and without one use E2B's cloud. */
 #define DOMAIN "cellrun.localhost"
 
-static const long long mib = 1024LL * 1024;
+static const long long bytes_per_mib = 1024LL * 1024;
 
+/* Returns the sandbox's processor limit, rounded up, or the host's processors if it has none. */
 static int cpu_count(const struct sandbox *sandbox)
 {
-    double cpus = sandbox->blueprint->limits.cpus;
+    double cpus = sandbox->template->limits.cpus;
     return cpus > 0 ? (int)(cpus + 0.999) : (int)sysconf(_SC_NPROCESSORS_ONLN);
 }
 
+/* Returns the sandbox's memory limit, or the host's memory if it has none. */
 static long long memory_mb(const struct sandbox *sandbox)
 {
-    int limit = sandbox->blueprint->limits.memory_mb;
-    return limit > 0 ? limit : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / mib;
+    int limit = sandbox->template->limits.memory_mb;
+    return limit > 0 ? limit : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / bytes_per_mib;
 }
 
-static void add_time(struct buffer *json, const char *name, int64_t unix_ms)
+static void add_time_member(struct buffer *json, const char *name, int64_t unix_ms)
 {
-    buffer_printf(json, ",\"%s\":", name);
-    emit_time(json, (struct timespec){unix_ms / 1000, unix_ms % 1000 * 1000000});
+    emit_key(json, name);
+    emit_time(json,
+              (struct timespec){.tv_sec = unix_ms / 1000, .tv_nsec = unix_ms % 1000 * 1000000});
 }
 
-static void begin(struct buffer *json, const struct sandbox *sandbox)
+static void add_identity_members(struct buffer *json, const struct sandbox *sandbox)
 {
-    buffer_printf(json, "{\"sandboxID\":\"%s\"", sandbox->id);
-    emit_text_member(json, "templateID", sandbox->order.template_name);
-    emit_text_member(json, "alias", sandbox->order.template_name);
+    emit_text_member(json, "sandboxID", sandbox->id);
+    emit_text_member(json, "templateID", sandbox->spec.template_name);
+    emit_text_member(json, "alias", sandbox->spec.template_name);
     emit_text_member(json, "clientID", "cellrun");
     emit_text_member(json, "envdVersion", ENVD_VERSION);
     emit_text_member(json, "domain", DOMAIN);
 }
 
-void record_access(struct buffer *json, const struct sandbox *sandbox)
+void view_sandbox_connection(struct buffer *json, const struct sandbox *sandbox)
 {
-    begin(json, sandbox);
+    emit_begin_object(json);
+    add_identity_members(json, sandbox);
     emit_text_member(json, "envdAccessToken", sandbox->access_token);
     emit_text_member(json, "trafficAccessToken", sandbox->traffic_token);
-    buffer_add_text(json, "}");
+    emit_end_object(json);
 }
 
-void record_info(struct buffer *json, const struct sandbox *sandbox)
+void view_sandbox_info(struct buffer *json, const struct sandbox *sandbox)
 {
-    AUTO(freep) char *metadata = json_dumps(sandbox->order.metadata, JSON_COMPACT);
-    begin(json, sandbox);
-    add_time(json, "startedAt", sandbox->start_unix_ms);
-    add_time(json, "endAt", sandbox->end_unix_ms);
-    buffer_add_text(json, ",\"pausedRetentionSeconds\":null,\"expiresAt\":null"); /* if paused */
-    buffer_printf(json,
-                  ",\"state\":\"running\",\"cpuCount\":%d,\"memoryMB\":%lld,\"diskSizeMB\":%d,"
-                  "\"allowInternetAccess\":%s,\"metadata\":%s}",
-                  cpu_count(sandbox), memory_mb(sandbox), sandbox->blueprint->disk_mb,
-                  emit_flag(!sandbox->order.is_offline), metadata != NULL ? metadata : "{}");
+    emit_begin_object(json);
+    add_identity_members(json, sandbox);
+    add_time_member(json, "startedAt", sandbox->start_unix_ms);
+    add_time_member(json, "endAt", sandbox->end_unix_ms);
+
+    /* These two have values only for a paused sandbox. */
+    emit_key(json, "pausedRetentionSeconds");
+    emit_null(json);
+    emit_key(json, "expiresAt");
+    emit_null(json);
+
+    emit_text_member(json, "state", "running");
+    emit_integer_member(json, "cpuCount", cpu_count(sandbox));
+    emit_integer_member(json, "memoryMB", memory_mb(sandbox));
+    emit_integer_member(json, "diskSizeMB", sandbox->template->disk_mb);
+    emit_bool_member(json, "allowInternetAccess", !sandbox->spec.is_offline);
+    AUTO(freep) char *metadata = json_dumps(sandbox->spec.metadata, JSON_COMPACT);
+    emit_value_member(json, "metadata", span_of(metadata != NULL ? metadata : "{}"));
+    emit_end_object(json);
 }
 
-void record_samples(struct buffer *json, const struct sandbox *sandbox, long first_s, long last_s)
+static void add_sample(struct buffer *json, const struct sandbox *sandbox,
+                       const struct sandbox_sample *sample)
 {
-    buffer_add_text(json, "[");
-    for (size_t i = 0, shown = 0; i < sandbox->sample_count; i++) {
-        const struct sample *sample = &sandbox->samples[i];
-        long second = (long)(sample->unix_ms / 1000);
-        if (second < first_s || second > last_s)
+    emit_begin_object(json);
+    emit_integer_member(json, "timestampUnix", sample->unix_ms / 1000);
+    add_time_member(json, "timestamp", sample->unix_ms);
+    emit_integer_member(json, "cpuCount", cpu_count(sandbox));
+    emit_key(json, "cpuUsedPct");
+    emit_fixed(json, sample->cpu_percent / cpu_count(sandbox), 2);
+    emit_integer_member(json, "memUsed", sample->usage.processes.resident_bytes);
+    emit_integer_member(json, "memTotal", memory_mb(sandbox) * bytes_per_mib);
+    emit_integer_member(json, "memCache", 0);
+    emit_integer_member(json, "diskUsed", sample->usage.disk_bytes);
+    emit_integer_member(json, "diskTotal", sandbox->template->disk_mb * bytes_per_mib);
+    emit_end_object(json);
+}
+
+void view_sandbox_metrics(struct buffer *json, const struct sandbox *sandbox, long start_s,
+                          long end_s)
+{
+    emit_begin_array(json);
+    for (size_t i = 0; i < sandbox->sample_count; i++) {
+        const struct sandbox_sample *sample = &sandbox->samples[i];
+        int64_t unix_s = sample->unix_ms / 1000;
+        if (unix_s < start_s || unix_s > end_s)
             continue;
-        buffer_printf(json, "%s{\"timestampUnix\":%ld", shown++ > 0 ? "," : "", second);
-        add_time(json, "timestamp", sample->unix_ms);
-        buffer_printf(json,
-                      ",\"cpuCount\":%d,\"cpuUsedPct\":%.2f,\"memUsed\":%ld,\"memTotal\":%lld,"
-                      "\"memCache\":0,\"diskUsed\":%lld,\"diskTotal\":%lld}",
-                      cpu_count(sandbox), sample->cpu_percent / cpu_count(sandbox),
-                      sample->usage.processes.resident_bytes, memory_mb(sandbox) * mib,
-                      sample->usage.disk_bytes, sandbox->blueprint->disk_mb * mib);
+        emit_item(json);
+        add_sample(json, sandbox, sample);
     }
-    buffer_add_text(json, "]");
+    emit_end_array(json);
 }

@@ -1,12 +1,17 @@
-/* Sandboxes as the control plane shows them. */
+/*
+ * The JSON by which the control plane describes a live sandbox to clients, in the shapes of E2B's
+ * API. control.c and listing.c use these functions. Each appends one JSON value to `json`.
+ */
 #pragma once
 
 #include "gateway/sandboxes/sandbox.h"
 
-/* What a client needs to use it, with its tokens. */
-void record_access(struct buffer *json, const struct sandbox *sandbox);
+/* Appends the reply to a create or a connect: the sandbox's identity, and its secret tokens. */
+void view_sandbox_connection(struct buffer *json, const struct sandbox *sandbox);
 
-void record_info(struct buffer *json, const struct sandbox *sandbox);
+/* Appends the sandbox's identity, start and expiry times, limits and metadata, without tokens. */
+void view_sandbox_info(struct buffer *json, const struct sandbox *sandbox);
 
-/* An array of its samples from `first_s` to `last_s`, in Unix seconds. */
-void record_samples(struct buffer *json, const struct sandbox *sandbox, long first_s, long last_s);
+/* Appends an array of the samples taken from `start_s` to `end_s` inclusive, in Unix seconds. */
+void view_sandbox_metrics(struct buffer *json, const struct sandbox *sandbox, long start_s,
+                          long end_s);

@@ -2,127 +2,168 @@
 
 #include "common/process/spawn.h"
 #include "common/process/tail.h"
-#include "gateway/network/network.h"
-#include "gateway/templates/mounts.h"
 #include "support/memory.h"
 #include "support/system.h"
 
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 
 /*
- * The sandbox's first process. Its stdin is a socket, on which it reports that the namespaces are
- * ready, which also tells us its pid, and waits to be released. If we die first, it gives up.
+ * The sandbox's init process. Its stdin is one end of the handshake socket. The script writes a
+ * byte there to report that the namespaces are ready, and Linux attaches the script's pid to that
+ * byte. It then waits for a line, which releases it. If the gateway dies first, the script exits.
  */
-static const char doorman[] = "echo >&0 && read -r _ && umask 022 && /bin/cp -R " INSIDE_SEED
-                              "/. / && exec \"$@\" </dev/null";
+static const char init_script[] =
+    "echo >&0 && read -r _ && umask 022 && /bin/cp -R " SANDBOX_SKELETON_PATH
+    "/. / && exec \"$@\" </dev/null";
 
-struct jail {
-    struct premises *premises;
-    const struct blueprint *blueprint;
-    const struct jail_observer *observer;
-    void *arg;
-    struct sockaddr_un address;
-    struct child_watch bubblewrap;
-    struct tail *output; /* NULL once we have stopped listening */
-    int door_fd;
-    struct event *knock;
-    pid_t init; /* 0 until the doorman has knocked */
-    int init_fd;
-    struct limiter *limiter;
-    struct network *network;
-    bool is_killed;
-    bool has_failed;
-    struct error failure;
+/* The script's $0, which the shell puts in its error messages. */
+#define INIT_SCRIPT_NAME "doorman"
+
+enum bubblewrap_state {
+    BUBBLEWRAP_STARTING, /* the init process has not been released */
+    BUBBLEWRAP_RUNNING,
+    BUBBLEWRAP_KILLED,
+    BUBBLEWRAP_FAILED, /* killed because its set-up failed; `failure` says how */
 };
 
-/* Its end. */
+struct bubblewrap {
+    enum bubblewrap_state state; /* changed only by set_state */
+    struct error failure;
+    struct host *host;
+    struct limits limits;
+    const struct bubblewrap_observer *observer;
+    void *arg;
+    struct sockaddr_un address; /* of the command's listening socket */
+    struct child_watch bwrap;
+    struct tail *output; /* NULL after bubblewrap_close_output */
+    int handshake_fd;
+    struct event *handshake_event;
+    pid_t init_pid; /* 0 until the init process has reported */
+    int init_pidfd;
+    struct limiter *limiter;
+};
 
-/* When a pid namespace's first process dies, Linux kills the rest, and then bubblewrap exits. */
-void jail_kill(struct jail *jail)
+/* State changes. */
+
+static bool is_killed(const struct bubblewrap *bubblewrap)
 {
-    jail->is_killed = true;
-    if (jail->init_fd >= 0)
-        syscall(SYS_pidfd_send_signal, jail->init_fd, SIGKILL, NULL, 0);
-    else if (jail->bubblewrap.pid != 0)
-        kill(jail->bubblewrap.pid, SIGKILL);
+    return bubblewrap->state == BUBBLEWRAP_KILLED || bubblewrap->state == BUBBLEWRAP_FAILED;
 }
 
-static void fail(struct jail *jail, const struct error *err)
+/*
+ * Kills the init process, or bwrap itself while the init process is still unknown. When the init
+ * process of a pid namespace dies, Linux kills the rest, and then bwrap exits.
+ */
+static void send_sigkill(const struct bubblewrap *bubblewrap)
 {
-    jail->has_failed = true;
-    jail->failure = *err;
-    jail_kill(jail);
+    if (bubblewrap->init_pidfd >= 0)
+        syscall(SYS_pidfd_send_signal, bubblewrap->init_pidfd, SIGKILL, NULL, 0);
+    else if (bubblewrap->bwrap.pid != 0)
+        kill(bubblewrap->bwrap.pid, SIGKILL);
 }
 
-static void on_ended(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
+/* Enters a state, and makes the processes follow. A failed sandbox stays failed. */
+static void set_state(struct bubblewrap *bubblewrap, enum bubblewrap_state state)
 {
-    struct jail *jail = CONTAINER_OF(watch, struct jail, bubblewrap);
-    tail_read_now(jail->output);
-    struct span said = jail->output != NULL ? span_trim(tail_text(jail->output)) : span_of("");
-    AUTO(freep) char *how = exit_status_describe(exit_status);
-    struct error why;
-    error_set(&why, jail->init == 0 ? ERROR_FORBIDDEN : ERROR_SYSTEM, "%.*s%sthe sandbox %s",
-              (int)said.size, said.data, said.size > 0 ? "; " : "", how);
+    if (bubblewrap->state != BUBBLEWRAP_FAILED)
+        bubblewrap->state = state;
 
-    /* What else failed may have done so only because the sandbox had gone. */
-    jail->observer->ended(jail->arg, jail->has_failed && said.size == 0 ? &jail->failure : &why);
-}
-
-void jail_free(struct jail *jail)
-{
-    jail_kill(jail);
-    reaper_unwatch(&jail->bubblewrap);
-    network_free(jail->network);
-    limiter_free(jail->limiter);
-    tail_free(jail->output);
-    if (jail->knock != NULL)
-        event_free(jail->knock);
-    closep(&jail->door_fd);
-    closep(&jail->init_fd);
-    unlink(jail->address.sun_path);
-    free(jail);
-}
-
-/* From the knock to the release. */
-
-static void release(void *arg, const struct error *err)
-{
-    struct jail *jail = arg;
-    if (err != NULL) {
-        fail(jail, err);
-    } else if (!jail->is_killed) {
-        system_write(jail->door_fd, span_of("\n"));
-        closep(&jail->door_fd);
-        jail->observer->released(jail->arg);
+    switch (bubblewrap->state) {
+    case BUBBLEWRAP_STARTING:
+        break;
+    case BUBBLEWRAP_RUNNING:
+        system_write(bubblewrap->handshake_fd, span_of("\n"));
+        closep(&bubblewrap->handshake_fd);
+        break;
+    case BUBBLEWRAP_KILLED:
+    case BUBBLEWRAP_FAILED:
+        send_sigkill(bubblewrap);
+        break;
     }
 }
 
-static void on_limits_applied(void *arg, const struct error *err)
+bool bubblewrap_release(struct bubblewrap *bubblewrap)
 {
-    struct jail *jail = arg;
-    struct error why;
-    if (err != NULL || jail->is_killed || jail->premises->slirp == NULL)
-        release(jail, err);
-    else if (!network_open(jail->premises, jail->blueprint, jail->init, release, jail,
-                           &jail->network, &why))
-        fail(jail, &why);
+    if (is_killed(bubblewrap))
+        return false;
+    set_state(bubblewrap, BUBBLEWRAP_RUNNING);
+    return true;
 }
 
-/* 0 if the other end has gone. */
-static pid_t receive_sender(int fd)
+void bubblewrap_kill(struct bubblewrap *bubblewrap)
+{
+    set_state(bubblewrap, BUBBLEWRAP_KILLED);
+}
+
+void bubblewrap_fail(struct bubblewrap *bubblewrap, const struct error *err)
+{
+    bubblewrap->failure = *err;
+    set_state(bubblewrap, BUBBLEWRAP_FAILED);
+}
+
+/* Ending. */
+
+static void on_bwrap_exited(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
+{
+    struct bubblewrap *bubblewrap = CONTAINER_OF(watch, struct bubblewrap, bwrap);
+    struct span output = span_of("");
+    if (bubblewrap->output != NULL) {
+        tail_read_now(bubblewrap->output);
+        output = span_trim(tail_text(bubblewrap->output));
+    }
+
+    /* Output comes first, since a step of the set-up may have failed only because bwrap had. */
+    if (bubblewrap->state == BUBBLEWRAP_FAILED && output.size == 0) {
+        bubblewrap->observer->ended(bubblewrap->arg, &bubblewrap->failure);
+        return;
+    }
+    AUTO(freep) char *how = exit_status_describe(exit_status);
+    enum error_kind kind = bubblewrap->init_pid == 0 ? ERROR_FORBIDDEN : ERROR_SYSTEM;
+    struct error why;
+    error_set(&why, kind, "%.*s%sthe sandbox %s", (int)output.size, output.data,
+              output.size > 0 ? "; " : "", how);
+    bubblewrap->observer->ended(bubblewrap->arg, &why);
+}
+
+void bubblewrap_free(struct bubblewrap *bubblewrap)
+{
+    bubblewrap_kill(bubblewrap);
+    reaper_unwatch(&bubblewrap->bwrap);
+    limiter_free(bubblewrap->limiter);
+    tail_free(bubblewrap->output);
+    if (bubblewrap->handshake_event != NULL)
+        event_free(bubblewrap->handshake_event);
+    closep(&bubblewrap->handshake_fd);
+    closep(&bubblewrap->init_pidfd);
+    unlink(bubblewrap->address.sun_path);
+    free(bubblewrap);
+}
+
+/* The handshake with the init process. */
+
+static void on_limits_applied(void *arg, const struct error *err)
+{
+    struct bubblewrap *bubblewrap = arg;
+    if (err != NULL)
+        bubblewrap_fail(bubblewrap, err);
+    else if (!is_killed(bubblewrap))
+        bubblewrap->observer->confined(bubblewrap->arg, bubblewrap->init_pid);
+}
+
+/* Reads one byte from a Unix socket and returns its sender's pid, or 0 if the peer has closed. */
+static pid_t receive_sender_pid(int fd)
 {
     union {
         struct cmsghdr header;
-        char room[CMSG_SPACE(sizeof(struct ucred))];
+        char space[CMSG_SPACE(sizeof(struct ucred))];
     } control = {0};
+    char byte;
     struct msghdr message = {
-        .msg_iov = &(struct iovec){&(char){0}, 1},
+        .msg_iov = &(struct iovec){.iov_base = &byte, .iov_len = 1},
         .msg_iovlen = 1,
         .msg_control = &control,
         .msg_controllen = sizeof control,
@@ -133,151 +174,153 @@ static pid_t receive_sender(int fd)
     return sender.pid;
 }
 
-static void on_knock(evutil_socket_t fd, short what, void *arg)
+static void on_init_reported(evutil_socket_t fd, short what, void *arg)
 {
-    struct jail *jail = arg;
-    jail->init = receive_sender(fd);
-    if (jail->init == 0)
-        return; /* on_ended will say why */
-    jail->init_fd = (int)syscall(SYS_pidfd_open, jail->init, 0);
-    struct error err;
-    if (jail->init_fd < 0) {
+    struct bubblewrap *bubblewrap = arg;
+    bubblewrap->init_pid = receive_sender_pid(fd);
+    if (bubblewrap->init_pid == 0)
+        return; /* bwrap has failed, and on_bwrap_exited will report why */
+
+    bubblewrap->init_pidfd = (int)syscall(SYS_pidfd_open, bubblewrap->init_pid, 0);
+    if (bubblewrap->init_pidfd < 0) {
+        struct error err;
         error_fill(&err, ERROR_SYSTEM, errno, "cannot hold the sandbox's first process");
-        fail(jail, &err);
+        bubblewrap_fail(bubblewrap, &err);
         return;
     }
-    jail->limiter = limiter_new(jail->premises->cgroup_root);
-    limiter_apply(jail->limiter, jail->init, jail->blueprint->limits, on_limits_applied, jail);
+    bubblewrap->limiter = limiter_new(bubblewrap->host->cgroup_root);
+    limiter_apply(bubblewrap->limiter, bubblewrap->init_pid, bubblewrap->limits, on_limits_applied,
+                  bubblewrap);
 }
 
-/* Its start. */
-
-/* The directory is named by its descriptor, since a socket's path has room for 107 bytes. */
-static int open_listener(struct jail *jail, const char *id)
+/* Makes the handshake socket pair. Returns the init process's end, or -1 with errno set. */
+static int open_handshake(struct bubblewrap *bubblewrap)
 {
-    jail->address.sun_family = AF_UNIX;
-    snprintf(jail->address.sun_path, sizeof jail->address.sun_path, "/proc/self/fd/%d/%s",
-             jail->premises->sockets_fd, id);
-    AUTO(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool is_open = fd >= 0 &&
-                   bind(fd, (struct sockaddr *)&jail->address, sizeof jail->address) == 0 &&
-                   listen(fd, SOMAXCONN) == 0;
-    return is_open ? take_fd(&fd) : -1;
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return -1;
+    bubblewrap->handshake_fd = pair[0];
+    setsockopt(pair[0], SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
+    bubblewrap->handshake_event = memory_check(
+        event_new(bubblewrap->host->base, pair[0], EV_READ, on_init_reported, bubblewrap));
+    event_add(bubblewrap->handshake_event, NULL);
+    return pair[1];
 }
 
-/* In a file, so that `ps` does not show the blueprint's variables. */
-static int open_arguments(const struct blueprint *blueprint)
+/* Starting. */
+
+/*
+ * Returns the command's listening socket, or -1 with errno set. The socket's path names the
+ * directory by its descriptor, because sun_path has room for only 107 bytes.
+ */
+static int open_listener(struct bubblewrap *bubblewrap, const char *id)
+{
+    struct sockaddr_un *address = &bubblewrap->address;
+    address->sun_family = AF_UNIX;
+    snprintf(address->sun_path, sizeof address->sun_path, "/proc/self/fd/%d/%s",
+             bubblewrap->host->sockets_fd, id);
+    AUTO(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    if (bind(fd, (struct sockaddr *)address, sizeof *address) < 0 || listen(fd, SOMAXCONN) < 0)
+        return -1;
+    return take_fd(&fd);
+}
+
+/*
+ * Returns a file for bwrap's --args, or -1 with errno set. The options go in a file because they
+ * include environment variables, which `ps` would show on a command line.
+ */
+static int open_options_file(const struct list *options)
 {
     AUTO(buffer_free) struct buffer text = {0};
-    for (size_t i = 0; i < blueprint->layout.count; i++)
-        buffer_add(&text, blueprint->layout.items[i], strlen(blueprint->layout.items[i]) + 1);
+    for (size_t i = 0; i < options->count; i++)
+        buffer_add(&text, options->items[i], strlen(options->items[i]) + 1);
     return system_memory_file(buffer_span(&text));
 }
 
-static struct list make_command(const struct jail *jail, const char *id)
+static bool spawn_bwrap(struct bubblewrap *bubblewrap, struct bubblewrap_spec spec,
+                        struct error *err)
 {
-    struct list command = {0};
-    LIST_ADD(&command, jail->premises->bubblewrap, "--args", "4", "--seccomp", "5", "--setenv",
-             "E2B_SANDBOX_ID", id, "/bin/sh", "-c", doorman, "doorman");
-    LIST_ADD(&command, INSIDE_CELLRUN "/cellrun", "serve", "--listen-fd=3", "--workspace",
-             "--no-auth", "--spares=0", "--cwd=" INSIDE_HOME,
-             "--python=" INSIDE_VENV "/bin/python");
-    list_add(&command, text_format("--max-upload-mb=%d", jail->premises->max_upload_mb));
-    for (size_t i = 0; i < jail->blueprint->preload.count; i++)
-        list_add(&command, text_format("--preload=%s", jail->blueprint->preload.items[i]));
-    return command;
-}
-
-static bool launch(struct jail *jail, const char *id, struct error *err)
-{
-    struct premises *premises = jail->premises;
-    AUTO(closep) int listener_fd = open_listener(jail, id);
-    AUTO(closep) int arguments_fd = open_arguments(jail->blueprint);
-    AUTO(closep) int filter_fd = system_memory_file(buffer_span(&premises->filter));
-    int door[2];
-    if (listener_fd < 0 || arguments_fd < 0 || filter_fd < 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, door) < 0)
+    struct host *host = bubblewrap->host;
+    AUTO(closep) int listener_fd = open_listener(bubblewrap, spec.id);
+    AUTO(closep) int options_fd = open_options_file(spec.options);
+    AUTO(closep) int seccomp_fd = system_memory_file(buffer_span(&host->seccomp_program));
+    if (listener_fd < 0 || options_fd < 0 || seccomp_fd < 0)
         return error_errno(err, "cannot prepare a sandbox");
-    jail->door_fd = door[0];
-    AUTO(closep) int their_door_fd = door[1];
-    setsockopt(jail->door_fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
-    jail->knock = memory_check(event_new(premises->base, jail->door_fd, EV_READ, on_knock, jail));
-    event_add(jail->knock, NULL);
-
+    AUTO(closep) int init_handshake_fd = open_handshake(bubblewrap);
+    if (init_handshake_fd < 0)
+        return error_errno(err, "cannot prepare a sandbox");
     AUTO(closep) int output_fd = -1;
-    if (!tail_new(premises->base, &jail->output, &output_fd, err))
+    if (!tail_new(host->base, &bubblewrap->output, &output_fd, err))
         return false;
-    AUTO(list_free) struct list command = make_command(jail, id);
+
+    AUTO(list_free) struct list argv = {0};
+    LIST_ADD(&argv, host->bwrap_path, "--args", "4", "--seccomp", "5");
+    LIST_ADD(&argv, "--setenv", "E2B_SANDBOX_ID", spec.id);
+    LIST_ADD(&argv, "/bin/sh", "-c", init_script, INIT_SCRIPT_NAME);
+    list_add_all(&argv, spec.command);
     const struct spawn_plan plan = {
-        .argv = command.items,
+        .argv = argv.items,
         .cwd = "/",
         .variables = &(struct list){0},
-        .input_fd = their_door_fd,
+        .input_fd = init_handshake_fd,
         .output_fd = output_fd,
         .error_fd = output_fd,
-        .more_fds = {listener_fd, arguments_fd, filter_fd},
-        .descriptor_limit = &premises->descriptor_limit,
-        .account = premises->account,
-        .mark = process_trees_new_mark(&premises->process_trees),
+        .more_fds = {listener_fd, options_fd, seccomp_fd}, /* descriptors 3, 4 and 5 */
+        .descriptor_limit = &host->descriptor_limit,
+        .account = host->account,
+        .mark = process_trees_new_mark(&host->process_trees),
     };
     pid_t pid;
-    return spawn(&plan, &pid, err) && reaper_watch(premises->reaper, &jail->bubblewrap, pid, err);
+    if (!spawn(&plan, &pid, err))
+        return false;
+    return reaper_watch(host->reaper, &bubblewrap->bwrap, pid, err);
 }
 
-bool jail_start(struct premises *premises, const struct blueprint *blueprint, const char *id,
-                const struct jail_observer *observer, void *arg, struct jail **out,
-                struct error *err)
+bool bubblewrap_start(struct host *host, struct bubblewrap_spec spec,
+                      const struct bubblewrap_observer *observer, void *arg,
+                      struct bubblewrap **out, struct error *err)
 {
-    struct jail *jail = NEW(struct jail);
-    *jail = (struct jail){
-        .premises = premises,
-        .blueprint = blueprint,
+    struct bubblewrap *bubblewrap = NEW(struct bubblewrap);
+    *bubblewrap = (struct bubblewrap){
+        .state = BUBBLEWRAP_STARTING,
+        .host = host,
+        .limits = spec.limits,
         .observer = observer,
         .arg = arg,
-        .bubblewrap.ended = on_ended,
-        .door_fd = -1,
-        .init_fd = -1,
+        .bwrap.ended = on_bwrap_exited,
+        .handshake_fd = -1,
+        .init_pidfd = -1,
     };
-    if (!launch(jail, id, err)) {
-        jail_free(jail);
+    if (!spawn_bwrap(bubblewrap, spec, err)) {
+        bubblewrap_free(bubblewrap);
         return false;
     }
-    *out = jail;
+    *out = bubblewrap;
     return true;
 }
 
-/* While it runs. */
+/* While the sandbox runs. */
 
-const char *jail_socket_path(const struct jail *jail)
+const char *bubblewrap_socket_path(const struct bubblewrap *bubblewrap)
 {
-    return jail->address.sun_path;
+    return bubblewrap->address.sun_path;
 }
 
-void jail_stop_listening(struct jail *jail)
+void bubblewrap_close_output(struct bubblewrap *bubblewrap)
 {
-    tail_free(jail->output);
-    jail->output = NULL;
+    tail_free(bubblewrap->output);
+    bubblewrap->output = NULL;
 }
 
-static void on_cut_off(void *arg, const struct error *err)
+struct bubblewrap_usage bubblewrap_measure(const struct bubblewrap *bubblewrap)
 {
-    const struct jail *jail = arg;
-    if (!jail->is_killed)
-        jail->observer->cut_off(jail->arg);
-}
-
-bool jail_cut_network(struct jail *jail)
-{
-    return jail->network != NULL && network_cut(jail->network, on_cut_off);
-}
-
-struct jail_usage jail_measure(const struct jail *jail)
-{
-    AUTO(freep) char *root = text_format("/proc/%d/root", jail->init);
+    AUTO(freep) char *root = text_format("/proc/%d/root", bubblewrap->init_pid);
     struct statvfs disk = {0};
     statvfs(root, &disk);
-    return (struct jail_usage){
-        .processes = processes_namespace_usage(jail->init),
+    return (struct bubblewrap_usage){
+        .processes = processes_namespace_usage(bubblewrap->init_pid),
         .disk_bytes = (long long)((disk.f_blocks - disk.f_bfree) * disk.f_frsize),
     };
 }

@@ -13,127 +13,145 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-static int remove_one(const char *path, const struct stat *info, int type, struct FTW *place)
+/* The subdirectory of the private directory in which host_share_path makes its bind mounts. */
+#define BIND_DIRECTORY "stage"
+
+static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *position)
 {
     remove(path);
     return 0;
 }
 
 /*
- * In the janitor, which was forked before the stage was set up and so sees nothing
- * mounted there.
+ * Removes the private directory and the cgroups. This runs in the janitor, which was forked before
+ * the gateway got its own mount namespace. The janitor therefore sees none of the bind mounts, and
+ * cannot delete the host's files through them.
  */
-static void tidy_up(void *arg)
+static void clean_up_after_gateway(void *arg)
 {
-    const struct premises *premises = arg;
-    nftw(premises->directory, remove_one, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-    cgroup_root_remove_leftovers(premises->cgroup_root, premises->gateway);
+    const struct host *host = arg;
+    nftw(host->directory, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    cgroup_root_remove_leftovers(host->cgroup_root, host->gateway_pid);
 }
 
-/* Root's TMPDIR may be closed to the sandboxes' user. */
-static bool make_directory(struct premises *premises, struct error *err)
+/* Makes the private directory, and starts the janitor that will remove it. */
+static bool make_private_directory(struct host *host, struct error *err)
 {
+    /* The sandboxes' user may not be allowed to enter root's TMPDIR. */
     const char *parent = geteuid() == 0 ? "/tmp" : system_temporary_directory();
     AUTO(freep) char *pattern = text_format("%s/cellrun-gateway-XXXXXX", parent);
     if (mkdtemp(pattern) == NULL)
         return error_errno(err, "cannot make a directory in %s", parent);
-    premises->directory = memory_check(realpath(pattern, NULL));
-    process_trees_start_janitor(&premises->process_trees, tidy_up, premises);
+    host->directory = memory_check(realpath(pattern, NULL));
+    process_trees_start_janitor(&host->process_trees, clean_up_after_gateway, host);
 
-    AUTO(freep) char *sockets = text_format("%s/sockets", premises->directory);
-    return (chmod(premises->directory, 0711) == 0 && mkdir(sockets, 0700) == 0 &&
-            (premises->sockets_fd = open(sockets, O_PATH | O_CLOEXEC)) >= 0) ||
-           error_errno(err, "cannot make %s", sockets);
-}
-
-/* Mounts that only the gateway and its children see. In a container, even root may have none. */
-static bool set_up_stage(const struct premises *premises)
-{
-    AUTO(freep) char *stage = text_format("%s/stage", premises->directory);
-    return mkdir(stage, 0700) == 0 && unshare(CLONE_NEWNS) == 0 &&
-           mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 &&
-           mount("stage", stage, "tmpfs", 0, "mode=711") == 0;
-}
-
-static void find_network(struct premises *premises)
-{
-    AUTO(closep) int tunnel_fd = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
-    premises->slirp = tunnel_fd >= 0 ? system_find_program("slirp4netns") : NULL;
-    if (premises->slirp == NULL)
-        premises->no_network =
-            tunnel_fd < 0 ? "/dev/net/tun cannot be opened" : "slirp4netns is not installed";
-}
-
-bool premises_open(struct premises *premises, const char *cgroup_path, struct error *err)
-{
-    premises->reaper = reaper_new(premises->base);
-    premises->workers = worker_pool_new(premises->base);
-    premises->cgroup_root = cgroup_root_new(premises->base, premises->workers, cgroup_path);
-    premises->process_trees = PROCESS_TREES_EMPTY;
-    premises->descriptor_limit = spawn_raise_descriptor_limit();
-    premises->sockets_fd = -1;
-    premises->bubblewrap = system_find_program("bwrap");
-    premises->gateway = getpid();
-    if (premises->bubblewrap == NULL)
-        return error_set(err, ERROR_UNAVAILABLE,
-                         "sandboxes need bubblewrap; install it with `apt-get install bubblewrap`");
-    if (!make_directory(premises, err) || !filter_compile(&premises->filter, err))
-        return false;
-    premises->has_stage = geteuid() == 0 && set_up_stage(premises);
-    find_network(premises);
+    AUTO(freep) char *sockets = text_format("%s/sockets", host->directory);
+    if (chmod(host->directory, 0711) < 0 || mkdir(sockets, 0700) < 0)
+        return error_errno(err, "cannot make %s", sockets);
+    host->sockets_fd = open(sockets, O_PATH | O_CLOEXEC);
+    if (host->sockets_fd < 0)
+        return error_errno(err, "cannot make %s", sockets);
     return true;
 }
 
-void premises_close(struct premises *premises)
+/*
+ * Moves the gateway into a mount namespace of its own, and mounts a tmpfs on BIND_DIRECTORY there.
+ * Returns false if that is not allowed, which in a container can happen even to root.
+ */
+static bool make_bind_directory(const struct host *host)
 {
-    cgroup_root_free(premises->cgroup_root);
-    worker_pool_free(premises->workers);
-    process_trees_close_and_wait(&premises->process_trees);
-    reaper_free(premises->reaper);
-    closep(&premises->sockets_fd);
-    buffer_free(&premises->filter);
-    free(premises->directory);
-    free(premises->bubblewrap);
-    free(premises->slirp);
+    AUTO(freep) char *path = text_format("%s/" BIND_DIRECTORY, host->directory);
+    if (mkdir(path, 0700) < 0)
+        return false;
+    if (unshare(CLONE_NEWNS) < 0)
+        return false;
+    if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+        return false;
+    return mount(BIND_DIRECTORY, path, "tmpfs", 0, "mode=711") == 0;
 }
 
-/* Inside, it would only seem that a package or a file was missing. */
-static void warn_if_closed(const struct account *account, const char *path, const char *reachable)
+bool host_open(struct host *host, struct event_base *base, const struct account *account,
+               const char *cgroup_path, struct error *err)
+{
+    host->base = base;
+    host->account = account;
+    host->reaper = reaper_new(base);
+    host->workers = worker_pool_new(base);
+    host->cgroup_root = cgroup_root_new(base, host->workers, cgroup_path);
+    host->process_trees = PROCESS_TREES_EMPTY;
+    host->descriptor_limit = spawn_raise_descriptor_limit();
+    host->sockets_fd = -1;
+    host->bwrap_path = system_find_program("bwrap");
+    host->gateway_pid = getpid();
+    if (host->bwrap_path == NULL)
+        return error_set(err, ERROR_UNAVAILABLE,
+                         "sandboxes need bubblewrap; install it with `apt-get install bubblewrap`");
+    if (!make_private_directory(host, err))
+        return false;
+    if (!seccomp_filter_compile(&host->seccomp_program, err))
+        return false;
+    if (geteuid() == 0)
+        host->has_bind_directory = make_bind_directory(host);
+    return true;
+}
+
+void host_close(struct host *host)
+{
+    cgroup_root_free(host->cgroup_root);
+    worker_pool_free(host->workers);
+    process_trees_close_and_wait(&host->process_trees);
+    reaper_free(host->reaper);
+    closep(&host->sockets_fd);
+    buffer_free(&host->seccomp_program);
+    free(host->directory);
+    free(host->bwrap_path);
+}
+
+/*
+ * Logs a warning about `path` if the sandboxes' user cannot read `source`. Inside a sandbox, the
+ * only symptom would be that a package or a file seems to be missing.
+ */
+static void warn_if_unreadable(const struct account *account, const char *path, const char *source)
 {
     if (!account_is_other(account))
         return;
-    int wanted = system_can_enter(reachable) ? R_OK | X_OK : R_OK;
+    int mode = system_can_enter(source) ? R_OK | X_OK : R_OK;
+    bool is_unreadable = false;
     struct error ignored;
-    bool is_closed = account_switch_thread(account, &ignored) &&
-                     faccessat(AT_FDCWD, reachable, wanted, AT_EACCESS) < 0;
+    if (account_switch_thread(account, &ignored))
+        is_unreadable = faccessat(AT_FDCWD, source, mode, AT_EACCESS) < 0;
     account_restore_thread();
-    if (is_closed)
+    if (is_unreadable)
         log_line("warning: sandboxes are the user %s, who cannot read %s; open it with "
                  "`chmod -R a+rX`, or see --user",
                  account->name, path);
 }
 
-static bool put_on_stage(struct premises *premises, const char *path, char **place,
-                         struct error *err)
+/* Bind-mounts `path` in BIND_DIRECTORY. The caller frees *mount_point, even after a failure. */
+static bool bind_mount(struct host *host, const char *path, char **mount_point, struct error *err)
 {
-    *place = text_format("%s/stage/%d", premises->directory, ++premises->staged);
-    bool has_place =
-        system_can_enter(path) ? mkdir(*place, 0755) == 0 : mknod(*place, S_IFREG | 0644, 0) == 0;
-    return (has_place && mount(path, *place, NULL, MS_BIND | MS_REC, NULL) == 0) ||
-           error_errno(err, "cannot share %s", path);
+    host->bind_mount_count++;
+    *mount_point = text_format("%s/" BIND_DIRECTORY "/%d", host->directory, host->bind_mount_count);
+    int result;
+    if (system_can_enter(path))
+        result = mkdir(*mount_point, 0755);
+    else
+        result = mknod(*mount_point, S_IFREG | 0644, 0);
+    if (result < 0 || mount(path, *mount_point, NULL, MS_BIND | MS_REC, NULL) < 0)
+        return error_errno(err, "cannot share %s", path);
+    return true;
 }
 
-bool premises_share(struct premises *premises, const char *path, char **reachable,
-                    struct error *err)
+bool host_share_path(struct host *host, const char *path, char **source, struct error *err)
 {
-    if (system_is_within(premises->directory, path))
+    if (system_is_within(host->directory, path))
         return error_set(err, ERROR_INVALID,
                          "sandboxes must not see %s, which holds the gateway's own directory",
                          path);
-    if (!premises->has_stage)
-        *reachable = text_copy(path);
-    else if (!put_on_stage(premises, path, reachable, err))
+    if (!host->has_bind_directory)
+        *source = text_copy(path);
+    else if (!bind_mount(host, path, source, err))
         return false;
-    warn_if_closed(premises->account, path, *reachable);
+    warn_if_unreadable(host->account, path, *source);
     return true;
 }

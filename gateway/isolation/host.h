@@ -1,6 +1,11 @@
 /*
- * What all sandboxes share on the host: a private directory, the user whom they run as, cgroups,
- * and a janitor who removes it all however the gateway ends.
+ * The resources on the host machine that all of a gateway's sandboxes share: a private temporary
+ * directory, the user that sandboxes run as, the cgroups and the seccomp filter. A janitor process
+ * kills the sandboxes and removes the directory and the cgroups when the gateway ends, even if the
+ * gateway is killed.
+ *
+ * The gateway's main() opens one host, and lends it to the code that prepares templates and starts
+ * sandboxes.
  */
 #pragma once
 
@@ -12,38 +17,46 @@
 
 #include <sys/resource.h>
 
-struct premises {
+/* host_open fills this in, and it must then stay at the same address. */
+struct host {
     struct event_base *base;       /* borrowed */
-    const struct account *account; /* borrowed; never root */
-    int max_upload_mb;
+    const struct account *account; /* borrowed; the user that sandboxes run as, never root */
 
     struct reaper *reaper;
     struct worker_pool *workers;
     struct cgroup_root *cgroup_root;
-    struct process_trees process_trees;
-    struct rlimit descriptor_limit; /* the one that the gateway started with */
-    char *directory;
-    int sockets_fd; /* a directory that no sandbox sees */
-    struct buffer filter;
-    char *bubblewrap;
-    char *slirp;            /* NULL if sandboxes have no network */
-    const char *no_network; /* and then this says why */
+    struct process_trees process_trees; /* marks children, so that the janitor can find them */
+    struct rlimit descriptor_limit;     /* the gateway's limit before it was raised */
+    char *directory;                    /* the private temporary directory */
+    int sockets_fd;                     /* the directory of the sandboxes' sockets; none sees it */
+    struct buffer seccomp_program;      /* in BPF */
+    char *bwrap_path;
 
-    /* Private. */
-    pid_t gateway;
-    bool has_stage;
-    int staged;
+    /* Private to host.c. */
+    pid_t gateway_pid;
+    bool has_bind_directory;
+    int bind_mount_count;
 };
 
-/* Fill in the first three. Call it before there are threads or children. */
-MUST_USE bool premises_open(struct premises *premises, const char *cgroup_path, struct error *err);
+/*
+ * Sets up a zeroed host. `cgroup_path` is where the cgroup file system is mounted. Call this before
+ * the process has threads or children, because it forks, and may change the process's cgroup and
+ * mount namespace. It fails if bubblewrap is not installed. Call host_close after a failure too.
+ */
+MUST_USE bool host_open(struct host *host, struct event_base *base, const struct account *account,
+                        const char *cgroup_path, struct error *err);
 
-/* After the last sandbox has ended, and also after a failure to open. */
-void premises_close(struct premises *premises);
+/* Frees the host, and waits for the janitor to clean up. Call it once every sandbox is freed. */
+void host_close(struct host *host);
 
 /*
- * A path by which bubblewrap, as the sandboxes' user, can reach `path` even if that lies in a
- * directory of root's. The caller frees it.
+ * Makes a file or directory of the host available as the source of a sandbox's bind mount. Sets
+ * *source, which the caller frees, to the path to give to bubblewrap. That path differs from `path`
+ * if the gateway is root: bubblewrap runs as the sandboxes' user, who may not be allowed to enter
+ * the directories above `path`.
+ *
+ * Logs a warning if that user cannot read the file or directory itself. Fails with ERROR_INVALID if
+ * `path` contains the gateway's private directory.
  */
-MUST_USE bool premises_share(struct premises *premises, const char *path, char **reachable,
-                             struct error *err);
+MUST_USE bool host_share_path(struct host *host, const char *path, char **source,
+                              struct error *err);

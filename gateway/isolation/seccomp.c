@@ -9,9 +9,10 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#define REFUSE SCMP_ACT_ERRNO(EPERM)
+#define DENY SCMP_ACT_ERRNO(EPERM)
 
-static const char *const refused_calls[] = {
+/* System calls that fail with EPERM. */
+static const char *const denied_calls[] = {
     /* Namespaces and mounts. */
     "unshare",
     "setns",
@@ -27,7 +28,7 @@ static const char *const refused_calls[] = {
     "fspick",
     "mount_setattr",
     "open_by_handle_at",
-    /* What no namespace divides. */
+    /* State that no namespace isolates, and that sandboxes would share with the host. */
     "add_key",
     "keyctl",
     "request_key",
@@ -42,7 +43,7 @@ static const char *const refused_calls[] = {
     "init_module",
     "finit_module",
     "delete_module",
-    /* Large, and often flawed. */
+    /* Large interfaces that have had many vulnerabilities. */
     "bpf",
     "perf_event_open",
     "userfaultfd",
@@ -50,48 +51,79 @@ static const char *const refused_calls[] = {
     "modify_ldt",
 };
 
-/* The filter cannot see into these. Told that there are none, libraries use the older calls. */
-static const char *const hidden_calls[] = {"clone3", "io_uring_setup", "io_uring_enter",
-                                           "io_uring_register"};
+/*
+ * System calls that fail with ENOSYS, so that libraries fall back to older calls. These take their
+ * real arguments in memory, where a seccomp filter cannot inspect them.
+ */
+static const char *const uninspectable_calls[] = {"clone3", "io_uring_setup", "io_uring_enter",
+                                                  "io_uring_register"};
 
-static bool refuse_all(scmp_filter_ctx filter, uint32_t action, const char *const *names,
-                       size_t count)
+static bool add_rules(scmp_filter_ctx filter, uint32_t action, const char *const *names,
+                      size_t count)
 {
-    bool is_added = true;
     for (size_t i = 0; i < count; i++)
-        is_added &=
-            seccomp_rule_add(filter, action, seccomp_syscall_resolve_name(names[i]), 0) == 0;
-    return is_added;
+        if (seccomp_rule_add(filter, action, seccomp_syscall_resolve_name(names[i]), 0) != 0)
+            return false;
+    return true;
 }
 
-static bool refuse_if(scmp_filter_ctx filter, int call, struct scmp_arg_cmp condition)
+static bool deny_if(scmp_filter_ctx filter, int call, struct scmp_arg_cmp condition)
 {
-    return seccomp_rule_add_array(filter, REFUSE, call, 1, &condition) == 0;
+    return seccomp_rule_add_array(filter, DENY, call, 1, &condition) == 0;
 }
 
-/* Some families, such as vsock, pass by the network namespace. */
-static bool refuse_odd_sockets(scmp_filter_ctx filter)
+/*
+ * Denies every socket family but Unix, IP and netlink. Some of the others, such as vsock, bypass
+ * the network namespace.
+ */
+static bool deny_other_socket_families(scmp_filter_ctx filter)
 {
-    bool is_added = refuse_if(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_GT, AF_NETLINK, 0));
-    for (scmp_datum_t family = 0; family < AF_NETLINK; family++)
-        if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
-            is_added &= refuse_if(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, family, 0));
-    return is_added;
+    if (!deny_if(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_GT, AF_NETLINK, 0)))
+        return false;
+    for (scmp_datum_t family = 0; family < AF_NETLINK; family++) {
+        if (family == AF_UNIX || family == AF_INET || family == AF_INET6)
+            continue;
+        if (!deny_if(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, family, 0)))
+            return false;
+    }
+    return true;
 }
 
-bool filter_compile(struct buffer *program, struct error *err)
+static bool add_all_rules(scmp_filter_ctx filter)
 {
-    scmp_filter_ctx filter = memory_check(seccomp_init(SCMP_ACT_ALLOW));
+    if (!add_rules(filter, DENY, denied_calls, COUNT_OF(denied_calls)))
+        return false;
+    if (!add_rules(filter, SCMP_ACT_ERRNO(ENOSYS), uninspectable_calls,
+                   COUNT_OF(uninspectable_calls)))
+        return false;
+    if (!deny_other_socket_families(filter))
+        return false;
+    if (!deny_if(filter, SCMP_SYS(clone),
+                 SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER)))
+        return false;
+
+    /* TIOCSTI injects input into a terminal. Linux ignores the upper half of ioctl's request. */
+    return deny_if(filter, SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCSTI));
+}
+
+/* Appends the filter's BPF to `program`, by way of a file, since libseccomp writes only to one. */
+static bool export_bpf(scmp_filter_ctx filter, struct buffer *program)
+{
     AUTO(closep) int fd = memfd_create("filter", MFD_CLOEXEC);
-    bool is_compiled =
-        refuse_all(filter, REFUSE, refused_calls, COUNT_OF(refused_calls)) &&
-        refuse_all(filter, SCMP_ACT_ERRNO(ENOSYS), hidden_calls, COUNT_OF(hidden_calls)) &&
-        refuse_odd_sockets(filter) &&
-        refuse_if(filter, SCMP_SYS(clone),
-                  SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER)) &&
-        refuse_if(filter, SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCSTI)) &&
-        seccomp_export_bpf(filter, fd) == 0 && lseek(fd, 0, SEEK_SET) == 0 &&
-        system_read(fd, SMALL_FILE_SIZE, program);
-    seccomp_release(filter);
-    return is_compiled || error_set(err, ERROR_SYSTEM, "cannot compile the seccomp filter");
+    if (seccomp_export_bpf(filter, fd) != 0 || lseek(fd, 0, SEEK_SET) != 0)
+        return false;
+    return system_read(fd, SMALL_FILE_SIZE, program);
+}
+
+static void release_filter(scmp_filter_ctx *filter)
+{
+    seccomp_release(*filter);
+}
+
+bool seccomp_filter_compile(struct buffer *program, struct error *err)
+{
+    AUTO(release_filter) scmp_filter_ctx filter = memory_check(seccomp_init(SCMP_ACT_ALLOW));
+    if (!add_all_rules(filter) || !export_bpf(filter, program))
+        return error_set(err, ERROR_SYSTEM, "cannot compile the seccomp filter");
+    return true;
 }

@@ -1,9 +1,12 @@
-/* The sandboxes' seccomp filter: the parts of Linux that no ordinary program needs, and exploits
- * do. */
+/*
+ * The seccomp filter under which every sandbox runs. It allows all system calls except those that
+ * ordinary programs do not need and exploits often do, such as mount, bpf and keyctl. host.c
+ * compiles the filter once, and bubblewrap loads it in each sandbox.
+ */
 #pragma once
 
 #include "support/buffer.h"
 #include "support/error.h"
 
-/* Gives the BPF program, as bubblewrap takes it. */
-MUST_USE bool filter_compile(struct buffer *program, struct error *err);
+/* Appends the filter to `program` as BPF, in the form that bwrap's --seccomp option reads. */
+MUST_USE bool seccomp_filter_compile(struct buffer *program, struct error *err);

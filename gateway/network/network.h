@@ -1,33 +1,60 @@
 /*
- * A sandbox's way out: slirp4netns, and routes that close the host and its private networks. The
- * sandbox has no capabilities, so it cannot change them.
+ * Gives a sandbox access to the internet. For each sandbox, a slirp4netns process adds a TAP
+ * interface to the sandbox's network namespace, and relays its traffic through ordinary sockets of
+ * the host. Routes (routes.h) then block the host itself and the private networks. The sandbox has
+ * no capabilities, so it cannot change those routes.
+ *
+ * sandboxes/sandbox.c opens a sandbox's network before the sandbox's server starts.
  */
 #pragma once
 
-#include "gateway/isolation/host.h"
-#include "gateway/templates/template.h"
+#include "common/process/process_tree.h"
+#include "common/process/reaper.h"
+#include "gateway/network/routes.h"
 
-/* Where slirp4netns passes queries on to the host's resolver. */
+/* The address, inside a sandbox, at which slirp4netns forwards DNS to the host's resolver. */
 #define NETWORK_DNS_ADDRESS "10.0.2.3"
+
+/*
+ * Returns the path of slirp4netns, which the caller frees. If this machine cannot give sandboxes a
+ * network, returns NULL and sets *why_not to a static phrase for the log.
+ */
+char *network_find_slirp4netns(const char **why_not);
+
+/* What one sandbox's network is made from. The pointers are borrowed until network_free. */
+struct network_spec {
+    pid_t pid; /* any process in the network namespace that is to be connected */
+    const struct ipv4_range *allowed_ranges; /* exceptions to the blocked addresses */
+    size_t allowed_range_count;
+
+    const char *slirp4netns_path;
+    struct event_base *base;
+    struct reaper *reaper;
+    struct process_trees *process_trees; /* marks slirp4netns, so that it ends with the gateway */
+};
 
 struct network;
 
-/* Called from the loop. `err` is NULL after a success. May free the network. */
-typedef void network_done(void *arg, const struct error *err);
+/*
+ * Reports, from the event loop, that network_open or network_disconnect has finished. `err` is NULL
+ * after a success. The callback may free the network.
+ */
+typedef void network_callback(void *arg, const struct error *err);
 
 /*
- * For the namespace that `pid` is in.
- * Borrows premises and blueprint. Free *out, also on failure.
+ * Starts slirp4netns and adds the routes. Unless this call fails, `opened` is called once with the
+ * result. The caller frees *out with network_free, even after a failure. If slirp4netns dies later,
+ * that is only logged.
  */
-MUST_USE bool network_open(struct premises *premises, const struct blueprint *blueprint, pid_t pid,
-                           network_done *opened, void *arg, struct network **out,
-                           struct error *err);
+MUST_USE bool network_open(struct network_spec spec, network_callback *opened, void *arg,
+                           struct network **out, struct error *err);
 
 /*
- * After it has opened. False if it is cut already;
- * else `cut` follows when its interface is gone.
+ * Takes an opened network away again, by killing slirp4netns. `disconnected` is called, with the
+ * `arg` given to network_open, when the sandbox's interface is gone. Returns false if slirp4netns
+ * has ended already, and then no callback follows.
  */
-bool network_cut(struct network *network, network_done *cut);
+bool network_disconnect(struct network *network, network_callback *disconnected);
 
-/* Takes NULL too. */
+/* Kills slirp4netns and frees the network. No callback follows. Accepts NULL. */
 void network_free(struct network *network);

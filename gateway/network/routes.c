@@ -13,49 +13,61 @@
         ADDRESS(a, b, c, 0), ~(in_addr_t)0 << (32 - (bits))                                        \
     }
 
+/* The subnet that slirp4netns sets up on the sandbox's interface, and its router there. */
+static const struct ipv4_range slirp_subnet = RANGE(10, 0, 2, 24);
 #define SLIRP_ROUTER ADDRESS(10, 0, 2, 2)
 
-static const struct range slirp_link = RANGE(10, 0, 2, 24);
+/*
+ * Addresses that mean "this machine". They need routes too: a socket that is bound to the sandbox's
+ * interface can send to them, and slirp4netns would deliver those packets to the host's loopback.
+ */
+static const struct ipv4_range loopback_ranges[] = {RANGE(127, 0, 0, 8), RANGE(0, 0, 0, 8)};
 
-/* A socket that is bound to the interface can send there, and slirp4netns would pass it on. */
-static const struct range host_ranges[] = {RANGE(127, 0, 0, 8), RANGE(0, 0, 0, 8)};
-
-static const struct range private_ranges[] = {
-    RANGE(10, 0, 0, 8),     RANGE(172, 16, 0, 12),
-    RANGE(192, 168, 0, 16), RANGE(100, 64, 0, 10), /* carriers' NAT, and VPNs */
-    RANGE(169, 254, 0, 16),                        /* link-local, with the clouds' metadata */
-    RANGE(224, 0, 0, 3),                           /* multicast and reserved */
+static const struct ipv4_range private_ranges[] = {
+    RANGE(10, 0, 0, 8),     /* private */
+    RANGE(172, 16, 0, 12),  /* private */
+    RANGE(192, 168, 0, 16), /* private */
+    RANGE(100, 64, 0, 10),  /* carrier-grade NAT, and VPNs */
+    RANGE(169, 254, 0, 16), /* link-local, which includes the clouds' metadata services */
+    RANGE(224, 0, 0, 3),    /* multicast and reserved */
 };
 
-static bool holds(struct range outer, struct range inner)
+static bool range_contains(struct ipv4_range outer, struct ipv4_range inner)
 {
-    return outer.mask <= inner.mask && (inner.first & outer.mask) == outer.first;
+    return outer.mask <= inner.mask && (inner.address & outer.mask) == outer.address;
 }
 
-/* What slirp4netns has put on its own link stays as it is, and no blueprint opens the loopback. */
-static void add(struct routing *routing, struct range range, bool is_open)
+static bool any_range_contains(const struct ipv4_range *ranges, size_t count,
+                               struct ipv4_range inner)
 {
-    if (holds(slirp_link, range))
+    for (size_t i = 0; i < count; i++)
+        if (range_contains(ranges[i], inner))
+            return true;
+    return false;
+}
+
+/* Appends a route, unless it lies in slirp4netns's own subnet, which must keep working. */
+static void add_route(struct routes *routes, struct route route)
+{
+    if (range_contains(slirp_subnet, route.destination))
         return;
-    for (size_t i = 0; i < COUNT_OF(host_ranges); i++)
-        if (is_open && holds(host_ranges[i], range))
-            return;
-    routing->routes =
-        memory_check(reallocarray(routing->routes, routing->count + 1, sizeof(struct route)));
-    routing->routes[routing->count++] = (struct route){range, is_open};
+    routes->items = memory_check(reallocarray(routes->items, routes->count + 1, sizeof route));
+    routes->items[routes->count++] = route;
 }
 
-/* The narrower route wins, so a closed range inside an allowed one is left out. */
-static void close_unless_allowed(struct routing *routing, const struct blueprint *blueprint,
-                                 struct range range)
+/*
+ * Blocks `range`, unless an allowed range contains it. Such a route has to be left out, because
+ * Linux prefers the most specific route, and it would override the allowed one.
+ */
+static void block_unless_allowed(struct routes *routes, struct ipv4_range range,
+                                 const struct ipv4_range *allowed, size_t allowed_count)
 {
-    for (size_t i = 0; i < blueprint->allowed_count; i++)
-        if (holds(blueprint->allowed[i], range))
-            return;
-    add(routing, range, false);
+    if (!any_range_contains(allowed, allowed_count, range))
+        add_route(routes, (struct route){.destination = range, .is_allowed = false});
 }
 
-bool routing_plan(const struct blueprint *blueprint, struct routing *routing, struct error *err)
+bool routes_build(const struct ipv4_range *allowed, size_t allowed_count, struct routes *routes,
+                  struct error *err)
 {
     struct ifaddrs *interfaces;
     if (getifaddrs(&interfaces) < 0)
@@ -64,42 +76,45 @@ bool routing_plan(const struct blueprint *blueprint, struct routing *routing, st
         if (entry->ifa_addr == NULL || entry->ifa_addr->sa_family != AF_INET)
             continue;
         in_addr_t address = ntohl(((const struct sockaddr_in *)entry->ifa_addr)->sin_addr.s_addr);
+        const struct ipv4_range single = {.address = address, .mask = ~(in_addr_t)0};
         if (address >> 24 != IN_LOOPBACKNET)
-            close_unless_allowed(routing, blueprint, (struct range){address, ~(in_addr_t)0});
+            block_unless_allowed(routes, single, allowed, allowed_count);
     }
     freeifaddrs(interfaces);
 
-    for (size_t i = 0; i < COUNT_OF(host_ranges); i++)
-        add(routing, host_ranges[i], false);
+    for (size_t i = 0; i < COUNT_OF(loopback_ranges); i++)
+        add_route(routes, (struct route){.destination = loopback_ranges[i], .is_allowed = false});
     for (size_t i = 0; i < COUNT_OF(private_ranges); i++)
-        close_unless_allowed(routing, blueprint, private_ranges[i]);
-    for (size_t i = 0; i < blueprint->allowed_count; i++)
-        add(routing, blueprint->allowed[i], true);
+        block_unless_allowed(routes, private_ranges[i], allowed, allowed_count);
+    for (size_t i = 0; i < allowed_count; i++)
+        if (!any_range_contains(loopback_ranges, COUNT_OF(loopback_ranges), allowed[i]))
+            add_route(routes, (struct route){.destination = allowed[i], .is_allowed = true});
     return true;
 }
 
-static void put(struct sockaddr *field, in_addr_t address)
+static void set_sockaddr(struct sockaddr *field, in_addr_t address)
 {
     const struct sockaddr_in value = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(address)};
     memcpy(field, &value, sizeof value);
 }
 
-bool routing_apply(const struct routing *routing)
+bool routes_apply(const struct routes *routes)
 {
     AUTO(closep) int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    for (size_t i = 0; i < routing->count; i++) {
-        const struct route *route = &routing->routes[i];
-        struct rtentry entry = {.rt_flags = RTF_UP | (route->is_open ? RTF_GATEWAY : RTF_REJECT)};
-        put(&entry.rt_dst, route->range.first);
-        put(&entry.rt_genmask, route->range.mask);
-        put(&entry.rt_gateway, SLIRP_ROUTER);
+    for (size_t i = 0; i < routes->count; i++) {
+        const struct route *route = &routes->items[i];
+        struct rtentry entry = {.rt_flags = RTF_UP};
+        entry.rt_flags |= route->is_allowed ? RTF_GATEWAY : RTF_REJECT;
+        set_sockaddr(&entry.rt_dst, route->destination.address);
+        set_sockaddr(&entry.rt_genmask, route->destination.mask);
+        set_sockaddr(&entry.rt_gateway, SLIRP_ROUTER);
         if (ioctl(fd, SIOCADDRT, &entry) < 0 && errno != EEXIST)
             return false;
     }
     return true;
 }
 
-void routing_free(struct routing *routing)
+void routes_free(struct routes *routes)
 {
-    free(routing->routes);
+    free(routes->items);
 }

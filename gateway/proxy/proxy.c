@@ -11,161 +11,213 @@
 
 #include <event2/keyvalq_struct.h>
 
-/* Only these cross, so no key or token goes in, and nothing that a browser would obey comes out. */
-static const char *const inbound_headers[] = {
+/*
+ * The headers that are forwarded; is_forwarded_request_header adds a few more. All others are
+ * dropped, so that no key or token reaches a sandbox, and a sandbox cannot instruct a browser.
+ */
+static const char *const request_headers[] = {
     "Content-Type",       "Content-Encoding",        "Range",
     "Connect-Timeout-Ms", "Keepalive-Ping-Interval", E2B_SANDBOX_PORT_HEADER,
 };
-static const char *const outbound_headers[] = {"Content-Type", "Content-Range",
+static const char *const response_headers[] = {"Content-Type", "Content-Range",
                                                "Content-Disposition", "Accept-Ranges", "Allow"};
 
-struct relay {
+/* A client's request that has been forwarded to a sandbox, and is not completely answered yet. */
+struct proxied {
     struct http_server *server;
     struct evhttp_request *request;
-    char id[SANDBOX_ID_SIZE];
-    struct exchange *exchange;
-    struct event *lookout;      /* sees the client leave, until the stream does that */
-    struct http_stream *stream; /* NULL until the reply has begun */
-    long long owed;             /* of the length that it gave; negative if it gave none */
-    bool is_broken;
+    char sandbox_id[SANDBOX_ID_SIZE];
+    struct upstream_exchange *exchange;
+    struct event *client_watch; /* detects a client that leaves before the response begins */
+    struct http_stream *stream; /* NULL until the response begins; it then watches the client */
+    long long bytes_remaining;  /* of the response's Content-Length; negative if it has none */
+    bool has_failed;            /* the body was too long, or could not be passed to the client */
 };
 
-static void reply_gone(struct evhttp_request *request, const char *id)
+/* Sends the 502 by which the SDKs recognize that a sandbox no longer exists. */
+static void reply_sandbox_not_found(struct evhttp_request *request, const char *id)
 {
     struct buffer json = {0};
-    buffer_printf(&json, "{\"code\":%d,\"message\":\"The sandbox was not found\"",
-                  HTTP_STATUS_BAD_GATEWAY);
+    emit_begin_object(&json);
+    emit_integer_member(&json, "code", HTTP_STATUS_BAD_GATEWAY);
+    emit_text_member(&json, "message", "The sandbox was not found");
     emit_text_member(&json, "sandboxId", id);
-    buffer_add_text(&json, "}");
+    emit_end_object(&json);
     http_reply_buffer(request, HTTP_STATUS_BAD_GATEWAY, "application/json", &json);
 }
 
-/* The reply. */
+/* Forwarding the response. */
 
-static void relay_free(void *arg)
+static void proxied_free(void *arg)
 {
-    AUTO(freep) struct relay *relay = arg;
-    event_free(relay->lookout);
-    exchange_free(relay->exchange);
+    struct proxied *proxied = arg;
+    event_free(proxied->client_watch);
+    upstream_exchange_free(proxied->exchange);
+    free(proxied);
 }
 
-/* Otherwise a server that stalls would make us keep every request that its clients gave up on. */
-static void on_client_stirred(evutil_socket_t fd, short what, void *arg)
+/*
+ * Drops the request if its client has left. Otherwise a sandbox whose server stalls would make the
+ * gateway keep every request that its clients had given up on.
+ */
+static void on_client_readable(evutil_socket_t fd, short what, void *arg)
 {
-    struct relay *relay = arg;
-    if (!http_client_has_left(relay->request))
+    struct proxied *proxied = arg;
+    if (!http_client_has_left(proxied->request))
         return;
 
     /*
-     * Only a reply makes evhttp let go.
-     * A client that still reads must not think its sandbox dead.
+     * evhttp frees a request only after a reply. The reply is not a 502, because a client that has
+     * only half-closed its connection would read that as the death of its sandbox.
      */
     struct error err;
     error_set(&err, ERROR_INVALID, "the client closed its side of the connection before the reply");
-    http_reply_json_error(relay->request, &err);
-    relay_free(relay);
+    http_reply_json_error(proxied->request, &err);
+    proxied_free(proxied);
 }
 
-static void on_began(void *arg, struct line_head head)
+static void on_response_head(void *arg, struct upstream_head head)
 {
-    struct relay *relay = arg;
-    event_del(relay->lookout);
-    for (size_t i = 0; i < COUNT_OF(outbound_headers); i++) {
-        const char *value = evhttp_find_header(head.headers, outbound_headers[i]);
+    struct proxied *proxied = arg;
+    struct evhttp_request *request = proxied->request;
+    event_del(proxied->client_watch);
+    for (size_t i = 0; i < COUNT_OF(response_headers); i++) {
+        const char *value = evhttp_find_header(head.headers, response_headers[i]);
         if (value != NULL)
-            http_set_header(relay->request, outbound_headers[i], "%s", value);
+            http_set_header(request, response_headers[i], "%s", value);
     }
-    http_set_header(relay->request, "Content-Security-Policy", "sandbox");
-    http_set_header(relay->request, "X-Content-Type-Options", "nosniff");
-    if (head.length >= 0)
-        http_set_header(relay->request, "Content-Length", "%lld", head.length);
-    relay->owed = evhttp_request_get_command(relay->request) == EVHTTP_REQ_HEAD ? 0 : head.length;
-    relay->stream =
-        http_stream_begin(relay->server, relay->request, head.status, relay_free, relay);
+    http_set_header(request, "Content-Security-Policy", "sandbox");
+    http_set_header(request, "X-Content-Type-Options", "nosniff");
+    if (head.content_length >= 0)
+        http_set_header(request, "Content-Length", "%lld", head.content_length);
+
+    bool has_body = evhttp_request_get_command(request) != EVHTTP_REQ_HEAD;
+    proxied->bytes_remaining = has_body ? head.content_length : 0;
+    proxied->stream =
+        http_stream_begin(proxied->server, request, head.status, proxied_free, proxied);
 }
 
-static void on_caught_up(void *arg)
+static void on_client_caught_up(void *arg)
 {
-    const struct relay *relay = arg;
-    exchange_resume(relay->exchange);
+    const struct proxied *proxied = arg;
+    upstream_exchange_resume(proxied->exchange);
 }
 
-/* Bytes past the length would be taken for the next reply on the client's connection. */
-static bool on_received(void *arg, struct span bytes)
+static bool on_response_body(void *arg, struct span bytes)
 {
-    struct relay *relay = arg;
-    if (http_stream_is_behind(relay->stream, on_caught_up))
+    struct proxied *proxied = arg;
+    if (http_stream_is_behind(proxied->stream, on_client_caught_up))
         return false;
+    if (proxied->has_failed)
+        return true;
+
+    /* The client would take bytes past the Content-Length for the start of its next response. */
+    if (proxied->bytes_remaining >= 0) {
+        proxied->bytes_remaining -= (long long)bytes.size;
+        if (proxied->bytes_remaining < 0) {
+            proxied->has_failed = true;
+            return true;
+        }
+    }
     struct error err;
-    relay->is_broken = relay->is_broken ||
-                       (relay->owed >= 0 && (relay->owed -= (long long)bytes.size) < 0) ||
-                       !http_stream_write(relay->stream, bytes, &err);
+    if (!http_stream_write(proxied->stream, bytes, &err))
+        proxied->has_failed = true;
     return true;
 }
 
 /*
- * A stream that breaks off makes the SDKs ask /health, which tells them that the
- * sandbox is gone.
+ * Finishes the reply to the client. A response that has begun and is incomplete can only be broken
+ * off. The SDKs then request /health, and learn from it whether the sandbox is gone.
  */
-static void on_ended(void *arg, int status, const struct error *err)
+static void on_response_ended(void *arg, int status, const struct error *err)
 {
-    struct relay *relay = arg;
-    if (relay->stream != NULL && err == NULL && !relay->is_broken && relay->owed <= 0)
-        http_stream_end(relay->stream, span_of(""));
-    else if (relay->stream != NULL)
-        http_stream_abort(relay->stream);
-    else if (err == NULL || err->kind == ERROR_UPSTREAM_GONE)
-        reply_gone(relay->request, relay->id);
-    else
-        http_reply_json_error(relay->request, err);
-    relay_free(relay);
+    struct proxied *proxied = arg;
+    if (proxied->stream != NULL) {
+        if (err == NULL && !proxied->has_failed && proxied->bytes_remaining <= 0)
+            http_stream_end(proxied->stream, span_of(""));
+        else
+            http_stream_abort(proxied->stream);
+    } else if (err == NULL || err->kind == ERROR_UPSTREAM_GONE) {
+        reply_sandbox_not_found(proxied->request, proxied->sandbox_id);
+    } else {
+        http_reply_json_error(proxied->request, err);
+    }
+    proxied_free(proxied);
 }
 
-/* The request. */
+/* Forwarding the request. */
 
-static bool may_go_in(const struct evkeyval *header)
+static bool is_forwarded_request_header(const struct evkeyval *header)
 {
-    for (size_t i = 0; i < COUNT_OF(inbound_headers); i++)
-        if (strcasecmp(header->key, inbound_headers[i]) == 0)
+    for (size_t i = 0; i < COUNT_OF(request_headers); i++)
+        if (strcasecmp(header->key, request_headers[i]) == 0)
             return true;
-    bool names_user = strcasecmp(header->key, "Authorization") == 0 &&
-                      strcasestr(header->value, "Basic ") == header->value;
-    return names_user || strcasestr(header->key, "X-Metadata-") == header->key;
+
+    /* The SDKs use Basic authorization to name the user that a call runs as. It holds no secret. */
+    if (strcasecmp(header->key, "Authorization") == 0)
+        return strcasestr(header->value, "Basic ") == header->value;
+    return strcasestr(header->key, "X-Metadata-") == header->key;
 }
 
-static bool pass_in(const struct sandbox *sandbox, const struct http_call *call)
+/* Sends an authorized request to the sandbox's server. The reply to the client follows later. */
+static void forward(const struct sandbox *sandbox, const struct http_call *call)
 {
-    static const struct line_observer observer = {on_began, on_received, on_ended};
+    static const struct upstream_observer observer = {
+        .head_received = on_response_head,
+        .body_received = on_response_body,
+        .ended = on_response_ended,
+    };
     struct evkeyvalq headers = TAILQ_HEAD_INITIALIZER(headers);
     const struct evkeyval *header;
     TAILQ_FOREACH(header, evhttp_request_get_input_headers(call->request), next)
-        if (may_go_in(header))
+        if (is_forwarded_request_header(header))
             evhttp_add_header(&headers, header->key, header->value);
 
     const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(call->request));
-    AUTO(freep)
-    char *target = text_format("%s%s%s", call->path, query ? "?" : "", query ? query : "");
-    const struct line_request request = {evhttp_request_get_command(call->request), target,
-                                         &headers, evhttp_request_get_input_buffer(call->request)};
-    struct relay *relay = NEW(struct relay);
-    *relay = (struct relay){.server = call->server, .request = call->request};
-    memcpy(relay->id, sandbox->id, sizeof relay->id);
-    relay->lookout = http_watch_client(call->request, on_client_stirred, relay);
-    relay->exchange = line_send(sandbox->line, request, &observer, relay);
+    AUTO(freep) char *target = NULL;
+    if (query != NULL)
+        target = text_format("%s?%s", call->path, query);
+    else
+        target = text_copy(call->path);
+    const struct upstream_request request = {
+        .method = evhttp_request_get_command(call->request),
+        .target = target,
+        .headers = &headers,
+        .body = evhttp_request_get_input_buffer(call->request),
+    };
+    struct proxied *proxied = NEW(struct proxied);
+    *proxied = (struct proxied){.server = call->server, .request = call->request};
+    memcpy(proxied->sandbox_id, sandbox->id, sizeof proxied->sandbox_id);
+    proxied->client_watch = http_watch_client(call->request, on_client_readable, proxied);
+    proxied->exchange = upstream_send(sandbox->upstream, request, &observer, proxied);
     evhttp_clear_headers(&headers);
+}
+
+/* Authorization and routes. */
+
+/* Which of a sandbox's tokens a route requires. */
+enum token_kind {
+    TOKEN_NONE,
+    TOKEN_ACCESS,
+    TOKEN_TRAFFIC,
+};
+
+static bool check_token(const struct sandbox *sandbox, const struct http_call *call,
+                        enum token_kind kind, struct error *err)
+{
+    if (kind == TOKEN_NONE)
+        return true;
+    const char *name = kind == TOKEN_ACCESS ? E2B_ACCESS_TOKEN_HEADER : E2B_TRAFFIC_TOKEN_HEADER;
+    const char *token = kind == TOKEN_ACCESS ? sandbox->access_token : sandbox->traffic_token;
+    if (!secret_equals(token, http_header(call->request, name)))
+        return error_set(err, ERROR_UNAUTHENTICATED, "%s is missing, or is not this sandbox's",
+                         name);
     return true;
 }
 
-/* Who may. */
-
-enum pass {
-    PASS_NONE,
-    PASS_ACCESS_TOKEN,
-    PASS_TRAFFIC_TOKEN,
-};
-
-static bool check_and_pass_in(const struct fleet *fleet, const struct http_call *call,
-                              enum pass pass, struct error *err)
+/* Forwards a request to the sandbox that its headers name, if it has the required token. */
+static bool authorize_and_forward(const struct sandbox_pool *pool, const struct http_call *call,
+                                  enum token_kind required, struct error *err)
 {
     const char *id = http_header(call->request, E2B_SANDBOX_ID_HEADER);
     const char *port = http_header(call->request, E2B_SANDBOX_PORT_HEADER);
@@ -173,83 +225,89 @@ static bool check_and_pass_in(const struct fleet *fleet, const struct http_call 
         return error_set(
             err, ERROR_INVALID,
             "the header E2b-Sandbox-Id is missing; with this gateway, unset E2B_DEBUG");
-    const struct sandbox *sandbox = fleet_find(fleet, id);
+    const struct sandbox *sandbox = sandbox_pool_find(pool, id);
     if (sandbox == NULL) {
-        reply_gone(call->request, id);
+        reply_sandbox_not_found(call->request, id);
         return true;
     }
     if (port != NULL && strcmp(port, E2B_INTERPRETER_PORT) != 0 &&
         strcmp(port, E2B_WORKSPACE_PORT) != 0)
         return error_set(err, ERROR_UNSUPPORTED, "a sandbox's port %.20s cannot be reached", port);
-
-    const char *name =
-        pass == PASS_ACCESS_TOKEN ? E2B_ACCESS_TOKEN_HEADER : E2B_TRAFFIC_TOKEN_HEADER;
-    const char *token = pass == PASS_ACCESS_TOKEN ? sandbox->access_token : sandbox->traffic_token;
-    if (pass != PASS_NONE && !secret_equals(token, http_header(call->request, name)))
-        return error_set(err, ERROR_UNAUTHENTICATED, "%s is missing, or is not this sandbox's",
-                         name);
-    return pass_in(sandbox, call);
+    if (!check_token(sandbox, call, required, err))
+        return false;
+    forward(sandbox, call);
+    return true;
 }
 
-static bool to_interpreter(void *fleet, const struct http_call *call, struct error *err)
+static bool handle_interpreter(void *pool, const struct http_call *call, struct error *err)
 {
-    return check_and_pass_in(fleet, call, PASS_TRAFFIC_TOKEN, err);
+    return authorize_and_forward(pool, call, TOKEN_TRAFFIC, err);
 }
 
-static bool to_workspace(void *fleet, const struct http_call *call, struct error *err)
+static bool handle_workspace(void *pool, const struct http_call *call, struct error *err)
 {
-    return check_and_pass_in(fleet, call, PASS_ACCESS_TOKEN, err);
+    return authorize_and_forward(pool, call, TOKEN_ACCESS, err);
 }
 
-static bool to_metrics(void *fleet, const struct http_call *call, struct error *err)
+/* Handles /metrics, which both of a sandbox's services have. The port header selects one. */
+static bool handle_metrics(void *pool, const struct http_call *call, struct error *err)
 {
     const char *port = http_header(call->request, E2B_SANDBOX_PORT_HEADER);
-    bool is_workspaces = port != NULL && strcmp(port, E2B_WORKSPACE_PORT) == 0;
-    return (is_workspaces ? to_workspace : to_interpreter)(fleet, call, err);
+    if (port != NULL && strcmp(port, E2B_WORKSPACE_PORT) == 0)
+        return handle_workspace(pool, call, err);
+    return handle_interpreter(pool, call, err);
 }
 
-/* Without a sandbox's id, it is the gateway's own. */
-static bool to_health(void *fleet, const struct http_call *call, struct error *err)
+/* Handles /health. A request that names no sandbox asks about the gateway itself. */
+static bool handle_health(void *pool, const struct http_call *call, struct error *err)
 {
     if (http_header(call->request, E2B_SANDBOX_ID_HEADER) != NULL)
-        return check_and_pass_in(fleet, call, PASS_NONE, err);
+        return authorize_and_forward(pool, call, TOKEN_NONE, err);
     http_reply_json(call->request, span_of("\"OK\""));
     return true;
 }
 
-/* A signed URL does not name its sandbox, so it is known by the token that signed it. */
-static bool to_files(void *fleet, const struct http_call *call, struct error *err)
+/*
+ * Handles /files, which accepts a signed URL in place of the access token. A signed URL does not
+ * name its sandbox, so the signature is tried against the token of each live sandbox.
+ */
+static bool handle_files(void *pool, const struct http_call *call, struct error *err)
 {
     const char *id = http_header(call->request, E2B_SANDBOX_ID_HEADER);
-    if (http_header(call->request, E2B_ACCESS_TOKEN_HEADER) != NULL ||
-        (id && !fleet_find(fleet, id)))
-        return to_workspace(fleet, call, err);
+    bool has_token = http_header(call->request, E2B_ACCESS_TOKEN_HEADER) != NULL;
+    if (has_token || (id != NULL && sandbox_pool_find(pool, id) == NULL))
+        return handle_workspace(pool, call, err);
+
     const struct signed_url url = {
         .query = http_query(call->request),
         .is_write = evhttp_request_get_command(call->request) == EVHTTP_REQ_POST,
     };
-    const struct sandbox *signer = fleet_next(fleet, NULL);
+    const struct sandbox *signer = sandbox_pool_next(pool, NULL);
     while (signer != NULL && !signed_url_matches(url, signer->access_token))
-        signer = fleet_next(fleet, signer);
-    return signed_url_check(url, signer != NULL ? signer->access_token : NULL, err) &&
-           signer != NULL && pass_in(signer, call);
+        signer = sandbox_pool_next(pool, signer);
+    if (signer == NULL)
+        return signed_url_check(url, NULL, err); /* always fails, with the message that fits */
+    if (!signed_url_check(url, signer->access_token, err))
+        return false;
+    forward(signer, call);
+    return true;
 }
 
-void relay_add_routes(struct http_server *server, struct fleet *fleet)
+void proxy_add_routes(struct http_server *server, struct sandbox_pool *pool)
 {
     static const struct http_route routes[] = {
-        {EVHTTP_REQ_POST, "/execute", to_interpreter},
-        {EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_DELETE, "/contexts*", to_interpreter},
-        {EVHTTP_REQ_GET, "/languages", to_interpreter},
-        {EVHTTP_REQ_POST, "/process.Process/*", to_workspace},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/*", to_workspace},
-        {EVHTTP_REQ_GET | EVHTTP_REQ_POST, "/envs", to_workspace},
-        {EVHTTP_REQ_GET, "/metrics", to_metrics},
-        {EVHTTP_REQ_GET, "/health", to_health},
+        {EVHTTP_REQ_POST, "/execute", handle_interpreter},
+        {EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_DELETE, "/contexts*", handle_interpreter},
+        {EVHTTP_REQ_GET, "/languages", handle_interpreter},
+        {EVHTTP_REQ_POST, "/process.Process/*", handle_workspace},
+        {EVHTTP_REQ_POST, "/filesystem.Filesystem/*", handle_workspace},
+        {EVHTTP_REQ_GET | EVHTTP_REQ_POST, "/envs", handle_workspace},
+        {EVHTTP_REQ_GET, "/metrics", handle_metrics},
+        {EVHTTP_REQ_GET, "/health", handle_health},
         {0},
     };
     static const struct http_route files[] = {
-        {EVHTTP_REQ_GET | EVHTTP_REQ_POST, "/files", to_files},
+        {EVHTTP_REQ_GET | EVHTTP_REQ_POST, "/files", handle_files},
         {0},
     };
     static const struct http_api apis[] = {
@@ -257,5 +315,5 @@ void relay_add_routes(struct http_server *server, struct fleet *fleet)
         {.routes = files, .refuse = http_reply_json_error, .takes_uploads = true},
     };
     for (size_t i = 0; i < COUNT_OF(apis); i++)
-        http_server_add_api(server, &apis[i], fleet);
+        http_server_add_api(server, &apis[i], pool);
 }

@@ -1,50 +1,87 @@
 #include "gateway/sandboxes/sandbox.h"
 
+#include "gateway/network/network.h"
+#include "gateway/templates/mounts.h"
 #include "support/log.h"
 #include "support/system.h"
 #include "support/timer.h"
 
 enum {
-    START_DEADLINE_MS = 60000,
-    MIN_SAMPLE_GAP_MS = 200, /* processor time is counted in hundredths of a second */
+    SETUP_DEADLINE_MS = 60000,    /* for starting, and again for configuring */
+    MIN_SAMPLE_INTERVAL_MS = 200, /* Linux counts processor time in steps of 10 ms */
 };
 
-void order_free(struct order *order)
+void sandbox_spec_free(struct sandbox_spec *spec)
 {
-    free(order->template_name);
-    json_decref(order->metadata);
-    json_decref(order->variables);
+    free(spec->template_name);
+    json_decref(spec->metadata);
+    json_decref(spec->variables);
 }
 
-static int64_t unix_ms(void)
+static int64_t now_unix_ms(void)
 {
     return system_unix_ns() / 1000000;
 }
 
-/* Its end. */
+/* State changes. */
 
-static void disconnect(struct sandbox *sandbox)
+static void log_ended(const struct sandbox *sandbox)
 {
+    const struct log_field fields[] = {
+        {.name = "sandbox", .text = sandbox->id},
+        {.name = "cause", .text = sandbox->end_cause},
+        {0},
+    };
+    log_event("sandbox_ended", fields);
+}
+
+/* Ends every request to the sandbox's server: the gateway's own, and those of clients. */
+static void abort_requests(struct sandbox *sandbox)
+{
+    upstream_exchange_free(sandbox->exchange);
+    sandbox->exchange = NULL;
     struct error gone;
     error_set(&gone, ERROR_UPSTREAM_GONE, "The sandbox was not found");
-    if (sandbox->state == SANDBOX_LIVE && !sandbox->order.is_trial)
-        log_event("sandbox_ended", (const struct log_field[]){{"sandbox", sandbox->id, 0},
-                                                              {"cause", sandbox->cause, 0},
-                                                              {0}});
-    sandbox->state = SANDBOX_ENDING;
-    event_del(sandbox->timer);
-    exchange_free(sandbox->exchange);
-    sandbox->exchange = NULL;
-    line_hang_up(sandbox->line, &gone);
+    upstream_abort_all(sandbox->upstream, &gone);
 }
+
+/* Enters a state, and sets the timer to suit. Every change of state goes through here. */
+static void set_state(struct sandbox *sandbox, enum sandbox_state state)
+{
+    enum sandbox_state previous = sandbox->state;
+    sandbox->state = state;
+
+    switch (state) {
+    case SANDBOX_STARTING:
+    case SANDBOX_CONFIGURING:
+        timer_start(sandbox->timer, SETUP_DEADLINE_MS);
+        break;
+    case SANDBOX_SPARE:
+        event_del(sandbox->timer);
+        bubblewrap_close_output(sandbox->bubblewrap);
+        break;
+    case SANDBOX_LIVE:
+        sandbox_set_timeout(sandbox, sandbox->spec.timeout_s);
+        sandbox->start_unix_ms = sandbox->end_unix_ms - sandbox->spec.timeout_s * 1000;
+        break;
+    case SANDBOX_ENDING:
+        if (previous == SANDBOX_LIVE && !sandbox->spec.is_startup_check)
+            log_ended(sandbox);
+        event_del(sandbox->timer);
+        abort_requests(sandbox);
+        break;
+    }
+}
+
+/* Ending. */
 
 void sandbox_kill(struct sandbox *sandbox, const char *cause)
 {
     if (sandbox->state == SANDBOX_ENDING)
         return;
-    sandbox->cause = cause;
-    disconnect(sandbox);
-    jail_kill(sandbox->jail);
+    sandbox->end_cause = cause;
+    set_state(sandbox, SANDBOX_ENDING);
+    bubblewrap_kill(sandbox->bubblewrap);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *arg)
@@ -53,140 +90,215 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     sandbox_kill(sandbox, sandbox->state == SANDBOX_LIVE ? "expired" : "too slow");
 }
 
-static void on_jail_ended(void *arg, const struct error *why)
+static void on_bubblewrap_ended(void *arg, const struct error *why)
 {
     struct sandbox *sandbox = arg;
     struct error err = *why;
-    if (sandbox->state != SANDBOX_ENDING)
-        sandbox->cause = "died";
-    else
-        error_prefix(&err, "%s", sandbox->cause);
-    disconnect(sandbox);
+    if (sandbox->state == SANDBOX_ENDING) {
+        error_prefix(&err, "%s", sandbox->end_cause);
+    } else {
+        sandbox->end_cause = "died";
+        set_state(sandbox, SANDBOX_ENDING);
+    }
     sandbox->observer->ended(sandbox, &err);
 }
 
-void sandbox_free(struct sandbox *sandbox)
+void sandbox_destroy(struct sandbox *sandbox)
 {
     sandbox_kill(sandbox, "freed");
-    line_free(sandbox->line);
-    jail_free(sandbox->jail);
+    upstream_free(sandbox->upstream);
+    network_free(sandbox->network);
+    bubblewrap_free(sandbox->bubblewrap);
     event_free(sandbox->timer);
-    order_free(&sandbox->order);
-    free(sandbox);
+    sandbox_spec_free(&sandbox->spec);
 }
 
-/* Its life. */
+/* While the sandbox is live. */
 
 void sandbox_set_timeout(struct sandbox *sandbox, long seconds)
 {
-    sandbox->end_unix_ms = unix_ms() + seconds * 1000;
+    sandbox->end_unix_ms = now_unix_ms() + seconds * 1000;
     timer_start(sandbox->timer, seconds * 1000);
 }
 
-static void go_live(struct sandbox *sandbox)
+static double cpu_percent_between(const struct sandbox_sample *earlier,
+                                  const struct sandbox_sample *later)
 {
-    sandbox->state = SANDBOX_LIVE;
-    sandbox_set_timeout(sandbox, sandbox->order.timeout_s);
-    sandbox->start_unix_ms = sandbox->end_unix_ms - sandbox->order.timeout_s * 1000;
+    double used_s = later->usage.processes.cpu_seconds - earlier->usage.processes.cpu_seconds;
+    int64_t elapsed_ms = later->unix_ms - earlier->unix_ms;
+    if (used_s <= 0 || elapsed_ms <= 0)
+        return 0;
+    return 100 * 1000 * used_s / (double)elapsed_ms;
 }
 
-/* The first sample has nothing before it, and so no use of the processors. */
 void sandbox_take_sample(struct sandbox *sandbox)
 {
-    struct sample *samples = sandbox->samples;
-    const struct sample last = samples[sandbox->sample_count > 0 ? sandbox->sample_count - 1 : 0];
-    struct sample now = {.unix_ms = unix_ms()};
-    if (llabs(now.unix_ms - last.unix_ms) < MIN_SAMPLE_GAP_MS)
+    struct sandbox_sample *samples = sandbox->samples;
+    const struct sandbox_sample *last = NULL;
+    if (sandbox->sample_count > 0)
+        last = &samples[sandbox->sample_count - 1];
+
+    struct sandbox_sample sample = {.unix_ms = now_unix_ms()};
+    if (last != NULL && llabs(sample.unix_ms - last->unix_ms) < MIN_SAMPLE_INTERVAL_MS)
         return;
-    now.usage = jail_measure(sandbox->jail);
-    double used_s = now.usage.processes.cpu_seconds - last.usage.processes.cpu_seconds;
-    if (sandbox->sample_count > 0 && used_s > 0 && now.unix_ms > last.unix_ms)
-        now.cpu_percent = 100 * 1000 * used_s / (double)(now.unix_ms - last.unix_ms);
-    if (sandbox->sample_count == SANDBOX_SAMPLES_KEPT)
-        memmove(samples, samples + 1, --sandbox->sample_count * sizeof *samples);
-    samples[sandbox->sample_count++] = now;
+    sample.usage = bubblewrap_measure(sandbox->bubblewrap);
+    if (last != NULL)
+        sample.cpu_percent = cpu_percent_between(last, &sample);
+
+    if (sandbox->sample_count == SANDBOX_MAX_SAMPLES) {
+        sandbox->sample_count--;
+        memmove(samples, samples + 1, sandbox->sample_count * sizeof *samples);
+    }
+    samples[sandbox->sample_count++] = sample;
 }
 
-/* Its start and its briefing, which both end with an answer of its server's. */
+/* The gateway's own requests: GET /health completes the start, and POST /envs the configuring. */
 
-static void on_answered(void *arg, int status, const struct error *err)
+static void on_setup_response(void *arg, int status, const struct error *err)
 {
     struct sandbox *sandbox = arg;
-    exchange_free(sandbox->exchange);
+    upstream_exchange_free(sandbox->exchange);
     sandbox->exchange = NULL;
     if (err != NULL || status != HTTP_STATUS_OK)
-        return; /* its death will say why, or else its deadline */
-    if (sandbox->state == SANDBOX_STARTING) {
-        sandbox->state = SANDBOX_SPARE;
-        event_del(sandbox->timer);
-        jail_stop_listening(sandbox->jail);
-    } else {
-        go_live(sandbox);
-    }
-    sandbox->observer->advanced(sandbox);
+        return; /* the failure is reported when the sandbox dies, or else at its deadline */
+    set_state(sandbox, sandbox->state == SANDBOX_STARTING ? SANDBOX_SPARE : SANDBOX_LIVE);
+    sandbox->observer->became_ready(sandbox);
 }
 
-static void ask(struct sandbox *sandbox, struct line_request request)
+static void send_setup_request(struct sandbox *sandbox, struct upstream_request request)
 {
-    static const struct line_observer observer = {.ended = on_answered};
-    sandbox->exchange = line_send(sandbox->line, request, &observer, sandbox);
+    static const struct upstream_observer observer = {.ended = on_setup_response};
+    sandbox->exchange = upstream_send(sandbox->upstream, request, &observer, sandbox);
 }
 
-static void send_variables(struct sandbox *sandbox)
+/* Configuring. */
+
+/* Sends the spec's variables to the server. If there are none, the sandbox goes live at once. */
+static void apply_variables(struct sandbox *sandbox)
 {
-    if (json_object_size(sandbox->order.variables) == 0) {
-        go_live(sandbox);
+    if (json_object_size(sandbox->spec.variables) == 0) {
+        set_state(sandbox, SANDBOX_LIVE);
         return;
     }
-    AUTO(freep) char *json = memory_check(json_dumps(sandbox->order.variables, JSON_COMPACT));
+    AUTO(freep) char *json = memory_check(json_dumps(sandbox->spec.variables, JSON_COMPACT));
     struct evbuffer *body = memory_check(evbuffer_new());
     evbuffer_add(body, json, strlen(json));
-    ask(sandbox, (struct line_request){.method = EVHTTP_REQ_POST, .target = "/envs", .body = body});
+    const struct upstream_request request = {
+        .method = EVHTTP_REQ_POST,
+        .target = "/envs",
+        .body = body,
+    };
+    send_setup_request(sandbox, request);
     evbuffer_free(body);
 }
 
-static void on_cut_off(void *arg)
+static void on_network_disconnected(void *arg, const struct error *err)
 {
     struct sandbox *sandbox = arg;
-    send_variables(sandbox);
+    if (sandbox->state == SANDBOX_ENDING)
+        return;
+    apply_variables(sandbox);
     if (sandbox->state == SANDBOX_LIVE)
-        sandbox->observer->advanced(sandbox);
+        sandbox->observer->became_ready(sandbox);
 }
 
-void sandbox_brief(struct sandbox *sandbox, struct order order)
+void sandbox_configure(struct sandbox *sandbox, struct sandbox_spec spec)
 {
-    sandbox->state = SANDBOX_BRIEFING;
-    sandbox->order = order;
-    timer_start(sandbox->timer, START_DEADLINE_MS);
-    if (!order.is_offline || !jail_cut_network(sandbox->jail))
-        send_variables(sandbox);
+    sandbox->spec = spec;
+    set_state(sandbox, SANDBOX_CONFIGURING);
+
+    /* Every spare has a network, because nobody knew yet what its client would ask for. */
+    if (spec.is_offline && sandbox->network != NULL) {
+        bool must_wait = network_disconnect(sandbox->network, on_network_disconnected);
+        if (must_wait)
+            return;
+    }
+    apply_variables(sandbox);
 }
 
-static void on_released(void *arg)
+/* Starting: bubblewrap confines the sandbox, the network opens, and then the server runs. */
+
+static void run_server(struct sandbox *sandbox)
+{
+    if (!bubblewrap_release(sandbox->bubblewrap))
+        return;
+    const struct upstream_request request = {.method = EVHTTP_REQ_GET, .target = "/health"};
+    send_setup_request(sandbox, request);
+}
+
+static void on_network_opened(void *arg, const struct error *err)
 {
     struct sandbox *sandbox = arg;
-    ask(sandbox, (struct line_request){.method = EVHTTP_REQ_GET, .target = "/health"});
+    if (err != NULL)
+        bubblewrap_fail(sandbox->bubblewrap, err);
+    else
+        run_server(sandbox);
 }
 
-bool sandbox_start(struct premises *premises, const struct blueprint *blueprint,
-                   const struct sandbox_observer *observer, struct sandbox **out, struct error *err)
+static void on_confined(void *arg, pid_t init_pid)
 {
-    static const struct jail_observer for_jail = {on_released, on_cut_off, on_jail_ended};
-    AUTO(freep) struct sandbox *sandbox = NEW(struct sandbox);
+    struct sandbox *sandbox = arg;
+    if (sandbox->settings->slirp4netns_path == NULL) {
+        run_server(sandbox);
+        return;
+    }
+    struct host *host = sandbox->settings->host;
+    const struct network_spec spec = {
+        .pid = init_pid,
+        .allowed_ranges = sandbox->template->allowed_ranges,
+        .allowed_range_count = sandbox->template->allowed_range_count,
+        .slirp4netns_path = sandbox->settings->slirp4netns_path,
+        .base = host->base,
+        .reaper = host->reaper,
+        .process_trees = &host->process_trees,
+    };
+    struct error err;
+    if (!network_open(spec, on_network_opened, sandbox, &sandbox->network, &err))
+        bubblewrap_fail(sandbox->bubblewrap, &err);
+}
+
+/* Returns the command line of the sandbox's server. The caller frees the list. */
+static struct list make_server_command(const struct sandbox *sandbox)
+{
+    struct list command = {0};
+    LIST_ADD(&command, SANDBOX_CELLRUN_PATH "/cellrun", "serve", "--listen-fd=3", "--workspace",
+             "--no-auth", "--spares=0", "--cwd=" SANDBOX_HOME_PATH,
+             "--python=" SANDBOX_VENV_PATH "/bin/python");
+    list_add(&command, text_format("--max-upload-mb=%d", sandbox->settings->max_upload_mb));
+    const struct list *preload = &sandbox->template->preload;
+    for (size_t i = 0; i < preload->count; i++)
+        list_add(&command, text_format("--preload=%s", preload->items[i]));
+    return command;
+}
+
+bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *settings,
+                   const struct sandbox_template *template, const struct sandbox_observer *observer,
+                   struct error *err)
+{
+    static const struct bubblewrap_observer bubblewrap_observer = {
+        .confined = on_confined,
+        .ended = on_bubblewrap_ended,
+    };
+    *sandbox = (struct sandbox){.template = template, .settings = settings, .observer = observer};
     char digits[RANDOM_KEY_SIZE];
     random_key(digits);
     memcpy(sandbox->id, digits, SANDBOX_ID_SIZE - 1);
-    if (!jail_start(premises, blueprint, sandbox->id, &for_jail, sandbox, &sandbox->jail, err))
+
+    struct host *host = settings->host;
+    AUTO(list_free) struct list command = make_server_command(sandbox);
+    const struct bubblewrap_spec spec = {
+        .id = sandbox->id,
+        .options = &template->bwrap_options,
+        .command = &command,
+        .limits = template->limits,
+    };
+    if (!bubblewrap_start(host, spec, &bubblewrap_observer, sandbox, &sandbox->bubblewrap, err))
         return false;
 
     random_key(sandbox->access_token);
     random_key(sandbox->traffic_token);
-    sandbox->blueprint = blueprint;
-    sandbox->observer = observer;
-    sandbox->line = line_new(premises->base, jail_socket_path(sandbox->jail));
-    sandbox->timer = timer_new(premises->base, on_timer, sandbox);
-    timer_start(sandbox->timer, START_DEADLINE_MS);
-    *out = sandbox;
-    sandbox = NULL;
+    sandbox->upstream = upstream_new(host->base, bubblewrap_socket_path(sandbox->bubblewrap));
+    sandbox->timer = timer_new(host->base, on_timer, sandbox);
+    set_state(sandbox, SANDBOX_STARTING);
     return true;
 }

@@ -1,105 +1,137 @@
-/* One sandbox, from its start in the pool to its end. It is handed out once at most. */
+/*
+ * One sandbox: a `cellrun serve --workspace` process under bubblewrap, with its network, its tokens
+ * and its expiry time. A sandbox is started ahead of need and waits as a spare. It is then given to
+ * at most one client, and is never reused.
+ *
+ * sandbox_pool.c starts, configures and owns every sandbox. The control plane (api/) and the proxy
+ * get live sandboxes from the pool, and read their public fields.
+ */
 #pragma once
 
 #include "gateway/isolation/bubblewrap.h"
 #include "gateway/sandboxes/upstream.h"
+#include "gateway/templates/template.h"
 #include "protocol/random.h"
 
 enum {
-    SANDBOX_ID_SIZE = 20 + 1,
-    SANDBOX_SAMPLES_KEPT = 60,
+    SANDBOX_ID_SIZE = 20 + 1, /* hex digits, and a NUL */
+    SANDBOX_MAX_SAMPLES = 60,
 };
 
+/* A sandbox goes through these states in order, but it can skip to SANDBOX_ENDING from any. */
 enum sandbox_state {
-    SANDBOX_STARTING,
-    SANDBOX_SPARE,
-    SANDBOX_BRIEFING, /* it is getting what its order asks for */
-    SANDBOX_LIVE,
-    SANDBOX_ENDING, /* to clients it is gone already */
+    SANDBOX_STARTING,    /* its server has not answered yet */
+    SANDBOX_SPARE,       /* ready, and waiting for a client */
+    SANDBOX_CONFIGURING, /* a client's sandbox_spec is being applied */
+    SANDBOX_LIVE,        /* in a client's hands; only this state is visible to clients */
+    SANDBOX_ENDING,      /* killed or dead, though its processes may not all be gone */
 };
 
-/* What a client asks of a new one. */
-struct order {
-    const struct blueprint *blueprint;
-    char *template_name;
-    json_t *metadata;
-    json_t *variables;
-    long timeout_s;
-    bool is_offline;
-    bool is_trial; /* the gateway's own, which waits for as long as it takes, and is not logged */
+/* What all of a gateway's sandboxes are started with. The pointers are borrowed. */
+struct sandbox_settings {
+    struct host *host;
+    const char *slirp4netns_path; /* NULL if sandboxes get no network */
+    int max_upload_mb;
 };
 
-void order_free(struct order *order);
+/* What a client asks for in Sandbox.create(). It owns everything but the template. */
+struct sandbox_spec {
+    const struct sandbox_template *template;
+    char *template_name; /* the name that the client used, in lower case */
+    json_t *metadata;    /* an object of strings, or NULL */
+    json_t *variables;   /* an object of environment variables, or NULL */
+    long timeout_s;      /* how long the sandbox lives, counted from when it goes live */
+    bool is_offline;     /* the sandbox must have no network */
 
-struct sample {
+    /*
+     * Marks the gateway's own test of a template at start-up. Such a request waits for a slot in
+     * the pool without a deadline, and its sandbox is not logged.
+     */
+    bool is_startup_check;
+};
+
+/* Frees what the spec owns. Accepts a zeroed spec. */
+void sandbox_spec_free(struct sandbox_spec *spec);
+
+/* One measurement of a sandbox's use of resources. */
+struct sandbox_sample {
     int64_t unix_ms;
-    double cpu_percent;
-    struct jail_usage usage;
+    double cpu_percent; /* since the previous sample, where 100 is one processor; 0 in the first */
+    struct bubblewrap_usage usage;
 };
 
 struct sandbox;
 
-/* Called from the loop. */
+/* The callbacks to a sandbox's owner. They are called from the event loop. */
 struct sandbox_observer {
-    /* It has become spare, or live. */
-    void (*advanced)(struct sandbox *sandbox);
+    /* The sandbox has become SANDBOX_SPARE or SANDBOX_LIVE. */
+    void (*became_ready)(struct sandbox *sandbox);
 
-    /* Its processes are gone. Free it from here. */
+    /* The sandbox's processes are all gone, and the callback should call sandbox_destroy. */
     void (*ended)(struct sandbox *sandbox, const struct error *why);
 };
 
-/* Others read the first two groups. */
+/* Other modules may read the fields above the private ones, but only sandbox.c writes any. */
 struct sandbox {
     enum sandbox_state state;
-    const struct blueprint *blueprint;
+    const struct sandbox_template *template;
     char id[SANDBOX_ID_SIZE];
-    char access_token[RANDOM_KEY_SIZE];
-    char traffic_token[RANDOM_KEY_SIZE];
-    struct line *line;
+    char access_token[RANDOM_KEY_SIZE];  /* a client needs this for files and commands */
+    char traffic_token[RANDOM_KEY_SIZE]; /* a client needs this for the code interpreter */
+    struct upstream *upstream;           /* sends HTTP requests to the sandbox's server */
 
-    /* From its hand-out. */
-    struct order order;
-    int64_t start_unix_ms;
-    int64_t end_unix_ms;
-    struct sample samples[SANDBOX_SAMPLES_KEPT]; /* the oldest first */
+    /* Valid once the sandbox is live. */
+    struct sandbox_spec spec;
+    int64_t start_unix_ms;                              /* when it went live */
+    int64_t end_unix_ms;                                /* when it expires */
+    struct sandbox_sample samples[SANDBOX_MAX_SAMPLES]; /* the oldest first */
     size_t sample_count;
 
-    /* The fleet's. */
-    struct fleet *fleet;
-    struct claim *claim;
-    struct evhttp_request *killer;
-    bool has_slot;
-    unsigned long serial; /* in the order of hand-out; 0 before */
-    TAILQ_ENTRY(sandbox) link;
-
-    /* Its own. */
+    /* Private to sandbox.c. */
+    const struct sandbox_settings *settings;
     const struct sandbox_observer *observer;
-    struct jail *jail;
-    struct exchange *exchange;
-    struct event *timer; /* the deadline of its start or its briefing, and then its expiry */
-    const char *cause;   /* of its end, unless that came from inside */
+    struct bubblewrap *bubblewrap;
+    struct network *network;            /* NULL if it has none */
+    struct upstream_exchange *exchange; /* the gateway's own request to the server, if any */
+    struct event *timer;                /* the deadline for starting or configuring, then expiry */
+    const char *end_cause;              /* a word for the log, once it is SANDBOX_ENDING */
 };
 
-/* Borrows premises, blueprint and observer. */
-MUST_USE bool sandbox_start(struct premises *premises, const struct blueprint *blueprint,
-                            const struct sandbox_observer *observer, struct sandbox **out,
-                            struct error *err);
+/*
+ * Starts a sandbox of `template` in the caller's struct, which must stay at the same address.
+ * `became_ready` follows when the sandbox is a spare; if the start fails later or takes over a
+ * minute, `ended` follows instead. Borrows `settings`, `template` and `observer`. If this call
+ * fails, there is nothing to destroy and no callback follows.
+ */
+MUST_USE bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *settings,
+                            const struct sandbox_template *template,
+                            const struct sandbox_observer *observer, struct error *err);
 
 /*
- * For a spare one. Takes the order. It may be live on return;
- * `advanced` follows only if it is not.
+ * Turns a spare into a live sandbox, and takes ownership of `spec`. That means removing the network
+ * and setting the variables, if the spec asks for either. With nothing to wait for, the sandbox is
+ * SANDBOX_LIVE on return, and `became_ready` is not called. Otherwise `became_ready` or `ended`
+ * follows.
  */
-void sandbox_brief(struct sandbox *sandbox, struct order order);
+void sandbox_configure(struct sandbox *sandbox, struct sandbox_spec spec);
 
-/* From now. */
+/* Makes a live sandbox expire `seconds` from now, whether that is sooner or later than before. */
 void sandbox_set_timeout(struct sandbox *sandbox, long seconds);
 
+/*
+ * Measures a live sandbox and appends the result to its samples, dropping the oldest if they are
+ * full. Does nothing if the last sample is under 200 ms old.
+ */
 void sandbox_take_sample(struct sandbox *sandbox);
 
 /*
- * Breaks its connections at once; `ended` follows.
- * `cause` is a word for the log, and is borrowed.
+ * Kills the sandbox, unless it is ending already. Requests to its server fail at once, and `ended`
+ * follows. `cause` is a word for the log, such as "expired", and must outlive the sandbox.
  */
 void sandbox_kill(struct sandbox *sandbox, const char *cause);
 
-void sandbox_free(struct sandbox *sandbox);
+/*
+ * Frees everything that the sandbox holds, but not the struct itself. A sandbox that has not ended
+ * is killed, without waiting and with no callback.
+ */
+void sandbox_destroy(struct sandbox *sandbox);

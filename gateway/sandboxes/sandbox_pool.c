@@ -6,297 +6,384 @@
 #include <sched.h>
 
 enum {
-    REFILL_DELAY_MS = 25, /* so that a new sandbox's first cell has the processors to itself */
-    RETRY_DELAY_MS = 5000,
+    /* Spares are replaced this late so that a new sandbox's first cell gets the processors. */
+    REFILL_DELAY_MS = 25,
+    REFILL_DELAY_AFTER_FAILURE_MS = 5000,
 };
 
-/* Somebody who waits: first for a slot, and then, in it, for a spare. */
-struct claim {
-    struct fleet *fleet;
-    struct order order;
-    fleet_granted *granted;
+/* A call of sandbox_pool_acquire that has not been answered yet. */
+struct waiter {
+    struct sandbox_pool *pool;
+    struct sandbox_spec spec; /* zeroed once a sandbox has taken it over */
+    sandbox_pool_acquired *acquired;
     void *arg;
     bool has_slot;
-    struct event *deadline;
-    TAILQ_ENTRY(claim) link;
+    struct event *slot_deadline;
+    TAILQ_ENTRY(waiter) link;
 };
 
-struct fleet {
-    struct fleet_settings settings;
-    TAILQ_HEAD(sandboxes, sandbox) sandboxes;
-    TAILQ_HEAD(, claim) claims;
+/* A sandbox, with the pool's own records about it. */
+struct entry {
+    struct sandbox sandbox;
+    struct sandbox_pool *pool;
+    struct waiter *waiter;   /* whom the sandbox is being configured for; otherwise NULL */
+    bool has_slot;           /* taken over from the waiter, and kept until the sandbox has ended */
+    unsigned long serial;    /* 0 until the sandbox is live */
+    void (*gone)(void *arg); /* set by sandbox_pool_kill */
+    void *gone_arg;
+    TAILQ_ENTRY(entry) link;
+};
+
+struct sandbox_pool {
+    struct sandbox_pool_settings settings;
+    TAILQ_HEAD(entries, entry) entries; /* the live ones are in the order of their serials */
+    TAILQ_HEAD(, waiter) waiters;       /* those without a sandbox yet, the oldest first */
     int slots_taken;
-    int max_starting; /* more at once would only make each of them late */
-    unsigned long handed_out;
-    struct event *refill; /* while it is pending, pools are left as they are */
+    int max_starting; /* starting more sandboxes at once would only slow each of them down */
+    unsigned long last_serial;
+    struct event *refill_timer; /* while this is pending, sandboxes are started only for waiters */
     bool is_closed;
 };
 
-static void balance(struct fleet *fleet);
+static void schedule(struct sandbox_pool *pool);
 
-/* Claims. */
-
-static void settle(struct claim *claim, struct sandbox *sandbox, const struct error *err)
+static struct entry *entry_of(const struct sandbox *sandbox)
 {
-    claim->granted(claim->arg, sandbox, err);
-    event_free(claim->deadline);
-    order_free(&claim->order);
-    free(claim);
+    return CONTAINER_OF(sandbox, struct entry, sandbox);
 }
 
-static void refuse(struct claim *claim, const struct error *err)
+/* Waiters. */
+
+/* Calls the callback of a waiter that has left the queue, and frees the waiter. */
+static void answer_waiter(struct waiter *waiter, struct sandbox *sandbox, const struct error *err)
 {
-    TAILQ_REMOVE(&claim->fleet->claims, claim, link);
-    claim->fleet->slots_taken -= claim->has_slot;
-    settle(claim, NULL, err);
+    waiter->acquired(waiter->arg, sandbox, err);
+    event_free(waiter->slot_deadline);
+    sandbox_spec_free(&waiter->spec);
+    free(waiter);
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *arg)
+/* Takes a waiter out of the queue, releases its slot, and answers it with an error. */
+static void fail_waiter(struct waiter *waiter, const struct error *err)
 {
-    struct claim *claim = arg;
+    TAILQ_REMOVE(&waiter->pool->waiters, waiter, link);
+    if (waiter->has_slot)
+        waiter->pool->slots_taken--;
+    answer_waiter(waiter, NULL, err);
+}
+
+static void on_slot_deadline(evutil_socket_t fd, short what, void *arg)
+{
+    struct waiter *waiter = arg;
+    const struct sandbox_pool_settings *settings = &waiter->pool->settings;
     struct error err;
     error_set(&err, ERROR_LIMIT,
               "all %d sandboxes (--max-sandboxes) stayed in use for %g s (--slot-wait)",
-              claim->fleet->settings.max_sandboxes, claim->fleet->settings.slot_wait_ms / 1000.0);
-    refuse(claim, &err);
+              settings->max_sandboxes, settings->slot_wait_ms / 1000.0);
+    fail_waiter(waiter, &err);
 }
 
-void fleet_claim(struct fleet *fleet, struct order order, fleet_granted *granted, void *arg)
+void sandbox_pool_acquire(struct sandbox_pool *pool, struct sandbox_spec spec,
+                          sandbox_pool_acquired *acquired, void *arg)
 {
-    struct claim *claim = NEW(struct claim);
-    *claim =
-        (struct claim){fleet, order, granted, arg,
-                       .deadline = timer_new(fleet->settings.premises->base, on_deadline, claim)};
-    if (!order.is_trial)
-        timer_start(claim->deadline, fleet->settings.slot_wait_ms);
-    TAILQ_INSERT_TAIL(&fleet->claims, claim, link);
-    if (!order.is_trial && !evtimer_pending(fleet->refill, NULL))
-        timer_start(fleet->refill, REFILL_DELAY_MS);
-    balance(fleet);
+    struct waiter *waiter = NEW(struct waiter);
+    *waiter = (struct waiter){
+        .pool = pool,
+        .spec = spec,
+        .acquired = acquired,
+        .arg = arg,
+        .slot_deadline = timer_new(pool->settings.sandbox.host->base, on_slot_deadline, waiter),
+    };
+    TAILQ_INSERT_TAIL(&pool->waiters, waiter, link);
+    if (!spec.is_startup_check) {
+        timer_start(waiter->slot_deadline, pool->settings.slot_wait_ms);
+        if (!evtimer_pending(pool->refill_timer, NULL))
+            timer_start(pool->refill_timer, REFILL_DELAY_MS);
+    }
+    schedule(pool);
 }
 
-/* Sandboxes. */
+/* Events of sandboxes. */
 
-static void hand_out(struct sandbox *sandbox)
+/* Gives a sandbox that has just gone live to its waiter. */
+static void hand_out(struct entry *entry)
 {
-    struct fleet *fleet = sandbox->fleet;
-    struct claim *claim = sandbox->claim;
-    sandbox->claim = NULL;
-    sandbox->serial = ++fleet->handed_out;
-    TAILQ_REMOVE(&fleet->sandboxes, sandbox, link);
-    TAILQ_INSERT_TAIL(&fleet->sandboxes, sandbox, link);
-    settle(claim, sandbox, NULL);
+    struct sandbox_pool *pool = entry->pool;
+    struct waiter *waiter = entry->waiter;
+    entry->waiter = NULL;
+    entry->serial = ++pool->last_serial;
+    TAILQ_REMOVE(&pool->entries, entry, link);
+    TAILQ_INSERT_TAIL(&pool->entries, entry, link);
+    answer_waiter(waiter, &entry->sandbox, NULL);
 }
 
-static void on_advanced(struct sandbox *sandbox)
+static void on_sandbox_ready(struct sandbox *sandbox)
 {
+    struct entry *entry = entry_of(sandbox);
     if (sandbox->state == SANDBOX_LIVE)
-        hand_out(sandbox);
+        hand_out(entry);
     else
-        balance(sandbox->fleet);
+        schedule(entry->pool);
 }
 
-/* It costs one claim its turn, so that a fault that lasts keeps nobody waiting for ever. */
-static void note_failed_start(struct fleet *fleet, const struct blueprint *blueprint,
-                              const struct error *why)
+/*
+ * Handles a sandbox that could not be started, or that died as a spare. The oldest waiter for its
+ * template gets the error, so that a lasting fault keeps nobody waiting for ever. If there is no
+ * such waiter, the error is logged.
+ */
+static void report_failed_start(struct sandbox_pool *pool, const struct sandbox_template *template,
+                                const struct error *why)
 {
-    struct claim *claim;
-    TAILQ_FOREACH(claim, &fleet->claims, link)
-        if (claim->has_slot && claim->order.blueprint == blueprint)
+    struct waiter *waiter;
+    TAILQ_FOREACH(waiter, &pool->waiters, link)
+        if (waiter->has_slot && waiter->spec.template == template)
             break;
-    if (claim != NULL)
-        refuse(claim, why);
-    else if (!fleet->is_closed)
-        log_line("a spare sandbox of %s failed: %s", blueprint->names.items[0], why->text);
-    timer_start(fleet->refill, RETRY_DELAY_MS);
+    if (waiter != NULL)
+        fail_waiter(waiter, why);
+    else if (!pool->is_closed)
+        log_line("a spare sandbox of %s failed: %s", template->names.items[0], why->text);
+    timer_start(pool->refill_timer, REFILL_DELAY_AFTER_FAILURE_MS);
 }
 
-static void on_ended(struct sandbox *sandbox, const struct error *why)
+static void on_sandbox_ended(struct sandbox *sandbox, const struct error *why)
 {
-    struct fleet *fleet = sandbox->fleet;
-    TAILQ_REMOVE(&fleet->sandboxes, sandbox, link);
-    fleet->slots_taken -= sandbox->has_slot;
-    if (sandbox->claim != NULL)
-        settle(sandbox->claim, NULL, why);
-    else if (!sandbox->has_slot)
-        note_failed_start(fleet, sandbox->blueprint, why);
-    struct evhttp_request *killer = sandbox->killer;
-    sandbox_free(sandbox);
-    if (killer != NULL)
-        evhttp_send_reply(killer, HTTP_STATUS_NO_CONTENT, NULL, NULL);
-    balance(fleet);
+    struct entry *entry = entry_of(sandbox);
+    struct sandbox_pool *pool = entry->pool;
+    TAILQ_REMOVE(&pool->entries, entry, link);
+    if (entry->has_slot)
+        pool->slots_taken--;
+    if (entry->waiter != NULL)
+        answer_waiter(entry->waiter, NULL, why);
+    else if (!entry->has_slot)
+        report_failed_start(pool, sandbox->template, why);
+
+    sandbox_destroy(sandbox);
+    if (entry->gone != NULL)
+        entry->gone(entry->gone_arg);
+    free(entry);
+    schedule(pool);
 }
 
-void fleet_kill(struct sandbox *sandbox, struct evhttp_request *request)
+void sandbox_pool_kill(struct sandbox *sandbox, void (*gone)(void *arg), void *arg)
 {
-    sandbox->killer = request;
+    struct entry *entry = entry_of(sandbox);
+    entry->gone = gone;
+    entry->gone_arg = arg;
     sandbox_kill(sandbox, "killed");
 }
 
-/* Keeping supply and demand together. */
+/* Scheduling: giving spares to waiters, and starting more sandboxes. */
 
-/* Of any blueprint, if that is NULL. */
-static int count_in(const struct fleet *fleet, const struct blueprint *blueprint,
-                    enum sandbox_state state)
+/* Counts the sandboxes of `template` that are in `state`. A NULL template matches every one. */
+static int count_sandboxes(const struct sandbox_pool *pool, const struct sandbox_template *template,
+                           enum sandbox_state state)
 {
     int count = 0;
-    const struct sandbox *sandbox;
-    TAILQ_FOREACH(sandbox, &fleet->sandboxes, link)
-        count += sandbox->state == state && (blueprint == NULL || sandbox->blueprint == blueprint);
+    const struct entry *entry;
+    TAILQ_FOREACH(entry, &pool->entries, link) {
+        const struct sandbox *sandbox = &entry->sandbox;
+        if (sandbox->state == state && (template == NULL || sandbox->template == template))
+            count++;
+    }
     return count;
 }
 
-/* Starts more while there are fewer than `wanted` to hand out. False if that failed. */
-static bool supply(struct fleet *fleet, const struct blueprint *blueprint, int wanted)
+/*
+ * Starts sandboxes of `template` until `wanted` of them are starting or spare, as far as
+ * max_starting allows. Returns false if a start failed, which may have removed a waiter.
+ */
+static bool start_sandboxes(struct sandbox_pool *pool, const struct sandbox_template *template,
+                            int wanted)
 {
-    static const struct sandbox_observer observer = {on_advanced, on_ended};
-    while (count_in(fleet, NULL, SANDBOX_STARTING) < fleet->max_starting &&
-           count_in(fleet, blueprint, SANDBOX_STARTING) +
-                   count_in(fleet, blueprint, SANDBOX_SPARE) <
-               wanted) {
-        struct sandbox *sandbox;
-        struct error err;
-        if (!sandbox_start(fleet->settings.premises, blueprint, &observer, &sandbox, &err)) {
-            note_failed_start(fleet, blueprint, &err);
-            return false;
-        }
-        sandbox->fleet = fleet;
-        TAILQ_INSERT_TAIL(&fleet->sandboxes, sandbox, link);
-    }
-    return true;
-}
-
-static void match(struct fleet *fleet, struct claim *claim)
-{
-    struct sandbox *spare;
-    TAILQ_FOREACH(spare, &fleet->sandboxes, link)
-        if (spare->state == SANDBOX_SPARE && spare->blueprint == claim->order.blueprint)
+    static const struct sandbox_observer observer = {
+        .became_ready = on_sandbox_ready,
+        .ended = on_sandbox_ended,
+    };
+    while (count_sandboxes(pool, NULL, SANDBOX_STARTING) < pool->max_starting) {
+        int unassigned = count_sandboxes(pool, template, SANDBOX_STARTING) +
+                         count_sandboxes(pool, template, SANDBOX_SPARE);
+        if (unassigned >= wanted)
             break;
-    if (spare == NULL)
-        return;
-    TAILQ_REMOVE(&fleet->claims, claim, link);
-    spare->claim = claim;
-    spare->has_slot = true;
-    sandbox_brief(spare, claim->order);
-    claim->order = (struct order){0};
-    if (spare->state == SANDBOX_LIVE)
-        hand_out(spare);
+        struct entry *entry = NEW(struct entry);
+        entry->pool = pool;
+        struct error err;
+        if (!sandbox_start(&entry->sandbox, &pool->settings.sandbox, template, &observer, &err)) {
+            free(entry);
+            report_failed_start(pool, template, &err);
+            return false;
+        }
+        TAILQ_INSERT_TAIL(&pool->entries, entry, link);
+    }
+    return true;
 }
 
-static void serve_claims(struct fleet *fleet)
+/* If the waiter's template has a spare, takes the waiter out of the queue and gives it that one. */
+static void assign_spare(struct sandbox_pool *pool, struct waiter *waiter)
 {
-    for (struct claim *claim = TAILQ_FIRST(&fleet->claims), *next; claim != NULL; claim = next) {
-        next = TAILQ_NEXT(claim, link);
-        if (!claim->has_slot && fleet->slots_taken >= fleet->settings.max_sandboxes)
-            return;
-        fleet->slots_taken += !claim->has_slot;
-        claim->has_slot = true;
-        event_del(claim->deadline);
-        match(fleet, claim);
+    struct entry *entry;
+    TAILQ_FOREACH(entry, &pool->entries, link)
+        if (entry->sandbox.state == SANDBOX_SPARE &&
+            entry->sandbox.template == waiter->spec.template)
+            break;
+    if (entry == NULL)
+        return;
+    TAILQ_REMOVE(&pool->waiters, waiter, link);
+    entry->waiter = waiter;
+    entry->has_slot = true;
+    sandbox_configure(&entry->sandbox, waiter->spec);
+    waiter->spec = (struct sandbox_spec){0};
+    if (entry->sandbox.state == SANDBOX_LIVE)
+        hand_out(entry);
+}
+
+/* Gives each waiter a slot and then a spare, the oldest waiter first, until the slots run out. */
+static void serve_waiters(struct sandbox_pool *pool)
+{
+    struct waiter *next;
+    for (struct waiter *waiter = TAILQ_FIRST(&pool->waiters); waiter != NULL; waiter = next) {
+        next = TAILQ_NEXT(waiter, link);
+        if (!waiter->has_slot) {
+            if (pool->slots_taken >= pool->settings.max_sandboxes)
+                return;
+            pool->slots_taken++;
+            waiter->has_slot = true;
+            event_del(waiter->slot_deadline);
+        }
+        assign_spare(pool, waiter);
     }
 }
 
-/* In the claims' own order. False after a failure, which has cost one of them its place. */
-static bool supply_claims(struct fleet *fleet)
+/*
+ * Sees to it that a sandbox is starting for each waiter that has a slot, the oldest waiter first.
+ * Returns false if a start failed, which has removed one waiter and released its slot.
+ */
+static bool start_sandboxes_for_waiters(struct sandbox_pool *pool)
 {
-    const struct blueprints *blueprints = fleet->settings.blueprints;
-    AUTO(freep) int *wanted = memory_check(calloc(blueprints->count, sizeof(int)));
-    const struct claim *claim;
-    TAILQ_FOREACH(claim, &fleet->claims, link) {
-        const struct blueprint *blueprint = claim->order.blueprint;
-        if (claim->has_slot && !supply(fleet, blueprint, ++wanted[blueprint - blueprints->items]))
+    const struct templates *templates = pool->settings.templates;
+    AUTO(freep) int *wanted = memory_check(calloc(templates->count, sizeof(int)));
+    const struct waiter *waiter;
+    TAILQ_FOREACH(waiter, &pool->waiters, link) {
+        if (!waiter->has_slot)
+            continue;
+        ptrdiff_t template_index = waiter->spec.template - templates->items;
+        wanted[template_index]++;
+        if (!start_sandboxes(pool, waiter->spec.template, wanted[template_index]))
             return false;
     }
     return true;
 }
 
-static void balance(struct fleet *fleet)
+/* Brings each template's spares up to its pool_size, unless the refill timer is holding off. */
+static void refill_spares(struct sandbox_pool *pool)
 {
-    if (fleet->is_closed) {
-        struct error why;
-        error_set(&why, ERROR_UNAVAILABLE, "the gateway is shutting down");
-        for (struct claim *claim = TAILQ_FIRST(&fleet->claims), *next; claim; claim = next) {
-            next = TAILQ_NEXT(claim, link);
-            refuse(claim, &why);
-        }
-        return;
+    const struct templates *templates = pool->settings.templates;
+    for (size_t i = 0; i < templates->count; i++) {
+        if (evtimer_pending(pool->refill_timer, NULL))
+            return;
+        start_sandboxes(pool, &templates->items[i], templates->items[i].pool_size);
     }
-    do
-        serve_claims(fleet);
-    while (!supply_claims(fleet));
-
-    const struct blueprints *blueprints = fleet->settings.blueprints;
-    for (size_t i = 0; i < blueprints->count && !evtimer_pending(fleet->refill, NULL); i++)
-        supply(fleet, &blueprints->items[i], blueprints->items[i].pool);
 }
 
-static void on_refill(evutil_socket_t fd, short what, void *fleet)
-{
-    balance(fleet);
-}
-
-/* The fleet. */
-
-struct fleet *fleet_new(struct fleet_settings settings)
-{
-    cpu_set_t processors = {0};
-    sched_getaffinity(0, sizeof processors, &processors);
-    struct fleet *fleet = NEW(struct fleet);
-    fleet->settings = settings;
-    fleet->max_starting = CPU_COUNT(&processors) + 1;
-    fleet->refill = timer_new(settings.premises->base, on_refill, fleet);
-    TAILQ_INIT(&fleet->sandboxes);
-    TAILQ_INIT(&fleet->claims);
-    return fleet;
-}
-
-struct sandbox *fleet_next(const struct fleet *fleet, const struct sandbox *after)
-{
-    struct sandbox *sandbox =
-        after != NULL ? TAILQ_NEXT(after, link) : TAILQ_FIRST(&fleet->sandboxes);
-    while (sandbox != NULL && sandbox->state != SANDBOX_LIVE)
-        sandbox = TAILQ_NEXT(sandbox, link);
-    return sandbox;
-}
-
-struct sandbox *fleet_previous(const struct fleet *fleet, const struct sandbox *before)
-{
-    struct sandbox *sandbox = before != NULL ? TAILQ_PREV(before, sandboxes, link)
-                                             : TAILQ_LAST(&fleet->sandboxes, sandboxes);
-    while (sandbox != NULL && sandbox->state != SANDBOX_LIVE)
-        sandbox = TAILQ_PREV(sandbox, sandboxes, link);
-    return sandbox;
-}
-
-struct sandbox *fleet_find(const struct fleet *fleet, const char *id)
-{
-    struct sandbox *sandbox = fleet_next(fleet, NULL);
-    while (sandbox != NULL && strcmp(sandbox->id, id) != 0)
-        sandbox = fleet_next(fleet, sandbox);
-    return sandbox;
-}
-
-void fleet_close(struct fleet *fleet)
-{
-    fleet->is_closed = true;
-    balance(fleet);
-    struct sandbox *sandbox;
-    TAILQ_FOREACH(sandbox, &fleet->sandboxes, link)
-        sandbox_kill(sandbox, "stopping");
-}
-
-bool fleet_is_empty(const struct fleet *fleet)
-{
-    return TAILQ_EMPTY(&fleet->sandboxes);
-}
-
-void fleet_free(struct fleet *fleet)
+static void fail_all_waiters(struct sandbox_pool *pool)
 {
     struct error why;
     error_set(&why, ERROR_UNAVAILABLE, "the gateway is shutting down");
-    fleet_close(fleet);
-    while (!fleet_is_empty(fleet))
-        on_ended(TAILQ_FIRST(&fleet->sandboxes), &why);
-    event_free(fleet->refill);
-    free(fleet);
+    struct waiter *next;
+    for (struct waiter *waiter = TAILQ_FIRST(&pool->waiters); waiter != NULL; waiter = next) {
+        next = TAILQ_NEXT(waiter, link);
+        fail_waiter(waiter, &why);
+    }
+}
+
+/* Does whatever the present waiters and spares call for. It runs after each change to them. */
+static void schedule(struct sandbox_pool *pool)
+{
+    if (pool->is_closed) {
+        fail_all_waiters(pool);
+        return;
+    }
+    serve_waiters(pool);
+    while (!start_sandboxes_for_waiters(pool))
+        serve_waiters(pool); /* the failure has released a slot */
+    refill_spares(pool);
+}
+
+static void on_refill_timer(evutil_socket_t fd, short what, void *pool)
+{
+    schedule(pool);
+}
+
+/* Finding live sandboxes. */
+
+struct sandbox *sandbox_pool_next(const struct sandbox_pool *pool, const struct sandbox *after)
+{
+    struct entry *entry = TAILQ_FIRST(&pool->entries);
+    if (after != NULL)
+        entry = TAILQ_NEXT(entry_of(after), link);
+    while (entry != NULL && entry->sandbox.state != SANDBOX_LIVE)
+        entry = TAILQ_NEXT(entry, link);
+    return entry != NULL ? &entry->sandbox : NULL;
+}
+
+struct sandbox *sandbox_pool_previous(const struct sandbox_pool *pool, const struct sandbox *before)
+{
+    struct entry *entry = TAILQ_LAST(&pool->entries, entries);
+    if (before != NULL)
+        entry = TAILQ_PREV(entry_of(before), entries, link);
+    while (entry != NULL && entry->sandbox.state != SANDBOX_LIVE)
+        entry = TAILQ_PREV(entry, entries, link);
+    return entry != NULL ? &entry->sandbox : NULL;
+}
+
+struct sandbox *sandbox_pool_find(const struct sandbox_pool *pool, const char *id)
+{
+    struct sandbox *sandbox = sandbox_pool_next(pool, NULL);
+    while (sandbox != NULL && strcmp(sandbox->id, id) != 0)
+        sandbox = sandbox_pool_next(pool, sandbox);
+    return sandbox;
+}
+
+unsigned long sandbox_pool_serial(const struct sandbox *sandbox)
+{
+    return entry_of(sandbox)->serial;
+}
+
+/* The pool itself. */
+
+struct sandbox_pool *sandbox_pool_new(struct sandbox_pool_settings settings)
+{
+    cpu_set_t processors = {0};
+    sched_getaffinity(0, sizeof processors, &processors);
+    struct sandbox_pool *pool = NEW(struct sandbox_pool);
+    pool->settings = settings;
+    pool->max_starting = CPU_COUNT(&processors) + 1;
+    pool->refill_timer = timer_new(settings.sandbox.host->base, on_refill_timer, pool);
+    TAILQ_INIT(&pool->entries);
+    TAILQ_INIT(&pool->waiters);
+    return pool;
+}
+
+void sandbox_pool_close(struct sandbox_pool *pool)
+{
+    pool->is_closed = true;
+    fail_all_waiters(pool);
+    struct entry *entry;
+    TAILQ_FOREACH(entry, &pool->entries, link)
+        sandbox_kill(&entry->sandbox, "stopping");
+}
+
+bool sandbox_pool_is_empty(const struct sandbox_pool *pool)
+{
+    return TAILQ_EMPTY(&pool->entries);
+}
+
+void sandbox_pool_free(struct sandbox_pool *pool)
+{
+    struct error why;
+    error_set(&why, ERROR_UNAVAILABLE, "the gateway is shutting down");
+    sandbox_pool_close(pool);
+    while (!sandbox_pool_is_empty(pool))
+        on_sandbox_ended(&TAILQ_FIRST(&pool->entries)->sandbox, &why);
+    event_free(pool->refill_timer);
+    free(pool);
 }

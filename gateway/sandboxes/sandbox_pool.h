@@ -1,38 +1,71 @@
-/* All sandboxes: the warm pools, the slots, and the queue of those who wait for one. */
+/*
+ * The owner of all of a gateway's sandboxes. The pool keeps a few spare sandboxes of each template
+ * running, so that Sandbox.create() need not wait for a start. The control plane (api/) acquires,
+ * lists and kills sandboxes here, and the proxy looks them up.
+ *
+ * The number of sandboxes in use is limited by slots. A request first waits for a free slot, in
+ * order of arrival, and then for a spare of its template. The slot is free again when the sandbox's
+ * processes are gone. Spares take no slot.
+ */
 #pragma once
 
 #include "gateway/sandboxes/sandbox.h"
 
-struct fleet_settings {
-    struct premises *premises;           /* borrowed */
-    const struct blueprints *blueprints; /* borrowed */
-    int max_sandboxes;                   /* that are handed out or promised; spares come on top */
-    int slot_wait_ms;
+/* The pointers are borrowed for the life of the pool. */
+struct sandbox_pool_settings {
+    struct sandbox_settings sandbox;
+    const struct templates *templates;
+    int max_sandboxes; /* the number of slots */
+    int slot_wait_ms;  /* how long a request may wait for a slot */
 };
 
-struct fleet;
+struct sandbox_pool;
 
-struct fleet *fleet_new(struct fleet_settings settings);
+/* Returns an empty pool, which begins to start spares at the first sandbox_pool_acquire. */
+struct sandbox_pool *sandbox_pool_new(struct sandbox_pool_settings settings);
 
-/* Refuses those who wait, and kills every sandbox. It is empty when they are gone. */
-void fleet_close(struct fleet *fleet);
-bool fleet_is_empty(const struct fleet *fleet);
+/*
+ * Begins the shutdown: fails the waiting requests and any later ones with ERROR_UNAVAILABLE, and
+ * kills every sandbox. Run the event loop until sandbox_pool_is_empty to wait for the sandboxes.
+ */
+void sandbox_pool_close(struct sandbox_pool *pool);
 
-/* Before the server whose requests it may hold. */
-void fleet_free(struct fleet *fleet);
+/* Returns true if the pool has no sandbox in any state. */
+bool sandbox_pool_is_empty(const struct sandbox_pool *pool);
 
-/* Has the live sandbox, or else the error. */
-typedef void fleet_granted(void *arg, struct sandbox *sandbox, const struct error *err);
+/*
+ * Closes the pool and frees it, without waiting for its sandboxes to end. Pending callbacks are
+ * called first, so free the pool before the HTTP server whose requests those callbacks answer.
+ */
+void sandbox_pool_free(struct sandbox_pool *pool);
 
-/* Takes the order. `granted` is called once, perhaps before this returns. */
-void fleet_claim(struct fleet *fleet, struct order order, fleet_granted *granted, void *arg);
+/* Receives a live sandbox, which the pool still owns, or else NULL and an error. */
+typedef void sandbox_pool_acquired(void *arg, struct sandbox *sandbox, const struct error *err);
 
-/* The live ones, in the order of their hand-out. Start with NULL. */
-struct sandbox *fleet_next(const struct fleet *fleet, const struct sandbox *after);
-struct sandbox *fleet_previous(const struct fleet *fleet, const struct sandbox *before);
+/*
+ * Requests a sandbox, and takes ownership of `spec`. `acquired` is called exactly once, possibly
+ * before this returns. Its error is ERROR_LIMIT if no slot came free in time, or else says why the
+ * sandbox could not be started.
+ */
+void sandbox_pool_acquire(struct sandbox_pool *pool, struct sandbox_spec spec,
+                          sandbox_pool_acquired *acquired, void *arg);
 
-/* A live one, or NULL. */
-struct sandbox *fleet_find(const struct fleet *fleet, const char *id);
+/*
+ * Returns the live sandbox with that id, or NULL. Like any sandbox from the pool, the result may be
+ * freed once control returns to the event loop.
+ */
+struct sandbox *sandbox_pool_find(const struct sandbox_pool *pool, const char *id);
 
-/* Answers the request with a 204 once nothing is left of it. */
-void fleet_kill(struct sandbox *sandbox, struct evhttp_request *request);
+/*
+ * These iterate over the live sandboxes in the order in which they went live, forwards or
+ * backwards. Pass NULL to get the first sandbox in that direction. They return NULL at the end.
+ */
+struct sandbox *sandbox_pool_next(const struct sandbox_pool *pool, const struct sandbox *after);
+struct sandbox *sandbox_pool_previous(const struct sandbox_pool *pool,
+                                      const struct sandbox *before);
+
+/* Returns a live sandbox's serial number: 1 for the first that ever went live, and so on. */
+unsigned long sandbox_pool_serial(const struct sandbox *sandbox);
+
+/* Kills a live sandbox, and calls `gone` when its processes have ended and it has been freed. */
+void sandbox_pool_kill(struct sandbox *sandbox, void (*gone)(void *arg), void *arg);

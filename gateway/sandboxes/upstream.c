@@ -9,136 +9,147 @@
 
 enum {
     MAX_HEAD_SIZE = 16 * 1024,
-    SMALL_BODY_SIZE = 64 * 1024, /* goes out with the head, in one write */
-    RECEIVE_SIZE = 256 * 1024,
-    KEPT_CONNECTIONS = 4,
+    SMALL_BODY_SIZE = 64 * 1024, /* a body up to this size is sent in one write with the head */
+    RECEIVE_BUFFER_SIZE = 256 * 1024,
+    MAX_IDLE_CONNECTIONS = 4,
 };
 
-/* Each has a multi handle of its own, so that its kept connections end with it. */
-struct line {
+/* Each upstream has its own multi handle, so that freeing it closes its idle connections. */
+struct upstream {
     struct event_base *base;
     const char *socket_path;
     CURLM *multi;
     struct event *timer;
-    LIST_HEAD(, exchange) exchanges;
+    LIST_HEAD(, upstream_exchange) exchanges;
     LIST_HEAD(, socket_watch) watches;
 };
 
+/* The event for one socket that libcurl has asked us to watch. */
 struct socket_watch {
     struct event *event;
     LIST_ENTRY(socket_watch) link;
 };
 
-struct exchange {
-    struct line *line;
-    const struct line_observer *observer;
+struct upstream_exchange {
+    struct upstream *upstream;
+    const struct upstream_observer *observer;
     void *arg;
     CURL *easy;
-    struct curl_slist *sent_headers;
-    struct evbuffer *body;
-    struct evkeyvalq headers;
-    size_t head_size;
-    int status; /* 0 until the head has come */
-    LIST_ENTRY(exchange) link;
+    struct curl_slist *request_headers;
+    struct evbuffer *request_body;
+    struct evkeyvalq response_headers;
+    size_t head_size; /* the bytes of the response's head so far */
+    int status;       /* 0 until the response's head is complete */
+    LIST_ENTRY(upstream_exchange) link;
 };
 
-/* libcurl on libevent. */
+/* Running libcurl on libevent. */
 
-static void end_exchange(const struct exchange *exchange, CURLcode code)
+static void end_exchange(const struct upstream_exchange *exchange, CURLcode code)
 {
     bool is_gone = code == CURLE_COULDNT_CONNECT || code == CURLE_GOT_NOTHING ||
                    code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR;
     struct error err;
     error_set(&err, is_gone ? ERROR_UPSTREAM_GONE : ERROR_SYSTEM, "the sandbox's server failed: %s",
               curl_easy_strerror(code));
-    bool is_whole = code == CURLE_OK && exchange->status != 0;
-    exchange->observer->ended(exchange->arg, exchange->status, is_whole ? NULL : &err);
+    bool is_complete = code == CURLE_OK && exchange->status != 0;
+    exchange->observer->ended(exchange->arg, exchange->status, is_complete ? NULL : &err);
 }
 
+/* Lets libcurl act on a ready socket or on its timer, and ends the exchanges that are done. */
 static void on_event(evutil_socket_t fd, short what, void *arg)
 {
-    struct line *line = arg;
+    struct upstream *upstream = arg;
     int ready = (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0);
     int count;
-    curl_multi_socket_action(line->multi, fd >= 0 ? fd : CURL_SOCKET_TIMEOUT, ready, &count);
-    for (const CURLMsg *news; (news = curl_multi_info_read(line->multi, &count)) != NULL;) {
+    curl_multi_socket_action(upstream->multi, fd >= 0 ? fd : CURL_SOCKET_TIMEOUT, ready, &count);
+    for (;;) {
+        const CURLMsg *message = curl_multi_info_read(upstream->multi, &count);
+        if (message == NULL)
+            break;
         char *exchange;
-        curl_easy_getinfo(news->easy_handle, CURLINFO_PRIVATE, &exchange);
-        end_exchange((struct exchange *)exchange, news->data.result);
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &exchange);
+        end_exchange((struct upstream_exchange *)exchange, message->data.result);
     }
 }
 
-static void drop_watch(struct socket_watch *watch)
+static void free_watch(struct socket_watch *watch)
 {
     LIST_REMOVE(watch, link);
     event_free(watch->event);
     free(watch);
 }
 
-static int watch_socket(CURL *easy, curl_socket_t fd, int wanted, void *arg, void *earlier)
+/* Implements CURLMOPT_SOCKETFUNCTION: changes which events we wait for on a socket. */
+static int watch_socket(CURL *easy, curl_socket_t fd, int wanted, void *arg, void *old_watch)
 {
-    struct line *line = arg;
-    if (earlier != NULL)
-        drop_watch(earlier);
+    struct upstream *upstream = arg;
+    if (old_watch != NULL)
+        free_watch(old_watch);
     if (wanted == CURL_POLL_REMOVE)
         return 0;
     int what = (wanted & CURL_POLL_IN ? EV_READ : 0) | (wanted & CURL_POLL_OUT ? EV_WRITE : 0);
     struct socket_watch *watch = NEW(struct socket_watch);
     watch->event =
-        memory_check(event_new(line->base, fd, (short)(what | EV_PERSIST), on_event, line));
+        memory_check(event_new(upstream->base, fd, (short)(what | EV_PERSIST), on_event, upstream));
     event_add(watch->event, NULL);
-    LIST_INSERT_HEAD(&line->watches, watch, link);
-    curl_multi_assign(line->multi, fd, watch);
+    LIST_INSERT_HEAD(&upstream->watches, watch, link);
+    curl_multi_assign(upstream->multi, fd, watch);
     return 0;
 }
 
+/* Implements CURLMOPT_TIMERFUNCTION. A negative time stops the timer. */
 static int set_timer(CURLM *multi, long ms, void *arg)
 {
-    const struct line *line = arg;
+    const struct upstream *upstream = arg;
     if (ms < 0)
-        event_del(line->timer);
+        event_del(upstream->timer);
     else
-        timer_start(line->timer, ms);
+        timer_start(upstream->timer, ms);
     return 0;
 }
 
-struct line *line_new(struct event_base *base, const char *socket_path)
+struct upstream *upstream_new(struct event_base *base, const char *socket_path)
 {
-    struct line *line = NEW(struct line);
-    *line = (struct line){
+    struct upstream *upstream = NEW(struct upstream);
+    *upstream = (struct upstream){
         .base = base,
         .socket_path = socket_path,
         .multi = memory_check(curl_multi_init()),
-        .timer = timer_new(base, on_event, line),
+        .timer = timer_new(base, on_event, upstream),
     };
-    curl_multi_setopt(line->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
-    curl_multi_setopt(line->multi, CURLMOPT_SOCKETDATA, line);
-    curl_multi_setopt(line->multi, CURLMOPT_TIMERFUNCTION, set_timer);
-    curl_multi_setopt(line->multi, CURLMOPT_TIMERDATA, line);
-    curl_multi_setopt(line->multi, CURLMOPT_MAXCONNECTS, (long)KEPT_CONNECTIONS);
-    return line;
+    curl_multi_setopt(upstream->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(upstream->multi, CURLMOPT_SOCKETDATA, upstream);
+    curl_multi_setopt(upstream->multi, CURLMOPT_TIMERFUNCTION, set_timer);
+    curl_multi_setopt(upstream->multi, CURLMOPT_TIMERDATA, upstream);
+    curl_multi_setopt(upstream->multi, CURLMOPT_MAXCONNECTS, (long)MAX_IDLE_CONNECTIONS);
+    return upstream;
 }
 
-void line_hang_up(struct line *line, const struct error *why)
+void upstream_abort_all(struct upstream *upstream, const struct error *why)
 {
-    for (const struct exchange *exchange; (exchange = LIST_FIRST(&line->exchanges)) != NULL;)
+    /* Each callback frees its exchange, which removes the exchange from the list. */
+    while (!LIST_EMPTY(&upstream->exchanges)) {
+        const struct upstream_exchange *exchange = LIST_FIRST(&upstream->exchanges);
         exchange->observer->ended(exchange->arg, exchange->status, why);
+    }
 }
 
-void line_free(struct line *line)
+void upstream_free(struct upstream *upstream)
 {
-    curl_multi_cleanup(line->multi);
-    for (struct socket_watch *watch = LIST_FIRST(&line->watches), *next; watch; watch = next) {
+    curl_multi_cleanup(upstream->multi);
+    for (struct socket_watch *watch = LIST_FIRST(&upstream->watches), *next; watch; watch = next) {
         next = LIST_NEXT(watch, link);
-        drop_watch(watch);
+        free_watch(watch);
     }
-    event_free(line->timer);
-    free(line);
+    event_free(upstream->timer);
+    free(upstream);
 }
 
 /* One exchange. */
 
-static bool end_head(struct exchange *exchange)
+/* Passes the complete head to the observer. Returns false if its status is not a final one. */
+static bool finish_head(struct upstream_exchange *exchange)
 {
     long status;
     curl_off_t length;
@@ -147,118 +158,132 @@ static bool end_head(struct exchange *exchange)
     if (status < HTTP_STATUS_OK || status > 599)
         return false;
     exchange->status = (int)status;
-    if (exchange->observer->began != NULL)
-        exchange->observer->began(exchange->arg,
-                                  (struct line_head){exchange->status, length, &exchange->headers});
+    const struct upstream_head head = {
+        .status = exchange->status,
+        .content_length = length,
+        .headers = &exchange->response_headers,
+    };
+    if (exchange->observer->head_received != NULL)
+        exchange->observer->head_received(exchange->arg, head);
     return true;
 }
 
-/* Anything but its size makes libcurl give up. */
-static size_t on_header(char *data, size_t one, size_t size, void *arg)
+/* Receives one line of the response's head. Returning anything but `size` fails the exchange. */
+static size_t on_header(char *data, size_t item_size, size_t size, void *arg)
 {
-    struct exchange *exchange = arg;
+    struct upstream_exchange *exchange = arg;
     struct span text = span_trim((struct span){data, size});
     exchange->head_size += size;
     if (exchange->head_size > MAX_HEAD_SIZE || exchange->status != 0)
         return 0;
     if (text.size == 0)
-        return end_head(exchange) ? size : 0;
+        return finish_head(exchange) ? size : 0;
 
     AUTO(freep) char *name = memory_check(strndup(text.data, text.size));
     char *value = name;
     strsep(&value, ":");
     if (value != NULL && strpbrk(value, "\r\n") == NULL)
-        evhttp_add_header(&exchange->headers, name, value + strspn(value, " \t"));
+        evhttp_add_header(&exchange->response_headers, name, value + strspn(value, " \t"));
     return size;
 }
 
-static size_t on_body(char *data, size_t one, size_t size, void *arg)
+static size_t on_body(char *data, size_t item_size, size_t size, void *arg)
 {
-    const struct exchange *exchange = arg;
+    const struct upstream_exchange *exchange = arg;
     if (exchange->status == 0)
         return 0;
-    bool is_taken = exchange->observer->received == NULL ||
-                    exchange->observer->received(exchange->arg, (struct span){data, size});
-    return is_taken ? size : CURL_WRITEFUNC_PAUSE;
+    if (exchange->observer->body_received == NULL)
+        return size;
+    if (!exchange->observer->body_received(exchange->arg, (struct span){data, size}))
+        return CURL_WRITEFUNC_PAUSE;
+    return size;
 }
 
-static size_t give_body(char *room, size_t one, size_t size, void *body)
+static size_t read_request_body(char *destination, size_t item_size, size_t size, void *body)
 {
-    return (size_t)evbuffer_remove(body, room, size);
+    return (size_t)evbuffer_remove(body, destination, size);
 }
 
-static void set_body(struct exchange *exchange)
+static void set_body(struct upstream_exchange *exchange)
 {
-    size_t size = evbuffer_get_length(exchange->body);
+    size_t size = evbuffer_get_length(exchange->request_body);
     curl_easy_setopt(exchange->easy, CURLOPT_POST, 1L);
     curl_easy_setopt(exchange->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
-    curl_easy_setopt(exchange->easy, CURLOPT_READFUNCTION, give_body);
-    curl_easy_setopt(exchange->easy, CURLOPT_READDATA, exchange->body);
+    curl_easy_setopt(exchange->easy, CURLOPT_READFUNCTION, read_request_body);
+    curl_easy_setopt(exchange->easy, CURLOPT_READDATA, exchange->request_body);
     if (size <= SMALL_BODY_SIZE)
         curl_easy_setopt(exchange->easy, CURLOPT_POSTFIELDS,
-                         size > 0 ? (char *)evbuffer_pullup(exchange->body, -1) : "");
+                         size > 0 ? (char *)evbuffer_pullup(exchange->request_body, -1) : "");
 }
 
-/* To libcurl, "Name:" drops a header of its own, and "Name;" is an empty one. */
-static void set_headers(struct exchange *exchange, const struct evkeyvalq *headers)
+/*
+ * Sets the request's headers. In libcurl's syntax, "Name:" suppresses a header that libcurl would
+ * add by itself, and "Name;" sends a header with an empty value.
+ */
+static void set_headers(struct upstream_exchange *exchange, const struct evkeyvalq *headers)
 {
-    struct curl_slist **list = &exchange->sent_headers;
+    struct curl_slist **list = &exchange->request_headers;
     *list = memory_check(curl_slist_append(NULL, "Expect:"));
     for (const struct evkeyval *header = headers != NULL ? TAILQ_FIRST(headers) : NULL;
          header != NULL; header = TAILQ_NEXT(header, next)) {
-        AUTO(freep)
-        char *text =
-            text_format("%s%s%s", header->key, header->value[0] ? ": " : ";", header->value);
+        const char *separator = header->value[0] != '\0' ? ": " : ";";
+        AUTO(freep) char *text = text_format("%s%s%s", header->key, separator, header->value);
         *list = memory_check(curl_slist_append(*list, text));
     }
     curl_easy_setopt(exchange->easy, CURLOPT_HTTPHEADER, *list);
 }
 
-struct exchange *line_send(struct line *line, struct line_request request,
-                           const struct line_observer *observer, void *arg)
+struct upstream_exchange *upstream_send(struct upstream *upstream, struct upstream_request request,
+                                        const struct upstream_observer *observer, void *arg)
 {
-    struct exchange *exchange = NEW(struct exchange);
+    struct upstream_exchange *exchange = NEW(struct upstream_exchange);
     CURL *easy = memory_check(curl_easy_init());
-    *exchange = (struct exchange){line, observer, arg, easy, .body = memory_check(evbuffer_new())};
-    TAILQ_INIT(&exchange->headers);
-    LIST_INSERT_HEAD(&line->exchanges, exchange, link);
+    *exchange = (struct upstream_exchange){
+        .upstream = upstream,
+        .observer = observer,
+        .arg = arg,
+        .easy = easy,
+        .request_body = memory_check(evbuffer_new()),
+    };
+    TAILQ_INIT(&exchange->response_headers);
+    LIST_INSERT_HEAD(&upstream->exchanges, exchange, link);
 
     curl_easy_setopt(easy, CURLOPT_PRIVATE, exchange);
-    curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, line->socket_path);
+    curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, upstream->socket_path);
     curl_easy_setopt(easy, CURLOPT_URL, "http://localhost/");
     curl_easy_setopt(easy, CURLOPT_REQUEST_TARGET, request.target);
     curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, http_method_name(request.method));
     curl_easy_setopt(easy, CURLOPT_NOBODY, (long)(request.method == EVHTTP_REQ_HEAD));
-    curl_easy_setopt(easy, CURLOPT_PROXY, ""); /* whatever http_proxy says */
+    curl_easy_setopt(easy, CURLOPT_PROXY, ""); /* ignores the variable http_proxy */
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, exchange);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, exchange);
-    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)RECEIVE_SIZE);
+    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)RECEIVE_BUFFER_SIZE);
     set_headers(exchange, request.headers);
     if (request.body != NULL)
-        evbuffer_add_buffer(exchange->body, request.body);
+        evbuffer_add_buffer(exchange->request_body, request.body);
     if (request.method == EVHTTP_REQ_POST)
         set_body(exchange);
-    curl_multi_add_handle(line->multi, easy);
+    curl_multi_add_handle(upstream->multi, easy);
     return exchange;
 }
 
-void exchange_resume(struct exchange *exchange)
+void upstream_exchange_resume(struct upstream_exchange *exchange)
 {
     curl_easy_pause(exchange->easy, CURLPAUSE_CONT);
 }
 
-void exchange_free(struct exchange *exchange)
+void upstream_exchange_free(struct upstream_exchange *exchange)
 {
     if (exchange == NULL)
         return;
     LIST_REMOVE(exchange, link);
-    curl_multi_remove_handle(exchange->line->multi, exchange->easy);
+    curl_multi_remove_handle(exchange->upstream->multi, exchange->easy);
     curl_easy_cleanup(exchange->easy);
-    curl_slist_free_all(exchange->sent_headers);
-    evhttp_clear_headers(&exchange->headers);
-    evbuffer_free(exchange->body);
+    curl_slist_free_all(exchange->request_headers);
+    evhttp_clear_headers(&exchange->response_headers);
+    evbuffer_free(exchange->request_body);
     free(exchange);
 }

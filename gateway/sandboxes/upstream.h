@@ -1,6 +1,11 @@
 /*
- * HTTP to one sandbox's server, over its Unix socket, with libcurl on the loop. The other end may
- * be hostile: its heads are bounded and checked, and its bodies are only ever passed on.
+ * An HTTP client for the server inside one sandbox. It connects to that server's Unix socket, and
+ * runs libcurl on the event loop. The proxy forwards clients' requests through it, and sandbox.c
+ * sends the gateway's own. One request with its response is called an exchange, and several
+ * exchanges can be in progress at once.
+ *
+ * The server may be hostile, since the sandbox's code can take it over. A response's head is
+ * therefore limited in size and checked, and its body is passed on without being interpreted.
  */
 #pragma once
 
@@ -12,47 +17,64 @@
 #include <event2/event.h>
 #include <event2/http.h>
 
-/* Borrowed for the call. */
-struct line_request {
+/* A request to send. upstream_send keeps none of the pointers. */
+struct upstream_request {
     enum evhttp_cmd_type method;
     const char *target;              /* the path and the query */
     const struct evkeyvalq *headers; /* may be NULL */
-    struct evbuffer *body;           /* is emptied; may be NULL */
+    struct evbuffer *body;           /* upstream_send drains it; may be NULL; sent only for POST */
 };
 
-struct line_head {
-    int status;
-    long long length; /* of the body; -1 if it is not given */
-    const struct evkeyvalq *headers;
+/* The status and the headers of a response. */
+struct upstream_head {
+    int status;                      /* from 200 to 599 */
+    long long content_length;        /* -1 if the response does not give one */
+    const struct evkeyvalq *headers; /* owned by the exchange */
 };
 
-/* Called from the loop. Only `ended` may free the exchange, and it must. */
-struct line_observer {
-    /* These two may be NULL. Returning false from `received` pauses, and the bytes come again. */
-    void (*began)(void *arg, struct line_head head);
-    bool (*received)(void *arg, struct span bytes);
+/* The callbacks that receive a response. Only `ended` may free the exchange. */
+struct upstream_observer {
+    /* Receives the response's head, before any of its body. May be NULL. */
+    void (*head_received)(void *arg, struct upstream_head head);
 
-    /* `err` is NULL after a whole reply, and ERROR_UPSTREAM_GONE if the server is no more. */
+    /*
+     * Receives the next bytes of the body. Returning false pauses the exchange, and the same bytes
+     * are offered again after upstream_exchange_resume. May be NULL, to discard the body.
+     */
+    bool (*body_received)(void *arg, struct span bytes);
+
+    /*
+     * Ends the exchange, and must call upstream_exchange_free. `err` is NULL after a complete
+     * response, and has the kind ERROR_UPSTREAM_GONE if the server no longer exists. `status` is 0
+     * if no head arrived.
+     */
     void (*ended)(void *arg, int status, const struct error *err);
 };
 
-struct line;
-struct exchange;
+struct upstream;
+struct upstream_exchange;
 
-/* Borrows base and the path. */
-struct line *line_new(struct event_base *base, const char *socket_path);
+/* Returns a client, which connects only when needed. Borrows `base` and `socket_path`. */
+struct upstream *upstream_new(struct event_base *base, const char *socket_path);
 
-/* Ends its exchanges with `why`. */
-void line_hang_up(struct line *line, const struct error *why);
+/* Ends every exchange in progress, by calling its `ended` with `why` before returning. */
+void upstream_abort_all(struct upstream *upstream, const struct error *why);
 
-/* Once it has no exchanges, and not from inside an observer. */
-void line_free(struct line *line);
+/*
+ * Closes the connections and frees the client. It must have no exchanges left. Do not call this
+ * from an observer's callback.
+ */
+void upstream_free(struct upstream *upstream);
 
-/* Borrows the observer. */
-struct exchange *line_send(struct line *line, struct line_request request,
-                           const struct line_observer *observer, void *arg);
+/*
+ * Starts an exchange. Any failure is reported later, through `ended`. Borrows `observer` until the
+ * exchange is freed.
+ */
+struct upstream_exchange *upstream_send(struct upstream *upstream, struct upstream_request request,
+                                        const struct upstream_observer *observer, void *arg);
 
-void exchange_resume(struct exchange *exchange);
+/* Continues an exchange that `body_received` has paused. */
+void upstream_exchange_resume(struct upstream_exchange *exchange);
 
-/* Hangs up, if it has not ended. Takes NULL too. */
-void exchange_free(struct exchange *exchange);
+/* Frees an exchange. If it has not ended, closes its connection with no callback. Accepts NULL. */
+void upstream_exchange_free(struct upstream_exchange *exchange);

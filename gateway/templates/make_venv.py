@@ -1,9 +1,16 @@
-"""Makes the venv that each sandbox gets a copy of. The gateway runs this with a template's Python.
+"""Makes the venv of which each sandbox gets a copy. skeleton.c runs this with a template's Python.
 
     make_venv.py DIRECTORY PATH_IN_SANDBOX [MODULE_TO_PRELOAD...]
 
-The venv holds no packages. It sees those of this Python, which are read-only in a sandbox, and pip
-installs into it. What the gateway must know of this Python is printed as JSON.
+The venv is written to DIRECTORY, and will be used at PATH_IN_SANDBOX. It holds no packages of its
+own. It imports those of the Python that runs this script, which are read-only in a sandbox, and
+`pip install` in a sandbox adds to that sandbox's copy of the venv.
+
+The script prints a JSON object for the gateway, with three lists:
+
+    prefixes  the real paths of sys.prefix and sys.base_prefix
+    needed    the interpreter and the places of its packages, which sandboxes must also see
+    missing   the modules to preload that are not installed
 """
 
 import json
@@ -25,14 +32,20 @@ if __name__ == "__main__":
 
 
 def find_pip_wheel() -> list[str]:
-    """The one that ensurepip would install, if there is any. pip can run from it as it is."""
+    """Returns the path of the wheel that ensurepip would install, or an empty list if none exists.
+
+    pip can be imported straight from its wheel, so the wheel need not be installed.
+    """
     bundled = Path(sysconfig.get_path("stdlib"), "ensurepip/_bundled")
     places = [Path(sysconfig.get_config_var("WHEEL_PKG_DIR") or bundled), bundled]
     return [str(wheel.resolve()) for place in places for wheel in place.glob("pip-*.whl")][:1]
 
 
 def has_module(name: str) -> bool:
-    """Imports nothing: a template's modules are to run in sandboxes only."""
+    """Returns whether a module is installed, without importing the module or its parent packages.
+
+    The code of a template's modules must run only in sandboxes.
+    """
     first, *rest = name.split(".")
     try:
         spec = find_spec(first)
@@ -42,6 +55,24 @@ def has_module(name: str) -> bool:
         if spec is not None and spec.submodule_search_locations is not None:
             spec = PathFinder.find_spec(part, list(spec.submodule_search_locations))
     return spec is not None
+
+
+def write_programs(programs: Path, venv: str, interpreter: Path, version: str) -> None:
+    """Fills the venv's bin directory: links to Python, and a launcher for each console script.
+
+    The host's own launchers would start the host's Python, which does not see the packages that
+    pip installs in a sandbox.
+    """
+    programs.mkdir()
+    for entry in entry_points(group="console_scripts"):
+        launcher = programs / Path(entry.name).name
+        launcher.write_text(
+            LAUNCHER.format(venv=venv, target=f"{entry.module}:{entry.attr}"), "utf-8"
+        )
+        launcher.chmod(0o755)
+    for name in ("python", "python3", f"python{version}"):
+        (programs / name).unlink(missing_ok=True)
+        (programs / name).symlink_to(interpreter)
 
 
 def main(directory: Path, venv: str, preload: list[str]) -> None:
@@ -64,20 +95,8 @@ def main(directory: Path, venv: str, preload: list[str]) -> None:
         "".join(f"import site; site.addsitedir({path!a})\n" for path in sites)
         + "".join(f"import sys; sys.path.append({path!a})\n" for path in wheels)
     )
-    sys.path += wheels
-
-    # The host's own launchers would start the host's Python, which does not see what pip adds.
-    programs = directory / "bin"
-    programs.mkdir()
-    for entry in entry_points(group="console_scripts"):
-        launcher = programs / Path(entry.name).name
-        launcher.write_text(
-            LAUNCHER.format(venv=venv, target=f"{entry.module}:{entry.attr}"), "utf-8"
-        )
-        launcher.chmod(0o755)
-    for name in ("python", "python3", f"python{version}"):
-        (programs / name).unlink(missing_ok=True)
-        (programs / name).symlink_to(interpreter)
+    sys.path += wheels  # so that pip's console scripts get launchers too
+    write_programs(directory / "bin", venv, interpreter, version)
 
     prefixes = [os.path.realpath(path) for path in (sys.prefix, sys.base_prefix)]
     needed = [str(interpreter), *sites, *wheels]

@@ -1,5 +1,6 @@
 #include "gateway/templates/mounts.h"
 
+#include "gateway/isolation/bubblewrap.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -9,56 +10,81 @@
 #include <pwd.h>
 #include <sys/stat.h>
 
-#define INSIDE_NODE "/opt/sandbox/node"
+#define SANDBOX_NODE_PATH "/opt/sandbox/node"
 
-struct drawing {
-    struct premises *premises;
-    struct list *arguments;
-    struct list shown; /* the host's paths that are visible under their own names */
+/* The work in progress on one template's options. */
+struct builder {
+    struct host *host;
+    struct list *options;
+    struct list visible_paths; /* host paths that are mounted at the same path in the sandbox */
+    struct buffer search_path; /* the value of the sandbox's PATH */
 };
 
-static bool show_as(const struct drawing *drawing, const char *path, const char *inside,
-                    struct error *err)
+static void builder_free(struct builder *builder)
+{
+    list_free(&builder->visible_paths);
+    buffer_free(&builder->search_path);
+}
+
+/* Mounts the host's `path` read-only at `target` in the sandbox. */
+static bool mount_at(struct builder *builder, const char *path, const char *target,
+                     struct error *err)
 {
     AUTO(freep) char *source = NULL;
-    if (!premises_share(drawing->premises, path, &source, err))
+    if (!host_share_path(builder->host, path, &source, err))
         return false;
-    LIST_ADD(drawing->arguments, "--ro-bind", source, inside);
+    LIST_ADD(builder->options, "--ro-bind", source, target);
     return true;
 }
 
-static bool is_shown(const struct drawing *drawing, const char *path)
+static bool is_visible(const struct builder *builder, const char *path)
 {
-    for (size_t i = 0; i < drawing->shown.count; i++)
-        if (system_is_within(path, drawing->shown.items[i]))
+    for (size_t i = 0; i < builder->visible_paths.count; i++)
+        if (system_is_within(path, builder->visible_paths.items[i]))
             return true;
     return false;
 }
 
-static bool show(struct drawing *drawing, const char *path, struct error *err)
+/* Mounts the host's `path` read-only at the same path, unless it is missing or visible already. */
+static bool mount_in_place(struct builder *builder, const char *path, struct error *err)
 {
-    if (is_shown(drawing, path) || access(path, F_OK) < 0)
+    if (is_visible(builder, path) || access(path, F_OK) < 0)
         return true;
-    list_add(&drawing->shown, text_copy(path));
-    return show_as(drawing, path, path, err);
+    list_add(&builder->visible_paths, text_copy(path));
+    return mount_at(builder, path, path, err);
 }
 
-/* The root is the sandbox's own, in memory, so it can make any directory and leaves nothing. */
-static void draw_skeleton(struct list *arguments, int disk_mb)
+static bool mount_each_in_place(struct builder *builder, const struct list *paths,
+                                struct error *err)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (!mount_in_place(builder, paths->items[i], err))
+            return false;
+    return true;
+}
+
+/* The system. */
+
+/*
+ * Adds the namespaces, the user and the writable file systems. The root is a tmpfs, so a sandbox
+ * can make any directory, and leaves no files behind.
+ */
+static void add_base_options(struct list *options, int disk_mb)
 {
     AUTO(freep) char *size = text_format("%lld", disk_mb * 1024LL * 1024);
-    LIST_ADD(arguments, "--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL");
-    LIST_ADD(arguments, "--new-session", "--die-with-parent", "--as-pid-1", "--clearenv");
-    LIST_ADD(arguments, "--uid", INSIDE_ID, "--gid", INSIDE_ID, "--hostname", "sandbox");
-    LIST_ADD(arguments, "--size", size, "--tmpfs", "/", "--proc", "/proc");
-    LIST_ADD(arguments, "--dev", "/dev", "--size", size, "--tmpfs", "/dev/shm", "--remount-ro",
-             "/dev");
-    LIST_ADD(arguments, "--perms", "1777", "--dir", "/tmp", "--perms", "1777", "--dir", "/var/tmp");
-    LIST_ADD(arguments, "--dir", "/root", "--dir", "/run", "--symlink", "../run", "/var/run");
-    LIST_ADD(arguments, "--dir", INSIDE_HOME, "--chdir", INSIDE_HOME);
+    LIST_ADD(options, "--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL");
+    LIST_ADD(options, "--new-session", "--die-with-parent", "--as-pid-1", "--clearenv");
+    LIST_ADD(options, "--uid", SANDBOX_USER_ID, "--gid", SANDBOX_USER_ID, "--hostname", "sandbox");
+    LIST_ADD(options, "--size", size, "--tmpfs", "/", "--proc", "/proc");
+    LIST_ADD(options, "--dev", "/dev", "--size", size, "--tmpfs", "/dev/shm");
+    LIST_ADD(options, "--remount-ro", "/dev");
+    LIST_ADD(options, "--perms", "1777", "--dir", "/tmp", "--perms", "1777", "--dir", "/var/tmp");
+    LIST_ADD(options, "--dir", "/root", "--dir", "/run", "--symlink", "../run", "/var/run");
+    LIST_ADD(options, "--dir", SANDBOX_HOME_PATH, "--chdir", SANDBOX_HOME_PATH);
 }
 
-static bool draw_system(struct drawing *drawing, struct error *err)
+/* Mounts the host's system directories. A symbolic link, such as /bin often is, stays a link. */
+static bool mount_system(struct builder *builder, struct error *err)
 {
     static const char *const paths[] = {
         "/usr",
@@ -74,155 +100,192 @@ static bool draw_system(struct drawing *drawing, struct error *err)
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         char target[PATH_MAX] = "";
         if (readlink(paths[i], target, sizeof target - 1) > 0)
-            LIST_ADD(drawing->arguments, "--symlink", target, paths[i]);
-        else if (!show(drawing, paths[i], err))
+            LIST_ADD(builder->options, "--symlink", target, paths[i]);
+        else if (!mount_in_place(builder, paths[i], err))
             return false;
     }
     return true;
 }
 
-/* Each goes where the host's own leads: resolv.conf is often a link into /run. */
-static bool draw_settings(const struct drawing *drawing, const struct seed *seed, struct error *err)
+/*
+ * Mounts the skeleton's files for /etc over the host's. Each is mounted at the real path of the
+ * host's file, because resolv.conf is often a symbolic link into /run.
+ */
+static bool mount_etc_files(struct builder *builder, const struct skeleton *skeleton,
+                            struct error *err)
 {
-    for (size_t i = 0; seed_settings[i][0] != NULL; i++) {
-        AUTO(freep) char *own = text_format("%s/%s", seed->settings, seed_settings[i][0]);
-        AUTO(freep) char *hosts = text_format("/etc/%s", seed_settings[i][0]);
-        AUTO(freep) char *place = realpath(hosts, NULL);
-        if (place != NULL && !show_as(drawing, own, place, err))
+    for (const struct skeleton_etc_file *file = skeleton_etc_files; file->name != NULL; file++) {
+        AUTO(freep) char *replacement = text_format("%s/%s", skeleton->etc_directory, file->name);
+        AUTO(freep) char *original = text_format("/etc/%s", file->name);
+        AUTO(freep) char *target = realpath(original, NULL);
+        if (target != NULL && !mount_at(builder, replacement, target, err))
             return false;
     }
     return true;
 }
 
-static bool holds_home(const char *prefix, const char *home)
+/* Python. */
+
+static bool contains_home(const char *prefix, const char *home)
 {
-    AUTO(freep) char *real = realpath(home, NULL);
-    return real != NULL && system_is_within(real, prefix);
+    AUTO(freep) char *real_home = realpath(home, NULL);
+    return real_home != NULL && system_is_within(real_home, prefix);
 }
 
-/* A Python in ~/bin or ~/.local/bin shares its prefix with everything else that its owner has. */
-static bool holds_private_files(const char *prefix)
+/*
+ * Returns true if a Python's prefix also holds a user's personal files. That is so for a Python in
+ * ~/bin or ~/.local/bin, whose prefix is the home directory or ~/.local.
+ */
+static bool contains_private_files(const char *prefix)
 {
+    const char *last_component = strrchr(prefix, '/');
+    if (last_component != NULL && strcmp(last_component, "/.local") == 0)
+        return true;
+    if (contains_home(prefix, system_variable("HOME", "/")))
+        return true;
     struct stat info;
-    const struct passwd *owner = stat(prefix, &info) == 0 ? getpwuid(info.st_uid) : NULL;
-    const char *name = strrchr(prefix, '/');
-    return (name != NULL && strcmp(name, "/.local") == 0) ||
-           holds_home(prefix, system_variable("HOME", "/")) ||
-           (owner != NULL && holds_home(prefix, owner->pw_dir));
+    if (stat(prefix, &info) < 0)
+        return false;
+    const struct passwd *owner = getpwuid(info.st_uid);
+    return owner != NULL && contains_home(prefix, owner->pw_dir);
 }
 
-static bool show_part(struct drawing *drawing, const char *prefix, const char *part,
-                      struct error *err)
+static bool mount_prefix_entry(struct builder *builder, const char *prefix, const char *name,
+                               struct error *err)
 {
-    AUTO(freep) char *path = system_absolute_path(part, prefix);
-    return show(drawing, path, err);
+    AUTO(freep) char *path = system_absolute_path(name, prefix);
+    return mount_in_place(builder, path, err);
 }
 
-/* `python -m venv .` makes a venv of a whole project. */
-static bool draw_prefix(struct drawing *drawing, const char *prefix, struct error *err)
+/*
+ * Mounts as much of a Python's prefix as is safe to show. Of a prefix with personal files, that is
+ * only lib. Of a venv, it is only the standard entries, because `python -m venv .` turns a whole
+ * project into a venv. Any other prefix is mounted whole.
+ */
+static bool mount_python_prefix(struct builder *builder, const char *prefix, struct error *err)
 {
-    static const char *const venv_parts[] = {"pyvenv.cfg", "bin",   "include",
-                                             "lib",        "lib64", "share"};
-    AUTO(freep) char *venv_mark = system_absolute_path("pyvenv.cfg", prefix);
-    if (holds_private_files(prefix))
-        return show_part(drawing, prefix, "lib", err);
-    if (access(venv_mark, F_OK) < 0)
-        return show(drawing, prefix, err);
-    for (size_t i = 0; i < COUNT_OF(venv_parts); i++)
-        if (!show_part(drawing, prefix, venv_parts[i], err))
+    static const char *const venv_entries[] = {"pyvenv.cfg", "bin",   "include",
+                                               "lib",        "lib64", "share"};
+    if (contains_private_files(prefix))
+        return mount_prefix_entry(builder, prefix, "lib", err);
+    AUTO(freep) char *venv_config = system_absolute_path("pyvenv.cfg", prefix);
+    if (access(venv_config, F_OK) < 0)
+        return mount_in_place(builder, prefix, err);
+    for (size_t i = 0; i < COUNT_OF(venv_entries); i++)
+        if (!mount_prefix_entry(builder, prefix, venv_entries[i], err))
             return false;
     return true;
 }
 
-static bool draw_python(struct drawing *drawing, const struct seed *seed, struct error *err)
+static bool mount_python(struct builder *builder, const struct skeleton *skeleton,
+                         struct error *err)
 {
-    for (size_t i = 0; i < seed->prefixes.count; i++)
-        if (!draw_prefix(drawing, seed->prefixes.items[i], err))
+    for (size_t i = 0; i < skeleton->python_prefixes.count; i++)
+        if (!mount_python_prefix(builder, skeleton->python_prefixes.items[i], err))
             return false;
-    for (size_t i = 0; i < seed->needed.count; i++)
-        if (!show(drawing, seed->needed.items[i], err))
-            return false;
-    return true;
+    return mount_each_in_place(builder, &skeleton->python_paths, err);
 }
 
-/* npm, and the other programs of its global packages. */
-static void link_node_tools(struct list *arguments, const char *programs)
+/* Node. */
+
+/* Recreates the links in Node's bin directory that lead to npm and to other global packages. */
+static void link_node_tools(struct list *options, const char *bin_directory)
 {
-    DIR *directory = opendir(programs);
+    DIR *directory = opendir(bin_directory);
     if (directory == NULL)
         return;
-    for (const struct dirent *entry; (entry = readdir(directory)) != NULL;) {
+    for (struct dirent *entry = readdir(directory); entry != NULL; entry = readdir(directory)) {
         char target[PATH_MAX] = "";
-        AUTO(freep) char *inside = text_format(INSIDE_NODE "/bin/%s", entry->d_name);
-        if (readlinkat(dirfd(directory), entry->d_name, target, sizeof target - 1) > 0 &&
-            text_starts_with(target, "../lib/node_modules/") && strcmp(entry->d_name, "node") != 0)
-            LIST_ADD(arguments, "--symlink", target, inside);
+        if (readlinkat(dirfd(directory), entry->d_name, target, sizeof target - 1) <= 0)
+            continue;
+        if (!text_starts_with(target, "../lib/node_modules/") || strcmp(entry->d_name, "node") == 0)
+            continue;
+        AUTO(freep) char *link_path = text_format(SANDBOX_NODE_PATH "/bin/%s", entry->d_name);
+        LIST_ADD(options, "--symlink", target, link_path);
     }
     closedir(directory);
 }
 
-/* Node can be moved. It gets a prefix of its own, since the host's may be a home or a project. */
-static bool draw_node(const struct drawing *drawing, const char *node, struct buffer *path,
-                      struct error *err)
+/*
+ * Makes Node available under SANDBOX_NODE_PATH, and adds it to the search path. Node works from any
+ * directory, so its prefix on the host, which may be a home or a project, need not be mounted.
+ */
+static bool mount_node(struct builder *builder, const char *node, struct error *err)
 {
     AUTO(freep) char *program = node != NULL ? realpath(node, NULL) : NULL;
     if (program == NULL)
         return true;
     AUTO(freep) char *copy = text_copy(program);
-    const char *programs = dirname(copy);
-    buffer_add_text(path, INSIDE_NODE "/bin:");
-    if (is_shown(drawing, program)) {
-        /* Its own name may be another, such as node22. /usr/bin stays after /usr/local/bin. */
-        LIST_ADD(drawing->arguments, "--symlink", program, INSIDE_NODE "/bin/node");
-        if (strcmp(programs, "/usr/bin") != 0)
-            buffer_printf(path, "%s:", programs);
+    const char *bin_directory = dirname(copy);
+    buffer_add_text(&builder->search_path, SANDBOX_NODE_PATH "/bin:");
+
+    if (is_visible(builder, program)) {
+        /* The link is needed because the program may have another name, such as node22. */
+        LIST_ADD(builder->options, "--symlink", program, SANDBOX_NODE_PATH "/bin/node");
+
+        /* add_variables adds /usr/bin, which must stay after /usr/local/bin. */
+        if (strcmp(bin_directory, "/usr/bin") != 0)
+            buffer_printf(&builder->search_path, "%s:", bin_directory);
         return true;
     }
-    if (!show_as(drawing, program, INSIDE_NODE "/bin/node", err))
+
+    if (!mount_at(builder, program, SANDBOX_NODE_PATH "/bin/node", err))
         return false;
-    AUTO(freep) char *libraries = text_format("%s/../lib", programs);
-    AUTO(freep) char *packages = text_format("%s/node_modules", libraries);
+    AUTO(freep) char *lib_directory = text_format("%s/../lib", bin_directory);
+    AUTO(freep) char *packages = text_format("%s/node_modules", lib_directory);
     if (!system_can_enter(packages))
         return true;
-    link_node_tools(drawing->arguments, programs);
-    return show_as(drawing, libraries, INSIDE_NODE "/lib", err);
+    link_node_tools(builder->options, bin_directory);
+    return mount_at(builder, lib_directory, SANDBOX_NODE_PATH "/lib", err);
 }
 
-static void draw_variables(struct list *arguments, const struct blueprint *blueprint,
-                           const char *prefix, struct buffer *path)
+/* The whole sandbox. */
+
+/* Adds the environment variables. The template's own come last, so they override the others. */
+static void add_variables(struct builder *builder, const struct sandbox_template *template,
+                          const char *python_prefix)
 {
-    AUTO(freep) char *kernelspecs = text_format("%s/share/jupyter", prefix);
-    buffer_printf(path, "/usr/local/bin:/usr/bin:/bin:%s/bin", prefix);
-    LIST_ADD(arguments, "--setenv", "PATH", path->data, "--setenv", "JUPYTER_PATH", kernelspecs);
-    LIST_ADD(arguments, "--setenv", "HOME", INSIDE_HOME, "--setenv", "LANG", "C.UTF-8");
-    LIST_ADD(arguments, "--setenv", "USER", "user", "--setenv", "LOGNAME", "user");
-    LIST_ADD(arguments, "--setenv", "E2B_SANDBOX", "true");
-    LIST_ADD(arguments, "--setenv", "E2B_TEMPLATE_ID", blueprint->names.items[0]);
-    for (size_t i = 0; i < blueprint->variables.count; i++) {
-        AUTO(freep) char *name = text_copy(blueprint->variables.items[i]);
+    struct list *options = builder->options;
+    AUTO(freep) char *jupyter_path = text_format("%s/share/jupyter", python_prefix);
+    buffer_printf(&builder->search_path, "/usr/local/bin:/usr/bin:/bin:%s/bin", python_prefix);
+    LIST_ADD(options, "--setenv", "PATH", buffer_text(&builder->search_path));
+    LIST_ADD(options, "--setenv", "JUPYTER_PATH", jupyter_path);
+    LIST_ADD(options, "--setenv", "HOME", SANDBOX_HOME_PATH, "--setenv", "LANG", "C.UTF-8");
+    LIST_ADD(options, "--setenv", "USER", "user", "--setenv", "LOGNAME", "user");
+    LIST_ADD(options, "--setenv", "E2B_SANDBOX", "true");
+    LIST_ADD(options, "--setenv", "E2B_TEMPLATE_ID", template->names.items[0]);
+    for (size_t i = 0; i < template->variables.count; i++) {
+        AUTO(freep) char *name = text_copy(template->variables.items[i]);
         char *value = name;
         strsep(&value, "=");
-        LIST_ADD(arguments, "--setenv", name, value);
+        LIST_ADD(options, "--setenv", name, value);
     }
 }
 
-bool layout_prepare(struct premises *premises, struct blueprint *blueprint, const char *node,
+bool mounts_prepare(struct host *host, struct sandbox_template *template, const char *node,
                     struct error *err)
 {
-    struct drawing drawing = {.premises = premises, .arguments = &blueprint->layout};
-    AUTO(seed_free) struct seed seed = {0};
+    AUTO(skeleton_free) struct skeleton skeleton = {0};
+    if (!skeleton_build(host, template, &skeleton, err))
+        return false;
+
+    AUTO(builder_free) struct builder builder = {.host = host, .options = &template->bwrap_options};
+    add_base_options(builder.options, template->disk_mb);
+    if (!mount_system(&builder, err))
+        return false;
+    if (!mount_node(&builder, node, err))
+        return false;
+    if (!mount_python(&builder, &skeleton, err))
+        return false;
+    if (!mount_each_in_place(&builder, &template->folders, err))
+        return false;
+    if (!mount_etc_files(&builder, &skeleton, err))
+        return false;
     AUTO(freep) char *installation = system_beside_executable(".");
-    AUTO(buffer_free) struct buffer path = {0};
-    draw_skeleton(drawing.arguments, blueprint->disk_mb);
-    bool is_drawn = seed_make(premises, blueprint, &seed, err) && draw_system(&drawing, err) &&
-                    draw_node(&drawing, node, &path, err) && draw_python(&drawing, &seed, err);
-    for (size_t i = 0; is_drawn && i < blueprint->folders.count; i++)
-        is_drawn = show(&drawing, blueprint->folders.items[i], err);
-    is_drawn = is_drawn && draw_settings(&drawing, &seed, err) &&
-               show_as(&drawing, installation, INSIDE_CELLRUN, err) &&
-               show_as(&drawing, seed.tree, INSIDE_SEED, err);
-    if (is_drawn)
-        draw_variables(drawing.arguments, blueprint, seed.prefixes.items[0], &path);
-    list_free(&drawing.shown);
-    return is_drawn;
+    if (!mount_at(&builder, installation, SANDBOX_CELLRUN_PATH, err))
+        return false;
+    if (!mount_at(&builder, skeleton.root_directory, SANDBOX_SKELETON_PATH, err))
+        return false;
+    add_variables(&builder, template, skeleton.python_prefixes.items[0]);
+    return true;
 }

@@ -1,12 +1,20 @@
-/* What a sandbox sees, as bubblewrap's arguments: its namespaces, mounts and variables. */
+/*
+ * Decides what the sandboxes of a template can see, and expresses that as options for bubblewrap:
+ * their namespaces, mounts and environment variables. A sandbox's root is an empty tmpfs. The
+ * host's system directories, Python, Node, cellrun and the template's folders are mounted on it
+ * read-only. The gateway's main() prepares each template once, before it starts any sandbox.
+ */
 #pragma once
 
 #include "gateway/templates/skeleton.h"
 
-/* Inside a sandbox. */
-#define INSIDE_CELLRUN "/opt/sandbox/cellrun"
-#define INSIDE_SEED "/opt/sandbox/seed"
+/* Where a sandbox sees the directory that holds cellrun's programs. */
+#define SANDBOX_CELLRUN_PATH "/opt/sandbox/cellrun"
 
-/* Fills in blueprint->layout. It runs programs and waits for them. `node` may be NULL. */
-MUST_USE bool layout_prepare(struct premises *premises, struct blueprint *blueprint,
-                             const char *node, struct error *err);
+/*
+ * Builds the template's skeleton (skeleton.h), and fills template->bwrap_options. Blocks while it
+ * runs the programs that build the skeleton. `node` is the path of the host's Node, or NULL if
+ * there is none. After a failure the options are incomplete, and must not be used.
+ */
+MUST_USE bool mounts_prepare(struct host *host, struct sandbox_template *template, const char *node,
+                             struct error *err);

@@ -10,99 +10,130 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-const char *const seed_settings[][2] = {
+const struct skeleton_etc_file skeleton_etc_files[] = {
     {"passwd", "root:x:0:0::/root:/bin/bash\n"
-               "user:x:" INSIDE_ID ":" INSIDE_ID "::" INSIDE_HOME ":/bin/bash\n"
+               "user:x:" SANDBOX_USER_ID ":" SANDBOX_USER_ID "::" SANDBOX_HOME_PATH ":/bin/bash\n"
                "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n"},
-    {"group", "root:x:0:\nuser:x:" INSIDE_ID ":\nnogroup:x:65534:\n"},
+    {"group", "root:x:0:\nuser:x:" SANDBOX_USER_ID ":\nnogroup:x:65534:\n"},
     {"hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
     {"resolv.conf", "nameserver " NETWORK_DNS_ADDRESS "\n"},
-    {NULL, NULL},
+    {0},
 };
 
-static bool write_settings(const char *directory, struct error *err)
+static bool write_etc_files(const char *directory, struct error *err)
 {
     if (mkdir(directory, 0755) < 0)
         return error_errno(err, "cannot make %s", directory);
-    for (size_t i = 0; seed_settings[i][0] != NULL; i++) {
-        AUTO(freep) char *path = text_format("%s/%s", directory, seed_settings[i][0]);
+    for (const struct skeleton_etc_file *file = skeleton_etc_files; file->name != NULL; file++) {
+        AUTO(freep) char *path = text_format("%s/%s", directory, file->name);
         AUTO(closep) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-        if (fd < 0 || !system_write(fd, span_of(seed_settings[i][1])))
+        if (fd < 0 || !system_write(fd, span_of(file->contents)))
             return error_errno(err, "cannot write %s", path);
     }
     return true;
 }
 
-static void list_texts(const json_t *texts, struct list *list)
+/* Appends the strings of a JSON array to `list`, and skips any other items. */
+static void add_strings(struct list *list, const json_t *array)
 {
-    for (size_t i = 0; i < json_array_size(texts); i++)
-        if (document_text(json_array_get(texts, i)) != NULL)
-            list_add(list, text_copy(document_text(json_array_get(texts, i))));
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        const char *text = document_text(json_array_get(array, i));
+        if (text != NULL)
+            list_add(list, text_copy(text));
+    }
 }
 
-/* A sandbox's own server would say so too, but nobody reads its log. */
-static void warn_of_missing(const struct blueprint *blueprint, const json_t *modules)
+/* Logs the preloads that are not installed. A sandbox's server does too, but its log is unread. */
+static void warn_of_missing_modules(const struct sandbox_template *template, const json_t *modules)
 {
     AUTO(list_free) struct list names = {0};
-    list_texts(modules, &names);
+    add_strings(&names, modules);
     for (size_t i = 0; i < names.count; i++)
         log_line("warning: the template \"%s\" preloads \"%s\", which is not installed for %s",
-                 blueprint->names.items[0], names.items[i], blueprint->python);
+                 template->names.items[0], names.items[i], template->python);
 }
 
-static bool make_venv(const struct blueprint *blueprint, struct seed *seed, struct error *err)
+/* Runs make_venv.py with the template's Python, and keeps the paths that the script reports. */
+static bool make_venv(const struct sandbox_template *template, struct skeleton *skeleton,
+                      struct error *err)
 {
-    const char *python = blueprint->python;
+    const char *python = template->python;
     AUTO(freep) char *script = system_beside_executable("gateway/make_venv.py");
-    AUTO(freep) char *venv = text_format("%s" INSIDE_VENV, seed->tree);
+    AUTO(freep) char *venv = text_format("%s" SANDBOX_VENV_PATH, skeleton->root_directory);
     AUTO(list_free) struct list command = {0};
-    LIST_ADD(&command, python, "-E", script, venv, INSIDE_VENV);
-    list_add_all(&command, &blueprint->preload);
+    LIST_ADD(&command, python, "-E", script, venv, SANDBOX_VENV_PATH);
+    list_add_all(&command, &template->preload);
+
     AUTO(buffer_free) struct buffer output = {0};
     json_auto_t *report = NULL;
     if (!spawn_and_wait(command.items, &output, err) ||
         !document_parse(buffer_span(&output), &report, err))
         return error_wrap(err, "%s must be Python 3.10 or later, with IPython", python);
-    list_texts(json_object_get(report, "prefixes"), &seed->prefixes);
-    list_texts(json_object_get(report, "needed"), &seed->needed);
-    warn_of_missing(blueprint, json_object_get(report, "missing"));
-    return seed->prefixes.count > 0 || error_set(err, ERROR_INVALID, "%s is no Python", python);
+
+    add_strings(&skeleton->python_prefixes, json_object_get(report, "prefixes"));
+    add_strings(&skeleton->python_paths, json_object_get(report, "needed"));
+    warn_of_missing_modules(template, json_object_get(report, "missing"));
+    if (skeleton->python_prefixes.count == 0)
+        return error_set(err, ERROR_INVALID, "%s is no Python", python);
+    return true;
 }
 
-/* A copy, since the sandboxes' user may not be able to read the original. */
-static bool copy_files(const char *files, const struct seed *seed, struct error *err)
+/* Runs a program to its end, and discards its output. */
+static bool run_program(char *const *argv, struct error *err)
 {
-    AUTO(freep) char *parent = text_format("%s/home", seed->tree);
-    AUTO(freep) char *home = text_format("%s" INSIDE_HOME, seed->tree);
-    AUTO(freep) char *content = text_format("%s/.", files);
     AUTO(buffer_free) struct buffer output = {0};
-    return (mkdir(parent, 0755) == 0 || error_errno(err, "cannot make %s", parent)) &&
-           spawn_and_wait((char *[]){"cp", "-R", content, home, NULL}, &output, err);
+    return spawn_and_wait(argv, &output, err);
 }
 
-bool seed_make(const struct premises *premises, const struct blueprint *blueprint,
-               struct seed *seed, struct error *err)
+/*
+ * Copies the contents of `files` into the skeleton's home directory. Mounting the original would
+ * not do, since the sandboxes' user may not be able to read it.
+ */
+static bool copy_home_files(const char *files, const struct skeleton *skeleton, struct error *err)
 {
-    AUTO(freep) char *directory = text_format("%s/seed-XXXXXX", premises->directory);
+    AUTO(freep) char *parent = text_format("%s/home", skeleton->root_directory);
+    if (mkdir(parent, 0755) < 0)
+        return error_errno(err, "cannot make %s", parent);
+    AUTO(freep) char *contents = text_format("%s/.", files);
+    AUTO(freep) char *home = text_format("%s" SANDBOX_HOME_PATH, skeleton->root_directory);
+    return run_program((char *[]){"cp", "-R", contents, home, NULL}, err);
+}
+
+/* Lets the sandboxes' user read the skeleton in `directory`, and write to its copies. */
+static bool grant_access(const struct account *account, const char *directory,
+                         const struct skeleton *skeleton, struct error *err)
+{
+    char *argv[] = {"chmod", "-R", "u+w,a+rX", skeleton->root_directory, skeleton->etc_directory,
+                    NULL};
+    if (!run_program(argv, err))
+        return false;
+    if (account_is_other(account) && chown(directory, account->uid, account->gid) < 0)
+        return error_errno(err, "cannot give %s to %s", directory, account->name);
+    return true;
+}
+
+bool skeleton_build(const struct host *host, const struct sandbox_template *template,
+                    struct skeleton *skeleton, struct error *err)
+{
+    AUTO(freep) char *directory = text_format("%s/seed-XXXXXX", host->directory);
     if (mkdtemp(directory) == NULL)
         return error_errno(err, "cannot make %s", directory);
-    seed->tree = text_format("%s/tree", directory);
-    seed->settings = text_format("%s/etc", directory);
+    skeleton->root_directory = text_format("%s/tree", directory);
+    skeleton->etc_directory = text_format("%s/etc", directory);
 
-    AUTO(buffer_free) struct buffer output = {0};
-    char *open_up[] = {"chmod", "-R", "u+w,a+rX", seed->tree, seed->settings, NULL};
-    return write_settings(seed->settings, err) && make_venv(blueprint, seed, err) &&
-           (blueprint->files == NULL || copy_files(blueprint->files, seed, err)) &&
-           spawn_and_wait(open_up, &output, err) &&
-           (!account_is_other(premises->account) ||
-            chown(directory, premises->account->uid, premises->account->gid) == 0 ||
-            error_errno(err, "cannot give %s to %s", directory, premises->account->name));
+    if (!write_etc_files(skeleton->etc_directory, err))
+        return false;
+    if (!make_venv(template, skeleton, err))
+        return false;
+    if (template->files != NULL && !copy_home_files(template->files, skeleton, err))
+        return false;
+    return grant_access(host->account, directory, skeleton, err);
 }
 
-void seed_free(struct seed *seed)
+void skeleton_free(struct skeleton *skeleton)
 {
-    free(seed->tree);
-    free(seed->settings);
-    list_free(&seed->prefixes);
-    list_free(&seed->needed);
+    free(skeleton->root_directory);
+    free(skeleton->etc_directory);
+    list_free(&skeleton->python_prefixes);
+    list_free(&skeleton->python_paths);
 }

@@ -1,29 +1,46 @@
-/* The files that every sandbox of one blueprint starts with. They are made once, at start-up. */
+/*
+ * A template's skeleton: the files that each of its sandboxes starts with, much as /etc/skel is for
+ * a new user. They are a Python venv, the template's `files` for the home directory, and a few
+ * files for /etc. mounts.c builds one skeleton for each template when the gateway starts. The files
+ * lie in the gateway's private directory (isolation/host.h), and are removed with that directory.
+ */
 #pragma once
 
 #include "gateway/isolation/host.h"
 #include "gateway/templates/template.h"
 
-/* Inside a sandbox. */
-#define INSIDE_HOME "/home/user"
-#define INSIDE_VENV "/opt/sandbox/venv"
-#define INSIDE_ID "1000" /* of its user and its group */
+/* The home directory and the venv, as paths inside a sandbox. */
+#define SANDBOX_HOME_PATH "/home/user"
+#define SANDBOX_VENV_PATH "/opt/sandbox/venv"
 
-/* A zeroed one is safe to free. */
-struct seed {
-    char *tree;     /* to be copied over the sandbox's root */
-    char *settings; /* holds those of seed_settings */
+/* The uid and the gid of the user, as seen inside a sandbox. */
+#define SANDBOX_USER_ID "1000"
 
-    /* Of the blueprint's Python, all without links. */
-    struct list prefixes; /* the environment's first */
-    struct list needed;   /* the interpreter and its packages, which may lie elsewhere */
+/* Where a skeleton's files are on the host, and which other paths its venv depends on. */
+struct skeleton {
+    char *root_directory; /* each sandbox copies this tree over its own root */
+    char *etc_directory;  /* holds the files of skeleton_etc_files */
+
+    /* Real paths on the host, which sandboxes must see for the template's Python to work. */
+    struct list python_prefixes; /* sys.prefix, and then sys.base_prefix */
+    struct list python_paths;    /* the interpreter and its packages, which may lie elsewhere */
 };
 
-/* The files of /etc that a sandbox has its own of: a name and a text each. Ends with NULLs. */
-extern const char *const seed_settings[][2];
+struct skeleton_etc_file {
+    const char *name; /* such as "passwd" */
+    const char *contents;
+};
 
-/* Runs programs and waits for them. */
-MUST_USE bool seed_make(const struct premises *premises, const struct blueprint *blueprint,
-                        struct seed *seed, struct error *err);
+/* The files in /etc that a sandbox sees in place of the host's. A NULL name ends the array. */
+extern const struct skeleton_etc_file skeleton_etc_files[];
 
-void seed_free(struct seed *seed);
+/*
+ * Writes the template's skeleton, and describes it in the zeroed *skeleton. Blocks while it runs
+ * the template's Python and other programs. Fails if that Python is too old or lacks IPython. The
+ * caller calls skeleton_free, even after a failure.
+ */
+MUST_USE bool skeleton_build(const struct host *host, const struct sandbox_template *template,
+                             struct skeleton *skeleton, struct error *err);
+
+/* Frees the struct's strings. The files stay on disk, for sandboxes to use. */
+void skeleton_free(struct skeleton *skeleton);

@@ -11,14 +11,16 @@ enum {
     DISK_MB_WITHOUT_MEMORY_LIMIT = 1024
 };
 
-struct reading {
-    struct blueprint *blueprint;
-    const char *directory;
+/* What the functions that read a template's settings work on. */
+struct reader {
+    struct sandbox_template *template;
+    const char *directory; /* where relative paths start */
 };
 
-/* Values. */
+/* Reading values. */
 
-static bool take_texts(const json_t *value, struct list *texts, struct error *err)
+/* Appends a string, or each string of an array, to `strings`, without surrounding white space. */
+static bool read_strings(const json_t *value, struct list *strings, struct error *err)
 {
     size_t count = json_is_array(value) ? json_array_size(value) : 1;
     for (size_t i = 0; i < count; i++) {
@@ -26,295 +28,334 @@ static bool take_texts(const json_t *value, struct list *texts, struct error *er
         if (text == NULL)
             return error_set(err, ERROR_INVALID, "must be a string, or an array of strings");
         struct span trimmed = span_trim(span_of(text));
-        list_add(texts, memory_check(strndup(trimmed.data, trimmed.size)));
+        list_add(strings, memory_check(strndup(trimmed.data, trimmed.size)));
     }
     return true;
 }
 
-static char *make_absolute(const char *path, const char *directory)
+static bool read_count(const json_t *value, int minimum, int *count, struct error *err)
 {
-    bool is_in_home = path[0] == '~' && (path[1] == '/' || path[1] == '\0');
-    return is_in_home ? text_format("%s%s", system_variable("HOME", ""), path + 1)
-                      : system_absolute_path(path, directory);
+    double number = json_number_value(value);
+    if (!json_is_number(value) || number < minimum || number > LIMITS_MAX_COUNT ||
+        number != (int)number)
+        return error_set(err, ERROR_INVALID, "must be a whole number from %d to %d", minimum,
+                         LIMITS_MAX_COUNT);
+    *count = (int)number;
+    return true;
 }
 
-static bool find_directory(const char *given, const char *directory, char **path, struct error *err)
+/* Expands a leading ~, or puts a relative path under `directory`. The caller frees the result. */
+static char *make_absolute(const char *path, const char *directory)
 {
-    AUTO(freep) char *absolute = make_absolute(given, directory);
+    if (path[0] == '~' && (path[1] == '/' || path[1] == '\0'))
+        return text_format("%s%s", system_variable("HOME", ""), path + 1);
+    return system_absolute_path(path, directory);
+}
+
+/* Sets *path, which the caller frees, to the real path of the directory that `given` names. */
+static bool resolve_directory(const struct reader *reader, const char *given, char **path,
+                              struct error *err)
+{
     if (given[0] == '\0')
         return error_set(err, ERROR_INVALID, "a path is empty");
+    AUTO(freep) char *absolute = make_absolute(given, reader->directory);
     if (!system_can_enter(absolute))
         return error_errno(err, "cannot use %s", absolute);
     *path = memory_check(realpath(absolute, NULL));
     return true;
 }
 
-static bool take_count(const json_t *value, int least, int *count, struct error *err)
+/* Parses a range in CIDR notation, such as 10.1.0.0/16, or a single address. */
+static bool parse_range(const char *text, struct ipv4_range *range)
 {
-    double number = json_number_value(value);
-    if (!json_is_number(value) || number < least || number > LIMITS_MAX_COUNT ||
-        number != (int)number)
-        return error_set(err, ERROR_INVALID, "must be a whole number from %d to %d", least,
-                         LIMITS_MAX_COUNT);
-    *count = (int)number;
-    return true;
-}
+    AUTO(freep) char *address_text = text_copy(text);
+    char *bits_text = address_text;
+    strsep(&bits_text, "/");
 
-static bool parse_range(const char *text, struct range *range)
-{
-    AUTO(freep) char *copy = text_copy(text);
-    char *length = copy;
-    strsep(&length, "/");
-    char *end = NULL;
-    long bits = length != NULL ? strtol(length, &end, 10) : 32;
+    long bits = 32;
+    if (bits_text != NULL) {
+        char *end;
+        bits = strtol(bits_text, &end, 10);
+        if (end == bits_text || *end != '\0' || bits < 0 || bits > 32)
+            return false;
+    }
     struct in_addr address;
-    if (inet_pton(AF_INET, copy, &address) != 1 || bits < 0 || bits > 32 ||
-        (length != NULL && (end == length || *end != '\0')))
+    if (inet_pton(AF_INET, address_text, &address) != 1)
         return false;
     range->mask = bits == 0 ? 0 : ~(in_addr_t)0 << (32 - bits);
-    range->first = ntohl(address.s_addr) & range->mask;
+    range->address = ntohl(address.s_addr) & range->mask;
     return true;
 }
 
-/* Members. */
+/* Reading one setting of a template. */
 
-static bool read_python(const struct reading *reading, json_t *value, struct error *err)
+static bool read_python(const struct reader *reader, json_t *value, struct error *err)
 {
     const char *given = document_text(value);
     if (given == NULL)
         return error_set(err, ERROR_INVALID, "must be a string");
-    AUTO(freep)
-    char *path =
-        strchr(given, '/') != NULL ? make_absolute(given, reading->directory) : text_copy(given);
-    free(reading->blueprint->python);
-    reading->blueprint->python = system_find_program(path);
-    return reading->blueprint->python != NULL ||
-           error_set(err, ERROR_INVALID, "%s is not a program that can be run", path);
-}
-
-static bool read_preload(const struct reading *reading, json_t *value, struct error *err)
-{
-    list_free(&reading->blueprint->preload);
-    return take_texts(value, &reading->blueprint->preload, err);
-}
-
-static bool read_variables(const struct reading *reading, json_t *value, struct error *err)
-{
-    if (!document_check_variables(value, err))
-        return false;
-    document_list_variables(value, &reading->blueprint->variables);
+    bool is_path = strchr(given, '/') != NULL;
+    AUTO(freep) char *name = is_path ? make_absolute(given, reader->directory) : text_copy(given);
+    free(reader->template->python);
+    reader->template->python = system_find_program(name);
+    if (reader->template->python == NULL)
+        return error_set(err, ERROR_INVALID, "%s is not a program that can be run", name);
     return true;
 }
 
-static bool read_folders(const struct reading *reading, json_t *value, struct error *err)
+static bool read_preload(const struct reader *reader, json_t *value, struct error *err)
+{
+    list_free(&reader->template->preload);
+    return read_strings(value, &reader->template->preload, err);
+}
+
+static bool read_variables(const struct reader *reader, json_t *value, struct error *err)
+{
+    if (!document_check_variables(value, err))
+        return false;
+    document_list_variables(value, &reader->template->variables);
+    return true;
+}
+
+static bool read_folders(const struct reader *reader, json_t *value, struct error *err)
 {
     AUTO(list_free) struct list given = {0};
-    if (!take_texts(value, &given, err))
+    if (!read_strings(value, &given, err))
         return false;
     for (size_t i = 0; i < given.count; i++) {
         char *path;
-        if (!find_directory(given.items[i], reading->directory, &path, err))
+        if (!resolve_directory(reader, given.items[i], &path, err))
             return false;
-        list_add(&reading->blueprint->folders, path);
+        list_add(&reader->template->folders, path);
     }
     return true;
 }
 
-static bool read_files(const struct reading *reading, json_t *value, struct error *err)
+static bool read_files(const struct reader *reader, json_t *value, struct error *err)
 {
-    if (document_text(value) == NULL)
+    const char *given = document_text(value);
+    if (given == NULL)
         return error_set(err, ERROR_INVALID, "must be the path of a directory");
-    free(reading->blueprint->files);
-    reading->blueprint->files = NULL;
-    return find_directory(document_text(value), reading->directory, &reading->blueprint->files,
-                          err);
+    free(reader->template->files);
+    reader->template->files = NULL;
+    return resolve_directory(reader, given, &reader->template->files, err);
 }
 
-static bool read_networks(const struct reading *reading, json_t *value, struct error *err)
+static bool read_allowed_networks(const struct reader *reader, json_t *value, struct error *err)
 {
-    struct blueprint *blueprint = reading->blueprint;
     AUTO(list_free) struct list given = {0};
-    if (!take_texts(value, &given, err))
+    if (!read_strings(value, &given, err))
         return false;
-    if (given.count > MAX_ALLOWED_RANGES)
-        return error_set(err, ERROR_INVALID, "may have %d ranges at most", MAX_ALLOWED_RANGES);
-    blueprint->allowed_count = given.count;
+    if (given.count > TEMPLATE_MAX_ALLOWED_RANGES)
+        return error_set(err, ERROR_INVALID, "may have %d ranges at most",
+                         TEMPLATE_MAX_ALLOWED_RANGES);
+    reader->template->allowed_range_count = given.count;
     for (size_t i = 0; i < given.count; i++)
-        if (!parse_range(given.items[i], &blueprint->allowed[i]))
+        if (!parse_range(given.items[i], &reader->template->allowed_ranges[i]))
             return error_set(err, ERROR_INVALID,
                              "\"%s\" is not an IPv4 address or a range such as 10.1.0.0/16",
                              given.items[i]);
     return true;
 }
 
-static bool read_memory(const struct reading *reading, json_t *value, struct error *err)
+static bool read_memory(const struct reader *reader, json_t *value, struct error *err)
 {
-    return take_count(value, 0, &reading->blueprint->limits.memory_mb, err);
+    return read_count(value, 0, &reader->template->limits.memory_mb, err);
 }
 
-static bool read_processes(const struct reading *reading, json_t *value, struct error *err)
+static bool read_processes(const struct reader *reader, json_t *value, struct error *err)
 {
-    return take_count(value, 0, &reading->blueprint->limits.processes, err);
+    return read_count(value, 0, &reader->template->limits.processes, err);
 }
 
-static bool read_cpus(const struct reading *reading, json_t *value, struct error *err)
+static bool read_cpus(const struct reader *reader, json_t *value, struct error *err)
 {
-    reading->blueprint->limits.cpus = json_number_value(value);
-    return (json_is_number(value) && limits_cpus_are_valid(json_number_value(value))) ||
-           error_set(err, ERROR_INVALID, "must be " LIMITS_CPUS_RANGE);
+    if (!json_is_number(value) || !limits_cpus_are_valid(json_number_value(value)))
+        return error_set(err, ERROR_INVALID, "must be " LIMITS_CPUS_RANGE);
+    reader->template->limits.cpus = json_number_value(value);
+    return true;
 }
 
-static bool read_disk(const struct reading *reading, json_t *value, struct error *err)
+static bool read_disk(const struct reader *reader, json_t *value, struct error *err)
 {
-    return take_count(value, 1, &reading->blueprint->disk_mb, err);
+    return read_count(value, 1, &reader->template->disk_mb, err);
 }
 
-static bool read_pool(const struct reading *reading, json_t *value, struct error *err)
+static bool read_pool_size(const struct reader *reader, json_t *value, struct error *err)
 {
-    return take_count(value, 0, &reading->blueprint->pool, err);
+    return read_count(value, 0, &reader->template->pool_size, err);
 }
 
 static const struct {
     const char *name;
-    bool (*read)(const struct reading *reading, json_t *value, struct error *err);
-} members[] = {
+    bool (*read)(const struct reader *reader, json_t *value, struct error *err);
+} known_settings[] = {
     {"python", read_python},       {"preload", read_preload},
     {"envs", read_variables},      {"folders", read_folders},
     {"files", read_files},         {"memory_mb", read_memory},
     {"processes", read_processes}, {"cpus", read_cpus},
-    {"disk_mb", read_disk},        {"allowed_networks", read_networks},
-    {"pool", read_pool},
+    {"disk_mb", read_disk},        {"allowed_networks", read_allowed_networks},
+    {"pool", read_pool_size},
 };
 
-static bool read_member(const struct reading *reading, const char *name, json_t *value,
-                        struct error *err)
+/* Reads the setting `name`, in any letter case. A null value leaves the default in place. */
+static bool read_setting(const struct reader *reader, const char *name, json_t *value,
+                         struct error *err)
 {
-    AUTO(freep) char *folded = text_normalize(name);
-    AUTO(buffer_free) struct buffer known = {0};
-    for (size_t i = 0; i < COUNT_OF(members); i++) {
-        if (strcmp(folded, members[i].name) == 0)
-            return json_is_null(value) || members[i].read(reading, value, err) ||
-                   error_wrap(err, "%s", name);
-        buffer_printf(&known, "%s%s", i > 0 ? ", " : "", members[i].name);
+    AUTO(freep) char *normalized = text_normalize(name);
+    for (size_t i = 0; i < COUNT_OF(known_settings); i++) {
+        if (strcmp(normalized, known_settings[i].name) != 0)
+            continue;
+        if (json_is_null(value))
+            return true;
+        if (!known_settings[i].read(reader, value, err))
+            return error_wrap(err, "%s", name);
+        return true;
     }
-    return error_set(err, ERROR_INVALID, "%s is not a setting; these are: %s", name, known.data);
+
+    AUTO(buffer_free) struct buffer names = {0};
+    for (size_t i = 0; i < COUNT_OF(known_settings); i++)
+        buffer_printf(&names, "%s%s", i > 0 ? ", " : "", known_settings[i].name);
+    return error_set(err, ERROR_INVALID, "%s is not a setting; these are: %s", name, names.data);
 }
 
-/* All of them. */
+/* The set of templates. */
 
-static const struct blueprint *look_up(const struct blueprints *blueprints, const char *folded)
+/* Returns the template with a name that text_normalize has been applied to, or NULL. */
+static const struct sandbox_template *look_up(const struct templates *templates, const char *name)
 {
-    for (size_t i = 0; i < blueprints->count; i++)
-        for (size_t j = 0; j < blueprints->items[i].names.count; j++)
-            if (strcmp(blueprints->items[i].names.items[j], folded) == 0)
-                return &blueprints->items[i];
+    for (size_t i = 0; i < templates->count; i++)
+        for (size_t j = 0; j < templates->items[i].names.count; j++)
+            if (strcmp(templates->items[i].names.items[j], name) == 0)
+                return &templates->items[i];
     return NULL;
 }
 
-static struct blueprint *add_like(struct blueprints *blueprints, const struct blueprint *usual)
+/* Appends a nameless template with the default settings. The next call may move it. */
+static struct sandbox_template *add_template(struct templates *templates,
+                                             const struct sandbox_template *defaults)
 {
-    blueprints->items =
-        memory_check(reallocarray(blueprints->items, blueprints->count + 1, sizeof *usual));
-    struct blueprint *blueprint = &blueprints->items[blueprints->count++];
-    *blueprint = (struct blueprint){
-        .python = text_copy(usual->python),
-        .limits = usual->limits,
-        .disk_mb = usual->disk_mb,
-        .pool = usual->pool,
+    templates->items =
+        memory_check(reallocarray(templates->items, templates->count + 1, sizeof *defaults));
+    struct sandbox_template *template = &templates->items[templates->count++];
+    *template = (struct sandbox_template){
+        .python = text_copy(defaults->python),
+        .limits = defaults->limits,
+        .disk_mb = defaults->disk_mb,
+        .pool_size = defaults->pool_size,
     };
-    list_add_all(&blueprint->preload, &usual->preload);
-    return blueprint;
+    list_add_all(&template->preload, &defaults->preload);
+    return template;
 }
 
-static bool read_blueprint(struct blueprints *blueprints, const char *name, json_t *settings,
-                           const char *directory, const struct blueprint *usual, struct error *err)
+static bool read_template(struct templates *templates, const char *name, json_t *settings,
+                          const char *directory, const struct sandbox_template *defaults,
+                          struct error *err)
 {
-    AUTO(freep) char *folded = text_normalize(name);
-    if (folded[0] == '\0' || look_up(blueprints, folded) != NULL)
+    AUTO(freep) char *normalized = text_normalize(name);
+    if (normalized[0] == '\0' || look_up(templates, normalized) != NULL)
         return error_set(err, ERROR_INVALID, "its name is empty, or is that of another");
     if (!json_is_object(settings))
         return error_set(err, ERROR_INVALID, "must be an object of settings");
-    const struct reading reading = {add_like(blueprints, usual), directory};
-    list_add(&reading.blueprint->names, text_copy(folded));
+    struct sandbox_template *template = add_template(templates, defaults);
+    list_add(&template->names, text_copy(normalized));
 
+    const struct reader reader = {.template = template, .directory = directory};
     const char *key;
     json_t *value;
     json_object_foreach(settings, key, value)
-        if (!read_member(&reading, key, value, err))
+        if (!read_setting(&reader, key, value, err))
             return false;
     return true;
 }
 
-/* Files are in memory, and if they could take all of it, a full disk would kill the sandbox. */
-static void settle_disk(struct blueprint *blueprint)
+/* Adds one template for those of the SDKs' default names that no template has yet. */
+static void add_built_in_template(struct templates *templates,
+                                  const struct sandbox_template *defaults)
 {
-    int memory_mb = blueprint->limits.memory_mb;
-    if (blueprint->disk_mb == 0)
-        blueprint->disk_mb = memory_mb > 0 ? (memory_mb + 1) / 2 : DISK_MB_WITHOUT_MEMORY_LIMIT;
+    static const char *const default_names[] = {"code-interpreter-v1", "base"};
+    struct sandbox_template *built_in = NULL;
+    for (size_t i = 0; i < COUNT_OF(default_names); i++) {
+        if (look_up(templates, default_names[i]) != NULL)
+            continue;
+        if (built_in == NULL)
+            built_in = add_template(templates, defaults);
+        list_add(&built_in->names, text_copy(default_names[i]));
+    }
 }
 
-bool blueprints_read(json_t *document, const char *directory, const struct blueprint *usual,
-                     struct blueprints *blueprints, struct error *err)
+/*
+ * Returns half of the memory limit. A sandbox's files are in memory and count towards that limit,
+ * so with a disk as large as the limit, filling the disk would kill the sandbox.
+ */
+static int default_disk_mb(int memory_mb)
+{
+    return memory_mb > 0 ? (memory_mb + 1) / 2 : DISK_MB_WITHOUT_MEMORY_LIMIT;
+}
+
+bool templates_read(json_t *document, const char *directory,
+                    const struct sandbox_template *defaults, struct templates *templates,
+                    struct error *err)
 {
     const char *name;
     json_t *settings;
     json_object_foreach(document, name, settings)
-        if (!read_blueprint(blueprints, name, settings, directory, usual, err))
+        if (!read_template(templates, name, settings, directory, defaults, err))
             return error_wrap(err, "the template \"%s\"", name);
+    add_built_in_template(templates, defaults);
 
-    static const char *const default_names[] = {"code-interpreter-v1", "base"};
-    struct blueprint *built_in = NULL;
-    for (size_t i = 0; i < COUNT_OF(default_names); i++) {
-        if (look_up(blueprints, default_names[i]) != NULL)
-            continue;
-        built_in = built_in != NULL ? built_in : add_like(blueprints, usual);
-        list_add(&built_in->names, text_copy(default_names[i]));
+    for (size_t i = 0; i < templates->count; i++) {
+        struct sandbox_template *template = &templates->items[i];
+        if (template->disk_mb == 0)
+            template->disk_mb = default_disk_mb(template->limits.memory_mb);
     }
-    for (size_t i = 0; i < blueprints->count; i++)
-        settle_disk(&blueprints->items[i]);
     return true;
 }
 
-bool blueprints_load(const char *path, const struct blueprint *usual, struct blueprints *blueprints,
-                     struct error *err)
+bool templates_load(const char *path, const struct sandbox_template *defaults,
+                    struct templates *templates, struct error *err)
 {
     if (path == NULL)
-        return blueprints_read(NULL, "/", usual, blueprints, err);
+        return templates_read(NULL, "/", defaults, templates, err);
     json_auto_t *document = NULL;
-    AUTO(freep) char *here = getcwd(NULL, 0);
-    AUTO(freep) char *absolute = system_absolute_path(path, here != NULL ? here : "/");
-    return (document_load(path, &document, err) &&
-            blueprints_read(document, dirname(absolute), usual, blueprints, err)) ||
-           error_wrap(err, "%s", path);
+    if (!document_load(path, &document, err))
+        return error_wrap(err, "%s", path);
+    AUTO(freep) char *cwd = getcwd(NULL, 0);
+    AUTO(freep) char *absolute = system_absolute_path(path, cwd != NULL ? cwd : "/");
+    if (!templates_read(document, dirname(absolute), defaults, templates, err))
+        return error_wrap(err, "%s", path);
+    return true;
 }
 
-bool blueprints_find(const struct blueprints *blueprints, const char *name,
-                     const struct blueprint **found, struct error *err)
+bool templates_find(const struct templates *templates, const char *name,
+                    const struct sandbox_template **found, struct error *err)
 {
-    AUTO(freep) char *folded = text_normalize(name);
-    *found = look_up(blueprints, folded);
+    AUTO(freep) char *normalized = text_normalize(name);
+    *found = look_up(templates, normalized);
     if (*found != NULL)
         return true;
+
     AUTO(buffer_free) struct buffer known = {0};
-    for (size_t i = 0; i < blueprints->count; i++)
-        for (size_t j = 0; j < blueprints->items[i].names.count; j++)
-            buffer_printf(&known, "%s%s", known.size ? ", " : "",
-                          blueprints->items[i].names.items[j]);
+    for (size_t i = 0; i < templates->count; i++) {
+        const struct list *names = &templates->items[i].names;
+        for (size_t j = 0; j < names->count; j++)
+            buffer_printf(&known, "%s%s", known.size > 0 ? ", " : "", names->items[j]);
+    }
     return error_set(err, ERROR_NOT_FOUND, "there is no template %.200s; these are known: %s", name,
                      buffer_text(&known));
 }
 
-void blueprints_free(struct blueprints *blueprints)
+void templates_free(struct templates *templates)
 {
-    for (size_t i = 0; i < blueprints->count; i++) {
-        struct blueprint *blueprint = &blueprints->items[i];
-        list_free(&blueprint->names);
-        free(blueprint->python);
-        list_free(&blueprint->preload);
-        list_free(&blueprint->variables);
-        list_free(&blueprint->folders);
-        free(blueprint->files);
-        list_free(&blueprint->layout);
+    for (size_t i = 0; i < templates->count; i++) {
+        struct sandbox_template *template = &templates->items[i];
+        list_free(&template->names);
+        free(template->python);
+        list_free(&template->preload);
+        list_free(&template->variables);
+        list_free(&template->folders);
+        free(template->files);
+        list_free(&template->bwrap_options);
     }
-    free(blueprints->items);
+    free(templates->items);
 }

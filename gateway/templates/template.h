@@ -1,59 +1,70 @@
-/* What users call a template: how one kind of sandbox is made. docs/gateway.md has the file's
- * format. */
+/*
+ * Templates, in E2B's sense: a template describes one kind of sandbox, and a client names the
+ * template that it wants in Sandbox.create(). This module reads the templates from the JSON file
+ * given as --templates, whose format is in docs/gateway.md. They are loaded once, when the gateway
+ * starts, and outlive every sandbox.
+ */
 #pragma once
 
 #include "common/process/limits.h"
+#include "gateway/network/routes.h"
 #include "support/list.h"
 
 #include <jansson.h>
-#include <netinet/in.h>
 
 enum {
-    MAX_ALLOWED_RANGES = 64
+    TEMPLATE_MAX_ALLOWED_RANGES = 64
 };
 
-/* IPv4 addresses, in the host's byte order. */
-struct range {
-    in_addr_t first;
-    in_addr_t mask;
+struct sandbox_template {
+    struct list names;     /* in lower case; only the built-in template can have more than one */
+    char *python;          /* the path of the host's Python that sandboxes use */
+    struct list preload;   /* modules that Python contexts have imported from the start */
+    struct list variables; /* environment variables, as NAME=value */
+    struct list folders;   /* directories of the host that sandboxes see read-only */
+    char *files;           /* a directory whose contents the home starts with; may be NULL */
+    struct limits limits;  /* for each sandbox as a whole */
+    int disk_mb;           /* the size of a sandbox's root file system, which is in memory */
+    int pool_size;         /* how many spare sandboxes to keep ready */
+
+    /* Addresses of the host or of private networks that sandboxes may reach nevertheless. */
+    struct ipv4_range allowed_ranges[TEMPLATE_MAX_ALLOWED_RANGES];
+    size_t allowed_range_count;
+
+    struct list bwrap_options; /* empty until mounts_prepare (mounts.h) fills it */
 };
 
-struct blueprint {
-    struct list names; /* in lower case; the built-in one has two */
-    char *python;
-    struct list preload;
-    struct list variables; /* NAME=value */
-    struct list folders;
-    char *files; /* may be NULL */
-    struct limits limits;
-    int disk_mb;
-    int pool;
-    struct range allowed[MAX_ALLOWED_RANGES];
-    size_t allowed_count;
-
-    struct list layout; /* bubblewrap's arguments, once layout_prepare has made them */
-};
-
-/* A zeroed one is empty. */
-struct blueprints {
-    struct blueprint *items;
+/* All of a gateway's templates. It owns them and their strings. A zeroed struct is empty. */
+struct templates {
+    struct sandbox_template *items;
     size_t count;
 };
 
 /*
- * Those of the file, if `path` is not NULL, and one for the SDKs' default names that it leaves out.
- * `usual` gives each its Python, preloads, limits and pool, unless it has its own. A disk_mb of 0
- * there follows from each one's memory.
+ * Loads the templates in the file at `path`, which may be NULL for no file. Then adds a built-in
+ * template for those of the SDKs' default names, "code-interpreter-v1" and "base", that the file
+ * does not define.
+ *
+ * `defaults` supplies the Python, preloads, limits, disk size and pool size of a template that does
+ * not set its own. A disk_mb of 0 there stands for half of each template's memory limit, or 1 GiB
+ * if it has none. The caller frees `templates` with templates_free, even after a failure.
  */
-MUST_USE bool blueprints_load(const char *path, const struct blueprint *usual,
-                              struct blueprints *blueprints, struct error *err);
+MUST_USE bool templates_load(const char *path, const struct sandbox_template *defaults,
+                             struct templates *templates, struct error *err);
 
-/* The same from the file's content. Relative paths start from `directory`. */
-MUST_USE bool blueprints_read(json_t *document, const char *directory,
-                              const struct blueprint *usual, struct blueprints *blueprints,
-                              struct error *err);
+/*
+ * Does the same as templates_load, from the file's parsed contents, which may be NULL. Relative
+ * paths in `document` start from `directory`.
+ */
+MUST_USE bool templates_read(json_t *document, const char *directory,
+                             const struct sandbox_template *defaults, struct templates *templates,
+                             struct error *err);
 
-MUST_USE bool blueprints_find(const struct blueprints *blueprints, const char *name,
-                              const struct blueprint **found, struct error *err);
+/*
+ * Finds a template by name, ignoring letter case and surrounding white space. *found points into
+ * `templates`. Fails with ERROR_NOT_FOUND and a message that lists the known names.
+ */
+MUST_USE bool templates_find(const struct templates *templates, const char *name,
+                             const struct sandbox_template **found, struct error *err);
 
-void blueprints_free(struct blueprints *blueprints);
+void templates_free(struct templates *templates);

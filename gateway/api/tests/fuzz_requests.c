@@ -1,23 +1,34 @@
-/* The gateway's input: the same bytes as a file of templates, as a create's body and as a time. */
+/*
+ * Fuzzes the gateway's parsers. Each input is parsed three ways: as a file of templates, as the
+ * body of a request to create a sandbox, and as the time in a request to list sandboxes.
+ */
 #include "gateway/api/listing.h"
 #include "gateway/api/requests.h"
 #include "protocol/document.h"
 #include "support/tests/fuzzing.h"
 
+static void fuzz_templates(struct span input, struct templates *templates)
+{
+    const struct sandbox_template defaults = {.python = "python"};
+    json_auto_t *document = NULL;
+    struct error err;
+    if (!document_parse(input, &document, &err))
+        return;
+    if (!templates_read(document, "/", &defaults, templates, &err))
+        return;
+    const struct sandbox_template *found;
+    require(templates_find(templates, "base", &found, &err));
+}
+
 static void fuzz(struct span input)
 {
-    const struct blueprint usual = {.python = "python"};
-    AUTO(blueprints_free) struct blueprints blueprints = {0};
-    json_auto_t *document = NULL;
-    const struct blueprint *found;
-    struct error err;
-    if (document_parse(input, &document, &err) &&
-        blueprints_read(document, "/", &usual, &blueprints, &err))
-        require(blueprints_find(&blueprints, "base", &found, &err));
+    AUTO(templates_free) struct templates templates = {0};
+    fuzz_templates(input, &templates);
 
-    AUTO(order_free) struct order order = {0};
-    if (order_read(input, &blueprints, &order, &err))
-        require(order.blueprint != NULL && order.timeout_s >= 0);
+    AUTO(sandbox_spec_free) struct sandbox_spec spec = {0};
+    struct error err;
+    if (requests_parse_create(input, &templates, &spec, &err))
+        require(spec.template != NULL && spec.timeout_s >= 0);
 
     AUTO(list_free) struct list lines = fuzz_lines(input, 1);
     int64_t unix_ms;

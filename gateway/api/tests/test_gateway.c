@@ -2,49 +2,53 @@
 #include "protocol/document.h"
 #include "support/tests/testing.h"
 
-static bool read_text(const char *text, struct blueprints *blueprints, struct error *err)
+/* Reads templates from JSON text, as if it were a file in /usr. */
+static bool read_templates(const char *text, struct templates *templates, struct error *err)
 {
-    const struct blueprint usual = {.python = "/usual", .limits.memory_mb = 7, .pool = 2};
+    const struct sandbox_template defaults = {
+        .python = "/usual", .limits.memory_mb = 7, .pool_size = 2};
     json_auto_t *document = NULL;
-    return document_parse(span_of(text), &document, err) &&
-           blueprints_read(document, "/usr", &usual, blueprints, err);
+    if (!document_parse(span_of(text), &document, err))
+        return false;
+    return templates_read(document, "/usr", &defaults, templates, err);
 }
 
-static void test_a_template_has_its_own_settings_and_the_usual_ones(void **state)
+static void test_a_template_overrides_some_defaults_and_inherits_the_rest(void **state)
 {
-    AUTO(blueprints_free) struct blueprints blueprints = {0};
-    const struct blueprint *found;
+    AUTO(templates_free) struct templates templates = {0};
+    const struct sandbox_template *found;
     struct error err;
-    assert_true(read_text("{\" Base\": {\"Pool\": 0, \"folders\": \" lib/ \", \"files\": null,"
-                          "\"allowed_networks\": [\"10.1.2.3/16\", \"0.0.0.0/0\", \"1.2.3.4\"]}}",
-                          &blueprints, &err));
-    assert_true(blueprints_find(&blueprints, "BASE", &found, &err));
-    assert_int_equal(found->pool, 0);
+    assert_true(
+        read_templates("{\" Base\": {\"Pool\": 0, \"folders\": \" lib/ \", \"files\": null,"
+                       "\"allowed_networks\": [\"10.1.2.3/16\", \"0.0.0.0/0\", \"1.2.3.4\"]}}",
+                       &templates, &err));
+    assert_true(templates_find(&templates, "BASE", &found, &err));
+    assert_int_equal(found->pool_size, 0);
     assert_int_equal(found->limits.memory_mb, 7);
     assert_string_equal(found->folders.items[0], "/usr/lib");
-    const struct range ranges[] = {{0x0a010000, 0xffff0000}, {0, 0}, {0x01020304, 0xffffffff}};
-    assert_memory_equal(found->allowed, ranges, sizeof ranges);
+    const struct ipv4_range ranges[] = {{0x0a010000, 0xffff0000}, {0, 0}, {0x01020304, 0xffffffff}};
+    assert_memory_equal(found->allowed_ranges, ranges, sizeof ranges);
 
-    assert_true(blueprints_find(&blueprints, "code-interpreter-v1", &found, &err));
-    assert_int_equal(found->pool, 2);
-    assert_false(blueprints_find(&blueprints, "other", &found, &err));
+    assert_true(templates_find(&templates, "code-interpreter-v1", &found, &err));
+    assert_int_equal(found->pool_size, 2);
+    assert_false(templates_find(&templates, "other", &found, &err));
     assert_contains(err.text, "known: base, code-interpreter-v1");
 }
 
-static void test_a_disk_takes_half_of_its_own_templates_memory_unless_given(void **state)
+static void test_the_disk_size_defaults_to_half_of_the_templates_memory(void **state)
 {
-    AUTO(blueprints_free) struct blueprints blueprints = {0};
+    AUTO(templates_free) struct templates templates = {0};
     struct error err;
-    assert_true(read_text("{\"a\": {\"memory_mb\": 100}, \"b\": {\"memory_mb\": 0},"
-                          "\"c\": {\"disk_mb\": 9}}",
-                          &blueprints, &err));
+    assert_true(read_templates("{\"a\": {\"memory_mb\": 100}, \"b\": {\"memory_mb\": 0},"
+                               "\"c\": {\"disk_mb\": 9}}",
+                               &templates, &err));
     const int expected_mb[] = {50, 1024, 9, 4};
-    assert_int_equal(blueprints.count, COUNT_OF(expected_mb));
-    for (size_t i = 0; i < blueprints.count && i < COUNT_OF(expected_mb); i++)
-        assert_int_equal(blueprints.items[i].disk_mb, expected_mb[i]);
+    assert_int_equal(templates.count, COUNT_OF(expected_mb));
+    for (size_t i = 0; i < templates.count && i < COUNT_OF(expected_mb); i++)
+        assert_int_equal(templates.items[i].disk_mb, expected_mb[i]);
 }
 
-static void test_a_bad_template_is_refused_with_its_cause(void **state)
+static void test_an_invalid_template_is_rejected_with_the_reason(void **state)
 {
     static const char *const cases[][2] = {
         {"{\"a\": 1}", "\"a\": must be an object"},
@@ -59,14 +63,14 @@ static void test_a_bad_template_is_refused_with_its_cause(void **state)
         {"{\"a\": {\"allowed_networks\": \"10.0.0.0/\"}}", "not an IPv4"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        AUTO(blueprints_free) struct blueprints blueprints = {0};
+        AUTO(templates_free) struct templates templates = {0};
         struct error err;
-        assert_false(read_text(cases[i][0], &blueprints, &err));
+        assert_false(read_templates(cases[i][0], &templates, &err));
         assert_contains(err.text, cases[i][1]);
     }
 }
 
-static void test_a_time_is_read_in_any_zone(void **state)
+static void test_a_time_is_parsed_in_any_time_zone(void **state)
 {
     uint64_t seed = 3;
     for (int round = 0; round < 2000; round++) {
@@ -79,24 +83,24 @@ static void test_a_time_is_read_in_any_zone(void **state)
         char *text = text_format("%s.%03d000%c%02d:%02d", clock, (int)(unix_ms % 1000),
                                  east_minutes < 0 ? '-' : '+', abs(east_minutes) / 60,
                                  abs(east_minutes) % 60);
-        int64_t read;
-        assert_true(listing_parse_time(text, &read));
-        assert_int_equal(read, unix_ms);
+        int64_t parsed_ms;
+        assert_true(listing_parse_time(text, &parsed_ms));
+        assert_int_equal(parsed_ms, unix_ms);
     }
-    int64_t read;
-    assert_true(listing_parse_time("1970-01-01T00:00:01.0001Z", &read));
-    assert_int_equal(read, 1001);
-    assert_false(listing_parse_time("1970-01-01", &read));
-    assert_false(listing_parse_time("1970-01-01T00:00:00 UTC", &read));
+    int64_t parsed_ms;
+    assert_true(listing_parse_time("1970-01-01T00:00:01.0001Z", &parsed_ms));
+    assert_int_equal(parsed_ms, 1001);
+    assert_false(listing_parse_time("1970-01-01", &parsed_ms));
+    assert_false(listing_parse_time("1970-01-01T00:00:00 UTC", &parsed_ms));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_a_template_has_its_own_settings_and_the_usual_ones),
-        cmocka_unit_test(test_a_disk_takes_half_of_its_own_templates_memory_unless_given),
-        cmocka_unit_test(test_a_bad_template_is_refused_with_its_cause),
-        cmocka_unit_test(test_a_time_is_read_in_any_zone),
+        cmocka_unit_test(test_a_template_overrides_some_defaults_and_inherits_the_rest),
+        cmocka_unit_test(test_the_disk_size_defaults_to_half_of_the_templates_memory),
+        cmocka_unit_test(test_an_invalid_template_is_rejected_with_the_reason),
+        cmocka_unit_test(test_a_time_is_parsed_in_any_time_zone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
