@@ -43,8 +43,7 @@ struct startup_check {
 
 /* Listening. */
 
-/* Prints a line that sets an environment variable in a shell, with quotes if the value needs any.
- */
+/* Prints a shell's command that sets a variable, with quotes if the value needs them. */
 static void print_export(const char *name, const char *value)
 {
     if (strpbrk(value, "!\"#$&'()*;<>?[\\]^`{|}~") == NULL) {

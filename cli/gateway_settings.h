@@ -9,18 +9,16 @@
 #include "common/process/account.h"
 #include "common/process/limits.h"
 
-/* The parsed options. The table in gateway_settings.c describes each. The struct owns its strings.
- */
+/* The parsed options, which gateway_settings.c describes. The struct owns its strings. */
 struct gateway_settings {
     char *host;
     int port;
     char *api_key;
     struct list origins;
-    struct account
-        account;          /* the host's user that sandboxes run as; zeroed for the gateway's own */
-    bool is_check_only;   /* exit after the start-up check, without listening */
-    char *templates_path; /* NULL if only the built-in template is wanted */
-    char *node;           /* NULL if the host has no Node */
+    struct account account; /* whom sandboxes run as; zeroed for the gateway's own user */
+    bool is_check_only;     /* exit after the start-up check, without listening */
+    char *templates_path;   /* NULL if only the built-in template is wanted */
+    char *node;             /* NULL if the host has no Node */
 
     /* The defaults for templates. */
     char *python;

@@ -5,8 +5,7 @@
 
 enum {
     DEFAULT_TIMEOUT_S = 300,
-    MAX_BODY_SIZE =
-        1024 * 1024, /* a sandbox keeps its metadata and variables for as long as it lives */
+    MAX_BODY_SIZE = 1024 * 1024, /* a sandbox keeps its metadata and variables in memory */
 };
 
 static bool parse_body(struct span body, json_t **object, struct error *err)

@@ -88,6 +88,5 @@ void bubblewrap_kill(struct bubblewrap *bubblewrap);
  */
 void bubblewrap_fail(struct bubblewrap *bubblewrap, const struct error *err);
 
-/* Frees the handle. A sandbox that has not ended is killed, without waiting and with no callback.
- */
+/* Frees the handle. Kills a sandbox that has not ended, without waiting and with no callback. */
 void bubblewrap_free(struct bubblewrap *bubblewrap);

@@ -26,8 +26,7 @@ struct network {
     int user_namespace_fd;
 
     struct child_watch slirp;
-    int slirp_control_fd; /* slirp4netns writes a byte here when ready, and exits when we close it
-                           */
+    int slirp_control_fd; /* slirp4netns writes here when ready, and exits when we close it */
     struct event *slirp_ready_event;
     struct tail *slirp_stderr;
     struct child_watch route_helper;
