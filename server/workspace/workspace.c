@@ -5,8 +5,8 @@
 #include "protocol/document.h"
 #include "protocol/e2b/names.h"
 #include "protocol/e2b/signed_url.h"
+#include "server/workspace/command.h"
 #include "server/workspace/connect.h"
-#include "server/workspace/task.h"
 #include "support/memory.h"
 
 struct workspace *workspace_new(struct workspace_settings settings)

@@ -1,5 +1,5 @@
 /* A form means the same whole as in pieces. The input follows the start of a part's headers. */
-#include "server/workspace/tests/transcribe.h"
+#include "server/workspace/tests/multipart_trace.h"
 #include "support/tests/fuzzing.h"
 
 static void fuzz(struct span input)

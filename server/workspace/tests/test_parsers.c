@@ -1,6 +1,6 @@
 #include "server/workspace/connect.h"
 #include "server/workspace/paths.h"
-#include "server/workspace/tests/transcribe.h"
+#include "server/workspace/tests/multipart_trace.h"
 #include "support/tests/testing.h"
 
 static void test_a_form_gives_its_parts_back_however_it_is_cut(void **state)

@@ -1,4 +1,4 @@
-#include "server/workspace/task.h"
+#include "server/workspace/command.h"
 
 #include "common/http/reply.h"
 #include "protocol/emit.h"

@@ -1,11 +1,11 @@
 /* The calls of process.Process. */
 #include "common/http/reply.h"
 #include "protocol/document.h"
+#include "server/workspace/command.h"
 #include "server/workspace/connect.h"
 #include "server/workspace/home.h"
 #include "server/workspace/identity.h"
 #include "server/workspace/paths.h"
-#include "server/workspace/task.h"
 #include "support/memory.h"
 #include "support/system.h"
 
