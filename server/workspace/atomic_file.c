@@ -10,27 +10,33 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#define NEW_PREFIX ".cellrun-new-"
-#define OLD_PREFIX ".cellrun-old-"
+/* A temporary name is one of these prefixes, which are equally long, followed by a UUID. */
+#define NEW_FILE_PREFIX ".cellrun-new-"
+#define REPLACEMENT_PREFIX ".cellrun-old-"
 
 enum {
-    MAX_LINKS = 40
+    MAX_SYMLINKS = 40
 };
 
-enum draft_name draft_name_kind(const char *name)
+enum temporary_name atomic_file_classify_name(const char *name)
 {
-    if (strlen(name) != strlen(NEW_PREFIX) + UUID_SIZE - 1)
-        return DRAFT_NONE;
-    return text_starts_with(name, NEW_PREFIX)   ? DRAFT_OF_NEW_FILE
-           : text_starts_with(name, OLD_PREFIX) ? DRAFT_OF_OLD_FILE
-                                                : DRAFT_NONE;
+    if (strlen(name) != strlen(NEW_FILE_PREFIX) + UUID_SIZE - 1)
+        return TEMPORARY_NAME_NONE;
+    if (text_starts_with(name, NEW_FILE_PREFIX))
+        return TEMPORARY_NAME_NEW_FILE;
+    if (text_starts_with(name, REPLACEMENT_PREFIX))
+        return TEMPORARY_NAME_REPLACEMENT;
+    return TEMPORARY_NAME_NONE;
 }
 
-/* Unlike realpath, this follows a link to a file that is yet to be made. */
-static char *follow_links(const char *path)
+/*
+ * Returns the path that the symbolic link `path` finally leads to, or a copy of `path` if it is no
+ * link. Unlike realpath, this works when the link's target does not exist yet.
+ */
+static char *follow_symlinks(const char *path)
 {
     char *current = text_copy(path);
-    for (int i = 0; i < MAX_LINKS; i++) {
+    for (int i = 0; i < MAX_SYMLINKS; i++) {
         char next[PATH_MAX] = "";
         if (readlink(current, next, sizeof next - 1) <= 0)
             break;
@@ -41,116 +47,136 @@ static char *follow_links(const char *path)
     return current;
 }
 
-static char *make_passing_name(const struct draft *draft)
+static char *make_temporary_path(const struct atomic_file *file)
 {
     char id[UUID_SIZE];
     random_uuid(id);
-    AUTO(freep) char *parent = path_parent(draft->target);
-    return text_format("%s/%s%s", parent, draft->is_new ? NEW_PREFIX : OLD_PREFIX, id);
+    AUTO(freep) char *parent = path_parent(file->target);
+    return text_format("%s/%s%s", parent, file->is_new ? NEW_FILE_PREFIX : REPLACEMENT_PREFIX, id);
 }
 
-static bool open_unseen(struct draft *draft, const char *parent)
+/*
+ * Opens an unnamed file in `directory`. Where O_TMPFILE is not supported, as on NFS and in some
+ * containers, the file gets a temporary name instead. Sets errno on failure.
+ */
+static bool open_temporary_file(struct atomic_file *file, const char *directory)
 {
-    draft->fd = open(parent, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-    if (draft->fd < 0 && errno == EOPNOTSUPP) { /* as on NFS, and in some containers */
-        draft->passing_name = make_passing_name(draft);
-        draft->fd = open(draft->passing_name, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+    file->fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    if (file->fd < 0 && errno == EOPNOTSUPP) {
+        file->temporary_path = make_temporary_path(file);
+        file->fd = open(file->temporary_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
     }
-    return draft->fd >= 0;
+    return file->fd >= 0;
 }
 
-/* Leaves `old` as it is if there is no file. */
-static bool inspect(const char *path, struct stat *old, bool *is_new, struct error *err)
+/* Fills *info for the regular file at `path`. If nothing is there, sets *is_new instead. */
+static bool stat_target(const char *path, struct stat *info, bool *is_new, struct error *err)
 {
-    *is_new = stat(path, old) < 0;
-    if (*is_new)
-        return errno == ENOENT || path_failure(err, "write", path);
-    return S_ISREG(old->st_mode) ||
-           error_set(err, ERROR_INVALID, "cannot write %s: it is %s", path,
-                     S_ISDIR(old->st_mode) ? "a directory" : "not a regular file");
-}
-
-bool draft_check_target(const char *path, struct error *err)
-{
-    struct stat old;
-    bool is_new;
-    return inspect(path, &old, &is_new, err);
-}
-
-bool draft_begin(struct draft *draft, const char *path, const struct account *owner,
-                 bool takes_ownership, struct error *err)
-{
-    draft->target = follow_links(path);
-    struct stat old = {.st_mode = S_IFREG | 0644, .st_uid = owner->uid, .st_gid = owner->gid};
-    if (!inspect(path, &old, &draft->is_new, err))
-        return false;
-
-    AUTO(freep) char *parent = path_parent(draft->target);
-    if (draft->is_new && !path_make_directories(parent, owner, err))
-        return false;
-    if (!open_unseen(draft, parent))
-        return path_failure(err, "write", path);
-
-    /* Only root can give a file away. A file that changes hands loses its set-id bits. */
-    uid_t uid = takes_ownership ? owner->uid : old.st_uid;
-    gid_t gid = takes_ownership ? owner->gid : old.st_gid;
-    bool has_old_owner = fchown(draft->fd, uid, gid) == 0 && uid == old.st_uid;
-    draft->mode = old.st_mode & (has_old_owner ? ALLPERMS : ACCESSPERMS);
+    *is_new = stat(path, info) < 0;
+    if (*is_new && errno != ENOENT)
+        return path_error(err, "write", path);
+    if (!*is_new && !S_ISREG(info->st_mode))
+        return error_set(err, ERROR_INVALID, "cannot write %s: it is %s", path,
+                         S_ISDIR(info->st_mode) ? "a directory" : "not a regular file");
     return true;
 }
 
-bool draft_add(struct draft *draft, struct span bytes, struct error *err)
+bool atomic_file_check_target(const char *path, struct error *err)
 {
-    return system_write(draft->fd, bytes) || path_failure(err, "write", draft->target);
+    struct stat info;
+    bool is_new;
+    return stat_target(path, &info, &is_new, err);
 }
 
-static bool link_as(const struct draft *draft, const char *path)
+bool atomic_file_open(struct atomic_file *file, const char *path, const struct account *owner,
+                      bool replaces_owner, struct error *err)
 {
-    AUTO(freep) char *handle = text_format("/proc/self/fd/%d", draft->fd);
-    return linkat(AT_FDCWD, handle, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+    file->target = follow_symlinks(path);
+
+    /* The initial values apply to a new file. */
+    struct stat old = {.st_mode = S_IFREG | 0644, .st_uid = owner->uid, .st_gid = owner->gid};
+    if (!stat_target(path, &old, &file->is_new, err))
+        return false;
+
+    AUTO(freep) char *parent = path_parent(file->target);
+    if (file->is_new && !path_make_directories(parent, owner, err))
+        return false;
+    if (!open_temporary_file(file, parent))
+        return path_error(err, "write", path);
+
+    /*
+     * A failure of fchown is no error, because only root can give a file to another user. A file
+     * whose owner changes loses its setuid, setgid and sticky bits.
+     */
+    uid_t uid = replaces_owner ? owner->uid : old.st_uid;
+    gid_t gid = replaces_owner ? owner->gid : old.st_gid;
+    bool is_chowned = fchown(file->fd, uid, gid) == 0;
+    bool has_old_owner = is_chowned && uid == old.st_uid;
+    file->mode = old.st_mode & (has_old_owner ? ALLPERMS : ACCESSPERMS);
+    return true;
 }
 
-/* A link cannot replace a file, so that takes a name of its own and a rename. */
-static bool take_place(struct draft *draft)
+bool atomic_file_write(struct atomic_file *file, struct span bytes, struct error *err)
 {
-    if (draft->passing_name == NULL) {
-        if (draft->is_new && link_as(draft, draft->target))
+    if (!system_write(file->fd, bytes))
+        return path_error(err, "write", file->target);
+    return true;
+}
+
+/* Gives the unnamed file the name `path`. Sets errno on failure. */
+static bool link_as(const struct atomic_file *file, const char *path)
+{
+    AUTO(freep) char *proc_path = text_format("/proc/self/fd/%d", file->fd);
+    return linkat(AT_FDCWD, proc_path, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+/*
+ * Puts the file at its target path, and sets errno on failure. linkat cannot replace an existing
+ * file, so a replacement is linked under a temporary name and then renamed.
+ */
+static bool move_into_place(struct atomic_file *file)
+{
+    if (file->temporary_path == NULL) {
+        if (file->is_new && link_as(file, file->target))
             return true;
-        draft->passing_name = make_passing_name(draft);
-        if (!link_as(draft, draft->passing_name))
+        file->temporary_path = make_temporary_path(file);
+        if (!link_as(file, file->temporary_path))
             return false;
     }
-    if (rename(draft->passing_name, draft->target) < 0)
+    if (rename(file->temporary_path, file->target) < 0)
         return false;
-    free(draft->passing_name);
-    draft->passing_name = NULL;
+    free(file->temporary_path);
+    file->temporary_path = NULL;
     return true;
 }
 
-bool draft_publish(struct draft *draft, struct error *err)
+bool atomic_file_commit(struct atomic_file *file, struct error *err)
 {
-    fchmod(draft->fd, draft->mode);
+    fchmod(file->fd, file->mode);
 
-    /* While it is open for writing, nobody could run it. */
-    AUTO(freep) char *handle = text_format("/proc/self/fd/%d", draft->fd);
-    int place_fd = open(handle, O_PATH | O_CLOEXEC);
-    bool is_written = close(draft->fd) == 0;
-    draft->fd = place_fd;
-    if (!is_written || !take_place(draft))
-        return path_failure(err, "write", draft->target);
+    /*
+     * Swap the descriptor for an O_PATH one before the file becomes visible, because a file that
+     * is open for writing cannot be executed (ETXTBSY).
+     */
+    AUTO(freep) char *proc_path = text_format("/proc/self/fd/%d", file->fd);
+    int path_fd = open(proc_path, O_PATH | O_CLOEXEC);
+    bool is_written = close(file->fd) == 0;
+    file->fd = path_fd;
+    if (!is_written || !move_into_place(file))
+        return path_error(err, "write", file->target);
 
-    /* To inotify, a change of this time alone is a write. */
+    /* Let watchers see a write: inotify reports a change of the mtime alone as IN_MODIFY. */
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}};
-    utimensat(AT_FDCWD, draft->target, times, 0);
+    utimensat(AT_FDCWD, file->target, times, 0);
     return true;
 }
 
-void draft_close(struct draft *draft)
+void atomic_file_close(struct atomic_file *file)
 {
-    if (draft->passing_name != NULL)
-        unlink(draft->passing_name);
-    closep(&draft->fd);
-    free(draft->passing_name);
-    free(draft->target);
-    *draft = DRAFT_EMPTY;
+    if (file->temporary_path != NULL)
+        unlink(file->temporary_path);
+    closep(&file->fd);
+    free(file->temporary_path);
+    free(file->target);
+    *file = ATOMIC_FILE_EMPTY;
 }

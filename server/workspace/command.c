@@ -5,239 +5,334 @@
 #include "server/workspace/rpc_stream.h"
 #include "support/timer.h"
 
-#include <sodium.h>
+#include <signal.h>
 
 enum {
-    REMEMBERED_MS = 30000
+    KEEP_FINISHED_MS = 30000
 };
 
-struct listener {
-    struct task *task;
-    struct feed *feed;
-    LIST_ENTRY(listener) link;
+/* A Start or Connect call that receives a command's events. */
+struct subscriber {
+    struct command *command;
+    struct rpc_stream *stream;
+    LIST_ENTRY(subscriber) link;
 };
 
-/* Listeners. */
+/* Events. Each message has the form {"event":{KIND:{...}}}. */
 
-static void broadcast(const struct task *task, struct span message)
+/* Opens a message, up to and including the brace of the innermost object. */
+static void begin_event(struct buffer *json, const char *kind)
 {
-    const struct listener *listener;
-    LIST_FOREACH(listener, &task->listeners, link)
-        feed_send(listener->feed, message);
+    emit_begin_object(json);
+    emit_key(json, "event");
+    emit_begin_object(json);
+    emit_key(json, kind);
+    emit_begin_object(json);
 }
 
-static void keep_pace_with_slowest(struct task *task)
+/* Closes the three objects that begin_event opened. */
+static void end_event(struct buffer *json)
 {
-    bool is_behind = false;
-    const struct listener *listener;
-    LIST_FOREACH(listener, &task->listeners, link)
-        is_behind |= feed_is_behind(listener->feed);
-    pipes_pause(task->pipes, is_behind);
+    emit_end_object(json);
+    emit_end_object(json);
+    emit_end_object(json);
 }
 
-static void on_caught_up(void *arg)
+/* Describes how a process ended, in the wording of Go, as E2B's envd does. The caller frees it. */
+static char *describe_exit(struct exit_status exit_status)
 {
-    const struct listener *listener = arg;
-    keep_pace_with_slowest(listener->task);
-}
-
-static void on_listener_gone(void *arg)
-{
-    AUTO(freep) struct listener *listener = arg;
-    LIST_REMOVE(listener, link);
-    keep_pace_with_slowest(listener->task);
-}
-
-static void end_listeners(struct task *task, const struct error *err)
-{
-    for (struct listener *listener = LIST_FIRST(&task->listeners), *next; listener;
-         listener = next) {
-        next = LIST_NEXT(listener, link);
-        feed_end(listener->feed, err);
-        free(listener);
-    }
-    LIST_INIT(&task->listeners);
-}
-
-/* In Go's words, as envd has them. */
-static void announce_end(struct task *task)
-{
-    struct exit_status exit_status = task->exit_status;
+    if (exit_status.signal == 0)
+        return text_format("exit status %d", exit_status.status);
     AUTO(freep) char *signal_name = text_normalize(strsignal(exit_status.signal));
-    AUTO(freep)
-    char *status = exit_status.signal != 0 ? text_format("signal: %s", signal_name)
-                                           : text_format("exit status %d", exit_status.status);
-    int code = exit_status.signal != 0 ? -1 : exit_status.status;
+    return text_format("signal: %s", signal_name);
+}
+
+static void emit_exit_event(struct buffer *json, struct exit_status exit_status)
+{
+    bool has_exited_normally = exit_status.signal == 0;
+    int exit_code = has_exited_normally ? exit_status.status : -1;
+    AUTO(freep) char *description = describe_exit(exit_status);
+    begin_event(json, "end");
+    emit_integer_member(json, "exitCode", exit_code);
+    emit_bool_member(json, "exited", has_exited_normally);
+    emit_text_member(json, "status", description);
+    if (exit_code != 0)
+        emit_text_member(json, "error", description);
+    end_event(json);
+}
+
+/* Subscribers. */
+
+static void broadcast(const struct command *command, struct span message)
+{
+    const struct subscriber *subscriber;
+    LIST_FOREACH(subscriber, &command->subscribers, link)
+        rpc_stream_send(subscriber->stream, message);
+}
+
+/*
+ * Pauses the command's output while any subscriber is behind, and resumes it otherwise. Every
+ * stream is asked, because asking is what requests its on_caught_up callback.
+ */
+static void update_backpressure(struct command *command)
+{
+    bool is_any_behind = false;
+    const struct subscriber *subscriber;
+    LIST_FOREACH(subscriber, &command->subscribers, link)
+        if (rpc_stream_is_behind(subscriber->stream))
+            is_any_behind = true;
+    pipes_set_paused(command->pipes, is_any_behind);
+}
+
+static void on_subscriber_caught_up(void *arg)
+{
+    const struct subscriber *subscriber = arg;
+    update_backpressure(subscriber->command);
+}
+
+static void on_subscriber_closed(void *arg)
+{
+    AUTO(freep) struct subscriber *subscriber = arg;
+    LIST_REMOVE(subscriber, link);
+    update_backpressure(subscriber->command);
+}
+
+/* Ends every subscriber's call with `err`, or with success if `err` is NULL. */
+static void end_subscribers(struct command *command, const struct error *err)
+{
+    struct subscriber *subscriber = LIST_FIRST(&command->subscribers);
+    while (subscriber != NULL) {
+        struct subscriber *next = LIST_NEXT(subscriber, link);
+        rpc_stream_end(subscriber->stream, err);
+        free(subscriber);
+        subscriber = next;
+    }
+    LIST_INIT(&command->subscribers);
+}
+
+/* Sends the end event to every subscriber, and ends their calls. */
+static void report_exit(struct command *command)
+{
     AUTO(buffer_free) struct buffer json = {0};
-    buffer_printf(&json, "{\"event\":{\"end\":{\"exitCode\":%d,\"exited\":%s", code,
-                  emit_flag(exit_status.signal == 0));
-    emit_text_member(&json, "status", status);
-    if (code != 0)
-        emit_text_member(&json, "error", status);
-    buffer_add_text(&json, "}}}");
-    broadcast(task, buffer_span(&json));
-    end_listeners(task, NULL);
+    emit_exit_event(&json, command->exit_status);
+    broadcast(command, buffer_span(&json));
+    end_subscribers(command, NULL);
 }
 
-void task_add_listener(struct task *task, const struct http_call *call)
+void command_subscribe(struct command *command, const struct http_call *call)
 {
-    static const struct feed_kind kind = {"{\"event\":{\"keepalive\":{}}}", on_listener_gone,
-                                          on_caught_up};
-    struct listener *listener = NEW(struct listener);
-    listener->task = task;
-    listener->feed = feed_open(task->workspace->settings.base, call, &kind, listener);
-    LIST_INSERT_HEAD(&task->listeners, listener, link);
+    static const struct rpc_stream_type stream_type = {
+        .keepalive_message = "{\"event\":{\"keepalive\":{}}}",
+        .on_closed = on_subscriber_closed,
+        .on_caught_up = on_subscriber_caught_up,
+    };
+    struct event_base *base = command->workspace->settings.base;
+    struct subscriber *subscriber = NEW(struct subscriber);
+    subscriber->command = command;
+    subscriber->stream = rpc_stream_open(base, call, &stream_type, subscriber);
+    LIST_INSERT_HEAD(&command->subscribers, subscriber, link);
 
-    AUTO(freep) char *start = text_format("{\"event\":{\"start\":{\"pid\":%d}}}", task->pid);
-    feed_send(listener->feed, span_of(start));
-    if (task->pipes == NULL)
-        announce_end(task);
+    AUTO(buffer_free) struct buffer json = {0};
+    begin_event(&json, "start");
+    emit_integer_member(&json, "pid", command->pid);
+    end_event(&json);
+    rpc_stream_send(subscriber->stream, buffer_span(&json));
+    if (command_is_finished(command))
+        report_exit(command);
 }
 
-static void on_output(void *arg, const char *stream, struct span bytes)
+static void on_output(void *arg, const char *stream_name, struct span bytes)
 {
-    struct task *task = arg;
-    if (LIST_EMPTY(&task->listeners))
+    struct command *command = arg;
+    if (LIST_EMPTY(&command->subscribers))
         return;
     AUTO(buffer_free) struct buffer json = {0};
-    buffer_printf(&json, "{\"event\":{\"data\":{\"%s\":\"", stream);
-    size_t size = sodium_base64_encoded_len(bytes.size, sodium_base64_VARIANT_ORIGINAL);
-    sodium_bin2base64(buffer_reserve(&json, size), size, (const unsigned char *)bytes.data,
-                      bytes.size, sodium_base64_VARIANT_ORIGINAL);
-    json.size += size - 1;
-    buffer_add_text(&json, "\"}}}");
-    broadcast(task, buffer_span(&json));
-    keep_pace_with_slowest(task);
+    begin_event(&json, "data");
+    emit_key(&json, stream_name);
+    emit_base64(&json, bytes);
+    end_event(&json);
+    broadcast(command, buffer_span(&json));
+    update_backpressure(command);
 }
 
-/* Its end. */
+/* States. */
 
-static void task_free(struct task *task)
+static void command_free(struct command *command)
 {
-    reaper_unwatch(&task->watch);
-    pipes_free(task->pipes);
-    event_free(task->timer);
-    json_decref(task->order);
-    free(task);
+    reaper_unwatch(&command->child_watch);
+    pipes_free(command->pipes);
+    event_free(command->timer);
+    json_decref(command->start_message);
+    free(command);
 }
 
-static void end_if_over(void *arg)
+bool command_is_finished(const struct command *command)
 {
-    struct task *task = arg;
-    if (task->pipes == NULL || task->watch.pid != 0 || task->signals_on_the_way > 0 ||
-        !(pipes_have_ended(task->pipes) || task->was_signalled || pipes_are_terminal(task->pipes)))
-        return;
-    pipes_drain(task->pipes);
-    pipes_free(task->pipes);
-    task->pipes = NULL;
-    announce_end(task);
-    timer_start(task->timer, REMEMBERED_MS);
+    return command->state == COMMAND_FINISHED;
 }
 
-static void on_exited(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
+/* Changes the command's state, and does what entering the new state requires. */
+static void set_state(struct command *command, enum command_state state)
 {
-    struct task *task = CONTAINER_OF(watch, struct task, watch);
-    task->exit_status = exit_status;
-    end_if_over(task);
+    command->state = state;
+    if (state == COMMAND_FINISHED) {
+        pipes_drain(command->pipes);
+        pipes_free(command->pipes);
+        command->pipes = NULL;
+        report_exit(command);
+        timer_start(command->timer, KEEP_FINISHED_MS);
+    } else if (state == COMMAND_ABANDONED) {
+        event_del(command->timer);
+    }
 }
 
+/* Finishes the command if its process has exited and there is nothing more to wait for. */
+static void finish_if_ready(struct command *command)
+{
+    bool is_ready = false;
+    if (command->state == COMMAND_AWAITING_EOF)
+        is_ready = pipes_is_terminal(command->pipes) || pipes_output_has_ended(command->pipes);
+    else if (command->state == COMMAND_AWAITING_SIGNALS)
+        is_ready = command->pending_signal_count == 0;
+    if (is_ready)
+        set_state(command, COMMAND_FINISHED);
+}
+
+static void on_output_ended(void *command)
+{
+    finish_if_ready(command);
+}
+
+static void on_process_exited(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
+{
+    struct command *command = CONTAINER_OF(watch, struct command, child_watch);
+    command->exit_status = exit_status;
+    if (command->state == COMMAND_RUNNING)
+        set_state(command, COMMAND_AWAITING_EOF);
+    else if (command->state == COMMAND_SIGNALLED)
+        set_state(command, COMMAND_AWAITING_SIGNALS);
+    finish_if_ready(command);
+}
+
+/* Kills a command that has timed out, or frees a finished one that has been kept long enough. */
 static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
-    struct task *task = arg;
-    if (task->pipes != NULL) {
-        task_signal(task, SIGKILL, NULL);
+    struct command *command = arg;
+    if (command_is_finished(command)) {
+        LIST_REMOVE(command, link);
+        command_free(command);
     } else {
-        LIST_REMOVE(task, link);
-        task_free(task);
+        command_signal(command, SIGKILL, NULL);
     }
 }
 
-void tasks_close(struct workspace *workspace, const struct error *why)
+void command_close_all(struct workspace *workspace, const struct error *reason)
 {
-    for (struct task *task = LIST_FIRST(&workspace->tasks), *next; task != NULL; task = next) {
-        next = LIST_NEXT(task, link);
-        end_listeners(task, why);
-        event_del(task->timer);
-        task->is_abandoned = true;
-        if (task->signals_on_the_way == 0)
-            task_free(task);
+    struct command *command = LIST_FIRST(&workspace->commands);
+    while (command != NULL) {
+        struct command *next = LIST_NEXT(command, link);
+        end_subscribers(command, reason);
+        set_state(command, COMMAND_ABANDONED);
+        if (command->pending_signal_count == 0)
+            command_free(command);
+        command = next;
     }
-    LIST_INIT(&workspace->tasks);
+    LIST_INIT(&workspace->commands);
 }
 
 /* Signals. */
 
-struct volley {
+/* A signal for a worker thread to send. The worker reads the copied fields, never `command`. */
+struct signal_request {
     struct work work;
-    struct task *task;
-    uint64_t mark;
-    pid_t leader; /* 0 if it has exited, since its pid may be another's by now */
-    int number;
-    struct evhttp_request *request;
+    struct command *command;
+    uint64_t tree_mark;
+    pid_t leader; /* the command's pid, or 0 after its exit, when the pid may have been reused */
+    int signal_number;
+    struct evhttp_request *http_request; /* the SendSignal call; NULL for a timeout */
 };
 
-static bool send_signals(struct work *work, struct error *err)
+static bool send_signal(struct work *work, struct error *err)
 {
-    const struct volley *volley = CONTAINER_OF(work, struct volley, work);
-    process_tree_signal(volley->mark, volley->leader, volley->number);
+    const struct signal_request *request = CONTAINER_OF(work, struct signal_request, work);
+    process_tree_signal(request->tree_mark, request->leader, request->signal_number);
     return true;
 }
 
-static void on_signalled(struct work *work, const struct error *err)
+static void on_signal_sent(struct work *work, const struct error *err)
 {
-    AUTO(freep) struct volley *volley = CONTAINER_OF(work, struct volley, work);
-    struct task *task = volley->task;
-    if (--task->signals_on_the_way == 0 && task->is_abandoned)
-        task_free(task);
+    AUTO(freep) struct signal_request *request = CONTAINER_OF(work, struct signal_request, work);
+    struct command *command = request->command;
+    command->pending_signal_count--;
+    if (command->state == COMMAND_ABANDONED && command->pending_signal_count == 0)
+        command_free(command);
     else
-        end_if_over(task);
-    if (volley->request != NULL)
-        http_reply_json(volley->request, span_of("{}"));
+        finish_if_ready(command);
+    if (request->http_request != NULL)
+        http_reply_json(request->http_request, span_of("{}"));
 }
 
-void task_signal(struct task *task, int number, struct evhttp_request *request)
+void command_signal(struct command *command, int signal_number, struct evhttp_request *request)
 {
-    struct volley *volley = NEW(struct volley);
-    *volley = (struct volley){
-        .work = {.run = send_signals, .done = on_signalled, .is_urgent = true},
-        .task = task,
-        .mark = task->mark,
-        .leader = task->watch.pid,
-        .number = number,
-        .request = request,
+    struct signal_request *signal_request = NEW(struct signal_request);
+    *signal_request = (struct signal_request){
+        .work = {.run = send_signal, .done = on_signal_sent, .is_urgent = true},
+        .command = command,
+        .tree_mark = command->tree_mark,
+        .leader = command->child_watch.pid,
+        .signal_number = signal_number,
+        .http_request = request,
     };
-    task->was_signalled = true;
-    task->signals_on_the_way++;
-    worker_pool_submit(task->workspace->settings.workers, &volley->work);
+    if (command->state == COMMAND_RUNNING)
+        set_state(command, COMMAND_SIGNALLED);
+    else if (command->state == COMMAND_AWAITING_EOF)
+        set_state(command, COMMAND_AWAITING_SIGNALS);
+    command->pending_signal_count++;
+    worker_pool_submit(command->workspace->settings.workers, &signal_request->work);
 }
 
-/* Its start. */
+/* Starting. */
 
-bool task_start(struct workspace *workspace, const struct http_call *call, json_t *order,
-                struct pipes_order pipes, struct spawn_plan plan, struct error *err)
+static bool spawn_process(struct command *command, struct pipes_options options,
+                          struct spawn_plan plan, struct error *err)
 {
-    static const struct pipes_observer observer = {on_output, end_if_over};
-    struct event_base *base = workspace->settings.base;
-    struct task *task = NEW(struct task);
-    *task = (struct task){
+    static const struct pipes_callbacks callbacks = {
+        .on_output = on_output,
+        .on_output_ended = on_output_ended,
+    };
+    const struct workspace_settings *settings = &command->workspace->settings;
+    plan.mark = command->tree_mark;
+    if (!pipes_spawn(settings->base, options, plan, &callbacks, command, &command->pipes,
+                     &command->pid, err))
+        return false;
+    return reaper_watch(settings->reaper, &command->child_watch, command->pid, err);
+}
+
+bool command_start(struct workspace *workspace, const struct http_call *call, json_t *start_message,
+                   struct pipes_options options, struct spawn_plan plan, struct error *err)
+{
+    struct command *command = NEW(struct command);
+    *command = (struct command){
         .workspace = workspace,
-        .order = json_incref(order),
-        .mark = process_trees_new_mark(&workspace->process_trees),
-        .watch.ended = on_exited,
-        .timer = timer_new(base, on_timer, task),
+        .start_message = json_incref(start_message),
+        .state = COMMAND_RUNNING,
+        .tree_mark = process_trees_new_mark(&workspace->process_trees),
+        .child_watch.ended = on_process_exited,
+        .timer = timer_new(workspace->settings.base, on_timer, command),
     };
-    plan.mark = task->mark;
-    if (!pipes_spawn(base, pipes, plan, &observer, task, &task->pipes, &task->pid, err) ||
-        !reaper_watch(workspace->settings.reaper, &task->watch, task->pid, err)) {
-        task_free(task);
+    if (!spawn_process(command, options, plan, err)) {
+        command_free(command);
         return false;
     }
-    LIST_INSERT_HEAD(&workspace->tasks, task, link);
+    LIST_INSERT_HEAD(&workspace->commands, command, link);
 
-    /* The listener's deadline comes first, so that it is told of a timeout and not of a kill. */
-    task_add_listener(task, call);
-    long timeout_ms = feed_timeout_ms(call->request);
+    /*
+     * Subscribe before starting the timer. The stream's own deadline then fires first, so the
+     * client is told of a timeout rather than of a kill.
+     */
+    command_subscribe(command, call);
+    long timeout_ms = rpc_stream_timeout_ms(call->request);
     if (timeout_ms > 0)
-        timer_start(task->timer, timeout_ms);
+        timer_start(command->timer, timeout_ms);
     return true;
 }

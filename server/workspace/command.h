@@ -1,40 +1,69 @@
 /*
- * One command or terminal, and those who listen to it. It is over when its process has exited and
- * its output has ended; after a signal, or on a terminal, the exit is enough. It is then remembered
- * for a while, for those who connect late.
+ * A command is a process that a client started through the SDKs' `commands` or `pty` API. This
+ * module runs the process, and streams its events to subscribers: the Start call that created it,
+ * and any later Connect calls. process_service.c parses those calls.
+ *
+ * A command finishes when its process has exited and its output has ended. If the command was sent
+ * a signal or runs on a terminal, the exit alone is enough. A finished command stays in the
+ * workspace's list for 30 seconds, so that a client that connects late still gets the exit status.
  */
 #pragma once
 
 #include "server/workspace/internal.h"
 #include "server/workspace/pipes.h"
 
-struct task {
-    struct workspace *workspace;
-    pid_t pid;
-    json_t *order;       /* the message that started it */
-    struct pipes *pipes; /* NULL once it is over */
-    LIST_ENTRY(task) link;
-
-    /* Private. */
-    uint64_t mark;
-    struct child_watch watch;
-    struct exit_status exit_status;
-    bool was_signalled;
-    int signals_on_the_way;
-    bool is_abandoned;
-    struct event *timer; /* its timeout, and then its time in memory */
-    LIST_HEAD(, listener) listeners;
+enum command_state {
+    COMMAND_RUNNING,          /* the process is alive, and has been sent no signal */
+    COMMAND_SIGNALLED,        /* the process is alive, and a signal has been requested */
+    COMMAND_AWAITING_EOF,     /* the process has exited, but descendants may still write output */
+    COMMAND_AWAITING_SIGNALS, /* the process has exited; only pending signals delay the finish */
+    COMMAND_FINISHED,         /* the end event has been sent, and the pipes are freed */
+    COMMAND_ABANDONED,        /* the workspace has closed; freed when no signal is pending */
 };
 
-/* Takes a reference to `order`. The caller listens to it, and its timeout is the task's. */
-MUST_USE bool task_start(struct workspace *workspace, const struct http_call *call, json_t *order,
-                         struct pipes_order pipes, struct spawn_plan plan, struct error *err);
+/* The workspace owns its commands. Do not keep a pointer to one after returning to the loop. */
+struct command {
+    struct workspace *workspace;
+    pid_t pid;
+    json_t *start_message;    /* the message of the Start call, with the "process" and its "tag" */
+    struct pipes *pipes;      /* valid until the command has finished */
+    LIST_ENTRY(command) link; /* in workspace->commands */
 
-/* The caller gets the start, the output from now on, and the end. */
-void task_add_listener(struct task *task, const struct http_call *call);
+    /* The rest is private to command.c. */
+    enum command_state state;
+    uint64_t tree_mark; /* identifies the process and its descendants (process_tree.h) */
+    struct child_watch child_watch;
+    struct exit_status exit_status; /* valid once the process has exited */
+    int pending_signal_count;       /* signals that worker threads have yet to finish sending */
+    struct event *timer;            /* kills the command at its timeout; later, frees it */
+    LIST_HEAD(, subscriber) subscribers;
+};
 
-/* Reaches all that it has started. Answers `request`, unless that is NULL, when it is done. */
-void task_signal(struct task *task, int number, struct evhttp_request *request);
+/*
+ * Spawns `plan` as a new command of the workspace, and subscribes `call` to it. If the call has a
+ * deadline, the command is killed at that deadline. Takes its own reference to `start_message`. On
+ * failure, the call has not been answered.
+ */
+MUST_USE bool command_start(struct workspace *workspace, const struct http_call *call,
+                            json_t *start_message, struct pipes_options options,
+                            struct spawn_plan plan, struct error *err);
 
-/* Ends every listener's call with that error, and lets go of the tasks. */
-void tasks_close(struct workspace *workspace, const struct error *why);
+bool command_is_finished(const struct command *command);
+
+/*
+ * Answers `call` with a stream of the command's events: a start event, the output from now on, and
+ * an end event. Earlier output is not replayed. The command may have finished already.
+ */
+void command_subscribe(struct command *command, const struct http_call *call);
+
+/*
+ * Sends a signal to an unfinished command's process and all its descendants, on a worker thread.
+ * When that is done, answers `request` with {}, unless `request` is NULL.
+ */
+void command_signal(struct command *command, int signal_number, struct evhttp_request *request);
+
+/*
+ * Ends every subscriber's call with `reason`, and releases all the workspace's commands. Their
+ * processes are not killed here; process_trees_close does that.
+ */
+void command_close_all(struct workspace *workspace, const struct error *reason);

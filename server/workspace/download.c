@@ -1,4 +1,7 @@
-/* GET /files. A small file is read on a thread; a large one goes from the disk to the socket. */
+/*
+ * Handles GET and HEAD /files, which download a file. A worker thread opens the file, and reads it
+ * into memory if it is small. A large file goes straight from the disk to the socket (sendfile).
+ */
 #include "common/http/reply.h"
 #include "common/http/request.h"
 #include "server/workspace/identity.h"
@@ -15,18 +18,25 @@
 #define CONTENT_TYPE "application/octet-stream"
 
 enum {
-    SMALL_SIZE = 64 * 1024,
-    MAX_UNSIZED_SIZE = 64 * 1024 * 1024, /* the files in /proc say that they are empty */
-    TURN_SIZE = 2 * 1024 * 1024,         /* the most that is sent in one turn of the loop */
-    MAX_TURNS = 4096, /* each takes memory from the start, so a huge file's are longer */
+    /* A file whose stat size is no more than this is read into memory. */
+    MAX_SMALL_FILE_SIZE = 64 * 1024,
+
+    /* The limit on that read. Files in /proc can be large although stat reports a size of 0. */
+    MAX_IN_MEMORY_SIZE = 64 * 1024 * 1024,
+
+    /* A large file is queued in segments, and one iteration of the loop sends at most one. */
+    SEGMENT_SIZE = 2 * 1024 * 1024,
+
+    /* Every segment takes memory from the start, so a huge file gets larger segments. */
+    MAX_SEGMENTS = 4096,
 };
 
 struct download {
     struct work work;
     struct evhttp_request *request;
-    struct visitor visitor;
+    struct identity identity;
     char *path;
-    int fd; /* -1 once the content is in memory */
+    int fd; /* -1 if the file has been read into `content` */
     off_t size;
     struct buffer content;
 };
@@ -36,13 +46,14 @@ static void download_free(struct download **pointer)
     AUTO(freep) struct download *download = *pointer;
     if (download == NULL)
         return;
-    visitor_free(&download->visitor);
+    identity_free(&download->identity);
     free(download->path);
     closep(&download->fd);
     buffer_free(&download->content);
 }
 
-static bool run(struct work *work, struct error *err)
+/* Opens the file, and reads it if it is small. Runs on a worker thread. */
+static bool open_file(struct work *work, struct error *err)
 {
     struct download *download = CONTAINER_OF(work, struct download, work);
     struct stat info;
@@ -51,36 +62,55 @@ static bool run(struct work *work, struct error *err)
                          S_ISDIR(info.st_mode) ? "a directory" : "not a regular file");
     download->fd = open(download->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (download->fd < 0 || fstat(download->fd, &info) < 0)
-        return path_lookup_failure(err, "read", download->path);
+        return path_lookup_error(err, "read", download->path);
 
     download->size = info.st_size;
-    if (info.st_size > SMALL_SIZE)
+    if (info.st_size > MAX_SMALL_FILE_SIZE)
         return true;
-    if (!system_read(download->fd, MAX_UNSIZED_SIZE, &download->content))
-        return path_failure(err, "read", download->path);
+    if (!system_read(download->fd, MAX_IN_MEMORY_SIZE, &download->content))
+        return path_error(err, "read", download->path);
     download->size = (off_t)download->content.size;
     closep(&download->fd);
     return true;
 }
 
-/* Narrows [*start, *end) to one range of bytes. Any other Range header may be ignored. */
-static bool read_range(const char *header, off_t *start, off_t *end)
+/* Reads a decimal number and advances *at past it. Returns -1 if *at is not at a digit. */
+static off_t parse_offset(char **at)
+{
+    if (!isdigit((unsigned char)**at))
+        return -1;
+    return strtoll(*at, at, 10);
+}
+
+/*
+ * Narrows [*start, *end), which is the whole file on entry, to the range in a Range header. Returns
+ * false unless the header is one valid byte range. HTTP allows a server to ignore the header.
+ */
+static bool parse_range(const char *header, off_t *start, off_t *end)
 {
     static const char unit[] = "bytes=";
     if (header == NULL || strncasecmp(header, unit, strlen(unit)) != 0)
         return false;
     char *at = (char *)header + strlen(unit);
-    off_t first = isdigit((unsigned char)*at) ? strtoll(at, &at, 10) : -1;
-    if (*at++ != '-')
+    off_t first = parse_offset(&at);
+    if (*at != '-')
         return false;
-    off_t last = isdigit((unsigned char)*at) ? strtoll(at, &at, 10) : -1;
+    at++;
+    off_t last = parse_offset(&at);
     if (*at != '\0' || (first < 0 && last < 0) || (last >= 0 && last < first))
         return false;
-    *start = first >= 0 ? first : MAX(*end - last, 0);
-    *end = first >= 0 && last >= 0 && last < *end ? last + 1 : *end;
+
+    if (first < 0) { /* "-N" asks for the last N bytes */
+        *start = MAX(*end - last, 0);
+        return true;
+    }
+    *start = first;
+    if (last >= 0 && last < *end)
+        *end = last + 1;
     return true;
 }
 
+/* Adds the file's bytes [start, end) to the body of the reply. */
 static void add_content(struct download *download, off_t start, off_t end)
 {
     struct evbuffer *body = evhttp_request_get_output_buffer(download->request);
@@ -88,13 +118,16 @@ static void add_content(struct download *download, off_t start, off_t end)
         evbuffer_add(body, buffer_span(&download->content).data + start, (size_t)(end - start));
         return;
     }
-    evbuffer_set_flags(body, EVBUFFER_FLAG_DRAINS_TO_FD); /* or it would be mapped */
+    /* Without this flag, libevent would mmap the file instead of using sendfile. */
+    evbuffer_set_flags(body, EVBUFFER_FLAG_DRAINS_TO_FD);
     struct evbuffer_file_segment *file = memory_check(evbuffer_file_segment_new(
         take_fd(&download->fd), 0, download->size, EVBUF_FS_CLOSE_ON_FREE));
-    off_t turn_size = MAX((end - start) / MAX_TURNS, TURN_SIZE);
-    for (off_t at = start, size; at < end; at += size) {
-        size = MIN(end - at, turn_size);
-        evbuffer_add_file_segment(body, file, at, size);
+    off_t segment_size = MAX((end - start) / MAX_SEGMENTS, SEGMENT_SIZE);
+    off_t offset = start;
+    while (offset < end) {
+        off_t size = MIN(end - offset, segment_size);
+        evbuffer_add_file_segment(body, file, offset, size);
+        offset += size;
     }
     evbuffer_file_segment_free(file);
 }
@@ -104,27 +137,27 @@ static void send_file(struct download *download)
     struct evhttp_request *request = download->request;
     off_t start = 0;
     off_t end = download->size;
-    bool is_part = read_range(http_header(request, "Range"), &start, &end);
-    if (is_part && start >= end) {
+    bool is_partial = parse_range(http_header(request, "Range"), &start, &end);
+    if (is_partial && start >= end) {
         http_set_header(request, "Content-Range", "bytes */%ld", download->size);
         http_reply_text(request, HTTP_STATUS_RANGE_NOT_SATISFIABLE, "");
         return;
     }
-    if (is_part)
+    if (is_partial)
         http_set_header(request, "Content-Range", "bytes %ld-%ld/%ld", start, end - 1,
                         download->size);
 
-    AUTO(freep) char *name = memory_check(evhttp_uriencode(path_name(download->path), -1, 0));
+    AUTO(freep) char *name = memory_check(evhttp_uriencode(path_basename(download->path), -1, 0));
     http_set_header(request, "Content-Disposition", "inline; filename*=UTF-8''%s", name);
     http_set_header(request, "Accept-Ranges", "bytes");
     http_set_header(request, "Content-Length", "%ld", end - start);
     if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
         add_content(download, start, end);
-    http_reply(request, is_part ? HTTP_STATUS_PARTIAL_CONTENT : HTTP_STATUS_OK, CONTENT_TYPE,
+    http_reply(request, is_partial ? HTTP_STATUS_PARTIAL_CONTENT : HTTP_STATUS_OK, CONTENT_TYPE,
                span_of(""));
 }
 
-static void on_done(struct work *work, const struct error *err)
+static void on_file_opened(struct work *work, const struct error *err)
 {
     AUTO(download_free) struct download *download = CONTAINER_OF(work, struct download, work);
     if (err != NULL)
@@ -138,15 +171,20 @@ bool download_file(void *arg, const struct http_call *call, struct error *err)
     struct workspace *workspace = arg;
     AUTO(download_free) struct download *download = NEW(struct download);
     *download = (struct download){.request = call->request, .fd = -1};
+    if (!identity_from_request(workspace, call->request, &download->identity, err))
+        return false;
     AUTO(freep) char *given = NULL;
-    if (!visitor_identify(workspace, call->request, &download->visitor, err) ||
-        !http_parameter(call->request, "path", &given, err) ||
-        !path_resolve(given != NULL ? given : "", download->visitor.home, &download->path, err))
+    if (!http_parameter(call->request, "path", &given, err))
+        return false;
+    if (!path_resolve(given != NULL ? given : "", download->identity.home, &download->path, err))
         return false;
 
-    download->work =
-        (struct work){.run = run, .done = on_done, .account = download->visitor.rights};
+    download->work = (struct work){
+        .run = open_file,
+        .done = on_file_opened,
+        .account = download->identity.worker_account,
+    };
     worker_pool_submit(workspace->settings.workers, &download->work);
-    download = NULL;
+    download = NULL; /* on_file_opened frees it */
     return true;
 }

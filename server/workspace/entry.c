@@ -8,69 +8,119 @@
 #include <pwd.h>
 #include <stdio.h>
 
-static const char *name_of(id_t id, bool is_group, struct known_name *known)
-{
-    if (known->text[0] != '\0' && known->id == id)
-        return known->text;
-    char room[16384];
-    struct passwd user;
-    struct passwd *found_user = NULL;
-    struct group group;
-    struct group *found_group = NULL;
-    if (is_group)
-        getgrgid_r(id, &group, room, sizeof room, &found_group);
-    else
-        getpwuid_r(id, &user, room, sizeof room, &found_user);
+enum {
+    LOOKUP_BUFFER_SIZE = 16384 /* for the strings of one passwd or group entry */
+};
 
-    known->id = id;
-    if (found_group != NULL || found_user != NULL)
-        snprintf(known->text, sizeof known->text, "%s", is_group ? group.gr_name : user.pw_name);
-    else
-        snprintf(known->text, sizeof known->text, "%u", id);
-    return known->text;
+static bool is_cached(const struct cached_name *cache, id_t id)
+{
+    return cache->text[0] != '\0' && cache->id == id;
 }
 
-/* With Go's letters for the kinds, since envd is written in Go. */
-static void add_permissions(struct buffer *json, mode_t mode)
+/* Stores the name of `id`. If `name` is NULL, the id in decimal serves as the name. */
+static void cache_name(struct cached_name *cache, id_t id, const char *name)
 {
-    static const char *const kinds[] = {
-        [S_IFDIR >> 12] = "d",  [S_IFLNK >> 12] = "L", [S_IFIFO >> 12] = "p",
-        [S_IFREG >> 12] = "-",  [S_IFBLK >> 12] = "D", [S_IFCHR >> 12] = "Dc",
-        [S_IFSOCK >> 12] = "S", [S_IFMT >> 12] = NULL,
-    };
-    const char *kind = kinds[(mode & S_IFMT) >> 12];
-    char rights[] = "rwxrwxrwx";
-    for (size_t i = 0; i < sizeof rights - 1; i++)
+    cache->id = id;
+    if (name != NULL)
+        snprintf(cache->text, sizeof cache->text, "%s", name);
+    else
+        snprintf(cache->text, sizeof cache->text, "%u", id);
+}
+
+static const char *user_name(uid_t uid, struct cached_name *cache)
+{
+    if (!is_cached(cache, uid)) {
+        char strings[LOOKUP_BUFFER_SIZE];
+        struct passwd user;
+        struct passwd *found = NULL;
+        getpwuid_r(uid, &user, strings, sizeof strings, &found);
+        cache_name(cache, uid, found != NULL ? found->pw_name : NULL);
+    }
+    return cache->text;
+}
+
+static const char *group_name(gid_t gid, struct cached_name *cache)
+{
+    if (!is_cached(cache, gid)) {
+        char strings[LOOKUP_BUFFER_SIZE];
+        struct group group;
+        struct group *found = NULL;
+        getgrgid_r(gid, &group, strings, sizeof strings, &found);
+        cache_name(cache, gid, found != NULL ? found->gr_name : NULL);
+    }
+    return cache->text;
+}
+
+/* Returns the letters that Go prints for a file's type, because E2B's envd is written in Go. */
+static const char *type_letters(mode_t mode)
+{
+    switch (mode & S_IFMT) {
+    case S_IFREG:
+        return "-";
+    case S_IFDIR:
+        return "d";
+    case S_IFLNK:
+        return "L";
+    case S_IFIFO:
+        return "p";
+    case S_IFBLK:
+        return "D";
+    case S_IFCHR:
+        return "Dc";
+    case S_IFSOCK:
+        return "S";
+    default:
+        return "?";
+    }
+}
+
+/* Appends the member "permissions", with a value such as "drwxr-xr-x". */
+static void emit_permissions(struct buffer *json, mode_t mode)
+{
+    char bits[] = "rwxrwxrwx";
+    for (size_t i = 0; i < sizeof bits - 1; i++)
         if ((mode & (S_IRUSR >> i)) == 0)
-            rights[i] = '-';
-    buffer_printf(json, ",\"permissions\":\"%s%s\"", kind != NULL ? kind : "?", rights);
+            bits[i] = '-';
+    char permissions[16];
+    snprintf(permissions, sizeof permissions, "%s%s", type_letters(mode), bits);
+    emit_text_member(json, "permissions", permissions);
 }
 
-void entry_render(struct buffer *json, const char *path, const struct stat *info,
-                  struct entry_names *names)
+/* Appends the member "size". Protobuf's JSON form writes a 64-bit integer as a string. */
+static void emit_size(struct buffer *json, off_t size)
 {
-    buffer_add_text(json, "{\"name\":");
-    emit_string(json, span_of(path_name(path)));
+    char digits[24];
+    snprintf(digits, sizeof digits, "%lld", (long long)size);
+    emit_text_member(json, "size", digits);
+}
+
+void entry_emit(struct buffer *json, const char *path, const struct stat *info,
+                struct entry_name_cache *cache)
+{
+    emit_begin_object(json);
+    emit_text_member(json, "name", path_basename(path));
     emit_text_member(json, "path", path);
 
+    /* For a symbolic link, "type" and "mode" describe the target. A dangling link has no type. */
     struct stat target = *info;
     if (S_ISLNK(info->st_mode)) {
         AUTO(freep) char *resolved = realpath(path, NULL);
         if (resolved == NULL || stat(resolved, &target) < 0)
             target.st_mode = 0;
         emit_text_member(json, "symlinkTarget", resolved != NULL ? resolved : path);
-        buffer_add_text(json, ",\"isSymlink\":true");
+        emit_bool_member(json, "isSymlink", true);
     }
-    if (S_ISREG(target.st_mode) || S_ISDIR(target.st_mode))
-        emit_text_member(json, "type",
-                         S_ISDIR(target.st_mode) ? "FILE_TYPE_DIRECTORY" : "FILE_TYPE_FILE");
-    buffer_printf(json, ",\"size\":\"%lld\",\"mode\":%u", (long long)info->st_size,
-                  target.st_mode & ACCESSPERMS);
-    add_permissions(json, info->st_mode);
-    emit_text_member(json, "owner", name_of(info->st_uid, false, &names->owner));
-    emit_text_member(json, "group", name_of(info->st_gid, true, &names->group));
-    buffer_add_text(json, ",\"modifiedTime\":");
+    if (S_ISDIR(target.st_mode))
+        emit_text_member(json, "type", "FILE_TYPE_DIRECTORY");
+    else if (S_ISREG(target.st_mode))
+        emit_text_member(json, "type", "FILE_TYPE_FILE");
+    emit_size(json, info->st_size);
+    emit_integer_member(json, "mode", target.st_mode & ACCESSPERMS);
+    emit_permissions(json, info->st_mode);
+    emit_text_member(json, "owner", user_name(info->st_uid, &cache->owner));
+    emit_text_member(json, "group", group_name(info->st_gid, &cache->group));
+    emit_key(json, "modifiedTime");
     emit_time(json, info->st_mtim);
-    metadata_render(json, path);
-    buffer_add_text(json, "}");
+    metadata_emit_member(json, path);
+    emit_end_object(json);
 }

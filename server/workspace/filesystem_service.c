@@ -1,5 +1,10 @@
-/* The calls of filesystem.Filesystem that do one thing and answer. */
+/*
+ * Handles the calls of the Connect service filesystem.Filesystem that perform one operation and
+ * reply: Stat, MakeDir, Move, Remove and ListDir. Each operation runs on a worker thread. The
+ * service's other calls, which watch directories, are in watch_service.c.
+ */
 #include "common/http/reply.h"
+#include "protocol/emit.h"
 #include "server/workspace/connect.h"
 #include "server/workspace/entry.h"
 #include "server/workspace/identity.h"
@@ -12,15 +17,18 @@ enum {
 };
 
 struct operation;
-typedef bool operation_body(struct operation *operation, struct error *err);
 
+/* Performs one kind of call on a worker thread, and writes its JSON to operation->reply. */
+typedef bool operation_function(struct operation *operation, struct error *err);
+
+/* One call in progress. */
 struct operation {
     struct work work;
     struct evhttp_request *request;
-    struct visitor visitor;
+    struct identity identity;
     json_t *message;
-    operation_body *body;
-    struct entry_names names;
+    operation_function *perform;
+    struct entry_name_cache name_cache;
     struct buffer reply;
 };
 
@@ -29,156 +37,188 @@ static void operation_free(struct operation **pointer)
     AUTO(freep) struct operation *operation = *pointer;
     if (operation == NULL)
         return;
-    visitor_free(&operation->visitor);
+    identity_free(&operation->identity);
     json_decref(operation->message);
     buffer_free(&operation->reply);
 }
 
-static bool run(struct work *work, struct error *err)
+static bool run_operation(struct work *work, struct error *err)
 {
     struct operation *operation = CONTAINER_OF(work, struct operation, work);
-    return operation->body(operation, err);
+    return operation->perform(operation, err);
 }
 
-static void on_done(struct work *work, const struct error *err)
+static void on_operation_done(struct work *work, const struct error *err)
 {
     AUTO(operation_free) struct operation *operation = CONTAINER_OF(work, struct operation, work);
     if (err != NULL)
-        connect_refuse(operation->request, err);
+        connect_reply_error(operation->request, err);
     else
         http_reply_buffer(operation->request, HTTP_STATUS_OK, "application/json",
                           &operation->reply);
 }
 
-static bool submit(struct workspace *workspace, const struct http_call *call, operation_body *body,
-                   struct error *err)
+/* Parses the call, and queues `perform` for a worker. The call is answered when that is done. */
+static bool submit_operation(struct workspace *workspace, const struct http_call *call,
+                             operation_function *perform, struct error *err)
 {
     AUTO(operation_free) struct operation *operation = NEW(struct operation);
-    *operation = (struct operation){.request = call->request, .body = body};
-    if (!visitor_identify(workspace, call->request, &operation->visitor, err) ||
-        !connect_read(call->request, call->body, &operation->message, err))
+    *operation = (struct operation){.request = call->request, .perform = perform};
+    if (!identity_from_request(workspace, call->request, &operation->identity, err))
         return false;
-    operation->work =
-        (struct work){.run = run, .done = on_done, .account = operation->visitor.rights};
+    if (!connect_read_message(call->request, call->body, &operation->message, err))
+        return false;
+    operation->work = (struct work){
+        .run = run_operation,
+        .done = on_operation_done,
+        .account = operation->identity.worker_account,
+    };
     worker_pool_submit(workspace->settings.workers, &operation->work);
-    operation = NULL;
+    operation = NULL; /* on_operation_done frees it */
     return true;
 }
 
-static bool take_path(const struct operation *operation, const char *member, char **path,
+/* Resolves the path in the message's member `name`. The caller frees *path. */
+static bool read_path(const struct operation *operation, const char *name, char **path,
                       struct error *err)
 {
     const char *given;
-    return connect_text(operation->message, member, &given, err) &&
-           path_resolve(given, operation->visitor.home, path, err);
-}
-
-/* Here the home may be somebody's project, which an unset variable should not cost them. */
-static bool take_path_to_lose(const struct operation *operation, const char *member, char **path,
-                              struct error *err)
-{
-    if (!take_path(operation, member, path, err))
+    if (!connect_get_text(operation->message, name, &given, err))
         return false;
-    bool is_empty = json_string_length(json_object_get(operation->message, member)) == 0;
-    return (!is_empty && strcmp(*path, "/") != 0) ||
-           error_set(err, ERROR_INVALID, "the %s is empty, or is /", member);
+    return path_resolve(given, operation->identity.home, path, err);
 }
 
-static bool answer_with_entry(struct operation *operation, const char *path, struct error *err)
+/*
+ * Works like read_path for a path that will be removed or moved away, but rejects "" and "/". An
+ * empty path means the home directory, which here may be the user's own project, and an unset
+ * variable in a client must not destroy that. The caller frees *path, even on failure.
+ */
+static bool read_path_to_remove(const struct operation *operation, const char *name, char **path,
+                                struct error *err)
+{
+    if (!read_path(operation, name, path, err))
+        return false;
+    bool is_empty = json_string_length(json_object_get(operation->message, name)) == 0;
+    if (is_empty || strcmp(*path, "/") == 0)
+        return error_set(err, ERROR_INVALID, "the %s is empty, or is /", name);
+    return true;
+}
+
+/* Writes the reply {"entry":...}, which describes the file at `path`. */
+static bool emit_entry_reply(struct operation *operation, const char *path, struct error *err)
 {
     struct stat info;
     if (lstat(path, &info) < 0)
-        return path_lookup_failure(err, "find", path);
-    buffer_add_text(&operation->reply, "{\"entry\":");
-    entry_render(&operation->reply, path, &info, &operation->names);
-    buffer_add_text(&operation->reply, "}");
+        return path_lookup_error(err, "find", path);
+    emit_begin_object(&operation->reply);
+    emit_key(&operation->reply, "entry");
+    entry_emit(&operation->reply, path, &info, &operation->name_cache);
+    emit_end_object(&operation->reply);
     return true;
 }
 
-static bool do_stat(struct operation *operation, struct error *err)
+static bool perform_stat(struct operation *operation, struct error *err)
 {
     AUTO(freep) char *path = NULL;
-    return take_path(operation, "path", &path, err) && answer_with_entry(operation, path, err);
-}
-
-static bool do_make_dir(struct operation *operation, struct error *err)
-{
-    AUTO(freep) char *path = NULL;
-    struct stat info;
-    if (!take_path(operation, "path", &path, err))
+    if (!read_path(operation, "path", &path, err))
         return false;
-    if (stat(path, &info) == 0)
-        return S_ISDIR(info.st_mode)
-                   ? error_set(err, ERROR_CONFLICT, "the directory %s exists", path)
-                   : error_set(err, ERROR_INVALID, "%s exists, and is not a directory", path);
-    return path_make_directories(path, operation->visitor.account, err) &&
-           answer_with_entry(operation, path, err);
+    return emit_entry_reply(operation, path, err);
 }
 
-static bool do_move(struct operation *operation, struct error *err)
+static bool perform_make_dir(struct operation *operation, struct error *err)
+{
+    AUTO(freep) char *path = NULL;
+    if (!read_path(operation, "path", &path, err))
+        return false;
+    struct stat info;
+    if (stat(path, &info) == 0) {
+        if (S_ISDIR(info.st_mode))
+            return error_set(err, ERROR_CONFLICT, "the directory %s exists", path);
+        return error_set(err, ERROR_INVALID, "%s exists, and is not a directory", path);
+    }
+    if (!path_make_directories(path, operation->identity.account, err))
+        return false;
+    return emit_entry_reply(operation, path, err);
+}
+
+static bool perform_move(struct operation *operation, struct error *err)
 {
     AUTO(freep) char *source = NULL;
-    AUTO(freep) char *destination = NULL;
-    return take_path_to_lose(operation, "source", &source, err) &&
-           take_path(operation, "destination", &destination, err) &&
-           tree_move(source, destination, operation->visitor.account, err) &&
-           answer_with_entry(operation, destination, err);
-}
-
-static bool do_remove(struct operation *operation, struct error *err)
-{
-    AUTO(freep) char *path = NULL;
-    buffer_add_text(&operation->reply, "{}");
-    return take_path_to_lose(operation, "path", &path, err) && tree_remove(path, err);
-}
-
-static bool list_one(void *arg, const char *path, const struct stat *info, struct error *err)
-{
-    struct operation *operation = arg;
-    struct buffer *reply = &operation->reply;
-    if (reply->data[reply->size - 1] != '[')
-        buffer_add_text(reply, ",");
-    entry_render(reply, path, info, &operation->names);
-    return reply->size <= (size_t)MAX_LISTING_MB * 1024 * 1024 ||
-           error_set(err, ERROR_INVALID, "the listing is over %d MiB; ask for less depth",
-                     MAX_LISTING_MB);
-}
-
-static bool do_list_dir(struct operation *operation, struct error *err)
-{
-    AUTO(freep) char *path = NULL;
-    long depth;
-    buffer_add_text(&operation->reply, "{\"entries\":[");
-    if (!take_path(operation, "path", &path, err) ||
-        !connect_number(operation->message, "depth", UINT32_MAX, &depth, err) ||
-        !tree_check_directory(path, "list", err) ||
-        !tree_walk(path, depth, list_one, operation, err))
+    if (!read_path_to_remove(operation, "source", &source, err))
         return false;
-    buffer_add_text(&operation->reply, "]}");
+    AUTO(freep) char *destination = NULL;
+    if (!read_path(operation, "destination", &destination, err))
+        return false;
+    if (!tree_move(source, destination, operation->identity.account, err))
+        return false;
+    return emit_entry_reply(operation, destination, err);
+}
+
+static bool perform_remove(struct operation *operation, struct error *err)
+{
+    AUTO(freep) char *path = NULL;
+    if (!read_path_to_remove(operation, "path", &path, err))
+        return false;
+    if (!tree_remove(path, err))
+        return false;
+    emit_begin_object(&operation->reply);
+    emit_end_object(&operation->reply);
     return true;
 }
 
-bool filesystem_stat(void *workspace, const struct http_call *call, struct error *err)
+static bool add_to_listing(void *arg, const char *path, const struct stat *info, struct error *err)
 {
-    return submit(workspace, call, do_stat, err);
+    struct operation *operation = arg;
+    emit_item(&operation->reply);
+    entry_emit(&operation->reply, path, info, &operation->name_cache);
+    if (operation->reply.size > (size_t)MAX_LISTING_MB * 1024 * 1024)
+        return error_set(err, ERROR_INVALID, "the listing is over %d MiB; ask for less depth",
+                         MAX_LISTING_MB);
+    return true;
 }
 
-bool filesystem_make_dir(void *workspace, const struct http_call *call, struct error *err)
+static bool perform_list_dir(struct operation *operation, struct error *err)
 {
-    return submit(workspace, call, do_make_dir, err);
+    AUTO(freep) char *path = NULL;
+    if (!read_path(operation, "path", &path, err))
+        return false;
+    long depth;
+    if (!connect_get_number(operation->message, "depth", UINT32_MAX, &depth, err))
+        return false;
+    if (!tree_check_directory(path, "list", err))
+        return false;
+
+    emit_begin_object(&operation->reply);
+    emit_key(&operation->reply, "entries");
+    emit_begin_array(&operation->reply);
+    if (!tree_walk(path, depth, add_to_listing, operation, err))
+        return false;
+    emit_end_array(&operation->reply);
+    emit_end_object(&operation->reply);
+    return true;
 }
 
-bool filesystem_move(void *workspace, const struct http_call *call, struct error *err)
+bool filesystem_service_stat(void *workspace, const struct http_call *call, struct error *err)
 {
-    return submit(workspace, call, do_move, err);
+    return submit_operation(workspace, call, perform_stat, err);
 }
 
-bool filesystem_remove(void *workspace, const struct http_call *call, struct error *err)
+bool filesystem_service_make_dir(void *workspace, const struct http_call *call, struct error *err)
 {
-    return submit(workspace, call, do_remove, err);
+    return submit_operation(workspace, call, perform_make_dir, err);
 }
 
-bool filesystem_list_dir(void *workspace, const struct http_call *call, struct error *err)
+bool filesystem_service_move(void *workspace, const struct http_call *call, struct error *err)
 {
-    return submit(workspace, call, do_list_dir, err);
+    return submit_operation(workspace, call, perform_move, err);
+}
+
+bool filesystem_service_remove(void *workspace, const struct http_call *call, struct error *err)
+{
+    return submit_operation(workspace, call, perform_remove, err);
+}
+
+bool filesystem_service_list_dir(void *workspace, const struct http_call *call, struct error *err)
+{
+    return submit_operation(workspace, call, perform_list_dir, err);
 }

@@ -15,17 +15,23 @@ char *home_advice(void)
                        geteuid());
 }
 
-/* npm takes its variables in either case. */
-static bool is_set(const char *name)
+/* Returns true if the variable is set in upper or in lower case, since npm accepts both. */
+static bool variable_is_set(const char *name)
 {
-    AUTO(freep) char *folded = text_normalize(name);
-    return getenv(name) != NULL || getenv(folded) != NULL;
+    AUTO(freep) char *lower_case_name = text_normalize(name);
+    return getenv(name) != NULL || getenv(lower_case_name) != NULL;
 }
 
 struct list home_variables(const char *home, const char *python, const struct account *account)
 {
-    /* Settings, caches and packages stay in the real home, so that they do not litter this one. */
-    static const char *const places[][2] = {
+    /*
+     * These variables keep settings, caches and packages in the user's real home, so that tools do
+     * not litter `home` with them.
+     */
+    static const struct {
+        const char *variable;
+        const char *path; /* relative to the real home */
+    } tool_paths[] = {
         {"XDG_CONFIG_HOME", ".config"},
         {"XDG_CACHE_HOME", ".cache"},
         {"PYTHONUSERBASE", ".local"},
@@ -36,36 +42,44 @@ struct list home_variables(const char *home, const char *python, const struct ac
         {"NPM_CONFIG_CACHE", ".npm"},
         {"NPM_CONFIG_USERCONFIG", ".npmrc"},
     };
-    const char *real = account_is_other(account) ? account->home : system_variable("HOME", home);
+    const char *real_home =
+        account_is_other(account) ? account->home : system_variable("HOME", home);
     struct list variables = {0};
-    if (strcmp(real, home) != 0) {
-        for (size_t i = 0; i < COUNT_OF(places); i++)
-            if (!is_set(places[i][0]))
-                list_add(&variables, text_format("%s=%s/%s", places[i][0], real, places[i][1]));
-        list_add(&variables, text_copy("HISTFILE=")); /* bash would cut the real one short */
+    if (strcmp(real_home, home) != 0) {
+        for (size_t i = 0; i < COUNT_OF(tool_paths); i++) {
+            const char *name = tool_paths[i].variable;
+            if (!variable_is_set(name))
+                list_add(&variables, text_format("%s=%s/%s", name, real_home, tool_paths[i].path));
+        }
+        /* Keep no shell history, because bash would truncate the user's real history file. */
+        list_add(&variables, text_copy("HISTFILE="));
     }
     list_add(&variables, text_format("HOME=%s", home));
 
-    AUTO(freep) char *programs = path_parent(python);
+    AUTO(freep) char *python_directory = path_parent(python);
     const char *path = system_variable("PATH", "/usr/local/bin:/usr/bin:/bin");
-    list_add(&variables, text_format("PATH=%s:%s", programs, path));
+    list_add(&variables, text_format("PATH=%s:%s", python_directory, path));
     return variables;
 }
 
-/* Bash runs BASH_ENV after its profile, or PROMPT_COMMAND if it is interactive. */
-void home_keep_path(struct list *variables)
+/*
+ * The script login.bash restores PATH from _CELLRUN_PATH. After its profile, bash runs the script
+ * through PROMPT_COMMAND if it is interactive, and through BASH_ENV otherwise.
+ */
+void home_add_login_hook(struct list *variables)
 {
-    const char *path = "PATH=";
-    bool has_own_hook = false;
+    const char *path_assignment = "PATH=";
+    bool has_bash_env = false;
     for (size_t i = 0; i < variables->count; i++) {
         if (text_starts_with(variables->items[i], "PATH="))
-            path = variables->items[i];
-        has_own_hook |= text_starts_with(variables->items[i], "BASH_ENV=");
+            path_assignment = variables->items[i];
+        if (text_starts_with(variables->items[i], "BASH_ENV="))
+            has_bash_env = true;
     }
     AUTO(freep) char *script = system_beside_executable("bash/login.bash");
-    list_add(variables, text_format("_CELLRUN_%s", path));
+    list_add(variables, text_format("_CELLRUN_%s", path_assignment));
     list_add(variables, text_format("_CELLRUN_LOGIN=%s", script));
     list_add(variables, text_copy("PROMPT_COMMAND=source \"$_CELLRUN_LOGIN\""));
-    if (!has_own_hook)
+    if (!has_bash_env)
         list_add(variables, text_copy("BASH_ENV=$_CELLRUN_LOGIN"));
 }

@@ -1,16 +1,31 @@
-/* The one home and the one PATH that cells, commands and files share. */
+/*
+ * Sets up the home directory and the PATH that kernels, commands and file calls share, so that a
+ * file or program that one of them creates is found by the others. The server calls this module
+ * when it starts, and the workspace calls it for each command.
+ */
 #pragma once
 
 #include "common/process/account.h"
 
-/* Where E2B's sandboxes have it, and so where many programs look for it. */
+/* The home directory in E2B's own sandboxes, which many programs written for E2B hard-code. */
 #define SANDBOX_HOME "/home/user"
 
-/* NULL if this thread can work in SANDBOX_HOME; else how to make it, for the caller to free. */
+/*
+ * Returns NULL if the calling thread can create files in SANDBOX_HOME. Otherwise returns a message
+ * that tells the user how to create that directory. The caller frees the message.
+ */
 char *home_advice(void);
 
-/* For kernels and commands that run as `account`, which may be a zeroed one. */
+/*
+ * Returns the environment variables, as NAME=value, for kernels and commands that run as `account`.
+ * HOME is `home`, and PATH starts with the directory of the executable `python`. Further variables
+ * keep the settings and caches of common tools in the account's real home. A zeroed account stands
+ * for the server's own. The caller frees the list.
+ */
 struct list home_variables(const char *home, const char *python, const struct account *account);
 
-/* Makes a login shell, whose profile overwrites PATH, put that of `variables` back in front. */
-void home_keep_path(struct list *variables);
+/*
+ * Adds variables that make a bash login shell put the PATH of `variables` back in front of its own.
+ * A login shell needs this because its profile overwrites PATH.
+ */
+void home_add_login_hook(struct list *variables);

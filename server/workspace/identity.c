@@ -6,7 +6,8 @@
 #include <pwd.h>
 #include <sodium.h>
 
-static bool read_name(struct evhttp_request *request, char **name, struct error *err)
+/* Sets *name to the user that the request names, or to NULL. The caller frees it in any case. */
+static bool read_username(struct evhttp_request *request, char **name, struct error *err)
 {
     static const char scheme[] = "Basic ";
     const char *header = http_header(request, "Authorization");
@@ -21,52 +22,65 @@ static bool read_name(struct evhttp_request *request, char **name, struct error 
                           NULL, NULL, sodium_base64_VARIANT_ORIGINAL) < 0)
         return error_set(err, ERROR_UNAUTHENTICATED,
                          "Authorization: Basic must be followed by base64");
-    *strchrnul(*name, ':') = '\0';
+    *strchrnul(*name, ':') = '\0'; /* the password is ignored */
     return true;
 }
 
-/* Programs written for E2B's sandboxes name `user` and `root` without a thought. */
-static bool means_default(const struct account *usual, const char *name)
+/*
+ * Returns true if `name` stands for the default account. Programs written for E2B's sandboxes
+ * routinely name "user" or "root", so both mean the default account wherever the server cannot
+ * switch to a real account of that name.
+ */
+static bool means_default_account(const struct account *default_account, const char *name)
 {
     bool is_root = geteuid() == 0;
     if (name == NULL || name[0] == '\0')
         return true;
     if (strcmp(name, "root") == 0)
         return !is_root;
-    return (usual->name != NULL && strcmp(name, usual->name) == 0) ||
-           (strcmp(name, "user") == 0 && (!is_root || getpwnam(name) == NULL));
+    if (default_account->name != NULL && strcmp(name, default_account->name) == 0)
+        return true;
+    if (strcmp(name, "user") == 0)
+        return !is_root || getpwnam(name) == NULL;
+    return false;
 }
 
-bool visitor_identify(const struct workspace *workspace, struct evhttp_request *request,
-                      struct visitor *visitor, struct error *err)
+bool identity_from_request(const struct workspace *workspace, struct evhttp_request *request,
+                           struct identity *identity, struct error *err)
 {
-    const struct account *given = workspace->settings.account;
-    *visitor = (struct visitor){
-        .account = given->name != NULL ? given : &workspace->own_account,
-        .rights = given,
+    const struct account *configured = workspace->settings.account;
+    *identity = (struct identity){
+        .account = configured->name != NULL ? configured : &workspace->own_account,
+        .worker_account = configured,
         .home = workspace->settings.home,
     };
-    AUTO(freep) char *name = NULL;
     if (workspace->is_closed)
         return error_set(err, ERROR_UNAVAILABLE, "the server is shutting down");
-    if (!read_name(request, &name, err))
+
+    AUTO(freep) char *name = NULL;
+    if (!read_username(request, &name, err))
         return false;
-    if (means_default(visitor->account, name))
+    if (means_default_account(identity->account, name))
         return true;
-    if (account_is_other(given))
+    if (account_is_other(configured))
         return error_set(err, ERROR_UNAUTHENTICATED,
-                         "this server acts as %s alone (--user), and so not as %s", given->name,
-                         name);
-    if (!account_find(name, &visitor->named, err)) {
+                         "this server acts as %s alone (--user), and so not as %s",
+                         configured->name, name);
+    if (!account_find(name, &identity->named_account, err)) {
         err->kind = ERROR_UNAUTHENTICATED;
         return false;
     }
-    visitor->account = &visitor->named;
-    visitor->home = visitor->named.home;
+    identity->account = &identity->named_account;
+    identity->home = identity->named_account.home;
     return true;
 }
 
-void visitor_free(struct visitor *visitor)
+bool identity_is_other_user(const struct identity *identity)
 {
-    account_free(&visitor->named);
+    return identity->named_account.name != NULL;
+}
+
+void identity_free(struct identity *identity)
+{
+    account_free(&identity->named_account);
 }

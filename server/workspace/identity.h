@@ -1,18 +1,39 @@
-/* Whom a request acts as, and what its paths mean. */
+/*
+ * Decides which user a workspace request acts as. The E2B SDKs can name a user in each request.
+ * That user runs the request's command, owns the files that it creates, and supplies the home
+ * directory for its relative paths.
+ */
 #pragma once
 
 #include "server/workspace/internal.h"
 
-/* A zeroed one is safe to free. It points into itself, so it must stay in place. */
-struct visitor {
-    const struct account *account; /* runs its commands and owns its new files */
-    const struct account *rights;  /* for its chores */
+/* The user of one request. The pointers may point into the struct, so do not copy or move it. */
+struct identity {
+    /* The account that runs the request's command and owns its new files. */
+    const struct account *account;
+
+    /* The account whose rights worker threads use: always that of --user, or else the server's. */
+    const struct account *worker_account;
+
+    /* The directory that "~" and relative paths refer to. */
     const char *home;
-    struct account named; /* zeroed unless another user was named, and is honoured */
+
+    /* The account that the request named. Zeroed if the request acts as the default user. */
+    struct account named_account;
 };
 
-/* By the request's `username` parameter, or else its Authorization: Basic. */
-MUST_USE bool visitor_identify(const struct workspace *workspace, struct evhttp_request *request,
-                               struct visitor *visitor, struct error *err);
+/*
+ * Fills *identity for the user in the request's `username` parameter, or else in its
+ * "Authorization: Basic" header, or else for the default user. Fails with ERROR_UNAUTHENTICATED if
+ * the server cannot act as the named user, and with ERROR_UNAVAILABLE after workspace_close. Call
+ * identity_free afterwards, even on failure.
+ */
+MUST_USE bool identity_from_request(const struct workspace *workspace,
+                                    struct evhttp_request *request, struct identity *identity,
+                                    struct error *err);
 
-void visitor_free(struct visitor *visitor);
+/* Returns true if the request acts as a user other than the default one. */
+bool identity_is_other_user(const struct identity *identity);
+
+/* Frees what the identity owns. A zeroed identity is safe to free. */
+void identity_free(struct identity *identity);

@@ -12,184 +12,233 @@
 #include <sys/ioctl.h>
 #include <sys/statfs.h>
 
-#define WANTED                                                                                     \
+#define WATCH_MASK                                                                                 \
     (IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVE | IN_DELETE_SELF | IN_MOVE_SELF |     \
      IN_EXCL_UNLINK | IN_ONLYDIR)
 
-static const struct {
-    const char *type;
+/* The SDKs' event types, and the inotify bits that cause each. */
+static const struct event_type {
+    const char *name;
     uint32_t mask;
-    bool has_entry;
-} types[] = {
-    {"CREATE", IN_CREATE | IN_MOVED_TO, true},
-    {"WRITE", IN_MODIFY, true},
-    {"CHMOD", IN_ATTRIB, true},
-    {"REMOVE", IN_DELETE | IN_DELETE_SELF, false},
-    {"RENAME", IN_MOVED_FROM | IN_MOVE_SELF, false},
+    bool has_entry; /* the file still exists after such an event, so it can be described */
+} event_types[] = {
+    {.name = "EVENT_TYPE_CREATE", .mask = IN_CREATE | IN_MOVED_TO, .has_entry = true},
+    {.name = "EVENT_TYPE_WRITE", .mask = IN_MODIFY, .has_entry = true},
+    {.name = "EVENT_TYPE_CHMOD", .mask = IN_ATTRIB, .has_entry = true},
+    {.name = "EVENT_TYPE_REMOVE", .mask = IN_DELETE | IN_DELETE_SELF},
+    {.name = "EVENT_TYPE_RENAME", .mask = IN_MOVED_FROM | IN_MOVE_SELF},
 };
 
-static void report(struct lookout *lookout, const char *path, uint32_t mask)
+/* Returns the part of `path` that follows the root, or "." for the root itself. */
+static const char *relative_path(const struct inotify_tree *tree, const char *path)
 {
-    const char *name = path + strlen(lookout->root);
-    name = name[0] == '\0' ? "." : name + (name[0] == '/');
-    for (size_t i = 0; i < COUNT_OF(types); i++) {
-        if ((mask & types[i].mask) == 0)
+    const char *rest = path + strlen(tree->root);
+    if (rest[0] == '\0')
+        return ".";
+    return rest[0] == '/' ? rest + 1 : rest;
+}
+
+/* Appends an event about `path` for each event type that the inotify bits in `mask` cause. */
+static void add_events(struct inotify_tree *tree, const char *path, uint32_t mask)
+{
+    for (size_t i = 0; i < COUNT_OF(event_types); i++) {
+        const struct event_type *type = &event_types[i];
+        if ((mask & type->mask) == 0)
             continue;
         struct buffer json = {0};
-        buffer_printf(&json, "{\"type\":\"EVENT_TYPE_%s\"", types[i].type);
-        emit_text_member(&json, "name", name);
+        emit_begin_object(&json);
+        emit_text_member(&json, "type", type->name);
+        emit_text_member(&json, "name", relative_path(tree, path));
         struct stat info;
-        if (lookout->includes_entries && types[i].has_entry && lstat(path, &info) == 0) {
-            buffer_add_text(&json, ",\"entry\":");
-            entry_render(&json, path, &info, &lookout->names);
+        if (tree->includes_entries && type->has_entry && lstat(path, &info) == 0) {
+            emit_key(&json, "entry");
+            entry_emit(&json, path, &info, &tree->name_cache);
         }
-        buffer_add_text(&json, "}");
-        list_add(&lookout->events, buffer_text(&json));
+        emit_end_object(&json);
+        list_add(&tree->events, buffer_text(&json));
     }
 }
 
-static bool watch(struct lookout *lookout, const char *path, struct error *err)
+/* Watches one directory. A directory that has vanished or cannot be read is silently skipped. */
+static bool add_watch(struct inotify_tree *tree, const char *path, struct error *err)
 {
-    int descriptor = inotify_add_watch(lookout->fd, path, WANTED);
-    if (descriptor < 0 && errno == ENOSPC)
-        return error_set(err, ERROR_LIMIT,
-                         "too many directories are watched; see fs.inotify.max_user_watches");
-    if (descriptor < 0)
-        return errno == ENOENT || errno == ENOTDIR || errno == EACCES ||
-               path_failure(err, "watch", path);
-    while (lookout->places.count <= (size_t)descriptor)
-        list_add(&lookout->places, text_copy(""));
-    free(lookout->places.items[descriptor]);
-    lookout->places.items[descriptor] = text_copy(path);
+    int wd = inotify_add_watch(tree->fd, path, WATCH_MASK);
+    if (wd < 0) {
+        if (errno == ENOSPC)
+            return error_set(err, ERROR_LIMIT,
+                             "too many directories are watched; see fs.inotify.max_user_watches");
+        if (errno == ENOENT || errno == ENOTDIR || errno == EACCES)
+            return true;
+        return path_error(err, "watch", path);
+    }
+    while (tree->directories.count <= (size_t)wd)
+        list_add(&tree->directories, text_copy(""));
+    free(tree->directories.items[wd]);
+    tree->directories.items[wd] = text_copy(path);
     return true;
 }
 
-static bool watch_if_directory(void *lookout, const char *path, const struct stat *info,
+static bool watch_if_directory(void *tree, const char *path, const struct stat *info,
                                struct error *err)
 {
-    return !S_ISDIR(info->st_mode) || watch(lookout, path, err);
+    if (!S_ISDIR(info->st_mode))
+        return true;
+    return add_watch(tree, path, err);
 }
 
-/* A new directory may have been filled before its watch began. */
-static bool report_and_watch(void *lookout, const char *path, const struct stat *info,
+/*
+ * Reports a file that was found inside a new directory as created, and watches it if it is a
+ * directory too. inotify has no events for files that were made before their directory's watch.
+ */
+static bool report_and_watch(void *tree, const char *path, const struct stat *info,
                              struct error *err)
 {
-    report(lookout, path,
-           IN_CREATE | (S_ISREG(info->st_mode) && info->st_size > 0 ? IN_MODIFY : 0));
-    return watch_if_directory(lookout, path, info, err);
+    uint32_t mask = IN_CREATE;
+    if (S_ISREG(info->st_mode) && info->st_size > 0)
+        mask |= IN_MODIFY;
+    add_events(tree, path, mask);
+    return watch_if_directory(tree, path, info, err);
 }
 
-static bool watch_tree(struct lookout *lookout, const char *path, tree_visit *visit,
-                       struct error *err)
+/* Watches the directory `path`. If the tree is recursive, calls `visit` for all that is below. */
+static bool watch_subtree(struct inotify_tree *tree, const char *path, tree_visit *visit,
+                          struct error *err)
 {
-    return watch(lookout, path, err) &&
-           (!lookout->is_recursive || tree_walk(path, LONG_MAX, visit, lookout, err));
+    if (!add_watch(tree, path, err))
+        return false;
+    if (!tree->is_recursive)
+        return true;
+    return tree_walk(path, LONG_MAX, visit, tree, err);
 }
 
-/* If it has moved within the tree, its watches get their new paths from the next event. */
-static void forget_tree(struct lookout *lookout, const char *path)
+/*
+ * Marks the watches at and below `path` as unused, after that directory was renamed. If it is still
+ * inside the tree, the IN_MOVED_TO event that follows gives the watches their new paths. Otherwise
+ * each watch is removed at its next event.
+ */
+static void forget_subtree(struct inotify_tree *tree, const char *path)
 {
-    for (size_t i = 0; i < lookout->places.count; i++) {
-        char *place = lookout->places.items[i];
-        if (system_is_within(place, path))
-            place[0] = '\0';
+    for (size_t i = 0; i < tree->directories.count; i++) {
+        char *directory = tree->directories.items[i];
+        if (system_is_within(directory, path))
+            directory[0] = '\0';
     }
 }
 
-static bool is_on_network(const char *path)
+static bool is_on_network_mount(const char *path)
 {
-    struct statfs system = {0};
-    statfs(path, &system);
-    unsigned long type = (unsigned long)system.f_type;
+    struct statfs info = {0};
+    statfs(path, &info);
+    unsigned long type = (unsigned long)info.f_type;
     return type == NFS_SUPER_MAGIC || type == CIFS_SUPER_MAGIC || type == SMB2_SUPER_MAGIC ||
            type == FUSE_SUPER_MAGIC;
 }
 
-bool lookout_start(struct lookout *lookout, struct error *err)
+bool inotify_tree_start(struct inotify_tree *tree, struct error *err)
 {
-    if (!tree_check_directory(lookout->root, "watch", err))
+    if (!tree_check_directory(tree->root, "watch", err))
         return false;
-    if (!lookout->allows_network && is_on_network(lookout->root))
+    if (!tree->allows_network_mounts && is_on_network_mount(tree->root))
         return error_set(err, ERROR_INVALID,
                          "%s is on a network mount, where changes can go unseen; set "
                          "allowNetworkMounts to watch it even so",
-                         lookout->root);
-    lookout->fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-    if (lookout->fd < 0)
+                         tree->root);
+    tree->fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    if (tree->fd < 0)
         return error_set(err, ERROR_LIMIT,
                          "there are too many watchers; stop some, or see "
                          "fs.inotify.max_user_instances");
-    return watch_tree(lookout, lookout->root, watch_if_directory, err);
+    return watch_subtree(tree, tree->root, watch_if_directory, err);
 }
 
-/* An upload must look like a plain write. Returns what is left of the event's mask. */
-static uint32_t hide_drafts(struct lookout *lookout, const struct inotify_event *event,
-                            const char *path)
+/* Returns true if the event is a change to an O_TMPFILE file, which Linux names "#INODE". */
+static bool is_about_unnamed_file(const struct inotify_event *event, const char *path)
 {
-    enum draft_name kind = draft_name_kind(event->name);
-    if (kind != DRAFT_NONE && (event->mask & IN_MOVED_FROM)) {
-        lookout->draft_cookie = event->cookie;
-        lookout->moved_draft = kind;
-    }
-    if ((event->mask & IN_MOVED_TO) && event->cookie == lookout->draft_cookie)
-        return lookout->moved_draft == DRAFT_OF_NEW_FILE ? event->mask : 0;
-
-    /* Linux calls a file without a name #INODE. */
-    bool is_nameless = (event->mask & (IN_ATTRIB | IN_MODIFY)) && event->name[0] == '#' &&
-                       event->name[1 + strspn(event->name + 1, "0123456789")] == '\0' &&
-                       !path_exists(path);
-    return kind != DRAFT_NONE || is_nameless ? 0 : event->mask;
+    if (!(event->mask & (IN_ATTRIB | IN_MODIFY)) || event->name[0] != '#')
+        return false;
+    const char *inode = event->name + 1;
+    return inode[strspn(inode, "0123456789")] == '\0' && !path_exists(path);
 }
 
-static bool translate(struct lookout *lookout, const struct inotify_event *event, struct error *err)
+/*
+ * Returns the event's mask, or 0 if the event is an internal step of writing an atomic file
+ * (atomic_file.h). Hiding those steps makes an upload look like a plain write.
+ */
+static uint32_t filter_atomic_file_event(struct inotify_tree *tree,
+                                         const struct inotify_event *event, const char *path)
+{
+    enum temporary_name kind = atomic_file_classify_name(event->name);
+    if (kind != TEMPORARY_NAME_NONE && (event->mask & IN_MOVED_FROM)) {
+        tree->commit_cookie = event->cookie;
+        tree->commit_kind = kind;
+    }
+
+    /* The rename that commits the file counts as a creation only if it replaced nothing. */
+    if ((event->mask & IN_MOVED_TO) && event->cookie == tree->commit_cookie)
+        return tree->commit_kind == TEMPORARY_NAME_NEW_FILE ? event->mask : 0;
+    if (kind != TEMPORARY_NAME_NONE || is_about_unnamed_file(event, path))
+        return 0;
+    return event->mask;
+}
+
+/* Translates one inotify event, and updates the watches if a directory appeared or moved. */
+static bool handle_event(struct inotify_tree *tree, const struct inotify_event *event,
+                         struct error *err)
 {
     if (event->mask & IN_Q_OVERFLOW)
         return error_set(err, ERROR_LIMIT,
                          "events came too fast, and some were lost; see "
                          "fs.inotify.max_queued_events");
-    const char *place = lookout->places.items[event->wd];
-    if (place[0] == '\0') {
-        inotify_rm_watch(lookout->fd, event->wd);
-        return true;
-    }
-    if (event->len == 0) { /* any other directory's parent says the same */
-        if (strcmp(place, lookout->root) == 0)
-            report(lookout, place, event->mask);
+    const char *directory = tree->directories.items[event->wd];
+    if (directory[0] == '\0') { /* the directory has left the tree */
+        inotify_rm_watch(tree->fd, event->wd);
         return true;
     }
 
-    AUTO(freep) char *path = system_absolute_path(event->name, place);
-    report(lookout, path, hide_drafts(lookout, event, path));
-    if (!lookout->is_recursive || !(event->mask & IN_ISDIR))
+    /*
+     * An event without a name is about the watched directory itself. Only the root's is needed,
+     * because the watch on any other directory's parent reports the same change.
+     */
+    if (event->len == 0) {
+        if (strcmp(directory, tree->root) == 0)
+            add_events(tree, directory, event->mask);
+        return true;
+    }
+
+    AUTO(freep) char *path = system_absolute_path(event->name, directory);
+    add_events(tree, path, filter_atomic_file_event(tree, event, path));
+    if (!tree->is_recursive || !(event->mask & IN_ISDIR))
         return true;
     if (event->mask & IN_MOVED_FROM)
-        forget_tree(lookout, path);
+        forget_subtree(tree, path);
     if (event->mask & IN_MOVED_TO)
-        return watch_tree(lookout, path, watch_if_directory, err);
-    return !(event->mask & IN_CREATE) || watch_tree(lookout, path, report_and_watch, err);
+        return watch_subtree(tree, path, watch_if_directory, err);
+    if (event->mask & IN_CREATE)
+        return watch_subtree(tree, path, report_and_watch, err);
+    return true;
 }
 
-bool lookout_collect(struct lookout *lookout, struct error *err)
+bool inotify_tree_read(struct inotify_tree *tree, struct error *err)
 {
-    int waiting = 0;
-    ioctl(lookout->fd, FIONREAD, &waiting);
-    if (waiting == 0)
+    int queued_size = 0;
+    ioctl(tree->fd, FIONREAD, &queued_size);
+    if (queued_size == 0)
         return true;
-    AUTO(freep) char *batch = memory_check(malloc((size_t)waiting));
-    ssize_t size = read(lookout->fd, batch, (size_t)waiting);
-    for (ssize_t at = 0; at < size;) {
-        const struct inotify_event *event = (const void *)(batch + at);
-        if (!translate(lookout, event, err))
+    AUTO(freep) char *batch = memory_check(malloc((size_t)queued_size));
+    ssize_t size = read(tree->fd, batch, (size_t)queued_size);
+    for (ssize_t offset = 0; offset < size;) {
+        const struct inotify_event *event = (const void *)(batch + offset);
+        if (!handle_event(tree, event, err))
             return false;
-        at += (ssize_t)(sizeof *event + event->len);
+        offset += (ssize_t)(sizeof *event + event->len);
     }
     return true;
 }
 
-void lookout_free(struct lookout *lookout)
+void inotify_tree_free(struct inotify_tree *tree)
 {
-    closep(&lookout->fd);
-    free(lookout->root);
-    list_free(&lookout->places);
-    list_free(&lookout->events);
+    closep(&tree->fd);
+    free(tree->root);
+    list_free(&tree->directories);
+    list_free(&tree->events);
 }

@@ -1,4 +1,7 @@
-/* What the workspace's routes share. Private to server/workspace. */
+/*
+ * The state of the workspace (workspace.h), and the request handlers that workspace.c routes to.
+ * Only files in server/workspace include this header.
+ */
 #pragma once
 
 #include "common/process/process_tree.h"
@@ -8,24 +11,43 @@
 
 struct workspace {
     struct workspace_settings settings;
-    struct account own_account; /* whose name may be unknown */
-    struct process_trees process_trees;
-    LIST_HEAD(, task) tasks; /* the newest first */
+    struct account own_account;         /* the server's user; `name` is NULL if the uid has none */
+    struct process_trees process_trees; /* tracks the descendants of commands */
+    LIST_HEAD(, command) commands;      /* running and recently finished, newest first */
     LIST_HEAD(, watcher) watchers;
-    struct cpu_ticks ticks;
-    bool is_closed;
+    struct cpu_ticks cpu_ticks; /* as of the last GET /metrics */
+    bool is_closed;             /* workspace_close has been called */
 };
 
-/* The handlers. Each takes the workspace. */
+/*
+ * Handles one route; `workspace` is a struct workspace. A handler that returns true has answered
+ * the request, or will answer it later. If it returns false, the HTTP server answers with `err`.
+ */
 typedef bool workspace_handler(void *workspace, const struct http_call *call, struct error *err);
 
-workspace_handler download_file, upload_files;
+/* GET /files (download.c) and POST /files (upload.c). */
+workspace_handler download_file;
+workspace_handler upload_files;
 
-workspace_handler filesystem_stat, filesystem_make_dir, filesystem_move, filesystem_remove,
-    filesystem_list_dir;
+/* The calls of the Connect service filesystem.Filesystem, except watches (filesystem_service.c). */
+workspace_handler filesystem_service_stat;
+workspace_handler filesystem_service_make_dir;
+workspace_handler filesystem_service_move;
+workspace_handler filesystem_service_remove;
+workspace_handler filesystem_service_list_dir;
 
-workspace_handler watchers_stream, watchers_create, watchers_get_events, watchers_remove;
-void watchers_close(struct workspace *workspace, const struct error *why);
+/* The calls of filesystem.Filesystem that watch a directory (watch_service.c). */
+workspace_handler watch_service_watch_dir;
+workspace_handler watch_service_create;
+workspace_handler watch_service_get_events;
+workspace_handler watch_service_remove;
 
-workspace_handler commands_start, commands_connect, commands_list, commands_send_input,
-    commands_close_stdin, commands_send_signal, commands_update, commands_stream_input;
+/* The calls of the Connect service process.Process (process_service.c). */
+workspace_handler process_service_start;
+workspace_handler process_service_connect;
+workspace_handler process_service_list;
+workspace_handler process_service_send_input;
+workspace_handler process_service_close_stdin;
+workspace_handler process_service_send_signal;
+workspace_handler process_service_update;
+workspace_handler process_service_stream_input;

@@ -11,9 +11,9 @@
 #define ATTRIBUTE_PREFIX "user.e2b."
 
 enum {
-    MAX_KEY_SIZE = 246, /* with the prefix, the 255 of Linux */
-    MAX_TOTAL_SIZE = 4096,
-    MAX_NAMES_SIZE = 64 * 1024,
+    MAX_KEY_SIZE = 246,         /* Linux allows 255 bytes for a name, including ATTRIBUTE_PREFIX */
+    MAX_TOTAL_SIZE = 4096,      /* for all the keys and values of a file together */
+    MAX_NAMES_SIZE = 64 * 1024, /* the most that listxattr returns */
 };
 
 static bool is_printable(const char *text)
@@ -23,7 +23,7 @@ static bool is_printable(const char *text)
     return *text == '\0';
 }
 
-bool metadata_read(struct evhttp_request *request, struct list *pairs, struct error *err)
+bool metadata_from_headers(struct evhttp_request *request, struct list *pairs, struct error *err)
 {
     size_t total = 0;
     const struct evkeyval *header;
@@ -54,15 +54,17 @@ bool metadata_write(int fd, const struct list *pairs)
     return true;
 }
 
-void metadata_load(const char *path, struct list *pairs)
+void metadata_read(const char *path, struct list *pairs)
 {
+    if (listxattr(path, NULL, 0) <= 0)
+        return;
     char names[MAX_NAMES_SIZE];
-    ssize_t names_size = listxattr(path, NULL, 0) > 0 ? listxattr(path, names, sizeof names) : 0;
+    ssize_t names_size = listxattr(path, names, sizeof names);
     for (const char *name = names; name - names < names_size; name += strlen(name) + 1) {
+        if (!text_starts_with(name, ATTRIBUTE_PREFIX))
+            continue;
         char value[MAX_TOTAL_SIZE];
-        ssize_t size = text_starts_with(name, ATTRIBUTE_PREFIX)
-                           ? getxattr(path, name, value, sizeof value)
-                           : -1;
+        ssize_t size = getxattr(path, name, value, sizeof value);
         if (size < 0)
             continue;
         list_add(pairs, text_copy(name + strlen(ATTRIBUTE_PREFIX)));
@@ -70,16 +72,15 @@ void metadata_load(const char *path, struct list *pairs)
     }
 }
 
-void metadata_render(struct buffer *json, const char *path)
+void metadata_emit_member(struct buffer *json, const char *path)
 {
     AUTO(list_free) struct list pairs = {0};
-    metadata_load(path, &pairs);
-    for (size_t i = 0; i < pairs.count; i += 2) {
-        buffer_add_text(json, i == 0 ? ",\"metadata\":{" : ",");
-        emit_string(json, span_of(pairs.items[i]));
-        buffer_add_text(json, ":");
-        emit_string(json, span_of(pairs.items[i + 1]));
-    }
-    if (pairs.count > 0)
-        buffer_add_text(json, "}");
+    metadata_read(path, &pairs);
+    if (pairs.count == 0)
+        return;
+    emit_key(json, "metadata");
+    emit_begin_object(json);
+    for (size_t i = 0; i < pairs.count; i += 2)
+        emit_text_member(json, pairs.items[i], pairs.items[i + 1]);
+    emit_end_object(json);
 }

@@ -1,4 +1,8 @@
-/* A file's metadata, which is kept in extended attributes, where envd keeps it. */
+/*
+ * Keeps the key-value metadata that a client can attach to an uploaded file. Each pair is stored in
+ * an extended attribute named "user.e2b.KEY", as E2B's envd stores it. In memory, metadata is a
+ * list of strings in which keys and values alternate.
+ */
 #pragma once
 
 #include "support/buffer.h"
@@ -7,14 +11,18 @@
 
 #include <event2/http.h>
 
-/* From the X-Metadata-KEY headers. Keys and values alternate in `pairs`. */
-MUST_USE bool metadata_read(struct evhttp_request *request, struct list *pairs, struct error *err);
+/*
+ * Appends a pair for each X-Metadata-KEY header of the request, with the key in lower case. Fails
+ * with ERROR_INVALID on an empty key, on text that is not printable ASCII, or past a size limit.
+ */
+MUST_USE bool metadata_from_headers(struct evhttp_request *request, struct list *pairs,
+                                    struct error *err);
 
-/* On failure, errno says why. */
+/* Stores the pairs with an open file. Sets errno on failure. */
 MUST_USE bool metadata_write(int fd, const struct list *pairs);
 
-/* The metadata of a file, if it has any. */
-void metadata_load(const char *path, struct list *pairs);
+/* Appends the pairs that are stored with the file at `path`, and skips any that cannot be read. */
+void metadata_read(const char *path, struct list *pairs);
 
-/* Appends `,"metadata":{...}`, if the file has any. */
-void metadata_render(struct buffer *json, const char *path);
+/* Adds the member "metadata" to the open JSON object, unless the file at `path` has no metadata. */
+void metadata_emit_member(struct buffer *json, const char *path);

@@ -1,38 +1,53 @@
-/* Parses multipart/form-data from pieces of any size, and keeps no more than one part's headers. */
+/*
+ * A streaming parser for multipart/form-data, the format of file uploads. It accepts the body in
+ * pieces of any size, and passes each part's content to callbacks as it arrives. Between calls it
+ * buffers no more than the headers of one part.
+ */
 #pragma once
 
 #include "support/buffer.h"
 #include "support/error.h"
 
-/* Any of these may fail, which ends the parse. */
-struct multipart_reader {
-    /* `filename` is NULL if the part has none. */
-    bool (*begin)(void *arg, const char *name, const char *filename, struct error *err);
-    bool (*add)(void *arg, struct span bytes, struct error *err);
-    bool (*end)(void *arg, struct error *err);
+/* A callback's arguments are valid only during the call. If a callback fails, so does the parse. */
+struct multipart_callbacks {
+    /* Starts a part. `name` is "" if the part has no name, and `filename` NULL if it has none. */
+    bool (*on_part_begin)(void *arg, const char *name, const char *filename, struct error *err);
+
+    /* Delivers the next bytes of the part's content. `bytes` may be empty. */
+    bool (*on_part_data)(void *arg, struct span bytes, struct error *err);
+
+    bool (*on_part_end)(void *arg, struct error *err);
 };
 
-/* A zeroed one is safe to free. */
+enum multipart_state {
+    MULTIPART_PREAMBLE, /* before the first delimiter */
+    MULTIPART_HEADERS,  /* from the end of a delimiter to the blank line after a part's headers */
+    MULTIPART_CONTENT,  /* inside a part */
+    MULTIPART_EPILOGUE, /* after the closing delimiter */
+};
+
+/* The parser. Its fields are private to multipart.c. */
 struct multipart {
-    const struct multipart_reader *reader;
+    const struct multipart_callbacks *callbacks;
     void *arg;
-    char *delimiter;
-    struct buffer held; /* what cannot be judged until more has come */
-    enum {
-        MULTIPART_PREAMBLE,
-        MULTIPART_HEADERS, /* from the end of a delimiter */
-        MULTIPART_CONTENT,
-        MULTIPART_EPILOGUE,
-    } state;
+    char *delimiter;       /* CRLF, "--" and the boundary */
+    struct buffer pending; /* input that cannot be parsed until more arrives */
+    enum multipart_state state;
 };
 
-/* Takes the boundary from the value of a Content-Type header. Borrows the reader. */
-MUST_USE bool multipart_start(struct multipart *parser, const char *content_type,
-                              const struct multipart_reader *reader, void *arg, struct error *err);
+/*
+ * Prepares to parse a body whose Content-Type header is `content_type`. Borrows `callbacks`, which
+ * are called with `arg`. Fails with ERROR_INVALID if the header has no usable boundary.
+ */
+MUST_USE bool multipart_init(struct multipart *parser, const char *content_type,
+                             const struct multipart_callbacks *callbacks, void *arg,
+                             struct error *err);
 
-MUST_USE bool multipart_add(struct multipart *parser, struct span bytes, struct error *err);
+/* Parses the next piece of the body. After a failure, the parser can only be freed. */
+MUST_USE bool multipart_parse(struct multipart *parser, struct span bytes, struct error *err);
 
-/* Fails unless the last delimiter has come. */
+/* Checks that the body was complete: fails unless the closing delimiter has been parsed. */
 MUST_USE bool multipart_finish(const struct multipart *parser, struct error *err);
 
+/* Frees what the parser owns. A zeroed parser is safe to free. */
 void multipart_free(struct multipart *parser);

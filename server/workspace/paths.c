@@ -9,6 +9,16 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+/* Removes the last "/name" from the path, unless the path is empty. */
+static void remove_last_component(struct buffer *path)
+{
+    while (path->size > 0) {
+        path->size--;
+        if (path->data[path->size] == '/')
+            return;
+    }
+}
+
 bool path_resolve(const char *given, const char *home, char **path, struct error *err)
 {
     bool has_tilde = given[0] == '~';
@@ -19,14 +29,16 @@ bool path_resolve(const char *given, const char *home, char **path, struct error
                          "%s: only ~ and ~/ stand for a home; for a file of that name, write ./%s",
                          given, given);
 
-    AUTO(freep) char *whole = text_format("%s/%s", given[0] == '/' ? "" : home, given + has_tilde);
+    const char *base = given[0] == '/' ? "" : home;
+    AUTO(freep) char *absolute = text_format("%s/%s", base, has_tilde ? given + 1 : given);
     struct buffer clean = {0};
-    for (char *rest = whole, *name; (name = strsep(&rest, "/")) != NULL;) {
-        if (strcmp(name, "..") == 0)
-            while (clean.size > 0 && clean.data[--clean.size] != '/')
-                continue;
-        else if (name[0] != '\0' && strcmp(name, ".") != 0)
-            buffer_printf(&clean, "/%s", name);
+    char *rest = absolute;
+    while (rest != NULL) {
+        const char *component = strsep(&rest, "/");
+        if (strcmp(component, "..") == 0)
+            remove_last_component(&clean);
+        else if (component[0] != '\0' && strcmp(component, ".") != 0)
+            buffer_printf(&clean, "/%s", component);
     }
     if (clean.size == 0)
         buffer_add_text(&clean, "/");
@@ -34,7 +46,7 @@ bool path_resolve(const char *given, const char *home, char **path, struct error
     return true;
 }
 
-const char *path_name(const char *path)
+const char *path_basename(const char *path)
 {
     return path[1] != '\0' ? strrchr(path, '/') + 1 : path;
 }
@@ -50,16 +62,19 @@ bool path_exists(const char *path)
     return faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) == 0;
 }
 
+/* Creates one directory for `owner`, unless the path exists. Sets errno on failure. */
 static bool make_directory(const char *path, const struct account *owner)
 {
     if (mkdir(path, 0755) < 0) {
         if (errno != EEXIST)
             return false;
-        bool is_there = path_exists(path); /* a dangling link is not */
+        bool exists = path_exists(path); /* false for a dangling symbolic link */
         errno = EEXIST;
-        return is_there;
+        return exists;
     }
-    return owner->uid == geteuid() || lchown(path, owner->uid, owner->gid) == 0;
+    if (owner->uid == geteuid())
+        return true;
+    return lchown(path, owner->uid, owner->gid) == 0;
 }
 
 bool path_make_directories(const char *path, const struct account *owner, struct error *err)
@@ -68,14 +83,14 @@ bool path_make_directories(const char *path, const struct account *owner, struct
         return true;
     for (const char *end = path; *end != '\0';) {
         end = strchrnul(end + 1, '/');
-        AUTO(freep) char *step = memory_check(strndup(path, (size_t)(end - path)));
-        if (!make_directory(step, owner))
-            return path_failure(err, "make the directory", step);
+        AUTO(freep) char *prefix = memory_check(strndup(path, (size_t)(end - path)));
+        if (!make_directory(prefix, owner))
+            return path_error(err, "make the directory", prefix);
     }
     return true;
 }
 
-static enum error_kind kind_of(int errnum)
+static enum error_kind error_kind_from_errno(int errnum)
 {
     switch (errnum) {
     case ENOENT:
@@ -102,9 +117,9 @@ static enum error_kind kind_of(int errnum)
     }
 }
 
-void path_explain(struct error *err, int errnum, const char *verb, const char *path)
+void path_error_fill(struct error *err, int errnum, const char *verb, const char *path)
 {
     AUTO(freep) char *advice = system_is_within(path, SANDBOX_HOME) ? home_advice() : NULL;
-    error_set(err, kind_of(errnum), "cannot %s %.1500s: %s%s%s", verb, path, strerror(errnum),
-              advice != NULL ? "; " : "", advice != NULL ? advice : "");
+    error_set(err, error_kind_from_errno(errnum), "cannot %s %.1500s: %s%s%s", verb, path,
+              strerror(errnum), advice != NULL ? "; " : "", advice != NULL ? advice : "");
 }

@@ -1,28 +1,47 @@
-/* Paths as the SDKs give them, and what goes wrong with them. Any thread may call these. */
+/*
+ * Path helpers for the workspace's handlers. They turn the paths that clients send into absolute
+ * ones, create directories, and turn a failed file operation into an error for the client. Any
+ * thread may call them.
+ */
 #pragma once
 
 #include "common/process/account.h"
 
-/* Absolute, without . or .., and for the caller to free. `home` is for ~ and relative paths. */
+/*
+ * Sets *path to the absolute form of `given`, without "." or ".." components; the caller frees it.
+ * "~" and relative paths refer to `home`. Only the text is examined, so symbolic links are not
+ * followed. Fails with ERROR_INVALID if `given` is too long or starts with "~name".
+ */
 MUST_USE bool path_resolve(const char *given, const char *home, char **path, struct error *err);
 
-/* Each takes a resolved path. The caller frees the parent. */
-const char *path_name(const char *path);
+/* Returns a pointer to the last component of a resolved path. For the root, that is "/". */
+const char *path_basename(const char *path);
+
+/* Returns the directory that contains a resolved path. The caller frees the result. */
 char *path_parent(const char *path);
 
-/* Follows links, with this thread's rights. */
+/* Returns true if the path exists. Follows symbolic links, with the calling thread's rights. */
 bool path_exists(const char *path);
 
-/* Makes a directory and all above it, unless they are there. `owner` gets the new ones. */
+/*
+ * Creates the directory `path` and any missing parents, like `mkdir -p`, and gives the new ones to
+ * `owner`. Succeeds without a change if `path` exists, even if it is not a directory.
+ */
 MUST_USE bool path_make_directories(const char *path, const struct account *owner,
                                     struct error *err);
 
-/* The formatting half of path_failure. */
-void path_explain(struct error *err, int errnum, const char *verb, const char *path);
+/*
+ * Fills *err with "cannot VERB PATH", the description of `errnum`, and the error kind that suits
+ * `errnum`. If the path is in SANDBOX_HOME (home.h) and that is unusable, adds how to create it.
+ */
+void path_error_fill(struct error *err, int errnum, const char *verb, const char *path);
 
-/* "cannot VERB PATH", with errno's description and the kind that suits it. Gives false. */
-#define path_failure(err, verb, path) (path_explain(err, errno, verb, path), error_failure())
+/* Calls path_error_fill with errno and evaluates to false, for `return path_error(...)`. */
+#define path_error(err, verb, path) (path_error_fill(err, errno, verb, path), error_failure())
 
-/* The same, for a path that should be there. One that leads through a file is not. */
-#define path_lookup_failure(err, verb, path)                                                       \
-    (path_explain(err, errno == ENOTDIR ? ENOENT : errno, verb, path), error_failure())
+/*
+ * Works like path_error, for a path that was expected to exist. ENOTDIR is reported as "not found",
+ * since a path that leads through a regular file does not exist.
+ */
+#define path_lookup_error(err, verb, path)                                                         \
+    (path_error_fill(err, errno == ENOTDIR ? ENOENT : errno, verb, path), error_failure())

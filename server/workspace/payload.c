@@ -6,17 +6,21 @@
 
 enum {
     PIECE_SIZE = 256 * 1024,
-    GZIP_WINDOW_BITS = 16 + MAX_WBITS,
+    GZIP_WINDOW_BITS = 16 + MAX_WBITS, /* adding 16 makes zlib expect the gzip format */
 };
 
-/* Gathers evhttp's small pieces into ones that are worth a system call. */
-static struct span next_piece(struct evbuffer *body, struct evbuffer_ptr *at, char *room)
+/*
+ * Copies the next PIECE_SIZE bytes of the body, or what is left, into `scratch` and advances
+ * `position`. Returns an empty span at the end. evhttp stores a body in chunks that are too small
+ * to be worth a write call each.
+ */
+static struct span next_piece(struct evbuffer *body, struct evbuffer_ptr *position, char *scratch)
 {
-    ev_ssize_t size = evbuffer_copyout_from(body, at, room, PIECE_SIZE);
+    ev_ssize_t size = evbuffer_copyout_from(body, position, scratch, PIECE_SIZE);
     if (size <= 0)
-        return (struct span){room, 0};
-    evbuffer_ptr_set(body, at, (size_t)size, EVBUFFER_PTR_ADD);
-    return (struct span){room, (size_t)size};
+        return (struct span){scratch, 0};
+    evbuffer_ptr_set(body, position, (size_t)size, EVBUFFER_PTR_ADD);
+    return (struct span){scratch, (size_t)size};
 }
 
 static void inflater_end(z_stream *inflater)
@@ -24,22 +28,23 @@ static void inflater_end(z_stream *inflater)
     inflateEnd(inflater);
 }
 
-static bool read_inflated(struct evbuffer *body, struct evbuffer_ptr *at, char *room,
-                          payload_sink *sink, void *arg, struct error *err)
+static bool read_gzip(struct evbuffer *body, struct evbuffer_ptr *position, char *scratch,
+                      payload_sink *sink, void *arg, struct error *err)
 {
     AUTO(freep) char *inflated = memory_check(malloc(PIECE_SIZE));
     AUTO(inflater_end) z_stream inflater = {0};
     if (inflateInit2(&inflater, GZIP_WINDOW_BITS) != Z_OK)
         memory_exhausted();
-    for (int status = Z_OK;;) {
+    int status = Z_OK;
+    for (;;) {
         if (inflater.avail_in == 0) {
-            inflater.avail_in = (uInt)next_piece(body, at, room).size;
-            inflater.next_in = (Bytef *)room;
+            inflater.avail_in = (uInt)next_piece(body, position, scratch).size;
+            inflater.next_in = (Bytef *)scratch;
         }
         if (status == Z_STREAM_END && inflater.avail_in == 0)
             return true;
         if (status == Z_STREAM_END)
-            inflateReset(&inflater); /* gzip may have several members */
+            inflateReset(&inflater); /* a gzip file may consist of several members */
 
         inflater.next_out = (Bytef *)inflated;
         inflater.avail_out = PIECE_SIZE;
@@ -55,13 +60,16 @@ static bool read_inflated(struct evbuffer *body, struct evbuffer_ptr *at, char *
 bool payload_read(struct evbuffer *body, bool is_gzip, payload_sink *sink, void *arg,
                   struct error *err)
 {
-    AUTO(freep) char *room = memory_check(malloc(PIECE_SIZE));
-    struct evbuffer_ptr at;
-    evbuffer_ptr_set(body, &at, 0, EVBUFFER_PTR_SET);
+    AUTO(freep) char *scratch = memory_check(malloc(PIECE_SIZE));
+    struct evbuffer_ptr position;
+    evbuffer_ptr_set(body, &position, 0, EVBUFFER_PTR_SET);
     if (is_gzip)
-        return read_inflated(body, &at, room, sink, arg, err);
-    for (struct span piece; (piece = next_piece(body, &at, room)).size > 0;)
+        return read_gzip(body, &position, scratch, sink, arg, err);
+    for (;;) {
+        struct span piece = next_piece(body, &position, scratch);
+        if (piece.size == 0)
+            return true;
         if (!sink(arg, piece, err))
             return false;
-    return true;
+    }
 }

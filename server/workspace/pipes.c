@@ -9,27 +9,35 @@
 
 enum {
     READ_SIZE = 64 * 1024,
-    DRAIN_READS = 256, /* more than a pipe or a terminal holds; an orphan may write for ever */
-    MAX_UNREAD_MB = 64,
+    MAX_QUEUED_INPUT_MB = 64,
+    STANDARD_STREAM_COUNT = 3,
+
+    /*
+     * This many reads take more than a pipe or a terminal can hold. Draining needs a limit, because
+     * an orphaned descendant of the command may go on writing for ever.
+     */
+    MAX_DRAIN_READS = 256,
 };
 
-struct outlet {
+/* One stream that the process writes to. */
+struct output {
     struct pipes *pipes;
     const char *name;
-    struct event *readable; /* NULL once it has ended; owns its descriptor */
-    struct buffer held;     /* the start of a character */
+    struct event *readable; /* owns its descriptor; NULL if the stream has ended or is unused */
+    struct buffer pending;  /* between reads, the first bytes of an incomplete UTF-8 character */
 };
 
 struct pipes {
-    const struct pipes_observer *observer;
+    const struct pipes_callbacks *callbacks;
     void *arg;
     bool is_terminal;
-    struct outlet outlets[2];
-    struct event *writable; /* NULL if there is no input; owns its descriptor */
-    struct evbuffer *unread;
-    bool is_closing;
+    struct output outputs[2]; /* stdout and stderr; a terminal uses only the first */
+    struct event *writable;   /* owns the descriptor of stdin; NULL if stdin is closed */
+    struct evbuffer *queued_input;
+    bool is_input_closing; /* close stdin once queued_input is empty */
 };
 
+/* Frees the event, closes its descriptor and sets *event to NULL, unless it is NULL already. */
 static void close_event(struct event **event)
 {
     if (*event == NULL)
@@ -42,196 +50,247 @@ static void close_event(struct event **event)
 
 /* Output. */
 
-static void pass_on(struct outlet *outlet, size_t size)
+/* Passes the first `size` pending bytes to on_output, and drops them. */
+static void deliver_output(struct output *output, size_t size)
 {
-    const struct pipes *pipes = outlet->pipes;
+    const struct pipes *pipes = output->pipes;
+    struct span bytes = {output->pending.data, size};
     if (size > 0)
-        pipes->observer->received(pipes->arg, outlet->name, (struct span){outlet->held.data, size});
-    buffer_drop(&outlet->held, size);
+        pipes->callbacks->on_output(pipes->arg, output->name, bytes);
+    buffer_drop(&output->pending, size);
 }
 
-static void end_outlet(struct outlet *outlet)
+static void close_output(struct output *output)
 {
-    close_event(&outlet->readable);
-    pass_on(outlet, outlet->held.size);
+    close_event(&output->readable);
+    deliver_output(output, output->pending.size);
 }
 
-/* True if there may be more at once. A terminal's end is EIO. */
-static bool read_once(struct outlet *outlet)
+/*
+ * Reads once and delivers the result. Returns true if bytes were read, so that more may be ready.
+ * Any error but EAGAIN counts as end of file, since a terminal reports its end as EIO.
+ */
+static bool read_output(struct output *output)
 {
-    struct buffer *held = &outlet->held;
-    ssize_t size = read(event_get_fd(outlet->readable), buffer_reserve(held, READ_SIZE), READ_SIZE);
+    struct buffer *pending = &output->pending;
+    int fd = event_get_fd(output->readable);
+    ssize_t size = read(fd, buffer_reserve(pending, READ_SIZE), READ_SIZE);
     if (size > 0) {
-        held->size += (size_t)size;
-        pass_on(outlet, utf8_complete_size(buffer_span(held)));
+        pending->size += (size_t)size;
+        deliver_output(output, utf8_complete_size(buffer_span(pending)));
     } else if (size == 0 || errno != EAGAIN) {
-        end_outlet(outlet);
+        close_output(output);
     }
     return size > 0;
 }
 
-bool pipes_have_ended(const struct pipes *pipes)
+bool pipes_output_has_ended(const struct pipes *pipes)
 {
-    return pipes->outlets[0].readable == NULL && pipes->outlets[1].readable == NULL;
+    return pipes->outputs[0].readable == NULL && pipes->outputs[1].readable == NULL;
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
-    struct outlet *outlet = arg;
-    read_once(outlet);
-    if (pipes_have_ended(outlet->pipes))
-        outlet->pipes->observer->ended(outlet->pipes->arg);
+    struct output *output = arg;
+    read_output(output);
+    if (pipes_output_has_ended(output->pipes))
+        output->pipes->callbacks->on_output_ended(output->pipes->arg);
 }
 
-void pipes_pause(struct pipes *pipes, bool is_paused)
+void pipes_set_paused(struct pipes *pipes, bool is_paused)
 {
-    for (size_t i = 0; i < COUNT_OF(pipes->outlets); i++) {
-        struct event *readable = pipes->outlets[i].readable;
-        if (readable != NULL && is_paused)
+    for (size_t i = 0; i < COUNT_OF(pipes->outputs); i++) {
+        struct event *readable = pipes->outputs[i].readable;
+        if (readable == NULL)
+            continue;
+        if (is_paused)
             event_del(readable);
-        else if (readable != NULL)
+        else
             event_add(readable, NULL);
     }
 }
 
 void pipes_drain(struct pipes *pipes)
 {
-    for (size_t i = 0; i < COUNT_OF(pipes->outlets); i++) {
-        struct outlet *outlet = &pipes->outlets[i];
-        for (int left = DRAIN_READS; left > 0 && outlet->readable && read_once(outlet); left--)
-            continue;
-        end_outlet(outlet);
+    for (size_t i = 0; i < COUNT_OF(pipes->outputs); i++) {
+        struct output *output = &pipes->outputs[i];
+        for (int reads = 0; reads < MAX_DRAIN_READS && output->readable != NULL; reads++)
+            if (!read_output(output))
+                break;
+        close_output(output);
     }
 }
 
 /* Input. */
 
+/* Writes some of the queued input, or closes stdin if that was requested and nothing is left. */
 static void on_writable(evutil_socket_t fd, short what, void *arg)
 {
     struct pipes *pipes = arg;
-    bool is_empty = evbuffer_get_length(pipes->unread) == 0;
-    if (is_empty ? pipes->is_closing : evbuffer_write(pipes->unread, fd) < 0 && errno != EAGAIN)
+    if (evbuffer_get_length(pipes->queued_input) == 0) {
+        if (pipes->is_input_closing)
+            close_event(&pipes->writable);
+        return;
+    }
+    if (evbuffer_write(pipes->queued_input, fd) < 0 && errno != EAGAIN)
         close_event(&pipes->writable);
-    else if (!is_empty)
+    else
         event_add(pipes->writable, NULL);
 }
 
 bool pipes_write(struct pipes *pipes, struct span bytes, struct error *err)
 {
-    if (pipes->writable == NULL || pipes->is_closing)
+    if (pipes->writable == NULL || pipes->is_input_closing)
         return error_set(err, ERROR_SYSTEM,
                          "the command's stdin is closed; to write to it, start it with stdin true");
-    if (evbuffer_get_length(pipes->unread) + bytes.size > (size_t)MAX_UNREAD_MB * 1024 * 1024)
+    size_t queued_size = evbuffer_get_length(pipes->queued_input) + bytes.size;
+    if (queued_size > (size_t)MAX_QUEUED_INPUT_MB * 1024 * 1024)
         return error_set(err, ERROR_LIMIT, "the command has over %d MiB of input still to read",
-                         MAX_UNREAD_MB);
-    evbuffer_add(pipes->unread, bytes.data, bytes.size);
+                         MAX_QUEUED_INPUT_MB);
+    evbuffer_add(pipes->queued_input, bytes.data, bytes.size);
     event_add(pipes->writable, NULL);
     return true;
 }
 
 void pipes_close_input(struct pipes *pipes)
 {
-    pipes->is_closing = true;
+    pipes->is_input_closing = true;
     if (pipes->writable != NULL)
         event_add(pipes->writable, NULL);
 }
 
-bool pipes_are_terminal(const struct pipes *pipes)
+bool pipes_is_terminal(const struct pipes *pipes)
 {
     return pipes->is_terminal;
 }
 
 bool pipes_resize(const struct pipes *pipes, struct winsize size, struct error *err)
 {
-    const struct event *master = pipes->outlets[0].readable;
+    const struct event *master = pipes->outputs[0].readable;
     if (!pipes->is_terminal || master == NULL)
         return error_set(err, ERROR_SYSTEM, "the command has no terminal");
-    return ioctl(event_get_fd(master), TIOCSWINSZ, &size) == 0 ||
-           error_errno(err, "cannot resize the terminal");
+    if (ioctl(event_get_fd(master), TIOCSWINSZ, &size) < 0)
+        return error_errno(err, "cannot resize the terminal");
+    return true;
 }
 
-/* Making them. */
+/* Creating and freeing. */
 
-/* By the child's number for each; -1 for none. */
-struct ends {
-    int ours[3];
-    int theirs[3];
+/* Both ends of each standard stream, indexed by STDIN_FILENO and so on. An unused end is -1. */
+struct stdio_fds {
+    int parent[STANDARD_STREAM_COUNT];
+    int child[STANDARD_STREAM_COUNT];
 };
 
-static void ends_close(struct ends *ends)
+static void stdio_fds_close(struct stdio_fds *fds)
 {
-    for (size_t i = 0; i < 3; i++) {
-        closep(&ends->ours[i]);
-        closep(&ends->theirs[i]);
+    for (size_t i = 0; i < STANDARD_STREAM_COUNT; i++) {
+        closep(&fds->parent[i]);
+        closep(&fds->child[i]);
     }
 }
 
-static bool open_pipes(struct ends *ends, bool has_stdin)
+/* Opens a pipe for each stream. Only the parent's ends are non-blocking. Sets errno on failure. */
+static bool open_pipes(struct stdio_fds *fds, bool has_stdin)
 {
     for (int i = has_stdin ? STDIN_FILENO : STDOUT_FILENO; i <= STDERR_FILENO; i++) {
-        int pair[2];
-        if (pipe2(pair, O_CLOEXEC) < 0)
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0)
             return false;
-        ends->ours[i] = pair[i == STDIN_FILENO];
-        ends->theirs[i] = pair[i != STDIN_FILENO];
-        fcntl(ends->ours[i], F_SETFL, O_NONBLOCK);
+        bool child_reads = i == STDIN_FILENO;
+        fds->child[i] = child_reads ? ends[0] : ends[1];
+        fds->parent[i] = child_reads ? ends[1] : ends[0];
+        fcntl(fds->parent[i], F_SETFL, O_NONBLOCK);
     }
     return true;
 }
 
-static bool open_terminal(struct ends *ends, struct winsize size)
+/*
+ * Opens a pseudo-terminal. The parent gets the master as its end of stdout, and a duplicate as its
+ * end of stdin. Sets errno on failure.
+ */
+static bool open_terminal(struct stdio_fds *fds, struct winsize size)
 {
-    int master = ends->ours[STDOUT_FILENO] =
-        posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+    int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+    if (master < 0)
+        return false;
+    fds->parent[STDOUT_FILENO] = master;
+    if (unlockpt(master) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0)
+        return false;
+
     struct termios modes;
-    if (master < 0 || unlockpt(master) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0 ||
-        tcgetattr(master, &modes) < 0)
+    if (tcgetattr(master, &modes) < 0)
         return false;
     modes.c_iflag |= IUTF8;
-    ends->ours[STDIN_FILENO] = fcntl(master, F_DUPFD_CLOEXEC, 0);
-    bool is_open = tcsetattr(master, TCSANOW, &modes) == 0 && ends->ours[STDIN_FILENO] >= 0;
-    for (size_t i = 0; i < 3 && is_open; i++)
-        is_open = (ends->theirs[i] = open(ptsname(master), O_RDWR | O_NOCTTY | O_CLOEXEC)) >= 0;
-    return is_open;
+    if (tcsetattr(master, TCSANOW, &modes) < 0)
+        return false;
+
+    fds->parent[STDIN_FILENO] = fcntl(master, F_DUPFD_CLOEXEC, 0);
+    if (fds->parent[STDIN_FILENO] < 0)
+        return false;
+    for (size_t i = 0; i < STANDARD_STREAM_COUNT; i++) {
+        fds->child[i] = open(ptsname(master), O_RDWR | O_NOCTTY | O_CLOEXEC);
+        if (fds->child[i] < 0)
+            return false;
+    }
+    return true;
 }
 
-bool pipes_spawn(struct event_base *base, struct pipes_order order, struct spawn_plan plan,
-                 const struct pipes_observer *observer, void *arg, struct pipes **out, pid_t *pid,
+/* Moves the parent's descriptors out of `fds` into events, and starts reading output. */
+static void create_events(struct pipes *pipes, struct event_base *base, struct stdio_fds *fds)
+{
+    int input_fd = take_fd(&fds->parent[STDIN_FILENO]);
+    if (input_fd >= 0)
+        pipes->writable = memory_check(event_new(base, input_fd, EV_WRITE, on_writable, pipes));
+    for (size_t i = 0; i < COUNT_OF(pipes->outputs); i++) {
+        struct output *output = &pipes->outputs[i];
+        int fd = take_fd(&fds->parent[STDOUT_FILENO + i]);
+        if (fd >= 0)
+            output->readable =
+                memory_check(event_new(base, fd, EV_READ | EV_PERSIST, on_readable, output));
+    }
+    pipes_set_paused(pipes, false);
+}
+
+bool pipes_spawn(struct event_base *base, struct pipes_options options, struct spawn_plan plan,
+                 const struct pipes_callbacks *callbacks, void *arg, struct pipes **out, pid_t *pid,
                  struct error *err)
 {
-    AUTO(ends_close) struct ends ends = {{-1, -1, -1}, {-1, -1, -1}};
-    if (!(order.is_terminal ? open_terminal(&ends, order.size)
-                            : open_pipes(&ends, order.has_stdin)))
-        return error_errno(err, "cannot open a %s", order.is_terminal ? "terminal" : "pipe");
-    /* Otherwise another user could not open /dev/stdin. Spawning sees to the outputs. */
-    if (ends.theirs[STDIN_FILENO] >= 0 && account_is_other(plan.account) &&
-        fchown(ends.theirs[STDIN_FILENO], plan.account->uid, plan.account->gid) < 0)
-        return error_errno(err, "cannot give %s its stdin", plan.account->name);
-    plan.input_fd = ends.theirs[STDIN_FILENO] >= 0 ? ends.theirs[STDIN_FILENO] : STDIN_FILENO;
-    plan.output_fd = ends.theirs[STDOUT_FILENO];
-    plan.error_fd = ends.theirs[STDERR_FILENO];
-    plan.takes_terminal = order.is_terminal;
+    AUTO(stdio_fds_close) struct stdio_fds fds = {.parent = {-1, -1, -1}, .child = {-1, -1, -1}};
+    if (options.is_terminal) {
+        if (!open_terminal(&fds, options.terminal_size))
+            return error_errno(err, "cannot open a terminal");
+    } else if (!open_pipes(&fds, options.has_stdin)) {
+        return error_errno(err, "cannot open a pipe");
+    }
+
+    /*
+     * A child that runs as another user must own its stdin, or it could not open /dev/stdin. spawn
+     * itself does this for stdout and stderr.
+     */
+    int stdin_fd = fds.child[STDIN_FILENO];
+    if (stdin_fd >= 0 && account_is_other(plan.account)) {
+        if (fchown(stdin_fd, plan.account->uid, plan.account->gid) < 0)
+            return error_errno(err, "cannot give %s its stdin", plan.account->name);
+    }
+    plan.input_fd = stdin_fd >= 0 ? stdin_fd : STDIN_FILENO; /* to spawn, 0 means /dev/null */
+    plan.output_fd = fds.child[STDOUT_FILENO];
+    plan.error_fd = fds.child[STDERR_FILENO];
+    plan.takes_terminal = options.is_terminal;
     if (!spawn(&plan, pid, err))
         return false;
 
-    struct pipes *pipes = *out = NEW(struct pipes);
+    struct pipes *pipes = NEW(struct pipes);
     *pipes = (struct pipes){
-        .observer = observer,
+        .callbacks = callbacks,
         .arg = arg,
-        .is_terminal = order.is_terminal,
-        .outlets = {{pipes, .name = order.is_terminal ? "pty" : "stdout"},
-                    {pipes, .name = "stderr"}},
-        .unread = memory_check(evbuffer_new()),
+        .is_terminal = options.is_terminal,
+        .outputs = {{.pipes = pipes, .name = options.is_terminal ? "pty" : "stdout"},
+                    {.pipes = pipes, .name = "stderr"}},
+        .queued_input = memory_check(evbuffer_new()),
     };
-    if (ends.ours[STDIN_FILENO] >= 0)
-        pipes->writable = memory_check(
-            event_new(base, take_fd(&ends.ours[STDIN_FILENO]), EV_WRITE, on_writable, pipes));
-    for (size_t i = 0; i < COUNT_OF(pipes->outlets); i++)
-        if (ends.ours[i + 1] >= 0)
-            pipes->outlets[i].readable =
-                memory_check(event_new(base, take_fd(&ends.ours[i + 1]), EV_READ | EV_PERSIST,
-                                       on_readable, &pipes->outlets[i]));
-    pipes_pause(pipes, false);
+    create_events(pipes, base, &fds);
+    *out = pipes;
     return true;
 }
 
@@ -239,11 +298,11 @@ void pipes_free(struct pipes *pipes)
 {
     if (pipes == NULL)
         return;
-    for (size_t i = 0; i < COUNT_OF(pipes->outlets); i++) {
-        close_event(&pipes->outlets[i].readable);
-        buffer_free(&pipes->outlets[i].held);
+    for (size_t i = 0; i < COUNT_OF(pipes->outputs); i++) {
+        close_event(&pipes->outputs[i].readable);
+        buffer_free(&pipes->outputs[i].pending);
     }
     close_event(&pipes->writable);
-    evbuffer_free(pipes->unread);
+    evbuffer_free(pipes->queued_input);
     free(pipes);
 }

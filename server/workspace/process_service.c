@@ -1,4 +1,7 @@
-/* The calls of process.Process. */
+/*
+ * Handles the calls of the Connect service process.Process, which the SDKs' `commands` and `pty`
+ * APIs use. This file parses and checks the messages; command.c runs the processes.
+ */
 #include "common/http/reply.h"
 #include "protocol/document.h"
 #include "server/workspace/command.h"
@@ -12,23 +15,26 @@
 #include <limits.h>
 #include <sodium.h>
 
-/* Start. */
+/* The Start call. `config` is the "process" member of its message. */
 
-static bool read_size(const json_t *pty, struct winsize *size, struct error *err)
+/* Reads the size from a message's "pty" member. If `pty` is NULL, the size is 0 by 0. */
+static bool read_terminal_size(const json_t *pty, struct winsize *size, struct error *err)
 {
+    const json_t *given = json_object_get(pty, "size");
     long columns;
+    if (!connect_get_number(given, "cols", USHRT_MAX, &columns, err))
+        return false;
     long rows;
-    if (!connect_number(json_object_get(pty, "size"), "cols", USHRT_MAX, &columns, err) ||
-        !connect_number(json_object_get(pty, "size"), "rows", USHRT_MAX, &rows, err))
+    if (!connect_get_number(given, "rows", USHRT_MAX, &rows, err))
         return false;
     *size = (struct winsize){.ws_col = (unsigned short)columns, .ws_row = (unsigned short)rows};
     return true;
 }
 
-static bool read_arguments(const json_t *config, struct list *argv, struct error *err)
+static bool read_argv(const json_t *config, struct list *argv, struct error *err)
 {
     const char *program;
-    if (!connect_text(config, "cmd", &program, err))
+    if (!connect_get_text(config, "cmd", &program, err))
         return false;
     if (program[0] == '\0')
         return error_set(err, ERROR_MALFORMED, "process.cmd is missing");
@@ -44,61 +50,77 @@ static bool read_arguments(const json_t *config, struct list *argv, struct error
     return true;
 }
 
-static bool read_directory(const json_t *config, const char *home, char **cwd, struct error *err)
+/* Resolves the working directory, and checks it. The caller frees *cwd, even on failure. */
+static bool read_cwd(const json_t *config, const char *home, char **cwd, struct error *err)
 {
     const char *given;
-    if (!connect_text(config, "cwd", &given, err) || !path_resolve(given, home, cwd, err))
+    if (!connect_get_text(config, "cwd", &given, err))
         return false;
-    if (system_can_enter(*cwd))
-        return true;
-    path_explain(err, errno, "work in", *cwd);
-    err->kind = ERROR_INVALID;
-    return false;
+    if (!path_resolve(given, home, cwd, err))
+        return false;
+    if (!system_can_enter(*cwd)) {
+        path_error_fill(err, errno, "work in", *cwd);
+        err->kind = ERROR_INVALID;
+        return false;
+    }
+    return true;
 }
 
-static bool make_variables(const struct workspace *workspace, const struct visitor *visitor,
-                           const json_t *config, const char *cwd, struct list *variables,
-                           struct error *err)
+/* Appends the command's environment variables. A later one overrides an earlier one. */
+static bool build_environment(const struct workspace *workspace, const struct identity *identity,
+                              const json_t *config, const char *cwd, struct list *variables,
+                              struct error *err)
 {
     json_t *given = json_object_get(config, "envs");
     if (given != NULL && !json_is_null(given) && !document_check_variables(given, err))
         return error_wrap(err, "envs");
 
-    const char *name = visitor->account->name != NULL ? visitor->account->name : "user";
     spawn_add_locale(variables);
+
+    /* Another user gets only PATH. The other shared variables lead to the default user's home. */
     const struct list *shared = workspace->settings.variables;
-    for (size_t i = 0; i < shared->count; i++) /* the others lead to the usual user's home */
-        if (visitor->named.name == NULL || text_starts_with(shared->items[i], "PATH="))
+    for (size_t i = 0; i < shared->count; i++)
+        if (!identity_is_other_user(identity) || text_starts_with(shared->items[i], "PATH="))
             list_add(variables, text_copy(shared->items[i]));
-    list_add(variables, text_format("HOME=%s", visitor->home));
+
+    const char *name = identity->account->name != NULL ? identity->account->name : "user";
+    list_add(variables, text_format("HOME=%s", identity->home));
     list_add(variables, text_format("USER=%s", name));
     list_add(variables, text_format("LOGNAME=%s", name));
     list_add(variables, text_format("PWD=%s", cwd));
     document_list_variables(workspace->settings.sandbox_variables, variables);
     document_list_variables(given, variables);
-    home_keep_path(variables);
+    home_add_login_hook(variables);
     return true;
 }
 
-static bool start(struct workspace *workspace, const struct http_call *call, struct error *err)
+static bool start_command(struct workspace *workspace, const struct http_call *call,
+                          struct error *err)
 {
-    AUTO(visitor_free) struct visitor visitor = {0};
-    json_auto_t *order = NULL;
-    if (!visitor_identify(workspace, call->request, &visitor, err) ||
-        !connect_read(call->request, call->body, &order, err))
+    AUTO(identity_free) struct identity identity = {0};
+    if (!identity_from_request(workspace, call->request, &identity, err))
+        return false;
+    json_auto_t *message = NULL;
+    if (!connect_read_message(call->request, call->body, &message, err))
         return false;
 
-    const json_t *config = json_object_get(order, "process");
-    struct pipes_order pipes = {
-        .has_stdin = !json_is_false(json_object_get(order, "stdin")),
-        .is_terminal = json_is_object(json_object_get(order, "pty")),
-    };
+    const json_t *config = json_object_get(message, "process");
     AUTO(list_free) struct list argv = {0};
-    AUTO(list_free) struct list variables = {0};
+    if (!read_argv(config, &argv, err))
+        return false;
     AUTO(freep) char *cwd = NULL;
-    if (!read_arguments(config, &argv, err) || !read_directory(config, visitor.home, &cwd, err) ||
-        !read_size(json_object_get(order, "pty"), &pipes.size, err) ||
-        !make_variables(workspace, &visitor, config, cwd, &variables, err))
+    if (!read_cwd(config, identity.home, &cwd, err))
+        return false;
+
+    const json_t *pty = json_object_get(message, "pty");
+    struct pipes_options options = {
+        .has_stdin = !json_is_false(json_object_get(message, "stdin")),
+        .is_terminal = json_is_object(pty),
+    };
+    if (!read_terminal_size(pty, &options.terminal_size, err))
+        return false;
+    AUTO(list_free) struct list variables = {0};
+    if (!build_environment(workspace, &identity, config, cwd, &variables, err))
         return false;
 
     const struct spawn_plan plan = {
@@ -106,136 +128,186 @@ static bool start(struct workspace *workspace, const struct http_call *call, str
         .cwd = cwd,
         .variables = &variables,
         .descriptor_limit = workspace->settings.descriptor_limit,
-        .account = visitor.account,
+        .account = identity.account,
     };
-    return task_start(workspace, call, order, pipes, plan, err);
+    return command_start(workspace, call, message, options, plan, err);
 }
 
-bool commands_start(void *workspace, const struct http_call *call, struct error *err)
+bool process_service_start(void *workspace, const struct http_call *call, struct error *err)
 {
-    return start(workspace, call, err) || connect_refuse_stream(call->request, err);
+    if (!start_command(workspace, call, err))
+        connect_reply_stream_error(call->request, err);
+    return true;
 }
 
 /* Calls about a command that has been started. */
 
-/* The caller releases the message, also on failure. */
-static bool find(const struct workspace *workspace, const struct http_call *call, bool may_be_over,
-                 json_t **message, struct task **task, struct error *err)
+enum command_filter {
+    ONLY_UNFINISHED,
+    INCLUDING_FINISHED,
+};
+
+/* Returns true if the command has the tag, or, if `tag` is empty, the pid. */
+static bool command_matches(const struct command *command, const char *tag, long pid)
 {
-    long pid;
-    const char *tag;
-    if (!connect_read(call->request, call->body, message, err) ||
-        !connect_number(json_object_get(*message, "process"), "pid", UINT32_MAX, &pid, err) ||
-        !connect_text(json_object_get(*message, "process"), "tag", &tag, err))
-        return false;
-    LIST_FOREACH(*task, &workspace->tasks, link) {
-        const char *its_tag = document_text(json_object_get((*task)->order, "tag"));
-        bool is_meant = tag[0] != '\0' ? its_tag && strcmp(tag, its_tag) == 0 : pid == (*task)->pid;
-        if (is_meant && (may_be_over || (*task)->pipes != NULL))
-            return true;
-    }
-    return tag[0] != '\0' ? error_set(err, ERROR_NOT_FOUND, "no command has the tag %s", tag)
-                          : error_set(err, ERROR_NOT_FOUND, "no command has the pid %ld", pid);
+    if (tag[0] == '\0')
+        return command->pid == pid;
+    const char *command_tag = document_text(json_object_get(command->start_message, "tag"));
+    return command_tag != NULL && strcmp(command_tag, tag) == 0;
 }
 
-static bool answer_done(const struct http_call *call)
+/*
+ * Parses the call's message, and finds the newest command that its "process" member selects by tag
+ * or pid. The caller releases *message, even on failure.
+ */
+static bool find_command(const struct workspace *workspace, const struct http_call *call,
+                         enum command_filter filter, json_t **message, struct command **found,
+                         struct error *err)
+{
+    if (!connect_read_message(call->request, call->body, message, err))
+        return false;
+    const json_t *selector = json_object_get(*message, "process");
+    long pid;
+    if (!connect_get_number(selector, "pid", UINT32_MAX, &pid, err))
+        return false;
+    const char *tag;
+    if (!connect_get_text(selector, "tag", &tag, err))
+        return false;
+
+    struct command *command;
+    LIST_FOREACH(command, &workspace->commands, link) {
+        if (filter == ONLY_UNFINISHED && command_is_finished(command))
+            continue;
+        if (command_matches(command, tag, pid)) {
+            *found = command;
+            return true;
+        }
+    }
+    if (tag[0] != '\0')
+        return error_set(err, ERROR_NOT_FOUND, "no command has the tag %s", tag);
+    return error_set(err, ERROR_NOT_FOUND, "no command has the pid %ld", pid);
+}
+
+static void reply_empty_message(const struct http_call *call)
 {
     http_reply_json(call->request, span_of("{}"));
-    return true;
 }
 
-bool commands_connect(void *workspace, const struct http_call *call, struct error *err)
+bool process_service_connect(void *workspace, const struct http_call *call, struct error *err)
 {
     json_auto_t *message = NULL;
-    struct task *task;
-    if (!find(workspace, call, true, &message, &task, err))
-        return connect_refuse_stream(call->request, err);
-    task_add_listener(task, call);
+    struct command *command;
+    if (find_command(workspace, call, INCLUDING_FINISHED, &message, &command, err))
+        command_subscribe(command, call);
+    else
+        connect_reply_stream_error(call->request, err);
     return true;
 }
 
-bool commands_list(void *arg, const struct http_call *call, struct error *err)
+/* Lists the unfinished commands, oldest first, each with the configuration that its client sent. */
+bool process_service_list(void *arg, const struct http_call *call, struct error *err)
 {
     const struct workspace *workspace = arg;
-    json_t *listed = memory_check(json_array());
-    json_auto_t *reply = memory_check(json_pack("{so}", "processes", listed));
-    const struct task *task;
-    LIST_FOREACH(task, &workspace->tasks, link)
-        if (task->pipes != NULL)
-            json_array_insert_new(listed, 0,
-                                  json_pack("{si sO sO*}", "pid", task->pid, "config",
-                                            json_object_get(task->order, "process"), "tag",
-                                            json_object_get(task->order, "tag")));
+    json_t *processes = memory_check(json_array());
+    json_auto_t *reply = memory_check(json_pack("{so}", "processes", processes));
+    const struct command *command;
+    LIST_FOREACH(command, &workspace->commands, link) {
+        if (command_is_finished(command))
+            continue;
+        json_t *config = json_object_get(command->start_message, "process");
+        json_t *tag = json_object_get(command->start_message, "tag");
+        json_t *item = json_pack("{si sO sO*}", "pid", command->pid, "config", config, "tag", tag);
+        json_array_insert_new(processes, 0, item);
+    }
     AUTO(freep) char *json = memory_check(json_dumps(reply, JSON_COMPACT));
     http_reply_json(call->request, span_of(json));
     return true;
 }
 
-bool commands_send_input(void *workspace, const struct http_call *call, struct error *err)
+bool process_service_send_input(void *workspace, const struct http_call *call, struct error *err)
 {
     json_auto_t *message = NULL;
-    struct task *task;
-    if (!find(workspace, call, false, &message, &task, err))
+    struct command *command;
+    if (!find_command(workspace, call, ONLY_UNFINISHED, &message, &command, err))
         return false;
     const json_t *input = json_object_get(message, "input");
-    bool is_terminal = pipes_are_terminal(task->pipes);
-    if (json_object_get(input, is_terminal ? "stdin" : "pty") != NULL)
-        return error_set(err, ERROR_SYSTEM, "the command takes its input as %s",
-                         is_terminal ? "pty" : "stdin");
+    bool is_terminal = pipes_is_terminal(command->pipes);
+    const char *expected_member = is_terminal ? "pty" : "stdin";
+    const char *wrong_member = is_terminal ? "stdin" : "pty";
+    if (json_object_get(input, wrong_member) != NULL)
+        return error_set(err, ERROR_SYSTEM, "the command takes its input as %s", expected_member);
 
     const char *encoded;
-    if (!connect_text(input, is_terminal ? "pty" : "stdin", &encoded, err))
+    if (!connect_get_text(input, expected_member, &encoded, err))
         return false;
     size_t size = strlen(encoded);
     AUTO(freep) char *bytes = memory_check(malloc(size + 1));
     if (sodium_base642bin((unsigned char *)bytes, size, encoded, size, NULL, &size, NULL,
                           sodium_base64_VARIANT_ORIGINAL) < 0)
         return error_set(err, ERROR_MALFORMED, "the input must be in base64");
-    return pipes_write(task->pipes, (struct span){bytes, size}, err) && answer_done(call);
-}
-
-bool commands_close_stdin(void *workspace, const struct http_call *call, struct error *err)
-{
-    json_auto_t *message = NULL;
-    struct task *task;
-    if (!find(workspace, call, false, &message, &task, err))
+    if (!pipes_write(command->pipes, (struct span){bytes, size}, err))
         return false;
-    if (pipes_are_terminal(task->pipes))
-        return error_set(err, ERROR_SYSTEM, "a terminal's input cannot be closed; send Ctrl-D");
-    pipes_close_input(task->pipes);
-    return answer_done(call);
-}
-
-bool commands_send_signal(void *workspace, const struct http_call *call, struct error *err)
-{
-    json_auto_t *message = NULL;
-    struct task *task;
-    const char *name;
-    if (!find(workspace, call, false, &message, &task, err) ||
-        !connect_text(message, "signal", &name, err))
-        return false;
-    bool kills = strcmp(name, "SIGNAL_SIGKILL") == 0;
-    if (!kills && strcmp(name, "SIGNAL_SIGTERM") != 0)
-        return error_set(err, ERROR_INVALID, "signal must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
-    task_signal(task, kills ? SIGKILL : SIGTERM, call->request);
+    reply_empty_message(call);
     return true;
 }
 
-bool commands_update(void *workspace, const struct http_call *call, struct error *err)
+bool process_service_close_stdin(void *workspace, const struct http_call *call, struct error *err)
 {
     json_auto_t *message = NULL;
-    struct task *task;
-    struct winsize size;
-    if (!find(workspace, call, false, &message, &task, err))
+    struct command *command;
+    if (!find_command(workspace, call, ONLY_UNFINISHED, &message, &command, err))
         return false;
-    const json_t *pty = json_object_get(message, "pty");
-    return (pty == NULL || (read_size(pty, &size, err) && pipes_resize(task->pipes, size, err))) &&
-           answer_done(call);
+    if (pipes_is_terminal(command->pipes))
+        return error_set(err, ERROR_SYSTEM, "a terminal's input cannot be closed; send Ctrl-D");
+    pipes_close_input(command->pipes);
+    reply_empty_message(call);
+    return true;
 }
 
-/* evhttp gives us a request only once its body has ended, and this one's stays open. */
-bool commands_stream_input(void *workspace, const struct http_call *call, struct error *err)
+bool process_service_send_signal(void *workspace, const struct http_call *call, struct error *err)
+{
+    json_auto_t *message = NULL;
+    struct command *command;
+    if (!find_command(workspace, call, ONLY_UNFINISHED, &message, &command, err))
+        return false;
+    const char *name;
+    if (!connect_get_text(message, "signal", &name, err))
+        return false;
+    if (strcmp(name, "SIGNAL_SIGKILL") == 0)
+        command_signal(command, SIGKILL, call->request);
+    else if (strcmp(name, "SIGNAL_SIGTERM") == 0)
+        command_signal(command, SIGTERM, call->request);
+    else
+        return error_set(err, ERROR_INVALID, "signal must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
+    return true;
+}
+
+/* Resizes the command's terminal. A message without "pty" changes nothing. */
+bool process_service_update(void *workspace, const struct http_call *call, struct error *err)
+{
+    json_auto_t *message = NULL;
+    struct command *command;
+    if (!find_command(workspace, call, ONLY_UNFINISHED, &message, &command, err))
+        return false;
+    const json_t *pty = json_object_get(message, "pty");
+    if (pty != NULL) {
+        struct winsize size;
+        if (!read_terminal_size(pty, &size, err))
+            return false;
+        if (!pipes_resize(command->pipes, size, err))
+            return false;
+    }
+    reply_empty_message(call);
+    return true;
+}
+
+/*
+ * Rejects StreamInput. The client keeps that request's body open while it sends input, but evhttp
+ * passes a request to its handler only after the body has ended.
+ */
+bool process_service_stream_input(void *workspace, const struct http_call *call, struct error *err)
 {
     error_set(err, ERROR_UNSUPPORTED, "StreamInput is not offered; use SendInput (sendStdin)");
-    return connect_refuse_stream(call->request, err);
+    connect_reply_stream_error(call->request, err);
+    return true;
 }

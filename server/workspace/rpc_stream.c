@@ -10,106 +10,113 @@ enum {
     DEFAULT_KEEPALIVE_S = 90
 };
 
-struct feed {
-    struct http_stream *stream;
-    const struct feed_kind *kind;
+struct rpc_stream {
+    struct http_stream *http;
+    const struct rpc_stream_type *type;
     void *arg;
     long keepalive_ms;
-    struct event *keepalive;
-    struct event *deadline;
-    bool has_failed;
-    struct error failure; /* what the deadline ends it with */
-    struct buffer frame;
+    struct event *keepalive_timer;
+    struct event *abort_timer; /* fires at the deadline, or at once after a failed send */
+    struct error abort_error;  /* what the call fails with when abort_timer fires */
+    bool has_send_failed;
+    struct buffer frame; /* reused for every message */
 };
 
-static long number_in(struct evhttp_request *request, const char *header)
+/* Returns the header's number, clamped to the range from 0 to INT_MAX, or 0 if it is absent. */
+static long header_number(struct evhttp_request *request, const char *name)
 {
-    const char *text = http_header(request, header);
-    long number = text != NULL ? strtol(text, NULL, 10) : 0;
-    return number < 0 ? 0 : number > INT_MAX ? INT_MAX : number;
+    const char *text = http_header(request, name);
+    if (text == NULL)
+        return 0;
+    long number = strtol(text, NULL, 10);
+    if (number < 0)
+        return 0;
+    return number > INT_MAX ? INT_MAX : number;
 }
 
-long feed_timeout_ms(struct evhttp_request *request)
+long rpc_stream_timeout_ms(struct evhttp_request *request)
 {
-    return number_in(request, "Connect-Timeout-Ms");
+    return header_number(request, "Connect-Timeout-Ms");
 }
 
-static void feed_free(struct feed *feed)
+static void rpc_stream_free(struct rpc_stream *stream)
 {
-    event_free(feed->keepalive);
-    event_free(feed->deadline);
-    buffer_free(&feed->frame);
-    free(feed);
+    event_free(stream->keepalive_timer);
+    event_free(stream->abort_timer);
+    buffer_free(&stream->frame);
+    free(stream);
 }
 
-static void on_gone(void *arg)
+static void on_disconnected(void *arg)
 {
-    struct feed *feed = arg;
-    feed->kind->gone(feed->arg);
-    feed_free(feed);
+    struct rpc_stream *stream = arg;
+    stream->type->on_closed(stream->arg);
+    rpc_stream_free(stream);
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *arg)
+static void on_abort_timer(evutil_socket_t fd, short what, void *arg)
 {
-    struct feed *feed = arg;
-    feed->kind->gone(feed->arg);
-    feed_end(feed, &feed->failure);
+    struct rpc_stream *stream = arg;
+    stream->type->on_closed(stream->arg);
+    rpc_stream_end(stream, &stream->abort_error);
 }
 
-static void on_silence(evutil_socket_t fd, short what, void *arg)
+static void on_keepalive_timer(evutil_socket_t fd, short what, void *arg)
 {
-    struct feed *feed = arg;
-    feed_send(feed, span_of(feed->kind->keepalive));
+    struct rpc_stream *stream = arg;
+    rpc_stream_send(stream, span_of(stream->type->keepalive_message));
 }
 
-struct feed *feed_open(struct event_base *base, const struct http_call *call,
-                       const struct feed_kind *kind, void *arg)
+struct rpc_stream *rpc_stream_open(struct event_base *base, const struct http_call *call,
+                                   const struct rpc_stream_type *type, void *arg)
 {
-    long keepalive_s = number_in(call->request, "Keepalive-Ping-Interval");
-    long timeout_ms = feed_timeout_ms(call->request);
-    struct feed *feed = NEW(struct feed);
-    *feed = (struct feed){
-        .stream = http_stream_open(call, CONNECT_STREAM_TYPE, on_gone, feed),
-        .kind = kind,
+    long keepalive_s = header_number(call->request, "Keepalive-Ping-Interval");
+    long timeout_ms = rpc_stream_timeout_ms(call->request);
+    struct rpc_stream *stream = NEW(struct rpc_stream);
+    *stream = (struct rpc_stream){
+        .http = http_stream_open(call, CONNECT_STREAM_CONTENT_TYPE, on_disconnected, stream),
+        .type = type,
         .arg = arg,
         .keepalive_ms = (keepalive_s > 0 ? keepalive_s : DEFAULT_KEEPALIVE_S) * 1000,
-        .keepalive = timer_new(base, on_silence, feed),
-        .deadline = timer_new(base, on_deadline, feed),
+        .keepalive_timer = timer_new(base, on_keepalive_timer, stream),
+        .abort_timer = timer_new(base, on_abort_timer, stream),
     };
-    error_set(&feed->failure, ERROR_TIMEOUT, "the call's timeout of %ld ms has passed", timeout_ms);
+    error_set(&stream->abort_error, ERROR_TIMEOUT, "the call's timeout of %ld ms has passed",
+              timeout_ms);
     if (timeout_ms > 0)
-        timer_start(feed->deadline, timeout_ms);
-    return feed;
+        timer_start(stream->abort_timer, timeout_ms);
+    return stream;
 }
 
-void feed_send(struct feed *feed, struct span message)
+void rpc_stream_send(struct rpc_stream *stream, struct span message)
 {
-    if (feed->has_failed)
+    if (stream->has_send_failed)
         return;
-    buffer_clear(&feed->frame);
-    connect_add_frame(&feed->frame, message);
-    feed->has_failed = !http_stream_write(feed->stream, buffer_span(&feed->frame), &feed->failure);
-    if (feed->has_failed)
-        timer_start(feed->deadline, 0);
-    else
-        timer_start(feed->keepalive, feed->keepalive_ms);
+    buffer_clear(&stream->frame);
+    connect_add_frame(&stream->frame, message);
+    if (!http_stream_write(stream->http, buffer_span(&stream->frame), &stream->abort_error)) {
+        stream->has_send_failed = true;
+        timer_start(stream->abort_timer, 0);
+        return;
+    }
+    timer_start(stream->keepalive_timer, stream->keepalive_ms);
 }
 
 static void on_caught_up(void *arg)
 {
-    const struct feed *feed = arg;
-    feed->kind->caught_up(feed->arg);
+    const struct rpc_stream *stream = arg;
+    stream->type->on_caught_up(stream->arg);
 }
 
-bool feed_is_behind(struct feed *feed)
+bool rpc_stream_is_behind(struct rpc_stream *stream)
 {
-    return http_stream_is_behind(feed->stream, on_caught_up);
+    return http_stream_is_behind(stream->http, on_caught_up);
 }
 
-void feed_end(struct feed *feed, const struct error *err)
+void rpc_stream_end(struct rpc_stream *stream, const struct error *err)
 {
-    buffer_clear(&feed->frame);
-    connect_add_last_frame(&feed->frame, feed->has_failed ? &feed->failure : err);
-    http_stream_end(feed->stream, buffer_span(&feed->frame));
-    feed_free(feed);
+    buffer_clear(&stream->frame);
+    connect_add_end_frame(&stream->frame, stream->has_send_failed ? &stream->abort_error : err);
+    http_stream_end(stream->http, buffer_span(&stream->frame));
+    rpc_stream_free(stream);
 }

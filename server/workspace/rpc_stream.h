@@ -1,31 +1,49 @@
-/* The reply to a streaming Connect call, with the keepalives and the deadline that it asked for. */
+/*
+ * The reply to a streaming Connect call (connect.h), which commands and watchers use to send their
+ * events. A stream frames each message, and sends a keepalive message after as many seconds of
+ * silence as the request's Keepalive-Ping-Interval header asks for. If the request's deadline
+ * passes, the stream ends itself with ERROR_TIMEOUT.
+ */
 #pragma once
 
 #include "common/http/stream.h"
 
-struct feed_kind {
-    const char *keepalive; /* the message */
+/* What differs between the users of a stream. The callbacks get the `arg` of rpc_stream_open. */
+struct rpc_stream_type {
+    /* The JSON message to send as a keepalive. */
+    const char *keepalive_message;
 
-    /* The client has left, or its deadline has passed. The feed is no more. */
-    void (*gone)(void *arg);
+    /*
+     * Called when the stream ends without rpc_stream_end: the client has disconnected, the deadline
+     * has passed, or a send has failed. The stream frees itself, and must not be used again.
+     */
+    void (*on_closed)(void *arg);
 
-    /* After feed_is_behind was true. May be NULL if that is never called. */
-    void (*caught_up)(void *arg);
+    /*
+     * Called after rpc_stream_is_behind has returned true, once the client has been sent
+     * everything. May be NULL if that function is never called.
+     */
+    void (*on_caught_up)(void *arg);
 };
 
-struct feed;
+struct rpc_stream;
 
-/* The call's Connect-Timeout-Ms; 0 if it has none. */
-long feed_timeout_ms(struct evhttp_request *request);
+/* Returns the request's deadline, from its Connect-Timeout-Ms header, or 0 if it has none. */
+long rpc_stream_timeout_ms(struct evhttp_request *request);
 
-/* Borrows base and kind. */
-struct feed *feed_open(struct event_base *base, const struct http_call *call,
-                       const struct feed_kind *kind, void *arg);
+/* Starts the reply to `call`, and sends its headers. Borrows `base` and `type`. */
+struct rpc_stream *rpc_stream_open(struct event_base *base, const struct http_call *call,
+                                   const struct rpc_stream_type *type, void *arg);
 
-/* A message that cannot be kept for a slow client ends the feed, soon after this returns. */
-void feed_send(struct feed *feed, struct span message);
+/*
+ * Sends one JSON message, without blocking. If the client is slow and the message cannot be
+ * spooled, the stream ends with an error. on_closed is then called from the event loop, never from
+ * inside this function.
+ */
+void rpc_stream_send(struct rpc_stream *stream, struct span message);
 
-bool feed_is_behind(struct feed *feed);
+/* Returns true if so much is unsent that the caller should stop sending until on_caught_up. */
+bool rpc_stream_is_behind(struct rpc_stream *stream);
 
-/* Frees it. `err` is NULL for a success. */
-void feed_end(struct feed *feed, const struct error *err);
+/* Ends the call with `err`, or with success if `err` is NULL, and frees the stream. */
+void rpc_stream_end(struct rpc_stream *stream, const struct error *err);

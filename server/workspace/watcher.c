@@ -1,5 +1,7 @@
-/* Both kinds of watch on a directory: those that stream their events, and those that are asked. */
+#include "server/workspace/watcher.h"
+
 #include "common/http/reply.h"
+#include "protocol/emit.h"
 #include "protocol/random.h"
 #include "server/workspace/connect.h"
 #include "server/workspace/identity.h"
@@ -9,305 +11,358 @@
 #include "support/memory.h"
 
 enum {
-    MAX_QUEUE_MB = 32,
-    EVENTS_PER_TURN = 2000, /* of the loop */
+    MAX_UNCOLLECTED_MB = 32, /* a polled watcher fails when it holds more events than this */
+    EVENTS_PER_BATCH = 2000, /* the most that are delivered in one iteration of the event loop */
 };
 
-/* It has one chore at a time, and while that runs, the lookout is the chore's alone. */
+/*
+ * In every state but WATCHER_IDLE and WATCHER_FAILED, the watcher's one `work` is in the worker
+ * pool. Until that work is done, the loop must not touch the watcher's `inotify`.
+ */
+enum watcher_state {
+    WATCHER_STARTING,      /* adding the inotify watches */
+    WATCHER_IDLE,          /* waiting for the inotify descriptor to become readable */
+    WATCHER_READING,       /* reading events, and then delivering them in batches */
+    WATCHER_READING_STALE, /* reading, but a poll came after the read began and needs a new read */
+    WATCHER_FAILING,       /* delivering the events that were read before a failure */
+    WATCHER_FAILED,        /* waiting to report the failure to the client */
+    WATCHER_REMOVED,       /* out of the workspace's list, and waiting for its work to be done */
+    WATCHER_CLOSING,       /* closing the inotify descriptor, after which the watcher is freed */
+};
+
 struct watcher {
     struct workspace *workspace;
-    struct visitor visitor;
-    struct lookout lookout;
-    struct work work;
-    size_t passed_on; /* of the lookout's events */
-    bool is_busy;
-    bool is_dismissed;
-    struct event *readable; /* NULL until it has started */
     LIST_ENTRY(watcher) link;
+    enum watcher_kind kind;
+    enum watcher_state state;
+    struct identity identity;
+    struct inotify_tree inotify;
+    struct work work;
+    struct event *readable; /* for inotify.fd; created when the watcher has started */
+    size_t delivered_count; /* how many of inotify.events have been delivered */
+    struct error failure;   /* valid in WATCHER_FAILING and WATCHER_FAILED */
 
-    struct feed *feed; /* NULL for one that is asked; the rest is for that kind */
-    char id[UUID_SIZE];
-    struct evhttp_request *asker; /* waits for the chore */
-    bool must_collect_again;      /* the asker came after the chore had begun */
-    struct buffer queue;          /* events, with commas between */
-    bool has_failed;
-    struct error failure;
+    /* Only for a streaming watcher. */
+    struct rpc_stream *stream; /* NULL once the stream has closed itself */
+
+    /* Only for a polled watcher. */
+    char id[UUID_SIZE];                     /* empty until the watcher has started */
+    struct evhttp_request *waiting_request; /* the unanswered CreateWatcher call or poll, if any */
+    struct buffer poll_reply; /* the next poll's reply, unclosed; empty while there are no events */
 };
 
-/* Urgent, because Linux keeps only so many events. */
-static void begin_work(struct watcher *watcher, bool (*run)(struct work *, struct error *),
-                       void (*done)(struct work *, const struct error *))
-{
-    watcher->is_busy = true;
-    watcher->work = (struct work){
-        .run = run, .done = done, .account = watcher->visitor.rights, .is_urgent = true};
-    worker_pool_submit(watcher->workspace->settings.workers, &watcher->work);
-}
+static void on_started(struct work *work, const struct error *err);
+static void on_events_read(struct work *work, const struct error *err);
 
 static struct watcher *watcher_of(struct work *work)
 {
     return CONTAINER_OF(work, struct watcher, work);
 }
 
-/* Ending. */
+/* Work for the worker threads. */
 
-/* To close an inotify descriptor takes milliseconds. */
-static bool stop_looking(struct work *work, struct error *err)
+/* Submits the watcher's work. It is urgent, because the kernel queues only so many events. */
+static void submit_work(struct watcher *watcher, bool (*run)(struct work *, struct error *),
+                        void (*done)(struct work *, const struct error *))
 {
-    lookout_free(&watcher_of(work)->lookout);
+    watcher->work = (struct work){
+        .run = run,
+        .done = done,
+        .account = watcher->identity.worker_account,
+        .is_urgent = true,
+    };
+    worker_pool_submit(watcher->workspace->settings.workers, &watcher->work);
+}
+
+static bool start_inotify(struct work *work, struct error *err)
+{
+    return inotify_tree_start(&watcher_of(work)->inotify, err);
+}
+
+static bool read_inotify(struct work *work, struct error *err)
+{
+    return inotify_tree_read(&watcher_of(work)->inotify, err);
+}
+
+/* Does nothing. The trip through the worker pool lets the loop serve others between two batches. */
+static bool yield_to_loop(struct work *work, struct error *err)
+{
     return true;
 }
 
-static void on_stopped(struct work *work, const struct error *err)
+/* Closes the inotify descriptor. That takes milliseconds, which is too long for the loop. */
+static bool close_inotify(struct work *work, struct error *err)
 {
-    AUTO(freep) struct watcher *watcher = watcher_of(work);
-    visitor_free(&watcher->visitor);
-    buffer_free(&watcher->queue);
+    inotify_tree_free(&watcher_of(work)->inotify);
+    return true;
 }
 
-static void dispose_if_idle(struct watcher *watcher)
+/* Frees a watcher whose `inotify` holds nothing. */
+static void watcher_free(struct watcher *watcher)
 {
-    if (watcher->is_busy)
-        return;
-    if (watcher->readable != NULL)
-        event_free(watcher->readable);
-    begin_work(watcher, stop_looking, on_stopped);
+    identity_free(&watcher->identity);
+    buffer_free(&watcher->poll_reply);
+    free(watcher);
 }
 
-/* Whoever still listens or waits is told why. */
-static void dismiss(struct watcher *watcher, const struct error *why)
+static void on_inotify_closed(struct work *work, const struct error *err)
 {
-    if (watcher->feed != NULL)
-        feed_end(watcher->feed, why);
-    if (watcher->asker != NULL)
-        connect_refuse(watcher->asker, why);
-    watcher->is_dismissed = true;
-    LIST_REMOVE(watcher, link);
-    dispose_if_idle(watcher);
+    watcher_free(watcher_of(work));
 }
 
-void watchers_close(struct workspace *workspace, const struct error *why)
+/* States. */
+
+/* Changes the watcher's state, and starts whatever the new state waits for. */
+static void set_state(struct watcher *watcher, enum watcher_state state)
 {
-    for (struct watcher *watcher = LIST_FIRST(&workspace->watchers), *next; watcher;
-         watcher = next) {
-        next = LIST_NEXT(watcher, link);
-        dismiss(watcher, why);
+    watcher->state = state;
+    switch (state) {
+    case WATCHER_STARTING:
+        submit_work(watcher, start_inotify, on_started);
+        break;
+    case WATCHER_IDLE:
+        event_add(watcher->readable, NULL);
+        break;
+    case WATCHER_READING:
+        event_del(watcher->readable);
+        submit_work(watcher, read_inotify, on_events_read);
+        break;
+    case WATCHER_CLOSING:
+        if (watcher->readable != NULL)
+            event_free(watcher->readable);
+        submit_work(watcher, close_inotify, on_inotify_closed);
+        break;
+    case WATCHER_READING_STALE:
+    case WATCHER_FAILING:
+    case WATCHER_FAILED:
+    case WATCHER_REMOVED:
+        break;
     }
 }
 
-static void on_client_gone(void *arg)
+void watcher_remove(struct watcher *watcher, const struct error *reason)
+{
+    if (watcher->stream != NULL)
+        rpc_stream_end(watcher->stream, reason);
+    if (watcher->waiting_request != NULL)
+        connect_reply_error(watcher->waiting_request, reason);
+    LIST_REMOVE(watcher, link);
+    bool has_work = watcher->state != WATCHER_IDLE && watcher->state != WATCHER_FAILED;
+    set_state(watcher, has_work ? WATCHER_REMOVED : WATCHER_CLOSING);
+}
+
+void watcher_remove_all(struct workspace *workspace, const struct error *reason)
+{
+    while (!LIST_EMPTY(&workspace->watchers))
+        watcher_remove(LIST_FIRST(&workspace->watchers), reason);
+}
+
+static void on_stream_closed(void *arg)
 {
     struct watcher *watcher = arg;
-    watcher->feed = NULL;
-    dismiss(watcher, NULL);
+    watcher->stream = NULL;
+    watcher_remove(watcher, NULL);
 }
 
-/* Events. */
+/* Delivering events. */
 
-/* True if some are left for another turn. */
-static bool pass_on_events(struct watcher *watcher)
+/* Starts the reply {"events":[...]} for the next poll, unless it has been started. */
+static void begin_poll_reply(struct buffer *reply)
 {
-    struct list *events = &watcher->lookout.events;
-    for (int i = 0; i < EVENTS_PER_TURN && watcher->passed_on < events->count; i++) {
-        AUTO(freep) char *event = events->items[watcher->passed_on];
-        events->items[watcher->passed_on++] = NULL;
-        if (watcher->feed != NULL) {
-            AUTO(freep) char *message = text_format("{\"filesystem\":%s}", event);
-            feed_send(watcher->feed, span_of(message));
-        } else {
-            buffer_printf(&watcher->queue, "%s%s", watcher->queue.size ? "," : "", event);
-        }
+    if (reply->size > 0)
+        return;
+    emit_begin_object(reply);
+    emit_key(reply, "events");
+    emit_begin_array(reply);
+}
+
+/* Sends one event to the stream, or keeps it for the next poll. */
+static void deliver_event(struct watcher *watcher, struct span event)
+{
+    if (watcher->kind == WATCHER_KIND_POLLED) {
+        begin_poll_reply(&watcher->poll_reply);
+        emit_item(&watcher->poll_reply);
+        emit_value(&watcher->poll_reply, event);
+        return;
     }
-    if (watcher->queue.size > (size_t)MAX_QUEUE_MB * 1024 * 1024)
-        watcher->has_failed = !error_set(&watcher->failure, ERROR_LIMIT,
-                                         "over %d MiB of events went uncollected", MAX_QUEUE_MB);
-    if (watcher->passed_on < events->count)
+    AUTO(buffer_free) struct buffer message = {0};
+    emit_begin_object(&message);
+    emit_value_member(&message, "filesystem", event);
+    emit_end_object(&message);
+    rpc_stream_send(watcher->stream, buffer_span(&message));
+}
+
+/* Delivers the next batch of the events that have been read. Returns true if more are left. */
+static bool deliver_batch(struct watcher *watcher)
+{
+    struct list *events = &watcher->inotify.events;
+    for (int i = 0; i < EVENTS_PER_BATCH && watcher->delivered_count < events->count; i++) {
+        AUTO(freep) char *event = events->items[watcher->delivered_count];
+        events->items[watcher->delivered_count] = NULL;
+        watcher->delivered_count++;
+        deliver_event(watcher, span_of(event));
+    }
+    if (watcher->delivered_count < events->count)
         return true;
     list_free(events);
-    watcher->passed_on = 0;
+    watcher->delivered_count = 0;
     return false;
 }
 
-/* One that has failed gives up its events first, and then the reason. */
-static void answer_asker(struct watcher *watcher)
+/* Answers the waiting poll with the events, or with the failure once no events are left. */
+static void answer_poll(struct watcher *watcher)
 {
-    if (watcher->has_failed && watcher->queue.size == 0) {
-        dismiss(watcher, &watcher->failure);
+    struct buffer *reply = &watcher->poll_reply;
+    if (watcher->state == WATCHER_FAILED && reply->size == 0) {
+        watcher_remove(watcher, &watcher->failure);
         return;
     }
-    struct buffer reply = {0};
-    buffer_printf(&reply, "{\"events\":[%s]}", buffer_text(&watcher->queue));
-    buffer_clear(&watcher->queue);
-    http_reply_buffer(watcher->asker, HTTP_STATUS_OK, "application/json", &reply);
-    watcher->asker = NULL;
+    begin_poll_reply(reply);
+    emit_end_array(reply);
+    emit_end_object(reply);
+    http_reply_buffer(watcher->waiting_request, HTTP_STATUS_OK, "application/json", reply);
+    watcher->waiting_request = NULL;
 }
 
-static bool collect(struct work *work, struct error *err)
+/* Leaves the reading states, after every event that was read has been delivered. */
+static void finish_reading(struct watcher *watcher)
 {
-    return lookout_collect(&watcher_of(work)->lookout, err);
+    if (watcher->state == WATCHER_READING_STALE) {
+        set_state(watcher, WATCHER_READING);
+        return;
+    }
+    set_state(watcher, watcher->state == WATCHER_FAILING ? WATCHER_FAILED : WATCHER_IDLE);
+    if (watcher->waiting_request != NULL)
+        answer_poll(watcher);
+    else if (watcher->kind == WATCHER_KIND_STREAMING && watcher->state == WATCHER_FAILED)
+        watcher_remove(watcher, &watcher->failure);
 }
 
-static bool let_loop_turn(struct work *work, struct error *err)
-{
-    return true;
-}
-
-static void on_collected(struct work *work, const struct error *err)
+/* Delivers one batch of events. Called after a read, and again for each further batch. */
+static void on_events_read(struct work *work, const struct error *err)
 {
     struct watcher *watcher = watcher_of(work);
-    watcher->is_busy = false;
-    if (watcher->is_dismissed) {
-        dispose_if_idle(watcher);
+    if (watcher->state == WATCHER_REMOVED) {
+        set_state(watcher, WATCHER_CLOSING);
         return;
     }
     if (err != NULL) {
-        watcher->has_failed = true;
         watcher->failure = *err;
+        set_state(watcher, WATCHER_FAILING);
     }
-    if (pass_on_events(watcher)) {
-        begin_work(watcher, let_loop_turn, on_collected);
-        return;
+    bool has_more = deliver_batch(watcher);
+    if (watcher->poll_reply.size > (size_t)MAX_UNCOLLECTED_MB * 1024 * 1024) {
+        error_set(&watcher->failure, ERROR_LIMIT, "over %d MiB of events went uncollected",
+                  MAX_UNCOLLECTED_MB);
+        set_state(watcher, WATCHER_FAILING);
     }
-    if (watcher->must_collect_again && !watcher->has_failed) {
-        watcher->must_collect_again = false;
-        begin_work(watcher, collect, on_collected);
-        return;
-    }
-    if (!watcher->has_failed)
-        event_add(watcher->readable, NULL);
-    if (watcher->asker != NULL)
-        answer_asker(watcher);
-    else if (watcher->has_failed && watcher->feed != NULL)
-        dismiss(watcher, &watcher->failure);
+    if (has_more)
+        submit_work(watcher, yield_to_loop, on_events_read);
+    else
+        finish_reading(watcher);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *watcher)
 {
-    begin_work(watcher, collect, on_collected);
+    set_state(watcher, WATCHER_READING);
+}
+
+struct watcher *watcher_find(const struct workspace *workspace, const char *id)
+{
+    if (id[0] == '\0')
+        return NULL;
+    struct watcher *watcher;
+    LIST_FOREACH(watcher, &workspace->watchers, link)
+        if (strcmp(watcher->id, id) == 0)
+            return watcher;
+    return NULL;
+}
+
+void watcher_poll(struct watcher *watcher, struct evhttp_request *request)
+{
+    if (watcher->waiting_request != NULL) {
+        http_reply_json(request, span_of("{}"));
+        return;
+    }
+
+    /* Unless the watcher has failed already, finish_reading answers the request. */
+    watcher->waiting_request = request;
+    if (watcher->state == WATCHER_IDLE)
+        set_state(watcher, WATCHER_READING);
+    else if (watcher->state == WATCHER_READING)
+        set_state(watcher, WATCHER_READING_STALE);
+    else if (watcher->state == WATCHER_FAILED)
+        answer_poll(watcher);
 }
 
 /* Starting. */
 
-static bool start_looking(struct work *work, struct error *err)
-{
-    return lookout_start(&watcher_of(work)->lookout, err);
-}
-
+/* Tells the client that the directory is being watched, or why it cannot be. */
 static void on_started(struct work *work, const struct error *err)
 {
     struct watcher *watcher = watcher_of(work);
-    watcher->is_busy = false;
-    if (watcher->is_dismissed) {
-        dispose_if_idle(watcher);
+    if (watcher->state == WATCHER_REMOVED) {
+        set_state(watcher, WATCHER_CLOSING);
         return;
     }
     if (err != NULL) {
-        dismiss(watcher, err);
+        watcher->failure = *err;
+        set_state(watcher, WATCHER_FAILED);
+        watcher_remove(watcher, &watcher->failure);
         return;
     }
     watcher->readable = memory_check(event_new(watcher->workspace->settings.base,
-                                               watcher->lookout.fd, EV_READ, on_readable, watcher));
-    event_add(watcher->readable, NULL);
-    if (watcher->feed != NULL) {
-        feed_send(watcher->feed, span_of("{\"start\":{}}"));
+                                               watcher->inotify.fd, EV_READ, on_readable, watcher));
+    set_state(watcher, WATCHER_IDLE);
+    if (watcher->kind == WATCHER_KIND_STREAMING) {
+        rpc_stream_send(watcher->stream, span_of("{\"start\":{}}"));
         return;
     }
     random_uuid(watcher->id);
-    AUTO(freep) char *reply = text_format("{\"watcherId\":\"%s\"}", watcher->id);
-    http_reply_json(watcher->asker, span_of(reply));
-    watcher->asker = NULL;
+    AUTO(buffer_free) struct buffer reply = {0};
+    emit_object_of(&reply, "watcherId", span_of(watcher->id));
+    http_reply_json(watcher->waiting_request, buffer_span(&reply));
+    watcher->waiting_request = NULL;
 }
 
-static bool start(struct workspace *workspace, const struct http_call *call,
-                  struct watcher **started, struct error *err)
+/* Fills in the watcher's identity and its inotify settings from the call. */
+static bool read_settings(struct watcher *watcher, const struct http_call *call, struct error *err)
 {
-    struct watcher *watcher = NEW(struct watcher);
-    *watcher = (struct watcher){.workspace = workspace, .lookout = LOOKOUT_EMPTY};
-    struct lookout *lookout = &watcher->lookout;
+    if (!identity_from_request(watcher->workspace, call->request, &watcher->identity, err))
+        return false;
     json_auto_t *message = NULL;
+    if (!connect_read_message(call->request, call->body, &message, err))
+        return false;
     const char *given;
-    if (!visitor_identify(workspace, call->request, &watcher->visitor, err) ||
-        !connect_read(call->request, call->body, &message, err) ||
-        !connect_text(message, "path", &given, err) ||
-        !path_resolve(given, watcher->visitor.home, &lookout->root, err)) {
-        on_stopped(&watcher->work, NULL);
+    if (!connect_get_text(message, "path", &given, err))
+        return false;
+
+    struct inotify_tree *inotify = &watcher->inotify;
+    inotify->is_recursive = json_is_true(json_object_get(message, "recursive"));
+    inotify->includes_entries = json_is_true(json_object_get(message, "includeEntry"));
+    inotify->allows_network_mounts = json_is_true(json_object_get(message, "allowNetworkMounts"));
+    return path_resolve(given, watcher->identity.home, &inotify->root, err);
+}
+
+bool watcher_start(struct workspace *workspace, const struct http_call *call,
+                   enum watcher_kind kind, struct error *err)
+{
+    static const struct rpc_stream_type stream_type = {
+        .keepalive_message = "{\"keepalive\":{}}",
+        .on_closed = on_stream_closed,
+    };
+    struct watcher *watcher = NEW(struct watcher);
+    *watcher =
+        (struct watcher){.workspace = workspace, .kind = kind, .inotify = INOTIFY_TREE_EMPTY};
+    if (!read_settings(watcher, call, err)) {
+        watcher_free(watcher);
         return false;
     }
-    lookout->is_recursive = json_is_true(json_object_get(message, "recursive"));
-    lookout->includes_entries = json_is_true(json_object_get(message, "includeEntry"));
-    lookout->allows_network = json_is_true(json_object_get(message, "allowNetworkMounts"));
     LIST_INSERT_HEAD(&workspace->watchers, watcher, link);
-    begin_work(watcher, start_looking, on_started);
-    *started = watcher;
-    return true;
-}
-
-/* The calls. */
-
-bool watchers_stream(void *arg, const struct http_call *call, struct error *err)
-{
-    static const struct feed_kind kind = {.keepalive = "{\"keepalive\":{}}",
-                                          .gone = on_client_gone};
-    struct workspace *workspace = arg;
-    struct watcher *watcher;
-    if (!start(workspace, call, &watcher, err))
-        return connect_refuse_stream(call->request, err);
-    watcher->feed = feed_open(workspace->settings.base, call, &kind, watcher);
-    return true;
-}
-
-bool watchers_create(void *workspace, const struct http_call *call, struct error *err)
-{
-    struct watcher *watcher;
-    if (!start(workspace, call, &watcher, err))
-        return false;
-    watcher->asker = call->request;
-    return true;
-}
-
-static bool find(const struct workspace *workspace, const struct http_call *call,
-                 struct watcher **found, struct error *err)
-{
-    json_auto_t *message = NULL;
-    const char *id;
-    if (!connect_read(call->request, call->body, &message, err) ||
-        !connect_text(message, "watcherId", &id, err))
-        return false;
-    LIST_FOREACH(*found, &workspace->watchers, link)
-        if (id[0] != '\0' && strcmp((*found)->id, id) == 0)
-            return true;
-    return error_set(err, ERROR_NOT_FOUND, "there is no watcher %s", id);
-}
-
-/* The answer holds all that happened before the call. */
-bool watchers_get_events(void *workspace, const struct http_call *call, struct error *err)
-{
-    struct watcher *watcher;
-    if (!find(workspace, call, &watcher, err))
-        return false;
-    if (watcher->asker != NULL) { /* who will get them all */
-        http_reply_json(call->request, span_of("{}"));
-        return true;
-    }
-    watcher->asker = call->request;
-    if (watcher->is_busy) {
-        watcher->must_collect_again = true;
-    } else if (watcher->has_failed) {
-        answer_asker(watcher);
-    } else {
-        event_del(watcher->readable);
-        begin_work(watcher, collect, on_collected);
-    }
-    return true;
-}
-
-bool watchers_remove(void *workspace, const struct http_call *call, struct error *err)
-{
-    struct watcher *watcher;
-    if (!find(workspace, call, &watcher, err))
-        return false;
-    error_set(err, ERROR_NOT_FOUND, "the watcher has been removed");
-    dismiss(watcher, err);
-    http_reply_json(call->request, span_of("{}"));
+    set_state(watcher, WATCHER_STARTING);
+    if (kind == WATCHER_KIND_STREAMING)
+        watcher->stream = rpc_stream_open(workspace->settings.base, call, &stream_type, watcher);
+    else
+        watcher->waiting_request = call->request;
     return true;
 }

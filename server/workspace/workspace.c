@@ -7,6 +7,7 @@
 #include "protocol/e2b/signed_url.h"
 #include "server/workspace/command.h"
 #include "server/workspace/connect.h"
+#include "server/workspace/watcher.h"
 #include "support/memory.h"
 
 struct workspace *workspace_new(struct workspace_settings settings)
@@ -15,9 +16,10 @@ struct workspace *workspace_new(struct workspace_settings settings)
     workspace->settings = settings;
     workspace->process_trees = PROCESS_TREES_EMPTY;
 
+    /* In a container, our uid may have no entry in the user database. */
     AUTO(freep) char *uid = text_format("%u", geteuid());
-    struct error unknown;
-    if (!account_find(uid, &workspace->own_account, &unknown))
+    struct error ignored;
+    if (!account_find(uid, &workspace->own_account, &ignored))
         workspace->own_account = (struct account){.uid = geteuid(), .gid = getegid()};
     return workspace;
 }
@@ -28,6 +30,7 @@ static bool get_health(void *workspace, const struct http_call *call, struct err
     return true;
 }
 
+/* Handles GET /envs. */
 static bool get_variables(void *arg, const struct http_call *call, struct error *err)
 {
     const struct workspace *workspace = arg;
@@ -37,6 +40,7 @@ static bool get_variables(void *arg, const struct http_call *call, struct error 
     return true;
 }
 
+/* Handles POST /envs: merges the body into the sandbox's variables, and replies with them all. */
 static bool post_variables(void *arg, const struct http_call *call, struct error *err)
 {
     const struct workspace *workspace = arg;
@@ -51,18 +55,22 @@ static bool get_metrics(void *arg, const struct http_call *call, struct error *e
 {
     struct workspace *workspace = arg;
     struct buffer json = {0};
-    vitals_render(&json, workspace->settings.home, &workspace->ticks);
+    system_metrics_emit(&json, workspace->settings.home, &workspace->cpu_ticks);
     http_reply_buffer(call->request, HTTP_STATUS_OK, "application/json", &json);
     return true;
 }
 
-/* The interpreter has a /health and a /metrics too, and may share our port. */
-static bool names_workspace_port(struct evhttp_request *request)
+/*
+ * Returns true if the request's E2B port header names the workspace's port. The code interpreter's
+ * API also has /health and /metrics, and may listen on the same port, so this header decides.
+ */
+static bool is_for_workspace_port(struct evhttp_request *request)
 {
     const char *port = http_header(request, E2B_SANDBOX_PORT_HEADER);
     return port != NULL && strcmp(port, E2B_WORKSPACE_PORT) == 0;
 }
 
+/* Authorizes a /files request that lacks the access token by the signature in its URL. */
 static bool check_signed_url(struct evhttp_request *request, const char *token, struct error *err)
 {
     const struct signed_url url = {
@@ -74,45 +82,45 @@ static bool check_signed_url(struct evhttp_request *request, const char *token, 
 
 void workspace_add_routes(struct workspace *workspace, struct http_server *server)
 {
-    static const struct http_route plain[] = {
+    static const struct http_route rest_routes[] = {
         {EVHTTP_REQ_GET, "/health", get_health},
         {EVHTTP_REQ_GET, "/metrics", get_metrics},
         {EVHTTP_REQ_GET, "/envs", get_variables},
         {EVHTTP_REQ_POST, "/envs", post_variables},
         {0},
     };
-    static const struct http_route files[] = {
+    static const struct http_route file_routes[] = {
         {EVHTTP_REQ_GET, "/files", download_file},
         {EVHTTP_REQ_POST, "/files", upload_files},
         {0},
     };
-    static const struct http_route procedures[] = {
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/Stat", filesystem_stat},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/MakeDir", filesystem_make_dir},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/Move", filesystem_move},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/Remove", filesystem_remove},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/ListDir", filesystem_list_dir},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/WatchDir", watchers_stream},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/CreateWatcher", watchers_create},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/GetWatcherEvents", watchers_get_events},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/RemoveWatcher", watchers_remove},
-        {EVHTTP_REQ_POST, "/process.Process/Start", commands_start},
-        {EVHTTP_REQ_POST, "/process.Process/Connect", commands_connect},
-        {EVHTTP_REQ_POST, "/process.Process/List", commands_list},
-        {EVHTTP_REQ_POST, "/process.Process/SendInput", commands_send_input},
-        {EVHTTP_REQ_POST, "/process.Process/CloseStdin", commands_close_stdin},
-        {EVHTTP_REQ_POST, "/process.Process/SendSignal", commands_send_signal},
-        {EVHTTP_REQ_POST, "/process.Process/Update", commands_update},
-        {EVHTTP_REQ_POST, "/process.Process/StreamInput", commands_stream_input},
+    static const struct http_route rpc_routes[] = {
+        {EVHTTP_REQ_POST, "/filesystem.Filesystem/Stat", filesystem_service_stat},
+        {EVHTTP_REQ_POST, "/filesystem.Filesystem/MakeDir", filesystem_service_make_dir},
+        {EVHTTP_REQ_POST, "/filesystem.Filesystem/Move", filesystem_service_move},
+        {EVHTTP_REQ_POST, "/filesystem.Filesystem/Remove", filesystem_service_remove},
+        {EVHTTP_REQ_POST, "/filesystem.Filesystem/ListDir", filesystem_service_list_dir},
+        {EVHTTP_REQ_POST, "/filesystem.Filesystem/WatchDir", watch_service_watch_dir},
+        {EVHTTP_REQ_POST, "/filesystem.Filesystem/CreateWatcher", watch_service_create},
+        {EVHTTP_REQ_POST, "/filesystem.Filesystem/GetWatcherEvents", watch_service_get_events},
+        {EVHTTP_REQ_POST, "/filesystem.Filesystem/RemoveWatcher", watch_service_remove},
+        {EVHTTP_REQ_POST, "/process.Process/Start", process_service_start},
+        {EVHTTP_REQ_POST, "/process.Process/Connect", process_service_connect},
+        {EVHTTP_REQ_POST, "/process.Process/List", process_service_list},
+        {EVHTTP_REQ_POST, "/process.Process/SendInput", process_service_send_input},
+        {EVHTTP_REQ_POST, "/process.Process/CloseStdin", process_service_close_stdin},
+        {EVHTTP_REQ_POST, "/process.Process/SendSignal", process_service_send_signal},
+        {EVHTTP_REQ_POST, "/process.Process/Update", process_service_update},
+        {EVHTTP_REQ_POST, "/process.Process/StreamInput", process_service_stream_input},
         {0},
     };
     static const struct http_api apis[] = {
-        {.routes = plain, .refuse = http_reply_json_error, .claims = names_workspace_port},
-        {.routes = files,
+        {.routes = rest_routes, .refuse = http_reply_json_error, .claims = is_for_workspace_port},
+        {.routes = file_routes,
          .refuse = http_reply_json_error,
          .authorize = check_signed_url,
          .takes_uploads = true},
-        {.routes = procedures, .refuse = connect_refuse},
+        {.routes = rpc_routes, .refuse = connect_reply_error},
     };
     for (size_t i = 0; i < COUNT_OF(apis); i++)
         http_server_add_api(server, &apis[i], workspace);
@@ -120,11 +128,11 @@ void workspace_add_routes(struct workspace *workspace, struct http_server *serve
 
 void workspace_close(struct workspace *workspace)
 {
-    struct error why;
-    error_set(&why, ERROR_UNAVAILABLE, "the server is shutting down");
+    struct error reason;
+    error_set(&reason, ERROR_UNAVAILABLE, "the server is shutting down");
     workspace->is_closed = true;
-    watchers_close(workspace, &why);
-    tasks_close(workspace, &why);
+    watcher_remove_all(workspace, &reason);
+    command_close_all(workspace, &reason);
     process_trees_close(&workspace->process_trees);
 }
 

@@ -1,4 +1,8 @@
-/* The SDKs' files, commands and terminals: the API that envd serves in E2B's own sandboxes. */
+/*
+ * The workspace serves the E2B SDKs' `files`, `commands` and `pty` calls. In E2B's own sandboxes, a
+ * daemon called envd serves this API. The server creates one workspace, and adds its routes to each
+ * of its HTTP servers. Call these functions on the event loop's thread.
+ */
 #pragma once
 
 #include "common/http/server.h"
@@ -9,27 +13,35 @@
 #include <jansson.h>
 #include <sys/resource.h>
 
-/* All of it is borrowed, and outlives the workspace. */
+/* Everything that these fields point to is borrowed, and must outlive the workspace. */
 struct workspace_settings {
     struct event_base *base;
     struct reaper *reaper;
     struct worker_pool *workers;
-    const char *home;
-    const struct account *account;         /* of --user; a zeroed one without */
-    const struct list *variables;          /* for every command */
-    json_t *sandbox_variables;             /* the same, but /envs shows and sets them */
-    const struct rlimit *descriptor_limit; /* of commands */
-    int max_upload_mb;
+    const char *home;                      /* the default user's "~" and base of relative paths */
+    const struct account *account;         /* the account of --user; zeroed without that flag */
+    const struct list *variables;          /* NAME=value, for the environment of commands */
+    json_t *sandbox_variables;             /* more such variables, which /envs shows and changes */
+    const struct rlimit *descriptor_limit; /* the RLIMIT_NOFILE of commands */
+    int max_upload_mb;                     /* for one upload, after decompression */
 };
 
 struct workspace;
 
+/* Creates a workspace. To end it, call workspace_close and then workspace_free. */
 struct workspace *workspace_new(struct workspace_settings settings);
 
+/* Makes `server` answer the workspace's routes. May be called for several servers. */
 void workspace_add_routes(struct workspace *workspace, struct http_server *server);
 
-/* Ends every stream with an error, and refuses whatever comes later. */
+/*
+ * Begins the shutdown: ends every streaming call with an error, stops the watchers, and has the
+ * commands killed. Later calls that would touch a file or start a command fail.
+ */
 void workspace_close(struct workspace *workspace);
 
-/* After workspace_close, and before the servers are freed. Runs the loop until its work is done. */
+/*
+ * Runs the event loop until the worker pool is idle, and then frees the workspace. Call it after
+ * workspace_close, and before freeing the HTTP servers, because finishing work answers requests.
+ */
 void workspace_free(struct workspace *workspace);

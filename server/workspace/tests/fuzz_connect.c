@@ -1,4 +1,7 @@
-/* A streaming call's body, as far as the path and the number in its message. */
+/*
+ * Fuzzes the parsing of a streaming Connect request: its frame, the JSON message inside, and that
+ * message's "depth" and "path" members.
+ */
 #include "protocol/document.h"
 #include "server/workspace/connect.h"
 #include "server/workspace/paths.h"
@@ -8,10 +11,10 @@ static void fuzz(struct span input)
 {
     struct span message = input;
     struct error err;
-    if (connect_unframe(input, &message, &err)) {
-        AUTO(buffer_free) struct buffer again = {0};
-        connect_add_frame(&again, message);
-        require(span_equals(buffer_span(&again), input));
+    if (connect_parse_frame(input, &message, &err)) {
+        AUTO(buffer_free) struct buffer rebuilt = {0};
+        connect_add_frame(&rebuilt, message);
+        require(span_equals(buffer_span(&rebuilt), input));
     }
 
     json_auto_t *object = NULL;
@@ -20,8 +23,8 @@ static void fuzz(struct span input)
     long depth;
     if (!document_parse(message, &object, &err))
         return;
-    if (connect_number(object, "depth", 9, &depth, &err))
+    if (connect_get_number(object, "depth", 9, &depth, &err))
         require(depth >= 0 && depth <= 9);
-    if (connect_text(object, "path", &given, &err) && path_resolve(given, "/home", &path, &err))
+    if (connect_get_text(object, "path", &given, &err) && path_resolve(given, "/home", &path, &err))
         require(path[0] == '/' && strstr(path, "//") == NULL && strstr(path, "/../") == NULL);
 }

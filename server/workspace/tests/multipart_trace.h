@@ -1,38 +1,50 @@
-/* Parses a form with the boundary "edge", and writes down what the parser says of it. */
+/*
+ * Records what the multipart parser reports about a form, for the unit test and the fuzzer. Each
+ * part is traced as "<name|filename>content</>".
+ */
 #pragma once
 
 #include "server/workspace/multipart.h"
 
-static bool transcribe_begin(void *out, const char *name, const char *filename, struct error *err)
+static bool trace_part_begin(void *trace, const char *name, const char *filename, struct error *err)
 {
-    buffer_printf(out, "<%s|%s>", name, filename != NULL ? filename : "none");
+    buffer_printf(trace, "<%s|%s>", name, filename != NULL ? filename : "none");
     return true;
 }
 
-static bool transcribe_add(void *out, struct span bytes, struct error *err)
+static bool trace_part_data(void *trace, struct span bytes, struct error *err)
 {
-    buffer_add(out, bytes.data, bytes.size);
+    buffer_add(trace, bytes.data, bytes.size);
     return true;
 }
 
-static bool transcribe_end(void *out, struct error *err)
+static bool trace_part_end(void *trace, struct error *err)
 {
-    buffer_add_text(out, "</>");
+    buffer_add_text(trace, "</>");
     return true;
 }
 
-/* Gives the parser `step` bytes at a time. */
-static inline bool transcribe(struct span form, size_t step, struct buffer *out, struct error *err)
+/*
+ * Parses a form whose boundary is "edge", `chunk_size` bytes at a time, and appends its parts to
+ * `trace`. Fails if the parser does.
+ */
+static inline bool trace_form(struct span form, size_t chunk_size, struct buffer *trace,
+                              struct error *err)
 {
-    static const struct multipart_reader reader = {transcribe_begin, transcribe_add,
-                                                   transcribe_end};
+    static const struct multipart_callbacks callbacks = {
+        .on_part_begin = trace_part_begin,
+        .on_part_data = trace_part_data,
+        .on_part_end = trace_part_end,
+    };
+    const char *content_type = "multipart/form-data; a=b;BOUNDARY=\"edge\"";
     AUTO(multipart_free) struct multipart parser = {0};
-    bool parsed =
-        multipart_start(&parser, "multipart/form-data; a=b;BOUNDARY=\"edge\"", &reader, out, err);
-    for (size_t at = 0; parsed && at < form.size; at += step) {
-        size_t left = form.size - at;
-        parsed =
-            multipart_add(&parser, (struct span){form.data + at, left < step ? left : step}, err);
+    if (!multipart_init(&parser, content_type, &callbacks, trace, err))
+        return false;
+    for (size_t offset = 0; offset < form.size; offset += chunk_size) {
+        size_t left = form.size - offset;
+        struct span chunk = {form.data + offset, left < chunk_size ? left : chunk_size};
+        if (!multipart_parse(&parser, chunk, err))
+            return false;
     }
-    return parsed && multipart_finish(&parser, err);
+    return multipart_finish(&parser, err);
 }

@@ -1,9 +1,10 @@
+/* Tests the parsers of client input: multipart forms, Connect frames and paths. */
 #include "server/workspace/connect.h"
 #include "server/workspace/paths.h"
 #include "server/workspace/tests/multipart_trace.h"
 #include "support/tests/testing.h"
 
-static void test_a_form_gives_its_parts_back_however_it_is_cut(void **state)
+static void test_multipart_parts_do_not_depend_on_chunk_size(void **state)
 {
     static const char *const near_misses[] = {"\r\n", "--edge", "\r\n--edg", "\r\n\r\n", "-", "\r"};
     uint64_t seed = 1;
@@ -14,7 +15,8 @@ static void test_a_form_gives_its_parts_back_however_it_is_cut(void **state)
         for (size_t part = random_below(&seed, 4); part > 0; part--) {
             AUTO(buffer_free) struct buffer content = {0};
             for (size_t piece = random_below(&seed, 5); piece > 0; piece--) {
-                buffer_add_text(&content, "x"); /* or chance would complete the last near miss */
+                /* The "x" keeps random bytes from turning the last near miss into a delimiter. */
+                buffer_add_text(&content, "x");
                 add_random_bytes(&seed, &content, 30);
                 buffer_printf(&content, "x%s", RANDOM_OF(&seed, near_misses));
             }
@@ -30,17 +32,17 @@ static void test_a_form_gives_its_parts_back_however_it_is_cut(void **state)
         }
         buffer_add_text(&form, "--edge--");
 
-        AUTO(buffer_free) struct buffer seen = {0};
+        AUTO(buffer_free) struct buffer trace = {0};
         struct error err;
-        size_t step = 1 + random_below(&seed, 64);
-        assert_true(transcribe(buffer_span(&form), step, &seen, &err));
-        assert_true(span_equals(buffer_span(&seen), buffer_span(&expected)));
-        struct span cut_short = {form.data, random_below(&seed, form.size)};
-        assert_false(transcribe(cut_short, step, &seen, &err));
+        size_t chunk_size = 1 + random_below(&seed, 64);
+        assert_true(trace_form(buffer_span(&form), chunk_size, &trace, &err));
+        assert_true(span_equals(buffer_span(&trace), buffer_span(&expected)));
+        struct span truncated = {form.data, random_below(&seed, form.size)};
+        assert_false(trace_form(truncated, chunk_size, &trace, &err));
     }
 }
 
-static void test_a_filename_is_read_as_each_sender_writes_it(void **state)
+static void test_multipart_filenames_are_unquoted_and_unescaped(void **state)
 {
     static const char *const cases[][2] = {
         {"filename=\"a;name=b\"", "<f|a;name=b></>"},
@@ -55,14 +57,14 @@ static void test_a_filename_is_read_as_each_sender_writes_it(void **state)
         char *form = text_format(
             "--edge\r\nContent-Disposition: form-data; name=\"f\"; %s\r\n\r\n\r\n--edge--",
             cases[i][0]);
-        AUTO(buffer_free) struct buffer seen = {0};
+        AUTO(buffer_free) struct buffer trace = {0};
         struct error err;
-        assert_true(transcribe(span_of(form), 7, &seen, &err));
-        assert_string_equal(buffer_text(&seen), cases[i][1]);
+        assert_true(trace_form(span_of(form), 7, &trace, &err));
+        assert_string_equal(buffer_text(&trace), cases[i][1]);
     }
 }
 
-static void test_only_a_whole_frame_gives_its_message(void **state)
+static void test_truncated_or_corrupt_connect_frames_are_rejected(void **state)
 {
     uint64_t seed = 2;
     for (int round = 0; round < 2000; round++) {
@@ -72,17 +74,17 @@ static void test_only_a_whole_frame_gives_its_message(void **state)
         connect_add_frame(&body, buffer_span(&message));
         struct span found;
         struct error err;
-        assert_true(connect_unframe(buffer_span(&body), &found, &err));
+        assert_true(connect_parse_frame(buffer_span(&body), &found, &err));
         assert_true(span_equals(found, buffer_span(&message)));
 
-        struct span cut_short = {body.data, random_below(&seed, body.size)};
-        assert_false(connect_unframe(cut_short, &found, &err));
+        struct span truncated = {body.data, random_below(&seed, body.size)};
+        assert_false(connect_parse_frame(truncated, &found, &err));
         body.data[random_below(&seed, 5)] ^= 1;
-        assert_false(connect_unframe(buffer_span(&body), &found, &err));
+        assert_false(connect_parse_frame(buffer_span(&body), &found, &err));
     }
 }
 
-static void test_a_path_is_made_absolute_and_clean(void **state)
+static void test_paths_are_made_absolute_and_normalized(void **state)
 {
     static const char *const cases[][2] = {
         {"", "/h/u"},
@@ -105,10 +107,10 @@ static void test_a_path_is_made_absolute_and_clean(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_a_form_gives_its_parts_back_however_it_is_cut),
-        cmocka_unit_test(test_a_filename_is_read_as_each_sender_writes_it),
-        cmocka_unit_test(test_only_a_whole_frame_gives_its_message),
-        cmocka_unit_test(test_a_path_is_made_absolute_and_clean),
+        cmocka_unit_test(test_multipart_parts_do_not_depend_on_chunk_size),
+        cmocka_unit_test(test_multipart_filenames_are_unquoted_and_unescaped),
+        cmocka_unit_test(test_truncated_or_corrupt_connect_frames_are_rejected),
+        cmocka_unit_test(test_paths_are_made_absolute_and_normalized),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

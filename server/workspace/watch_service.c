@@ -1,0 +1,56 @@
+/*
+ * Handles the calls of the Connect service filesystem.Filesystem that watch a directory. WatchDir
+ * streams the events. CreateWatcher, GetWatcherEvents and RemoveWatcher let a client poll for them.
+ */
+#include "common/http/reply.h"
+#include "server/workspace/connect.h"
+#include "server/workspace/watcher.h"
+
+bool watch_service_watch_dir(void *workspace, const struct http_call *call, struct error *err)
+{
+    if (!watcher_start(workspace, call, WATCHER_KIND_STREAMING, err))
+        connect_reply_stream_error(call->request, err);
+    return true;
+}
+
+bool watch_service_create(void *workspace, const struct http_call *call, struct error *err)
+{
+    return watcher_start(workspace, call, WATCHER_KIND_POLLED, err);
+}
+
+/* Finds the watcher that the "watcherId" in the call's message names. */
+static bool find_watcher(const struct workspace *workspace, const struct http_call *call,
+                         struct watcher **watcher, struct error *err)
+{
+    json_auto_t *message = NULL;
+    if (!connect_read_message(call->request, call->body, &message, err))
+        return false;
+    const char *id;
+    if (!connect_get_text(message, "watcherId", &id, err))
+        return false;
+    *watcher = watcher_find(workspace, id);
+    if (*watcher == NULL)
+        return error_set(err, ERROR_NOT_FOUND, "there is no watcher %s", id);
+    return true;
+}
+
+bool watch_service_get_events(void *workspace, const struct http_call *call, struct error *err)
+{
+    struct watcher *watcher;
+    if (!find_watcher(workspace, call, &watcher, err))
+        return false;
+    watcher_poll(watcher, call->request);
+    return true;
+}
+
+bool watch_service_remove(void *workspace, const struct http_call *call, struct error *err)
+{
+    struct watcher *watcher;
+    if (!find_watcher(workspace, call, &watcher, err))
+        return false;
+    struct error reason;
+    error_set(&reason, ERROR_NOT_FOUND, "the watcher has been removed");
+    watcher_remove(watcher, &reason);
+    http_reply_json(call->request, span_of("{}"));
+    return true;
+}
