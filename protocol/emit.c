@@ -1,6 +1,6 @@
 #include "protocol/emit.h"
 
-#include "protocol/plain.h"
+#include "protocol/unescaped.h"
 #include "protocol/scan.h"
 #include "protocol/utf8.h"
 

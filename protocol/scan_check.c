@@ -1,5 +1,5 @@
 /* The half of the scanner that faces untrusted bytes. Each step returns NULL for bad text. */
-#include "protocol/plain.h"
+#include "protocol/unescaped.h"
 #include "protocol/scan.h"
 
 #include <ctype.h>

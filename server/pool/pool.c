@@ -1,6 +1,6 @@
 #include "server/pool/pool.h"
 
-#include "server/pool/fork_servers.h"
+#include "server/pool/fork_server_manager.h"
 #include "support/log.h"
 #include "support/timer.h"
 

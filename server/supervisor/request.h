@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "server/supervisor/link.h"
+#include "server/supervisor/kernel_client.h"
 
 struct request;
 

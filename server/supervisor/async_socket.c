@@ -1,4 +1,4 @@
-#include "server/supervisor/channel.h"
+#include "server/supervisor/async_socket.h"
 
 #include "support/memory.h"
 

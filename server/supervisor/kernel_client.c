@@ -1,6 +1,6 @@
-#include "server/supervisor/link.h"
+#include "server/supervisor/kernel_client.h"
 
-#include "server/supervisor/channel.h"
+#include "server/supervisor/async_socket.h"
 #include "support/log.h"
 #include "support/memory.h"
 

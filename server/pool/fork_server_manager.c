@@ -1,4 +1,4 @@
-#include "server/pool/fork_servers.h"
+#include "server/pool/fork_server_manager.h"
 
 #include "server/pool/fork_server.h"
 #include "support/log.h"
