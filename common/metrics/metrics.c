@@ -4,21 +4,22 @@
 
 #include <sys/queue.h>
 
-static const double bounds[] = {0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25,
-                                0.5,   1,      2.5,   5,    10,    30,   60,  300};
+/* The upper bounds of every histogram's buckets, in seconds. */
+static const double bucket_bounds[] = {0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25,
+                                       0.5,   1,      2.5,   5,    10,    30,   60,  300};
 
+/* The values of one metric for one combination of label values. */
 struct series {
     const struct metric *metric;
-    char *labels; /* as they stand between the braces */
-    double value;
-    unsigned long count;
-    unsigned long buckets[COUNT_OF(bounds)];
+    char *labels;        /* as rendered between the braces, such as x="1",y="2" */
+    double value;        /* for a histogram, the sum of the observations */
+    unsigned long count; /* the number of observations */
+    unsigned long buckets[COUNT_OF(bucket_bounds)]; /* the observations at or below each bound */
     TAILQ_ENTRY(series) link;
 };
 
-/* The series of one metric are neighbours, as the format asks. */
 struct metrics {
-    TAILQ_HEAD(, series) all;
+    TAILQ_HEAD(, series) all; /* the series of a metric are adjacent, as the text format requires */
 };
 
 struct metrics *metrics_new(void)
@@ -38,32 +39,36 @@ void metrics_free(struct metrics *metrics)
     free(metrics);
 }
 
+/* Appends name="value", with the escapes that the text format requires, unless `name` is NULL. */
 static void add_label(struct buffer *labels, const char *name, const char *value)
 {
     if (name == NULL)
         return;
     buffer_printf(labels, "%s%s=\"", labels->size > 0 ? "," : "", name);
     for (; *value != '\0'; value++) {
-        buffer_add_text(labels, strchr("\"\\\n", *value) != NULL ? "\\" : "");
+        if (*value == '"' || *value == '\\' || *value == '\n')
+            buffer_add_text(labels, "\\");
         buffer_add(labels, *value == '\n' ? "n" : value, 1);
     }
     buffer_add_text(labels, "\"");
 }
 
-static struct series *find_series(struct metrics *metrics, const struct metric *metric,
-                                  const char *labels)
+static struct series *find_or_add_series(struct metrics *metrics, const struct metric *metric,
+                                         const char *labels)
 {
-    struct series *sibling = NULL;
+    struct series *last_of_metric = NULL;
     struct series *series;
     TAILQ_FOREACH(series, &metrics->all, link) {
-        if (series->metric == metric && strcmp(series->labels, labels) == 0)
+        if (series->metric != metric)
+            continue;
+        if (strcmp(series->labels, labels) == 0)
             return series;
-        sibling = series->metric == metric ? series : sibling;
+        last_of_metric = series;
     }
     series = NEW(struct series);
     *series = (struct series){.metric = metric, .labels = text_copy(labels)};
-    if (sibling != NULL)
-        TAILQ_INSERT_AFTER(&metrics->all, sibling, series, link);
+    if (last_of_metric != NULL)
+        TAILQ_INSERT_AFTER(&metrics->all, last_of_metric, series, link);
     else
         TAILQ_INSERT_TAIL(&metrics->all, series, link);
     return series;
@@ -75,19 +80,25 @@ void metrics_record(struct metrics *metrics, const struct metric *metric, const 
     AUTO(buffer_free) struct buffer labels = {0};
     add_label(&labels, metric->labels[0], first_label);
     add_label(&labels, metric->labels[1], second_label);
-    struct series *series = find_series(metrics, metric, buffer_text(&labels));
+    struct series *series = find_or_add_series(metrics, metric, buffer_text(&labels));
 
-    series->value = metric->type == METRIC_GAUGE ? value : series->value + value;
+    if (metric->type == METRIC_GAUGE)
+        series->value = value;
+    else
+        series->value += value;
     series->count++;
-    for (size_t i = 0; i < COUNT_OF(bounds); i++)
-        series->buckets[i] += value <= bounds[i];
+    for (size_t i = 0; i < COUNT_OF(bucket_bounds); i++)
+        if (value <= bucket_bounds[i])
+            series->buckets[i]++;
 }
 
 static void render_sample(const struct series *series, const char *suffix, double value,
                           struct buffer *out)
 {
-    buffer_printf(out, series->labels[0] != '\0' ? "%s%s{%s} %.15g\n" : "%s%s%s %.15g\n",
-                  series->metric->name, suffix, series->labels, value);
+    buffer_printf(out, "%s%s", series->metric->name, suffix);
+    if (series->labels[0] != '\0')
+        buffer_printf(out, "{%s}", series->labels);
+    buffer_printf(out, " %.15g\n", value);
 }
 
 static void render_histogram(const struct series *series, struct buffer *out)
@@ -95,8 +106,8 @@ static void render_histogram(const struct series *series, struct buffer *out)
     AUTO(freep)
     char *start = text_format("%s_bucket{%s%sle=", series->metric->name, series->labels,
                               series->labels[0] != '\0' ? "," : "");
-    for (size_t i = 0; i < COUNT_OF(bounds); i++)
-        buffer_printf(out, "%s\"%g\"} %lu\n", start, bounds[i], series->buckets[i]);
+    for (size_t i = 0; i < COUNT_OF(bucket_bounds); i++)
+        buffer_printf(out, "%s\"%g\"} %lu\n", start, bucket_bounds[i], series->buckets[i]);
     buffer_printf(out, "%s\"+Inf\"} %lu\n", start, series->count);
     render_sample(series, "_sum", series->value, out);
     render_sample(series, "_count", (double)series->count, out);
@@ -104,14 +115,18 @@ static void render_histogram(const struct series *series, struct buffer *out)
 
 void metrics_render(const struct metrics *metrics, struct buffer *out)
 {
-    static const char *const type_names[] = {"counter", "gauge", "histogram"};
+    static const char *const type_names[] = {
+        [METRIC_COUNTER] = "counter",
+        [METRIC_GAUGE] = "gauge",
+        [METRIC_HISTOGRAM] = "histogram",
+    };
 
-    const char *introduced = NULL;
+    const char *previous_name = NULL;
     const struct series *series;
     TAILQ_FOREACH(series, &metrics->all, link) {
         const struct metric *metric = series->metric;
-        if (metric->name != introduced) {
-            introduced = metric->name;
+        if (metric->name != previous_name) {
+            previous_name = metric->name;
             buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help,
                           metric->name, type_names[metric->type]);
         }

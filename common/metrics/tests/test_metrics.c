@@ -1,9 +1,11 @@
 #include "common/metrics/metrics.h"
 #include "support/tests/testing.h"
 
-static const struct metric counter = {"a_total", METRIC_COUNTER, "A.", {"x", "y"}};
-static const struct metric gauge = {"b", METRIC_GAUGE, "B.", {NULL}};
-static const struct metric histogram = {"c_seconds", METRIC_HISTOGRAM, "C.", {"x"}};
+static const struct metric counter = {
+    .name = "a_total", .type = METRIC_COUNTER, .help = "A.", .labels = {"x", "y"}};
+static const struct metric gauge = {.name = "b", .type = METRIC_GAUGE, .help = "B."};
+static const struct metric histogram = {
+    .name = "c_seconds", .type = METRIC_HISTOGRAM, .help = "C.", .labels = {"x"}};
 
 static char *render_and_free(struct metrics *metrics)
 {
@@ -13,7 +15,7 @@ static char *render_and_free(struct metrics *metrics)
     return buffer_text(&text);
 }
 
-static void test_a_metrics_series_stay_together_and_labels_stay_text(void **state)
+static void test_series_are_grouped_by_metric_and_labels_are_escaped(void **state)
 {
     struct metrics *metrics = metrics_new();
     metrics_record(metrics, &counter, "1", "2", 1);
@@ -28,7 +30,7 @@ static void test_a_metrics_series_stay_together_and_labels_stay_text(void **stat
                               "# HELP b B.\n# TYPE b gauge\nb 5000000000\n");
 }
 
-static void test_buckets_count_all_that_is_at_most_their_bound(void **state)
+static void test_a_bucket_counts_every_value_up_to_its_bound(void **state)
 {
     struct metrics *metrics = metrics_new();
     metrics_record(metrics, &histogram, "v", NULL, 0.5);
@@ -42,8 +44,8 @@ static void test_buckets_count_all_that_is_at_most_their_bound(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_a_metrics_series_stay_together_and_labels_stay_text),
-        cmocka_unit_test(test_buckets_count_all_that_is_at_most_their_bound),
+        cmocka_unit_test(test_series_are_grouped_by_metric_and_labels_are_escaped),
+        cmocka_unit_test(test_a_bucket_counts_every_value_up_to_its_bound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
