@@ -10,17 +10,17 @@ char *catalog_user_directory(void)
 {
     static const struct {
         const char *variable;
-        const char *below;
-    } homes[] = {
+        const char *subdirectory;
+    } locations[] = {
         {"JUPYTER_DATA_DIR", "kernels"},
         {"XDG_DATA_HOME", "jupyter/kernels"},
         {"HOME", ".local/share/jupyter/kernels"},
     };
 
-    for (size_t i = 0; i < COUNT_OF(homes); i++) {
-        const char *home = system_variable(homes[i].variable, NULL);
-        if (home != NULL)
-            return text_format("%s/%s", home, homes[i].below);
+    for (size_t i = 0; i < COUNT_OF(locations); i++) {
+        const char *base = system_variable(locations[i].variable, NULL);
+        if (base != NULL)
+            return text_format("%s/%s", base, locations[i].subdirectory);
     }
     return NULL;
 }
@@ -30,13 +30,17 @@ char *catalog_prefix_directory(const char *prefix)
     return text_format("%s/share/jupyter/kernels", prefix);
 }
 
+/* Returns the directories that may contain kernelspecs, in order of precedence. */
 static struct list search_path(const char *prefix)
 {
     struct list path = {0};
     AUTO(freep) char *jupyter_path = text_copy(system_variable("JUPYTER_PATH", ""));
-    for (char *rest = jupyter_path, *entry; (entry = strsep(&rest, ":")) != NULL;)
+    char *rest = jupyter_path;
+    while (rest != NULL) {
+        const char *entry = strsep(&rest, ":");
         if (entry[0] != '\0')
             list_add(&path, text_format("%s/kernels", entry));
+    }
 
     char *user = catalog_user_directory();
     if (user != NULL)
@@ -47,6 +51,7 @@ static struct list search_path(const char *prefix)
     return path;
 }
 
+/* Adds the kernelspecs in the directory `path`, except those whose names are listed already. */
 static void add_directory(struct list *catalog, const char *path)
 {
     /* Kernels start in other directories, so the paths must be absolute. */

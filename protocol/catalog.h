@@ -1,20 +1,32 @@
-/* The installed kernelspecs, in the places where Jupyter looks for them. */
+/*
+ * Finds the installed kernelspecs, by searching the directories that Jupyter searches. The server
+ * uses the catalog to offer third-party kernels, and the CLI uses it to decide where to install a
+ * kernelspec. kernelspec.h reads the kernelspecs that are found here.
+ */
 #pragma once
 
 #include "support/list.h"
 
-/* The directory for the user's own kernelspecs; NULL without a home. The caller frees it. */
+/*
+ * Returns the directory for the user's own kernelspecs, or NULL if none of JUPYTER_DATA_DIR,
+ * XDG_DATA_HOME and HOME is set. The caller frees the path.
+ */
 char *catalog_user_directory(void);
 
-/* The same for the environment at `prefix`. */
+/* Returns PREFIX/share/jupyter/kernels. The caller frees the path. */
 char *catalog_prefix_directory(const char *prefix);
 
 /*
- * The directories of all kernelspecs, each ending in its name. Of several with one name the first
- * counts, in this order: JUPYTER_PATH, the user's own, those of the Python environment at `prefix`,
- * the system's. The caller frees the list.
+ * Returns the catalog: the absolute path of each kernelspec's directory, whose last component is
+ * the kernelspec's name. The caller frees the list.
+ *
+ * The search covers JUPYTER_PATH, the user's directory, the Python environment at `prefix`, and the
+ * system's directories, in that order. Of several kernelspecs with one name, the first is listed.
  */
 struct list catalog_list(const char *prefix);
 
-/* Borrows the entry of that name, in any letter case; NULL if there is none. */
+/*
+ * Returns the directory of the kernelspec called `name`, ignoring case, or NULL if there is none.
+ * The catalog owns the string.
+ */
 const char *catalog_find(const struct list *catalog, const char *name);

@@ -20,14 +20,16 @@ char *connection_endpoint(const struct connection *connection, enum channel_name
     return text_format("tcp://%s:%d", connection->ip, port);
 }
 
-/* Leaves `out` as it is when the member is absent. */
+/* Copies the string member `name` to `out`. Leaves `out` unchanged if it is absent or empty. */
 static bool read_text(const json_t *file, const char *name, char *out, size_t size,
                       struct error *err)
 {
     const char *text;
     if (!document_optional_text(file, name, &text, err))
         return false;
-    if (text != NULL && (size_t)snprintf(out, size, "%s", text) >= size)
+    if (text == NULL)
+        return true;
+    if ((size_t)snprintf(out, size, "%s", text) >= size)
         return error_set(err, ERROR_INVALID, "%s is longer than %zu bytes", name, size - 1);
     return true;
 }
@@ -37,11 +39,15 @@ static bool read_connection(const json_t *file, struct connection *connection, s
     char transport[16] = "tcp";
     char scheme[32] = "hmac-sha256";
     *connection = (struct connection){.ip = "127.0.0.1"};
-    if (!read_text(file, "transport", transport, sizeof transport, err) ||
-        !read_text(file, "ip", connection->ip, sizeof connection->ip, err) ||
-        !read_text(file, "key", connection->key, sizeof connection->key, err) ||
-        !read_text(file, "signature_scheme", scheme, sizeof scheme, err) ||
-        !signature_scheme_parse(scheme, &connection->scheme, err))
+    if (!read_text(file, "transport", transport, sizeof transport, err))
+        return false;
+    if (!read_text(file, "ip", connection->ip, sizeof connection->ip, err))
+        return false;
+    if (!read_text(file, "key", connection->key, sizeof connection->key, err))
+        return false;
+    if (!read_text(file, "signature_scheme", scheme, sizeof scheme, err))
+        return false;
+    if (!signature_scheme_parse(scheme, &connection->scheme, err))
         return false;
 
     if (strcasecmp(transport, "ipc") == 0)

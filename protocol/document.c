@@ -12,7 +12,7 @@ bool document_parse(struct span text, json_t **object, struct error *err)
 {
     text = span_without_bom(text);
 
-    /* As reals, integers of any size are accepted in members that we ignore. */
+    /* Decode integers as reals, so that a huge integer in a member that we ignore is no error. */
     size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
     json_error_t why;
     json_auto_t *value = json_loadb(text.data, text.size, flags, &why);
@@ -29,8 +29,10 @@ bool document_parse(struct span text, json_t **object, struct error *err)
 bool document_load(const char *path, json_t **object, struct error *err)
 {
     AUTO(closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return error_errno(err, "cannot be read");
     AUTO(buffer_free) struct buffer text = {0};
-    ssize_t size = fd < 0 ? -1 : read(fd, buffer_reserve(&text, MAX_FILE_SIZE), MAX_FILE_SIZE);
+    ssize_t size = read(fd, buffer_reserve(&text, MAX_FILE_SIZE), MAX_FILE_SIZE);
     if (size < 0)
         return error_errno(err, "cannot be read");
     if (size == MAX_FILE_SIZE)

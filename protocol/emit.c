@@ -1,12 +1,14 @@
 #include "protocol/emit.h"
 
-#include "protocol/unescaped.h"
 #include "protocol/scan.h"
+#include "protocol/unescaped.h"
 #include "protocol/utf8.h"
 
 #include <inttypes.h>
 #include <sodium.h>
+#include <sys/param.h>
 
+/* Appends one UTF-16 code unit as a \uXXXX escape. */
 static void emit_code_unit(struct buffer *out, uint32_t unit)
 {
     static const char hex[] = "0123456789abcdef";
@@ -16,6 +18,7 @@ static void emit_code_unit(struct buffer *out, uint32_t unit)
     buffer_add(out, escape, sizeof escape);
 }
 
+/* Appends a code point as a short escape such as \n, a \uXXXX escape, or a surrogate pair. */
 static void emit_escape(struct buffer *out, uint32_t code)
 {
     static const char letters[] = {
@@ -37,7 +40,7 @@ void emit_string(struct buffer *out, struct span text)
     buffer_reserve(out, text.size + 2);
     buffer_add_text(out, "\"");
     for (const char *at = text.data, *end = at + text.size; at < end;) {
-        const char *stop = skip_plain(at, end, true);
+        const char *stop = skip_unescaped(at, end, true);
         buffer_add(out, at, (size_t)(stop - at));
         at = stop;
         if (at < end)
@@ -46,6 +49,7 @@ void emit_string(struct buffer *out, struct span text)
     buffer_add_text(out, "\"");
 }
 
+/* Returns the position of the first non-ASCII byte, or `end`. Tests eight bytes at a time. */
 static const char *skip_ascii(const char *at, const char *end)
 {
     for (uint64_t word; end - at >= 8; at += 8) {
@@ -58,7 +62,10 @@ static const char *skip_ascii(const char *at, const char *end)
     return at;
 }
 
-/* A checked string's escapes are right already; only its raw non-ASCII bytes need some. */
+/*
+ * Copies a JSON string that has passed scan_check. Its escapes are valid already, so only its non-
+ * ASCII characters need escaping.
+ */
 static void emit_checked_string(struct buffer *out, const char *at, const char *end)
 {
     while (at < end) {
@@ -70,18 +77,23 @@ static void emit_checked_string(struct buffer *out, const char *at, const char *
     }
 }
 
+/* Returns true if the token is NaN, Infinity or -Infinity. */
 static bool is_not_finite(const char *token)
 {
     return token[0] == 'N' || token[0] == 'I' || (token[0] == '-' && token[1] == 'I');
 }
 
-/* Most values need no change, and this finds that out far faster than a walk of their tokens. */
-static bool is_fit_as_it_is(struct span value)
+/*
+ * Returns true if the value certainly has no line break, tab, non-ASCII byte, NaN or Infinity. That
+ * holds for most values, and this test is far faster than walking through their tokens.
+ */
+static bool can_copy_unchanged(struct span value)
 {
-    unsigned char unfit = 0;
-    for (size_t i = 0; i < value.size; i++) /* the compiler vectorises this */
-        unfit |= (signed char)value.data[i] < ' ';
-    if (unfit != 0)
+    unsigned char has_special_byte = 0;
+    /* Non-ASCII bytes are negative here. The loop has no branch, so the compiler vectorises it. */
+    for (size_t i = 0; i < value.size; i++)
+        has_special_byte |= (signed char)value.data[i] < ' ';
+    if (has_special_byte != 0)
         return false;
     return scan_type(value) == SCAN_STRING ||
            (memmem(value.data, value.size, "NaN", 3) == NULL &&
@@ -90,7 +102,7 @@ static bool is_fit_as_it_is(struct span value)
 
 void emit_value(struct buffer *out, struct span value)
 {
-    if (is_fit_as_it_is(value)) {
+    if (can_copy_unchanged(value)) {
         buffer_add(out, value.data, value.size);
         return;
     }
@@ -116,9 +128,9 @@ void emit_value(struct buffer *out, struct span value)
 
 void emit_time(struct buffer *out, struct timespec time)
 {
-    const time_t first = -62135596800;
-    const time_t last = 253402300799;
-    time_t seconds = time.tv_sec < first ? first : time.tv_sec > last ? last : time.tv_sec;
+    const time_t start_of_year_1 = -62135596800;
+    const time_t end_of_year_9999 = 253402300799;
+    time_t seconds = MIN(MAX(time.tv_sec, start_of_year_1), end_of_year_9999);
     struct tm utc;
     gmtime_r(&seconds, &utc);
     buffer_printf(out, "\"%04d-%02d-%02dT%02d:%02d:%02d.%06ldZ\"", utc.tm_year + 1900,

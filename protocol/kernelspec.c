@@ -6,11 +6,14 @@
 #include <ctype.h>
 #include <sys/stat.h>
 
-/* Appends the value of the $NAME or ${NAME} at `at`, and returns its end; NULL if none is set. */
+/*
+ * Appends the value of the $NAME or ${NAME} at `at`, and returns the position after that reference.
+ * Returns NULL, and appends nothing, if the variable is unset or the closing brace is missing.
+ */
 static const char *expand_variable(const char *at, struct buffer *out)
 {
     bool braced = at[1] == '{';
-    const char *name = at + 1 + braced;
+    const char *name = braced ? at + 2 : at + 1;
     const char *end = name;
     while (isalnum((unsigned char)*end) || *end == '_')
         end++;
@@ -22,9 +25,13 @@ static const char *expand_variable(const char *at, struct buffer *out)
     if (value == NULL)
         return NULL;
     buffer_add_text(out, value);
-    return end + braced;
+    return braced ? end + 1 : end;
 }
 
+/*
+ * Returns NAME=value, with the variables in `value` expanded and each "$$" turned into "$". A
+ * reference to an unset variable stays as it is. The caller frees the result.
+ */
 static char *make_assignment(const char *name, const char *value)
 {
     struct buffer out = {0};
@@ -55,8 +62,9 @@ static bool read_variables(json_t *variables, struct kernelspec *spec, struct er
 }
 
 /*
- * Packages install kernelspecs that say just "python", and mean the one in their own environment:
- * for PREFIX/share/jupyter/kernels/NAME, that is PREFIX/bin/python.
+ * Returns the program to run, which the caller frees. For a kernelspec in
+ * PREFIX/share/jupyter/kernels/NAME, a bare name such as "python" becomes PREFIX/bin/python if that
+ * exists. Packages install such kernelspecs, and mean the program in their own environment.
  */
 static char *resolve_program(const char *directory, const char *program)
 {
@@ -84,20 +92,27 @@ static bool read_argv(const json_t *argv, struct kernelspec *spec, struct error 
     return true;
 }
 
-static bool read_spec(const json_t *file, struct kernelspec *spec, struct error *err)
+static bool read_spec(const char *path, struct kernelspec *spec, struct error *err)
 {
+    json_auto_t *file = NULL;
+    if (!document_load(path, &file, err))
+        return false;
+
     const char *language;
     const char *mode;
-    if (!read_argv(json_object_get(file, "argv"), spec, err) ||
-        !read_variables(json_object_get(file, "env"), spec, err) ||
-        !document_optional_text(file, "language", &language, err) ||
-        !document_optional_text(file, "interrupt_mode", &mode, err))
+    if (!read_argv(json_object_get(file, "argv"), spec, err))
+        return false;
+    if (!read_variables(json_object_get(file, "env"), spec, err))
+        return false;
+    if (!document_optional_text(file, "language", &language, err))
+        return false;
+    if (!document_optional_text(file, "interrupt_mode", &mode, err))
         return false;
 
     spec->language = text_normalize(language != NULL ? language : "");
-    AUTO(freep) char *folded = text_normalize(mode != NULL ? mode : "signal");
-    spec->interrupt_by_message = strcmp(folded, "message") == 0;
-    if (!spec->interrupt_by_message && strcmp(folded, "signal") != 0)
+    AUTO(freep) char *normalized_mode = text_normalize(mode != NULL ? mode : "signal");
+    spec->interrupt_by_message = strcmp(normalized_mode, "message") == 0;
+    if (!spec->interrupt_by_message && strcmp(normalized_mode, "signal") != 0)
         return error_set(err, ERROR_MALFORMED, "interrupt_mode must be signal or message");
     return true;
 }
@@ -106,21 +121,22 @@ bool kernelspec_load(const char *directory, struct kernelspec *spec, struct erro
 {
     *spec = (struct kernelspec){.directory = text_copy(directory)};
     AUTO(freep) char *path = text_format("%s/kernel.json", directory);
-    json_auto_t *file = NULL;
-    if (document_load(path, &file, err) && read_spec(file, spec, err))
-        return true;
-
-    kernelspec_free(spec);
-    err->kind = ERROR_INVALID;
-    return error_wrap(err, "kernelspec %s", path);
+    if (!read_spec(path, spec, err)) {
+        kernelspec_free(spec);
+        err->kind = ERROR_INVALID;
+        return error_wrap(err, "kernelspec %s", path);
+    }
+    return true;
 }
 
+/* Creates the missing directories above the file `path`. On failure, leaves `path` truncated. */
 static bool make_parents(char *path, struct error *err)
 {
-    for (char *slash = path; (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
+    for (char *slash = strchr(path + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         if (mkdir(path, 0777) < 0 && errno != EEXIST)
             return error_errno(err, "cannot make %s", path);
+        *slash = '/';
     }
     return true;
 }
@@ -139,10 +155,12 @@ bool kernelspec_save(const struct kernelspec *spec, const char *display_name, co
     AUTO(freep) char *path = text_format("%s/kernel.json", directory);
     if (!make_parents(path, err))
         return false;
-    return json_dump_file(file, path, JSON_INDENT(2)) == 0 ||
-           error_errno(err, "cannot write %s", path);
+    if (json_dump_file(file, path, JSON_INDENT(2)) != 0)
+        return error_errno(err, "cannot write %s", path);
+    return true;
 }
 
+/* Returns a copy of `word` with its placeholders replaced. The caller frees the copy. */
 static char *fill_placeholders(const char *word, const char *file, const char *directory)
 {
     const struct {

@@ -7,16 +7,20 @@
 
 static const char delimiter[] = "<IDS|MSG>";
 
-/* Frames are chained because a zmq_msg_t must not move: a small one holds its bytes itself. */
+/*
+ * One received frame. Frames form a linked list rather than a growing array, because a zmq_msg_t
+ * must not move: a small frame stores its bytes inside the zmq_msg_t.
+ */
 struct frame {
     zmq_msg_t body;
     struct frame *previous;
 };
 
+/* A received message, together with the frames that its spans point into. */
 struct received {
     struct message view;
     struct frame *last;
-    struct span *spans; /* one for each frame */
+    struct span *spans; /* the bytes of each frame, in the order of arrival */
     size_t count;
 };
 
@@ -41,7 +45,10 @@ static bool receive_frame(void *socket, zmq_msg_t *body)
     return TEMP_FAILURE_RETRY(zmq_msg_recv(body, socket, ZMQ_DONTWAIT)) >= 0;
 }
 
-/* ZeroMQ delivers all of a message's frames or none. */
+/*
+ * Receives all frames of one message, or returns NULL if no message is waiting. ZeroMQ delivers a
+ * message whole, so only the first frame can be missing.
+ */
 static struct received *receive_frames(void *socket)
 {
     zmq_msg_t body;
@@ -65,6 +72,7 @@ static struct received *receive_frames(void *socket)
     return received;
 }
 
+/* Validates the four JSON parts, and trims the white space around each part. */
 static bool check_parts(struct span parts[SIGNED_PARTS], struct error *err)
 {
     static const char *const names[] = {"header", "parent header", "metadata", "content"};
@@ -82,29 +90,31 @@ static bool check_parts(struct span parts[SIGNED_PARTS], struct error *err)
     return true;
 }
 
-static bool unpack(struct received *received, const struct signer *signer, struct error *err)
+/* Verifies the frames, and fills in received->view. */
+static bool parse_frames(struct received *received, const struct signer *signer, struct error *err)
 {
     struct span *frames = received->spans;
-    size_t ids = 0;
-    while (ids < received->count && !span_equals(frames[ids], span_of(delimiter)))
-        ids++;
-    size_t fixed = ids + 2 + SIGNED_PARTS;
-    if (received->count < fixed)
+    size_t id_count = 0;
+    while (id_count < received->count && !span_equals(frames[id_count], span_of(delimiter)))
+        id_count++;
+    size_t signature = id_count + 1;
+    size_t first_buffer = signature + 1 + SIGNED_PARTS;
+    if (received->count < first_buffer)
         return error_set(err, ERROR_MALFORMED, "it lacks the frames of a Jupyter message");
 
-    struct span *parts = frames + ids + 2;
-    if (!signer_verify(signer, parts, frames[ids + 1]))
+    struct span *parts = frames + signature + 1;
+    if (!signer_verify(signer, parts, frames[signature]))
         return error_set(err, ERROR_INVALID, "its signature is wrong");
     if (!check_parts(parts, err))
         return false;
 
     received->view = (struct message){
-        .route = {frames, ids},
+        .route = {frames, id_count},
         .header = parts[0],
         .parent = parts[1],
         .metadata = parts[2],
         .content = parts[3],
-        .buffers = {frames + fixed, received->count - fixed},
+        .buffers = {frames + first_buffer, received->count - first_buffer},
     };
     return true;
 }
@@ -117,7 +127,7 @@ enum receipt message_receive(void *socket, const struct signer *signer, struct m
         return RECEIPT_NONE;
 
     *message = &received->view;
-    if (unpack(received, signer, err))
+    if (parse_frames(received, signer, err))
         return RECEIPT_MESSAGE;
     message_freep(message);
     return RECEIPT_DROPPED;
@@ -133,13 +143,14 @@ static bool send_frames(void *socket, const struct span *frames, size_t count, b
     return true;
 }
 
+/* A copy of a message's content, whose size counts in *unsent_size until ZeroMQ releases it. */
 struct counted_frame {
     atomic_size_t *unsent_size;
     size_t size;
     char bytes[];
 };
 
-/* On whichever thread is done with it last. */
+/* Frees a counted frame. ZeroMQ calls this on whichever thread is the last to use the frame. */
 static void release_frame(void *bytes, void *arg)
 {
     AUTO(freep) struct counted_frame *frame = arg;
@@ -153,39 +164,49 @@ static bool send_content(void *socket, struct span content, atomic_size_t *unsen
         return send_frames(socket, &content, 1, more_follow);
 
     struct counted_frame *frame = memory_check(malloc(sizeof *frame + content.size));
-    *frame = (struct counted_frame){unsent_size, content.size};
+    *frame = (struct counted_frame){.unsent_size = unsent_size, .size = content.size};
     memcpy(frame->bytes, content.data, content.size);
     *unsent_size += content.size;
     AUTO(zmq_msg_close) zmq_msg_t part;
     if (zmq_msg_init_data(&part, frame->bytes, frame->size, release_frame, frame) < 0)
         memory_exhausted();
-    return TEMP_FAILURE_RETRY(
-               zmq_msg_send(&part, socket, ZMQ_DONTWAIT | (more_follow ? ZMQ_SNDMORE : 0))) >= 0;
+    int flags = ZMQ_DONTWAIT | (more_follow ? ZMQ_SNDMORE : 0);
+    return TEMP_FAILURE_RETRY(zmq_msg_send(&part, socket, flags)) >= 0;
 }
 
-static struct span or_empty(struct span object)
+static struct span or_empty_object(struct span object)
 {
     return object.size > 0 ? object : span_of("{}");
+}
+
+/* Sends the frames of a message in order. On failure, errno says why. */
+static bool sign_and_send(void *socket, const struct signer *signer, const struct message *message)
+{
+    const struct span parts[SIGNED_PARTS] = {
+        or_empty_object(message->header),
+        or_empty_object(message->parent),
+        or_empty_object(message->metadata),
+        or_empty_object(message->content),
+    };
+    char hex[SIGNATURE_SIZE];
+    const struct span prefix[] = {span_of(delimiter), signer_sign(signer, parts, hex)};
+
+    if (!send_frames(socket, message->route.items, message->route.count, true))
+        return false;
+    if (!send_frames(socket, prefix, COUNT_OF(prefix), true))
+        return false;
+    if (!send_frames(socket, parts, SIGNED_PARTS - 1, true))
+        return false;
+    bool has_buffers = message->buffers.count > 0;
+    if (!send_content(socket, parts[SIGNED_PARTS - 1], message->unsent_size, has_buffers))
+        return false;
+    return send_frames(socket, message->buffers.items, message->buffers.count, false);
 }
 
 bool message_send(void *socket, const struct signer *signer, const struct message *message,
                   struct error *err)
 {
-    const struct span parts[SIGNED_PARTS] = {
-        or_empty(message->header),
-        or_empty(message->parent),
-        or_empty(message->metadata),
-        or_empty(message->content),
-    };
-    char hex[SIGNATURE_SIZE];
-    const struct span seal[] = {span_of(delimiter), signer_sign(signer, parts, hex)};
-
-    if (!send_frames(socket, message->route.items, message->route.count, true) ||
-        !send_frames(socket, seal, COUNT_OF(seal), true) ||
-        !send_frames(socket, parts, SIGNED_PARTS - 1, true) ||
-        !send_content(socket, parts[SIGNED_PARTS - 1], message->unsent_size,
-                      message->buffers.count > 0) ||
-        !send_frames(socket, message->buffers.items, message->buffers.count, false))
+    if (!sign_and_send(socket, signer, message))
         return error_errno(err, "cannot send a message");
     return true;
 }
@@ -195,7 +216,7 @@ struct span message_type(const struct message *message)
     return scan_member(message->header, "msg_type");
 }
 
-bool message_answers(const struct message *message, const char *request_id)
+bool message_has_parent(const struct message *message, const char *request_id)
 {
     return scan_is(scan_member(message->parent, "msg_id"), request_id);
 }

@@ -1,7 +1,11 @@
 /*
- * Jupyter messages on ZeroMQ sockets. On the wire, a message is these frames:
+ * Sends and receives signed Jupyter messages on ZeroMQ sockets, for both the server and our
+ * kernels. On the wire, a message consists of these frames:
  *
  *     routing ids..., "<IDS|MSG>", signature, header, parent header, metadata, content, buffers...
+ *
+ * The four JSON parts stay text; read them with scan.h. Most senders call session_send (session.h),
+ * which also writes the header.
  */
 #pragma once
 
@@ -15,40 +19,52 @@ struct span_array {
 };
 
 /*
- * A view of one message.
- * In a received one, the four JSON parts are objects that passed scan_check.
+ * The parts of one message. In a message to be sent, the spans point to the caller's memory. In a
+ * received message, they are valid until message_freep, and each of the four JSON parts is an
+ * object that has passed scan_check.
  */
 struct message {
-    struct span_array route;
+    struct span_array route; /* the routing ids or, on iopub, the topic */
     struct span header;
-    struct span parent;
+    struct span parent; /* the header of the request that caused this message */
     struct span metadata;
     struct span content;
     struct span_array buffers;
 
-    /* For sending; may be NULL. Counts the content until it has left, and must last that long. */
+    /*
+     * An optional counter, with which a sender can limit its backlog. message_send adds the size of
+     * the content, and ZeroMQ subtracts that size, on any thread, once it has sent or dropped the
+     * content. The counter must stay valid until then.
+     */
     atomic_size_t *unsent_size;
 };
 
+/* The result of message_receive. */
 enum receipt {
-    RECEIPT_NONE, /* nothing is waiting */
-    RECEIPT_MESSAGE,
-    RECEIPT_DROPPED, /* a bad message was consumed, and the error says what was wrong */
+    RECEIPT_NONE,    /* no message was waiting */
+    RECEIPT_MESSAGE, /* a valid message was received */
+    RECEIPT_DROPPED, /* an invalid message was discarded, and the error says what was wrong */
 };
 
-/* Never blocks. Checks the signature before it parses anything. The caller frees *message. */
+/*
+ * Receives one message without blocking, and checks its signature before parsing any JSON. After
+ * RECEIPT_MESSAGE, the caller frees *message with message_freep.
+ */
 MUST_USE enum receipt message_receive(void *socket, const struct signer *signer,
                                       struct message **message, struct error *err);
 
-/* Only for what message_receive gave. Takes NULL too, and leaves NULL. */
+/* Frees a message from message_receive, and sets *message to NULL. *message may already be NULL. */
 void message_freep(struct message **message);
 
-/* Never blocks, and copies what it sends. An absent JSON part is sent as {}. */
+/*
+ * Signs the message and queues a copy on the socket. An empty JSON part is sent as {}. Fails rather
+ * than block, if the socket cannot take the message.
+ */
 MUST_USE bool message_send(void *socket, const struct signer *signer, const struct message *message,
                            struct error *err);
 
-/* The header's msg_type, as a JSON string. */
+/* Returns the header's msg_type as a JSON string, with its quotes. Compare it with scan_is. */
 struct span message_type(const struct message *message);
 
-/* Whether the message answers the request with this msg_id. */
-bool message_answers(const struct message *message, const char *request_id);
+/* Returns true if the msg_id in the message's parent header is `request_id`. */
+bool message_has_parent(const struct message *message, const char *request_id);

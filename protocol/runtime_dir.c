@@ -13,8 +13,8 @@
 struct runtime_dir {
     struct connection connection;
     char *directory;
-    char *file;
-    int port_holders[CHANNEL_COUNT];
+    char *file;                              /* the path of the connection file */
+    int port_reservation_fds[CHANNEL_COUNT]; /* sockets that hold the TCP ports, or -1 */
 };
 
 static bool make_directory(struct runtime_dir *runtime_dir, struct error *err)
@@ -31,6 +31,7 @@ static bool make_directory(struct runtime_dir *runtime_dir, struct error *err)
     return true;
 }
 
+/* Sets the connection up for ipc. Returns false if the paths are too long for Unix sockets. */
 static bool choose_socket_paths(struct runtime_dir *runtime_dir)
 {
     struct connection *connection = &runtime_dir->connection;
@@ -42,24 +43,53 @@ static bool choose_socket_paths(struct runtime_dir *runtime_dir)
     return size + sizeof "-1" <= sizeof((struct sockaddr_un){0}.sun_path);
 }
 
-/* A socket that is bound but not listening keeps its port from everyone who lacks SO_REUSEADDR. */
-static bool choose_ports(struct runtime_dir *runtime_dir, struct error *err)
+/* Binds `fd` to a free port on loopback, and sets *port. On failure, errno says why. */
+static bool bind_free_port(int fd, int *port)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    if (bind(fd, (struct sockaddr *)&address, size) < 0)
+        return false;
+    if (getsockname(fd, (struct sockaddr *)&address, &size) < 0)
+        return false;
+    if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0)
+        return false;
+    *port = ntohs(address.sin_port);
+    return true;
+}
+
+/*
+ * Sets the connection up for TCP, and reserves a free port for each channel by binding a socket
+ * that never listens. Only sockets with SO_REUSEADDR, such as the kernel's, can bind the port.
+ */
+static bool reserve_tcp_ports(struct runtime_dir *runtime_dir, struct error *err)
 {
     struct connection *connection = &runtime_dir->connection;
     connection->transport = TRANSPORT_TCP;
     snprintf(connection->ip, sizeof connection->ip, "127.0.0.1");
 
     for (int i = 0; i < CHANNEL_COUNT; i++) {
-        struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-        socklen_t size = sizeof address;
-        int fd = runtime_dir->port_holders[i] = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        if (fd < 0 || bind(fd, (struct sockaddr *)&address, size) < 0 ||
-            getsockname(fd, (struct sockaddr *)&address, &size) < 0 ||
-            setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0)
+        int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        runtime_dir->port_reservation_fds[i] = fd;
+        if (fd < 0 || !bind_free_port(fd, &connection->ports[i]))
             return error_errno(err, "cannot reserve a port on loopback");
-        connection->ports[i] = ntohs(address.sin_port);
     }
     return true;
+}
+
+static bool create_files(struct runtime_dir *runtime_dir, enum transport transport,
+                         struct error *err)
+{
+    if (!make_directory(runtime_dir, err))
+        return false;
+    bool uses_ipc = false;
+    if (transport == TRANSPORT_IPC)
+        uses_ipc = choose_socket_paths(runtime_dir);
+    if (!uses_ipc) {
+        if (!reserve_tcp_ports(runtime_dir, err))
+            return false;
+    }
+    return connection_save(&runtime_dir->connection, runtime_dir->file, err);
 }
 
 bool runtime_dir_create(enum transport transport, enum signature_scheme scheme,
@@ -67,14 +97,11 @@ bool runtime_dir_create(enum transport transport, enum signature_scheme scheme,
 {
     struct runtime_dir *runtime_dir = NEW(struct runtime_dir);
     for (int i = 0; i < CHANNEL_COUNT; i++)
-        runtime_dir->port_holders[i] = -1;
+        runtime_dir->port_reservation_fds[i] = -1;
     runtime_dir->connection.scheme = scheme;
     random_key(runtime_dir->connection.key);
 
-    if (!make_directory(runtime_dir, err) ||
-        !((transport == TRANSPORT_IPC && choose_socket_paths(runtime_dir)) ||
-          choose_ports(runtime_dir, err)) ||
-        !connection_save(&runtime_dir->connection, runtime_dir->file, err)) {
+    if (!create_files(runtime_dir, transport, err)) {
         runtime_dir_free(runtime_dir);
         return false;
     }
@@ -85,9 +112,9 @@ bool runtime_dir_create(enum transport transport, enum signature_scheme scheme,
 bool runtime_dir_chown(const struct runtime_dir *runtime_dir, uid_t uid, gid_t gid,
                        struct error *err)
 {
-    return (chown(runtime_dir->file, uid, gid) == 0 &&
-            chown(runtime_dir->directory, uid, gid) == 0) ||
-           error_errno(err, "cannot give %s to the kernel's user", runtime_dir->directory);
+    if (chown(runtime_dir->file, uid, gid) < 0 || chown(runtime_dir->directory, uid, gid) < 0)
+        return error_errno(err, "cannot give %s to the kernel's user", runtime_dir->directory);
+    return true;
 }
 
 const struct connection *runtime_dir_connection(const struct runtime_dir *runtime_dir)
@@ -103,24 +130,27 @@ const char *runtime_dir_connection_file(const struct runtime_dir *runtime_dir)
 void runtime_dir_release_ports(struct runtime_dir *runtime_dir)
 {
     for (int i = 0; i < CHANNEL_COUNT; i++)
-        closep(&runtime_dir->port_holders[i]);
+        closep(&runtime_dir->port_reservation_fds[i]);
 }
 
 static void remove_files(const char *path)
 {
-    /* Its owner may be another user, who could have put a link in its place. */
+    /* Another user may own the directory, and could have replaced it with a symlink. */
     AUTO(closep) int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *directory = fd >= 0 ? fdopendir(fd) : NULL;
     if (directory == NULL)
         return;
     take_fd(&fd);
-    for (struct dirent *entry; (entry = readdir(directory)) != NULL;)
+    for (struct dirent *entry = readdir(directory); entry != NULL; entry = readdir(directory))
         if (entry->d_type != DT_DIR)
             unlinkat(dirfd(directory), entry->d_name, 0);
     closedir(directory);
 }
 
-/* A kernel that is given up on as it starts may still be binding its sockets there. */
+/*
+ * Removes the directory and its files. Retries once for each channel, because a kernel that was
+ * killed during its start may still be creating its sockets there.
+ */
 static void remove_directory(const char *path)
 {
     for (int attempt = 0; attempt <= CHANNEL_COUNT; attempt++) {

@@ -1,8 +1,12 @@
-/* The half of the scanner that walks text which scan_check has passed. */
+/* The part of the scanner that reads validated text. The validation is in scan_check.c. */
 #include "protocol/scan.h"
 
 #include "protocol/utf8.h"
 
+/*
+ * Returns the position after the string whose opening quote is at `at`. A quote ends the string if
+ * an even number of backslashes precedes it.
+ */
 static const char *skip_string(const char *at, const char *end)
 {
     for (;;) {
@@ -15,11 +19,16 @@ static const char *skip_string(const char *at, const char *end)
     }
 }
 
+static bool ends_scalar(char c)
+{
+    return c <= ' ' || c == ',' || c == ']' || c == '}';
+}
+
 const char *scan_skip_token(const char *at, const char *end)
 {
     if (*at == '"')
         return skip_string(at, end);
-    while (at<end && * at> ' ' && *at != ',' && *at != ']' && *at != '}')
+    while (at < end && !ends_scalar(*at))
         at++;
     return at;
 }
@@ -62,8 +71,8 @@ enum scan_type scan_type(struct span value)
     }
 }
 
-/* What stands between the value's brackets or quotes, if it is of that type. */
-static struct scan_cursor inside(struct span value, enum scan_type type)
+/* Returns the text between the value's brackets or quotes. A value of another type gives none. */
+static struct scan_cursor contents_of(struct span value, enum scan_type type)
 {
     if (scan_type(value) != type)
         return (struct scan_cursor){0};
@@ -72,12 +81,12 @@ static struct scan_cursor inside(struct span value, enum scan_type type)
 
 struct scan_cursor scan_items(struct span array)
 {
-    return inside(array, SCAN_ARRAY);
+    return contents_of(array, SCAN_ARRAY);
 }
 
 struct scan_cursor scan_members(struct span object)
 {
-    return inside(object, SCAN_OBJECT);
+    return contents_of(object, SCAN_OBJECT);
 }
 
 bool scan_next_item(struct scan_cursor *cursor, struct span *item)
@@ -94,7 +103,9 @@ bool scan_next_item(struct scan_cursor *cursor, struct span *item)
 
 bool scan_next_member(struct scan_cursor *cursor, struct span *key, struct span *value)
 {
-    return scan_next_item(cursor, key) && scan_next_item(cursor, value);
+    if (!scan_next_item(cursor, key))
+        return false;
+    return scan_next_item(cursor, value);
 }
 
 struct span scan_member(struct span object, const char *name)
@@ -122,17 +133,20 @@ bool scan_is(struct span value, const char *text)
 
 bool scan_flag(struct span value, bool fallback)
 {
-    return fallback ? scan_type(value) != SCAN_FALSE : scan_type(value) == SCAN_TRUE;
+    enum scan_type type = scan_type(value);
+    if (type != SCAN_TRUE && type != SCAN_FALSE)
+        return fallback;
+    return type == SCAN_TRUE;
 }
 
-/* Reads the four digits of the \u escape at `at`. */
+/* Returns the UTF-16 code unit of the \uXXXX escape at `at`. */
 static uint32_t code_unit(const char *at)
 {
     char digits[] = {at[2], at[3], at[4], at[5], '\0'};
     return (uint32_t)strtoul(digits, NULL, 16);
 }
 
-/* Reads the escape at *at, both halves of it for a surrogate pair, and moves past it. */
+/* Returns the code point of the escape or surrogate pair at *at, and advances *at past it. */
 static uint32_t decode_escape(const char **at, const char *end)
 {
     static const char letters[] = "\"\\/bfnrt";
@@ -157,7 +171,7 @@ static uint32_t decode_escape(const char **at, const char *end)
 
 void scan_decode(struct span value, struct buffer *out)
 {
-    struct scan_cursor rest = inside(value, SCAN_STRING);
+    struct scan_cursor rest = contents_of(value, SCAN_STRING);
     while (rest.at != rest.end) {
         const char *escape = memchr(rest.at, '\\', (size_t)(rest.end - rest.at));
         const char *stop = escape != NULL ? escape : rest.end;

@@ -1,6 +1,10 @@
-/* The half of the scanner that faces untrusted bytes. Each step returns NULL for bad text. */
-#include "protocol/unescaped.h"
+/*
+ * The part of the scanner (scan.h) that validates untrusted text. Each check_* function reads one
+ * piece of the JSON grammar at `at`. It returns the position after that piece, or NULL if the text
+ * is invalid.
+ */
 #include "protocol/scan.h"
+#include "protocol/unescaped.h"
 
 #include <ctype.h>
 
@@ -16,7 +20,7 @@ static bool starts_with(const char *at, const char *end, char c)
     return at < end && *at == c;
 }
 
-/* `at` follows the backslash. */
+/* Checks an escape. `at` is the position after the backslash. */
 static const char *check_escape(const char *at, const char *end)
 {
     if (at == end || *at == '\0')
@@ -31,10 +35,11 @@ static const char *check_escape(const char *at, const char *end)
 
 static const char *check_string(const char *at, const char *end)
 {
-    if (!starts_with(at++, end, '"'))
+    if (!starts_with(at, end, '"'))
         return NULL;
+    at++;
     while (at != NULL) {
-        at = skip_plain(at, end, false);
+        at = skip_unescaped(at, end, false);
         if (starts_with(at, end, '"'))
             return at + 1;
         at = starts_with(at, end, '\\') ? check_escape(at + 1, end) : NULL;
@@ -68,19 +73,20 @@ static const char *check_number(const char *at, const char *end)
 
 static const char *check_scalar(const char *at, const char *end)
 {
-    static const char *const words[] = {"null", "true", "false", "NaN", "Infinity", "-Infinity"};
+    static const char *const literals[] = {"null", "true", "false", "NaN", "Infinity", "-Infinity"};
 
     if (starts_with(at, end, '"'))
         return check_string(at, end);
     const char *after = check_number(at, end);
-    for (size_t i = 0; after == NULL && i < COUNT_OF(words); i++) {
-        size_t size = strlen(words[i]);
-        if ((size_t)(end - at) >= size && memcmp(at, words[i], size) == 0)
+    for (size_t i = 0; after == NULL && i < COUNT_OF(literals); i++) {
+        size_t size = strlen(literals[i]);
+        if ((size_t)(end - at) >= size && memcmp(at, literals[i], size) == 0)
             after = at + size;
     }
     return after;
 }
 
+/* Checks a member's key and its colon, and skips the white space before the member's value. */
 static const char *check_key(const char *at, const char *end)
 {
     at = check_string(at, end);
@@ -90,29 +96,38 @@ static const char *check_key(const char *at, const char *end)
     return starts_with(at, end, ':') ? skip_space(at + 1, end) : NULL;
 }
 
-/* A loop with a stack of its own, so that deep nesting cannot overflow the real one. */
+/*
+ * Checks a whole value, and skips the white space after it. Keeps the open arrays and objects on an
+ * explicit stack instead of recursing, so that deep nesting cannot overflow the call stack.
+ */
 static const char *check_value(const char *at, const char *end)
 {
-    char closers[SCAN_MAX_DEPTH];
+    char closing_brackets[SCAN_MAX_DEPTH];
     size_t depth = 0;
 
     for (;;) {
-        if (depth > 0 && closers[depth - 1] == '}' && (at = check_key(at, end)) == NULL)
-            return NULL;
+        if (depth > 0 && closing_brackets[depth - 1] == '}') {
+            at = check_key(at, end);
+            if (at == NULL)
+                return NULL;
+        }
 
         if (starts_with(at, end, '[') || starts_with(at, end, '{')) {
             if (depth == SCAN_MAX_DEPTH)
                 return NULL;
-            closers[depth++] = *at == '[' ? ']' : '}';
+            closing_brackets[depth++] = *at == '[' ? ']' : '}';
             at = skip_space(at + 1, end);
-            if (!starts_with(at, end, closers[depth - 1]))
+            if (!starts_with(at, end, closing_brackets[depth - 1]))
                 continue;
-        } else if ((at = check_scalar(at, end)) == NULL) {
-            return NULL;
+        } else {
+            at = check_scalar(at, end);
+            if (at == NULL)
+                return NULL;
         }
 
+        /* A value has ended. Close the arrays and objects that end here, then expect a comma. */
         at = skip_space(at, end);
-        for (; depth > 0 && starts_with(at, end, closers[depth - 1]); depth--)
+        for (; depth > 0 && starts_with(at, end, closing_brackets[depth - 1]); depth--)
             at = skip_space(at + 1, end);
         if (depth == 0)
             return at;

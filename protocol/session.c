@@ -7,6 +7,11 @@
 #include <stdio.h>
 #include <time.h>
 
+/* Enough room to write a header with a single allocation. */
+enum {
+    HEADER_CAPACITY = 384
+};
+
 void session_init(struct session *session, const struct connection *connection)
 {
     *session = (struct session){0};
@@ -16,26 +21,29 @@ void session_init(struct session *session, const struct connection *connection)
 
 static void write_header(const struct session *session, const char *type, struct buffer *header)
 {
-    int64_t now_us = system_unix_ns() / 1000;
-    time_t seconds = now_us / 1000000;
-    struct tm utc;
-    char date[32];
-    strftime(date, sizeof date, "%FT%T", gmtime_r(&seconds, &utc));
+    int64_t now_ns = system_unix_ns();
+    const struct timespec now = {.tv_sec = now_ns / 1000000000, .tv_nsec = now_ns % 1000000000};
 
-    /* The two members that readers look for come first. */
-    buffer_add_text(header, "{\"msg_type\":");
-    emit_string(header, span_of(type));
-    buffer_printf(header, ",\"msg_id\":\"%s\"", session->last_message_id);
-    buffer_printf(header, ",\"session\":\"%s\",\"date\":\"%s.%06dZ\"", session->id, date,
-                  (int)(now_us % 1000000));
-    buffer_add_text(header, ",\"username\":\"\",\"version\":\"" PROTOCOL_VERSION "\"}");
+    buffer_reserve(header, HEADER_CAPACITY);
+    emit_begin_object(header);
+
+    /* msg_type and msg_id come first, because scan_member searches from the start. */
+    emit_text_member(header, "msg_type", type);
+    emit_text_member(header, "msg_id", session->last_message_id);
+    emit_text_member(header, "session", session->id);
+    emit_key(header, "date");
+    emit_time(header, now);
+    emit_text_member(header, "username", "");
+    emit_text_member(header, "version", PROTOCOL_VERSION);
+    emit_end_object(header);
 }
 
 bool session_send(struct session *session, void *socket, const char *type, struct message message,
                   struct error *err)
 {
+    session->sent_count++;
     snprintf(session->last_message_id, sizeof session->last_message_id, "%s_%" PRIu64, session->id,
-             ++session->sent);
+             session->sent_count);
     AUTO(buffer_free) struct buffer header = {0};
     write_header(session, type, &header);
     message.header = buffer_span(&header);

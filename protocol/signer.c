@@ -32,19 +32,19 @@ static const unsigned char *bytes_of(struct span span)
 void signer_init(struct signer *signer, enum signature_scheme scheme, struct span key)
 {
     memset(signer, 0, sizeof *signer);
-    signer->keyed = key.size > 0;
+    signer->has_key = key.size > 0;
     signer->scheme = scheme;
     if (scheme == SIGNATURE_SHA256)
         crypto_auth_hmacsha256_init(&signer->sha256, bytes_of(key), key.size);
     else if (scheme == SIGNATURE_SHA512)
         crypto_auth_hmacsha512_init(&signer->sha512, bytes_of(key), key.size);
-    else if (key.size > BLAKE2B_BLOCK_SIZE)
+    else if (key.size > BLAKE2B_BLOCK_SIZE) /* HMAC replaces a long key by its hash */
         crypto_generichash_blake2b(signer->blake2b_key, MAC_SIZE, bytes_of(key), key.size, NULL, 0);
     else if (key.size > 0)
         memcpy(signer->blake2b_key, key.data, key.size);
 }
 
-/* Each of these returns the size of the MAC. */
+/* Each sign_* function writes the HMAC of the four parts to `mac`, and returns its size. */
 
 static size_t sign_sha256(const struct signer *signer, const struct span *parts, unsigned char *mac)
 {
@@ -64,6 +64,7 @@ static size_t sign_sha512(const struct signer *signer, const struct span *parts,
     return crypto_auth_hmacsha512_BYTES;
 }
 
+/* Computes one of the two hashes of an HMAC: that of the key XORed with `pad`, and then `parts`. */
 static void hash_blake2b(const struct signer *signer, unsigned char pad, const struct span *parts,
                          size_t count, unsigned char *hash)
 {
@@ -78,7 +79,9 @@ static void hash_blake2b(const struct signer *signer, unsigned char pad, const s
     crypto_generichash_blake2b_final(&state, hash, MAC_SIZE);
 }
 
-/* RFC 2104, since Jupyter knows only HMACs, and libsodium has none of this hash. */
+/*
+ * Implements HMAC (RFC 2104) itself: Jupyter knows only HMACs, and libsodium has no HMAC-BLAKE2b.
+ */
 static size_t sign_blake2b(const struct signer *signer, const struct span *parts,
                            unsigned char *mac)
 {
@@ -91,20 +94,24 @@ static size_t sign_blake2b(const struct signer *signer, const struct span *parts
 struct span signer_sign(const struct signer *signer, const struct span parts[SIGNED_PARTS],
                         char hex[SIGNATURE_SIZE])
 {
-    if (!signer->keyed)
+    if (!signer->has_key)
         return span_of("");
 
     unsigned char mac[MAC_SIZE];
-    size_t size = signer->scheme == SIGNATURE_SHA256   ? sign_sha256(signer, parts, mac)
-                  : signer->scheme == SIGNATURE_SHA512 ? sign_sha512(signer, parts, mac)
-                                                       : sign_blake2b(signer, parts, mac);
+    size_t size;
+    if (signer->scheme == SIGNATURE_SHA256)
+        size = sign_sha256(signer, parts, mac);
+    else if (signer->scheme == SIGNATURE_SHA512)
+        size = sign_sha512(signer, parts, mac);
+    else
+        size = sign_blake2b(signer, parts, mac);
     return span_of(sodium_bin2hex(hex, SIGNATURE_SIZE, mac, size));
 }
 
 bool signer_verify(const struct signer *signer, const struct span parts[SIGNED_PARTS],
                    struct span signature)
 {
-    if (!signer->keyed)
+    if (!signer->has_key)
         return true;
     char hex[SIGNATURE_SIZE];
     struct span expected = signer_sign(signer, parts, hex);

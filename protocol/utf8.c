@@ -5,8 +5,8 @@ static bool is_continuation(unsigned char byte)
     return (byte & 0xc0) == 0x80;
 }
 
-/* The size of the character that this byte opens; 0 if it opens none. */
-static size_t announced_size(unsigned char byte)
+/* Returns the size of the character that starts with `byte`, or 0 if no character can start so. */
+static size_t sequence_size(unsigned char byte)
 {
     if (byte < 0x80)
         return 1;
@@ -17,8 +17,8 @@ static size_t announced_size(unsigned char byte)
     return byte < 0xf0 ? 3 : 4;
 }
 
-/* Overlong forms, surrogates and values past U+10FFFF all show in the second byte. */
-static bool may_follow(unsigned char first, unsigned char second)
+/* Returns false if the two bytes start an overlong form, a surrogate or a value past U+10FFFF. */
+static bool is_valid_second_byte(unsigned char first, unsigned char second)
 {
     switch (first) {
     case 0xe0:
@@ -36,28 +36,38 @@ static bool may_follow(unsigned char first, unsigned char second)
 
 uint32_t utf8_decode(const char **at, const char *end)
 {
-    unsigned char first = (unsigned char)*(*at)++;
-    size_t size = announced_size(first);
+    unsigned char first = (unsigned char)**at;
+    (*at)++;
+    size_t size = sequence_size(first);
     if (size <= 1)
         return size == 1 ? first : UTF8_REPLACEMENT;
 
     uint32_t code = first & (0x7fU >> size);
     for (size_t i = 1; i < size; i++, (*at)++) {
         unsigned char byte = *at < end ? (unsigned char)**at : 0;
-        if (!is_continuation(byte) || (i == 1 && !may_follow(first, byte)))
+        if (!is_continuation(byte) || (i == 1 && !is_valid_second_byte(first, byte)))
             return UTF8_REPLACEMENT;
         code = code << 6 | (byte & 0x3fU);
     }
     return code;
 }
 
+static size_t encoded_size(uint32_t code)
+{
+    if (code < 0x80)
+        return 1;
+    if (code < 0x800)
+        return 2;
+    return code < 0x10000 ? 3 : 4;
+}
+
 size_t utf8_encode(uint32_t code, char out[UTF8_MAX_SIZE])
 {
-    static const unsigned char marks[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    size_t size = 1U + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    static const unsigned char lead_bits[] = {0, 0, 0xc0, 0xe0, 0xf0};
+    size_t size = encoded_size(code);
     for (size_t i = size - 1; i > 0; i--, code >>= 6)
         out[i] = (char)(0x80 | (code & 0x3f));
-    out[0] = (char)(marks[size] | code);
+    out[0] = (char)(lead_bits[size] | code);
     return size;
 }
 
@@ -66,7 +76,7 @@ size_t utf8_complete_size(struct span text)
     for (size_t back = 1; back < UTF8_MAX_SIZE && back <= text.size; back++) {
         unsigned char byte = (unsigned char)text.data[text.size - back];
         if (!is_continuation(byte))
-            return announced_size(byte) > back ? text.size - back : text.size;
+            return sequence_size(byte) > back ? text.size - back : text.size;
     }
     return text.size;
 }

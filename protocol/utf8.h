@@ -1,4 +1,7 @@
-/* UTF-8, one character at a time. */
+/*
+ * Decodes and encodes UTF-8, one character at a time. The JSON emitter and scanner use this module,
+ * as does code that forwards a stream of output and must not cut a character in two.
+ */
 #pragma once
 
 #include "support/buffer.h"
@@ -6,15 +9,18 @@
 #include <stdint.h>
 
 enum {
-    UTF8_REPLACEMENT = 0xfffd,
-    UTF8_MAX_SIZE = 4,
+    UTF8_REPLACEMENT = 0xfffd, /* U+FFFD, which stands in for invalid input */
+    UTF8_MAX_SIZE = 4,         /* the bytes in the longest character */
 };
 
-/* Reads the character at *at, before end, and moves past it. Bad bytes give UTF8_REPLACEMENT. */
+/*
+ * Returns the code point at *at, which must be before `end`, and advances *at past the character.
+ * For invalid input, returns UTF8_REPLACEMENT and advances by at least one byte.
+ */
 uint32_t utf8_decode(const char **at, const char *end);
 
-/* Returns the number of bytes written. */
+/* Writes the code point to `out`, without a NUL. Returns the number of bytes written. */
 size_t utf8_encode(uint32_t code, char out[UTF8_MAX_SIZE]);
 
-/* The size of text without a last character whose remaining bytes are yet to come. */
+/* Returns the size of `text`, less the bytes of an incomplete character at its end. */
 size_t utf8_complete_size(struct span text);

@@ -1,4 +1,4 @@
-/* Kernelspecs, with their placeholders and variables, and connection files. */
+/* Fuzzes the readers of connection files and kernelspecs, including placeholders and variables. */
 #include "protocol/connection.h"
 #include "protocol/kernelspec.h"
 #include "support/system.h"

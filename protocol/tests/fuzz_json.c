@@ -1,4 +1,4 @@
-/* The scanner and the emitter against jansson, with the UTF-8 code under them. */
+/* Fuzzes the scanner, the emitter and the UTF-8 code, and compares their results with jansson. */
 #include "protocol/emit.h"
 #include "protocol/scan.h"
 #include "protocol/utf8.h"
@@ -11,7 +11,7 @@ static json_t *load(struct span text)
     return json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
 }
 
-static void require_clean_json(struct span text)
+static void require_ascii_json(struct span text)
 {
     for (size_t i = 0; i < text.size; i++)
         require((unsigned char)text.data[i] >= ' ' && (unsigned char)text.data[i] < 0x80);
@@ -36,18 +36,20 @@ static void fuzz(struct span input)
     require(utf8_complete_size(input) + UTF8_MAX_SIZE > input.size);
     AUTO(buffer_free) struct buffer out = {0};
     emit_string(&out, input);
-    require_clean_json(buffer_span(&out));
+    require_ascii_json(buffer_span(&out));
 
-    /* jansson stops at a NUL after a number, as if the text ended there. */
-    json_auto_t *theirs = memchr(input.data, '\0', input.size) == NULL ? load(input) : NULL;
+    /*
+     * Do not compare text with a NUL: after a number, jansson takes a NUL for the end of the text.
+     */
+    json_auto_t *expected = memchr(input.data, '\0', input.size) == NULL ? load(input) : NULL;
     if (!scan_check(&input)) {
-        require(theirs == NULL);
+        require(expected == NULL);
         return;
     }
     walk_one_level(input);
     buffer_clear(&out);
     emit_value(&out, input);
-    require_clean_json(buffer_span(&out));
-    json_auto_t *ours = load(buffer_span(&out));
-    require(theirs == NULL || json_equal(ours, theirs));
+    require_ascii_json(buffer_span(&out));
+    json_auto_t *actual = load(buffer_span(&out));
+    require(expected == NULL || json_equal(actual, expected));
 }

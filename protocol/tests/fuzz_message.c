@@ -1,4 +1,7 @@
-/* The framing of messages. Each line of the input is a frame, and signing is off. */
+/*
+ * Fuzzes the parsing of message frames, with signing off. Each line of the input is a frame, and
+ * the line "|" stands for the delimiter.
+ */
 #include "protocol/message.h"
 #include "protocol/scan.h"
 #include "support/tests/fuzzing.h"
@@ -29,5 +32,5 @@ static void fuzz(struct span input)
     require(receipt != RECEIPT_NONE);
     if (receipt == RECEIPT_MESSAGE)
         require(scan_type(message->content) == SCAN_OBJECT &&
-                (!message_answers(message, "id") || scan_type(message->parent) == SCAN_OBJECT));
+                (!message_has_parent(message, "id") || scan_type(message->parent) == SCAN_OBJECT));
 }

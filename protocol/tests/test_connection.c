@@ -10,7 +10,7 @@ static unsigned mode_of(const char *path)
     return info.st_mode & 0777;
 }
 
-static void test_the_file_is_private_and_then_removed(void **state)
+static void test_the_connection_file_is_private_and_is_removed_on_free(void **state)
 {
     umask(0);
     struct runtime_dir *runtime_dir;
@@ -22,10 +22,10 @@ static void test_the_file_is_private_and_then_removed(void **state)
     assert_int_equal(mode_of(directory), 0700);
 
     struct connection loaded;
-    const struct connection *made = runtime_dir_connection(runtime_dir);
+    const struct connection *created = runtime_dir_connection(runtime_dir);
     assert_true(connection_load(runtime_dir_connection_file(runtime_dir), &loaded, &err));
-    assert_memory_equal(loaded.ports, made->ports, sizeof loaded.ports);
-    assert_string_equal(loaded.key, made->key);
+    assert_memory_equal(loaded.ports, created->ports, sizeof loaded.ports);
+    assert_string_equal(loaded.key, created->key);
     assert_int_equal(strlen(loaded.key), 64);
     assert_int_equal(loaded.scheme, SIGNATURE_SHA512);
 
@@ -34,18 +34,18 @@ static void test_the_file_is_private_and_then_removed(void **state)
     assert_int_equal(access(directory, F_OK), -1);
 }
 
-static void test_a_path_too_long_for_a_socket_gives_tcp(void **state)
+static void test_a_path_too_long_for_a_socket_falls_back_to_tcp(void **state)
 {
-    AUTO(freep) char *usual = text_copy(system_temporary_directory());
-    AUTO(freep) char *deep = text_format("%s/%0100d", (char *)*state, 0);
-    assert_int_equal(mkdir(deep, 0700), 0);
-    setenv("TMPDIR", deep, 1);
+    AUTO(freep) char *original_tmpdir = text_copy(system_temporary_directory());
+    AUTO(freep) char *long_tmpdir = text_format("%s/%0100d", (char *)*state, 0);
+    assert_int_equal(mkdir(long_tmpdir, 0700), 0);
+    setenv("TMPDIR", long_tmpdir, 1);
     struct runtime_dir *runtime_dir;
     struct error err;
-    bool created = runtime_dir_create(TRANSPORT_IPC, SIGNATURE_SHA256, &runtime_dir, &err);
-    setenv("TMPDIR", usual, 1);
+    bool is_created = runtime_dir_create(TRANSPORT_IPC, SIGNATURE_SHA256, &runtime_dir, &err);
+    setenv("TMPDIR", original_tmpdir, 1);
 
-    assert_true(created);
+    assert_true(is_created);
     AUTO(freep)
     char *endpoint = connection_endpoint(runtime_dir_connection(runtime_dir), CHANNEL_SHELL);
     assert_contains(endpoint, "tcp://127.0.0.1:");
@@ -75,8 +75,8 @@ static void test_a_bad_file_is_refused_with_its_cause(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_the_file_is_private_and_then_removed),
-        scratch_test(test_a_path_too_long_for_a_socket_gives_tcp),
+        cmocka_unit_test(test_the_connection_file_is_private_and_is_removed_on_free),
+        scratch_test(test_a_path_too_long_for_a_socket_falls_back_to_tcp),
         scratch_test(test_a_bad_file_is_refused_with_its_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -31,7 +31,7 @@ static void test_placeholders_and_variables_are_filled_in(void **state)
     assert_null(command.items[3]);
 }
 
-static void test_a_bare_program_is_the_one_in_the_specs_environment(void **state)
+static void test_a_program_without_a_path_is_found_in_the_specs_environment(void **state)
 {
     scratch_write(*state, "bin/python", "");
     AUTO(kernelspec_free) struct kernelspec spec = {0};
@@ -86,7 +86,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(test_placeholders_and_variables_are_filled_in),
-        scratch_test(test_a_bare_program_is_the_one_in_the_specs_environment),
+        scratch_test(test_a_program_without_a_path_is_found_in_the_specs_environment),
         scratch_test(test_a_bad_spec_is_refused_with_its_cause),
         scratch_test(test_the_search_follows_jupyters_order),
     };

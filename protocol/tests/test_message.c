@@ -6,46 +6,50 @@
 
 enum {
     ROUNDS = 1000,
-    MOST_FRAMES = 4,
+    MAX_FRAMES = 4,
 };
 
-struct wire {
+struct socket_pair {
     void *context;
     void *in;
     void *out;
     struct signer signer;
 };
 
-static int wire_open(void **state)
+static int open_socket_pair(void **state)
 {
-    struct wire *wire = *state = NEW(struct wire);
-    wire->context = zmq_ctx_new();
-    wire->in = zmq_socket(wire->context, ZMQ_PAIR);
-    wire->out = zmq_socket(wire->context, ZMQ_PAIR);
-    signer_init(&wire->signer, SIGNATURE_SHA256, span_of("key"));
-    return zmq_bind(wire->in, "inproc://wire") | zmq_connect(wire->out, "inproc://wire");
+    struct socket_pair *pair = NEW(struct socket_pair);
+    *state = pair;
+    pair->context = zmq_ctx_new();
+    pair->in = zmq_socket(pair->context, ZMQ_PAIR);
+    pair->out = zmq_socket(pair->context, ZMQ_PAIR);
+    signer_init(&pair->signer, SIGNATURE_SHA256, span_of("key"));
+    return zmq_bind(pair->in, "inproc://wire") | zmq_connect(pair->out, "inproc://wire");
 }
 
-static int wire_close(void **state)
+static int close_socket_pair(void **state)
 {
-    AUTO(freep) struct wire *wire = *state;
-    return zmq_close(wire->in) | zmq_close(wire->out) | zmq_ctx_term(wire->context);
+    AUTO(freep) struct socket_pair *pair = *state;
+    return zmq_close(pair->in) | zmq_close(pair->out) | zmq_ctx_term(pair->context);
 }
 
-static enum receipt receive(struct wire *wire, struct message **message, struct error *err)
+static enum receipt receive(struct socket_pair *pair, struct message **message, struct error *err)
 {
-    assert_int_equal(zmq_poll(&(zmq_pollitem_t){wire->in, 0, ZMQ_POLLIN, 0}, 1, 10000), 1);
-    return message_receive(wire->in, &wire->signer, message, err);
+    assert_int_equal(
+        zmq_poll(&(zmq_pollitem_t){.socket = pair->in, .events = ZMQ_POLLIN}, 1, 10000), 1);
+    return message_receive(pair->in, &pair->signer, message, err);
 }
 
-static void send_raw(struct wire *wire, const struct span *frames, size_t count)
+static void send_raw(struct socket_pair *pair, const struct span *frames, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        zmq_send(wire->out, frames[i].data, frames[i].size, i + 1 < count ? ZMQ_SNDMORE : 0);
+        zmq_send(pair->out, frames[i].data, frames[i].size, i + 1 < count ? ZMQ_SNDMORE : 0);
 }
 
-/* The second test case of RFC 4231, with its text spread over the four parts. BLAKE2b's values are
- * from Python's hmac. */
+/*
+ * Uses the second test case of RFC 4231, with its text spread over the four parts. The expected
+ * values for BLAKE2b come from Python's hmac module.
+ */
 static void test_signatures_are_standard_hmacs(void **state)
 {
     const struct span parts[] = {span_of("what do "), span_of("ya want"), span_of(""),
@@ -82,36 +86,36 @@ static void assert_same_frames(struct span_array got, struct span_array sent)
 
 static void test_random_routes_and_buffers_arrive_whole(void **state)
 {
-    struct wire *wire = *state;
+    struct socket_pair *pair = *state;
     struct session session;
     session_init(&session, &(struct connection){.key = "key"});
     uint64_t seed = 1;
 
     for (int round = 0; round < ROUNDS; round++) {
-        struct buffer bytes[2 * MOST_FRAMES] = {0};
-        struct span frames[2 * MOST_FRAMES];
+        struct buffer bytes[2 * MAX_FRAMES] = {0};
+        struct span frames[2 * MAX_FRAMES];
         for (size_t i = 0; i < COUNT_OF(frames); i++) {
             add_random_bytes(&seed, &bytes[i], 80);
-            bool mimic = i >= MOST_FRAMES && random_below(&seed, 4) == 0;
-            frames[i] = mimic ? span_of("<IDS|MSG>") : buffer_span(&bytes[i]);
+            bool looks_like_delimiter = i >= MAX_FRAMES && random_below(&seed, 4) == 0;
+            frames[i] = looks_like_delimiter ? span_of("<IDS|MSG>") : buffer_span(&bytes[i]);
         }
         const struct message sent = {
-            .route = {frames, random_below(&seed, MOST_FRAMES + 1)},
+            .route = {frames, random_below(&seed, MAX_FRAMES + 1)},
             .parent = span_of("{\"msg_id\": \"asked\"}"),
             .content = span_of("{\"n\": 1}"),
-            .buffers = {frames + MOST_FRAMES, random_below(&seed, MOST_FRAMES + 1)},
+            .buffers = {frames + MAX_FRAMES, random_below(&seed, MAX_FRAMES + 1)},
         };
         struct error err;
-        assert_true(session_send(&session, wire->out, "a \"type\"", sent, &err));
+        assert_true(session_send(&session, pair->out, "a \"type\"", sent, &err));
 
         AUTO(message_freep) struct message *got = NULL;
-        assert_int_equal(receive(wire, &got, &err), RECEIPT_MESSAGE);
+        assert_int_equal(receive(pair, &got, &err), RECEIPT_MESSAGE);
         assert_same_frames(got->route, sent.route);
         assert_same_frames(got->buffers, sent.buffers);
         assert_span(got->content, "{\"n\": 1}");
         assert_span(got->metadata, "{}");
         assert_true(scan_is(message_type(got), "a \"type\""));
-        assert_true(message_answers(got, "asked"));
+        assert_true(message_has_parent(got, "asked"));
         for (size_t i = 0; i < COUNT_OF(bytes); i++)
             buffer_free(&bytes[i]);
     }
@@ -119,58 +123,58 @@ static void test_random_routes_and_buffers_arrive_whole(void **state)
 
 static void test_any_damage_to_the_frames_drops_the_message(void **state)
 {
-    struct wire *wire = *state;
+    struct socket_pair *pair = *state;
     uint64_t seed = 2;
     for (int round = 0; round < ROUNDS; round++) {
         char hex[SIGNATURE_SIZE];
         struct span frames[] = {
             span_of("<IDS|MSG>"), {0},           span_of("{\"msg_type\":\"t\"}"),
             span_of("{ }"),       span_of("{}"), span_of("{\"a\":1}")};
-        frames[1] = signer_sign(&wire->signer, frames + 2, hex);
+        frames[1] = signer_sign(&pair->signer, frames + 2, hex);
 
         size_t count = COUNT_OF(frames);
-        struct span *victim = &RANDOM_OF(&seed, frames);
-        AUTO(freep) char *copy = memory_check(strndup(victim->data, victim->size));
-        size_t at = random_below(&seed, victim->size);
-        victim->data = copy;
+        struct span *damaged = &RANDOM_OF(&seed, frames);
+        AUTO(freep) char *copy = memory_check(strndup(damaged->data, damaged->size));
+        size_t at = random_below(&seed, damaged->size);
+        damaged->data = copy;
         if (round % 3 == 0)
             copy[at] = (char)(copy[at] ^ (1 << random_below(&seed, 8)));
         else if (round % 3 == 1)
-            victim->size = at;
+            damaged->size = at;
         else
-            *victim = frames[--count];
-        send_raw(wire, frames, count);
+            *damaged = frames[--count];
+        send_raw(pair, frames, count);
 
         struct message *got = NULL;
         struct error err;
-        assert_int_equal(receive(wire, &got, &err), RECEIPT_DROPPED);
+        assert_int_equal(receive(pair, &got, &err), RECEIPT_DROPPED);
         assert_null(got);
-        assert_int_equal(message_receive(wire->in, &wire->signer, &got, &err), RECEIPT_NONE);
+        assert_int_equal(message_receive(pair->in, &pair->signer, &got, &err), RECEIPT_NONE);
     }
 }
 
 static void test_the_signature_is_checked_before_the_json(void **state)
 {
-    struct wire *wire = *state;
+    struct socket_pair *pair = *state;
     char hex[SIGNATURE_SIZE];
     struct span frames[] = {span_of("<IDS|MSG>"), span_of("00"), span_of("{\"msg_type\":\"t\"}"),
                             span_of("null"),      span_of("{}"), span_of("{oops")};
     AUTO(message_freep) struct message *got = NULL;
     struct error err;
 
-    send_raw(wire, frames, COUNT_OF(frames));
-    assert_int_equal(receive(wire, &got, &err), RECEIPT_DROPPED);
+    send_raw(pair, frames, COUNT_OF(frames));
+    assert_int_equal(receive(pair, &got, &err), RECEIPT_DROPPED);
     assert_string_equal(err.text, "its signature is wrong");
 
-    frames[1] = signer_sign(&wire->signer, frames + 2, hex);
-    send_raw(wire, frames, COUNT_OF(frames));
-    assert_int_equal(receive(wire, &got, &err), RECEIPT_DROPPED);
+    frames[1] = signer_sign(&pair->signer, frames + 2, hex);
+    send_raw(pair, frames, COUNT_OF(frames));
+    assert_int_equal(receive(pair, &got, &err), RECEIPT_DROPPED);
     assert_string_equal(err.text, "its content is not a JSON object");
 
     frames[5] = span_of("{}");
-    frames[1] = signer_sign(&wire->signer, frames + 2, hex);
-    send_raw(wire, frames, COUNT_OF(frames));
-    assert_int_equal(receive(wire, &got, &err), RECEIPT_MESSAGE);
+    frames[1] = signer_sign(&pair->signer, frames + 2, hex);
+    send_raw(pair, frames, COUNT_OF(frames));
+    assert_int_equal(receive(pair, &got, &err), RECEIPT_MESSAGE);
     assert_span(got->parent, "{}");
 }
 
@@ -182,5 +186,5 @@ int main(void)
         cmocka_unit_test(test_any_damage_to_the_frames_drops_the_message),
         cmocka_unit_test(test_the_signature_is_checked_before_the_json),
     };
-    return cmocka_run_group_tests(tests, wire_open, wire_close);
+    return cmocka_run_group_tests(tests, open_socket_pair, close_socket_pair);
 }

@@ -30,7 +30,7 @@ static void test_refuses_what_is_not_one_value(void **state)
     }
 }
 
-static void test_passes_on_what_jansson_cannot(void **state)
+static void test_accepts_and_emits_values_that_jansson_refuses(void **state)
 {
     static const char *const pairs[][2] = {
         {" [ NaN, Infinity,\r\n-Infinity, \"NaN\" ] ", "[null,null,null,\"NaN\"]"},
@@ -110,7 +110,7 @@ static json_t *random_value(uint64_t *seed, int depth)
     return container;
 }
 
-static char *random_spelling(uint64_t *seed, const json_t *value)
+static char *dump_in_random_style(uint64_t *seed, const json_t *value)
 {
     static const size_t styles[] = {JSON_COMPACT, JSON_INDENT(2), JSON_ENSURE_ASCII,
                                     JSON_ESCAPE_SLASH};
@@ -127,7 +127,7 @@ static void assert_emits(struct span span, const json_t *expected)
     assert_true(json_equal(again, expected));
 }
 
-static void assert_walks_like(struct span span, json_t *value)
+static void assert_scans_as(struct span span, json_t *value)
 {
     assert_emits(span, value);
 
@@ -138,13 +138,13 @@ static void assert_walks_like(struct span span, json_t *value)
     size_t count = 0;
     struct scan_cursor cursor = scan_items(span);
     for (struct span item; scan_next_item(&cursor, &item); count++)
-        assert_walks_like(item, json_array_get(value, count));
+        assert_scans_as(item, json_array_get(value, count));
     assert_int_equal(count, json_array_size(value));
 
     const char *key;
     json_t *member;
     json_object_foreach(value, key, member)
-        assert_walks_like(scan_member(span, key), member);
+        assert_scans_as(scan_member(span, key), member);
 }
 
 static void test_agrees_with_jansson_on_random_documents(void **state)
@@ -152,12 +152,12 @@ static void test_agrees_with_jansson_on_random_documents(void **state)
     uint64_t seed = 1;
     for (int round = 0; round < ROUNDS; round++) {
         json_auto_t *value = random_value(&seed, 4);
-        AUTO(freep) char *text = random_spelling(&seed, value);
-        assert_walks_like(checked(text), value);
+        AUTO(freep) char *text = dump_in_random_style(&seed, value);
+        assert_scans_as(checked(text), value);
     }
 }
 
-/* Whether jansson refused something that the scanner means to accept. */
+/* Returns true if jansson refused something that the scanner accepts on purpose. */
 static bool is_known_difference(const json_error_t *why)
 {
     enum json_error_code code = json_error_code(why);
@@ -173,10 +173,12 @@ static void test_agrees_with_jansson_on_damaged_documents(void **state)
     int accepted = 0;
     for (int round = 0; round < 10 * ROUNDS; round++) {
         json_auto_t *value = random_value(&seed, 3);
-        AUTO(freep) char *whole = random_spelling(&seed, value);
+        AUTO(freep) char *whole = dump_in_random_style(&seed, value);
         size_t size =
             random_below(&seed, 4) ? strlen(whole) : 1 + random_below(&seed, strlen(whole));
-        AUTO(freep) char *text = memcpy(memory_check(malloc(size)), whole, size); /* no NUL after */
+
+        /* The copy has no terminating NUL, so that ASan catches any read past the end. */
+        AUTO(freep) char *text = memcpy(memory_check(malloc(size)), whole, size);
         text[random_below(&seed, size)] = damage[random_below(&seed, sizeof damage - 1)];
 
         json_error_t why;
@@ -186,8 +188,9 @@ static void test_agrees_with_jansson_on_damaged_documents(void **state)
         if (valid != (parsed != NULL) && !(valid && is_known_difference(&why)))
             fail_msg("the scanner says %d for %.*s", valid, (int)size, text);
         if (parsed != NULL)
-            assert_walks_like(span, parsed);
-        accepted += valid;
+            assert_scans_as(span, parsed);
+        if (valid)
+            accepted++;
     }
     assert_in_range(accepted, ROUNDS / 2, 9 * ROUNDS);
 }
@@ -217,7 +220,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_refuses_what_is_not_one_value),
-        cmocka_unit_test(test_passes_on_what_jansson_cannot),
+        cmocka_unit_test(test_accepts_and_emits_values_that_jansson_refuses),
         cmocka_unit_test(test_nesting_has_a_limit),
         cmocka_unit_test(test_finds_members_however_their_keys_are_escaped),
         cmocka_unit_test(test_a_lone_surrogate_decodes_to_the_replacement),

@@ -169,7 +169,7 @@ void request_receive(struct request *request, enum channel_name channel,
 {
     struct progress *progress = &request->progress;
     const char *id = channel == CHANNEL_CONTROL ? request->interrupt_id : request->id;
-    if (!progress->open || !message_answers(message, id))
+    if (!progress->open || !message_has_parent(message, id))
         return;
 
     /* Output after the idle status is a thread's, which may never fall silent. */
