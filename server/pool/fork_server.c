@@ -11,19 +11,24 @@
 #include <sys/stat.h>
 
 enum {
-    PACKET_SIZE = 64 * 1024
+    MAX_PACKET_SIZE = 64 * 1024
 };
 
-struct warm_template {
-    const struct template_observer *observer;
+struct fork_server {
+    const struct fork_server_observer *observer;
     void *arg;
     struct child_watch process;
-    struct tail *tail;
-    struct event *readable;
-    struct event *deadline;
-    char *loading;
-    char *why;      /* it is about to end */
-    json_t *stamps; /* once it is ready: directories, and their times of change in nanoseconds */
+    struct tail *output_tail; /* drains the process's stdout and stderr */
+    struct event *readable;   /* watches our end of the packet socket, and owns that descriptor */
+    struct event *deadline_timer; /* runs during the start, each import and each fork */
+    char *importing_module;       /* the module being preloaded, or NULL */
+    char *exit_reason;            /* why the process is about to exit, or NULL if unknown */
+
+    /*
+     * Maps the directories that hold Python's packages to their modification times, as strings in
+     * nanoseconds. NULL until the fork server is ready.
+     */
+    json_t *directory_mtimes;
 };
 
 static void replace_text(char **field, const char *text)
@@ -32,140 +37,159 @@ static void replace_text(char **field, const char *text)
     *field = text != NULL ? text_copy(text) : NULL;
 }
 
-static void handle(struct warm_template *warm, json_t *message)
+static void handle_message(struct fork_server *server, json_t *message)
 {
-    const char *loading = document_text(json_object_get(message, "loading"));
+    const char *importing_module = document_text(json_object_get(message, "loading"));
     const char *refused = document_text(json_object_get(message, "refused"));
-    json_t *stamps = json_object_get(message, "stamps");
+    json_t *directory_mtimes = json_object_get(message, "stamps");
 
-    if (warm->stamps != NULL) {
-        evtimer_del(warm->deadline);
+    if (server->directory_mtimes != NULL) {
+        /* Once the fork server is ready, every message answers a fork request. */
+        evtimer_del(server->deadline_timer);
         pid_t pid = (pid_t)json_number_value(json_object_get(message, "pid"));
-        warm->observer->forked(warm->arg, pid, refused != NULL ? refused : "");
-    } else if (loading != NULL) {
-        replace_text(&warm->loading, loading);
-        timer_start(warm->deadline, KERNEL_START_DEADLINE_MS);
+        server->observer->forked(server->arg, pid, refused != NULL ? refused : "");
+    } else if (importing_module != NULL) {
+        replace_text(&server->importing_module, importing_module);
+        timer_start(server->deadline_timer, KERNEL_START_DEADLINE_MS);
     } else if (refused != NULL) {
-        replace_text(&warm->why, refused);
-    } else if (stamps != NULL) {
-        evtimer_del(warm->deadline);
-        replace_text(&warm->loading, NULL);
-        warm->stamps = json_incref(stamps);
-        warm->observer->ready(warm->arg, warm);
+        replace_text(&server->exit_reason, refused);
+    } else if (directory_mtimes != NULL) {
+        evtimer_del(server->deadline_timer);
+        replace_text(&server->importing_module, NULL);
+        server->directory_mtimes = json_incref(directory_mtimes);
+        server->observer->ready(server->arg, server);
     }
 }
 
-/* Returns whether there was a packet. */
-static bool receive(struct warm_template *warm)
+/* Receives and handles one packet, without blocking. Returns false if there was no packet. */
+static bool receive_packet(struct fork_server *server)
 {
-    char packet[PACKET_SIZE];
-    ssize_t size = recv(event_get_fd(warm->readable), packet, sizeof packet, MSG_DONTWAIT);
+    char packet[MAX_PACKET_SIZE];
+    ssize_t size = recv(event_get_fd(server->readable), packet, sizeof packet, MSG_DONTWAIT);
     if (size == 0 || (size < 0 && errno != EAGAIN))
-        event_del(warm->readable);
+        event_del(server->readable);
+    if (size <= 0)
+        return false;
 
     json_auto_t *message = NULL;
     struct error err;
-    if (size > 0 && document_parse((struct span){packet, (size_t)size}, &message, &err))
-        handle(warm, message);
-    return size > 0;
+    if (document_parse((struct span){packet, (size_t)size}, &message, &err))
+        handle_message(server, message);
+    return true;
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
-    receive(arg);
+    receive_packet(arg);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
-    struct warm_template *warm = arg;
-    replace_text(&warm->why, "it did not answer in time");
-    kill(warm->process.pid, SIGKILL);
+    struct fork_server *server = arg;
+    replace_text(&server->exit_reason, "it did not answer in time");
+    kill(server->process.pid, SIGKILL);
 }
 
-static void on_ended(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
+static void on_exited(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
 {
-    struct warm_template *warm = CONTAINER_OF(watch, struct warm_template, process);
+    struct fork_server *server = CONTAINER_OF(watch, struct fork_server, process);
     processes_signal_session(pid, SIGKILL);
-    while (receive(warm))
+
+    /* The last packets may say which module failed, and why. */
+    while (receive_packet(server))
         continue;
 
-    AUTO(freep) char *how = exit_status_describe(exit_status);
-    AUTO(freep) char *why = warm->why ? text_copy(warm->why) : text_format("Python %s", how);
-    AUTO(freep) char *module = warm->loading ? text_copy(warm->loading) : NULL;
-    warm->observer->ended(warm->arg, warm, module, why);
+    /* Pass copies of the strings, because the callback may free the fork server. */
+    AUTO(freep) char *status = exit_status_describe(exit_status);
+    AUTO(freep) char *why = NULL;
+    if (server->exit_reason != NULL)
+        why = text_copy(server->exit_reason);
+    else
+        why = text_format("Python %s", status);
+    AUTO(freep) char *module = NULL;
+    if (server->importing_module != NULL)
+        module = text_copy(server->importing_module);
+    server->observer->exited(server->arg, server, module, why);
 }
 
-bool template_start(const struct supervisor *supervisor, const struct kernelspec *spec,
-                    const char *cwd, const struct template_observer *observer, void *arg,
-                    struct warm_template **out, struct error *err)
+bool fork_server_start(const struct supervisor *supervisor, const struct kernelspec *spec,
+                       const char *cwd, const struct fork_server_observer *observer, void *arg,
+                       struct fork_server **out, struct error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, "cannot make a socket");
-    AUTO(closep) int its_fd = ends[1];
+    AUTO(closep) int child_fd = ends[1];
 
-    struct warm_template *warm = NEW(struct warm_template);
-    *warm = (struct warm_template){
+    struct fork_server *server = NEW(struct fork_server);
+    *server = (struct fork_server){
         .observer = observer,
         .arg = arg,
-        .process.ended = on_ended,
+        .process.ended = on_exited,
         .readable = memory_check(
-            event_new(supervisor->base, ends[0], EV_READ | EV_PERSIST, on_readable, warm)),
-        .deadline = timer_new(supervisor->base, on_deadline, warm),
+            event_new(supervisor->base, ends[0], EV_READ | EV_PERSIST, on_readable, server)),
+        .deadline_timer = timer_new(supervisor->base, on_deadline, server),
+    };
+    const struct launch_options options = {
+        .spec = spec,
+        .connection_file = "",
+        .cwd = cwd,
+        .input_fd = child_fd,
     };
     pid_t pid;
-    if (!supervisor_launch(supervisor, (struct launch){spec, "", cwd, its_fd, NULL}, &pid,
-                           &warm->tail, err) ||
-        !reaper_watch(supervisor->reaper, &warm->process, pid, err)) {
-        template_freep(&warm);
+    if (!supervisor_launch(supervisor, options, &pid, &server->output_tail, err) ||
+        !reaper_watch(supervisor->reaper, &server->process, pid, err)) {
+        fork_server_freep(&server);
         return false;
     }
-    event_add(warm->readable, NULL);
-    timer_start(warm->deadline, KERNEL_START_DEADLINE_MS);
-    *out = warm;
+    event_add(server->readable, NULL);
+    timer_start(server->deadline_timer, KERNEL_START_DEADLINE_MS);
+    *out = server;
     return true;
 }
 
-void template_freep(struct warm_template **pointer)
+void fork_server_freep(struct fork_server **pointer)
 {
-    struct warm_template *warm = *pointer;
-    if (warm == NULL)
+    struct fork_server *server = *pointer;
+    if (server == NULL)
         return;
     *pointer = NULL;
-    if (warm->process.pid != 0)
-        processes_signal_session(warm->process.pid, SIGKILL);
-    reaper_unwatch(&warm->process);
+    if (server->process.pid != 0)
+        processes_signal_session(server->process.pid, SIGKILL);
+    reaper_unwatch(&server->process);
 
-    int fd = event_get_fd(warm->readable);
-    event_free(warm->readable);
+    int fd = event_get_fd(server->readable);
+    event_free(server->readable);
     close(fd);
-    event_free(warm->deadline);
-    tail_free(warm->tail);
-    json_decref(warm->stamps);
-    free(warm->loading);
-    free(warm->why);
-    free(warm);
+    event_free(server->deadline_timer);
+    tail_free(server->output_tail);
+    json_decref(server->directory_mtimes);
+    free(server->importing_module);
+    free(server->exit_reason);
+    free(server);
 }
 
-bool template_is_stale(const struct warm_template *warm)
+bool fork_server_is_stale(const struct fork_server *server)
 {
     const char *directory;
-    json_t *stamp;
-    json_object_foreach(warm->stamps, directory, stamp) {
+    json_t *recorded_mtime;
+    json_object_foreach(server->directory_mtimes, directory, recorded_mtime) {
         struct stat info = {0};
         stat(directory, &info);
-        long long now_ns = info.st_mtim.tv_sec * 1000000000LL + info.st_mtim.tv_nsec;
-        if (document_text(stamp) == NULL || now_ns != strtoll(document_text(stamp), NULL, 10))
+        long long mtime_ns = info.st_mtim.tv_sec * 1000000000LL + info.st_mtim.tv_nsec;
+        const char *recorded_ns = document_text(recorded_mtime);
+        if (recorded_ns == NULL || mtime_ns != strtoll(recorded_ns, NULL, 10))
             return true;
     }
     return false;
 }
 
-/* If the order does not get through, the template has died or its deadline will pass. */
-void template_order(struct warm_template *warm, const char *connection_file)
+void fork_server_request_fork(struct fork_server *server, const char *connection_file)
 {
-    AUTO(buffer_free) struct buffer order = {0};
-    emit_object_of(&order, "connection_file", span_of(connection_file));
-    send(event_get_fd(warm->readable), order.data, order.size, MSG_DONTWAIT | MSG_NOSIGNAL);
-    timer_start(warm->deadline, KERNEL_FORK_DEADLINE_MS);
+    AUTO(buffer_free) struct buffer request = {0};
+    emit_object_of(&request, "connection_file", span_of(connection_file));
+
+    /* A failed send needs no handling: either the process has died, or the deadline kills it. */
+    send(event_get_fd(server->readable), request.data, request.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    timer_start(server->deadline_timer, KERNEL_FORK_DEADLINE_MS);
 }

@@ -1,37 +1,50 @@
 /*
- * One template process: a warm Python that forks a kernel for each order. The messages between the
- * two are described in cellrun_kernel/template.py.
+ * Runs one fork server: a Python process that has done a kernel's start-up work, never runs cells
+ * itself, and forks a new kernel on request. Forking is much faster than starting Python.
+ *
+ * We talk to the process in JSON over a packet socket; cellrun_kernel/fork_server.py describes the
+ * messages. fork_server_manager.h decides when fork servers are started and replaced.
  */
 #pragma once
 
 #include "server/supervisor/supervisor.h"
 
-struct warm_template;
+struct fork_server;
 
-/* Called from the loop. Only `ended` may free the template. */
-struct template_observer {
-    void (*ready)(void *arg, struct warm_template *warm);
+/* Callbacks, which run on the event loop. Only `exited` may free the fork server that calls it. */
+struct fork_server_observer {
+    /* Reports that the fork server has imported its modules and accepts fork requests. */
+    void (*ready)(void *arg, struct fork_server *server);
 
-    /* Answers the order: with the copy's pid, or with 0 and the reason. */
+    /* Answers a fork request with the new kernel's pid, or with 0 and the reason for failure. */
     void (*forked)(void *arg, pid_t pid, const char *why);
 
     /*
-     * It has died, or was killed for taking too long.
-     * `module` is what it was importing, or NULL.
+     * Reports that the process has exited, or was killed for taking too long. `module` is the
+     * module that the process was importing at the time, or NULL.
      */
-    void (*ended)(void *arg, struct warm_template *warm, const char *module, const char *why);
+    void (*exited)(void *arg, struct fork_server *server, const char *module, const char *why);
 };
 
-/* Borrows supervisor and observer. */
-MUST_USE bool template_start(const struct supervisor *supervisor, const struct kernelspec *spec,
-                             const char *cwd, const struct template_observer *observer, void *arg,
-                             struct warm_template **out, struct error *err);
+/*
+ * Starts a fork server in the directory `cwd`, with a `spec` from python_spec_for_fork_server. The
+ * observer's `ready` or `exited` follows. Borrows `supervisor` and `observer`.
+ */
+MUST_USE bool fork_server_start(const struct supervisor *supervisor, const struct kernelspec *spec,
+                                const char *cwd, const struct fork_server_observer *observer,
+                                void *arg, struct fork_server **out, struct error *err);
 
-/* Kills it, and none of the kernels that it has made. Takes NULL too, and leaves NULL. */
-void template_freep(struct warm_template **pointer);
+/*
+ * Kills and frees the fork server, and sets *pointer to NULL. The kernels that were forked from it
+ * keep running. Does nothing if *pointer is NULL.
+ */
+void fork_server_freep(struct fork_server **pointer);
 
-/* Whether packages have been installed or removed since it began to import. */
-bool template_is_stale(const struct warm_template *warm);
+/* Returns true if packages were installed or removed after the fork server began its imports. */
+bool fork_server_is_stale(const struct fork_server *server);
 
-/* For a ready template, one order at a time. Ends in `forked` or `ended`. */
-void template_order(struct warm_template *warm, const char *connection_file);
+/*
+ * Asks a ready fork server to fork a kernel that listens where `connection_file` says. The
+ * observer's `forked` or `exited` follows; send no other request until then.
+ */
+void fork_server_request_fork(struct fork_server *server, const char *connection_file);

@@ -8,38 +8,46 @@
 #include <signal.h>
 #include <sys/param.h>
 
+/* After each restart, the delay before the next restart doubles and grows by the step. */
 enum {
-    LONGEST_PAUSE_MS = 60000
+    RESTART_DELAY_STEP_MS = 250,
+    MAX_RESTART_DELAY_MS = 60000,
 };
 
-/* A kernel that waits for its process. */
-struct order {
-    struct kernel *kernel; /* NULL once its owner has freed it */
-    char *cwd;
-    STAILQ_ENTRY(order) link;
+enum fork_server_kind {
+    FORK_SERVER_BARE,
+    FORK_SERVER_PRELOADED,
 };
 
-struct forge {
+/* A kernel that is waiting for its process. */
+struct fork_request {
+    struct kernel *kernel; /* a weak pointer: becomes NULL if the owner frees the kernel */
+    char *cwd;             /* where to start the kernel cold, if it cannot be forked */
+    STAILQ_ENTRY(fork_request) link;
+};
+
+struct fork_server_manager {
     const struct supervisor *supervisor;
     struct python_settings settings;
     const char *cwd;
     void (*changed)(void *arg);
     void *arg;
+    struct event *changed_event; /* calls `changed` from the event loop */
 
-    struct warm_template *serving;
-    struct warm_template *building;
-    struct list modules; /* of `building`: those to preload that have not failed */
-    bool is_preloading;
+    struct fork_server *active;   /* is ready and does the forking; may be NULL */
+    struct fork_server *starting; /* will replace `active` when it is ready; may be NULL */
+    enum fork_server_kind starting_kind;
+    struct list modules; /* the modules to preload, without those that have failed */
 
-    STAILQ_HEAD(, order) orders;
-    bool is_first_order_out;
-    struct event *tell; /* calls `changed` */
-    int64_t built_at_ms;
-    long pause_ms; /* before the next rebuild, should this template end soon too */
-    struct event *pause;
+    STAILQ_HEAD(, fork_request) requests; /* oldest first */
+    bool is_fork_in_progress;             /* the first request has been sent to `active` */
+
+    int64_t restarted_at_ms;
+    long restart_delay_ms; /* the delay before the next restart, if that is needed soon */
+    struct event *restart_timer;
 };
 
-/* Orders. */
+/* Starting kernels. */
 
 static void fail_kernel(struct kernel *kernel, const char *cause)
 {
@@ -47,219 +55,244 @@ static void fail_kernel(struct kernel *kernel, const char *cause)
     kernel_kill(kernel, why);
 }
 
-void forge_supply_cold(struct forge *forge, struct kernel *kernel, const char *cwd)
+void fork_server_manager_start_kernel_cold(struct fork_server_manager *manager,
+                                           struct kernel *kernel, const char *cwd)
 {
-    AUTO(kernelspec_free) struct kernelspec spec = python_spec_for_server(&forge->settings);
+    AUTO(kernelspec_free) struct kernelspec spec = python_spec_for_cold_start(&manager->settings);
     struct error err;
     if (!kernel_spawn(kernel, &spec, cwd, &err))
         fail_kernel(kernel, err.text);
 }
 
-static void order_freep(struct order **order)
+static void fork_request_freep(struct fork_request **request)
 {
-    if ((*order)->kernel != NULL)
-        kernel_track((*order)->kernel, NULL);
-    free((*order)->cwd);
-    free(*order);
+    if ((*request)->kernel != NULL)
+        kernel_set_weak_pointer((*request)->kernel, NULL);
+    free((*request)->cwd);
+    free(*request);
 }
 
-static struct order *take_order(struct forge *forge)
+/* Removes the oldest request from the queue. The caller frees the request. */
+static struct fork_request *dequeue_request(struct fork_server_manager *manager)
 {
-    struct order *order = STAILQ_FIRST(&forge->orders);
-    STAILQ_REMOVE_HEAD(&forge->orders, link);
-    forge->is_first_order_out = false;
-    return order;
+    struct fork_request *request = STAILQ_FIRST(&manager->requests);
+    STAILQ_REMOVE_HEAD(&manager->requests, link);
+    manager->is_fork_in_progress = false;
+    return request;
 }
 
-static void place_orders(struct forge *forge)
+/* Sends the next request to the fork server. If there is none, starts every waiting kernel cold. */
+static void process_requests(struct fork_server_manager *manager)
 {
-    while (!forge->is_first_order_out && !STAILQ_EMPTY(&forge->orders)) {
-        struct kernel *kernel = STAILQ_FIRST(&forge->orders)->kernel;
-        if (kernel != NULL && forge->serving != NULL) {
-            forge->is_first_order_out = true;
-            template_order(forge->serving, kernel_connection_file(kernel));
+    while (!manager->is_fork_in_progress && !STAILQ_EMPTY(&manager->requests)) {
+        struct kernel *kernel = STAILQ_FIRST(&manager->requests)->kernel;
+        if (kernel != NULL && manager->active != NULL) {
+            manager->is_fork_in_progress = true;
+            fork_server_request_fork(manager->active, kernel_connection_file(kernel));
             return;
         }
-        AUTO(order_freep) struct order *order = take_order(forge);
+        AUTO(fork_request_freep) struct fork_request *request = dequeue_request(manager);
         if (kernel != NULL)
-            forge_supply_cold(forge, kernel, order->cwd);
+            fork_server_manager_start_kernel_cold(manager, kernel, request->cwd);
     }
 }
 
-void forge_supply(struct forge *forge, struct kernel *kernel, const char *cwd)
+void fork_server_manager_start_kernel(struct fork_server_manager *manager, struct kernel *kernel,
+                                      const char *cwd)
 {
-    struct order *order = NEW(struct order);
-    *order = (struct order){.kernel = kernel, .cwd = text_copy(cwd)};
-    kernel_track(kernel, &order->kernel);
-    STAILQ_INSERT_TAIL(&forge->orders, order, link);
-    place_orders(forge);
+    struct fork_request *request = NEW(struct fork_request);
+    *request = (struct fork_request){.kernel = kernel, .cwd = text_copy(cwd)};
+    kernel_set_weak_pointer(kernel, &request->kernel);
+    STAILQ_INSERT_TAIL(&manager->requests, request, link);
+    process_requests(manager);
 }
 
 static void on_forked(void *arg, pid_t pid, const char *why)
 {
-    struct forge *forge = arg;
-    if (!forge->is_first_order_out)
+    struct fork_server_manager *manager = arg;
+    if (!manager->is_fork_in_progress)
         return;
-    AUTO(order_freep) struct order *order = take_order(forge);
+    AUTO(fork_request_freep) struct fork_request *request = dequeue_request(manager);
     struct error err;
-    if (order->kernel == NULL) {
+    if (request->kernel == NULL) {
+        /* The kernel was freed meanwhile. Kill the unwanted process, if it is really our child. */
         if (pid > 0 && processes_status(pid).parent == getpid())
             kill(pid, SIGKILL);
     } else if (pid <= 0) {
-        fail_kernel(order->kernel, why);
-    } else if (!kernel_adopt(order->kernel, pid, KERNEL_START_DEADLINE_MS, &err)) {
-        fail_kernel(order->kernel, err.text);
+        fail_kernel(request->kernel, why);
+    } else if (!kernel_adopt(request->kernel, pid, KERNEL_START_DEADLINE_MS, &err)) {
+        fail_kernel(request->kernel, err.text);
     }
-    place_orders(forge);
+    process_requests(manager);
 }
 
-/* Templates. */
+/* Starting and replacing fork servers. The log's word for a fork server is "template". */
 
-static void on_ready(void *arg, struct warm_template *warm);
-static void on_ended(void *arg, struct warm_template *warm, const char *module, const char *why);
+static void on_ready(void *arg, struct fork_server *server);
+static void on_exited(void *arg, struct fork_server *server, const char *module, const char *why);
 
-static void build(struct forge *forge, bool preloading)
+static void on_changed_event(evutil_socket_t fd, short what, void *arg)
 {
-    static const struct template_observer observer = {on_ready, on_forked, on_ended};
+    struct fork_server_manager *manager = arg;
+    manager->changed(manager->arg);
+}
 
-    forge->is_preloading = preloading;
-    if (preloading && forge->modules.count == 0)
+static void notify_changed(struct fork_server_manager *manager)
+{
+    event_active(manager->changed_event, EV_TIMEOUT, 0);
+}
+
+/* Starts a fork server as manager->starting, unless it is to preload and no modules are left. */
+static void start_fork_server(struct fork_server_manager *manager, enum fork_server_kind kind)
+{
+    static const struct fork_server_observer observer = {
+        .ready = on_ready,
+        .forked = on_forked,
+        .exited = on_exited,
+    };
+
+    manager->starting_kind = kind;
+    if (kind == FORK_SERVER_PRELOADED && manager->modules.count == 0)
         return;
-    const struct list *modules = preloading ? &forge->modules : &(struct list){0};
+    const struct list no_modules = {0};
+    const struct list *modules = kind == FORK_SERVER_PRELOADED ? &manager->modules : &no_modules;
     AUTO(kernelspec_free)
-    struct kernelspec spec = python_spec_for_fork_server(&forge->settings, modules);
+    struct kernelspec spec = python_spec_for_fork_server(&manager->settings, modules);
     struct error err;
-    if (!template_start(forge->supervisor, &spec, forge->cwd, &observer, forge, &forge->building,
-                        &err)) {
+    if (!fork_server_start(manager->supervisor, &spec, manager->cwd, &observer, manager,
+                           &manager->starting, &err)) {
         log_line("no template, so contexts start cold: %s", err.text);
-        event_active(forge->tell, EV_TIMEOUT, 0);
+        notify_changed(manager);
     }
 }
 
-/* A module that failed is tried again, since the cause may have been installed away. */
-static void rebuild(struct forge *forge)
+/*
+ * Starts over with a bare fork server. Modules that failed to preload are tried again, because an
+ * installation may have fixed them.
+ */
+static void restart(struct fork_server_manager *manager)
 {
-    forge->built_at_ms = system_monotonic_ms();
-    template_freep(&forge->building);
-    list_free(&forge->modules);
-    list_add_all(&forge->modules, forge->settings.preload);
-    build(forge, false);
+    manager->restarted_at_ms = system_monotonic_ms();
+    fork_server_freep(&manager->starting);
+    list_free(&manager->modules);
+    list_add_all(&manager->modules, manager->settings.preload);
+    start_fork_server(manager, FORK_SERVER_BARE);
 }
 
-static void on_pause_over(evutil_socket_t fd, short what, void *arg)
+static void on_restart_timer(evutil_socket_t fd, short what, void *arg)
 {
-    rebuild(arg);
+    restart(arg);
 }
 
-/* At once the first time. A template that keeps ending is tried ever more rarely. */
-static void rebuild_in_a_while(struct forge *forge)
+/* Restarts at once the first time, and with exponential backoff if fork servers keep dying. */
+static void schedule_restart(struct fork_server_manager *manager)
 {
-    if (evtimer_pending(forge->pause, NULL))
+    if (evtimer_pending(manager->restart_timer, NULL))
         return;
-    if (system_monotonic_ms() - forge->built_at_ms > LONGEST_PAUSE_MS)
-        forge->pause_ms = 0;
-    timer_start(forge->pause, forge->pause_ms);
-    forge->pause_ms = MIN(2 * forge->pause_ms + 250, LONGEST_PAUSE_MS);
+    if (system_monotonic_ms() - manager->restarted_at_ms > MAX_RESTART_DELAY_MS)
+        manager->restart_delay_ms = 0;
+    timer_start(manager->restart_timer, manager->restart_delay_ms);
+    manager->restart_delay_ms =
+        MIN(2 * manager->restart_delay_ms + RESTART_DELAY_STEP_MS, MAX_RESTART_DELAY_MS);
 }
 
-static void replace_serving(struct forge *forge, struct warm_template *next)
+/* Kills the active fork server and puts `next`, which may be NULL, in its place. */
+static void replace_active(struct fork_server_manager *manager, struct fork_server *next)
 {
-    template_freep(&forge->serving);
-    forge->serving = next;
-    if (forge->is_first_order_out) {
+    fork_server_freep(&manager->active);
+    manager->active = next;
+    if (manager->is_fork_in_progress) {
         /*
-         * A copy whose pid we never learned may hold this kernel's sockets.
-         * Its owner starts over.
+         * The request cannot be repeated: the old fork server may have forked a process, whose pid
+         * we never learned, that holds the kernel's sockets. The kernel's owner must start over.
          */
-        AUTO(order_freep) struct order *order = take_order(forge);
-        if (order->kernel != NULL)
-            fail_kernel(order->kernel, "its template ended");
+        AUTO(fork_request_freep) struct fork_request *request = dequeue_request(manager);
+        if (request->kernel != NULL)
+            fail_kernel(request->kernel, "its template ended");
     }
-    place_orders(forge);
+    process_requests(manager);
 }
 
-static void on_ready(void *arg, struct warm_template *warm)
+static void on_ready(void *arg, struct fork_server *server)
 {
-    struct forge *forge = arg;
-    replace_serving(forge, warm);
-    forge->building = NULL;
-    if (forge->is_preloading)
-        log_line("preloaded %zu of %zu modules", forge->modules.count,
-                 forge->settings.preload->count);
+    struct fork_server_manager *manager = arg;
+    replace_active(manager, server);
+    manager->starting = NULL;
+    if (manager->starting_kind == FORK_SERVER_PRELOADED)
+        log_line("preloaded %zu of %zu modules", manager->modules.count,
+                 manager->settings.preload->count);
     else
-        build(forge, true);
-    event_active(forge->tell, EV_TIMEOUT, 0);
+        start_fork_server(manager, FORK_SERVER_PRELOADED);
+    notify_changed(manager);
 }
 
-static void on_ended(void *arg, struct warm_template *warm, const char *module, const char *why)
+static void on_exited(void *arg, struct fork_server *server, const char *module, const char *why)
 {
-    struct forge *forge = arg;
-    if (warm == forge->serving) {
+    struct fork_server_manager *manager = arg;
+    if (server == manager->active) {
         log_line("the template ended, so contexts start cold until it is rebuilt: %s", why);
-        replace_serving(forge, NULL);
-        template_freep(&forge->building);
-        rebuild_in_a_while(forge);
+        replace_active(manager, NULL);
+        fork_server_freep(&manager->starting);
+        schedule_restart(manager);
         return;
     }
 
-    template_freep(&forge->building);
+    fork_server_freep(&manager->starting);
     if (module != NULL) {
         log_line("left %s out of the preload: %s", module, why);
-        list_remove(&forge->modules, module);
-        build(forge, true);
-    } else if (forge->serving == NULL) {
-        event_active(forge->tell, EV_TIMEOUT, 0); /* a cold start will say what is wrong */
+        list_remove(&manager->modules, module);
+        start_fork_server(manager, FORK_SERVER_PRELOADED);
+    } else if (manager->active == NULL) {
+        /* Nothing is logged here, because a cold start will report what is wrong with Python. */
+        notify_changed(manager);
     }
 }
 
-static void on_tell(evutil_socket_t fd, short what, void *arg)
+void fork_server_manager_refresh(struct fork_server_manager *manager)
 {
-    struct forge *forge = arg;
-    forge->changed(forge->arg);
-}
-
-void forge_renew_if_needed(struct forge *forge)
-{
-    if (forge->serving != NULL && template_is_stale(forge->serving)) {
-        replace_serving(forge, NULL);
-        rebuild(forge);
-    } else if (forge->serving == NULL && forge->building == NULL) {
-        rebuild_in_a_while(forge);
+    if (manager->active != NULL && fork_server_is_stale(manager->active)) {
+        replace_active(manager, NULL);
+        restart(manager);
+    } else if (manager->active == NULL && manager->starting == NULL) {
+        schedule_restart(manager);
     }
 }
 
-bool forge_is_ready(const struct forge *forge)
+bool fork_server_manager_is_ready(const struct fork_server_manager *manager)
 {
-    return forge->serving != NULL;
+    return manager->active != NULL;
 }
 
-struct forge *forge_new(const struct supervisor *supervisor, struct python_settings settings,
-                        const char *cwd, void (*changed)(void *arg), void *arg)
+struct fork_server_manager *fork_server_manager_new(const struct supervisor *supervisor,
+                                                    struct python_settings settings,
+                                                    const char *cwd, void (*changed)(void *arg),
+                                                    void *arg)
 {
-    struct forge *forge = NEW(struct forge);
-    *forge = (struct forge){
+    struct fork_server_manager *manager = NEW(struct fork_server_manager);
+    *manager = (struct fork_server_manager){
         .supervisor = supervisor,
         .settings = settings,
         .cwd = cwd,
         .changed = changed,
         .arg = arg,
-        .orders = STAILQ_HEAD_INITIALIZER(forge->orders),
-        .tell = timer_new(supervisor->base, on_tell, forge),
-        .pause = timer_new(supervisor->base, on_pause_over, forge),
+        .changed_event = timer_new(supervisor->base, on_changed_event, manager),
+        .requests = STAILQ_HEAD_INITIALIZER(manager->requests),
+        .restart_timer = timer_new(supervisor->base, on_restart_timer, manager),
     };
-    rebuild(forge);
-    return forge;
+    restart(manager);
+    return manager;
 }
 
-void forge_free(struct forge *forge)
+void fork_server_manager_free(struct fork_server_manager *manager)
 {
-    while (!STAILQ_EMPTY(&forge->orders)) {
-        AUTO(order_freep) struct order *order = take_order(forge);
+    while (!STAILQ_EMPTY(&manager->requests)) {
+        struct fork_request *request = dequeue_request(manager);
+        fork_request_freep(&request);
     }
-    template_freep(&forge->serving);
-    template_freep(&forge->building);
-    list_free(&forge->modules);
-    event_free(forge->tell);
-    event_free(forge->pause);
-    free(forge);
+    fork_server_freep(&manager->active);
+    fork_server_freep(&manager->starting);
+    list_free(&manager->modules);
+    event_free(manager->changed_event);
+    event_free(manager->restart_timer);
+    free(manager);
 }

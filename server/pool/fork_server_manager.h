@@ -1,31 +1,48 @@
 /*
- * Gives Python kernels their processes: by a fork of a template when one is ready, else cold.
+ * Provides the processes for Python kernels, and keeps a fork server (fork_server.h) running for
+ * that purpose. A process is forked if a fork server is ready, and is otherwise started cold, as a
+ * new Python. Only pool.c uses this module.
  *
- * A bare template comes up first, since it is quick. If there are modules to preload, a second one
- * is built meanwhile and then takes its place. Both are built again after a death or an install.
+ * The manager first starts a bare fork server, with no preloaded modules, because that is quick. If
+ * there are modules to preload, it then starts a second fork server, which replaces the first once
+ * it has imported them. A module that cannot be preloaded is left out. The sequence starts over
+ * when the active fork server dies, or when packages have been installed or removed.
  */
 #pragma once
 
 #include "server/pool/python.h"
 
-struct forge;
+struct fork_server_manager;
 
 /*
- * `changed` is called from the loop when a template has come up, and when the bare one could not.
- * Borrows supervisor, cwd and what the settings point to.
+ * Creates a manager and starts its first fork server, in the directory `cwd`. Borrows `supervisor`,
+ * `cwd` and everything that `settings` points to.
+ *
+ * `changed` is called from the event loop whenever a fork server has become ready, and also when
+ * the bare fork server has failed to start.
  */
-struct forge *forge_new(const struct supervisor *supervisor, struct python_settings settings,
-                        const char *cwd, void (*changed)(void *arg), void *arg);
+struct fork_server_manager *fork_server_manager_new(const struct supervisor *supervisor,
+                                                    struct python_settings settings,
+                                                    const char *cwd, void (*changed)(void *arg),
+                                                    void *arg);
 
-void forge_free(struct forge *forge);
+/* Kills the fork servers and frees the manager. Kernels that still await a process get none. */
+void fork_server_manager_free(struct fork_server_manager *manager);
 
-/* Starts to build a template if there is none, or if packages have been installed since. */
-void forge_renew_if_needed(struct forge *forge);
+/* Starts a new fork server if there is none, or if the active fork server's packages are stale. */
+void fork_server_manager_refresh(struct fork_server_manager *manager);
 
-bool forge_is_ready(const struct forge *forge);
+/* Returns true if a fork server is ready to fork. */
+bool fork_server_manager_is_ready(const struct fork_server_manager *manager);
 
-/* For a new kernel, which its owner may free at any time. A failure reaches it as its death. */
-void forge_supply(struct forge *forge, struct kernel *kernel, const char *cwd);
+/*
+ * Gives a process to a kernel fresh from kernel_new. If no fork server is ready when the kernel's
+ * turn comes, the process is started cold in `cwd`. The kernel's owner may free the kernel at any
+ * time, and learns of a failure through the kernel's `died` callback.
+ */
+void fork_server_manager_start_kernel(struct fork_server_manager *manager, struct kernel *kernel,
+                                      const char *cwd);
 
-/* The same, never by a fork. */
-void forge_supply_cold(struct forge *forge, struct kernel *kernel, const char *cwd);
+/* Works like fork_server_manager_start_kernel, but always starts the process cold. */
+void fork_server_manager_start_kernel_cold(struct fork_server_manager *manager,
+                                           struct kernel *kernel, const char *cwd);

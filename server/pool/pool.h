@@ -1,6 +1,9 @@
 /*
- * Where Python contexts get their kernels:
- * spares that are connected already, kept up by a forge.
+ * The pool from which Python contexts get their kernels.
+ *
+ * The pool keeps a few spare kernels, already forked and connected, so that creating a context
+ * takes almost no time. When the spares run out, it forks a kernel from the fork server
+ * (fork_server.h). When no fork server is ready, it starts a kernel cold, as a new Python process.
  */
 #pragma once
 
@@ -9,18 +12,23 @@
 struct pool;
 
 /*
- * `renewed` is called from the loop when the pool can first be used without waiting for a template,
- * and whenever a new template has taken over. Borrows supervisor, cwd and what the settings point
- * to.
+ * Creates a pool and starts its fork server in the directory `cwd`. Borrows `supervisor`, `cwd` and
+ * everything that `settings` points to.
+ *
+ * `changed` is called from the event loop once the first fork server has become ready or has failed
+ * to start, and again whenever a new fork server has taken over.
  */
 struct pool *pool_new(const struct supervisor *supervisor, struct python_settings settings,
-                      const char *cwd, void (*renewed)(void *arg), void *arg);
+                      const char *cwd, void (*changed)(void *arg), void *arg);
 
-/* After the kernels that it gave out. */
+/* Kills the spares and the fork servers. Free all kernels from pool_take before calling this. */
 void pool_free(struct pool *pool);
 
-/* Gives a kernel, whose `ready` or `died` follows. `cold` makes it one that owes nothing to a
- * template. */
+/*
+ * Sets *out to a kernel that will work in the directory `cwd`. The caller owns the kernel, and the
+ * observer's `ready` or `died` follows. With `cold`, the kernel is a new Python process that
+ * inherits nothing from a fork server.
+ */
 MUST_USE bool pool_take(struct pool *pool, const char *cwd, bool cold,
                         const struct kernel_observer *observer, void *arg, struct kernel **out,
                         struct error *err);

@@ -3,14 +3,14 @@
 #include "support/memory.h"
 #include "support/system.h"
 
-/* Takes value. */
+/* Appends an option and its value to the spec's command. Takes ownership of `value`. */
 static void add_option(struct kernelspec *spec, const char *name, char *value)
 {
     list_add(&spec->argv, text_copy(name));
     list_add(&spec->argv, value);
 }
 
-static struct kernelspec begin_spec(const char *path)
+static struct kernelspec base_spec(const char *path)
 {
     struct kernelspec spec = {
         .directory = text_copy(""),
@@ -24,12 +24,12 @@ static struct kernelspec begin_spec(const char *path)
 
 struct kernelspec python_spec_for_jupyter(const char *path)
 {
-    struct kernelspec spec = begin_spec(path);
+    struct kernelspec spec = base_spec(path);
     add_option(&spec, "-f", text_copy("{connection_file}"));
     return spec;
 }
 
-struct kernelspec python_spec_for_server(const struct python_settings *settings)
+struct kernelspec python_spec_for_cold_start(const struct python_settings *settings)
 {
     struct kernelspec spec = python_spec_for_jupyter(settings->path);
     add_option(&spec, "--max-data-mb", text_format("%d", settings->max_data_mb));
@@ -43,7 +43,7 @@ struct kernelspec python_spec_for_fork_server(const struct python_settings *sett
     for (size_t i = 0; i < modules->count; i++)
         buffer_printf(&names, "%s%s", i > 0 ? "," : "", modules->items[i]);
 
-    struct kernelspec spec = begin_spec(settings->path);
+    struct kernelspec spec = base_spec(settings->path);
     add_option(&spec, "--template", buffer_text(&names));
     add_option(&spec, "--max-data-mb", text_format("%d", settings->max_data_mb));
     return spec;

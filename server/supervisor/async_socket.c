@@ -1,94 +1,98 @@
 #include "server/supervisor/async_socket.h"
 
-#include "support/memory.h"
+#include "support/timer.h"
 
 #include <zmq.h>
 
-/* A flood on one channel must leave turns for every other context and connection. */
 enum {
-    TURN_MESSAGES = 128,
-    TURN_BYTES = 512 * 1024,
-    RECONNECT_MS = 1, /* we connect before the kernel listens, and ZeroMQ would wait 100 ms */
+    /* Messages are read in batches, so that a flood on one socket cannot starve the event loop. */
+    BATCH_MAX_MESSAGES = 128,
+    BATCH_MAX_BYTES = 512 * 1024,
+
+    /* We connect before the kernel listens, and by default ZeroMQ retries only after 100 ms. */
+    RECONNECT_MS = 1,
     RECONNECT_MAX_MS = 2,
 };
 
-struct channel {
-    void *socket;
+struct async_socket {
+    void *zmq;
     struct event *readable;
-    struct event *next_turn;
-    channel_reader *reader;
+    struct event *next_batch_timer;
+    async_socket_reader *reader;
     void *arg;
 };
 
-/* ZMQ_FD fires once for any number of messages, so what one turn leaves needs a turn booked. */
-static void take_turn(evutil_socket_t fd, short what, void *arg)
+static void read_batch(evutil_socket_t fd, short what, void *arg)
 {
-    struct channel *channel = arg;
+    struct async_socket *socket = arg;
     ssize_t bytes = 0;
-    for (int messages = 0; messages < TURN_MESSAGES && bytes < TURN_BYTES; messages++) {
-        ssize_t size = channel->reader(channel->arg, channel->socket);
+    for (int messages = 0; messages < BATCH_MAX_MESSAGES && bytes < BATCH_MAX_BYTES; messages++) {
+        ssize_t size = socket->reader(socket->arg, socket->zmq);
         if (size < 0)
             return;
         bytes += size;
     }
-    /* A timer runs after the loop has polled again; an activated event would run before that. */
-    evtimer_add(channel->next_turn, &(struct timeval){0});
+    /*
+     * Schedule another batch, since ZMQ_FD will not fire again for the messages that are left. A
+     * timer runs after the loop has polled the other descriptors; event_active would run before.
+     */
+    timer_start(socket->next_batch_timer, 0);
 }
 
-bool channel_new(const struct supervisor *supervisor, int type, channel_reader *reader, void *arg,
-                 struct channel **out, struct error *err)
+bool async_socket_new(const struct supervisor *supervisor, int type, async_socket_reader *reader,
+                      void *arg, struct async_socket **out, struct error *err)
 {
-    void *socket = zmq_socket(supervisor->zmq, type);
-    if (socket == NULL)
+    void *zmq = zmq_socket(supervisor->zmq, type);
+    if (zmq == NULL)
         return error_errno(err, "cannot make a ZeroMQ socket");
 
-    /* Stock kernels drop messages when their subscriber stalls, so it never does. */
-    zmq_setsockopt(socket, ZMQ_RCVHWM, &(int){0}, sizeof(int));
-    zmq_setsockopt(socket, ZMQ_RECONNECT_IVL, &(int){RECONNECT_MS}, sizeof(int));
-    zmq_setsockopt(socket, ZMQ_RECONNECT_IVL_MAX, &(int){RECONNECT_MAX_MS}, sizeof(int));
+    /* Queue without limit, because third-party kernels drop output when a subscriber stalls. */
+    zmq_setsockopt(zmq, ZMQ_RCVHWM, &(int){0}, sizeof(int));
+    zmq_setsockopt(zmq, ZMQ_RECONNECT_IVL, &(int){RECONNECT_MS}, sizeof(int));
+    zmq_setsockopt(zmq, ZMQ_RECONNECT_IVL_MAX, &(int){RECONNECT_MAX_MS}, sizeof(int));
     if (type == ZMQ_SUB)
-        zmq_setsockopt(socket, ZMQ_SUBSCRIBE, "", 0);
+        zmq_setsockopt(zmq, ZMQ_SUBSCRIBE, "", 0);
     int fd = -1;
-    zmq_getsockopt(socket, ZMQ_FD, &fd, &(size_t){sizeof fd});
+    zmq_getsockopt(zmq, ZMQ_FD, &fd, &(size_t){sizeof fd});
 
-    struct channel *channel = NEW(struct channel);
-    *channel = (struct channel){
-        .socket = socket,
+    struct async_socket *socket = NEW(struct async_socket);
+    *socket = (struct async_socket){
+        .zmq = zmq,
         .readable =
-            memory_check(event_new(supervisor->base, fd, EV_READ | EV_PERSIST, take_turn, channel)),
-        .next_turn = memory_check(evtimer_new(supervisor->base, take_turn, channel)),
+            memory_check(event_new(supervisor->base, fd, EV_READ | EV_PERSIST, read_batch, socket)),
+        .next_batch_timer = timer_new(supervisor->base, read_batch, socket),
         .reader = reader,
         .arg = arg,
     };
-    event_add(channel->readable, NULL);
-    *out = channel;
+    event_add(socket->readable, NULL);
+    *out = socket;
     return true;
 }
 
-void channel_free(struct channel *channel)
+void async_socket_free(struct async_socket *socket)
 {
-    if (channel == NULL)
+    if (socket == NULL)
         return;
-    event_free(channel->readable);
-    event_free(channel->next_turn);
-    zmq_close(channel->socket);
-    free(channel);
+    event_free(socket->readable);
+    event_free(socket->next_batch_timer);
+    zmq_close(socket->zmq);
+    free(socket);
 }
 
-void *channel_use(struct channel *channel)
+void *async_socket_use(struct async_socket *socket)
 {
-    event_active(channel->readable, EV_READ, 0);
-    return channel->socket;
+    event_active(socket->readable, EV_READ, 0);
+    return socket->zmq;
 }
 
-void channel_catch_up(struct channel *channel)
+void async_socket_read_now(struct async_socket *socket)
 {
-    take_turn(-1, 0, channel);
+    read_batch(-1, 0, socket);
 }
 
-bool channel_has_input(struct channel *channel)
+bool async_socket_has_input(struct async_socket *socket)
 {
     int events = 0;
-    zmq_getsockopt(channel_use(channel), ZMQ_EVENTS, &events, &(size_t){sizeof events});
+    zmq_getsockopt(async_socket_use(socket), ZMQ_EVENTS, &events, &(size_t){sizeof events});
     return (events & ZMQ_POLLIN) != 0;
 }

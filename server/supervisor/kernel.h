@@ -1,6 +1,15 @@
 /*
- * One supervised kernel process: its start, one request at a time, interrupts, and its death.
- * Event-loop thread only.
+ * Supervises one Jupyter kernel process: starts it, sends it one request at a time, interrupts it,
+ * and reports its death. server/contexts runs cells through this interface, and server/pool uses it
+ * to prepare Python kernels.
+ *
+ * kernel_new creates a kernel that has a connection file but no process. kernel_spawn or
+ * kernel_adopt supplies the process, and the observer's `ready` or `died` follows.
+ *
+ * "Our own kernels" are the ones that cellrun ships in kernels/, which also understand the
+ * cellrun_* messages. Any other Jupyter kernel, such as ipykernel, is a third-party kernel.
+ *
+ * Call these functions only on the event loop's thread.
  */
 #pragma once
 
@@ -10,108 +19,158 @@
 #include "server/supervisor/supervisor.h"
 
 enum {
-    KERNEL_START_DEADLINE_MS = 60000,
-    KERNEL_FORK_DEADLINE_MS = 5000,
+    KERNEL_START_DEADLINE_MS = 60000, /* for a new process to become ready */
+    KERNEL_FORK_DEADLINE_MS = 5000,   /* for a running process to fork or to change directory */
 };
 
 struct kernel;
 
-/* Called from the loop, never from inside a kernel_* call. Only `died` may free the kernel. */
+/*
+ * Callbacks to the kernel's owner. They run from the event loop, never from inside a kernel_* call,
+ * and their arguments last only for the call. Only `died` may free the kernel.
+ */
 struct kernel_observer {
-    /* The kernel takes requests, and none of their output will be missed. */
+    /* Reports that the kernel accepts requests, and that none of their output will be missed. */
     void (*ready)(void *arg);
 
-    /* An iopub message for the current request, other than a status. */
+    /* Delivers an iopub message that the current request caused, other than a status. */
     void (*output)(void *arg, const struct message *message);
 
     /*
-     * What a stock kernel's process wrote to descriptor 1 during the request, in
-     * whole characters.
+     * Delivers text that a third-party kernel's process wrote to descriptor 1 during the current
+     * request. The text never ends in the middle of a UTF-8 character.
      */
     void (*printed)(void *arg, struct span text);
 
-    /* The content of an input_request. The request goes on after kernel_send_input. */
+    /* Delivers the content of an input_request. The request continues after kernel_send_input. */
     void (*asked)(void *arg, struct span content);
 
-    /* The request is over, and the kernel takes the next. `reply` is absent if none came. */
+    /*
+     * Reports that the request has finished, so the next request may be sent. `reply` is the
+     * content of the kernel's reply, and is empty if no reply came.
+     */
     void (*finished)(void *arg, struct span reply);
 
-    /* The process is reaped and its output delivered. `why` reads like "exited with status 3". */
+    /*
+     * Reports that the process has been reaped and all of its output delivered. `why` completes the
+     * sentence "The kernel ...", as in "exited with status 3".
+     */
     void (*died)(void *arg, const char *why);
 };
 
 struct kernel_options {
     enum transport transport;
     enum signature_scheme scheme;
-    bool interrupt_by_message;
-    bool is_stock;
+    bool interrupt_by_message; /* interrupt with an interrupt_request instead of SIGINT */
+    bool is_stock;             /* the kernel is a third-party kernel */
 };
 
 /*
- * Signing is the largest cost of bulk output, and libsodium's BLAKE2b is twice as
- * fast as SHA-512.
+ * The options for our own kernels. They sign with BLAKE2b because signing is the largest cost of
+ * bulk output, and libsodium's BLAKE2b is twice as fast as its SHA-512.
  */
-#define OWN_KERNEL_OPTIONS ((struct kernel_options){TRANSPORT_IPC, SIGNATURE_BLAKE2B, true, false})
+#define OWN_KERNEL_OPTIONS                                                                         \
+    ((struct kernel_options){                                                                      \
+        .transport = TRANSPORT_IPC, .scheme = SIGNATURE_BLAKE2B, .interrupt_by_message = true})
 
-/* Writes a connection file and starts connecting. Borrows supervisor and observer. */
+/* Ownership. */
+
+/*
+ * Creates a kernel without a process: writes a connection file and starts connecting to the
+ * addresses in that file. Borrows `supervisor` and `observer`. The caller calls kernel_free.
+ */
 MUST_USE bool kernel_new(const struct supervisor *supervisor, struct kernel_options options,
                          const struct kernel_observer *observer, void *arg, struct kernel **out,
                          struct error *err);
 
-/* Kills the process if it still lives, and tells the observer nothing. Takes NULL too. */
+/* Kills the process if it is alive, and frees the kernel. Calls no callback. Accepts NULL. */
 void kernel_free(struct kernel *kernel);
 
-/* Kills its process, if it has one, and has `heir` watch for the end. Then free the kernel. */
-void kernel_abandon(struct kernel *kernel, struct child_watch *heir);
+/*
+ * Kills the kernel's process, if it has one, and has `new_watch` report that process's exit. The
+ * caller must call kernel_free next, and can start a replacement while the old process is dying.
+ */
+void kernel_abandon(struct kernel *kernel, struct child_watch *new_watch);
 
-/* Hands it to another observer. */
+/* Directs all further callbacks to `observer`, for a kernel that changes owners. */
 void kernel_set_observer(struct kernel *kernel, const struct kernel_observer *observer, void *arg);
 
-/* For one who does not own it: kernel_free will set *pointer to NULL. NULL ends that. */
-void kernel_track(struct kernel *kernel, struct kernel **pointer);
+/*
+ * Makes kernel_free set *pointer to NULL, for code that refers to a kernel that it does not own. A
+ * kernel has at most one weak pointer. Pass NULL to unregister the pointer.
+ */
+void kernel_set_weak_pointer(struct kernel *kernel, struct kernel **pointer);
 
+/* Starting. */
+
+/* Returns the path of the connection file. The kernel owns the string. */
 const char *kernel_connection_file(const struct kernel *kernel);
 
-/* A new kernel gets its process by one of these two. An adopted one must lead its own session. */
+/* Starts the kernelspec's program in the directory `cwd`, as the process of a new kernel. */
 MUST_USE bool kernel_spawn(struct kernel *kernel, const struct kernelspec *spec, const char *cwd,
                            struct error *err);
+
+/*
+ * Makes an existing process, such as a fork, the process of a new kernel. The process must lead its
+ * own session, and is killed unless it becomes ready within `deadline_ms`. Fails if `pid` is not a
+ * child of the server.
+ */
 MUST_USE bool kernel_adopt(struct kernel *kernel, pid_t pid, int deadline_ms, struct error *err);
 
 /*
- * Sends one of our own kernels, new or idle, to that directory.
- * `ready` is called when it is there.
+ * Tells one of our own kernels to change its working directory. The kernel must be idle or not yet
+ * ready. The observer's `ready` is called once the kernel has changed directory.
  */
 void kernel_change_directory(struct kernel *kernel, const char *cwd);
 
-/* For a kernel that is not ready yet, and will not be until the limits hold. */
+/* Sets the resource limits of a kernel that is not yet ready. `ready` waits until they apply. */
 void kernel_set_limits(struct kernel *kernel, struct limits limits);
 
-/* Whether it was killed for holding out against an interrupt. */
-bool kernel_ignored_interrupt(const struct kernel *kernel);
+/* Requests. */
 
-/* Whether its limit on memory has killed one of its processes since the last call or request. */
-bool kernel_take_oom_kill(struct kernel *kernel);
-
-/* Of its whole session. */
-struct usage kernel_usage(const struct kernel *kernel);
-
-/* Whether it is ready, has no request, and is not known to be dying. */
-bool kernel_is_idle(const struct kernel *kernel);
-
-/* The content of its kernel_info reply. */
-struct span kernel_info(const struct kernel *kernel);
-
-/* Whether its kernel_info lists this among cellrun_features. */
-bool kernel_has_feature(const struct kernel *kernel, const char *feature);
-
-/* For an idle kernel, or one that has just finished. Ends in `finished` or `died`. */
+/*
+ * Sends a request whose msg_type is `type` on the shell channel. Call this when the kernel is idle,
+ * or from the observer's `finished`. The request ends with either `finished` or `died`.
+ */
 void kernel_request(struct kernel *kernel, const char *type, struct message request);
 
+/* Returns true if the kernel has sent an input_request that has not been answered. */
 bool kernel_awaits_input(const struct kernel *kernel);
+
+/* Answers the pending input_request with `line`. */
 void kernel_send_input(struct kernel *kernel, struct span line);
 
-/* Interrupts the current request until it ends. A kernel that holds out is killed. */
+/*
+ * Interrupts the current request, repeatedly, until it ends. Kills the kernel if the request is
+ * still running after the supervisor's interrupt_grace_ms.
+ */
 void kernel_interrupt(struct kernel *kernel);
 
-/* Kills the process and its session. `died` follows, with `why`. */
+/*
+ * Kills the process and everything in its session, unless the kernel is dying already. The
+ * observer's `died` follows, with a copy of `why`.
+ */
 void kernel_kill(struct kernel *kernel, const char *why);
+
+/* Queries. */
+
+/* Returns true if the kernel is ready, has no request in progress, and is not known to be dying. */
+bool kernel_is_idle(const struct kernel *kernel);
+
+/* Returns true if the kernel was killed because it ignored an interrupt. */
+bool kernel_ignored_interrupt(const struct kernel *kernel);
+
+/*
+ * Returns true if the memory limit has killed one of the kernel's processes since the previous call
+ * or the start of the latest request, whichever came later.
+ */
+bool kernel_take_oom_kill(struct kernel *kernel);
+
+/* Returns the CPU time and memory of all processes in the kernel's session. */
+struct usage kernel_usage(const struct kernel *kernel);
+
+/* Returns the JSON content of the kernel_info_reply, which the kernel owns. Empty at first. */
+struct span kernel_info(const struct kernel *kernel);
+
+/* Returns true if the kernel_info_reply lists `feature`, such as "fork", in cellrun_features. */
+bool kernel_has_feature(const struct kernel *kernel, const char *feature);

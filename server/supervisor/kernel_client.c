@@ -7,135 +7,142 @@
 #include <zmq.h>
 
 enum {
-    LINKED_CHANNELS = CHANNEL_STDIN + 1,
-    READ_AHEAD_MESSAGES = 16,
+    CLIENT_CHANNEL_COUNT = CHANNEL_STDIN + 1, /* all channels except the heartbeat */
+    READ_AHEAD_MESSAGES = 16,                 /* the length of iopub's queue, with backpressure */
 };
 
-struct link {
+struct client_channel {
+    struct kernel_client *client;
+    enum channel_name name;
+    struct async_socket *socket;
+};
+
+struct kernel_client {
     struct session session;
-    struct lane {
-        struct link *link;
-        enum channel_name name;
-        struct channel *channel;
-    } lanes[LINKED_CHANNELS];
-    struct channel *monitor;
-    bool may_pause;
-    const struct link_observer *observer;
+    struct client_channel channels[CLIENT_CHANNEL_COUNT];
+    struct async_socket *monitor; /* receives ZeroMQ's disconnection events for iopub */
+    bool use_backpressure;
+    const struct kernel_client_observer *observer;
     void *arg;
 };
 
 static ssize_t read_message(void *arg, void *socket)
 {
-    struct lane *lane = arg;
-    struct link *link = lane->link;
+    struct client_channel *channel = arg;
+    struct kernel_client *client = channel->client;
     AUTO(message_freep) struct message *message = NULL;
     struct error err;
-    enum receipt receipt = message_receive(socket, &link->session.signer, &message, &err);
-    if (receipt == RECEIPT_NONE)
+    enum receipt result = message_receive(socket, &client->session.signer, &message, &err);
+    if (result == RECEIPT_NONE)
         return -1;
-    if (receipt == RECEIPT_DROPPED) {
+    if (result == RECEIPT_DROPPED) {
         log_line("dropped a message from a kernel: %s", err.text);
         return 0;
     }
-    /* What was printed before a prompt comes on another socket. */
-    if (lane->name == CHANNEL_STDIN)
-        channel_catch_up(link->lanes[CHANNEL_IOPUB].channel);
-    link->observer->received(link->arg, lane->name, message);
+    /* Deliver waiting output before a prompt: ZeroMQ keeps no order between two sockets. */
+    if (channel->name == CHANNEL_STDIN)
+        async_socket_read_now(client->channels[CHANNEL_IOPUB].socket);
+    client->observer->received(client->arg, channel->name, message);
     return (ssize_t)message->content.size;
 }
 
-/* The monitor reports nothing but disconnections, each in two frames. */
+/* Discards the two frames of a monitor event unread, since every event is a disconnection. */
 static ssize_t read_monitor(void *arg, void *socket)
 {
-    struct link *link = arg;
+    struct kernel_client *client = arg;
     if (zmq_recv(socket, NULL, 0, ZMQ_DONTWAIT) < 0)
         return -1;
     zmq_recv(socket, NULL, 0, ZMQ_DONTWAIT);
-    link->observer->hung_up(link->arg);
+    client->observer->disconnected(client->arg);
     return 0;
 }
 
-static bool monitor_iopub(struct link *link, const struct supervisor *supervisor, struct error *err)
+static bool monitor_iopub(struct kernel_client *client, const struct supervisor *supervisor,
+                          struct error *err)
 {
-    AUTO(freep) char *endpoint = text_format("inproc://%s", link->session.id);
-    if (!channel_new(supervisor, ZMQ_PAIR, read_monitor, link, &link->monitor, err))
+    AUTO(freep) char *endpoint = text_format("inproc://%s", client->session.id);
+    if (!async_socket_new(supervisor, ZMQ_PAIR, read_monitor, client, &client->monitor, err))
         return false;
-    void *iopub = channel_use(link->lanes[CHANNEL_IOPUB].channel);
+    void *iopub = async_socket_use(client->channels[CHANNEL_IOPUB].socket);
     if (zmq_socket_monitor(iopub, endpoint, ZMQ_EVENT_DISCONNECTED) < 0 ||
-        zmq_connect(channel_use(link->monitor), endpoint) < 0)
+        zmq_connect(async_socket_use(client->monitor), endpoint) < 0)
         return error_errno(err, "cannot monitor a ZeroMQ socket");
     return true;
 }
 
-static bool connect_lanes(struct link *link, const struct supervisor *supervisor,
-                          const struct connection *connection, struct error *err)
+static bool connect_channel(struct kernel_client *client, const struct supervisor *supervisor,
+                            const struct connection *connection, enum channel_name name,
+                            struct error *err)
 {
-    for (enum channel_name name = 0; name <= CHANNEL_STDIN; name++) {
-        struct lane *lane = &link->lanes[name];
-        *lane = (struct lane){.link = link, .name = name};
-        int type = name == CHANNEL_IOPUB ? ZMQ_SUB : ZMQ_DEALER;
-        if (!channel_new(supervisor, type, read_message, lane, &lane->channel, err) ||
-            (name == CHANNEL_IOPUB && !monitor_iopub(link, supervisor, err)))
-            return false;
-
-        if (type == ZMQ_SUB && link->may_pause)
-            zmq_setsockopt(channel_use(lane->channel), ZMQ_RCVHWM, &(int){READ_AHEAD_MESSAGES},
-                           sizeof(int));
-
-        /* A kernel sends its prompts to whoever has the shell's routing id. */
-        if (type == ZMQ_DEALER)
-            zmq_setsockopt(channel_use(lane->channel), ZMQ_ROUTING_ID, link->session.id,
-                           strlen(link->session.id));
-        AUTO(freep) char *endpoint = connection_endpoint(connection, name);
-        if (zmq_connect(channel_use(lane->channel), endpoint) < 0)
-            return error_errno(err, "cannot connect to %s", endpoint);
-    }
-    return true;
-}
-
-bool link_new(const struct supervisor *supervisor, const struct connection *connection,
-              bool may_pause, const struct link_observer *observer, void *arg, struct link **out,
-              struct error *err)
-{
-    struct link *link = NEW(struct link);
-    link->may_pause = may_pause;
-    link->observer = observer;
-    link->arg = arg;
-    session_init(&link->session, connection);
-    if (!connect_lanes(link, supervisor, connection, err)) {
-        link_free(link);
+    struct client_channel *channel = &client->channels[name];
+    *channel = (struct client_channel){.client = client, .name = name};
+    int type = name == CHANNEL_IOPUB ? ZMQ_SUB : ZMQ_DEALER;
+    if (!async_socket_new(supervisor, type, read_message, channel, &channel->socket, err))
         return false;
+
+    if (name == CHANNEL_IOPUB) {
+        if (!monitor_iopub(client, supervisor, err))
+            return false;
+        if (client->use_backpressure)
+            zmq_setsockopt(async_socket_use(channel->socket), ZMQ_RCVHWM,
+                           &(int){READ_AHEAD_MESSAGES}, sizeof(int));
+    } else {
+        /* The sockets share one routing id, because a kernel sends prompts to the shell's id. */
+        zmq_setsockopt(async_socket_use(channel->socket), ZMQ_ROUTING_ID, client->session.id,
+                       strlen(client->session.id));
     }
-    *out = link;
+
+    AUTO(freep) char *endpoint = connection_endpoint(connection, name);
+    if (zmq_connect(async_socket_use(channel->socket), endpoint) < 0)
+        return error_errno(err, "cannot connect to %s", endpoint);
     return true;
 }
 
-void link_free(struct link *link)
+bool kernel_client_new(const struct supervisor *supervisor, const struct connection *connection,
+                       bool use_backpressure, const struct kernel_client_observer *observer,
+                       void *arg, struct kernel_client **out, struct error *err)
 {
-    if (link == NULL)
+    struct kernel_client *client = NEW(struct kernel_client);
+    client->use_backpressure = use_backpressure;
+    client->observer = observer;
+    client->arg = arg;
+    session_init(&client->session, connection);
+    for (enum channel_name name = 0; name <= CHANNEL_STDIN; name++) {
+        if (!connect_channel(client, supervisor, connection, name, err)) {
+            kernel_client_free(client);
+            return false;
+        }
+    }
+    *out = client;
+    return true;
+}
+
+void kernel_client_free(struct kernel_client *client)
+{
+    if (client == NULL)
         return;
 
-    /* ZeroMQ's I/O thread would block for good on an event that it has nobody to send to. */
-    if (link->monitor != NULL)
-        zmq_socket_monitor(channel_use(link->lanes[CHANNEL_IOPUB].channel), NULL, 0);
-    channel_free(link->monitor);
-    for (size_t i = 0; i < LINKED_CHANNELS; i++)
-        channel_free(link->lanes[i].channel);
-    free(link);
+    /* Stop monitoring first: ZeroMQ's I/O thread blocks forever on an event with no receiver. */
+    if (client->monitor != NULL)
+        zmq_socket_monitor(async_socket_use(client->channels[CHANNEL_IOPUB].socket), NULL, 0);
+    async_socket_free(client->monitor);
+    for (size_t i = 0; i < CLIENT_CHANNEL_COUNT; i++)
+        async_socket_free(client->channels[i].socket);
+    free(client);
 }
 
-bool link_send(struct link *link, enum channel_name channel, const char *type,
-               struct message message, char id[MESSAGE_ID_SIZE], struct error *err)
+bool kernel_client_send(struct kernel_client *client, enum channel_name channel, const char *type,
+                        struct message message, char id[MESSAGE_ID_SIZE], struct error *err)
 {
-    void *socket = channel_use(link->lanes[channel].channel);
-    if (!session_send(&link->session, socket, type, message, err))
+    void *socket = async_socket_use(client->channels[channel].socket);
+    if (!session_send(&client->session, socket, type, message, err))
         return false;
-    memcpy(id, link->session.last_message_id, MESSAGE_ID_SIZE);
+    memcpy(id, client->session.last_message_id, MESSAGE_ID_SIZE);
     return true;
 }
 
-bool link_has_input(struct link *link)
+bool kernel_client_has_input(struct kernel_client *client)
 {
-    return channel_has_input(link->lanes[CHANNEL_IOPUB].channel) ||
-           channel_has_input(link->lanes[CHANNEL_SHELL].channel);
+    return async_socket_has_input(client->channels[CHANNEL_IOPUB].socket) ||
+           async_socket_has_input(client->channels[CHANNEL_SHELL].socket);
 }

@@ -1,35 +1,54 @@
-/* The client's end of the connection to one kernel: its channels, but for the heartbeat. */
+/*
+ * The server's end of the Jupyter connection to one kernel: sockets for the shell, control, iopub
+ * and stdin channels. The heartbeat channel is not used.
+ *
+ * A kernel client sends and receives signed messages, and does not interpret them. Each struct
+ * kernel (kernel.h) owns one client. Private to server/supervisor.
+ */
 #pragma once
 
 #include "protocol/session.h"
 #include "server/supervisor/supervisor.h"
 
-struct link;
+struct kernel_client;
 
-/* Neither may free the link. */
-struct link_observer {
+/* Callbacks, which run on the event loop and must not free the client. */
+struct kernel_client_observer {
     /*
-     * Borrows the message.
-     * One that is malformed or wrongly signed is logged and never gets here.
+     * Delivers a message, which is valid only during the call. Messages that are malformed or
+     * wrongly signed are logged and dropped instead.
      */
     void (*received)(void *arg, enum channel_name channel, const struct message *message);
 
-    /* The kernel's end of iopub has closed, and all that it sent is here or waiting. */
-    void (*hung_up)(void *arg);
+    /*
+     * Reports that the kernel has closed its end of iopub. Everything that the kernel published has
+     * either been delivered or is waiting in our socket.
+     */
+    void (*disconnected)(void *arg);
 };
 
-/* Borrows supervisor and observer. The kernel need not be listening yet. `may_pause` is for one
- * that waits, and drops nothing, when we fall behind with its output. */
-MUST_USE bool link_new(const struct supervisor *supervisor, const struct connection *connection,
-                       bool may_pause, const struct link_observer *observer, void *arg,
-                       struct link **out, struct error *err);
+/*
+ * Creates the sockets and starts connecting them; the kernel need not be listening yet. Borrows
+ * `supervisor` and `observer`.
+ *
+ * Set `use_backpressure` only for a kernel that waits, rather than drops output, when we read too
+ * slowly. The client then queues just a few iopub messages, instead of any number.
+ */
+MUST_USE bool kernel_client_new(const struct supervisor *supervisor,
+                                const struct connection *connection, bool use_backpressure,
+                                const struct kernel_client_observer *observer, void *arg,
+                                struct kernel_client **out, struct error *err);
 
-/* Takes NULL too. */
-void link_free(struct link *link);
+/* Closes the sockets. Accepts NULL. */
+void kernel_client_free(struct kernel_client *client);
 
-/* Queues the message, and gives its id. */
-MUST_USE bool link_send(struct link *link, enum channel_name channel, const char *type,
-                        struct message message, char id[MESSAGE_ID_SIZE], struct error *err);
+/*
+ * Queues `message` under a new header whose msg_type is `type`, and copies the header's msg_id to
+ * `id`. Never blocks: fails if the socket's queue is full.
+ */
+MUST_USE bool kernel_client_send(struct kernel_client *client, enum channel_name channel,
+                                 const char *type, struct message message, char id[MESSAGE_ID_SIZE],
+                                 struct error *err);
 
-/* Whether messages have arrived that the observer has not had yet. */
-bool link_has_input(struct link *link);
+/* Returns true if messages on iopub or shell are waiting to be delivered to the observer. */
+bool kernel_client_has_input(struct kernel_client *client);

@@ -9,7 +9,7 @@
 
 enum {
     MAX_SOCKETS = 64 * 1024,
-    SPARE_DESCRIPTORS = 48, /* for one more kernel, and for the clients of the others */
+    SPARE_DESCRIPTORS = 48, /* enough for one more kernel, and for the other kernels' clients */
 };
 
 bool supervisor_init(struct supervisor *supervisor, struct event_base *base,
@@ -32,43 +32,52 @@ bool supervisor_init(struct supervisor *supervisor, struct event_base *base,
 
 bool supervisor_check_descriptors(struct error *err)
 {
+    /* Find out by opening the descriptors, and then close them again. */
     int fds[SPARE_DESCRIPTORS];
     size_t count = 0;
-    while (count < SPARE_DESCRIPTORS && (fds[count] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) >= 0)
-        count++;
-    bool has_enough =
-        count == SPARE_DESCRIPTORS || error_errno(err, "the server is short of descriptors");
+    for (; count < SPARE_DESCRIPTORS; count++) {
+        fds[count] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+        if (fds[count] < 0)
+            break;
+    }
+    bool has_enough = count == SPARE_DESCRIPTORS;
+    if (!has_enough)
+        error_errno(err, "the server is short of descriptors");
     while (count > 0)
         close(fds[--count]);
     return has_enough;
 }
 
-bool supervisor_launch(const struct supervisor *supervisor, struct launch launch, pid_t *pid,
-                       struct tail **tail, struct error *err)
+bool supervisor_launch(const struct supervisor *supervisor, struct launch_options options,
+                       pid_t *pid, struct tail **stderr_tail, struct error *err)
 {
     AUTO(closep) int output_fd = -1;
     AUTO(closep) int error_fd = -1;
-    if (!tail_new(supervisor->base, tail, &error_fd, err) ||
-        (launch.stdout_tail != NULL &&
-         !tail_new(supervisor->base, launch.stdout_tail, &output_fd, err)))
+    if (!tail_new(supervisor->base, stderr_tail, &error_fd, err))
         return false;
+    if (options.stdout_tail != NULL) {
+        if (!tail_new(supervisor->base, options.stdout_tail, &output_fd, err))
+            return false;
+    }
 
-    AUTO(list_free) struct list command = kernelspec_command(launch.spec, launch.connection_file);
+    AUTO(list_free) struct list command = kernelspec_command(options.spec, options.connection_file);
+
+    /* If a name appears twice, the later entry wins. */
     AUTO(list_free) struct list variables = {0};
     list_add(&variables, text_format("JPY_PARENT_PID=%d", getpid()));
-    list_add(&variables, text_format("PWD=%s", launch.cwd));
+    list_add(&variables, text_format("PWD=%s", options.cwd));
     spawn_add_locale(&variables);
     if (supervisor->settings.account != NULL)
         list_add_all(&variables, &supervisor->settings.account->variables);
     if (supervisor->settings.variables != NULL)
         list_add_all(&variables, supervisor->settings.variables);
-    list_add_all(&variables, &launch.spec->variables);
+    list_add_all(&variables, &options.spec->variables);
 
     const struct spawn_plan plan = {
         .argv = command.items,
-        .cwd = launch.cwd,
+        .cwd = options.cwd,
         .variables = &variables,
-        .input_fd = launch.input_fd,
+        .input_fd = options.input_fd,
         .output_fd = output_fd >= 0 ? output_fd : error_fd,
         .error_fd = error_fd,
         .descriptor_limit = &supervisor->kernel_descriptor_limit,

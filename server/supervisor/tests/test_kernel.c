@@ -1,4 +1,4 @@
-/* The supervisor and a process that it did not spawn. Spawned kernels are in the wire tests. */
+/* Tests a kernel whose process is adopted. The wire tests cover kernels that are spawned. */
 #include "protocol/scan.h"
 #include "protocol/session.h"
 #include "server/supervisor/kernel.h"
@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <zmq.h>
 
-/* A kernel that has no iopub_welcome, and says idle before it replies. */
-static int serve(const char *connection_file)
+/* Runs a kernel that echoes requests, sends no iopub_welcome, and reports idle before replying. */
+static int run_fake_kernel(const char *connection_file)
 {
     struct connection connection;
     struct session session;
@@ -23,24 +23,28 @@ static int serve(const char *connection_file)
     zmq_bind(shell, connection_endpoint(&connection, CHANNEL_SHELL));
     zmq_bind(iopub, connection_endpoint(&connection, CHANNEL_IOPUB));
 
-    for (bool sent = true; sent;) {
-        AUTO(message_freep) struct message *asked = NULL;
-        zmq_poll(&(zmq_pollitem_t){shell, 0, ZMQ_POLLIN, 0}, 1, -1);
-        if (message_receive(shell, &session.signer, &asked, &err) != RECEIPT_MESSAGE)
+    for (;;) {
+        AUTO(message_freep) struct message *request = NULL;
+        zmq_poll(&(zmq_pollitem_t){.socket = shell, .events = ZMQ_POLLIN}, 1, -1);
+        if (message_receive(shell, &session.signer, &request, &err) != RECEIPT_MESSAGE)
             continue;
-        struct message note = {.parent = asked->header};
-        struct message idle = {.parent = asked->header,
+        struct message note = {.parent = request->header};
+        struct message idle = {.parent = request->header,
                                .content = span_of("{\"execution_state\":\"idle\"}")};
-        struct message reply = {asked->route, .parent = asked->header, .content = asked->content};
-        bool is_probe = scan_is(message_type(asked), "kernel_info_request");
-        sent = session_send(&session, iopub, "note", note, &err) &&
-               session_send(&session, iopub, "status", idle, &err) &&
-               session_send(&session, shell, is_probe ? "kernel_info_reply" : "reply", reply, &err);
+        struct message reply = {
+            .route = request->route, .parent = request->header, .content = request->content};
+        bool is_probe = scan_is(message_type(request), "kernel_info_request");
+        const char *reply_type = is_probe ? "kernel_info_reply" : "reply";
+        if (!session_send(&session, iopub, "note", note, &err))
+            return 1;
+        if (!session_send(&session, iopub, "status", idle, &err))
+            return 1;
+        if (!session_send(&session, shell, reply_type, reply, &err))
+            return 1;
     }
-    return 1;
 }
 
-/* Starts it as an orphaned grandchild, as a kernel that another kernel forked would be. */
+/* Starts the fake kernel as an orphaned grandchild, like a kernel forked by another kernel. */
 static pid_t start_orphan(const char *connection_file)
 {
     int ends[2];
@@ -60,32 +64,33 @@ static pid_t start_orphan(const char *connection_file)
     return pid;
 }
 
-static void on_ready(void *story)
+static void on_ready(void *event_log)
 {
-    buffer_add_text(story, "ready;");
+    buffer_add_text(event_log, "ready;");
 }
 
-static void on_output(void *story, const struct message *message)
+static void on_output(void *event_log, const struct message *message)
 {
-    buffer_add_text(story, "output;");
+    buffer_add_text(event_log, "output;");
 }
 
-static void on_finished(void *story, struct span reply)
+static void on_finished(void *event_log, struct span reply)
 {
-    buffer_printf(story, "finished %.*s;", (int)reply.size, reply.data);
+    buffer_printf(event_log, "finished %.*s;", (int)reply.size, reply.data);
 }
 
-static void on_died(void *story, const char *why)
+static void on_died(void *event_log, const char *why)
 {
-    buffer_printf(story, "%s;", why);
+    buffer_printf(event_log, "%s;", why);
 }
 
-static void expect_story(struct event_base *base, struct buffer *story, const char *expected)
+/* Runs the loop until the callbacks have logged as much text as `expected`, and compares. */
+static void expect_events(struct event_base *base, struct buffer *event_log, const char *expected)
 {
-    while (story->size < strlen(expected))
+    while (event_log->size < strlen(expected))
         event_base_loop(base, EVLOOP_ONCE);
-    assert_span(buffer_span(story), expected);
-    buffer_clear(story);
+    assert_span(buffer_span(event_log), expected);
+    buffer_clear(event_log);
 }
 
 static void test_an_adopted_process_serves_and_is_reaped(void **state)
@@ -96,23 +101,23 @@ static void test_an_adopted_process_serves_and_is_reaped(void **state)
     struct supervisor supervisor;
     struct kernel *kernel;
     struct error err;
-    AUTO(buffer_free) struct buffer story = {0};
+    AUTO(buffer_free) struct buffer event_log = {0};
     assert_true(supervisor_init(&supervisor, base, SUPERVISOR_DEFAULTS, &err));
     assert_true(kernel_new(&supervisor, (struct kernel_options){.transport = TRANSPORT_IPC},
-                           &observer, &story, &kernel, &err));
+                           &observer, &event_log, &kernel, &err));
 
     assert_false(kernel_adopt(kernel, getppid(), KERNEL_START_DEADLINE_MS, &err));
     pid_t pid = start_orphan(kernel_connection_file(kernel));
     assert_true(kernel_adopt(kernel, pid, KERNEL_START_DEADLINE_MS, &err));
-    expect_story(base, &story, "ready;");
+    expect_events(base, &event_log, "ready;");
 
     kernel_request(kernel, "echo_request", (struct message){.content = span_of("{\"n\":1}")});
     assert_false(kernel_is_idle(kernel));
-    expect_story(base, &story, "output;finished {\"n\":1};");
+    expect_events(base, &event_log, "output;finished {\"n\":1};");
     assert_true(kernel_is_idle(kernel));
 
     kill(pid, SIGTERM);
-    expect_story(base, &story, "was killed by signal 15 (SIGTERM, Terminated);");
+    expect_events(base, &event_log, "was killed by signal 15 (SIGTERM, Terminated);");
     assert_int_equal(kill(pid, 0), -1);
 
     kernel_free(kernel);
@@ -123,7 +128,7 @@ static void test_an_adopted_process_serves_and_is_reaped(void **state)
 int main(int argc, char **argv)
 {
     if (argc > 1)
-        return serve(argv[1]);
+        return run_fake_kernel(argv[1]);
 
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_an_adopted_process_serves_and_is_reaped),
