@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from cellrun_kernel import messages
-from cellrun_kernel.imports import when_imported
+from cellrun_kernel.import_hooks import when_imported
 
 _CLIENT_TURN_S = 0.05
 

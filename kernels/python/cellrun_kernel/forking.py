@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from cellrun_kernel import _native
-from cellrun_kernel.imports import when_imported
+from cellrun_kernel.import_hooks import when_imported
 
 _temporary_files: weakref.WeakSet[Any] = weakref.WeakSet()
 _never_finalized: list[object] = []

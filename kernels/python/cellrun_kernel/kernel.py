@@ -13,18 +13,18 @@ import IPython
 
 from cellrun_kernel import (
     _native,
+    cell_definitions,
     comms,
-    definitions,
+    environment,
     forking,
-    inquiries,
+    introspection,
     streams,
     tracebacks,
-    variables,
 )
+from cellrun_kernel.json_values import to_json
 from cellrun_kernel.prompts import Prompts
 from cellrun_kernel.results import figures, images
 from cellrun_kernel.shell import Shell
-from cellrun_kernel.values import to_json
 
 _PLAIN_SUCCESS = b'{"status":"ok","payload":[],"user_expressions":{}}'
 _FAREWELLS = (b"exit", b"exit()", b"quit", b"quit()")
@@ -46,7 +46,7 @@ class Kernel:
         self._is_seeded = False
         self._is_checkpoint = False  # a copy that has run no cell, and must not change
         self._prompts = Prompts()
-        for part in (streams, comms, definitions, figures, forking, images):
+        for part in (streams, comms, cell_definitions, figures, forking, images):
             part.install()
 
     def get_parent(self, channel: object = None) -> dict[str, Any]:
@@ -98,14 +98,14 @@ class Kernel:
             self.shell.ask_exit()
             return self._reply(None, None)
 
-        saved = variables.apply(variables_json) if variables_json else {}
+        saved = environment.apply(variables_json) if variables_json else {}
         self._prompts.begin_cell(allow_stdin, has_input)
         try:
             source = code.decode(errors="replace")
             result = self._as_user_code(self.shell.run_cell, source, store_history, silent)
         finally:
             self._prompts.end_cell()
-            variables.restore(saved)
+            environment.restore(saved)
 
         error = None if result is not None and result.success else self.shell.cell_error
         if error is not None and os.getpid() != pid:
@@ -115,7 +115,7 @@ class Kernel:
         return self._reply(error, expressions_json)
 
     def keep_variables(self, variables_json: bytes | None) -> bytes:
-        variables.apply(variables_json or b"{}")
+        environment.apply(variables_json or b"{}")
         return _PLAIN_SUCCESS
 
     def _seed_once(self) -> None:
@@ -158,8 +158,8 @@ class Kernel:
         try:
             message = {"header": json.loads(header), "content": json.loads(content)}
             kind = message["header"]["msg_type"]
-            if kind in inquiries.HANDLERS:
-                reply = inquiries.HANDLERS[kind](self.shell, message["content"])
+            if kind in introspection.HANDLERS:
+                reply = introspection.HANDLERS[kind](self.shell, message["content"])
                 return to_json({"status": "ok", **reply})
 
             message.update(

@@ -7,7 +7,7 @@ import shlex
 import sys
 
 from cellrun_kernel import _native
-from cellrun_kernel.stamps import Stamps
+from cellrun_kernel.fingerprint import Stamps
 
 _USAGE = """\
 usage: cellrun-python [--python PATH] -f CONNECTION_FILE
@@ -31,7 +31,7 @@ def main() -> None:
     gc.disable()
     _set_up_environment()
     stamps = Stamps()
-    from cellrun_kernel import template
+    from cellrun_kernel import fork_server
     from cellrun_kernel.kernel import Kernel
 
     limit = options.get("--max-data-mb")
@@ -39,7 +39,7 @@ def main() -> None:
     _native.prepare(kernel)
     if "--template" in options:
         modules = [name for name in options["--template"].split(",") if name]
-        options["-f"] = template.serve(kernel, modules, stamps)
+        options["-f"] = fork_server.serve(kernel, modules, stamps)
     gc.enable()
 
     _import_from_working_directory()

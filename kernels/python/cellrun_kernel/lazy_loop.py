@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from cellrun_kernel.imports import when_imported
+from cellrun_kernel.import_hooks import when_imported
 
 
 class LazyLoop:

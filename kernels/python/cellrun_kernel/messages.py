@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from cellrun_kernel import _native
-from cellrun_kernel.values import Json, to_json
+from cellrun_kernel.json_values import Json, to_json
 
 
 def publish(

@@ -17,11 +17,18 @@ from IPython.core.profiledir import ProfileDir
 from IPython.utils.text import LSString, SList
 from traitlets.config import Config
 
-from cellrun_kernel import commands, definitions, messages, script_names, source, tracebacks
+from cellrun_kernel import (
+    cell_definitions,
+    messages,
+    script_builtins,
+    shell_commands,
+    source,
+    tracebacks,
+)
 from cellrun_kernel.compiler import Compiler
-from cellrun_kernel.installs import Installs
 from cellrun_kernel.lazy_loop import LazyLoop
-from cellrun_kernel.results import formatter, hooks
+from cellrun_kernel.results import display_hooks, formatter
+from cellrun_kernel.site_packages import Installs
 
 
 class _History(HistoryManager):
@@ -53,14 +60,14 @@ class Shell(InteractiveShell):
             colors="nocolor",
             xmode="Plain",
             compiler_class=Compiler,
-            displayhook_class=hooks.ResultHook,
-            display_pub_class=hooks.Publisher,
+            displayhook_class=display_hooks.ResultHook,
+            display_pub_class=display_hooks.Publisher,
         )
         shell.db = {}
         LazyLoop(shell).install()
         shell.installs = Installs()
         shell.set_hook("show_in_pager", cls._page, 99)
-        shell.builtin_trap.auto_builtins.update(script_names.EXITS)
+        shell.builtin_trap.auto_builtins.update(script_builtins.EXITS)
         shell.input_transformer_manager.cleanup_transforms.remove(leading_indent)
         return shell
 
@@ -126,7 +133,7 @@ class Shell(InteractiveShell):
 
     def init_user_ns(self) -> None:
         super().init_user_ns()
-        self.push(script_names.NAMES, interactive=False)
+        self.push(script_builtins.NAMES, interactive=False)
 
     def ask_exit(self) -> None:
         self.payload_manager.write_payload({"source": "ask_exit", "keepkernel": False})
@@ -138,14 +145,16 @@ class Shell(InteractiveShell):
         self.payload_manager.write_payload(payload, single=False)
 
     def system(self, command: str) -> None:
-        status = self.user_ns["_exit_code"] = commands.run(self.var_expand(command, depth=1))
+        status = self.user_ns["_exit_code"] = shell_commands.run(self.var_expand(command, depth=1))
         self.installs.refresh()
         if status != 0 and getattr(self, "system_raise_on_error", False):
             raise subprocess.CalledProcessError(status, command)
 
     def getoutput(self, cmd: str, split: bool = True, depth: int = 0) -> Any:
         """For `lines = !command`."""
-        self.user_ns["_exit_code"], text = commands.capture(self.var_expand(cmd, depth=depth + 1))
+        self.user_ns["_exit_code"], text = shell_commands.capture(
+            self.var_expand(cmd, depth=depth + 1)
+        )
         self.installs.refresh()
         return SList(text.splitlines()) if split else LSString(text)
 
@@ -216,7 +225,7 @@ class Shell(InteractiveShell):
             outcome = eval(code_obj, self.user_global_ns, self.user_ns)
             if code_obj.co_flags & inspect.CO_COROUTINE:
                 self.loop.complete(outcome)
-            definitions.note_classes(code_obj, self.user_ns)
+            cell_definitions.note_classes(code_obj, self.user_ns)
         except BaseException as error:
             if result is not None:
                 result.error_in_exec = error

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
-from cellrun_kernel.charts import slots
+from cellrun_kernel.charts import bins
+from cellrun_kernel.charts.common import Fields, Floats, Inexpressible, denoised
 from cellrun_kernel.charts.legends import Legends, Mark, public
-from cellrun_kernel.charts.looks import look_of
-from cellrun_kernel.charts.panels import Panel
-from cellrun_kernel.charts.values import Fields, Floats, Inexpressible, denoised
+from cellrun_kernel.charts.style import look_of
+from cellrun_kernel.charts.subplot import Panel
 
 
 class BarSet:
@@ -30,7 +30,7 @@ class BarSet:
         x, y, width, height = np.array(bounds, dtype=float).T
         place, breadth = (y, height) if is_horizontal else (x, width)
         self.bases, self.sizes = (x, width) if is_horizontal else (y, height)
-        self.slots = slots.Slots.between(*np.sort([place, place + breadth], axis=0))
+        self.slots = bins.Slots.between(*np.sort([place, place + breadth], axis=0))
 
         # hist() gives its bars a base of 0.0, and seaborn a second sticky edge. bar() does neither.
         first = bars[0]
@@ -59,7 +59,7 @@ class BarChart:
         self._sets = sets
         self._categories, self._values = panel.oriented({each.is_horizontal for each in sets})
         self._is_plain = any(each.is_plain for each in sets)
-        self._slots = slots.arrange(
+        self._slots = bins.arrange(
             self._categories,
             [each.slots for each in sets],
             [each.slots for each in on_twins if each.is_horizontal == sets[0].is_horizontal],
@@ -80,10 +80,10 @@ class BarChart:
             {"label": label, "group": group, "value": value}
             for bars, places, names in zip(self._sets, self._slots, groups, strict=True)
             for label, group, value in zip(
-                slots.labels(self._categories, places), names, bars.values(), strict=True
+                bins.labels(self._categories, places), names, bars.values(), strict=True
             )
         ]
-        if any(slots.cut_across(self._categories, each) for each in self._slots):
+        if any(bins.cut_across(self._categories, each) for each in self._slots):
             elements = [element for element in elements if element["value"]]
         captions = self._categories.caption("x") | self._values.caption("y")
         return self._panel.chart("bar", elements, **captions)

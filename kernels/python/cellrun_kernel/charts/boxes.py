@@ -12,12 +12,12 @@ from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 
+from cellrun_kernel.charts.axis import Ruler
+from cellrun_kernel.charts.common import Fields, denoised
+from cellrun_kernel.charts.geometry import vertices
 from cellrun_kernel.charts.legends import Mark
-from cellrun_kernel.charts.looks import Look, has_stroke, look_of
-from cellrun_kernel.charts.panels import Panel
-from cellrun_kernel.charts.rulers import Ruler
-from cellrun_kernel.charts.shapes import vertices
-from cellrun_kernel.charts.values import Fields, denoised
+from cellrun_kernel.charts.style import Look, has_stroke, look_of
+from cellrun_kernel.charts.subplot import Panel
 
 _UNLISTED = "_nolegend_"  # the label of outliers, but not of means
 _OUTLINE_VERTICES = (5, 11)  # plain, and notched

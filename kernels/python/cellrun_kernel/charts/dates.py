@@ -9,7 +9,7 @@ from matplotlib import dates
 from matplotlib.axis import Axis
 from numpy.typing import NDArray
 
-from cellrun_kernel.charts.values import Floats
+from cellrun_kernel.charts.common import Floats
 
 Moments = NDArray[np.datetime64]
 

@@ -7,12 +7,12 @@ from matplotlib.figure import Figure
 
 from cellrun_kernel.charts.bars import BarChart
 from cellrun_kernel.charts.boxes import read_boxes
-from cellrun_kernel.charts.drawing import bar_sets, plotted_on, shows, survey
+from cellrun_kernel.charts.classify import bar_sets, plotted_on, shows, survey
+from cellrun_kernel.charts.common import Fields, Inexpressible
 from cellrun_kernel.charts.legends import public
-from cellrun_kernel.charts.panels import Panel
 from cellrun_kernel.charts.pies import read_pie
 from cellrun_kernel.charts.points import read_points
-from cellrun_kernel.charts.values import Fields, Inexpressible
+from cellrun_kernel.charts.subplot import Panel
 
 
 def extract(figure: Figure) -> Fields | None:

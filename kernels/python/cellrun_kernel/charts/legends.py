@@ -11,8 +11,8 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
-from cellrun_kernel.charts.looks import Look, look_of
-from cellrun_kernel.charts.values import plain
+from cellrun_kernel.charts.common import plain
+from cellrun_kernel.charts.style import Look, look_of
 
 
 class Mark(NamedTuple):

@@ -8,9 +8,9 @@ import matplotlib
 from matplotlib.patches import Wedge
 from matplotlib.text import Text
 
+from cellrun_kernel.charts.common import Fields, shortest
 from cellrun_kernel.charts.legends import Mark, public
-from cellrun_kernel.charts.panels import Panel
-from cellrun_kernel.charts.values import Fields, shortest
+from cellrun_kernel.charts.subplot import Panel
 
 # Older releases work out the angles in single precision.
 _NOISE_DEGREES = 1e-4 if matplotlib.__version_info__ < (3, 11) else 1e-10

@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.collections import PathCollection
 from matplotlib.lines import Line2D
 
+from cellrun_kernel.charts.axis import Ruler
+from cellrun_kernel.charts.common import Fields, Floats, Inexpressible, are_whole
+from cellrun_kernel.charts.geometry import vertices
 from cellrun_kernel.charts.legends import Legends, Mark
-from cellrun_kernel.charts.looks import has_stroke, look_of, look_of_point
-from cellrun_kernel.charts.panels import Panel
-from cellrun_kernel.charts.rulers import Ruler
-from cellrun_kernel.charts.shapes import vertices
-from cellrun_kernel.charts.values import Fields, Floats, Inexpressible, are_whole
+from cellrun_kernel.charts.style import has_stroke, look_of, look_of_point
+from cellrun_kernel.charts.subplot import Panel
 
 _MOST_UNNAMED_HUES = 20  # any more are a scale
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-from cellrun_kernel.imports import when_imported
-from cellrun_kernel.results import fields
+from cellrun_kernel.import_hooks import when_imported
+from cellrun_kernel.results import e2b_fields
 
 _INLINE = "module://matplotlib_inline.backend_inline"
 
@@ -148,6 +148,6 @@ def _png_path(figure: Any, target: Any, file_format: str | None) -> Path | None:
 
 def _show_saved(figure: Any, path: Path) -> None:
     bundle = {"text/plain": repr(figure), "image/png": path.read_bytes()}
-    fields.add(figure, bundle)
+    e2b_fields.add(figure, bundle)
     get_ipython().display_pub.publish(bundle, {})
     note_shown(figure)

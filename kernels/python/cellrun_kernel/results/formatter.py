@@ -10,8 +10,8 @@ from typing import Any
 from IPython.core.formatters import DisplayFormatter
 from IPython.lib import pretty
 
-from cellrun_kernel.imports import is_instance
-from cellrun_kernel.results import fields, figures
+from cellrun_kernel.import_hooks import is_instance
+from cellrun_kernel.results import e2b_fields, figures
 
 Bundle = tuple[dict[str, Any], dict[str, Any]]
 
@@ -68,7 +68,7 @@ class Formatter(DisplayFormatter):
             bundle, metadata = super().format(obj, include, exclude)
             # An empty bundle is from an object that displayed itself, or whose every repr failed.
             if bundle or not hasattr(type(obj), "_ipython_display_"):
-                fields.add(obj, bundle, include, exclude)
+                e2b_fields.add(obj, bundle, include, exclude)
         if is_figure:
             figures.note_shown(obj)
         return bundle, metadata
@@ -101,5 +101,5 @@ class Formatter(DisplayFormatter):
         with _formatting():
             text = plain(obj)
             bundle = {} if text is None else {"text/plain": text}
-            fields.add(obj, bundle)
+            e2b_fields.add(obj, bundle)
         return bundle

@@ -7,7 +7,7 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
-from cellrun_kernel.imports import when_imported
+from cellrun_kernel.import_hooks import when_imported
 from cellrun_kernel.results import figures
 
 _PNG_MODES = {"1", "L", "LA", "P", "RGB", "RGBA"}

@@ -6,10 +6,10 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from IPython.utils.dir2 import get_real_method
 
-from cellrun_kernel import _native, values
-from cellrun_kernel.imports import is_instance
+from cellrun_kernel import _native, json_values
+from cellrun_kernel.import_hooks import is_instance
 from cellrun_kernel.messages import tell_left_out
-from cellrun_kernel.results import frames
+from cellrun_kernel.results import dataframes
 
 _MIB = 1024 * 1024
 
@@ -18,20 +18,20 @@ def _json(value: Any, limit: int) -> bytes | None:
     if not issubclass(type(value), list | dict):
         return None
     try:
-        return _native.encode(value, values.strictly, limit)
-    except (values.NotJson, RecursionError):
+        return _native.encode(value, json_values.strictly, limit)
+    except (json_values.NotJson, RecursionError):
         return None  # it is simply not JSON
 
 
 def _from_hook(value: Any, name: str, limit: int) -> bytes | None:
     hook = get_real_method(value, name)
     given = hook() if hook is not None else None
-    return None if given is None else _native.encode(given, values.leniently, limit)
+    return None if given is None else _native.encode(given, json_values.leniently, limit)
 
 
 def _data(value: Any, limit: int) -> bytes | None:
     own = _from_hook(value, "_repr_e2b_data_", limit)
-    return frames.encode(value, limit) if own is None and frames.is_frame(value) else own
+    return dataframes.encode(value, limit) if own is None and dataframes.is_frame(value) else own
 
 
 def _chart(value: Any, limit: int) -> bytes | None:
@@ -41,7 +41,7 @@ def _chart(value: Any, limit: int) -> bytes | None:
     from cellrun_kernel import charts  # which imports matplotlib
 
     chart = charts.extract(value)
-    return None if chart is None else _native.encode(chart, values.leniently, limit)
+    return None if chart is None else _native.encode(chart, json_values.leniently, limit)
 
 
 _FIELDS: dict[str, tuple[str, Callable[[Any, int], bytes | None]]] = {
@@ -62,7 +62,7 @@ def add(value: Any, bundle: dict[str, Any], include: Any = None, exclude: Any = 
             continue
         try:
             if (encoded := make(value, limit_mb * _MIB)) is not None:
-                bundle[mime_type] = values.Json(encoded)
+                bundle[mime_type] = json_values.Json(encoded)
         except BufferError:
             tell_left_out(key, f"it is over {limit_mb} MiB, which --max-data-mb can raise")
         except NotImplementedError:

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from cellrun_kernel import _native
-from cellrun_kernel.imports import is_instance
+from cellrun_kernel.import_hooks import is_instance
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 

@@ -14,20 +14,20 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Wedge
 from matplotlib.text import Text
 
+from cellrun_kernel.charts.axis import categories_of
 from cellrun_kernel.charts.bars import BarSet
 from cellrun_kernel.charts.boxes import Box, take_boxes
-from cellrun_kernel.charts.legends import is_proxy, public
-from cellrun_kernel.charts.looks import blends_in, has_markers, is_transparent
-from cellrun_kernel.charts.points import Trace
-from cellrun_kernel.charts.rulers import categories_of
-from cellrun_kernel.charts.shapes import (
+from cellrun_kernel.charts.common import Inexpressible
+from cellrun_kernel.charts.geometry import (
     fills_under,
     is_area_series,
     is_foreign,
     is_rectilinear,
     vertices,
 )
-from cellrun_kernel.charts.values import Inexpressible
+from cellrun_kernel.charts.legends import is_proxy, public
+from cellrun_kernel.charts.points import Trace
+from cellrun_kernel.charts.style import blends_in, has_markers, is_transparent
 
 # seaborn draws an error bar with caps as three segments, with gaps between them.
 _CAPPED_ERROR_BAR_VERTICES = 8

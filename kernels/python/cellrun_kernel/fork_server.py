@@ -17,10 +17,10 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from cellrun_kernel import _native, forking, warming
+from cellrun_kernel import _native, forking, warmup
+from cellrun_kernel.fingerprint import Stamps
+from cellrun_kernel.json_values import to_json
 from cellrun_kernel.kernel import Kernel
-from cellrun_kernel.stamps import Stamps
-from cellrun_kernel.values import to_json
 
 # jemalloc, which pyarrow brings, starts its thread again in a child.
 _HARMLESS_THREADS = {"jemalloc_bg_thd"}
@@ -42,7 +42,7 @@ def serve(kernel: Kernel, modules: list[str], stamps: Stamps) -> str:
                 say(refused=why[:1000])
                 os._exit(1)
         if modules:
-            warming.warm_template(kernel)
+            warmup.warm_template(kernel)
             gc.collect()
         _protect_shared_pages()
         say(stamps=stamps.report())
@@ -53,13 +53,13 @@ def serve(kernel: Kernel, modules: list[str], stamps: Stamps) -> str:
             try:
                 if (pid := _native.split(())) == 0:
                     if is_warm:
-                        warming.warm_copy(kernel)
+                        warmup.warm_copy(kernel)
                     return json.loads(order)["connection_file"]
                 say(pid=pid)
             except OSError as error:
                 say(refused=str(error))
             if not is_warm:
-                warming.warm_template(kernel)
+                warmup.warm_template(kernel)
                 _protect_shared_pages()
                 is_warm = True
     os._exit(0)
@@ -74,7 +74,7 @@ def _protect_shared_pages() -> None:
 def _preload(kernel: Kernel, name: str) -> str | None:
     try:
         importlib.import_module(name)
-        warming.warm_libraries(kernel)
+        warmup.warm_libraries(kernel)
     except BaseException as error:
         return f"{type(error).__name__}: {error}"
     return None

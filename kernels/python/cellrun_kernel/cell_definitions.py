@@ -15,7 +15,7 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-from cellrun_kernel.imports import when_imported
+from cellrun_kernel.import_hooks import when_imported
 
 _cell_of_class: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
 

@@ -12,9 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon, StepPatch
 from matplotlib.path import Path
 
+from cellrun_kernel.charts.axis import categories_of
+from cellrun_kernel.charts.common import Floats
 from cellrun_kernel.charts.legends import public
-from cellrun_kernel.charts.rulers import categories_of
-from cellrun_kernel.charts.values import Floats
 
 # What fill_between() makes. It has had a class of its own since matplotlib 3.10.
 _FILL = getattr(collections, "FillBetweenPolyCollection", PolyCollection)

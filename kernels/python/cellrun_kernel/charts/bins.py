@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from cellrun_kernel.charts.rulers import Ruler
-from cellrun_kernel.charts.values import Floats, Inexpressible, are_whole, shortest
+from cellrun_kernel.charts.axis import Ruler
+from cellrun_kernel.charts.common import Floats, Inexpressible, are_whole, shortest
 
 _TOUCHING = 1e-6  # of a bar's width
 _PARTS_OF_A_DAY = (1, 1 / 24, 1 / 1440, 1 / 86400)

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from cellrun_kernel import _native, values
-from cellrun_kernel.imports import is_instance
+from cellrun_kernel import _native, json_values
+from cellrun_kernel.import_hooks import is_instance
 from cellrun_kernel.messages import join_members
 
 
@@ -26,7 +26,7 @@ def encode(frame: Any, limit: int) -> bytes:
         encoded = _encode_pandas_dates(column) if is_pandas else None
         if encoded is None:
             items = _pandas_values(column) if is_pandas else column.to_list()
-            encoded = _native.encode(items, values.leniently, limit)
+            encoded = _native.encode(items, json_values.leniently, limit)
         members[label] = encoded
         limit -= len(encoded)
         if limit < 0:
@@ -37,7 +37,7 @@ def encode(frame: Any, limit: int) -> bytes:
 def _distinct_labels(labels: Iterable[Any]) -> Iterator[str]:
     """A repeated label gets .1, .2 and so on, skipping any that another column has."""
     texts = [
-        str(label) if label is None or isinstance(label, bool) else values.key_text(label)
+        str(label) if label is None or isinstance(label, bool) else json_values.key_text(label)
         for label in labels
     ]
     taken = set(texts)
@@ -55,9 +55,9 @@ def _distinct_labels(labels: Iterable[Any]) -> Iterator[str]:
 def _encode_pandas_dates(column: Any) -> bytes | None:
     if is_instance(column.dtype, "pandas", "DatetimeTZDtype"):
         local, utc = column.dt.tz_localize(None), column.dt.tz_convert(None)
-        return values.encode_dates(local.to_numpy(), utc.to_numpy())
+        return json_values.encode_dates(local.to_numpy(), utc.to_numpy())
     if is_instance(column.dtype, "numpy", "dtype") and column.dtype.kind == "M":
-        return values.encode_dates(column.to_numpy())
+        return json_values.encode_dates(column.to_numpy())
     return None
 
 
@@ -83,7 +83,7 @@ def _by_code(codes: Any, categories: Any) -> list[Any]:
     plain = [
         value
         if value is None or isinstance(value, str | int | float | tuple)
-        else values.leniently(value)
+        else json_values.leniently(value)
         for value in _pandas_values(categories)
     ]
     return _pick([*plain, None], codes)

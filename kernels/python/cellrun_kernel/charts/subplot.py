@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
 
+from cellrun_kernel.charts.axis import Ruler
+from cellrun_kernel.charts.common import Fields, Inexpressible
 from cellrun_kernel.charts.legends import Legends
-from cellrun_kernel.charts.rulers import Ruler
-from cellrun_kernel.charts.values import Fields, Inexpressible
 
 _TITLE_PLACES: tuple[Literal["center", "left", "right"], ...] = ("center", "left", "right")
 

@@ -10,8 +10,8 @@ from matplotlib.axis import Axis
 from matplotlib.category import UnitData
 from matplotlib.ticker import FixedFormatter, FuncFormatter
 
+from cellrun_kernel.charts.common import Fields, Floats, Inexpressible, numeral, plain
 from cellrun_kernel.charts.dates import calendar_of
-from cellrun_kernel.charts.values import Fields, Floats, Inexpressible, numeral, plain
 
 _UNIT = re.compile(r"\s\(((?:[^()]|\([^()]*\))+)\)|\[([^\[\]]+)\]")
 
