@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import math
 import random
 import struct
 import venv
@@ -74,16 +75,31 @@ def test_what_is_not_json_has_text_alone(shared_server, code):
     )
 
 
+def floats_around_powers():
+    """Returns the powers of two and of ten, each with the floats just below and above it."""
+    powers = [base**exponent for base in (2.0, 10.0) for exponent in range(-20, 60)]
+    return [math.nextafter(power, goal) for power in powers for goal in (0, power, math.inf)]
+
+
+def floats_with_rounding_ties(rng):
+    """Returns floats among which many lie exactly midway between their two shortest decimals.
+
+    For example, 2**49 + 0.25 can be written with .2 or with .3, and repr takes the even digit.
+    """
+    return [
+        rng.randrange(2**bits, 2 ** (bits + 1)) + rng.randrange(1, 2**places, 2) / 2**places
+        for bits in range(50)
+        for places in range(1, 19)
+        for _ in range(10)
+    ]
+
+
 def test_floats_have_exactly_the_digits_of_their_repr(shared_server):
     rng = random.Random(1)
     floats = [rng.choice([-1, 1]) * rng.random() * 10 ** rng.randint(-6, 17) for _ in range(40_000)]
     floats += [round(value, rng.randint(0, 8)) for value in floats[:20_000]]
-    floats += [
-        base**power * nudge
-        for base in (2.0, 10.0)
-        for power in range(-20, 60)
-        for nudge in (1 - 2**-53, 1, 1 + 2**-52)
-    ]
+    floats += floats_around_powers()
+    floats += [2**49 + 0.25, 2**49 + 0.75, *floats_with_rounding_ties(rng)]
     packed = struct.pack(f"{len(floats)}d", *floats).hex()
     code = (
         "class Floats:\n"
@@ -92,8 +108,8 @@ def test_floats_have_exactly_the_digits_of_their_repr(shared_server):
     )
     line = shared_server.call("POST", "/execute", {"code": code}).text.splitlines()[1]
     texts = json.loads(line, parse_float=str)["data"]
-    assert [float(text) for text in texts] == floats
-    assert [len(text) for text in texts] == [len(repr(value)) for value in floats]
+    pairs = zip(texts, floats, strict=True)
+    assert [(text, value) for text, value in pairs if text != repr(value)] == []
 
 
 def test_an_integer_past_pythons_limit_keeps_every_digit(shared_server):

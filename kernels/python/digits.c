@@ -2,107 +2,112 @@
 
 #include <math.h>
 #include <stdint.h>
-#include <sys/param.h>
 
-typedef unsigned __int128 wide;
+typedef unsigned __int128 uint128;
 
 enum {
     MANTISSA_BITS = 52,
     EXPONENT_BIAS = 1023,
-    MAX_PLACES = 21,
 };
 
-static wide power_of_ten(int exponent)
+/* Returns 10^exponent, for an exponent from 0 to 20. */
+static uint128 power_of_ten(int exponent)
 {
-    static const uint64_t powers[] = {1,         10,         100,         1000,
-                                      10000,     100000,     1000000,     10000000,
-                                      100000000, 1000000000, 10000000000, 100000000000};
-    return (wide)powers[exponent / 2] * powers[exponent - exponent / 2];
+    static const uint64_t powers[] = {
+        1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000, 1000000000, 10000000000,
+    };
+    return (uint128)powers[exponent / 2] * powers[exponent - exponent / 2];
 }
 
-/* Two halves, since each digit must wait for the division that gave the last one. */
-static void write_eight_digits(char *out, uint32_t number)
+/* Appends number / 10^places with exactly `places` digits after the point, or no point for 0. */
+static void add_decimal(struct buffer *out, bool is_negative, uint64_t number, int places)
 {
-    uint32_t high = number / 10000;
-    uint32_t low = number % 10000;
-    for (int i = 3; i >= 0; i--, high /= 10, low /= 10) {
-        out[i] = (char)('0' + high % 10);
-        out[i + 4] = (char)('0' + low % 10);
+    char text[32];
+    char *const end = text + sizeof text;
+    char *start = end;
+    for (int i = 0; i < places; i++) {
+        *--start = (char)('0' + number % 10);
+        number /= 10;
     }
+    if (places > 0)
+        *--start = '.';
+    do {
+        *--start = (char)('0' + number % 10);
+        number /= 10;
+    } while (number > 0);
+    if (is_negative)
+        *--start = '-';
+    buffer_add(out, start, (size_t)(end - start));
 }
 
-/* Appends number / 10^places. */
-static void add_decimal(struct buffer *out, bool negative, uint64_t number, int places)
+void digits_add_integer(struct buffer *out, long long value)
 {
-    char digits[24];
-    memset(digits, '0', sizeof digits);
-    char *first = digits + sizeof digits;
-    for (; number > 0; number /= 100000000)
-        write_eight_digits(first -= 8, (uint32_t)(number % 100000000));
-
-    char *point = digits + sizeof digits - places;
-    for (first = MIN(first, point - 1); first < point - 1 && *first == '0';)
-        first++;
-
-    char *start = buffer_reserve(out, sizeof "-." + sizeof digits);
-    char *at = start;
-    if (negative)
-        *at++ = '-';
-    at = mempcpy(at, first, (size_t)(point - first));
-    if (places > 0) {
-        *at++ = '.';
-        at = mempcpy(at, point, (size_t)places);
-    }
-    out->size += (size_t)(at - start);
+    uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    add_decimal(out, value < 0, magnitude, 0);
 }
 
-void digits_of_integer(struct buffer *out, long long value)
+/* Returns number / 2^shift, rounded to the nearest integer. A tie goes to the even integer. */
+static uint64_t divide_and_round(uint128 number, int shift)
 {
-    add_decimal(out, value < 0, value < 0 ? -(uint64_t)value : (uint64_t)value, 0);
+    uint64_t quotient = (uint64_t)(number >> shift);
+    uint128 remainder = number - ((uint128)quotient << shift);
+    uint128 half = (uint128)1 << (shift - 1);
+    if (remainder > half || (remainder == half && quotient % 2 == 1))
+        return quotient + 1;
+    return quotient;
 }
 
 /*
- * A double is mantissa / 2^shift, and any decimal within half a step of it reads back as it. In our
- * range, that interval times a power of ten fits in 128 bits exactly. So we scale it to 18 digits
- * or so, and then drop digits for as long as an integer is left inside.
+ * Python's repr gives the shortest decimal that reads back as the double. Among several such
+ * decimals it takes the nearest, and between two that are equally near it takes the even one.
+ *
+ * The double is mantissa / 2^shift, so its neighbours are one step of 2^-shift away, and a decimal
+ * reads back as the double if it is less than half a step away. Let `places` be the largest number
+ * of decimal places whose unit, 10^-places, is longer than a step. Then:
+ *
+ * - At most one decimal with that many places or fewer is within half a step. If there is one, it
+ *   is the double rounded to `places`, and without its trailing zeros it is the shortest.
+ * - Otherwise one more place is needed, and is enough, because its unit is shorter than a step.
+ *
+ * In the accepted range, `shift` is from 3 to 66, so all products are exact in 128 bits. The two
+ * special cases of a general algorithm cannot arise there. A decimal exactly half a step away has
+ * at least 19 digits, and so is never a candidate. A power of two, whose lower neighbour is nearer
+ * than a step, is itself a decimal with at most `places` places.
  */
-bool digits_of_double(struct buffer *out, double value)
+bool digits_add_double(struct buffer *out, double value)
 {
+    bool is_negative = signbit(value) != 0;
     double magnitude = fabs(value);
     if (magnitude < 1e15 && magnitude == (double)(uint64_t)magnitude) {
-        add_decimal(out, signbit(value) != 0, (uint64_t)magnitude * 10, 1);
+        add_decimal(out, is_negative, (uint64_t)magnitude * 10, 1);
         return true;
     }
-    if (!(magnitude >= 1e-4 && magnitude < 1e15))
+    if (isnan(magnitude) || magnitude < 1e-4 || magnitude >= 1e15)
         return false;
 
     uint64_t bits;
     memcpy(&bits, &magnitude, sizeof bits);
     const uint64_t leading_one = UINT64_C(1) << MANTISSA_BITS;
     uint64_t mantissa = leading_one | (bits & (leading_one - 1));
-    int exponent = (int)(bits >> MANTISSA_BITS) - EXPONENT_BIAS;
-    int shift = MANTISSA_BITS - exponent + 1; /* one more, to count in half steps */
+    int shift = EXPONENT_BIAS + MANTISSA_BITS - (int)(bits >> MANTISSA_BITS);
+    int places = shift * 30103 / 100000; /* floor(shift * log10(2)) */
 
-    int places = MAX_PLACES - (exponent + 13) * 30103 / 100000; /* log10(2) digits for each bit */
-    wide half_step = power_of_ten(places);
-    wide exact = 2 * mantissa * half_step;
+    /* `step`, `exact` and `rounded` are scaled by 10^places * 2^shift, to make them integers. */
+    uint128 step = power_of_ten(places);
+    uint128 exact = mantissa * step;
+    uint64_t digits = divide_and_round(exact, shift);
+    uint128 rounded = (uint128)digits << shift;
 
-    /* Candidates lie in (below, above]. Under a power of two, the steps are half as long. */
-    uint64_t below = (uint64_t)((exact - half_step / (mantissa == leading_one ? 2 : 1)) >> shift);
-    uint64_t above = (uint64_t)((exact + half_step - 1) >> shift);
-    int dropped = 0;
-    for (; dropped + 4 < places && above / 10000 > below / 10000; dropped += 4) {
-        above /= 10000;
-        below /= 10000;
+    uint128 distance = rounded > exact ? rounded - exact : exact - rounded;
+    if (2 * distance >= step) {
+        digits = divide_and_round(exact * 10, shift);
+        places++;
     }
-    for (; dropped + 1 < places && above / 10 > below / 10; dropped++) {
-        above /= 10;
-        below /= 10;
+    /* The value is not whole, so some digit after the point is not zero. */
+    while (digits % 10 == 0) {
+        digits /= 10;
+        places--;
     }
-
-    uint64_t unit = (uint64_t)power_of_ten(dropped);
-    uint64_t nearest = ((uint64_t)(exact >> shift) + unit / 2) / unit;
-    nearest = nearest <= below ? below + 1 : nearest > above ? above : nearest;
-    add_decimal(out, value < 0, nearest, places - dropped);
+    add_decimal(out, is_negative, digits, places);
     return true;
 }

@@ -6,30 +6,36 @@
 
 #include <math.h>
 
-/* Clients' parsers recurse too. A cycle also ends here. */
+/* Nesting is limited because clients' parsers are recursive. The limit also stops a cycle. */
 enum {
     MAX_DEPTH = 400
 };
 
 struct encoder {
     struct buffer out;
-    PyObject *convert;
-    size_t limit;
+    PyObject *convert; /* borrowed; returns a replacement for a value that has no JSON type */
+    size_t limit_bytes;
     int depth;
 };
 
-/* Each returns false with an exception set. */
+/* Every add_* function appends JSON to encoder->out, or returns false with an exception set. */
 static bool add_value(struct encoder *encoder, PyObject *value);
 
-/* Takes `text`, which is JSON already. */
-static bool add_verbatim(struct encoder *encoder, PyObject *text)
+/*
+ * Appends a str that already holds JSON, and releases the reference to it. `json` may be NULL, from
+ * a call that failed.
+ */
+static bool add_encoded(struct encoder *encoder, PyObject *json)
 {
-    AUTO(py_releasep) PyObject *owned = text;
+    AUTO(py_releasep) PyObject *owned = json;
+    if (owned == NULL)
+        return false;
     Py_ssize_t size;
-    const char *utf8 = text != NULL ? PyUnicode_AsUTF8AndSize(text, &size) : NULL;
-    if (utf8 != NULL)
-        buffer_add(&encoder->out, utf8, (size_t)size);
-    return utf8 != NULL;
+    const char *utf8 = PyUnicode_AsUTF8AndSize(owned, &size);
+    if (utf8 == NULL)
+        return false;
+    buffer_add(&encoder->out, utf8, (size_t)size);
+    return true;
 }
 
 static bool add_string(struct encoder *encoder, PyObject *string)
@@ -40,9 +46,13 @@ static bool add_string(struct encoder *encoder, PyObject *string)
         emit_string(&encoder->out, (struct span){utf8, (size_t)size});
         return true;
     }
-    PyErr_Clear(); /* a lone surrogate, which JSON can spell though UTF-8 cannot */
-    AUTO(py_releasep) PyObject *json = PyImport_ImportModule("json");
-    return json != NULL && add_verbatim(encoder, PyObject_CallMethod(json, "dumps", "O", string));
+
+    /* The string has a lone surrogate. UTF-8 cannot hold one, but a JSON escape can. */
+    PyErr_Clear();
+    AUTO(py_releasep) PyObject *json_module = PyImport_ImportModule("json");
+    if (json_module == NULL)
+        return false;
+    return add_encoded(encoder, PyObject_CallMethod(json_module, "dumps", "O", string));
 }
 
 static bool add_integer(struct encoder *encoder, PyObject *integer)
@@ -50,87 +60,107 @@ static bool add_integer(struct encoder *encoder, PyObject *integer)
     int overflow;
     long long small = PyLong_AsLongLongAndOverflow(integer, &overflow);
     if (overflow != 0)
-        return add_verbatim(encoder, PyNumber_ToBase(integer, 10));
-    digits_of_integer(&encoder->out, small);
+        return add_encoded(encoder, PyNumber_ToBase(integer, 10));
+    digits_add_integer(&encoder->out, small);
     return true;
 }
 
 static bool add_float(struct encoder *encoder, double value)
 {
     if (!isfinite(value)) {
-        buffer_add_text(&encoder->out, "null");
+        emit_null(&encoder->out);
         return true;
     }
-    if (digits_of_double(&encoder->out, value))
+    if (digits_add_double(&encoder->out, value))
         return true;
-    AUTO(py_releasep) PyObject *plain = PyFloat_FromDouble(value);
-    return plain != NULL && add_verbatim(encoder, PyObject_Repr(plain));
-}
 
-/* `convert` may change any container, so these loops hold their items and trust no size. */
-
-static bool add_array(struct encoder *encoder, PyObject *sequence)
-{
-    bool is_list = PyList_Check(sequence);
-    buffer_add_text(&encoder->out, "[");
-    for (Py_ssize_t i = 0; i < (is_list ? PyList_Size(sequence) : PyTuple_Size(sequence)); i++) {
-        AUTO(py_releasep)
-        PyObject *item =
-            Py_NewRef(is_list ? PyList_GetItem(sequence, i) : PyTuple_GetItem(sequence, i));
-        if (i > 0)
-            buffer_add_text(&encoder->out, ",");
-        if (!add_value(encoder, item))
-            return false;
-    }
-    buffer_add_text(&encoder->out, "]");
+    char *repr = PyOS_double_to_string(value, 'r', 0, Py_DTSF_ADD_DOT_0, NULL);
+    if (repr == NULL)
+        return false;
+    buffer_add_text(&encoder->out, repr);
+    PyMem_Free(repr);
     return true;
 }
 
-static bool has_string_keys(PyObject *dict)
+/*
+ * Appends a list or a tuple. `convert` runs Python code that may change the list, so the loop holds
+ * a reference to the current item and reads the size again on every turn.
+ */
+static bool add_array(struct encoder *encoder, PyObject *sequence)
 {
+    bool is_list = PyList_Check(sequence);
+    emit_begin_array(&encoder->out);
+    for (Py_ssize_t i = 0; i < (is_list ? PyList_Size(sequence) : PyTuple_Size(sequence)); i++) {
+        PyObject *borrowed = is_list ? PyList_GetItem(sequence, i) : PyTuple_GetItem(sequence, i);
+        AUTO(py_releasep) PyObject *item = Py_NewRef(borrowed);
+        emit_item(&encoder->out);
+        if (!add_value(encoder, item))
+            return false;
+    }
+    emit_end_array(&encoder->out);
+    return true;
+}
+
+static bool has_only_string_keys(PyObject *dict)
+{
+    Py_ssize_t position = 0;
     PyObject *key;
-    for (Py_ssize_t place = 0; PyDict_Next(dict, &place, &key, NULL);)
+    while (PyDict_Next(dict, &position, &key, NULL))
         if (!PyUnicode_Check(key))
             return false;
     return true;
 }
 
+/*
+ * Appends a dict whose keys are all strings. `convert` runs Python code that may change the dict,
+ * so the loop holds a reference to the current value.
+ */
 static bool add_object(struct encoder *encoder, PyObject *dict)
 {
-    const char *separator = "";
-    buffer_add_text(&encoder->out, "{");
+    emit_begin_object(&encoder->out);
+    Py_ssize_t position = 0;
     PyObject *key;
-    PyObject *value;
-    for (Py_ssize_t place = 0; PyDict_Next(dict, &place, &key, &value); separator = ",") {
-        AUTO(py_releasep) PyObject *held = Py_NewRef(value);
-        buffer_add_text(&encoder->out, separator);
+    PyObject *borrowed;
+    for (bool is_first = true; PyDict_Next(dict, &position, &key, &borrowed); is_first = false) {
+        AUTO(py_releasep) PyObject *value = Py_NewRef(borrowed);
+
+        /* emit_key takes a C string, but this key may hold a NUL or a lone surrogate. */
+        if (!is_first)
+            buffer_add_text(&encoder->out, ",");
         if (!add_string(encoder, key))
             return false;
         buffer_add_text(&encoder->out, ":");
-        if (!add_value(encoder, held))
+
+        if (!add_value(encoder, value))
             return false;
     }
-    buffer_add_text(&encoder->out, "}");
+    emit_end_object(&encoder->out);
     return true;
 }
 
-static bool add_nested(struct encoder *encoder, PyObject *value)
+/* Appends an array or an object, or else the replacement that `convert` returns for the value. */
+static bool add_container_or_converted(struct encoder *encoder, PyObject *value)
 {
     if (PyList_Check(value) || PyTuple_Check(value))
         return add_array(encoder, value);
-    if (PyDict_CheckExact(value) && has_string_keys(value))
+    if (PyDict_CheckExact(value) && has_only_string_keys(value))
         return add_object(encoder, value);
 
     AUTO(py_releasep)
     PyObject *converted = PyObject_CallFunctionObjArgs(encoder->convert, value, NULL);
-    return converted != NULL && add_value(encoder, converted);
+    if (converted == NULL)
+        return false;
+    return add_value(encoder, converted);
 }
 
-static bool add_any(struct encoder *encoder, PyObject *value)
+static bool add_by_type(struct encoder *encoder, PyObject *value)
 {
-    if (value == Py_None || PyBool_Check(value)) {
-        buffer_add_text(&encoder->out,
-                        value == Py_None ? "null" : (value == Py_True ? "true" : "false"));
+    if (value == Py_None) {
+        emit_null(&encoder->out);
+        return true;
+    }
+    if (PyBool_Check(value)) {
+        emit_bool(&encoder->out, value == Py_True);
         return true;
     }
     if (PyUnicode_Check(value))
@@ -145,32 +175,35 @@ static bool add_any(struct encoder *encoder, PyObject *value)
         return false;
     }
     encoder->depth++;
-    bool added = add_nested(encoder, value);
+    bool is_added = add_container_or_converted(encoder, value);
     encoder->depth--;
-    return added;
+    return is_added;
 }
 
+/* Appends any value, and then fails if the output has grown past its limit. */
 static bool add_value(struct encoder *encoder, PyObject *value)
 {
-    if (!add_any(encoder, value))
+    if (!add_by_type(encoder, value))
         return false;
-    if (encoder->out.size > encoder->limit)
+    if (encoder->out.size > encoder->limit_bytes) {
         PyErr_SetString(PyExc_BufferError, "the JSON is over its limit");
-    return encoder->out.size <= encoder->limit;
+        return false;
+    }
+    return true;
 }
 
-PyObject *encode(PyObject *module, PyObject *args)
+PyObject *native_encode(PyObject *module, PyObject *args)
 {
     PyObject *value;
     struct encoder encoder = {0};
     Py_ssize_t limit = PY_SSIZE_T_MAX;
     if (!PyArg_ParseTuple(args, "OO|n", &value, &encoder.convert, &limit))
         return NULL;
-    encoder.limit = limit > 0 ? (size_t)limit : 0;
+    encoder.limit_bytes = limit > 0 ? (size_t)limit : 0;
 
-    PyObject *json = add_value(&encoder, value)
-                         ? PyBytes_FromStringAndSize(encoder.out.data, (Py_ssize_t)encoder.out.size)
-                         : NULL;
+    PyObject *json = NULL;
+    if (add_value(&encoder, value))
+        json = py_bytes(buffer_span(&encoder.out));
     buffer_free(&encoder.out);
     return json;
 }
