@@ -85,12 +85,6 @@ static PyObject *split(PyObject *module, PyObject *args)
     return done ? PyLong_FromLong(pid) : PyErr_Format(PyExc_OSError, "%s", err.text);
 }
 
-static PyObject *fill_heap_gaps(PyObject *module, PyObject *unused)
-{
-    memory_fill_gaps();
-    return Py_NewRef(Py_None);
-}
-
 /* This is sys.stdout.write itself, so that a print runs no Python code of ours. */
 static PyObject *write_text(PyObject *module, enum stream stream, PyObject *text)
 {
@@ -226,7 +220,6 @@ static PyMethodDef functions[] = {
     {"prepare", prepare, METH_O, NULL},
     {"serve", serve, METH_O, NULL},
     {"split", split, METH_VARARGS, NULL},
-    {"fill_heap_gaps", fill_heap_gaps, METH_NOARGS, NULL},
     {"write_stdout", write_stdout, METH_O, NULL},
     {"write_stderr", write_stderr, METH_O, NULL},
     {"write_bytes", write_bytes, METH_VARARGS, NULL},

@@ -17,9 +17,6 @@ def split(other_threads: tuple[int, ...], /) -> int:
     First waits until the threads with those native ids have left native code.
     """
 
-def fill_heap_gaps() -> None:
-    """Make malloc take new pages from now on, and so leave the old ones shared between forks."""
-
 def write_stdout(text: str, /) -> int: ...
 def write_stderr(text: str, /) -> int: ...
 def write_bytes(fd: int, data: bytes, /) -> int: ...

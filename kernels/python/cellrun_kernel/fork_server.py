@@ -68,7 +68,6 @@ def serve(kernel: Kernel, modules: list[str], stamps: Stamps) -> str:
 def _protect_shared_pages() -> None:
     """A fork pays for a copy of each page that it writes to."""
     gc.freeze()  # a collection writes to every object that it visits
-    _native.fill_heap_gaps()
 
 
 def _preload(kernel: Kernel, name: str) -> str | None:
