@@ -1,8 +1,13 @@
-"""The `chart` field: a figure's data, read back from its artists. It is right, or `unknown`.
+"""Builds the `chart` field of a result: a matplotlib figure's data, read back from its artists.
 
-`figures` picks the axes and their type of chart, `drawing` sorts what is on one axes into data and
-decoration, and `points`, `bars`, `boxes` and `pies` each write one type. Nothing here draws the
-figure or changes it. Import this package only after the user has imported matplotlib.
+A chart is either correct or has the type `unknown`. docs/charts.md describes the format. Nothing
+here draws the figure or changes it. Import this package only after the user has imported
+matplotlib.
+
+- `figures` picks the axes to read, and the type of chart for each.
+- `classify` sorts the artists of one axes into data and decoration, with help from `geometry`.
+- `points`, `bars`, `boxes` and `pies` each build one type of chart.
+- `subplot`, `axis`, `dates`, `bins`, `legends` and `style` find the titles, labels and names.
 """
 
 from cellrun_kernel.charts.figures import extract

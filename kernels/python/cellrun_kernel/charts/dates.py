@@ -1,4 +1,8 @@
-"""Date axes: from positions to ISO strings. pandas counts periods, and matplotlib days."""
+"""Converts positions on a date axis to ISO 8601 strings, for `axis.ChartAxis`.
+
+A position is a number of days since matplotlib's epoch, or, on some axes that pandas has made, the
+ordinal of a period.
+"""
 
 import sys
 from datetime import date, timezone, tzinfo
@@ -11,20 +15,29 @@ from numpy.typing import NDArray
 
 from cellrun_kernel.charts.common import Floats
 
-Moments = NDArray[np.datetime64]
+Datetimes = NDArray[np.datetime64]
 
 _MICROSECONDS_A_DAY = 86_400e6
 _NAIVE_LENGTH = len("1970-01-01T00:00:00")
 _DATE_FORMATTERS = (dates.DateFormatter, dates.AutoDateFormatter, dates.ConciseDateFormatter)
 
 
-class Calendar:
+class DateConverter:
+    """Converts the positions of one axis.
+
+    `period` is the pandas frequency if positions are period ordinals. `zone` is the time zone of
+    the data, if it had one.
+    """
+
     def __init__(self, *, period: Any = None, zone: tzinfo | None = None) -> None:
         self._period = period
         self._zone = zone
 
     def iso(self, positions: Floats) -> list[str | None]:
-        """With an offset only if the data had a time zone. None stands for a missing date."""
+        """Returns an ISO string for each position, or None for a missing date.
+
+        The strings have a UTC offset only if the data had a time zone.
+        """
         known = np.isfinite(positions)
         texts = np.full(len(positions), None, dtype=object)
         if self._period is None:
@@ -34,48 +47,54 @@ class Calendar:
         return texts.tolist()
 
     def labels(self, positions: Floats) -> list[str]:
-        """As `iso`, without the time if it is midnight throughout."""
+        """Returns ISO strings for use as labels, without the time if every one is at midnight."""
         texts = [text or "" for text in self.iso(positions)]
         if all("T00:00:00" in text and "." not in text for text in texts):
             return [text.partition("T")[0] for text in texts]
         return texts
 
-    def _write(self, moments: Moments) -> list[str]:
+    def _write(self, datetimes: Datetimes) -> list[str]:
+        """Formats UTC datetimes as ISO strings in the axis's time zone."""
         if self._zone is None:
-            return _as_text(moments)
-        # Clocks change on the quarter hour, so the zone is asked only once for each.
-        quarters, which = np.unique(moments.astype("datetime64[15m]"), return_inverse=True)
+            return _as_text(datetimes)
+        # Look up the UTC offset once for each quarter of an hour, since clocks change only on those
+        # boundaries.
+        quarters, which = np.unique(datetimes.astype("datetime64[15m]"), return_inverse=True)
         starts = [
             at.replace(tzinfo=timezone.utc).astimezone(self._zone) for at in quarters.tolist()
         ]
         offsets = np.array([start.utcoffset() for start in starts], dtype="timedelta64[us]")
         suffixes = [start.isoformat("T", "seconds")[_NAIVE_LENGTH:] for start in starts]
-        texts = _as_text(moments + offsets[which])
+        texts = _as_text(datetimes + offsets[which])
         return [text + suffixes[i] for text, i in zip(texts, which.tolist(), strict=True)]
 
 
-def calendar_of(axis: Axis) -> Calendar | None:
-    """None if the axis does not hold dates."""
+def date_converter_of(axis: Axis) -> DateConverter | None:
+    """Returns the converter for an axis, or None if the axis does not hold dates."""
     converter = axis.get_converter() if hasattr(axis, "get_converter") else vars(axis)["converter"]
-    kind = type(converter).__name__  # by name: some are private, and others are pandas's
+    # Compare class names, because some converters are private and others belong to pandas.
+    kind = type(converter).__name__
     if kind == "PeriodConverter":
-        # pandas notes the frequency on only one of the axes that share an axis.
-        sharers = axis.axes.get_shared_x_axes().get_siblings(axis.axes)
-        holders = [axis, *(axes.xaxis for axes in sharers)]
-        return Calendar(period=next(each.freq for each in holders if hasattr(each, "freq")))
+        # pandas stores the frequency on only one of the subplots that share an x axis.
+        siblings = axis.axes.get_shared_x_axes().get_siblings(axis.axes)
+        holders = [axis, *(axes.xaxis for axes in siblings)]
+        return DateConverter(period=next(each.freq for each in holders if hasattr(each, "freq")))
     if "Date" in kind or isinstance(axis.get_major_formatter(), _DATE_FORMATTERS):
-        return Calendar(zone=axis.units if isinstance(axis.units, tzinfo) else None)
+        return DateConverter(zone=axis.units if isinstance(axis.units, tzinfo) else None)
     return None
 
 
-def _as_text(moments: Moments) -> list[str]:
-    seconds = moments.astype("datetime64[s]")
-    return np.datetime_as_string(seconds if np.all(seconds == moments) else moments).tolist()
+def _as_text(datetimes: Datetimes) -> list[str]:
+    """Formats datetimes, with fractions of a second only if at least one of them has a fraction."""
+    seconds = datetimes.astype("datetime64[s]")
+    return np.datetime_as_string(seconds if np.all(seconds == datetimes) else datetimes).tolist()
 
 
-def _from_days(days: Floats) -> Moments:
+def _from_days(days: Floats) -> Datetimes:
+    """Converts matplotlib's day numbers to datetimes."""
     microseconds = days * _MICROSECONDS_A_DAY
-    # Far from the epoch, a double does not hold a date to the microsecond.
+    # Round to a whole second if the difference is only rounding error. Far from the epoch, a double
+    # cannot hold a date to the microsecond.
     seconds = np.round(microseconds, -6)
     is_noise = np.abs(microseconds - seconds) <= 4 * np.spacing(np.abs(microseconds))
     elapsed = np.rint(np.where(is_noise, seconds, microseconds)).astype("timedelta64[us]")
@@ -83,14 +102,19 @@ def _from_days(days: Floats) -> Moments:
     return np.datetime64(epoch, "us") + elapsed
 
 
-def _from_periods(positions: Floats, frequency: Any) -> Moments:
-    """Each period's start; but a week's last day, which is the date that pandas knows it by."""
+def _from_periods(positions: Floats, frequency: Any) -> Datetimes:
+    """Converts period ordinals to the datetime at which each period starts.
+
+    A week is converted to its last day instead, because that is the date by which pandas names it.
+    """
     ordinals = np.rint(positions).astype(np.int64)
     name = getattr(frequency, "name", frequency)
-    if name == "B":  # pandas is giving up periods of business days
+    # Use numpy for business days, because pandas has deprecated periods of that frequency.
+    if name == "B":
         return np.busday_offset([date(1970, 1, 1)], ordinals).astype("datetime64[us]")
 
-    pandas = sys.modules["pandas"]  # it made this axis
+    # pandas is imported, since it made this axis.
+    pandas = sys.modules["pandas"]
     periods = pandas.arrays.PeriodArray(ordinals, dtype=pandas.PeriodDtype(frequency))
     if name.startswith("W"):
         periods = periods.asfreq("D", how="end")

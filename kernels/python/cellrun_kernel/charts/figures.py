@@ -1,4 +1,4 @@
-"""From a figure to its chart: which axes count, and which type each one gives."""
+"""Builds the chart of a whole figure: picks the axes that hold data, and a chart type for each."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,18 +7,18 @@ from matplotlib.figure import Figure
 
 from cellrun_kernel.charts.bars import BarChart
 from cellrun_kernel.charts.boxes import read_boxes
-from cellrun_kernel.charts.classify import bar_sets, plotted_on, shows, survey
-from cellrun_kernel.charts.common import Fields, Inexpressible
-from cellrun_kernel.charts.legends import public
+from cellrun_kernel.charts.classify import bar_sets, classify_artists, is_shown, plotted_on
+from cellrun_kernel.charts.common import Fields, UnsupportedChart
+from cellrun_kernel.charts.legends import visible_label
 from cellrun_kernel.charts.pies import read_pie
 from cellrun_kernel.charts.points import read_points
-from cellrun_kernel.charts.subplot import Panel
+from cellrun_kernel.charts.subplot import Subplot
 
 
 def extract(figure: Figure) -> Fields | None:
-    """The chart of a figure that has just been rendered, or None if nothing is drawn on it."""
+    """Returns the chart of a figure that has just been rendered, or None if the figure is empty."""
     title = figure.get_suptitle() or None
-    charts = [_read(Panel(axes)) for axes in _in_use(figure.axes)]
+    charts = [_read(Subplot(axes)) for axes in _axes_with_data(figure.axes)]
     if len(charts) > 1:
         return {"type": "superchart", "title": title, "elements": charts}
     if charts:
@@ -28,47 +28,54 @@ def extract(figure: Figure) -> Fields | None:
     return None
 
 
-def _in_use(candidates: Iterable[Axes]) -> Iterator[Axes]:
-    """With their insets, and without those that are hidden, empty or a colour bar."""
+def _axes_with_data(candidates: Iterable[Axes]) -> Iterator[Axes]:
+    """Yields the given axes and their insets, except hidden or empty axes and colour bars."""
     for axes in candidates:
         if axes.get_visible() and not hasattr(axes, "_colorbar"):
-            if any(map(shows, plotted_on(axes))):
+            if any(map(is_shown, plotted_on(axes))):
                 yield axes
-            yield from _in_use(child for child in axes.child_axes if isinstance(child, Axes))
+            yield from _axes_with_data(
+                child for child in axes.child_axes if isinstance(child, Axes)
+            )
 
 
-def _read(panel: Panel) -> Fields:
+def _read(subplot: Subplot) -> Fields:
+    """Returns the chart of one subplot, which has the type `unknown` if it cannot be read."""
     try:
-        layers = _layers(panel)
-    except Exception:  # Inexpressible, or artists in a state that no reader foresaw
-        return panel.chart("unknown", [])
-    return layers[0] if len(layers) == 1 else panel.chart("superchart", layers)
+        layers = _layers(subplot)
+    # This is UnsupportedChart, or an error from artists in a state that this package does not
+    # expect.
+    except Exception:
+        return subplot.chart("unknown", [])
+    return layers[0] if len(layers) == 1 else subplot.chart("superchart", layers)
 
 
-def _layers(panel: Panel) -> list[Fields]:
-    """A chart for each type of data on the axes."""
-    drawing = survey(panel.axes)
-    traces = drawing.traces
-    if drawing.wedges:
-        if drawing.bars or drawing.boxes or traces:
-            raise Inexpressible("a pie among other data")
-        return [read_pie(panel, drawing.wedges)]
+def _layers(subplot: Subplot) -> list[Fields]:
+    """Returns one chart for each type of data on the subplot. May raise UnsupportedChart."""
+    contents = classify_artists(subplot.axes)
+    traces = contents.traces
+    if contents.wedges:
+        if contents.bars or contents.boxes or traces:
+            raise UnsupportedChart("a pie among other data")
+        return [read_pie(subplot, contents.wedges)]
 
     layers = []
-    if drawing.bars:
-        twins = panel.twins_along(is_horizontal=drawing.bars[0].is_horizontal)
-        bars = BarChart(panel, drawing.bars, [each for twin in twins for each in bar_sets(twin)])
+    if contents.bars:
+        twins = subplot.twins_along(is_horizontal=contents.bars[0].is_horizontal)
+        bars = BarChart(subplot, contents.bars, [each for twin in twins for each in bar_sets(twin)])
         layers.append(bars.read())
         traces = [
             each
             for each in traces
-            if public(each.label) or not (each.is_joined and bars.is_fitted_by(len(each.xy)))
+            if visible_label(each.label)
+            or not (each.is_joined and bars.is_density_curve(len(each.xy)))
         ]
-    if drawing.boxes:
-        layers.append(read_boxes(panel, drawing.boxes))
-        traces = [each for each in traces if each.is_joined]  # markers are what the boxes sum up
+    if contents.boxes:
+        layers.append(read_boxes(subplot, contents.boxes))
+        # Leave out markers over a box plot. They are the observations that the boxes summarize.
+        traces = [each for each in traces if each.is_joined]
     if traces:
-        layers.append(read_points(panel, traces))
+        layers.append(read_points(subplot, traces))
     if not layers:
-        raise Inexpressible("only shapes and text")
+        raise UnsupportedChart("only shapes and text")
     return layers

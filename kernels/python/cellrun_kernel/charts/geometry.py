@@ -1,4 +1,8 @@
-"""Tells, by geometry, what only goes with the data from data that the format has no type for."""
+"""Decides from an artist's shape whether it is decoration, or data that the format cannot hold.
+
+`classify` leaves decoration, such as a confidence band, out of the chart. Unsupported data, such as
+a violin, makes the whole chart `unknown`.
+"""
 
 from collections.abc import Sequence
 
@@ -14,42 +18,46 @@ from matplotlib.path import Path
 
 from cellrun_kernel.charts.axis import categories_of
 from cellrun_kernel.charts.common import Floats
-from cellrun_kernel.charts.legends import public
+from cellrun_kernel.charts.legends import visible_label
 
-# What fill_between() makes. It has had a class of its own since matplotlib 3.10.
+# The class of what fill_between() draws. It has had a class of its own since matplotlib 3.10.
 _FILL = getattr(collections, "FillBetweenPolyCollection", PolyCollection)
-_FEWEST_VIOLIN_SAMPLES = 50
-_SAMPLING_ERROR = 0.05  # of its height, between two samplings of one curve
+_MIN_VIOLIN_SAMPLES = 50
+# How far two samplings of one curve may differ, as a fraction of the curve's height.
+_SAMPLING_ERROR = 0.05
 
 
 def vertices(shape: Line2D | Path) -> Floats:
+    """Returns the vertices of a line or a path, as rows of x and y."""
     return np.asarray(shape.get_xydata() if isinstance(shape, Line2D) else shape.vertices, float)
 
 
 def is_rectilinear(xy: Floats) -> bool:
-    """Whether every segment is parallel to an axis. Gaps do not count."""
+    """Returns whether every segment is parallel to an axis. Segments with a NaN end are ignored."""
     return not np.any(np.all(np.abs(np.diff(xy, axis=0)) > 0, axis=1))
 
 
 def fills_under(fill: Collection, line: Line2D) -> bool:
-    """Whether it is the area between the line and zero."""
+    """Returns whether `fill` is the area between the line and zero."""
     if type(fill) is not _FILL:
         return False
     heights = np.concatenate([vertices(path)[:, 1] for path in fill.get_paths()])
     return np.array_equal(np.unique(heights), np.union1d(vertices(line)[:, 1], [0]))
 
 
-def is_foreign(artist: Artist, axes: Axes, lines: Sequence[Line2D]) -> bool:
-    """Of an artist that no reader has taken: whether a chart without it would mislead."""
+def is_unsupported_data(artist: Artist, axes: Axes, lines: Sequence[Line2D]) -> bool:
+    """Returns whether the artist is data that no chart type holds, so that omitting it misleads."""
     if isinstance(artist, AxesImage | StepPatch | EventCollection):
         return True
     if isinstance(artist, Polygon):
         return _is_staircase(np.asarray(artist.get_xy(), float))
     if not isinstance(artist, Collection):
         return False
-    if artist.get_array() is not None:  # its colours are data
+    # The collection's colours encode data, as in a heat map.
+    if artist.get_array() is not None:
         return True
-    if isinstance(artist, LineCollection):  # error bars, rules and rugs are rectilinear
+    # Error bars, reference lines and rugs are rectilinear, and are only decoration.
+    if isinstance(artist, LineCollection):
         return not all(is_rectilinear(vertices(path)) for path in artist.get_paths())
     if type(artist) is _FILL:
         return not all(_is_band(vertices(path), axes, lines) for path in artist.get_paths())
@@ -57,18 +65,22 @@ def is_foreign(artist: Artist, axes: Axes, lines: Sequence[Line2D]) -> bool:
 
 
 def is_area_series(artist: Artist, lines: Sequence[Line2D]) -> bool:
-    """Whether it is a fill that is data in its own right, as against a band or a line's shading."""
+    """Returns whether the artist is a fill that is itself data, not a band or mere shading."""
     if not isinstance(artist, Collection) or type(artist) is not _FILL:
         return False
-    if artist.sticky_edges.x or artist.sticky_edges.y:  # stackplot() and kdeplot() set them
+    # stackplot() and kdeplot() set sticky edges on their fills.
+    if artist.sticky_edges.x or artist.sticky_edges.y:
         return not any(fills_under(artist, line) for line in lines)
-    if not public(str(artist.get_label())):
+    if not visible_label(str(artist.get_label())):
         return False
     return any(_is_lone_area(*_sides(vertices(path)), lines) for path in artist.get_paths())
 
 
 def _is_lone_area(out: Floats, back: Floats, lines: Sequence[Line2D]) -> bool:
-    """Whether it lies between a level and a curve, and neither follows a line nor holds one."""
+    """Returns whether a fill lies between a constant level and a curve, with no line on or in it.
+
+    `out` and `back` are the two sides of the fill, from `_sides`.
+    """
     if len(out) < 2 or not np.array_equal(out[:, 0], back[:, 0]):
         return False
     level, curve = sorted((out[:, 1], back[:, 1]), key=np.ptp)
@@ -84,18 +96,22 @@ def _is_lone_area(out: Floats, back: Floats, lines: Sequence[Line2D]) -> bool:
 
 
 def _sides(xy: Floats) -> tuple[Floats, Floats]:
-    """A fill's outline runs out along one curve and back along the other, with a vertex between."""
+    """Returns the two curves that bound a fill, both in the same direction.
+
+    The outline of a fill runs out along one curve and back along the other, with one extra vertex
+    between them.
+    """
     count = max((len(xy) - 3) // 2, 0)
     return xy[1 : count + 1], xy[count + 2 : -1][::-1]
 
 
 def _is_staircase(xy: Floats) -> bool:
-    """Such as a histogram that is drawn as one outline."""
+    """Returns whether the outline is a series of steps, like a histogram drawn as one shape."""
     return min(len(np.unique(column)) for column in xy.T) > 2 and is_rectilinear(xy)
 
 
 def _is_band(xy: Floats, axes: Axes, lines: Sequence[Line2D]) -> bool:
-    """A band, as against a violin or a histogram, which are also filled between two curves."""
+    """Returns whether a fill is a band, and not a violin or a histogram, which are fills too."""
     out, back = _sides(xy)
     count = len(out)
     if count < 1 or out.shape != back.shape:
@@ -105,7 +121,7 @@ def _is_band(xy: Floats, axes: Axes, lines: Sequence[Line2D]) -> bool:
 
     if _is_staircase(xy):
         return any(line.get_drawstyle() != "default" for line in lines)
-    if count < _FEWEST_VIOLIN_SAMPLES or np.ptp(out[:, across] - back[:, across]) == 0:
+    if count < _MIN_VIOLIN_SAMPLES or np.ptp(out[:, across] - back[:, across]) == 0:
         return True
     if any(np.array_equal(vertices(line)[:, along], out[:, along]) for line in lines):
         return True

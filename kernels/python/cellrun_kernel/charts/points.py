@@ -1,4 +1,8 @@
-"""Line and scatter charts."""
+"""Builds charts of the types `line` and `scatter`.
+
+`classify` creates a `Trace` for each line or set of markers, and `figures` passes them to
+`read_points`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,29 +12,32 @@ import numpy as np
 from matplotlib.collections import PathCollection
 from matplotlib.lines import Line2D
 
-from cellrun_kernel.charts.axis import Ruler
-from cellrun_kernel.charts.common import Fields, Floats, Inexpressible, are_whole
+from cellrun_kernel.charts.axis import ChartAxis
+from cellrun_kernel.charts.common import Fields, Floats, UnsupportedChart, are_whole
 from cellrun_kernel.charts.geometry import vertices
-from cellrun_kernel.charts.legends import Legends, Mark
-from cellrun_kernel.charts.style import has_stroke, look_of, look_of_point
-from cellrun_kernel.charts.subplot import Panel
+from cellrun_kernel.charts.legends import LegendItem, Legends
+from cellrun_kernel.charts.style import has_stroke, style_of, style_of_point
+from cellrun_kernel.charts.subplot import Subplot
 
-_MOST_UNNAMED_HUES = 20  # any more are a scale
+# With more unnamed hues than this, the colours are a continuous scale and not categories.
+_MAX_UNNAMED_HUES = 20
 
 
 @dataclass
 class Trace:
-    """A line, or a set of markers."""
+    """One plotted line, or one set of markers."""
 
     artist: Line2D | PathCollection
     label: str
 
     @property
     def is_joined(self) -> bool:
+        """Returns whether the points are joined by a line."""
         return isinstance(self.artist, Line2D) and has_stroke(self.artist)
 
     @cached_property
     def xy(self) -> Floats:
+        """Returns the points as rows of x and y, with NaN for a missing coordinate."""
         if isinstance(self.artist, Line2D):
             return vertices(self.artist)
         return np.ma.filled(np.ma.asarray(self.artist.get_offsets(), dtype=float), np.nan)
@@ -38,13 +45,18 @@ class Trace:
 
 @dataclass
 class _Series:
+    """The points of one element of the chart. A trace may give several series, or share one."""
+
     name: str | None
     xy: Floats
 
 
-def read_points(panel: Panel, traces: Sequence[Trace]) -> Fields:
-    x, y = panel.x, panel.y
-    x.adopt_index(np.concatenate([trace.xy[:, 0] for trace in traces]), has_bars=panel.has_bars)
+def read_points(subplot: Subplot, traces: Sequence[Trace]) -> Fields:
+    """Returns the chart, with one element for each series. May raise UnsupportedChart."""
+    x, y = subplot.x, subplot.y
+    x.detect_string_index(
+        np.concatenate([trace.xy[:, 0] for trace in traces]), has_bars=subplot.has_bars
+    )
     for trace in traces:
         if trace.is_joined:
             _check_categories(x, trace.xy[:, 0])
@@ -55,28 +67,38 @@ def read_points(panel: Panel, traces: Sequence[Trace]) -> Fields:
             "label": series.name or f"Line {number}",
             "points": list(zip(x.values(series.xy[:, 0]), y.values(series.xy[:, 1]), strict=True)),
         }
-        for number, series in enumerate(_series(traces, panel.legends))
+        for number, series in enumerate(_series(traces, subplot.legends))
     ]
-    fields = x.caption("x") | x.graduation("x") | y.caption("y") | y.graduation("y")
-    return panel.chart(_kind(traces), elements, **fields)
+    fields = x.label_fields("x") | x.tick_fields("x") | y.label_fields("y") | y.tick_fields("y")
+    return subplot.chart(_chart_type(traces), elements, **fields)
 
 
-def _kind(traces: Sequence[Trace]) -> str:
-    """Markers make a scatter chart, unless they only pick out a few points or those of a line."""
+def _chart_type(traces: Sequence[Trace]) -> str:
+    """Returns "scatter" if there are markers, and otherwise "line".
+
+    Markers beside lines do not count if they only highlight single points, or points of the lines.
+    """
     lines = [trace.xy for trace in traces if trace.is_joined]
     markers = [trace.xy for trace in traces if not trace.is_joined]
-    if not lines or not markers:
-        return "line" if lines else "scatter"
+    if not lines:
+        return "scatter"
+    if not markers:
+        return "line"
     on_lines = np.concatenate(lines) @ (1, 1j)
-    picks = all(len(xy) == 1 or np.isin(_finite(xy) @ (1, 1j), on_lines).all() for xy in markers)
-    return "line" if picks else "scatter"
+    only_highlight = all(
+        len(xy) == 1 or np.isin(_finite(xy) @ (1, 1j), on_lines).all() for xy in markers
+    )
+    return "line" if only_highlight else "scatter"
 
 
-def _check_categories(ruler: Ruler, positions: Floats) -> None:
-    """A line may be dodged as a whole, but it cannot have vertices between categories."""
+def _check_categories(axis: ChartAxis, positions: Floats) -> None:
+    """Raises UnsupportedChart if a line has vertices between the categories of the axis.
+
+    A line may be shifted as a whole, as seaborn's `dodge` does.
+    """
     positions = positions[np.isfinite(positions)]
-    if ruler.categories and not are_whole(positions - positions[:1]):
-        raise Inexpressible("a curve between categories")
+    if axis.categories and not are_whole(positions - positions[:1]):
+        raise UnsupportedChart("a curve between categories")
 
 
 def _finite(xy: Floats) -> Floats:
@@ -84,15 +106,19 @@ def _finite(xy: Floats) -> Floats:
 
 
 def _series(traces: Sequence[Trace], legends: Legends) -> list[_Series]:
-    """A line keeps its gaps. Markers with one name are one series, however they were drawn."""
-    names = legends.names([Mark(trace.label, look_of(trace.artist)) for trace in traces])
+    """Returns the series that the traces make up.
+
+    Each line is one series, and keeps its gaps. Markers with the same name are one series, even if
+    separate calls drew them.
+    """
+    names = legends.names([LegendItem(trace.label, style_of(trace.artist)) for trace in traces])
     found: list[_Series] = []
     markers: dict[str, _Series] = {}
     for trace, name in zip(traces, names, strict=True):
         if trace.is_joined:
             found.append(_Series(name, trace.xy))
             continue
-        for part in _split(trace, name, legends):
+        for part in _split_by_hue(trace, name, legends):
             part.xy = _finite(part.xy)
             if part.name in markers:
                 markers[part.name].xy = np.concatenate([markers[part.name].xy, part.xy])
@@ -103,42 +129,47 @@ def _series(traces: Sequence[Trace], legends: Legends) -> list[_Series]:
     return found
 
 
-def _split(trace: Trace, name: str | None, legends: Legends) -> list[_Series]:
-    """One series for each hue in a collection that the legend names, and one for the rest."""
+def _split_by_hue(trace: Trace, name: str | None, legends: Legends) -> list[_Series]:
+    """Splits markers into one series for each hue that the legend names, and one for the rest."""
     points = trace.artist
-    if not isinstance(points, PathCollection) or not legends.capacity:
+    if not isinstance(points, PathCollection) or not legends.max_named_styles:
         return [_Series(name, trace.xy)]
 
     drawn = np.flatnonzero(np.isfinite(trace.xy).all(axis=1))
-    _, firsts, kinds = np.unique(_styles(points)[drawn], return_index=True, return_inverse=True)
+    _, firsts, kinds = np.unique(_style_ids(points)[drawn], return_index=True, return_inverse=True)
     if len(firsts) < 2:
         return [_Series(name, trace.xy)]
 
     names: list[str | None] = [None]
-    if len(firsts) <= legends.capacity + _MOST_UNNAMED_HUES:
-        names = legends.names([Mark(trace.label, look_of_point(points, i)) for i in drawn[firsts]])
+    if len(firsts) <= legends.max_named_styles + _MAX_UNNAMED_HUES:
+        names = legends.names(
+            [LegendItem(trace.label, style_of_point(points, i)) for i in drawn[firsts]]
+        )
     named = {each for each in names if each}
     if None in names:
-        whole = legends.name_of_whole(Mark(trace.label, look_of(points)))
-        # Keys that are numbers are samples of a scale, which some points match by chance.
+        whole = legends.name_of_collection(LegendItem(trace.label, style_of(points)))
+        # Legend texts that are all numbers are samples of a colour scale, which some points match
+        # by chance.
         if whole or not any(map(str.isalpha, "".join(named))):
             return [_Series(whole, trace.xy)]
 
     name_of_point = np.array([each or "" for each in names])[kinds]
-    in_order = legends.in_order(named) + [""] * (None in names)
+    in_order = legends.in_order(named)
+    if None in names:
+        in_order.append("")
     return [_Series(each or None, trace.xy[drawn[name_of_point == each]]) for each in in_order]
 
 
-def _styles(points: PathCollection) -> Floats:
-    """For each point, a number that stands for its colour and its marker."""
+def _style_ids(points: PathCollection) -> Floats:
+    """Returns, for each point, a number that identifies its colour and its marker shape."""
     count = len(np.asarray(points.get_offsets()))
     colours = np.asarray(points.get_facecolor(), float)
     if not colours.size:
         colours = np.asarray(points.get_edgecolor(), float)
-    paints = np.rint(colours.reshape(-1, 4)[:, :3] * 255) @ (1, 1 << 8, 1 << 16)
+    packed_colours = np.rint(colours.reshape(-1, 4)[:, :3] * 255) @ (1, 1 << 8, 1 << 16)
 
     outlines: dict[bytes, int] = {}
     markers = [
         outlines.setdefault(vertices(p).tobytes(), len(outlines)) for p in points.get_paths()
     ]
-    return np.resize(paints, count) + np.resize(markers, count) * float(1 << 24)
+    return np.resize(packed_colours, count) + np.resize(markers, count) * float(1 << 24)

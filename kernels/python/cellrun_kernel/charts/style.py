@@ -1,4 +1,8 @@
-"""How a mark looks. A legend keeps no link to what it names, so this is what joins the two."""
+"""Describes the appearance of an artist: its colour, marker, dashes and so on.
+
+A legend keeps no link to the artists that it names, so `legends` matches the two by comparing their
+styles. `classify` also uses this module to find artists that cannot be seen.
+"""
 
 from typing import Any, NamedTuple
 
@@ -13,8 +17,8 @@ from matplotlib.patches import Patch
 from matplotlib.path import Path
 
 
-class Look(NamedTuple):
-    """None stands for a trait that the mark does not have."""
+class Style(NamedTuple):
+    """The appearance of an artist. An attribute that the artist does not have is None."""
 
     colour: str | None = None
     marker: bytes | None = None
@@ -25,6 +29,7 @@ class Look(NamedTuple):
 
 
 def has_stroke(line: Line2D) -> bool:
+    """Returns whether the line's points are joined by a visible stroke."""
     return line.get_linestyle() != "None" and line.get_linewidth() > 0
 
 
@@ -33,70 +38,76 @@ def has_markers(line: Line2D) -> bool:
 
 
 def is_transparent(artist: Artist) -> bool:
-    """Whether it leaves no paint, such as a bar that is there only to lift another."""
+    """Returns whether the artist paints nothing, like a bar that only lifts another bar."""
     if isinstance(artist, Line2D):
-        paints = [artist.get_color()] if has_stroke(artist) else []
+        colours = [artist.get_color()] if has_stroke(artist) else []
         if has_markers(artist):
-            paints += [artist.get_markerfacecolor(), artist.get_markeredgecolor()]
-        return artist.get_alpha() == 0 or _colour(*paints) is None
+            colours += [artist.get_markerfacecolor(), artist.get_markeredgecolor()]
+        return artist.get_alpha() == 0 or _colour(*colours) is None
     if isinstance(artist, Patch):
         return _colour(artist.get_facecolor()) is None and not _has_lines(artist)
     if isinstance(artist, Collection) and artist.get_array() is None and not artist.get_hatch():
-        colours = (artist.get_facecolor(), artist.get_edgecolor())
-        return not any(np.reshape(each, (-1, 4))[:, 3].any() for each in colours)
+        rgba_arrays = (artist.get_facecolor(), artist.get_edgecolor())
+        return not any(np.reshape(each, (-1, 4))[:, 3].any() for each in rgba_arrays)
     return False
 
 
-def blends_in(patch: Patch, axes: Axes) -> bool:
-    """Whether it has only the colour of the background."""
-    paints = {_colour(patch.get_facecolor()), _colour(patch.get_edgecolor())} - {None}
-    return not patch.get_hatch() and paints == {_colour(axes.get_facecolor())}
+def matches_background(patch: Patch, axes: Axes) -> bool:
+    """Returns whether the patch is painted only in the background colour of the axes."""
+    colours = {_colour(patch.get_facecolor()), _colour(patch.get_edgecolor())} - {None}
+    return not patch.get_hatch() and colours == {_colour(axes.get_facecolor())}
 
 
 def _has_lines(patch: Patch) -> bool:
+    """Returns whether the patch has a visible edge or hatching."""
     is_edged = patch.get_linewidth() > 0 and _colour(patch.get_edgecolor()) is not None
     return is_edged or (bool(patch.get_hatch()) and patch.get_alpha() != 0)
 
 
-def look_of(artist: Artist | None) -> Look:
+def style_of(artist: Artist | None) -> Style:
+    """Returns the style of an artist. For a collection of markers, that is its first marker's."""
     if isinstance(artist, Line2D):
-        return _look_of_line(artist)
+        return _style_of_line(artist)
     if isinstance(artist, Patch):
         face = to_rgba(artist.get_facecolor())
         colour = _colour(face, artist.get_edgecolor())
-        return Look(colour, hatch=artist.get_hatch() or "", opacity=face[3])
+        return Style(colour, hatch=artist.get_hatch() or "", opacity=face[3])
     if isinstance(artist, PathCollection):
-        return look_of_point(artist, 0)
-    if isinstance(artist, Collection):  # the key of an error bar
-        return Look(_colour(*artist.get_edgecolor()[:1]))
-    return Look()
+        return style_of_point(artist, 0)
+    # This is the legend handle of an error bar.
+    if isinstance(artist, Collection):
+        return Style(_colour(*artist.get_edgecolor()[:1]))
+    return Style()
 
 
-def look_of_point(points: PathCollection, index: int) -> Look:
-    paints = (points.get_facecolor(), points.get_edgecolor())
-    colour = _colour(*(each[index % len(each)] for each in paints if len(each)))
+def style_of_point(points: PathCollection, index: int) -> Style:
+    """Returns the style of one marker in a collection."""
+    colours = (points.get_facecolor(), points.get_edgecolor())
+    colour = _colour(*(each[index % len(each)] for each in colours if len(each)))
     paths = points.get_paths()
-    return Look(colour, marker=_outline(paths[index % len(paths)]))
+    return Style(colour, marker=_outline(paths[index % len(paths)]))
 
 
-def _look_of_line(line: Line2D) -> Look:
+def _style_of_line(line: Line2D) -> Style:
     marker = None
     if has_markers(line):
         style = MarkerStyle(line.get_marker())
         marker = _outline(style.get_path().transformed(style.get_transform()))
     if has_stroke(line):
-        # get_linestyle() calls every custom pattern "--".
+        # Prefer the private dash pattern, because get_linestyle() returns "--" for every custom
+        # pattern.
         dashes = repr(getattr(line, "_unscaled_dash_pattern", line.get_linestyle()))
-        return Look(_colour(line.get_color()), marker, dashes, line.get_linewidth())
+        return Style(_colour(line.get_color()), marker, dashes, line.get_linewidth())
     if marker is None:
-        return Look()
-    return Look(_colour(line.get_markerfacecolor(), line.get_markeredgecolor()), marker)
+        return Style()
+    return Style(_colour(line.get_markerfacecolor(), line.get_markeredgecolor()), marker)
 
 
-def _colour(*paints: Any) -> str | None:
-    """The first that is not transparent."""
-    return next((to_hex(paint) for paint in paints if to_rgba(paint)[3] > 0), None)
+def _colour(*colours: Any) -> str | None:
+    """Returns the first of the colours that is not transparent, in hex, or None if all are."""
+    return next((to_hex(paint) for paint in colours if to_rgba(paint)[3] > 0), None)
 
 
 def _outline(path: Path) -> bytes:
+    """Returns a marker's shape as bytes that can be compared and hashed."""
     return np.asarray(path.vertices, float).round(6).tobytes()

@@ -1,4 +1,4 @@
-"""One axes in its setting: the words and the rulers that go with whatever is drawn on it."""
+"""One matplotlib Axes with its title, legends and two axes, which all types of chart need."""
 
 from functools import cached_property
 from typing import Literal
@@ -7,15 +7,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
 
-from cellrun_kernel.charts.axis import Ruler
-from cellrun_kernel.charts.common import Fields, Inexpressible
+from cellrun_kernel.charts.axis import ChartAxis
+from cellrun_kernel.charts.common import Fields, UnsupportedChart
 from cellrun_kernel.charts.legends import Legends
 
 _TITLE_PLACES: tuple[Literal["center", "left", "right"], ...] = ("center", "left", "right")
 
 
-class Panel:
-    """Twins are drawn as one plot, so each takes from the others what it lacks itself."""
+class Subplot:
+    """Wraps an Axes, and fills in a missing title, label or legend from its twins.
+
+    Twins are axes that share an axis and are drawn in the same place, as twinx() makes them. A
+    person sees them as one plot.
+    """
 
     def __init__(self, axes: Axes) -> None:
         self.axes = axes
@@ -30,6 +34,7 @@ class Panel:
 
     @property
     def has_bars(self) -> bool:
+        """Returns whether this subplot, or a twin that shares its x axis, has bars."""
         containers = (each for axes in (self.axes, *self._x_twins) for each in axes.containers)
         return any(isinstance(each, BarContainer) for each in containers)
 
@@ -38,37 +43,47 @@ class Panel:
         return Legends(self.axes, self._twins)
 
     @cached_property
-    def x(self) -> Ruler:
+    def x(self) -> ChartAxis:
         labels = (each.get_xlabel() for each in (self.axes, *self._x_twins))
-        return Ruler(self.axes.xaxis, next(filter(None, labels), self.axes.figure.get_supxlabel()))
+        return ChartAxis(
+            self.axes.xaxis, next(filter(None, labels), self.axes.figure.get_supxlabel())
+        )
 
     @cached_property
-    def y(self) -> Ruler:
+    def y(self) -> ChartAxis:
         labels = (each.get_ylabel() for each in (self.axes, *self._y_twins))
-        return Ruler(self.axes.yaxis, next(filter(None, labels), self.axes.figure.get_supylabel()))
+        return ChartAxis(
+            self.axes.yaxis, next(filter(None, labels), self.axes.figure.get_supylabel())
+        )
 
     def twins_along(self, *, is_horizontal: bool) -> list[Axes]:
-        """Those that share the axis along which such bars stand."""
+        """Returns the twins that share the category axis of bars with the given orientation."""
         return self._y_twins if is_horizontal else self._x_twins
 
-    def oriented(self, are_horizontal: set[bool]) -> tuple[Ruler, Ruler]:
-        """The ruler of the categories and that of the values, for bars or boxes."""
+    def category_and_value_axes(self, are_horizontal: set[bool]) -> tuple[ChartAxis, ChartAxis]:
+        """Returns the category axis and the value axis of bars or boxes.
+
+        `are_horizontal` is the set of their orientations. Raises UnsupportedChart if the
+        orientations are mixed, or if the values are dates or strings.
+        """
         if len(are_horizontal) != 1:
-            raise Inexpressible("both horizontal and vertical")
+            raise UnsupportedChart("both horizontal and vertical")
         categories, values = (self.y, self.x) if True in are_horizontal else (self.x, self.y)
-        if values.calendar or values.categories:
-            raise Inexpressible("values that are not numbers")
+        if values.date_converter or values.categories:
+            raise UnsupportedChart("values that are not numbers")
         return categories, values
 
     def chart(self, kind: str, elements: list[Fields], **fields: object) -> Fields:
+        """Returns a chart of the type `kind`, with this subplot's title and the given fields."""
         return {"type": kind, "title": self.title, **fields, "elements": elements}
 
 
-def _overlaid(axes: Axes, sharers: list[Axes]) -> list[Axes]:
+def _overlaid(axes: Axes, siblings: list[Axes]) -> list[Axes]:
+    """Returns those of the siblings that are drawn in the same place as `axes`."""
     place = axes.get_position(original=True).bounds
     return [
         other
-        for other in sharers
+        for other in siblings
         if other is not axes
         and other.figure is axes.figure
         and np.allclose(other.get_position(original=True).bounds, place)
