@@ -1,4 +1,4 @@
-"""The json and data fields, images, and what a failure while formatting costs."""
+"""Tests the results of Python cells: the json and data fields, images, figures and failing reprs."""
 
 import base64
 import io
@@ -67,7 +67,7 @@ def test_json(any_stack_server, code, expected):
         "x = {}; x['x'] = x; x",
     ],
 )
-def test_what_is_not_json_has_text_alone(shared_server, code):
+def test_a_value_that_is_not_json_gives_only_text(shared_server, code):
     outcome = shared_server.run(PRELUDE + code)
     assert (outcome.main.keys(), outcome.stderr) == (
         {"type", "is_main_result", "text", "extra"},
@@ -167,7 +167,7 @@ COLUMNS = [
 
 
 @pytest.mark.parametrize(("column", "expected"), COLUMNS, ids=[row[0][:40] for row in COLUMNS])
-def test_a_pandas_column(any_stack_server, column, expected):
+def test_a_pandas_column_is_converted_to_json(any_stack_server, column, expected):
     outcome = any_stack_server.run(f"{PRELUDE}pd.DataFrame({{'c': {column}}})")
     assert (json.dumps(outcome.main["data"]), outcome.stderr) == (json.dumps({"c": expected}), "")
     assert outcome.main["html"].startswith("<div>")
@@ -189,12 +189,12 @@ def test_a_pandas_column(any_stack_server, column, expected):
         ),
     ],
 )
-def test_column_labels(any_stack_server, labels, expected):
+def test_column_labels_become_distinct_strings(any_stack_server, labels, expected):
     outcome = any_stack_server.run(f"{PRELUDE}pd.DataFrame([[1, 2, 3]], ['index'], {labels})")
     assert outcome.main["data"] == dict(zip(expected, [[1], [2], [3]], strict=True))
 
 
-def test_arrow_and_polars_frames(shared_server):
+def test_arrow_and_polars_frames_have_data(shared_server):
     table = (
         "import pyarrow as pa, polars as pl\n"
         "table = pa.table({'n': [1, None], 'x': [np.nan, 0.5], 'at': [dt.datetime(2031, 3, 4), None],"
@@ -245,7 +245,7 @@ REPRS = {
 
 
 @pytest.mark.parametrize("broken", REPRS)
-def test_a_failing_repr_costs_its_own_field(any_stack_server, broken):
+def test_a_failing_repr_omits_only_its_own_field(any_stack_server, broken):
     methods = [
         f"  def {name}(self): return {'1 / 0' if key == broken else value}\n"
         for key, (name, value) in REPRS.items()
@@ -258,7 +258,7 @@ def test_a_failing_repr_costs_its_own_field(any_stack_server, broken):
     assert broken in outcome.stderr.split()[1]
 
 
-def test_a_bundle_value_that_cannot_be_sent_costs_only_itself(shared_server):
+def test_only_the_bundle_value_that_cannot_be_encoded_is_omitted(shared_server):
     outcome = shared_server.run(
         "x = []; x += [x]; display({'a/b': x, 'text/plain': 't'}, raw=True)"
     )
@@ -303,7 +303,7 @@ def test_a_pillow_image_gives_a_png(any_stack_server, code, count):
         ("np.float32([[0, 0.2, 1]])", [0, 51, 255]),
     ],
 )
-def test_deep_images_are_not_clipped(shared_server, pixels, expected):
+def test_images_with_more_than_8_bits_are_not_clipped(shared_server, pixels, expected):
     result = shared_server.run(f"{PRELUDE}from PIL import Image; Image.fromarray({pixels})").main
     image = PIL.Image.open(io.BytesIO(base64.b64decode(result["png"])))
     assert [image.getpixel((x, 0)) for x in range(3)] == expected
@@ -336,7 +336,7 @@ FIGURE = "import matplotlib, matplotlib.pyplot as plt\nfig, ax = plt.subplots(dp
         ("plt.switch_backend('agg'); plt.show()", 1),
     ],
 )
-def test_a_figure_comes_once_for_each_state(any_stack_server, layout, code, count):
+def test_a_figure_is_shown_once_unless_it_changes(any_stack_server, layout, code, count):
     outcome = any_stack_server.run(FIGURE.format(layout) + code)
     assert (len(outcome.results), outcome.error, outcome.stderr) == (count, None, "")
     for result in outcome.results:
@@ -354,7 +354,7 @@ def test_savefig_gives_the_file_itself_and_a_later_cell_can_show_it_again(python
     assert python.run("fig").main["chart"] == saved["chart"]
 
 
-def test_a_figure_without_pyplot(python):
+def test_a_figure_made_without_pyplot_gives_a_result(python):
     code = "from matplotlib.figure import Figure\nf = Figure(dpi=30); f.subplots().plot([1, 2]); f"
     assert python.run(code).main.keys() >= {"text", "png", "chart"}
 

@@ -1,10 +1,12 @@
-# The kernel is the directory python/ beside cellrun-python: the Python files, and the native module.
+# Builds the program cellrun-python, and beside it the directory python/, which holds the kernel's
+# Python files and its extension module.
 set(kernel_directory ${PROJECT_BINARY_DIR}/python)
 
 file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
 cellrun_scripts(python ${python_files})
 
-# Under PYTHONDONTWRITEBYTECODE, as in many images, each start would compile them again.
+# Compile the Python files at build time. Many images set PYTHONDONTWRITEBYTECODE, and there every
+# start of a kernel would compile the files again.
 list(TRANSFORM python_files PREPEND ${kernel_directory}/ OUTPUT_VARIABLE copies)
 add_custom_command(
     OUTPUT compiled
@@ -24,8 +26,8 @@ set_target_properties(python_native PROPERTIES
 add_executable(cellrun-python main.c)
 target_link_libraries(cellrun-python support)
 
-# A shared libpython runs Python code slower than the python3 binary does, so the static one is
-# linked where that binary has it too. It is not position-independent.
+# Link libpython statically if the python3 binary does, because a shared libpython runs Python code
+# more slowly. The static library is not position-independent, so it needs -no-pie.
 execute_process(
     COMMAND ${Python3_EXECUTABLE} -c "
 import sysconfig
@@ -45,6 +47,6 @@ elseif(EXISTS "${static_library}" AND NOT static_needs MATCHES "Modules/")
     target_link_libraries(cellrun-python -no-pie -Wl,--export-dynamic -Wl,--whole-archive
                           ${static_library} -Wl,--no-whole-archive ${static_needs})
 else()
-    # Debian 13's static library lacks some of its objects. The binary itself is the next best.
+    # Debian 13's static library lacks some object files, so execute python3 instead of embedding.
     target_compile_definitions(cellrun-python PRIVATE CELLRUN_NO_EMBEDDING)
 endif()

@@ -1,4 +1,7 @@
-"""Run the kernel: ``python THIS_DIRECTORY -f CONNECTION_FILE``. Any Python can parse this file."""
+"""Runs the kernel: `python THIS_DIRECTORY -f CONNECTION_FILE`.
+
+This file uses no recent syntax, so that a Python that is too old can still report that.
+"""
 
 import sys
 
@@ -7,5 +10,6 @@ if sys.version_info < (3, 10):  # noqa: UP036
 
 from cellrun_kernel.launch import main
 
-del sys.path[0]  # this directory, which cells have no business importing from
+# Remove this directory from the import path, so that cells do not import from it.
+del sys.path[0]
 main()

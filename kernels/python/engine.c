@@ -1,5 +1,6 @@
 #include "kernels/python/engine.h"
 
+#include "protocol/emit.h"
 #include "support/memory.h"
 #include "support/processes.h"
 
@@ -10,27 +11,46 @@ static void gil_release(const PyGILState_STATE *state)
     PyGILState_Release(*state);
 }
 
-/* Appends the members of the JSON object that a call gave, or of an error if the call failed. */
-static void add_reply(PyObject *json, struct buffer *members)
+/* Appends the members of a JSON object, which is the object's text without its braces. */
+static void add_members(struct buffer *members, struct span object)
 {
-    if (json != NULL) {
-        struct span object = py_bytes_span(json);
-        buffer_add(members, object.data + 1, object.size - 2);
+    buffer_add(members, object.data + 1, object.size - 2);
+}
+
+/*
+ * Appends the members of the reply that a Kernel method returned, as a bytes object that holds a
+ * JSON object. If `reply` is NULL, the method raised an exception: prints the exception on stderr
+ * and appends the members of an error reply.
+ */
+static void add_reply(PyObject *reply, struct buffer *members)
+{
+    if (reply != NULL) {
+        add_members(members, py_bytes_span(reply));
         return;
     }
     PyErr_WriteUnraisable(NULL);
-    buffer_add_text(members, "\"status\":\"error\",\"ename\":\"KernelError\",\"traceback\":[],"
-                             "\"evalue\":\"the kernel failed; stderr says why\"");
+
+    AUTO(buffer_free) struct buffer error = {0};
+    emit_begin_object(&error);
+    emit_text_member(&error, "status", "error");
+    emit_text_member(&error, "ename", "KernelError");
+    emit_key(&error, "traceback");
+    emit_begin_array(&error);
+    emit_end_array(&error);
+    emit_text_member(&error, "evalue", "the kernel failed; stderr says why");
+    emit_end_object(&error);
+    add_members(members, buffer_span(&error));
 }
 
-static void describe(void *self, struct buffer *members)
+static void kernel_info(void *self, struct buffer *members)
 {
     AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
-    AUTO(py_releasep) PyObject *info = PyObject_CallMethod(self, "describe", NULL);
+    AUTO(py_releasep) PyObject *info = PyObject_CallMethod(self, "kernel_info", NULL);
     add_reply(info, members);
 }
 
-static PyObject *flag(bool value)
+/* Returns a borrowed reference to True or False. */
+static PyObject *py_bool(bool value)
 {
     return value ? Py_True : Py_False;
 }
@@ -40,20 +60,20 @@ static void execute(void *self, const struct cell *cell, struct buffer *members)
     AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
     if (cell->variables_last) {
         AUTO(py_releasep)
-        PyObject *kept =
-            PyObject_CallMethod(self, "keep_variables", "N", py_bytes(cell->variables));
-        add_reply(kept, members);
+        PyObject *reply =
+            PyObject_CallMethod(self, "set_environment", "N", py_bytes(cell->variables));
+        add_reply(reply, members);
         return;
     }
     AUTO(py_releasep)
     PyObject *reply = PyObject_CallMethod(
         self, "execute", "NNNiOOOO", py_bytes(cell->code), py_bytes(cell->variables),
-        py_bytes(cell->expressions), cell->count, flag(cell->silent), flag(cell->store_history),
-        flag(cell->allow_stdin), flag(cell->has_input));
+        py_bytes(cell->expressions), cell->count, py_bool(cell->silent),
+        py_bool(cell->store_history), py_bool(cell->allow_stdin), py_bool(cell->has_input));
     add_reply(reply, members);
 }
 
-static void answer(void *self, const struct message *request, struct buffer *members)
+static void handle_message(void *self, const struct message *request, struct buffer *members)
 {
     AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
     AUTO(py_releasep) PyObject *buffers = memory_check(PyList_New(0));
@@ -63,7 +83,7 @@ static void answer(void *self, const struct message *request, struct buffer *mem
     }
     AUTO(py_releasep)
     PyObject *reply =
-        PyObject_CallMethod(self, "answer", "NNNO", py_bytes(request->header),
+        PyObject_CallMethod(self, "handle_message", "NNNO", py_bytes(request->header),
                             py_bytes(request->metadata), py_bytes(request->content), buffers);
     add_reply(reply, members);
 }
@@ -75,43 +95,46 @@ static void fork_kernel(void *self, struct buffer *members)
     add_reply(reply, members);
 }
 
-/* Takes the result of a call that has nothing to say unless it failed. */
-static void discard(PyObject *result)
+/* Releases the result of a method that has no reply, or prints the exception that it raised. */
+static void discard_result(PyObject *result)
 {
     if (result == NULL)
         PyErr_WriteUnraisable(NULL);
     Py_XDECREF(result);
 }
 
-static void moved(void *self)
+static void directory_changed(void *self)
 {
     AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
-    discard(PyObject_CallMethod(self, "moved", NULL));
+    discard_result(PyObject_CallMethod(self, "directory_changed", NULL));
 }
 
 static void interrupt(void *self)
 {
-    /* os.system ignores SIGINT while it waits, and the cell would go on to its next statement. */
+    /*
+     * If SIGINT is ignored, as it is while os.system waits, tell Python about the interrupt
+     * directly. Otherwise the cell would go on to its next statement.
+     */
     struct sigaction action;
     if (sigaction(SIGINT, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
         PyErr_SetInterrupt();
 
-    /* Like Ctrl-C at a terminal, it reaches the children that the cell waits for. */
+    /* Signal the whole session, so that the cell's children stop too, as after Ctrl-C. */
     processes_signal_session(getpid(), SIGINT);
 }
 
 static void idle(void *self, int fd)
 {
     AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
-    discard(PyObject_CallMethod(self, "idle", "i", fd));
+    discard_result(PyObject_CallMethod(self, "idle", "i", fd));
 }
 
 const struct engine python_engine = {
-    .describe = describe,
+    .describe = kernel_info,
     .execute = execute,
-    .answer = answer,
+    .answer = handle_message,
     .fork = fork_kernel,
-    .moved = moved,
+    .moved = directory_changed,
     .interrupt = interrupt,
     .idle = idle,
 };

@@ -1,11 +1,14 @@
 /*
- * cellrun-python: embeds CPython and starts the kernel package in it.
+ * The program cellrun-python, which embeds CPython and runs the kernel's Python package in it.
  *
- *     cellrun-python [--python PATH] ARGUMENTS (see cellrun_kernel/launch.py)
+ *     cellrun-python [--python PATH] ARGUMENTS
  *
- * This is the only file that needs more than the stable ABI. The runtime is in an extension module
- * and not linked here, because this program must export its symbols for Python's extensions, and
- * ZeroMQ's or jansson's would then replace the copies that users' own packages bring.
+ * cellrun_kernel/launch.py describes the ARGUMENTS. If PATH is not the Python that this program was
+ * built against, the program executes PATH on the same package instead.
+ *
+ * This is the only file that needs more than CPython's stable ABI. The C runtime is in an extension
+ * module and is not linked here. This program must export its symbols to Python's extensions, and
+ * the symbols of ZeroMQ or jansson would then override the copies that users' packages bring.
  */
 #include <Python.h>
 
@@ -17,14 +20,20 @@
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
 
-/* CPython frees little at its exit. The runtime's own tests look for leaks, with a mock engine. */
+/*
+ * Turns the leak check off, because CPython frees little when it exits. The runtime's own tests
+ * check for leaks, with a mock engine.
+ */
 __attribute__((visibility("default"))) int __lsan_is_turned_off(void)
 {
     return 1;
 }
 #endif
 
-/* The interpreter whose environment to serve: a venv's, or the one that we were built against. */
+/*
+ * Returns the path of the Python whose environment the kernel uses, which the caller frees. That is
+ * the value of a leading --python option, which is then removed from the arguments, or the default.
+ */
 static char *choose_python(int *argc, char ***argv)
 {
     if (*argc > 2 && strcmp((*argv)[1], "--python") == 0) {
@@ -35,19 +44,22 @@ static char *choose_python(int *argc, char ***argv)
     return system_default_python();
 }
 
-/* A Python that is not embedded runs the same package itself. Returns only on failure. */
-static void run_in(const char *python, char **argv)
+/* Replaces this process with `python`, running the kernel's package. Returns only on failure. */
+static void exec_python(const char *python, char **argv)
 {
     AUTO(list_free) struct list command = {0};
     list_add(&command, text_copy(python));
     list_add(&command, system_beside_executable("python"));
-    while (*++argv != NULL)
-        list_add(&command, text_copy(*argv));
+    for (size_t i = 1; argv[i] != NULL; i++)
+        list_add(&command, text_copy(argv[i]));
     execv(python, command.items);
 }
 
 #ifndef CELLRUN_NO_EMBEDDING
-/* Even another patch release would load extension modules that do not fit our libpython. */
+/*
+ * Returns true if `python` resolves to the very binary that this program was built against. Even
+ * another patch release would load extension modules that do not fit the embedded libpython.
+ */
 static bool is_built_against(const char *python)
 {
     AUTO(freep) char *given = realpath(python, NULL);
@@ -55,6 +67,7 @@ static bool is_built_against(const char *python)
     return given != NULL && ours != NULL && strcmp(given, ours) == 0;
 }
 
+/* Initializes the embedded CPython to act as `python`, with the kernel's package as its script. */
 static PyStatus initialize(const char *python, int argc, char **argv)
 {
     AUTO(freep) char *package = system_beside_executable("python");
@@ -62,13 +75,17 @@ static PyStatus initialize(const char *python, int argc, char **argv)
     PyConfig_InitPythonConfig(&config);
     config.parse_argv = 0;
 
-    /* With `executable` set and `home` not, CPython finds a venv just as its own main does. */
     PyStatus status = PyConfig_SetBytesArgv(&config, argc, argv);
-    if (!PyStatus_Exception(status))
-        status = PyConfig_SetBytesString(&config, &config.executable, python);
-    if (!PyStatus_Exception(status))
-        status = PyConfig_SetBytesString(&config, &config.run_filename, package);
-    return PyStatus_Exception(status) ? status : Py_InitializeFromConfig(&config);
+    if (PyStatus_Exception(status))
+        return status;
+    /* With `executable` set and `home` unset, CPython finds a venv just as python3 does. */
+    status = PyConfig_SetBytesString(&config, &config.executable, python);
+    if (PyStatus_Exception(status))
+        return status;
+    status = PyConfig_SetBytesString(&config, &config.run_filename, package);
+    if (PyStatus_Exception(status))
+        return status;
+    return Py_InitializeFromConfig(&config);
 }
 #endif
 
@@ -83,7 +100,7 @@ int main(int argc, char **argv)
         return Py_RunMain();
     }
 #endif
-    run_in(python, argv);
+    exec_python(python, argv);
     log_line("cannot run %s: %s", python, strerror(errno));
     return EXIT_FAILURE;
 }

@@ -1,4 +1,7 @@
-/* cellrun_kernel._native: the runtime, as Python sees it. _native.pyi documents each function. */
+/*
+ * The extension module cellrun_kernel._native, through which the Python package uses the C runtime
+ * (kernels/runtime). cellrun_kernel/_native.pyi documents each function that Python can call.
+ */
 #include "kernels/python/dates.h"
 #include "kernels/python/encode.h"
 #include "kernels/python/engine.h"
@@ -9,19 +12,21 @@
 
 #include <stdio.h>
 
+/* How long a fork waits for the other threads to leave native code. */
 enum {
-    THREADS_DEADLINE_MS = 3000
+    THREAD_WAIT_MS = 3000
 };
 
-static struct runtime **runtime_slot(PyObject *module)
+/* Returns the module's state, which is one pointer to the runtime. */
+static struct runtime **module_state(PyObject *module)
 {
     return PyModule_GetState(module);
 }
 
-/* NULL, with an exception set, before prepare(). */
+/* Returns the runtime, or NULL with an exception set if prepare() has not been called. */
 static struct runtime *runtime_of(PyObject *module)
 {
-    struct runtime *runtime = *runtime_slot(module);
+    struct runtime *runtime = *module_state(module);
     if (runtime == NULL)
         PyErr_SetString(PyExc_RuntimeError, "the kernel is not prepared");
     return runtime;
@@ -29,18 +34,20 @@ static struct runtime *runtime_of(PyObject *module)
 
 static PyObject *prepare(PyObject *module, PyObject *kernel)
 {
-    if (*runtime_slot(module) != NULL)
+    if (*module_state(module) != NULL)
         return PyErr_Format(PyExc_RuntimeError, "the kernel is prepared already");
     Py_INCREF(kernel);
-    *runtime_slot(module) = runtime_prepare(&python_engine, kernel);
+    *module_state(module) = runtime_prepare(&python_engine, kernel);
     return Py_NewRef(Py_None);
 }
 
 static PyObject *serve(PyObject *module, PyObject *path)
 {
     struct runtime *runtime = runtime_of(module);
+    if (runtime == NULL)
+        return NULL;
     AUTO(py_releasep) PyObject *bytes = NULL;
-    if (runtime == NULL || !PyUnicode_FSConverter(path, &bytes))
+    if (!PyUnicode_FSConverter(path, &bytes))
         return NULL;
 
     const char *connection_file = PyBytes_AsString(bytes);
@@ -48,27 +55,33 @@ static PyObject *serve(PyObject *module, PyObject *path)
     PyThreadState *thread = PyEval_SaveThread();
     bool served = runtime_serve(runtime, connection_file, &err);
     PyEval_RestoreThread(thread);
-    return served ? Py_NewRef(Py_None) : PyErr_Format(PyExc_OSError, "%s", err.text);
+    if (!served)
+        return PyErr_Format(PyExc_OSError, "%s", err.text);
+    return Py_NewRef(Py_None);
 }
 
 /*
- * OpenBLAS's fork handler deadlocks if another thread is in the library. We hold the GIL, so a
- * thread that has once stopped running cannot go back in.
+ * Waits until each thread in a tuple of thread ids has stopped running. Fails after THREAD_WAIT_MS.
+ *
+ * OpenBLAS's fork handler deadlocks if another thread is inside the library. The caller holds the
+ * GIL, so a thread that has stopped running once cannot enter the library again.
  */
-static bool await_threads(PyObject *thread_ids, struct error *err)
+static bool wait_for_threads(PyObject *thread_ids, struct error *err)
 {
-    int64_t deadline_ms = system_monotonic_ms() + THREADS_DEADLINE_MS;
+    int64_t deadline_ms = system_monotonic_ms() + THREAD_WAIT_MS;
     for (Py_ssize_t i = 0; i < PyTuple_Size(thread_ids); i++) {
         pid_t id = (pid_t)PyLong_AsLong(PyTuple_GetItem(thread_ids, i));
-        for (; processes_status(id).state == 'R'; usleep(1000))
+        while (processes_status(id).state == 'R') {
             if (system_monotonic_ms() > deadline_ms)
                 return error_set(err, ERROR_UNAVAILABLE,
                                  "a thread is busy in native code; fork again when it is done");
+            usleep(1000);
+        }
     }
     return true;
 }
 
-static PyObject *split(PyObject *module, PyObject *args)
+static PyObject *fork_kernel(PyObject *module, PyObject *args)
 {
     struct runtime *runtime = runtime_of(module);
     PyObject *thread_ids;
@@ -77,15 +90,22 @@ static PyObject *split(PyObject *module, PyObject *args)
     pid_t pid = -1;
     struct error err;
     PyOS_BeforeFork();
-    bool done = await_threads(thread_ids, &err) && runtime_split(runtime, &pid, &err);
-    if (done && pid == 0)
+    bool is_forked = false;
+    if (wait_for_threads(thread_ids, &err))
+        is_forked = runtime_split(runtime, &pid, &err);
+    if (is_forked && pid == 0)
         PyOS_AfterFork_Child();
     else
         PyOS_AfterFork_Parent();
-    return done ? PyLong_FromLong(pid) : PyErr_Format(PyExc_OSError, "%s", err.text);
+    if (!is_forked)
+        return PyErr_Format(PyExc_OSError, "%s", err.text);
+    return PyLong_FromLong(pid);
 }
 
-/* This is sys.stdout.write itself, so that a print runs no Python code of ours. */
+/*
+ * Implements sys.stdout.write and sys.stderr.write, which are C functions so that a print() runs no
+ * Python code of the kernel. Returns the number of characters, or NULL with an exception set.
+ */
 static PyObject *write_text(PyObject *module, enum stream stream, PyObject *text)
 {
     struct runtime *runtime = runtime_of(module);
@@ -94,8 +114,9 @@ static PyObject *write_text(PyObject *module, enum stream stream, PyObject *text
     if (!PyUnicode_Check(text)) {
         AUTO(py_releasep)
         PyObject *name = PyObject_GetAttrString((PyObject *)Py_TYPE(text), "__name__");
-        return name ? PyErr_Format(PyExc_TypeError, "write() argument must be str, not %S", name)
-                    : NULL;
+        if (name == NULL)
+            return NULL;
+        return PyErr_Format(PyExc_TypeError, "write() argument must be str, not %S", name);
     }
 
     Py_ssize_t size;
@@ -103,7 +124,8 @@ static PyObject *write_text(PyObject *module, enum stream stream, PyObject *text
     if (utf8 != NULL) {
         runtime_write(runtime, stream, (struct span){utf8, (size_t)size});
     } else {
-        PyErr_Clear(); /* a lone surrogate */
+        /* The text has a lone surrogate, which UTF-8 cannot hold, so write an escape for it. */
+        PyErr_Clear();
         AUTO(py_releasep)
         PyObject *escaped = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
         if (escaped == NULL)
@@ -180,7 +202,7 @@ static PyObject *parent_header(PyObject *module, PyObject *unused)
     return py_bytes((struct span){header.data, header.size});
 }
 
-static PyObject *ask(PyObject *module, PyObject *args)
+static PyObject *request_input(PyObject *module, PyObject *args)
 {
     struct runtime *runtime = runtime_of(module);
     PyObject *text;
@@ -194,7 +216,8 @@ static PyObject *ask(PyObject *module, PyObject *args)
 
     runtime_ask(runtime, (struct span){prompt, (size_t)size}, password);
     AUTO(buffer_free) struct buffer line = {0};
-    for (bool answered = false; !answered;) {
+    bool answered = false;
+    while (!answered) {
         if (PyErr_CheckSignals() < 0)
             return NULL;
         PyThreadState *thread = PyEval_SaveThread();
@@ -207,10 +230,12 @@ static PyObject *ask(PyObject *module, PyObject *args)
 static PyObject *was_interrupted(PyObject *module, PyObject *unused)
 {
     struct runtime *runtime = runtime_of(module);
-    return runtime != NULL ? PyBool_FromLong(runtime_was_interrupted(runtime)) : NULL;
+    if (runtime == NULL)
+        return NULL;
+    return PyBool_FromLong(runtime_was_interrupted(runtime));
 }
 
-static PyObject *last_words(PyObject *module, PyObject *unused)
+static PyObject *flush_before_exit(PyObject *module, PyObject *unused)
 {
     runtime_last_words();
     return Py_NewRef(Py_None);
@@ -219,7 +244,7 @@ static PyObject *last_words(PyObject *module, PyObject *unused)
 static PyMethodDef functions[] = {
     {"prepare", prepare, METH_O, NULL},
     {"serve", serve, METH_O, NULL},
-    {"split", split, METH_VARARGS, NULL},
+    {"fork", fork_kernel, METH_VARARGS, NULL},
     {"write_stdout", write_stdout, METH_O, NULL},
     {"write_stderr", write_stderr, METH_O, NULL},
     {"write_bytes", write_bytes, METH_VARARGS, NULL},
@@ -228,13 +253,13 @@ static PyMethodDef functions[] = {
     {"parent_header", parent_header, METH_NOARGS, NULL},
     {"encode", native_encode, METH_VARARGS, NULL},
     {"encode_dates", native_encode_dates, METH_VARARGS, NULL},
-    {"ask", ask, METH_VARARGS, NULL},
+    {"request_input", request_input, METH_VARARGS, NULL},
     {"was_interrupted", was_interrupted, METH_NOARGS, NULL},
-    {"last_words", last_words, METH_NOARGS, NULL},
+    {"flush_before_exit", flush_before_exit, METH_NOARGS, NULL},
     {0},
 };
 
-/* The runtime and its kernel object last as long as the process: daemon threads may still print. */
+/* The runtime and the Kernel object are never freed, because daemon threads may print at exit. */
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "cellrun_kernel._native",

@@ -1,4 +1,9 @@
-"""The C runtime. Messages are sent for the request that is being served."""
+"""Type stubs and documentation for the extension module that kernels/python/module.c defines.
+
+The module gives Python access to the C runtime, which speaks the Jupyter protocol. Output and
+messages are attributed to the request that the runtime is currently serving. The functions that
+need the runtime raise RuntimeError if `prepare` has not been called.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,44 +11,61 @@ from typing import Any
 from cellrun_kernel.kernel import Kernel
 
 def prepare(kernel: Kernel, /) -> None:
-    """Create the runtime. Makes no thread or socket."""
+    """Creates the runtime. It has no thread or socket yet, so the process can still be forked."""
 
 def serve(connection_file: str, /) -> None:
-    """Call the kernel for each request, until a shutdown_request."""
+    """Calls the kernel for each request until a shutdown_request. Raises OSError on failure."""
 
-def split(other_threads: tuple[int, ...], /) -> int:
-    """Fork into two independent kernels. Gives the copy's pid, or 0 in the copy.
+def fork(other_threads: tuple[int, ...], /) -> int:
+    """Forks the process into two independent kernels. Returns the child's pid, or 0 in the child.
 
-    First waits until the threads with those native ids have left native code.
+    First waits until the threads with the given native ids have left native code. Raises OSError
+    if that takes too long, or if the fork fails.
     """
 
-def write_stdout(text: str, /) -> int: ...
-def write_stderr(text: str, /) -> int: ...
-def write_bytes(fd: int, data: bytes, /) -> int: ...
+def write_stdout(text: str, /) -> int:
+    """Adds text to the cell's stdout, and returns the number of characters."""
+
+def write_stderr(text: str, /) -> int:
+    """Adds text to the cell's stderr, and returns the number of characters."""
+
+def write_bytes(fd: int, data: bytes, /) -> int:
+    """Adds bytes to the cell's stdout if `fd` is 1, or else to its stderr. Returns their number."""
+
 def flush() -> None:
-    """Put what was written before whatever reaches descriptors 1 and 2 later."""
+    """Orders the text written so far before anything that reaches descriptors 1 and 2 later."""
 
 def publish(
     message_type: str, content_json: bytes, metadata_json: bytes, buffers: tuple[bytes, ...], /
-) -> None: ...
+) -> None:
+    """Publishes a message on iopub, after the text written so far. The metadata may be empty."""
+
 def parent_header() -> bytes | None:
-    """The header, in JSON, of the request that published messages belong to."""
+    """Returns the header of the current request as JSON, or None if there is no request."""
 
 def encode(value: object, convert: Callable[[Any], object], limit: int = ..., /) -> bytes:
-    """The value as JSON, with null for NaN and infinities.
+    """Returns the value as JSON, with null for NaN and infinities.
 
-    `convert` replaces whatever is not None, a number, a str, a list, a tuple, or an exact dict
-    with str keys. Raises BufferError past `limit` bytes, and RecursionError for a cycle.
+    None, numbers, strings, lists, tuples and exact dicts with string keys are encoded directly.
+    Any other value is passed to `convert`, and the result is encoded in its place. Raises
+    BufferError once the output is over `limit` bytes, and RecursionError for a cycle.
     """
 
-def encode_dates(local: bytes, utc: bytes, per_second: int, /) -> bytes:
-    """Arrays of int64 ticks as a JSON array of ISO times. Unless `utc` is empty, with offsets."""
+def encode_dates(local: bytes, utc: bytes, ticks_per_second: int, /) -> bytes:
+    """Returns a JSON array of ISO 8601 times, with null for NaT.
 
-def ask(prompt: str, password: bool, /) -> str:
-    """Send an input_request and wait. Only from the main thread, in a cell that allows stdin."""
+    `local` is an array of int64 ticks since 1970, in local time. `utc` is either empty, or holds
+    the same instants in UTC, in which case each time is written with its UTC offset.
+    """
+
+def request_input(prompt: str, password: bool, /) -> str:
+    """Sends an input_request to the client, waits for the reply and returns its text.
+
+    Call this only from the main thread, during a cell whose request has allow_stdin.
+    """
 
 def was_interrupted() -> bool:
-    """Whether an interrupt_request has come since the current request did."""
+    """Returns whether an interrupt_request has arrived since the current request did."""
 
-def last_words() -> None:
-    """Deliver pending output and disconnect, just before the process ends."""
+def flush_before_exit() -> None:
+    """Delivers pending output and disconnects. Call this just before the process ends."""

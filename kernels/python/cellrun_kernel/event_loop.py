@@ -1,9 +1,12 @@
-"""One asyncio loop for all cells, arranged so that notebook code and script code both work.
+"""The asyncio event loop that all cells share, arranged so that notebook and script code both work.
 
-A notebook's loop is always running, so any statement can call create_task. A script has no running
-loop, so any statement can call asyncio.run. Here the loop really runs only for a statement that
-awaits, and between cells. For other statements it is merely registered as the running one, and
-steps aside for whatever wants to run a loop itself.
+In a notebook the loop is always running, so any statement can call create_task. In a script no loop
+is running, so any statement can call asyncio.run. To allow both, the loop here really runs only
+during a statement that awaits, and between cells. During other statements it is only registered
+with asyncio as the running loop, and it is unregistered for the duration of any call that runs a
+loop itself.
+
+`lazy_loop.LazyLoop` creates the `CellLoop` when asyncio is first imported.
 """
 
 import asyncio
@@ -21,117 +24,153 @@ Loop = asyncio.AbstractEventLoop
 
 
 class CellLoop:
+    """Manages the cells' event loop. Creating this object patches asyncio, so create only one."""
+
     def __init__(self) -> None:
-        self._own: Loop | None = None
-        self._chosen: Loop | None = None  # by a cell, with set_event_loop
-        self._registered: Loop | None = None
-        self._host: _Host | None = None
+        self._default_loop: Loop | None = None
+        # The loop that a cell has passed to set_event_loop.
+        self._user_loop: Loop | None = None
+        self._registered_loop: Loop | None = None
+        self._runner: _StatementRunner | None = None
 
         base = asyncio.BaseEventLoop
-        base.run_until_complete = _cancelling_on_interrupt(base.run_until_complete)  # type: ignore[method-assign]
+        base.run_until_complete = _cancel_on_interrupt(base.run_until_complete)  # type: ignore[method-assign]
         entries = [(asyncio, "run"), (base, "run_until_complete"), (base, "run_forever")]
         if hasattr(asyncio, "Runner"):
             entries += [(asyncio.Runner, "run"), (asyncio.Runner, "close")]
         for owner, name in entries:
-            setattr(owner, name, self._stepping_aside(getattr(owner, name)))
-        asyncio.set_event_loop = self._choosing(asyncio.set_event_loop)
+            setattr(owner, name, self._unregister_during(getattr(owner, name)))
+        asyncio.set_event_loop = self._track_user_loop(asyncio.set_event_loop)
 
-    def _is_only_registered(self) -> bool:
+    def _is_registered_but_idle(self) -> bool:
+        """Returns whether the cells' loop is registered as running but is not really running."""
         loop = asyncio._get_running_loop()
-        if loop is None or loop is not self._registered:
+        if loop is None or loop is not self._registered_loop:
             return False
         return getattr(loop, "_thread_id", None) != threading.get_ident()
 
-    def _stepping_aside(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def _unregister_during(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Wraps a function that runs a loop, so that the cells' loop is unregistered during it."""
+
         @functools.wraps(function)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if not self._is_only_registered():
+            if not self._is_registered_but_idle():
                 return function(*args, **kwargs)
             asyncio._set_running_loop(None)
             try:
                 return function(*args, **kwargs)
             finally:
-                asyncio._set_running_loop(self._registered)
+                asyncio._set_running_loop(self._registered_loop)
 
         return wrapper
 
-    def _choosing(self, set_event_loop: Callable[[Loop | None], None]) -> Callable[..., None]:
+    def _track_user_loop(
+        self, set_event_loop: Callable[[Loop | None], None]
+    ) -> Callable[..., None]:
+        """Wraps set_event_loop, so that the loop that a cell passes becomes the cells' loop."""
+
         @functools.wraps(set_event_loop)
         def wrapper(loop: Loop | None) -> None:
             set_event_loop(loop)
-            if self._is_only_registered():
-                self._chosen = loop
+            if self._is_registered_but_idle():
+                self._user_loop = loop
                 self._register()
 
         return wrapper
 
     def enter(self) -> None:
-        """Call before each top-level statement, since the last one may have closed the loop."""
+        """Registers the cells' loop as the running loop.
+
+        Call this before each top-level statement, because the previous one may have closed the
+        loop.
+        """
         is_main = threading.current_thread() is threading.main_thread()
-        if is_main and (asyncio._get_running_loop() is None or self._is_only_registered()):
+        if is_main and (asyncio._get_running_loop() is None or self._is_registered_but_idle()):
             self._register()
 
     def leave(self) -> None:
+        """Unregisters the cells' loop. Call this when user code has finished."""
         asyncio._set_running_loop(None)
 
     def _register(self) -> None:
-        loop = self._current()
-        # Another implementation, such as uvloop, would not make us step aside.
-        self._registered = loop if isinstance(loop, asyncio.BaseEventLoop) else None
-        asyncio._set_running_loop(self._registered)
+        loop = self._current_loop()
+        # Register only asyncio's own loops. The methods of another implementation, such as uvloop,
+        # are not patched to unregister the loop.
+        self._registered_loop = loop if isinstance(loop, asyncio.BaseEventLoop) else None
+        asyncio._set_running_loop(self._registered_loop)
 
-    def _current(self) -> Loop:
-        if self._chosen is not None and _is_free(self._chosen):
-            return self._chosen
-        if self._own is None or not _is_free(self._own):
-            self._own = asyncio.SelectorEventLoop()
-            asyncio.events.set_event_loop(self._own)
-        return self._own
+    def _current_loop(self) -> Loop:
+        """Returns the loop that a cell has set if it can run, or else the default loop.
 
-    def complete(self, statement: Statement) -> None:
-        """Run a statement that awaits."""
-        loop = self._current()
-        if self._host is None or self._host.task.done() or self._host.task.get_loop() is not loop:
-            self._host = _Host(loop)
-        self._host.complete(statement)
+        Creates a new default loop if there is none, or if the old one cannot run.
+        """
+        if self._user_loop is not None and _can_run(self._user_loop):
+            return self._user_loop
+        if self._default_loop is None or not _can_run(self._default_loop):
+            self._default_loop = asyncio.SelectorEventLoop()
+            asyncio.events.set_event_loop(self._default_loop)
+        return self._default_loop
+
+    def run_statement(self, statement: Statement) -> None:
+        """Runs a top-level statement that awaits until it ends, and raises whatever it raised."""
+        loop = self._current_loop()
+        if (
+            self._runner is None
+            or self._runner.task.done()
+            or self._runner.task.get_loop() is not loop
+        ):
+            self._runner = _StatementRunner(loop)
+        self._runner.run_statement(statement)
 
     def close(self) -> None:
-        if self._own is not None:
-            self._own.close()
+        if self._default_loop is not None:
+            self._default_loop.close()
 
     def after_fork(self) -> None:
-        """Keep the loops, with their tasks and timers, but not their epoll sets and threads."""
-        loop: Any
-        for loop in {self._own, self._chosen}:
-            if isinstance(loop, asyncio.SelectorEventLoop) and not loop.is_closed():
-                _reconnect(loop)
+        """Repairs the loops in a forked kernel.
 
-    def _for_background(self) -> Any:
-        hosting = self._host.task.get_loop() if self._host is not None else None
-        return next((loop for loop in (hosting, self._own) if loop and _is_free(loop)), None)
+        The loops keep their tasks and timers, but get new epoll sets and lose their worker threads.
+        """
+        loop: Any
+        for loop in {self._default_loop, self._user_loop}:
+            if isinstance(loop, asyncio.SelectorEventLoop) and not loop.is_closed():
+                _recreate_descriptors(loop)
+
+    def _background_loop(self) -> Any:
+        """Returns the loop to run between cells, or None if no loop can run."""
+        runner_loop = self._runner.task.get_loop() if self._runner is not None else None
+        return next(
+            (loop for loop in (runner_loop, self._default_loop) if loop and _can_run(loop)), None
+        )
 
     def has_background_work(self) -> bool:
-        """Whether there are tasks, timers or servers that should go on between cells."""
-        if (loop := self._for_background()) is None:
+        """Returns whether there are tasks, timers or servers that should go on between cells."""
+        loop = self._background_loop()
+        if loop is None:
             return False
         # The selector always holds the loop's own wake-up socket.
         is_waiting = loop._ready or loop._scheduled or len(loop._selector.get_map()) > 1
         return bool(is_waiting or asyncio.all_tasks(loop))
 
     def run_until_readable(self, fd: int) -> None:
-        loop = self._for_background()
+        """Runs the background work until `fd` is readable. Check `has_background_work` first."""
+        loop = self._background_loop()
         loop.add_reader(fd, loop.stop)
         try:
-            # Either ends the task that raised it, and is found there by whoever awaits that task.
+            # A task that raises either exception ends with it, and whoever awaits that task gets
+            # the exception there.
             with contextlib.suppress(KeyboardInterrupt, SystemExit):
                 loop.run_forever()
         finally:
             loop.remove_reader(fd)
 
 
-def _reconnect(loop: Any) -> None:
-    for plumbing in (loop._selector, loop._ssock, loop._csock):
-        plumbing.close()  # their descriptors are no longer the original's
+def _recreate_descriptors(loop: Any) -> None:
+    """Gives a loop in a forked kernel a selector and a wake-up socket pair of its own."""
+    for resource in (loop._selector, loop._ssock, loop._csock):
+        # The fork has already detached these descriptors from the parent's, so closing them does
+        # not affect the parent.
+        resource.close()
     loop._selector = selectors.DefaultSelector()
     loop._make_self_pipe()
     loop._thread_id = loop._default_executor = None
@@ -139,18 +178,23 @@ def _reconnect(loop: Any) -> None:
         signal.set_wakeup_fd(loop._csock.fileno())
 
 
-def _is_free(loop: Loop) -> bool:
-    """A cell may have closed it, or given it to a thread."""
+def _can_run(loop: Loop) -> bool:
+    """Returns whether the loop can be run. A cell may have closed it, or run it on a thread."""
     return not loop.is_closed() and not loop.is_running()
 
 
-def _cancelling_on_interrupt(run_until_complete: Callable[..., Any]) -> Callable[..., Any]:
-    """A script would end at an interrupt. Here the loop runs again, and the work would resume."""
+def _cancel_on_interrupt(run_until_complete: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps run_until_complete, so that a KeyboardInterrupt cancels the task that it was running.
+
+    A script would exit at the interrupt. A kernel runs the loop again later, and the interrupted
+    task would then resume.
+    """
 
     @functools.wraps(run_until_complete)
     def wrapper(loop: Loop, future: Any) -> Any:
-        if not _is_free(loop) or asyncio._get_running_loop() is not None:
-            return run_until_complete(loop, future)  # for its error
+        if not _can_run(loop) or asyncio._get_running_loop() is not None:
+            # The loop cannot run now. Let asyncio raise its usual error.
+            return run_until_complete(loop, future)
         task = asyncio.ensure_future(future, loop=loop)
         try:
             return run_until_complete(loop, task)
@@ -163,23 +207,25 @@ def _cancelling_on_interrupt(run_until_complete: Callable[..., Any]) -> Callable
     return wrapper
 
 
-class _Host:
-    """The one task that runs every awaiting statement.
+class _StatementRunner:
+    """Runs every top-level statement that awaits, all in one long-lived task.
 
-    Task groups and cancel scopes must be left in the task that entered them, perhaps cells ago.
+    One task is needed because a task group or a cancel scope must be exited in the task that
+    entered it, which may have happened several cells ago.
     """
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
-        self._work: asyncio.Queue[tuple[Statement, contextvars.Context]] = asyncio.Queue()
+        self._queue: asyncio.Queue[tuple[Statement, contextvars.Context]] = asyncio.Queue()
         self._outcome: tuple[BaseException | None, contextvars.Context] | None = None
         self.task = loop.create_task(self._serve(), name="cell")
         self.task._log_destroy_pending = False  # type: ignore[attr-defined]
 
     async def _serve(self) -> None:
+        """Awaits each queued statement, stores its outcome and stops the loop."""
         while True:
-            statement, context = await self._work.get()
-            _adopt(context)
+            statement, context = await self._queue.get()
+            _copy_context_variables(context)
             error = None
             try:
                 await statement
@@ -192,13 +238,14 @@ class _Host:
             self._outcome = (error, contextvars.copy_context())
             self._loop.stop()
 
-    def complete(self, statement: Statement) -> None:
+    def run_statement(self, statement: Statement) -> None:
         self._outcome = None
-        self._work.put_nowait((statement, contextvars.copy_context()))
+        self._queue.put_nowait((statement, contextvars.copy_context()))
         try:
             error = self._run()
         except (KeyboardInterrupt, SystemExit) as interrupt:
-            # It came while the statement was waiting: let its `finally` blocks run.
+            # The interrupt arrived while the statement was waiting. Cancel the statement, so that
+            # its `finally` blocks run.
             self.task.cancel()
             cancelled = self._run()
             frames = cancelled.__traceback__ if cancelled is not None else None
@@ -207,6 +254,7 @@ class _Host:
             raise error
 
     def _run(self) -> BaseException | None:
+        """Runs the loop until the current statement ends. Returns its exception, or None."""
         stop = self._stop
         self.task.add_done_callback(stop)
         try:
@@ -218,13 +266,14 @@ class _Host:
             return asyncio.CancelledError()
         error, context = self._outcome
         self._outcome = None
-        _adopt(context)
+        _copy_context_variables(context)
         return error
 
     def _stop(self, _: object) -> None:
         self._loop.stop()
 
 
-def _adopt(context: contextvars.Context) -> None:
+def _copy_context_variables(context: contextvars.Context) -> None:
+    """Sets each variable of `context` in the current context, so that all cells share them."""
     for variable, value in context.items():
         variable.set(value)

@@ -1,4 +1,9 @@
-"""How the server can tell that a template's modules are no longer the installed ones."""
+"""Lets the cellrun server detect that the fork server's imported modules are out of date.
+
+Installing or removing a package changes the modification time of the directory that holds it. The
+fork server reports those times when it is ready, and the server compares them with the current
+ones.
+"""
 
 import os
 import site
@@ -6,27 +11,34 @@ import sys
 
 
 def _modified_ns(directory: str) -> int:
+    """Returns the directory's modification time in nanoseconds, or 0 if it cannot be read."""
     try:
         return os.stat(directory).st_mtime_ns
     except OSError:
         return 0
 
 
-class Stamps:
-    """Make it before importing anything: an install that runs meanwhile must count as later."""
+class Fingerprint:
+    """The modification times of the import directories, at the moment this object was created.
+
+    Create it before importing anything, so that an install during the imports counts as a change.
+    """
 
     def __init__(self) -> None:
-        self._site = {*site.getsitepackages(), site.getusersitepackages()}
-        self._times = {path: _modified_ns(path) for path in {*sys.path, *self._site}}
+        self._site_directories = {*site.getsitepackages(), site.getusersitepackages()}
+        self._modified_times = {
+            path: _modified_ns(path) for path in {*sys.path, *self._site_directories}
+        }
 
     def report(self) -> dict[str, str]:
-        """The modification time of each directory that installers write to, or that we import from.
+        """Returns the recorded time, as decimal text, of each directory that matters.
 
-        Installing or removing a package changes its directory's time.
+        Those are the site directories, which installers write to, and every directory that a
+        top-level module has been imported from.
         """
-        used = set(self._site)
+        used = set(self._site_directories)
         for name, module in list(sys.modules.items()):
             if "." not in name and (file := getattr(module, "__file__", None)):
-                home = os.path.dirname(file)
-                used.add(os.path.dirname(home) if hasattr(module, "__path__") else home)
-        return {path: str(time) for path, time in self._times.items() if path in used}
+                directory = os.path.dirname(file)
+                used.add(os.path.dirname(directory) if hasattr(module, "__path__") else directory)
+        return {path: str(time) for path, time in self._modified_times.items() if path in used}

@@ -1,10 +1,14 @@
-"""The template: a kernel that never serves, and forks those that do.
+"""The fork server: a prepared kernel that never runs a user's cell, and only forks new kernels.
 
-It talks with the server over a packet socket, one JSON object a packet:
+Forking is much faster than starting Python and importing IPython, and the forks share memory. The
+cellrun server starts this process with `--template MODULES`, and talks to it over a packet socket
+on descriptor 0. Each packet is one JSON object:
 
-    to the server    {"loading": MODULE} before each preload; {"refused": WHY} if that one is unfit
-                     {"stamps": {...}} when it is ready
-    from the server  {"connection_file": PATH}, answered by {"pid": PID} or {"refused": WHY}
+    to the server    {"loading": MODULE}        before each module is imported
+                     {"refused": REASON}        if that module fails, or makes forking unsafe
+                     {"stamps": {...}}          when ready; fingerprint.py describes the value
+    from the server  {"connection_file": PATH}  asks for a kernel
+    to the server    {"pid": PID} or {"refused": REASON}, in reply
 """
 
 import gc
@@ -18,59 +22,67 @@ from pathlib import Path
 from typing import Any
 
 from cellrun_kernel import _native, forking, warmup
-from cellrun_kernel.fingerprint import Stamps
+from cellrun_kernel.fingerprint import Fingerprint
 from cellrun_kernel.json_values import to_json
 from cellrun_kernel.kernel import Kernel
 
-# jemalloc, which pyarrow brings, starts its thread again in a child.
+# Threads that do not prevent a fork. jemalloc, which pyarrow brings, starts its thread again in the
+# child.
 _HARMLESS_THREADS = {"jemalloc_bg_thd"}
 
 
-def serve(kernel: Kernel, modules: list[str], stamps: Stamps) -> str:
-    """Return only in a forked kernel, with its connection file."""
-    with socket.socket(fileno=os.dup(0)) as server:
-        with open(os.devnull) as nothing:
-            os.dup2(nothing.fileno(), 0)
+def serve(kernel: Kernel, modules: list[str], fingerprint: Fingerprint) -> str:
+    """Imports `modules`, and then forks a kernel for each request from the server.
 
-        def say(**message: Any) -> None:
+    Returns only in a forked kernel, with the path of that kernel's connection file. The fork server
+    itself exits when the socket closes, or when it refuses a module.
+    """
+    with socket.socket(fileno=os.dup(0)) as server:
+        with open(os.devnull) as devnull:
+            os.dup2(devnull.fileno(), 0)
+
+        def send(**message: Any) -> None:
             server.send(to_json(message))
 
-        shared_at_start = _shared_descriptors()
+        open_at_start = _unshareable_files()
         for name in modules:
-            say(loading=name)
-            if (why := _preload(kernel, name) or _fork_hazard(shared_at_start)) is not None:
-                say(refused=why[:1000])
+            send(loading=name)
+            reason = _preload(kernel, name)
+            if reason is None:
+                reason = _fork_hazard(open_at_start)
+            if reason is not None:
+                send(refused=reason[:1000])
                 os._exit(1)
         if modules:
-            warmup.warm_template(kernel)
+            warmup.warm_fork_server(kernel)
             gc.collect()
-        _protect_shared_pages()
-        say(stamps=stamps.report())
+        # Hide all existing objects from the garbage collector. A collection writes to every object
+        # that it visits, so each fork would end up with its own copy of the shared pages.
+        gc.freeze()
+        send(stamps=fingerprint.report())
 
-        # The server's start waits for a bare template's first fork, so that comes before warming.
+        # With no modules to preload, warm up only after the first fork, because the server's
+        # start-up waits for that fork.
         is_warm = bool(modules)
-        while order := server.recv(65536):
+        while request := server.recv(65536):
             try:
-                if (pid := _native.split(())) == 0:
+                pid = _native.fork(())
+                if pid == 0:
                     if is_warm:
-                        warmup.warm_copy(kernel)
-                    return json.loads(order)["connection_file"]
-                say(pid=pid)
+                        warmup.warm_forked_kernel(kernel)
+                    return json.loads(request)["connection_file"]
+                send(pid=pid)
             except OSError as error:
-                say(refused=str(error))
+                send(refused=str(error))
             if not is_warm:
-                warmup.warm_template(kernel)
-                _protect_shared_pages()
+                warmup.warm_fork_server(kernel)
+                gc.freeze()
                 is_warm = True
     os._exit(0)
 
 
-def _protect_shared_pages() -> None:
-    """A fork pays for a copy of each page that it writes to."""
-    gc.freeze()  # a collection writes to every object that it visits
-
-
 def _preload(kernel: Kernel, name: str) -> str | None:
+    """Imports a module and warms it up. Returns the error's text on failure, or else None."""
     try:
         importlib.import_module(name)
         warmup.warm_libraries(kernel)
@@ -79,20 +91,27 @@ def _preload(kernel: Kernel, name: str) -> str | None:
     return None
 
 
-def _fork_hazard(shared_at_start: set[str]) -> str | None:
-    """What the imports have left that a forked kernel would have to do without."""
+def _fork_hazard(open_at_start: set[str]) -> str | None:
+    """Returns why the modules imported so far make forking unsafe, or None if they do not.
+
+    A module is unsafe if it has started a thread, or has opened a file that forks cannot share.
+    """
     if threading.active_count() > 1:
         return f"it started the thread {threading.enumerate()[-1].name}, which a fork would lose"
 
-    # Libraries that can cope with a fork, such as OpenBLAS, end their threads when one happens.
+    # Try a fork, and count the native threads again. Libraries that can cope with a fork, such as
+    # OpenBLAS, end their threads when one happens.
     if _other_threads():
-        if (pid := os.fork()) == 0:
+        pid = os.fork()
+        if pid == 0:
             os._exit(0)
         os.waitpid(pid, 0)
-        if threads := _other_threads():
+        threads = _other_threads()
+        if threads:
             return f"it started the thread {threads[0]}, which a fork would lose"
 
-    if opened := _shared_descriptors() - shared_at_start:
+    opened = _unshareable_files() - open_at_start
+    if opened:
         return f"it keeps {min(opened)} open, which forks cannot share"
     return None
 
@@ -101,8 +120,8 @@ def _other_threads() -> list[str]:
     return [name for name in forking.thread_names() if name not in _HARMLESS_THREADS]
 
 
-def _shared_descriptors() -> set[str]:
-    """Whatever is open, except devices and files open for reading alone."""
+def _unshareable_files() -> set[str]:
+    """Returns the paths of all open descriptors, except for devices and read-only files."""
     found = set()
     for link in Path("/proc/self/fd").iterdir():
         try:
@@ -111,5 +130,6 @@ def _shared_descriptors() -> set[str]:
             if not stat.S_ISCHR(kind) and (is_writable or not is_file):
                 found.add(os.readlink(link))
         except OSError:
-            continue  # the listing's own descriptor
+            # This was the descriptor that listed the directory, and it is closed by now.
+            continue
     return found

@@ -1,4 +1,8 @@
-"""What Python and its libraries need around a fork, so that both processes go on as kernels."""
+"""Prepares Python and its libraries for a fork, so that both processes can go on as kernels.
+
+`kernel.Kernel` uses this module to fork a running context. The child loses the parent's threads and
+helper processes, and must not delete files that the parent still uses.
+"""
 
 import contextlib
 import functools
@@ -17,10 +21,12 @@ from cellrun_kernel import _native
 from cellrun_kernel.import_hooks import when_imported
 
 _temporary_files: weakref.WeakSet[Any] = weakref.WeakSet()
+# Objects that are kept alive in a forked kernel, so that their finalizers never run.
 _never_finalized: list[object] = []
 
 
 def install() -> None:
+    """Starts tracking temporary files, so that a forked kernel can leave them to its parent."""
     when_imported("tempfile", _track_temporary_files)
 
 
@@ -36,8 +42,13 @@ def _track_temporary_files(tempfile: Any) -> None:
 
 
 def reseed() -> None:
-    """At a context's first cell. Its process is a copy, as a whole sandbox may be of a snapshot."""
-    # Machines that resume from one snapshot may give the same bytes for a while.
+    """Gives `random`, numpy and multiprocessing's authentication key fresh random state.
+
+    Call this at a context's first cell. The process is a copy of the fork server, and the whole
+    sandbox may be a copy of a snapshot, so other contexts may start with the same state.
+    """
+    # Mix in the time, because machines that resume from one snapshot may get the same bytes from
+    # urandom for a while.
     random.seed(os.urandom(32) + f"{time.time_ns()} {time.perf_counter_ns()}".encode())
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed([random.getrandbits(32) for _ in range(8)])
@@ -46,37 +57,46 @@ def reseed() -> None:
 
 
 def thread_names() -> list[str]:
-    """Of all threads but the main one, native ones too."""
+    """Returns the names of all threads but the main one, including threads of native libraries."""
     names = []
     for task in Path("/proc/self/task").iterdir():
-        with contextlib.suppress(OSError):  # it has just ended
-            names += [(task / "comm").read_text().strip()] if task.name != str(os.getpid()) else []
+        # The thread may have just ended.
+        with contextlib.suppress(OSError):
+            if task.name != str(os.getpid()):
+                names.append((task / "comm").read_text().strip())
     return names
 
 
-def fork_live(shell: Any) -> int:
-    """Give the copy's pid, or 0 in the copy."""
+def fork_running_kernel(shell: Any) -> int:
+    """Forks a kernel that is already serving. Returns the child's pid, or 0 in the child.
+
+    Raises OSError if the fork fails.
+    """
     _pause_openmp()
-    random_state = random.getstate()  # which Python replaces in a child
+    # Save the state of `random`, because Python reseeds it in a forked child.
+    random_state = random.getstate()
     has_journal = "_sqlite3" in sys.modules and _has_open_journal()
     if "polars" in sys.modules and any(name.startswith("polars") for name in thread_names()):
-        notice = "cellrun: polars's threads are not in this fork, so its queries may never end\n"
+        warning = "cellrun: polars's threads are not in this fork, so its queries may never end\n"
     else:
-        notice = ""
+        warning = ""
 
     others = (thread for thread in threading.enumerate() if thread is not threading.main_thread())
-    pid = _native.split(tuple(thread.native_id for thread in others if thread.native_id))
+    pid = _native.fork(tuple(thread.native_id for thread in others if thread.native_id))
     if pid == 0:
         random.setstate(random_state)
-        shell.notice = notice
+        shell.pending_warning = warning
         shell.loop.after_fork()
-        _forget_helpers(shell)
+        _reset_background_workers(shell)
         _disown_files(has_journal)
     return pid
 
 
 def _pause_openmp() -> None:
-    """GNU OpenMP would wait for its lost threads in the copy. Both sides start new ones at need."""
+    """Stops GNU OpenMP's worker threads. Both processes start new ones when they need them.
+
+    Otherwise the child would wait forever for workers that exist only in the parent.
+    """
     for path in set(re.findall(rb"/.*/libgomp[^/\n]*", Path("/proc/self/maps").read_bytes())):
         import ctypes
 
@@ -85,11 +105,15 @@ def _pause_openmp() -> None:
 
 
 def _has_open_journal() -> bool:
+    """Returns whether a SQLite rollback journal is open, as it is during a write transaction."""
     return any(os.path.realpath(fd).endswith("-journal") for fd in Path("/proc/self/fd").iterdir())
 
 
 def _disown_files(has_journal: bool) -> None:
-    """Dropping an object in the copy must not delete a file that the original still uses."""
+    """Keeps the child from deleting the parent's temporary files and SQLite journals.
+
+    The objects that own such files would delete them when they are finalized.
+    """
     for closer in list(_temporary_files):
         closer.delete = False
         with contextlib.suppress(OSError):
@@ -102,7 +126,7 @@ def _disown_files(has_journal: bool) -> None:
         connection = sys.modules["_sqlite3"].Connection
         _never_finalized.extend(o for o in gc.get_objects() if issubclass(type(o), connection))
 
-    # A log can be shared, so its handler opens the file again, to append.
+    # Parent and child can share a log file, so make each handler reopen its file for appending.
     if logging := sys.modules.get("logging"):
         for handler in (reference() for reference in logging._handlerList):
             if isinstance(handler, logging.FileHandler) and handler.stream is not None:
@@ -111,8 +135,11 @@ def _disown_files(has_journal: bool) -> None:
                 handler.stream, handler.mode = None, "a"
 
 
-def _forget_helpers(shell: Any) -> None:
-    """These start a thread or a process at first use, and would wait for the original's."""
+def _reset_background_workers(shell: Any) -> None:
+    """Makes libraries in the child forget their helper threads and processes.
+
+    Each of these libraries starts a helper at first use, and would otherwise wait for the parent's.
+    """
     if scripts := shell.magics_manager.registry.get("ScriptMagics"):
         scripts.event_loop = None
         scripts.bg_processes = []

@@ -1,4 +1,8 @@
-"""Adapts libraries at the moment that the user imports them, and never before."""
+"""Lets the kernel patch a library at the moment that the user's code imports it.
+
+The kernel never imports libraries such as pandas or matplotlib itself: they may not be installed,
+and they would slow down its start.
+"""
 
 import importlib.util
 import sys
@@ -6,18 +10,21 @@ from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-Adapter = Callable[[Any], None]
+Callback = Callable[[Any], None]
 
 
-class _Watcher:
-    """A finder that leaves the finding to the others, and follows the module's code with ours."""
+class _ImportWatcher:
+    """A finder on sys.meta_path that runs a callback just after a watched module has executed.
+
+    It lets the other finders locate the module, and only wraps the loader that they return.
+    """
 
     def __init__(self) -> None:
-        self.adapters: dict[str, Adapter] = {}
+        self.callbacks: dict[str, Callback] = {}
         self._finding: set[str] = set()
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name not in self.adapters or name in self._finding:
+        if name not in self.callbacks or name in self._finding:
             return None
         self._finding.add(name)
         try:
@@ -25,40 +32,46 @@ class _Watcher:
         finally:
             self._finding.remove(name)
         if spec is not None and hasattr(spec.loader, "exec_module"):
-            self._follow(spec.loader, name)
+            self._wrap_loader(spec.loader, name)
         return spec
 
-    def _follow(self, loader: Any, name: str) -> None:
+    def _wrap_loader(self, loader: Any, name: str) -> None:
         execute = loader.exec_module
 
         def exec_module(module: Any) -> None:
             execute(module)
-            if module.__name__ == name and name in self.adapters:
-                _adapt(self.adapters.pop(name), module)
+            if module.__name__ == name and name in self.callbacks:
+                _run_callback(self.callbacks.pop(name), module)
 
         loader.exec_module = exec_module
 
 
-def _adapt(adapter: Adapter, module: Any) -> None:
+def _run_callback(callback: Callback, module: Any) -> None:
+    """Runs a callback, and prints its failure on stderr instead of breaking the user's import."""
     try:
-        adapter(module)
-    except Exception as error:  # a user's own module of that name, or a version we do not know
+        callback(module)
+    # The module may be the user's own of the same name, or a version that is not known here.
+    except Exception as error:
         print(f"cellrun: could not adapt {module.__name__}: {error!r}", file=sys.stderr)
 
 
-_watcher = _Watcher()
+_watcher = _ImportWatcher()
 
 
-def when_imported(name: str, adapter: Adapter) -> None:
+def when_imported(name: str, callback: Callback) -> None:
+    """Calls `callback` once with the module `name`, after its import or now if it is imported.
+
+    A name can have only one pending callback.
+    """
     if name in sys.modules:
-        _adapt(adapter, sys.modules[name])
+        _run_callback(callback, sys.modules[name])
         return
-    _watcher.adapters[name] = adapter
+    _watcher.callbacks[name] = callback
     if _watcher not in sys.meta_path:
         sys.meta_path.insert(0, _watcher)
 
 
 def is_instance(value: object, module: str, class_name: str) -> bool:
-    """isinstance, for a class whose module may not be imported."""
+    """Returns whether the value is an instance of a class, without importing its module."""
     cls = getattr(sys.modules.get(module), class_name, None)
     return isinstance(cls, type) and issubclass(type(value), cls)

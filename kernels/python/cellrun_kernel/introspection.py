@@ -1,4 +1,8 @@
-"""The requests that ask about code, or about the past, without running anything."""
+"""Handles the Jupyter requests that only ask for information, such as completions and history.
+
+`kernel.Kernel` looks a request's type up in `HANDLERS`. Each handler takes the shell and the
+content of the request, and returns the content of the reply.
+"""
 
 import fnmatch
 from collections.abc import Callable
@@ -11,10 +15,12 @@ from cellrun_kernel.shell import Shell
 
 Content = dict[str, Any]
 
-_SESSION = 1  # history is not kept from one kernel to the next
+# The session number of every history entry. History is not kept from one kernel to the next.
+_SESSION = 1
 
 
 def _cursor(request: Content) -> int:
+    """Returns the request's cursor position, which defaults to the end of the code."""
     position = request.get("cursor_pos")
     return len(request["code"]) if position is None else position
 
@@ -48,7 +54,9 @@ def _inspect(shell: Shell, request: Content) -> Content:
 
 def _is_complete(shell: Shell, request: Content) -> Content:
     status, indent = shell.input_transformer_manager.check_complete(request["code"])
-    return {"status": status} | ({"indent": " " * indent} if status == "incomplete" else {})
+    if status == "incomplete":
+        return {"status": status, "indent": " " * indent}
+    return {"status": status}
 
 
 def _history(shell: Shell, request: Content) -> Content:
@@ -59,8 +67,8 @@ def _history(shell: Shell, request: Content) -> Content:
     access = request.get("hist_access_type", "tail")
     if access == "range":
         start, stop = request.get("start") or 0, request.get("stop") or len(sources)
-        is_ours = request.get("session", 0) in (0, _SESSION)
-        entries = [entry for entry in entries if is_ours and start <= entry[0] < stop]
+        is_this_session = request.get("session", 0) in (0, _SESSION)
+        entries = [entry for entry in entries if is_this_session and start <= entry[0] < stop]
     elif access == "search":
         entries = [e for e in entries if fnmatch.fnmatchcase(e[1], request.get("pattern") or "*")]
         if request.get("unique"):

@@ -1,4 +1,8 @@
-"""The object that the C runtime calls for each request. Its answers are JSON objects."""
+"""The object that the C runtime calls for each request.
+
+kernels/python/engine.c calls the methods of `Kernel` by name. A method that answers a request
+returns the content of the reply, as a JSON object in bytes.
+"""
 
 import _signal
 import json
@@ -27,27 +31,37 @@ from cellrun_kernel.results import figures, images
 from cellrun_kernel.shell import Shell
 
 _PLAIN_SUCCESS = b'{"status":"ok","payload":[],"user_expressions":{}}'
-_FAREWELLS = (b"exit", b"exit()", b"quit", b"quit()")
+_EXIT_COMMANDS = (b"exit", b"exit()", b"quit", b"quit()")
 
 
 def _ignore_interrupt(*_: object) -> None:
-    """Between cells. SIG_IGN would be inherited by the children that threads start meanwhile."""
+    """Handles SIGINT between cells, by doing nothing.
+
+    SIG_IGN is not used, because a child process that a thread starts meanwhile would inherit it.
+    """
 
 
 class Kernel:
-    """Also `get_ipython().kernel`, by which pandas and ipywidgets know a notebook."""
+    """Handles the requests of one kernel.
+
+    This object is also `get_ipython().kernel`, by which pandas and ipywidgets detect a notebook.
+    `get_parent` and `comm_manager` are there for such libraries, as in ipykernel.
+    """
 
     def __init__(self, max_data_mb: int | None) -> None:
         _signal.signal(_signal.SIGINT, _ignore_interrupt)
         self.shell = Shell.create()
         self.shell.kernel = self
         self.shell.max_data_mb = max_data_mb
-        self._serves_jupyter = max_data_mb is None  # only our server gives the limit
+        # Only the cellrun server passes the limit, so without it the client is Jupyter.
+        self._serves_jupyter = max_data_mb is None
         self._is_seeded = False
-        self._is_checkpoint = False  # a copy that has run no cell, and must not change
+        # True in a fork that has not run a cell yet. Such a fork runs no background work, so that
+        # it keeps the state that it was forked with.
+        self._is_unused_fork = False
         self._prompts = Prompts()
-        for part in (streams, comms, cell_definitions, figures, forking, images):
-            part.install()
+        for module in (streams, comms, cell_definitions, figures, forking, images):
+            module.install()
 
     def get_parent(self, channel: object = None) -> dict[str, Any]:
         header = _native.parent_header()
@@ -57,7 +71,8 @@ class Kernel:
     def comm_manager(self) -> Any:
         return __import__("comm").get_comm_manager()
 
-    def describe(self) -> bytes:
+    def kernel_info(self) -> bytes:
+        """Returns the part of kernel_info_reply that depends on the language."""
         version = platform.python_version()
         return to_json(
             {
@@ -86,15 +101,20 @@ class Kernel:
         allow_stdin: bool,
         has_input: bool,
     ) -> bytes:
+        """Runs a cell, and returns the content of its execute_reply.
+
+        `variables_json` holds environment variables for this cell only, and `expressions_json`
+        holds the request's user_expressions. `count` is the execution count. `has_input` says that
+        descriptor 0 is a file that holds this cell's standard input.
+        """
         if count > 0:
             self._seed_once()
-        self._is_checkpoint = False
+        self._is_unused_fork = False
         self.shell.begin_cell(count, store_history)
         figures.begin_cell()
         pid = os.getpid()
-        if (
-            self._serves_jupyter and allow_stdin and code.strip() in _FAREWELLS
-        ):  # somebody is leaving a console
+        if self._serves_jupyter and allow_stdin and code.strip() in _EXIT_COMMANDS:
+            # The user of a Jupyter console wants to leave it.
             self.shell.ask_exit()
             return self._reply(None, None)
 
@@ -102,7 +122,7 @@ class Kernel:
         self._prompts.begin_cell(allow_stdin, has_input)
         try:
             source = code.decode(errors="replace")
-            result = self._as_user_code(self.shell.run_cell, source, store_history, silent)
+            result = self._call_interruptibly(self.shell.run_cell, source, store_history, silent)
         finally:
             self._prompts.end_cell()
             environment.restore(saved)
@@ -111,10 +131,11 @@ class Kernel:
         if error is not None and os.getpid() != pid:
             _end_forked_child(error)
         if self._serves_jupyter:
-            comms.let_client_answer()
+            comms.wait_for_client_reaction()
         return self._reply(error, expressions_json)
 
-    def keep_variables(self, variables_json: bytes | None) -> bytes:
+    def set_environment(self, variables_json: bytes | None) -> bytes:
+        """Sets environment variables for all later cells."""
         environment.apply(variables_json or b"{}")
         return _PLAIN_SUCCESS
 
@@ -123,12 +144,17 @@ class Kernel:
             self._is_seeded = True
             forking.reseed()
 
-    def _as_user_code(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Call it with interrupts on. If one lands outside its own handlers, give None."""
+    def _call_interruptibly(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls a function with SIGINT raising KeyboardInterrupt, and returns its result.
+
+        If the function does not catch the interrupt, reports it as the cell's error and returns
+        None.
+        """
         try:
             try:
                 _signal.signal(_signal.SIGINT, _signal.default_int_handler)
-                if _native.was_interrupted():  # before there was a handler
+                # An interrupt may have arrived before the handler was in place.
+                if _native.was_interrupted():
                     raise KeyboardInterrupt
                 return function(*arguments)
             finally:
@@ -139,9 +165,10 @@ class Kernel:
             return None
         finally:
             self.shell.loop.leave()
-            streams.flush_replacements()
+            streams.flush_user_streams()
 
     def _reply(self, error: dict[str, Any] | None, expressions_json: bytes | None) -> bytes:
+        """Returns the content of an execute_reply, with the payloads that the cell has produced."""
         payload = self.shell.payload_manager.read_payload()
         if error is None and not payload and not expressions_json:
             return _PLAIN_SUCCESS
@@ -154,7 +181,10 @@ class Kernel:
             reply["user_expressions"] = self.shell.user_expressions(json.loads(expressions_json))
         return to_json(reply)
 
-    def answer(self, header: bytes, metadata: bytes, content: bytes, buffers: list[bytes]) -> bytes:
+    def handle_message(
+        self, header: bytes, metadata: bytes, content: bytes, buffers: list[bytes]
+    ) -> bytes:
+        """Handles an introspection request or a comm message, and returns the reply's content."""
         try:
             message = {"header": json.loads(header), "content": json.loads(content)}
             kind = message["header"]["msg_type"]
@@ -169,34 +199,39 @@ class Kernel:
                 buffers=[memoryview(buffer) for buffer in buffers],
             )
             self.shell.loop.enter()
-            self._as_user_code(comms.receive, message)
+            self._call_interruptibly(comms.receive, message)
             return _PLAIN_SUCCESS
         except Exception as error:
             return to_json({"status": "error", **tracebacks.describe(error, error.__traceback__)})
 
-    def moved(self) -> None:
-        self.shell.note_directory()
+    def directory_changed(self) -> None:
+        """Updates the shell after the runtime has changed this kernel's working directory."""
+        self.shell.record_directory()
 
     def fork(self) -> bytes:
+        """Forks this kernel. Returns in both processes, but only the parent's reply is sent."""
         self._seed_once()
         try:
-            pid = self._as_user_code(forking.fork_live, self.shell)
+            pid = self._call_interruptibly(forking.fork_running_kernel, self.shell)
         except OSError as error:
             return to_json({"status": "error", "evalue": str(error)})
-        self._is_checkpoint |= pid == 0
+        if pid == 0:
+            self._is_unused_fork = True
         return to_json({"status": "ok", "pid": pid})
 
     def idle(self, fd: int) -> None:
-        if self._is_checkpoint or not self.shell.loop.has_background_work():
+        """Runs asyncio's background work until `fd` is readable, meaning that a request waits."""
+        if self._is_unused_fork or not self.shell.loop.has_background_work():
             return
 
-        def interrupt_if_in_the_way(*_: object) -> None:
+        def interrupt_if_request_waits(*_: object) -> None:
             waiting = select.poll()
             waiting.register(fd, select.POLLIN)
-            if waiting.poll(0):  # a task is keeping a request from its turn
+            # Interrupt the running task only if it is delaying a request.
+            if waiting.poll(0):
                 raise KeyboardInterrupt
 
-        _signal.signal(_signal.SIGINT, interrupt_if_in_the_way)
+        _signal.signal(_signal.SIGINT, interrupt_if_request_waits)
         try:
             self.shell.loop.run_until_readable(fd)
         finally:
@@ -204,7 +239,7 @@ class Kernel:
 
 
 def _end_forked_child(error: dict[str, Any]) -> None:
-    """End a child of os.fork() that raised, the way that it would end in a script."""
+    """Exits a child of a cell's os.fork() that raised an exception, as a script would exit."""
     raised = sys.last_value
     if not isinstance(raised, SystemExit):
         print(*error["traceback"], sep="\n", file=sys.stderr)

@@ -1,4 +1,8 @@
-"""Start-up: from a bare interpreter to a serving kernel."""
+"""Starts the kernel: parses the command line, creates the `Kernel` and hands it to the C runtime.
+
+`__main__.py` calls `main`. With `--template`, the process becomes a fork server (fork_server.py),
+and only the kernels that it forks go on to serve requests.
+"""
 
 import gc
 import importlib.util
@@ -7,7 +11,7 @@ import shlex
 import sys
 
 from cellrun_kernel import _native
-from cellrun_kernel.fingerprint import Stamps
+from cellrun_kernel.fingerprint import Fingerprint
 
 _USAGE = """\
 usage: cellrun-python [--python PATH] -f CONNECTION_FILE
@@ -27,10 +31,11 @@ def main() -> None:
             f" it, or install it: {shlex.quote(sys.executable)} -m pip install ipython"
         )
 
-    # Start-up makes objects to keep, so collecting meanwhile would only cost time.
+    # The objects that start-up creates are kept, so collecting garbage now would only cost time.
     gc.disable()
     _set_up_environment()
-    stamps = Stamps()
+    # Take the fingerprint before the imports below.
+    fingerprint = Fingerprint()
     from cellrun_kernel import fork_server
     from cellrun_kernel.kernel import Kernel
 
@@ -39,10 +44,10 @@ def main() -> None:
     _native.prepare(kernel)
     if "--template" in options:
         modules = [name for name in options["--template"].split(",") if name]
-        options["-f"] = fork_server.serve(kernel, modules, stamps)
+        options["-f"] = fork_server.serve(kernel, modules, fingerprint)
     gc.enable()
 
-    _import_from_working_directory()
+    _add_working_directory_to_path()
     try:
         _native.serve(options["-f"])
     except OSError as error:
@@ -50,14 +55,22 @@ def main() -> None:
 
 
 def _set_up_environment() -> None:
+    """Hides the kernel's arguments from cells, and puts this Python's directory first in PATH."""
     sys.argv[:] = [""]
-    # In a cell's commands, `python` and `pip` are the kernel's own.
+    # This makes `python` and `pip` in a cell's shell commands those of the kernel's environment.
     path = os.environ.get("PATH") or os.defpath
-    own = os.path.dirname(sys.executable) + os.pathsep
-    os.environ["PATH"] = own + path.removeprefix(own)
+    python_directory = os.path.dirname(sys.executable) + os.pathsep
+    os.environ["PATH"] = python_directory + path.removeprefix(python_directory)
 
 
-def _import_from_working_directory() -> None:
-    """As in a notebook: after the standard library, which a stray random.py must not replace."""
-    is_site = (os.path.basename(entry).endswith("-packages") for entry in sys.path)
-    sys.path.insert(next((i for i, yes in enumerate(is_site) if yes), len(sys.path)), "")
+def _add_working_directory_to_path() -> None:
+    """Lets cells import from the working directory, as in a notebook.
+
+    The entry goes after the standard library, so that a stray random.py cannot replace a standard
+    module, and before the site packages.
+    """
+    for index, entry in enumerate(sys.path):
+        if os.path.basename(entry).endswith("-packages"):
+            sys.path.insert(index, "")
+            return
+    sys.path.append("")

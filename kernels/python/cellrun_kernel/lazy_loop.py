@@ -1,4 +1,7 @@
-"""Stands for the cells' event loop until asyncio is imported, which takes a tenth of start-up."""
+"""A placeholder for the cells' event loop, which `shell.Shell` uses until asyncio is imported.
+
+Importing asyncio would take a tenth of the kernel's start-up time, and many cells never need it.
+"""
 
 import importlib
 from typing import Any
@@ -7,7 +10,7 @@ from cellrun_kernel.import_hooks import when_imported
 
 
 class LazyLoop:
-    """Has the methods of event_loop.CellLoop, which replaces it as `shell.loop`."""
+    """Has the methods of `event_loop.CellLoop`, and replaces itself with one as `shell.loop`."""
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell
@@ -15,9 +18,9 @@ class LazyLoop:
 
     def install(self) -> None:
         self._shell.loop = self
-        when_imported("asyncio", self._give_way)
+        when_imported("asyncio", self._switch_to_real_loop)
 
-    def _give_way(self, asyncio: Any) -> None:
+    def _switch_to_real_loop(self, asyncio: Any) -> None:
         from cellrun_kernel.event_loop import CellLoop
 
         self._shell.loop = CellLoop()
@@ -30,12 +33,13 @@ class LazyLoop:
     def leave(self) -> None:
         self._is_in_cell = False
 
-    def complete(self, statement: Any) -> None:
+    def run_statement(self, statement: Any) -> None:
+        """Imports asyncio, which replaces this object, and runs the statement on the real loop."""
         importlib.import_module("asyncio")
-        self._shell.loop.complete(statement)
+        self._shell.loop.run_statement(statement)
 
     def has_background_work(self) -> bool:
         return False
 
     def after_fork(self) -> None:
-        """There is no loop to mend."""
+        """Does nothing, because there is no loop to repair yet."""

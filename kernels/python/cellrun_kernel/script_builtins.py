@@ -1,4 +1,8 @@
-"""`exit`, `quit` and `open` as scripts know them. IPython's take no status, and no descriptor 0."""
+"""Versions of `exit`, `quit` and `open` that behave in a cell as they do in a script.
+
+`shell.Shell` installs these in place of IPython's, whose `exit` and `quit` take no exit status, and
+whose `open` refuses descriptors such as 0.
+"""
 
 import builtins
 import functools
@@ -12,7 +16,8 @@ def _exit(code: object = None) -> NoReturn:
 @functools.wraps(builtins.open)
 def _open(file: Any, *args: Any, **kwargs: Any) -> Any:
     if type(file) is int and file <= 2 and len(args) < 6:
-        kwargs["closefd"] = False  # later cells still need it
+        # Keep the standard descriptors open, because later cells still need them.
+        kwargs["closefd"] = False
     return builtins.open(file, *args, **kwargs)
 
 

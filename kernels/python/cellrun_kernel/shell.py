@@ -1,4 +1,9 @@
-"""IPython's shell, fitted to a kernel that nobody types at."""
+"""The IPython shell that runs the cells.
+
+`Shell` adapts IPython's InteractiveShell to a kernel that programs drive. It keeps nothing on disk,
+skips the work that only an interactive user needs, and reports results and errors as Jupyter
+messages. `kernel.Kernel` owns the one instance. Most methods override IPython's.
+"""
 
 import functools
 import inspect
@@ -28,32 +33,42 @@ from cellrun_kernel import (
 from cellrun_kernel.compiler import Compiler
 from cellrun_kernel.lazy_loop import LazyLoop
 from cellrun_kernel.results import display_hooks, formatter
-from cellrun_kernel.site_packages import Installs
+from cellrun_kernel.site_packages import SitePackages
 
 
 class _History(HistoryManager):
+    """IPython's history, with the recent inputs as plain attributes, which are faster to set."""
+
     _i = _ii = _iii = _i00 = ""
 
 
 class Shell(InteractiveShell):
-    # Like those of _History, these are traits no more: each cell sets them, and none is observed.
+    # These override IPython's traits with plain attributes, which are faster. Every cell sets them,
+    # and nothing observes them.
     execution_count = 1
     last_execution_result = None
     last_execution_succeeded = True
 
-    max_data_mb: int | None = None  # None leaves out E2B's fields, which a notebook may not hold
-    notice = ""  # for the next cell's stderr
-    cell_count = 0
+    # The size limit of E2B's result fields. None leaves those fields out, because a notebook may
+    # not hold them.
+    max_data_mb: int | None = None
+    # Text to write to the next cell's stderr.
+    pending_warning = ""
+    cell_number = 0
     cell_source = ""
-    cell_error: dict[str, Any] | None = None  # the last one that the cell reported
+    # The last error that the current cell has reported.
+    cell_error: dict[str, Any] | None = None
 
     @classmethod
     def create(cls) -> "Shell":
+        """Creates and configures the process's one shell."""
         config = Config()
-        config.HistoryManager.enabled = False  # SQLite, a thread, and a file shared by all kernels
+        # The history database would need SQLite, a thread, and a file shared by all kernels.
+        config.HistoryManager.enabled = False
         config.HistoryManager.hist_file = ":memory:"
         config.PlainTextFormatter.max_seq_length = 0
-        # The store behind %bookmark and %store, for which older versions make a directory at once.
+        # Use a dict as the store of %bookmark and %store. Older versions of IPython would create a
+        # directory for that store at once.
         vars(interactiveshell)["PickleShareDB"] = lambda path: {}
         shell = cls.instance(
             config=config,
@@ -65,23 +80,23 @@ class Shell(InteractiveShell):
         )
         shell.db = {}
         LazyLoop(shell).install()
-        shell.installs = Installs()
+        shell.site_packages = SitePackages()
         shell.set_hook("show_in_pager", cls._page, 99)
         shell.builtin_trap.auto_builtins.update(script_builtins.EXITS)
         shell.input_transformer_manager.cleanup_transforms.remove(leading_indent)
         return shell
 
     def init_ipython_dir(self, ipython_dir: object) -> None:
-        """A kernel here keeps nothing on disk."""
+        """Does nothing, because this kernel keeps no files on disk."""
 
     def init_profile_dir(self, profile_dir: object) -> None:
         self.profile_dir = ProfileDir()
 
     def init_virtualenv(self) -> None:
-        """The kernel serves the environment it was given, whichever one is activated."""
+        """Does nothing: the kernel uses its own Python's environment, whichever venv is active."""
 
     def init_completer(self) -> None:
-        """Put off until it is used, which under the server is hardly ever."""
+        """Does nothing. `Completer` is created at first use, which under the server is rare."""
 
     @functools.cached_property
     def Completer(self) -> Any:
@@ -97,26 +112,33 @@ class Shell(InteractiveShell):
         self.configurables.append(self.display_formatter)
 
     def begin_cell(self, count: int, store_history: bool) -> None:
-        """The runtime does the counting. IPython skips empty cells, but In[n] must be cell n."""
-        self.cell_count = count
+        """Prepares for the cell with the execution count `count`, which the C runtime assigns.
+
+        IPython does not count empty cells, so this pads the history to keep In[n] equal to cell n.
+        """
+        self.cell_number = count
         self.execution_count = count + (not store_history)
         self.cell_error = None
-        if self.notice:
-            sys.stderr.write(self.notice)
-            self.notice = ""
+        if self.pending_warning:
+            sys.stderr.write(self.pending_warning)
+            self.pending_warning = ""
         for inputs in (self.history_manager.input_hist_parsed, self.history_manager.input_hist_raw):
             inputs += [""] * (count - len(inputs))
 
-    def forget_cells(self) -> None:
+    def clear_history(self) -> None:
+        """Forgets the results, sources and errors of the cells so far. Used after warm-up cells."""
         self.displayhook.flush_results()
         self.history_manager.output_hist_reprs.clear()
-        self.compile.forget_cells()
+        self.compile.clear_history()
         self.last_execution_result = None
         for name in ("last_type", "last_value", "last_traceback", "last_exc"):
             vars(sys).pop(name, None)
 
-    def note_directory(self) -> None:
-        """The context starts in the current directory, which is not where the shell was made."""
+    def record_directory(self) -> None:
+        """Records the working directory as the one that this context started in.
+
+        A forked kernel needs this, because its shell was created in the fork server's directory.
+        """
         self.starting_dir = os.environ["PWD"] = os.getcwd()
         self.history_manager.dir_hist[:] = [Path(self.starting_dir)]
 
@@ -124,41 +146,44 @@ class Shell(InteractiveShell):
         return self.kernel.get_parent()
 
     def set_next_input(self, text: str, replace: bool = False) -> None:
-        """For %load and %recall."""
+        """Asks the client to put `text` in the next cell. %load and %recall call this."""
         payload = {"source": "set_next_input", "text": text, "replace": replace}
         self.payload_manager.write_payload(payload)
 
     def enable_gui(self, gui: object = None) -> None:
-        """There is no screen, but %matplotlib calls this."""
+        """Does nothing, because there is no screen. %matplotlib calls this."""
 
     def init_user_ns(self) -> None:
         super().init_user_ns()
         self.push(script_builtins.NAMES, interactive=False)
 
     def ask_exit(self) -> None:
+        """Adds the payload that tells a Jupyter console to exit."""
         self.payload_manager.write_payload({"source": "ask_exit", "keepkernel": False})
 
     def _page(self, data: Any, start: int = 0, screen_lines: int = 0) -> None:
-        """For `name?`."""
+        """Adds a payload for the client's pager, which shows the output of `name?`."""
         bundle = data if isinstance(data, dict) else {"text/plain": data}
         payload = {"source": "page", "data": bundle, "start": start}
         self.payload_manager.write_payload(payload, single=False)
 
     def system(self, command: str) -> None:
+        """Runs `!command`."""
         status = self.user_ns["_exit_code"] = shell_commands.run(self.var_expand(command, depth=1))
-        self.installs.refresh()
+        self.site_packages.refresh()
         if status != 0 and getattr(self, "system_raise_on_error", False):
             raise subprocess.CalledProcessError(status, command)
 
     def getoutput(self, cmd: str, split: bool = True, depth: int = 0) -> Any:
-        """For `lines = !command`."""
+        """Runs `lines = !command`, and returns the command's output."""
         self.user_ns["_exit_code"], text = shell_commands.capture(
             self.var_expand(cmd, depth=depth + 1)
         )
-        self.installs.refresh()
+        self.site_packages.refresh()
         return SList(text.splitlines()) if split else LSString(text)
 
     def transform_cell(self, raw_cell: str) -> str:
+        """Returns the cell as Python source, with magics translated and line numbers unchanged."""
         cell = source.normalize(raw_cell)
         if self._is_plain_python(cell):
             return "".join(self._post_transform(cell))
@@ -166,15 +191,21 @@ class Shell(InteractiveShell):
         try:
             return blank_lines + super().transform_cell(rest)
         except IndentationError:
-            return cell  # the tokenizer's complaint names no cell; the compiler's will
+            # Let the compiler raise the error instead. Its error names the cell, and the
+            # tokenizer's does not.
+            return cell
 
     def _is_plain_python(self, cell: str) -> bool:
-        """IPython's transforms are slow, and can alter the inside of a string."""
+        """Returns whether the cell can skip IPython's input transforms.
+
+        The transforms are slow, and they can alter the inside of a string literal.
+        """
         if self.automagic and cell.strip().count("\n") == 0:
             first_word = (cell.split(maxsplit=1) or [""])[0]
-            if first_word not in self.user_ns and self.find_magic(first_word):  # `ls -l`, `pwd`
+            # A one-line cell such as `ls -l` or `pwd` parses as Python, but is a magic.
+            if first_word not in self.user_ns and self.find_magic(first_word):
                 return False
-        return self.compile.accepts(cell, self.execution_count)
+        return self.compile.try_parse(cell, self.execution_count)
 
     def _post_transform(self, cell: str) -> list[str]:
         lines = cell.splitlines(keepends=True)
@@ -190,7 +221,7 @@ class Shell(InteractiveShell):
         *args: Any,
         **kwargs: Any,
     ) -> ExecutionResult:
-        """Unlike IPython's, this keeps no copy of the output and leaves sys.stdout alone."""
+        """Runs a cell. Unlike IPython's, keeps no copy of output and leaves sys.stdout alone."""
         try:
             cell, failure = self.transform_cell(raw_cell), None
         except Exception:
@@ -219,13 +250,13 @@ class Shell(InteractiveShell):
     async def run_code(
         self, code_obj: CodeType, result: Any = None, *, async_: bool = False
     ) -> bool:
-        """Run one top-level statement, and return whether it raised."""
+        """Runs one top-level statement, and returns whether it raised an exception."""
         try:
             self.loop.enter()
             outcome = eval(code_obj, self.user_global_ns, self.user_ns)
             if code_obj.co_flags & inspect.CO_COROUTINE:
-                self.loop.complete(outcome)
-            cell_definitions.note_classes(code_obj, self.user_ns)
+                self.loop.run_statement(outcome)
+            cell_definitions.record_classes(code_obj, self.user_ns)
         except BaseException as error:
             if result is not None:
                 result.error_in_exec = error
@@ -234,13 +265,14 @@ class Shell(InteractiveShell):
         return False
 
     def showtraceback(self, exc_tuple: Any = None, *args: Any, **kwargs: Any) -> None:
+        """Publishes an exception as the cell's error, or only warns if a repr method raised it."""
         try:
             _, error, frames = self._get_exc_info(exc_tuple)
         except ValueError:
             print("No traceback available to show.", file=sys.stderr)
             return
         if formatter.is_formatting():
-            messages.tell_left_out(formatter.failed_format(frames), error)
+            messages.warn_omitted(formatter.failed_format(frames), error)
         else:
             self.cell_error = tracebacks.describe(error, frames)
             messages.publish("error", self.cell_error)
@@ -249,11 +281,12 @@ class Shell(InteractiveShell):
         self.showtraceback()
 
     def _format_exception_for_storage(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        """IPython 9 would format each error a second time, for a history that we do not keep."""
+        """Returns a blank record, so that IPython 9 does not format each error a second time."""
         return {"ename": "", "evalue": "", "traceback": []}
 
 
-# rich, plotly and others decide by these two names whether they are in a notebook. tqdm looks for
-# the module itself, which stays absent, so it keeps its text bar.
+# Take the name of ipykernel's shell class, because rich, plotly and others check these names to
+# detect a notebook. tqdm checks for the ipykernel module itself, which is not imported, so tqdm
+# keeps its text bar.
 Shell.__name__ = Shell.__qualname__ = "ZMQInteractiveShell"
 Shell.__module__ = "ipykernel.zmqshell"

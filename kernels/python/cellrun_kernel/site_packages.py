@@ -1,4 +1,8 @@
-"""Makes packages that a cell's command has just installed importable."""
+"""Makes packages importable as soon as a cell has installed them, for example with `!pip install`.
+
+Python looks for site directories and .pth files only when it starts. `shell.Shell` uses this module
+to look again after every shell command.
+"""
 
 import glob
 import importlib
@@ -7,16 +11,17 @@ import site
 import sys
 
 
-class Installs:
+class SitePackages:
     def __init__(self) -> None:
-        self._known = self._path_files()
+        self._known_pth_files = self._pth_files()
 
     @staticmethod
     def _directories() -> list[str]:
         user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
         return [path for path in (*user, *site.getsitepackages()) if os.path.isdir(path)]
 
-    def _path_files(self) -> set[tuple[str, str]]:
+    def _pth_files(self) -> set[tuple[str, str]]:
+        """Returns the directory and the name of every .pth file in the site directories."""
         return {
             (directory, name)
             for directory in self._directories()
@@ -24,9 +29,9 @@ class Installs:
         }
 
     def refresh(self) -> None:
-        """Do what Python does at its start for directories and .pth files that are new."""
+        """Picks up new site directories and .pth files, and clears the import caches."""
         sys.path += [path for path in self._directories() if path not in sys.path]
-        for directory, name in sorted(self._path_files() - self._known):
-            self._known.add((directory, name))
+        for directory, name in sorted(self._pth_files() - self._known_pth_files):
+            self._known_pth_files.add((directory, name))
             site.addpackage(directory, name, None)
         importlib.invalidate_caches()

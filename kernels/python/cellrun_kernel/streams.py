@@ -1,4 +1,8 @@
-"""sys.stdout and sys.stderr: real text files whose writes go to the runtime's buffer."""
+"""Replaces sys.stdout and sys.stderr with streams that write to the C runtime's output buffer.
+
+The streams are real TextIOWrapper objects, so code that uses `buffer`, `fileno` or `reconfigure`
+works.
+"""
 
 import functools
 import io
@@ -12,8 +16,8 @@ from typing import Any
 from cellrun_kernel import _native
 
 
-class _Bytes(io.BufferedIOBase):
-    """The `buffer` of a standard stream."""
+class _BinaryStream(io.BufferedIOBase):
+    """The binary stream that is sys.stdout.buffer or sys.stderr.buffer."""
 
     mode = "wb"
 
@@ -22,7 +26,7 @@ class _Bytes(io.BufferedIOBase):
         self.name = name
 
     @property
-    def raw(self) -> "_Bytes":
+    def raw(self) -> "_BinaryStream":
         return self
 
     def write(self, data: Any, /) -> int:
@@ -34,7 +38,7 @@ class _Bytes(io.BufferedIOBase):
         _native.flush()
 
     def close(self) -> None:
-        """Stay open: a discarded wrapper closes its buffer, and later cells still need this one."""
+        """Does nothing. A discarded TextIOWrapper closes its buffer, which later cells need."""
 
     def fileno(self) -> int:
         return self._fd
@@ -44,8 +48,9 @@ class _Bytes(io.BufferedIOBase):
 
 
 def _open(fd: int, name: str, write: Callable[[str], int]) -> io.TextIOWrapper:
+    """Returns a text stream whose `write` and `flush` are the runtime's own C functions."""
     stream = io.TextIOWrapper(
-        _Bytes(fd, name),
+        _BinaryStream(fd, name),
         encoding="utf-8",
         errors="backslashreplace",
         write_through=True,
@@ -60,35 +65,43 @@ stdout_bytes = stdout.buffer
 
 
 def install() -> None:
+    """Installs the streams, and flushes them whenever a child process starts or os._exit is called.
+
+    The flush keeps what a cell has printed ahead of what the child writes.
+    """
     vars(sys).update(stdout=stdout, stderr=stderr, __stdout__=stdout, __stderr__=stderr)
 
-    # An audit hook would see these calls too, but would slow down every id() and open().
+    # Wrap each function. An audit hook would see these calls too, but it would slow down every id()
+    # and open().
     os.register_at_fork(before=_native.flush)
-    subprocess.Popen.__init__ = _after(_native.flush, subprocess.Popen.__init__)  # type: ignore[method-assign]
-    for name, first in [
+    subprocess.Popen.__init__ = _call_before(_native.flush, subprocess.Popen.__init__)  # type: ignore[method-assign]
+    for name, before in [
         ("system", _native.flush),
         ("posix_spawn", _native.flush),
         ("posix_spawnp", _native.flush),
-        ("_exit", _native.last_words),
+        ("_exit", _native.flush_before_exit),
     ]:
-        # pickle looks these up in posix.
-        vars(os)[name] = vars(posix)[name] = _after(first, vars(posix)[name])
+        # Replace the function in posix as well, because pickle looks it up there.
+        vars(os)[name] = vars(posix)[name] = _call_before(before, vars(posix)[name])
 
 
-def _after(first: Callable[[], None], function: Callable[..., Any]) -> Callable[..., Any]:
+def _call_before(before: Callable[[], None], function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps `function`, so that `before` is called first."""
+
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        first()
+        before()
         return function(*args, **kwargs)
 
     return wrapper
 
 
-def flush_replacements() -> None:
-    """Flush the wrappers that a cell may have put in place of our streams."""
+def flush_user_streams() -> None:
+    """Flushes any stream that a cell has put in place of sys.stdout or sys.stderr."""
     for stream in (sys.stdout, sys.stderr):
         if stream is not stdout and stream is not stderr:
             try:
                 stream.flush()
-            except Exception:  # it may be closed, or no file at all
+            # The stream may be closed, or may not be a file at all.
+            except Exception:
                 continue

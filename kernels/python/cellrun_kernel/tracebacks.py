@@ -1,4 +1,7 @@
-"""An exception as the content of an error message: plain text, and only the user's frames."""
+"""Formats an exception as the content of a Jupyter `error` message.
+
+The traceback is plain text, and leaves out the frames of IPython and of this kernel.
+"""
 
 import os
 import re
@@ -8,12 +11,13 @@ from typing import Any
 
 import IPython
 
-_OURS = os.path.dirname(__file__) + os.sep
-_IPYTHON = os.path.dirname(IPython.__file__) + os.sep
+_KERNEL_DIRECTORY = os.path.dirname(__file__) + os.sep
+_IPYTHON_DIRECTORY = os.path.dirname(IPython.__file__) + os.sep
 _CELL_FILE = re.compile(r'File "<ipython-input-(\d+)-\w+>"')
 
 
 def describe(error: BaseException, frames: TracebackType | None) -> dict[str, Any]:
+    """Returns the `ename`, `evalue` and `traceback` of an exception, even if its str() fails."""
     try:
         value = str(error)
     except Exception:
@@ -21,7 +25,8 @@ def describe(error: BaseException, frames: TracebackType | None) -> dict[str, An
     name = type(error).__name__
     try:
         text = _format(error, frames)
-    except Exception:  # exceptions can override nearly anything that formatting touches
+    # An exception class can override nearly anything that formatting uses.
+    except Exception:
         text = f"{name}: {value}"
     return {"ename": name, "evalue": value, "traceback": text.rstrip("\n").split("\n")}
 
@@ -31,13 +36,19 @@ def _is_cell(filename: str) -> bool:
 
 
 def _format(error: BaseException, frames: TracebackType | None) -> str:
+    """Returns the traceback's text, with internal frames removed from chained exceptions too."""
     report = traceback.TracebackException(type(error), error, frames, compact=True)
     if isinstance(error, SyntaxError) and not any(_is_cell(f.filename) for f in report.stack):
-        report.stack.clear()  # the compiler's own frames
+        # The cell itself did not compile, so all of the frames are the compiler's.
+        report.stack.clear()
     pending = [report]
     while pending:
         part = pending.pop()
-        part.stack[:] = [f for f in part.stack if not f.filename.startswith((_OURS, _IPYTHON))]
+        part.stack[:] = [
+            f
+            for f in part.stack
+            if not f.filename.startswith((_KERNEL_DIRECTORY, _IPYTHON_DIRECTORY))
+        ]
         linked = [part.__cause__, part.__context__, *(getattr(part, "exceptions", None) or ())]
         pending += filter(None, linked)
     return _CELL_FILE.sub(r"Cell In[\1]", "".join(report.format()))

@@ -1,4 +1,8 @@
-"""Does ahead of time the lazy imports, caching and copying that a first cell would pay for."""
+"""Runs sample cells ahead of time, so that a context's first real cell is fast.
+
+A first cell would otherwise pay for lazy imports, cold caches and copy-on-write page faults.
+`fork_server` calls these functions.
+"""
 
 import sys
 from collections.abc import Callable
@@ -8,21 +12,23 @@ from cellrun_kernel import forking
 from cellrun_kernel.kernel import Kernel
 
 
-def _rehearse(kernel: Kernel, *cells: bytes) -> None:
+def _run_and_forget(kernel: Kernel, *cells: bytes) -> None:
+    """Runs the cells, and then removes them from the shell's history."""
     for code in cells:
         kernel.execute(code, None, None, 0, False, False, False, False)
-    kernel.shell.forget_cells()
+    kernel.shell.clear_history()
 
 
-def warm_template(kernel: Kernel) -> None:
-    _rehearse(kernel, b"[{'a': 1.5}]", b"1 / 0", b"__import__('asyncio')")
+def warm_fork_server(kernel: Kernel) -> None:
+    """Runs a result, an error and the import of asyncio, so that every fork inherits the work."""
+    _run_and_forget(kernel, b"[{'a': 1.5}]", b"1 / 0", b"__import__('asyncio')")
     kernel.shell.loop.close()
 
 
-def warm_copy(kernel: Kernel) -> None:
-    """Take the page faults of a first cell now, while nobody may be waiting."""
-    _rehearse(kernel, b"1 + 1")
-    kernel.moved()
+def warm_forked_kernel(kernel: Kernel) -> None:
+    """Takes the page faults of a first cell in a new fork, which may not have a client yet."""
+    _run_and_forget(kernel, b"1 + 1")
+    kernel.directory_changed()
     forking.reseed()
 
 
@@ -45,6 +51,7 @@ def _warm_pandas_plots(show: Callable[[Any], object]) -> None:
     sys.modules["matplotlib.pyplot"].close("all")
 
 
+# The warm-ups that have not run yet, each with the modules that it needs.
 _pending = [
     (["pandas"], _warm_pandas),
     (["matplotlib.pyplot"], _warm_pyplot),
@@ -53,7 +60,7 @@ _pending = [
 
 
 def warm_libraries(kernel: Kernel) -> None:
-    """Use each library that has been imported, if that has not been done yet."""
+    """Uses each known library once, if it has been imported and has not been warmed up yet."""
     for entry in list(_pending):
         needs, warm = entry
         if all(name in sys.modules for name in needs):

@@ -1,1 +1,5 @@
-"""From a Python object to the fields of a result."""
+"""Turns Python objects into the MIME bundles of results.
+
+`display_hooks` publishes the bundles, `formatter` builds them, and `e2b_fields` adds the fields
+that only E2B has. `dataframes`, `figures` and `images` support particular libraries.
+"""

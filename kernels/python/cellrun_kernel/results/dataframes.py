@@ -1,4 +1,8 @@
-"""A data frame's `data`: {column: [every row's value]}, converted a column at a time."""
+"""Encodes a pandas or polars DataFrame as the `data` field of a result.
+
+The field is a JSON object that maps each column's label to the values of all its rows. Values are
+converted a whole column at a time, for speed.
+"""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -14,7 +18,7 @@ def is_frame(value: object) -> bool:
 
 
 def encode(frame: Any, limit: int) -> bytes:
-    """Raises BufferError as soon as it is clear that the JSON is over `limit` bytes."""
+    """Returns the frame's JSON. Raises BufferError as soon as that must exceed `limit` bytes."""
     rows, width = frame.shape
     if rows * width * len("0,") > limit:
         raise BufferError
@@ -26,7 +30,7 @@ def encode(frame: Any, limit: int) -> bytes:
         encoded = _encode_pandas_dates(column) if is_pandas else None
         if encoded is None:
             items = _pandas_values(column) if is_pandas else column.to_list()
-            encoded = _native.encode(items, json_values.leniently, limit)
+            encoded = _native.encode(items, json_values.convert_lenient, limit)
         members[label] = encoded
         limit -= len(encoded)
         if limit < 0:
@@ -35,7 +39,10 @@ def encode(frame: Any, limit: int) -> bytes:
 
 
 def _distinct_labels(labels: Iterable[Any]) -> Iterator[str]:
-    """A repeated label gets .1, .2 and so on, skipping any that another column has."""
+    """Yields a unique string for each column label.
+
+    A repeated label gets the suffix .1, .2 and so on, skipping any name that another column has.
+    """
     texts = [
         str(label) if label is None or isinstance(label, bool) else json_values.key_text(label)
         for label in labels
@@ -53,6 +60,7 @@ def _distinct_labels(labels: Iterable[Any]) -> Iterator[str]:
 
 
 def _encode_pandas_dates(column: Any) -> bytes | None:
+    """Returns the JSON of a datetime column, or None if the column has another type."""
     if is_instance(column.dtype, "pandas", "DatetimeTZDtype"):
         local, utc = column.dt.tz_localize(None), column.dt.tz_convert(None)
         return json_values.encode_dates(local.to_numpy(), utc.to_numpy())
@@ -62,33 +70,38 @@ def _encode_pandas_dates(column: Any) -> bytes | None:
 
 
 def _pandas_values(column: Any) -> list[Any]:
+    """Returns a column's values as a list. A missing value is one that is encoded as null."""
     numpy, pandas = sys.modules["numpy"], sys.modules["pandas"]
     dtype = column.dtype
     if isinstance(dtype, numpy.dtype) and dtype.kind in "biuf":
         return column.to_numpy().tolist()
     if isinstance(dtype, pandas.StringDtype):
-        return numpy.asarray(column, dtype=object).tolist()  # with NaN or NA, and both are null
+        # Missing strings are NaN or NA here, and both are encoded as null.
+        return numpy.asarray(column, dtype=object).tolist()
     if isinstance(dtype, pandas.CategoricalDtype):
-        return _by_code(column.cat.codes.to_numpy(), pandas.Series(dtype.categories))
+        return _categorical_values(column.cat.codes.to_numpy(), pandas.Series(dtype.categories))
     if dtype.kind == "m" or isinstance(dtype, pandas.PeriodDtype):
-        codes, distinct = column.factorize()  # their str() is slow, and they tend to repeat
-        return _pick([*map(str, distinct), None], codes)
+        # Convert each distinct value once, because str() of a duration or a period is slow and the
+        # values tend to repeat.
+        codes, distinct = column.factorize()
+        return _look_up_codes([*map(str, distinct), None], codes)
 
     objects = numpy.array(column.astype(object), dtype=object)
     objects[numpy.asarray(column.isna())] = None
     return objects.tolist()
 
 
-def _by_code(codes: Any, categories: Any) -> list[Any]:
+def _categorical_values(codes: Any, categories: Any) -> list[Any]:
+    """Returns the values of a categorical column, converting each category only once."""
     plain = [
         value
         if value is None or isinstance(value, str | int | float | tuple)
-        else json_values.leniently(value)
+        else json_values.convert_lenient(value)
         for value in _pandas_values(categories)
     ]
-    return _pick([*plain, None], codes)
+    return _look_up_codes([*plain, None], codes)
 
 
-def _pick(choices: list[Any], codes: Any) -> list[Any]:
-    """The code of a missing value is -1, so the last choice is None."""
+def _look_up_codes(choices: list[Any], codes: Any) -> list[Any]:
+    """Returns the choice for each code. A missing value has code -1, so end `choices` with None."""
     return list(map(choices.__getitem__, codes.tolist()))

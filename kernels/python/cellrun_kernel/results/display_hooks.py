@@ -1,4 +1,7 @@
-"""Results and displays: from IPython's hooks to messages."""
+"""IPython's output hooks, overridden to publish results and displays as Jupyter messages.
+
+`shell.Shell` installs both classes.
+"""
 
 import io
 import tokenize
@@ -9,45 +12,53 @@ from IPython.core.displaypub import DisplayPublisher
 
 from cellrun_kernel.messages import publish, publish_bundle
 
-_LAYOUT = {tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE, tokenize.DEDENT, tokenize.ENDMARKER}
+_IGNORED_TOKENS = {
+    tokenize.COMMENT,
+    tokenize.NL,
+    tokenize.NEWLINE,
+    tokenize.DEDENT,
+    tokenize.ENDMARKER,
+}
 
 
 class ResultHook(DisplayHook):
-    """Publishes the value of a cell's last expression."""
+    """Publishes the value of a cell's last expression as an execute_result."""
 
-    exec_result = None  # no longer a trait, which would be validated twice in every cell
+    # A plain attribute in place of IPython's trait, which would be validated twice in every cell.
+    exec_result = None
 
     def write_output_prompt(self) -> None:
-        """Clients draw their own."""
+        """Does nothing, because clients draw their own Out[n] prompt."""
 
     def write_format_data(self, format_dict: Any, md_dict: Any = None) -> None:
-        count = self.shell.cell_count
+        count = self.shell.cell_number
         publish_bundle("execute_result", format_dict, execution_count=count, metadata=md_dict or {})
 
     def log_output(self, format_dict: Any) -> None:
-        """IPython would also keep every image and table for the life of the kernel."""
+        """Keeps only the result's text. IPython would keep every image and table as well."""
         reprs = self.shell.history_manager.output_hist_reprs
-        reprs[self.shell.cell_count] = format_dict.get("text/plain")
+        reprs[self.shell.cell_number] = format_dict.get("text/plain")
 
     def finish_displayhook(self) -> None:
         self._is_active = False
 
     def quiet(self) -> bool:
+        """Returns whether the cell ends with a semicolon, which suppresses its result."""
         source = self.shell.cell_source
         if ";" not in source:
             return False
         tokens = tokenize.generate_tokens(io.StringIO(source).readline)
-        return [token.string for token in tokens if token.type not in _LAYOUT][-1:] == [";"]
+        return [token.string for token in tokens if token.type not in _IGNORED_TOKENS][-1:] == [";"]
 
     def flush_results(self) -> None:
-        """Like IPython's flush, without its garbage collection."""
+        """Forgets all results, as IPython's `flush` does, but without a garbage collection."""
         while self.shell.user_ns["_oh"]:
             self.cull_cache()
         self._ = self.__ = self.___ = ""
         self.shell.push(dict.fromkeys(["_", "__", "___"], ""), interactive=False)
 
     def cull_cache(self) -> None:
-        """Forget the oldest result, without IPython's warning in an unrelated cell's stderr."""
+        """Forgets the oldest result, without the warning that IPython would print in this cell."""
         results = self.shell.user_ns["_oh"]
         oldest = next(iter(results))
         del results[oldest]
@@ -57,7 +68,7 @@ class ResultHook(DisplayHook):
 
 
 class Publisher(DisplayPublisher):
-    """Publishes what display() is given."""
+    """Publishes what a cell passes to display(), as display_data or update_display_data."""
 
     def publish(
         self,

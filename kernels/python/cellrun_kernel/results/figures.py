@@ -1,4 +1,8 @@
-"""matplotlib: figures are inline, savefig gives a result, and an unchanged figure comes once."""
+"""Patches matplotlib so that figures become results.
+
+Figures use the inline backend, and savefig to a PNG file also gives a result. Within one cell, a
+figure is shown only once unless it changes.
+"""
 
 import functools
 import os
@@ -27,25 +31,29 @@ _thread = _PerThread()
 
 
 def install() -> None:
-    when_imported("matplotlib", _choose_inline)
-    when_imported("matplotlib.figure", _adapt_figures)
-    when_imported("matplotlib.pyplot", _adapt_pyplot)
-    when_imported("matplotlib.backends.backend_agg", _adapt_agg)
+    when_imported("matplotlib", _patch_matplotlib)
+    when_imported("matplotlib.figure", _patch_figure)
+    when_imported("matplotlib.pyplot", _patch_pyplot)
+    when_imported("matplotlib.backends.backend_agg", _patch_agg)
 
 
 def begin_cell() -> None:
+    """Forgets which figures have been shown, so that the new cell can show each of them again."""
     _shown.clear()
 
 
 def is_drawing() -> bool:
+    """Returns whether this thread is inside a matplotlib call that draws or saves a figure."""
     return _thread.drawing
 
 
-# Every setter marks its own artist as stale, but not every artist tells its figure; tick labels do
-# not. So the marks are cleared on all of them, and read from all of them.
+def record_shown(figure: Any) -> None:
+    """Records that this cell has shown the figure in its current state.
 
-
-def note_shown(figure: Any) -> None:
+    Changes are detected through matplotlib's `stale` flags. Every setter sets the flag of its own
+    artist, but some artists, such as tick labels, do not pass it on to their figure. So this clears
+    the flag of every artist, and `was_shown` reads all of them.
+    """
     artists = figure.findobj()
     for artist in artists:
         artist.stale = False
@@ -53,15 +61,18 @@ def note_shown(figure: Any) -> None:
 
 
 def was_shown(figure: Any) -> bool:
-    """Whether this cell has shown the figure as it is now."""
+    """Returns whether this cell has shown the figure, and the figure has not changed since."""
     if figure not in _shown:
         return False
     artists = figure.findobj()
     return _shown[figure] == list(map(id, artists)) and not any(a.stale for a in artists)
 
 
-def _as_drawing(draw: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap a canvas's method that draws: that sets and clears marks, but changes nothing."""
+def _wrap_draw(draw: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps a canvas method that draws, so that drawing does not count as changing the figure.
+
+    Drawing sets and clears `stale` flags, although the figure stays the same.
+    """
 
     @functools.wraps(draw)
     def wrapper(canvas: Any, *args: Any, **kwargs: Any) -> Any:
@@ -75,30 +86,38 @@ def _as_drawing(draw: Callable[..., Any]) -> Callable[..., Any]:
         finally:
             _thread.drawing = False
             if unchanged:
-                note_shown(canvas.figure)
+                record_shown(canvas.figure)
 
     return wrapper
 
 
-def _choose_inline(matplotlib: Any) -> None:
-    """Scripts choose Agg because they have no screen, and still mean their figures to be seen."""
+def _patch_matplotlib(matplotlib: Any) -> None:
+    """Selects the inline backend, unless the user has asked for a backend other than Agg.
+
+    Scripts choose Agg because they have no screen, but still want their figures to be seen.
+    """
     if (os.environ.get("MPLBACKEND") or "agg").lower() == "agg":
         matplotlib.rcParams["backend"] = _INLINE
     matplotlib.use = _with_inline_for_agg(matplotlib.use)
 
 
-def _with_inline_for_agg(choose: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(choose)
+def _with_inline_for_agg(select_backend: Callable[..., None]) -> Callable[..., None]:
+    """Wraps a function that selects a backend, so that it selects inline in place of Agg."""
+
+    @functools.wraps(select_backend)
     def wrapper(*args: Any, **kwargs: Any) -> None:
         if args and str(args[0]).lower() == "agg":
             args = (_INLINE, *args[1:])
-        choose(*args, **kwargs)
+        select_backend(*args, **kwargs)
 
     return wrapper
 
 
-def _adapt_pyplot(pyplot: Any) -> None:
-    """After each cell, pyplot refreshes the windows of its figures. Inline ones have none."""
+def _patch_pyplot(pyplot: Any) -> None:
+    """Skips pyplot's refresh of figure windows after each cell, since inline figures have none.
+
+    Also makes switch_backend select the inline backend in place of Agg.
+    """
     refresh = pyplot._draw_all_if_interactive
 
     def refresh_windows() -> None:
@@ -109,19 +128,21 @@ def _adapt_pyplot(pyplot: Any) -> None:
     pyplot.switch_backend = _with_inline_for_agg(pyplot.switch_backend)
 
 
-def _adapt_agg(module: Any) -> None:
-    module.FigureCanvasAgg.draw = _as_drawing(module.FigureCanvasAgg.draw)
+def _patch_agg(module: Any) -> None:
+    module.FigureCanvasAgg.draw = _wrap_draw(module.FigureCanvasAgg.draw)
 
 
-def _adapt_figures(module: Any) -> None:
+def _patch_figure(module: Any) -> None:
+    """Registers the PNG formatter for figures, and makes savefig show the PNG that it wrote."""
     from IPython.core.pylabtools import print_figure
 
-    # pyplot's backend does this too, but a Figure can be made without pyplot.
+    # The inline backend registers this formatter too, but only once pyplot loads it, and a Figure
+    # can be made without pyplot.
     png = get_ipython().display_formatter.formatters["image/png"]
     png.for_type(module.Figure, functools.partial(print_figure, fmt="png", base64=True))
 
     canvas = module.FigureCanvasBase
-    canvas.print_figure = _as_drawing(canvas.print_figure)
+    canvas.print_figure = _wrap_draw(canvas.print_figure)
     savefig = module.Figure.savefig
 
     @functools.wraps(savefig)
@@ -135,7 +156,7 @@ def _adapt_figures(module: Any) -> None:
 
 
 def _png_path(figure: Any, target: Any, file_format: str | None) -> Path | None:
-    """Where savefig wrote, if that is a PNG file."""
+    """Returns the path that savefig wrote to, or None if the target was not a PNG file."""
     if not isinstance(target, str | os.PathLike):
         return None
     name = os.fsdecode(target)
@@ -147,7 +168,8 @@ def _png_path(figure: Any, target: Any, file_format: str | None) -> Path | None:
 
 
 def _show_saved(figure: Any, path: Path) -> None:
+    """Publishes the saved PNG file as the figure's result, without drawing the figure again."""
     bundle = {"text/plain": repr(figure), "image/png": path.read_bytes()}
     e2b_fields.add(figure, bundle)
     get_ipython().display_pub.publish(bundle, {})
-    note_shown(figure)
+    record_shown(figure)

@@ -1,4 +1,8 @@
-"""Pillow: an image gives a PNG as a value, on show(), and on save() to a path string."""
+"""Patches Pillow so that images become PNG results.
+
+An image gives a result when it is a cell's value, when its show() is called, and when it is saved
+to a path that is given as a string.
+"""
 
 import functools
 import io
@@ -14,11 +18,14 @@ _PNG_MODES = {"1", "L", "LA", "P", "RGB", "RGBA"}
 
 
 def install() -> None:
-    when_imported("PIL.Image", _adapt)
+    when_imported("PIL.Image", _patch_pillow)
 
 
 def _to_png(image: Any) -> bytes:
-    if image.mode == "F":  # floats have no fixed range, so black and white are the image's own ends
+    """Returns the image as a PNG file, first converting it if PNG does not support its mode."""
+    # Float pixels have no fixed range, so map the image's lowest value to black and its highest to
+    # white.
+    if image.mode == "F":
         low, high = image.getextrema()
         scale = 255 / (high - low) if high > low else 0
         image = image.point(lambda value: value * scale + (0.5 - low * scale)).convert("L")
@@ -35,14 +42,15 @@ def _show(image: Any, title: object = None) -> None:
     display(image, include=["text/plain", "image/png"])
 
 
-def _adapt(module: Any) -> None:
+def _patch_pillow(module: Any) -> None:
     get_ipython().display_formatter.formatters["image/png"].for_type(module.Image, _to_png)
     save = module.Image.save
 
     @functools.wraps(save)
     def save_and_show(image: Any, fp: Any, *args: Any, **kwargs: Any) -> None:
         save(image, fp, *args, **kwargs)
-        if isinstance(fp, str) and not figures.is_drawing():  # savefig saves through Pillow
+        # matplotlib's savefig also saves through Pillow, and gives a result of its own.
+        if isinstance(fp, str) and not figures.is_drawing():
             _show(image)
 
     module.Image.save = save_and_show
