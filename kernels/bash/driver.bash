@@ -11,7 +11,7 @@
 
 source ./traps.bash
 source ./state.bash "$3"
-source ./inquiries.bash
+source ./introspection.bash
 
 _cellrun_order_path=$2
 _cellrun_input_path=$4

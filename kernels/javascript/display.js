@@ -4,7 +4,7 @@
 const { Buffer } = require("node:buffer");
 const { inspect, types } = require("node:util");
 
-const link = require("./link.js");
+const link = require("./ipc.js");
 
 const { Object } = globalThis;
 

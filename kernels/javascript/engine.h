@@ -1,4 +1,4 @@
-/* The JavaScript engine: runs main.js in the user's Node. link.js describes what the two say. */
+/* The JavaScript engine: runs main.js in the user's Node. ipc.js describes what the two say. */
 #pragma once
 
 #include "kernels/runtime/child.h"

@@ -18,7 +18,7 @@ const [language, orderPath, bellPath, watchdogBellPath, inputPath] = process.arg
 const claimReply = require("./watchdog.js").start(watchdogBellPath, bellPath);
 const { Cell } = require("./cell.js");
 const errors = require("./errors.js");
-const link = require("./link.js");
+const link = require("./ipc.js");
 const stdin = require("./stdin.js");
 const streams = require("./streams.js");
 
@@ -29,7 +29,7 @@ let running;
 
 /**
  * @param {number} number
- * @param {import("./link.js").Message} message
+ * @param {import("./ipc.js").Message} message
  */
 function reply(number, message) {
   const bytes = link.encode(message);
@@ -72,7 +72,7 @@ async function execute(number, request) {
  */
 function inquire(type, content) {
   try {
-    return require("./inquiries.js").answer(type, content);
+    return require("./introspection.js").answer(type, content);
   } catch (error) {
     return { status: "error", ...errors.describe(error) };
   }

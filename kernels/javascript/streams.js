@@ -6,7 +6,7 @@ const process = require("node:process");
 const { Writable } = require("node:stream");
 const { isUint8Array } = require("node:util").types;
 
-const link = require("./link.js");
+const link = require("./ipc.js");
 
 let latestFd = 1;
 let isMuted = false;

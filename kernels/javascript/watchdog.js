@@ -17,7 +17,7 @@ const TICK_MS = 10;
 
 /**
  * @param {string} bell the path of a pipe that brings the number of the order to stop
- * @param {string} mainBell that of the main thread's bell; see link.js
+ * @param {string} mainBell that of the main thread's bell; see ipc.js
  * @returns {(number: number) => boolean} Says whether the caller is the one to answer that order.
  */
 function start(bell, mainBell) {

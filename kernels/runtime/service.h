@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "kernels/runtime/state.h"
+#include "kernels/runtime/internal.h"
 
 struct service;
 

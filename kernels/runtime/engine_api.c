@@ -1,6 +1,6 @@
 /* What engines call while they run a cell. runtime.h declares these. */
 #include "kernels/runtime/fatal.h"
-#include "kernels/runtime/state.h"
+#include "kernels/runtime/internal.h"
 #include "protocol/emit.h"
 #include "protocol/scan.h"
 #include "support/system.h"
