@@ -1,5 +1,6 @@
 #include "kernels/bash/engine.h"
 
+#include "kernels/runtime/reply.h"
 #include "protocol/emit.h"
 #include "protocol/scan.h"
 #include "support/memory.h"
@@ -9,147 +10,191 @@ static bool start(void *self, struct runtime *runtime, struct error *err)
     return shell_start(self, runtime, err);
 }
 
-static void describe(void *self, struct buffer *members)
+static void describe(void *self, struct buffer *reply)
 {
     const struct shell *shell = self;
-    buffer_add_text(members,
-                    "\"banner\":\"Bash, on cellrun\\n\",\"help_links\":[],"
-                    "\"language_info\":{\"name\":\"bash\",\"mimetype\":\"text/x-sh\","
-                    "\"file_extension\":\".sh\",\"codemirror_mode\":\"shell\",\"version\":");
-    emit_string(members, buffer_span(&shell->version));
-    buffer_add_text(members, "}");
+    emit_text_member(reply, "banner", "Bash, on cellrun\n");
+    reply_add_empty_array(reply, "help_links");
+    emit_key(reply, "language_info");
+    emit_begin_object(reply);
+    emit_text_member(reply, "name", "bash");
+    emit_text_member(reply, "mimetype", "text/x-sh");
+    emit_text_member(reply, "file_extension", ".sh");
+    emit_text_member(reply, "codemirror_mode", "shell");
+    emit_string_member(reply, "version", buffer_span(&shell->version));
+    emit_end_object(reply);
 }
 
-static void add_field(struct buffer *order, struct span text)
+/* Appends one NUL-terminated field to a request for driver.bash. */
+static void add_field(struct buffer *request, struct span text)
 {
-    buffer_add(order, text.data, text.size);
-    buffer_add(order, "", 1);
+    buffer_add(request, text.data, text.size);
+    buffer_add(request, "", 1);
 }
 
-static void add_decoded_field(struct buffer *order, struct span string)
+/* Appends the text of a JSON string as a field. */
+static void add_decoded_field(struct buffer *request, struct span json_string)
 {
-    scan_decode(string, order);
-    buffer_add(order, "", 1);
+    scan_decode(json_string, request);
+    buffer_add(request, "", 1);
 }
 
-/* Scripts that were saved on Windows are meant as they read. */
-static void add_code_field(struct buffer *order, struct span code)
+/* Appends code as a field, with LF for each CRLF, so that scripts saved on Windows work. */
+static void add_code_field(struct buffer *request, struct span code)
 {
-    buffer_add_lines(order, code);
-    buffer_add(order, "", 1);
+    buffer_add_lines(request, code);
+    buffer_add(request, "", 1);
 }
 
-/* The texts need no escapes. */
-static void fail(const struct shell *shell, const char *name, const char *value,
-                 struct buffer *members)
+/* Adds the members that Jupyter's `error` message and a failed execute_reply have in common. */
+static void add_error_members(struct buffer *out, const char *name, const char *value)
 {
-    AUTO(freep)
-    char *error = text_format("\"ename\":\"%s\",\"evalue\":\"%s\",\"traceback\":[\"%s: %s\"]", name,
-                              value, name, value);
-    AUTO(freep) char *content = text_format("{%s}", error);
-    runtime_publish(shell->child.runtime, "error", (struct message){.content = span_of(content)});
-    buffer_printf(members, "\"status\":\"error\",%s", error);
+    emit_text_member(out, "ename", name);
+    emit_text_member(out, "evalue", value);
+    AUTO(freep) char *line = text_format("%s: %s", name, value);
+    emit_key(out, "traceback");
+    emit_begin_array(out);
+    emit_item(out);
+    emit_string(out, span_of(line));
+    emit_end_array(out);
 }
 
-static int status_of(struct exit_status exit_status)
+/* Publishes an `error` message, and writes the same error into the cell's reply. */
+static void report_error(const struct shell *shell, const char *name, const char *value,
+                         struct buffer *reply)
+{
+    AUTO(buffer_free) struct buffer content = {0};
+    emit_begin_object(&content);
+    add_error_members(&content, name, value);
+    emit_end_object(&content);
+    runtime_publish(shell->child.runtime, "error",
+                    (struct message){.content = buffer_span(&content)});
+
+    emit_text_member(reply, "status", "error");
+    add_error_members(reply, name, value);
+}
+
+/* Returns the value that a shell's $? has for a process that ended this way. */
+static int shell_status(struct exit_status exit_status)
 {
     return exit_status.signal != 0 ? 128 + exit_status.signal : exit_status.status;
 }
 
-static void execute(void *self, const struct cell *cell, struct buffer *members)
+static void build_run_request(const struct cell *cell, struct buffer *request)
+{
+    add_field(request, span_of("run"));
+    add_code_field(request, cell->variables_last ? span_of("_cellrun_keep_variables") : cell->code);
+    struct scan_cursor cursor = scan_members(cell->variables);
+    struct span name;
+    struct span value;
+    while (scan_next_member(&cursor, &name, &value)) {
+        add_decoded_field(request, name);
+        add_decoded_field(request, value);
+    }
+}
+
+static void execute(void *self, const struct cell *cell, struct buffer *reply)
 {
     struct shell *shell = self;
     if (memchr(cell->code.data, '\0', cell->code.size) != NULL) {
-        fail(shell, "InvalidCode", "bash cannot run code that holds a NUL", members);
+        report_error(shell, "InvalidCode", "bash cannot run code that holds a NUL", reply);
         return;
     }
 
-    AUTO(buffer_free) struct buffer order = {0};
-    add_field(&order, span_of("run"));
-    add_code_field(&order, cell->variables_last ? span_of("_cellrun_keep_variables") : cell->code);
-    struct scan_cursor cursor = scan_members(cell->variables);
-    for (struct span name, value; scan_next_member(&cursor, &name, &value);) {
-        add_decoded_field(&order, name);
-        add_decoded_field(&order, value);
+    AUTO(buffer_free) struct buffer request = {0};
+    build_run_request(cell, &request);
+    AUTO(buffer_free) struct buffer response = {0};
+    struct shell_outcome outcome = shell_run_request(shell, buffer_span(&request), &response);
+    long status = outcome.has_exited ? shell_status(shell->child.exit_status)
+                                     : strtol(buffer_text(&response), NULL, 10);
+    if (status == 0) {
+        emit_text_member(reply, "status", "ok");
+        reply_add_empty_array(reply, "payload");
+        reply_add_empty_object(reply, "user_expressions");
+    } else if (outcome.was_interrupted) {
+        report_error(shell, "Interrupted", "the cell was interrupted", reply);
+    } else {
+        AUTO(freep) char *status_text = text_format("%ld", status);
+        report_error(shell, "ExitStatus", status_text, reply);
     }
-
-    AUTO(buffer_free) struct buffer answer = {0};
-    struct shell_outcome outcome = shell_order(shell, buffer_span(&order), &answer);
-    long status = outcome.has_ended ? status_of(shell->child.exit_status)
-                                    : strtol(buffer_text(&answer), NULL, 10);
-    AUTO(freep) char *digits = text_format("%ld", status);
-    if (status == 0)
-        buffer_add_text(members, "\"status\":\"ok\",\"payload\":[],\"user_expressions\":{}");
-    else if (outcome.was_interrupted)
-        fail(shell, "Interrupted", "the cell was interrupted", members);
-    else
-        fail(shell, "ExitStatus", digits, members);
 }
 
-/* The answer is the word's start and the cursor's place, and then a match on each line. */
-static void add_completions(char *answer, struct buffer *members)
+/*
+ * Adds the members of complete_reply. The first line of bash's response has the offsets of the
+ * word's start and of the cursor, and each further line is one match. Overwrites `response`.
+ */
+static void add_completions(char *response, struct buffer *reply)
 {
-    long word_start = strtol(answer, &answer, 10);
-    long word_end = strtol(answer, &answer, 10);
-    buffer_printf(members, "\"cursor_start\":%ld,\"cursor_end\":%ld,\"matches\":[", word_start,
-                  word_end);
-    const char *separator = "";
-    for (char *match; (match = strsep(&answer, "\n")) != NULL;) {
+    emit_integer_member(reply, "cursor_start", strtol(response, &response, 10));
+    emit_integer_member(reply, "cursor_end", strtol(response, &response, 10));
+    emit_key(reply, "matches");
+    emit_begin_array(reply);
+    while (response != NULL) {
+        const char *match = strsep(&response, "\n");
         if (match[0] == '\0')
             continue;
-        buffer_add_text(members, separator);
-        emit_string(members, span_of(match));
-        separator = ",";
+        emit_item(reply);
+        emit_string(reply, span_of(match));
     }
-    buffer_add_text(members, "]");
+    emit_end_array(reply);
 }
 
-static void add_description(char *answer, struct buffer *members)
+/* Adds the members of inspect_reply. Bash's response is the text to show, or empty if not found. */
+static void add_inspection(const char *response, struct buffer *reply)
 {
-    buffer_printf(members, "\"found\":%s,\"data\":", answer[0] != '\0' ? "true" : "false");
-    if (answer[0] != '\0')
-        emit_object_of(members, "text/plain", span_of(answer));
+    bool is_found = response[0] != '\0';
+    emit_bool_member(reply, "found", is_found);
+    emit_key(reply, "data");
+    emit_begin_object(reply);
+    if (is_found)
+        emit_text_member(reply, "text/plain", response);
+    emit_end_object(reply);
+}
+
+/* Handles complete_request and inspect_request. All others get the runtime's default reply. */
+static void handle_message(void *self, const struct message *message, struct buffer *reply)
+{
+    bool is_completion = scan_is(message_type(message), "complete_request");
+    if (!is_completion && !scan_is(message_type(message), "inspect_request"))
+        return;
+    struct span cursor = scan_member(message->content, "cursor_pos");
+    if (scan_type(cursor) != SCAN_NUMBER)
+        return;
+
+    AUTO(buffer_free) struct buffer request = {0};
+    add_field(&request, span_of(is_completion ? "complete" : "inspect"));
+    AUTO(freep) char *cursor_text = text_format("%ld", labs(strtol(cursor.data, NULL, 10)));
+    add_field(&request, span_of(cursor_text));
+    add_decoded_field(&request, scan_member(message->content, "code"));
+
+    AUTO(buffer_free) struct buffer response = {0};
+    struct shell_outcome outcome = shell_run_request(self, buffer_span(&request), &response);
+    if (outcome.has_exited)
+        return;
+    emit_text_member(reply, "status", "ok");
+    reply_add_empty_object(reply, "metadata");
+    if (is_completion)
+        add_completions(buffer_text(&response), reply);
     else
-        buffer_add_text(members, "{}");
-}
-
-static void answer(void *self, const struct message *request, struct buffer *members)
-{
-    bool completes = scan_is(message_type(request), "complete_request");
-    struct span cursor = scan_member(request->content, "cursor_pos");
-    if ((!completes && !scan_is(message_type(request), "inspect_request")) ||
-        scan_type(cursor) != SCAN_NUMBER)
-        return;
-
-    AUTO(buffer_free) struct buffer order = {0};
-    add_field(&order, span_of(completes ? "complete" : "inspect"));
-    AUTO(freep) char *place = text_format("%ld", labs(strtol(cursor.data, NULL, 10)));
-    add_field(&order, span_of(place));
-    add_decoded_field(&order, scan_member(request->content, "code"));
-
-    AUTO(buffer_free) struct buffer text = {0};
-    if (shell_order(self, buffer_span(&order), &text).has_ended)
-        return;
-    buffer_add_text(members, "\"status\":\"ok\",\"metadata\":{},");
-    (completes ? add_completions : add_description)(buffer_text(&text), members);
+        add_inspection(buffer_text(&response), reply);
 }
 
 static void interrupt(void *self)
 {
     const struct shell *shell = self;
-    child_note_interrupt(&shell->child);
+    child_notify_interrupt(&shell->child);
 }
 
 static void idle(void *self, int fd)
 {
-    shell_watch(self, fd);
+    shell_idle(self, fd);
 }
 
 const struct engine bash_engine = {
     .start = start,
     .describe = describe,
     .execute = execute,
-    .answer = answer,
+    .answer = handle_message,
     .interrupt = interrupt,
     .idle = idle,
 };

@@ -1,4 +1,4 @@
-/* cellrun-bash: the Bash kernel. */
+/* The main function of cellrun-bash, the Jupyter kernel for Bash. */
 #include "kernels/bash/engine.h"
 #include "support/log.h"
 

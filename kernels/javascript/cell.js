@@ -14,7 +14,7 @@ const { rewrite } = require("./rewrite.js");
 const { Object, SyntaxError } = globalThis;
 const NEVER = { then() {} };
 
-/** @typedef {{code: string, count: number, silent: boolean, hasInput: boolean, variablesLast: boolean, variables: Record<string, string>}} Request */
+/** @typedef {{code: string, count: number, silent: boolean, hasInput: boolean, keepVariables: boolean, variables: Record<string, string>}} Request */
 
 Object.defineProperty(globalThis, Symbol.for("cellrun"), {
   value: {
@@ -61,8 +61,8 @@ class Cell {
 
   /** @returns {Promise<object | undefined>} the content of its execute_result */
   async run() {
-    const { variables, variablesLast, silent, count } = this.request;
-    this.#earlierVariables = Object.keys(variablesLast ? {} : variables).map((name) => [
+    const { variables, keepVariables, silent, count } = this.request;
+    this.#earlierVariables = Object.keys(keepVariables ? {} : variables).map((name) => [
       name,
       process.env[name],
     ]);

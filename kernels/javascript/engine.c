@@ -1,5 +1,6 @@
 #include "kernels/javascript/engine.h"
 
+#include "kernels/runtime/reply.h"
 #include "protocol/emit.h"
 #include "protocol/scan.h"
 #include "support/memory.h"
@@ -7,62 +8,68 @@
 
 #include <fcntl.h>
 
+/* The descriptor on which Node sends its messages. ipc.js has the same constant. */
 enum {
-    LINK_FD = 3
+    SOCKET_FD = 3
 };
 
 static bool start(void *self, struct runtime *runtime, struct error *err)
 {
     struct node *node = self;
-    if (pipe2(node->main_bell, O_CLOEXEC | O_NONBLOCK) < 0 ||
-        pipe2(node->watchdog_bell, O_CLOEXEC | O_NONBLOCK) < 0)
+    if (pipe2(node->main_pipe, O_CLOEXEC | O_NONBLOCK) < 0 ||
+        pipe2(node->watchdog_pipe, O_CLOEXEC | O_NONBLOCK) < 0)
         return error_errno(err, "cannot make a pipe");
     if (!child_init(&node->child, runtime, err))
         return false;
 
     AUTO(freep) char *script = system_beside_executable("javascript/main.js");
-    AUTO(freep) char *order = child_path_of(node->child.order_fd);
-    AUTO(freep) char *main_bell = child_path_of(node->main_bell[0]);
-    AUTO(freep) char *watchdog_bell = child_path_of(node->watchdog_bell[0]);
-    AUTO(freep) char *input = child_path_of(STDIN_FILENO);
+    AUTO(freep) char *request_path = child_fd_path(node->child.request_fd);
+    AUTO(freep) char *main_pipe_path = child_fd_path(node->main_pipe[0]);
+    AUTO(freep) char *watchdog_pipe_path = child_fd_path(node->watchdog_pipe[0]);
+    AUTO(freep) char *stdin_path = child_fd_path(STDIN_FILENO);
     char *const argv[] = {
         node->program,
-        "--experimental-vm-modules",     /* lets a script say where its import() looks */
-        "--no-force-async-hooks-checks", /* a terminated callback leaves their stack unbalanced */
+        /* This lets a vm.Script choose how its import() calls are resolved. */
+        "--experimental-vm-modules",
+        /* A callback that an interrupt terminates leaves the async hooks' stack unbalanced. */
+        "--no-force-async-hooks-checks",
         script,
         node->language,
-        order,
-        main_bell,
-        watchdog_bell,
-        input,
+        request_path,
+        main_pipe_path,
+        watchdog_pipe_path,
+        stdin_path,
         NULL,
     };
-    return child_start(&node->child, (struct child_plan){.argv = argv, .socket_at = LINK_FD},
-                       &node->greeting, err);
+    return child_start(&node->child, (struct child_spec){.argv = argv, .socket_fd = SOCKET_FD},
+                       &node->first_message, err);
 }
 
 void node_free(struct node *node)
 {
     child_free(&node->child);
-    buffer_free(&node->greeting);
+    buffer_free(&node->first_message);
 }
 
-/* Appends the members of a message's reply. False if it has none. */
-static bool take_reply(struct span message, struct buffer *members)
+/* Copies the members of the `reply` object in a message from Node. Returns false if it has none. */
+static bool copy_reply(struct span message, struct buffer *reply)
 {
-    struct span reply = scan_check(&message) ? scan_member(message, "reply") : (struct span){0};
-    if (reply.data == NULL || scan_type(reply) != SCAN_OBJECT)
+    if (!scan_check(&message))
         return false;
-    buffer_add(members, reply.data + 1, reply.size - 2);
+    struct span object = scan_member(message, "reply");
+    if (scan_type(object) != SCAN_OBJECT)
+        return false;
+    reply_add_members(reply, object);
     return true;
 }
 
-static void describe(void *self, struct buffer *members)
+static void describe(void *self, struct buffer *reply)
 {
     const struct node *node = self;
-    take_reply(buffer_span(&node->greeting), members);
+    copy_reply(buffer_span(&node->first_message), reply);
 }
 
+/* Sends the text that Node has printed, and then the iopub message in `message`, if it has one. */
 static void publish(struct node *node, struct span message)
 {
     AUTO(buffer_free) struct buffer type = {0};
@@ -75,83 +82,100 @@ static void publish(struct node *node, struct span message)
         runtime_send_text(node->child.runtime);
 }
 
-static void ring(const int bell[2], int32_t number)
+/* Writes a request's number to one of the two notification pipes. */
+static void notify(const int pipe_fds[2], int32_t number)
 {
-    system_write(bell[1], (struct span){(const char *)&number, sizeof number});
+    system_write(pipe_fds[1], (struct span){.data = (const char *)&number, .size = sizeof number});
 }
 
-static void carry_out(struct node *node, struct span order, struct buffer *members)
+/*
+ * Sends a request to Node, and publishes Node's messages until one has the reply. Forwards
+ * interrupts meanwhile. If Node exits, the kernel exits too.
+ */
+static void run_request(struct node *node, struct span request, struct buffer *reply)
 {
     struct child *child = &node->child;
-    int32_t number = ++node->order_count;
-    child_set_order(child, order);
-    ring(node->main_bell, number);
+    node->request_count++;
+    int32_t number = node->request_count;
+    child_write_request(child, request);
+    notify(node->main_pipe, number);
 
     AUTO(buffer_free) struct buffer message = {0};
     for (;;) {
         switch (child_wait(child, -1, -1, &message)) {
         case CHILD_MESSAGE:
             publish(node, buffer_span(&message));
-            if (take_reply(buffer_span(&message), members))
+            if (copy_reply(buffer_span(&message), reply))
                 return;
-            child_nudge(child);
+            child_send_byte(child); /* the acknowledgement that Node is waiting for */
             break;
         case CHILD_INTERRUPTED:
-            ring(node->main_bell, -number);
-            ring(node->watchdog_bell, number);
+            notify(node->main_pipe, -number);
+            notify(node->watchdog_pipe, number);
             child_signal_others(child, SIGINT);
             break;
-        case CHILD_SILENT:
+        case CHILD_TIMEOUT:
+        case CHILD_OTHER_READABLE:
             break;
-        case CHILD_ENDED:
-            child_share_fate(child);
+        case CHILD_EXITED:
+            child_propagate_exit(child);
         }
     }
 }
 
-static void execute(void *self, const struct cell *cell, struct buffer *members)
+/* The request's content is the Request type of cell.js. */
+static void execute(void *self, const struct cell *cell, struct buffer *reply)
 {
-    AUTO(buffer_free) struct buffer order = {0};
-    buffer_printf(&order, "{\"type\":\"execute_request\",\"content\":{\"count\":%d,\"silent\":%s",
-                  cell->count, emit_flag(cell->silent));
-    buffer_printf(&order, ",\"hasInput\":%s,\"variablesLast\":%s,\"variables\":",
-                  emit_flag(cell->has_input), emit_flag(cell->variables_last));
-    emit_value(&order, cell->variables.size > 0 ? cell->variables : span_of("{}"));
-    buffer_add_text(&order, ",\"code\":");
-    emit_string(&order, cell->code);
-    buffer_add_text(&order, "}}");
-    carry_out(self, buffer_span(&order), members);
+    AUTO(buffer_free) struct buffer request = {0};
+    emit_begin_object(&request);
+    emit_text_member(&request, "type", "execute_request");
+    emit_key(&request, "content");
+    emit_begin_object(&request);
+    emit_integer_member(&request, "count", cell->count);
+    emit_bool_member(&request, "silent", cell->silent);
+    emit_bool_member(&request, "hasInput", cell->has_input);
+    emit_bool_member(&request, "keepVariables", cell->variables_last);
+    emit_value_member(&request, "variables",
+                      cell->variables.size > 0 ? cell->variables : span_of("{}"));
+    emit_string_member(&request, "code", cell->code);
+    emit_end_object(&request);
+    emit_end_object(&request);
+    run_request(self, buffer_span(&request), reply);
 }
 
-static void answer(void *self, const struct message *request, struct buffer *members)
+static void handle_message(void *self, const struct message *message, struct buffer *reply)
 {
-    AUTO(buffer_free) struct buffer order = {0};
-    buffer_add_text(&order, "{\"type\":");
-    emit_value(&order, message_type(request));
-    buffer_add_text(&order, ",\"content\":");
-    emit_value(&order, request->content);
-    buffer_add_text(&order, "}");
-    carry_out(self, buffer_span(&order), members);
+    AUTO(buffer_free) struct buffer request = {0};
+    emit_begin_object(&request);
+    emit_value_member(&request, "type", message_type(message));
+    emit_value_member(&request, "content", message->content);
+    emit_end_object(&request);
+    run_request(self, buffer_span(&request), reply);
 }
 
 static void interrupt(void *self)
 {
     const struct node *node = self;
-    child_note_interrupt(&node->child);
+    child_notify_interrupt(&node->child);
 }
 
-/* Timers go on between cells, and may wait for us. */
+/*
+ * Publishes and acknowledges Node's messages between cells. Timers keep running then, and one that
+ * prints or displays something may block until it is acknowledged.
+ */
 static void idle(void *self, int fd)
 {
     struct node *node = self;
     AUTO(buffer_free) struct buffer message = {0};
-    for (enum child_event event;
-         (event = child_wait(&node->child, -1, fd, &message)) != CHILD_SILENT;) {
-        if (event == CHILD_ENDED)
-            child_share_fate(&node->child);
+    for (;;) {
+        enum child_event event = child_wait(&node->child, -1, fd, &message);
+        if (event == CHILD_OTHER_READABLE)
+            return;
+        if (event == CHILD_EXITED)
+            child_propagate_exit(&node->child);
         if (event == CHILD_MESSAGE) {
             publish(node, buffer_span(&message));
-            child_nudge(&node->child);
+            child_send_byte(&node->child);
         }
     }
 }
@@ -160,7 +184,7 @@ const struct engine node_engine = {
     .start = start,
     .describe = describe,
     .execute = execute,
-    .answer = answer,
+    .answer = handle_message,
     .interrupt = interrupt,
     .idle = idle,
 };

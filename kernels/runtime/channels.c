@@ -10,22 +10,22 @@
 
 enum {
     LINGER_MS = 1000,
-    MOST_UNSENT_SIZE = 1024 * 1024,
-    STALL_MS = 1000,
-    SUBSCRIBER_PATIENCE_MS = 2000,
+    MAX_UNSENT_SIZE = 1024 * 1024,
+    STALL_TIMEOUT_MS = 1000,
+    SUBSCRIBER_TIMEOUT_MS = 2000,
 };
 
 struct channels {
-    pthread_mutex_t lock;
-    void *context; /* NULL once closed */
+    pthread_mutex_t lock; /* guards context, sockets, session and parent */
+    void *context;        /* the ZeroMQ context; NULL after channels_close */
     void *sockets[CHANNEL_COUNT];
     int fds[CHANNEL_COUNT];
     struct session session;
-    struct buffer parent;
+    struct buffer parent; /* the default parent header of published messages */
     int log_fd;
-    atomic_size_t unsent_size;
-    atomic_bool is_stalled;
-    atomic_bool needs_no_waiting; /* for a subscriber: one has come, or we have given up */
+    atomic_size_t unsent_size; /* bytes of published content that ZeroMQ still has queued */
+    atomic_bool is_stalled;    /* a subscriber has stopped reading, so back-pressure is off */
+    atomic_bool is_subscriber_wait_over; /* a subscriber has come, or the wait has timed out */
 };
 
 static bool bind_channel(struct channels *channels, const struct connection *connection,
@@ -37,7 +37,7 @@ static bool bind_channel(struct channels *channels, const struct connection *con
     if (socket == NULL)
         return error_errno(err, "cannot make a socket for %s", endpoint);
 
-    /* At a high-water mark, these sockets would drop messages. */
+    /* Remove the high-water mark, at which these socket types would drop messages. */
     zmq_setsockopt(socket, ZMQ_SNDHWM, &(int){0}, sizeof(int));
     zmq_setsockopt(socket, ZMQ_LINGER, &(int){LINGER_MS}, sizeof(int));
     zmq_setsockopt(socket, name == CHANNEL_IOPUB ? ZMQ_XPUB_VERBOSE : ZMQ_ROUTER_HANDOVER,
@@ -79,7 +79,7 @@ void channels_close(struct channels *channels)
         return;
     for (size_t i = 0; i < CHANNEL_COUNT; i++) {
         zmq_close(channels->sockets[i]);
-        channels->sockets[i] = NULL; /* which every zmq call refuses */
+        channels->sockets[i] = NULL; /* later zmq calls on NULL fail harmlessly */
     }
     TEMP_FAILURE_RETRY(zmq_ctx_term(channels->context));
     channels->context = NULL;
@@ -103,23 +103,29 @@ int channels_fd(const struct channels *channels, enum channel_name name)
 struct message *channels_receive(struct channels *channels, enum channel_name name)
 {
     HOLD_LOCK(&channels->lock);
-    struct message *message = NULL;
-    struct error err;
-    while (message_receive(channels->sockets[name], &channels->session.signer, &message, &err) ==
-           RECEIPT_DROPPED)
+    for (;;) {
+        struct message *message = NULL;
+        struct error err;
+        enum receipt receipt =
+            message_receive(channels->sockets[name], &channels->session.signer, &message, &err);
+        if (receipt != RECEIPT_DROPPED)
+            return message;
         log_to(channels->log_fd, "dropped a message: %s", err.text);
-    return message;
+    }
 }
 
+/* Sends a message; the caller holds the lock. After channels_close, discards it and succeeds. */
 static bool send_locked(struct channels *channels, enum channel_name name, const char *type,
                         struct message message)
 {
+    if (channels->context == NULL)
+        return true;
     struct error err;
-    bool sent = channels->context == NULL ||
-                session_send(&channels->session, channels->sockets[name], type, message, &err);
-    if (!sent && name != CHANNEL_STDIN)
+    if (session_send(&channels->session, channels->sockets[name], type, message, &err))
+        return true;
+    if (name != CHANNEL_STDIN)
         log_to(channels->log_fd, "%s: %s", type, err.text);
-    return sent;
+    return false;
 }
 
 bool channels_reply(struct channels *channels, enum channel_name name,
@@ -143,19 +149,24 @@ void channels_get_parent(struct channels *channels, struct buffer *header)
     buffer_add(header, channels->parent.data, channels->parent.size);
 }
 
-/* Slows a flood to its subscribers' pace, but waits for none that has stopped reading. */
-static void await_room(struct channels *channels)
+/*
+ * Blocks while too much published content is queued, which slows heavy output to the pace of the
+ * subscribers. If the queue does not shrink for STALL_TIMEOUT_MS, a subscriber has stopped reading,
+ * and no call blocks again until the queue has drained.
+ */
+static void apply_back_pressure(struct channels *channels)
 {
     size_t size = channels->unsent_size;
-    if (size <= MOST_UNSENT_SIZE)
+    if (size <= MAX_UNSENT_SIZE)
         channels->is_stalled = false;
-    int64_t moved_at_ms = system_monotonic_ms();
-    while (size > MOST_UNSENT_SIZE && !channels->is_stalled) {
+    int64_t progress_at_ms = system_monotonic_ms();
+    while (size > MAX_UNSENT_SIZE && !channels->is_stalled) {
         usleep(200);
         size_t before = size;
-        if ((size = channels->unsent_size) < before)
-            moved_at_ms = system_monotonic_ms();
-        else if (system_monotonic_ms() - moved_at_ms > STALL_MS)
+        size = channels->unsent_size;
+        if (size < before)
+            progress_at_ms = system_monotonic_ms();
+        else if (system_monotonic_ms() - progress_at_ms > STALL_TIMEOUT_MS)
             channels->is_stalled = true;
     }
 }
@@ -163,12 +174,12 @@ static void await_room(struct channels *channels)
 void channels_publish(struct channels *channels, const char *type, struct message message)
 {
     if (strcmp(type, "status") != 0) {
-        await_room(channels);
+        apply_back_pressure(channels);
         message.unsent_size = &channels->unsent_size;
     }
     HOLD_LOCK(&channels->lock);
     struct span topic = span_of(type);
-    message.route = (struct span_array){&topic, 1};
+    message.route = (struct span_array){.items = &topic, .count = 1};
     if (message.parent.size == 0)
         message.parent = buffer_span(&channels->parent);
     send_locked(channels, CHANNEL_IOPUB, type, message);
@@ -176,12 +187,15 @@ void channels_publish(struct channels *channels, const char *type, struct messag
 
 void channels_publish_status(struct channels *channels, const struct message *request, bool busy)
 {
-    const char *content =
-        busy ? "{\"execution_state\":\"busy\"}" : "{\"execution_state\":\"idle\"}";
+    AUTO(buffer_free) struct buffer content = {0};
+    emit_object_of(&content, "execution_state", span_of(busy ? "busy" : "idle"));
     channels_publish(channels, "status",
-                     (struct message){.parent = request->header, .content = span_of(content)});
+                     (struct message){.parent = request->header, .content = buffer_span(&content)});
 
-    /* Sending can use up the wake-up that a new subscription made. */
+    /*
+     * Sending on iopub can consume the ZMQ_FD edge that a new subscription caused. The service
+     * thread would then not wake up for that subscription, so look for it here.
+     */
     if (!busy)
         channels_welcome_subscribers(channels);
 }
@@ -189,29 +203,30 @@ void channels_publish_status(struct channels *channels, const struct message *re
 void channels_welcome_subscribers(struct channels *channels)
 {
     HOLD_LOCK(&channels->lock);
-    AUTO(zmq_msg_close) zmq_msg_t notice;
-    zmq_msg_init(&notice);
-    while (zmq_msg_recv(&notice, channels->sockets[CHANNEL_IOPUB], ZMQ_DONTWAIT) >= 0) {
-        const char *bytes = zmq_msg_data(&notice);
-        if (zmq_msg_size(&notice) == 0 || bytes[0] != 1) /* 1 subscribes, 0 unsubscribes */
+    AUTO(zmq_msg_close) zmq_msg_t subscription;
+    zmq_msg_init(&subscription);
+    while (zmq_msg_recv(&subscription, channels->sockets[CHANNEL_IOPUB], ZMQ_DONTWAIT) >= 0) {
+        const char *bytes = zmq_msg_data(&subscription);
+        if (zmq_msg_size(&subscription) == 0 || bytes[0] != 1) /* 0 would unsubscribe */
             continue;
 
-        struct span topic = {bytes + 1, zmq_msg_size(&notice) - 1};
+        struct span topic = {bytes + 1, zmq_msg_size(&subscription) - 1};
         AUTO(buffer_free) struct buffer content = {0};
         emit_object_of(&content, "subscription", topic);
         send_locked(channels, CHANNEL_IOPUB, "iopub_welcome",
-                    (struct message){.route = {&topic, 1}, .content = buffer_span(&content)});
-        channels->needs_no_waiting = true;
+                    (struct message){.route = {.items = &topic, .count = 1},
+                                     .content = buffer_span(&content)});
+        channels->is_subscriber_wait_over = true;
     }
 }
 
 void channels_await_subscriber(struct channels *channels)
 {
-    for (int ms = 0; !channels->needs_no_waiting && ms < SUBSCRIBER_PATIENCE_MS; ms++) {
+    for (int ms = 0; !channels->is_subscriber_wait_over && ms < SUBSCRIBER_TIMEOUT_MS; ms++) {
         channels_welcome_subscribers(channels);
         usleep(1000);
     }
-    channels->needs_no_waiting = true;
+    channels->is_subscriber_wait_over = true;
 }
 
 void channels_echo_heartbeats(struct channels *channels)

@@ -18,8 +18,11 @@ enum {
     READ_SIZE = 256 * 1024
 };
 
-/* SIG_IGN would be inherited, and a shell cannot trap what was ignored at its start. */
-static void do_nothing(int number)
+/*
+ * The kernel's SIGINT handler. SIG_IGN will not do, because the child would inherit it, and a shell
+ * cannot trap a signal that was ignored when the shell started.
+ */
+static void do_nothing(int signal_number)
 {
 }
 
@@ -29,14 +32,16 @@ bool child_init(struct child *child, struct runtime *runtime, struct error *err)
         .runtime = runtime,
         .pid_fd = -1,
         .socket_fd = -1,
-        .order_fd = memfd_create("order", MFD_CLOEXEC),
+        .request_fd = memfd_create("request", MFD_CLOEXEC),
         .interrupt_fd = eventfd(0, EFD_CLOEXEC),
     };
     signal(SIGINT, do_nothing);
-    return (child->order_fd >= 0 && child->interrupt_fd >= 0) ||
-           error_errno(err, "cannot make a descriptor");
+    if (child->request_fd < 0 || child->interrupt_fd < 0)
+        return error_errno(err, "cannot make a descriptor");
+    return true;
 }
 
+/* Waits for the child to exit, records its exit status, and closes its pidfd and socket. */
 static void reap(struct child *child)
 {
     siginfo_t info = {0};
@@ -57,65 +62,88 @@ void child_free(struct child *child)
         reap(child);
     }
     child_signal_others(child, SIGKILL);
-    closep(&child->order_fd);
+    closep(&child->request_fd);
     closep(&child->interrupt_fd);
 }
 
-/* It leads a group of its own, so that a cell's `kill 0` spares the kernel. */
-static _Noreturn void become(struct child_plan plan, int socket_fd)
+/* Runs in the child after fork(), and executes the interpreter. */
+static _Noreturn void exec_child(struct child_spec spec, int socket_fd)
 {
-    setpgid(0, 0);
+    setpgid(0, 0); /* so that `kill 0` in a cell does not reach the kernel */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (dup2(socket_fd, plan.socket_at) >= 0 && (plan.cwd == NULL || chdir(plan.cwd) == 0))
-        execvp(plan.argv[0], plan.argv);
-    log_line("cannot run %s: %s", plan.argv[0], strerror(errno));
+    bool is_ready = dup2(socket_fd, spec.socket_fd) >= 0;
+    if (is_ready && spec.cwd != NULL)
+        is_ready = chdir(spec.cwd) == 0;
+    if (is_ready)
+        execvp(spec.argv[0], spec.argv);
+    log_line("cannot run %s: %s", spec.argv[0], strerror(errno));
     _exit(127);
 }
 
-bool child_start(struct child *child, struct child_plan plan, struct buffer *greeting,
-                 struct error *err)
+static bool spawn(struct child *child, struct child_spec spec, struct error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_errno(err, "cannot start %s", plan.argv[0]);
+        return error_errno(err, "cannot start %s", spec.argv[0]);
     child->socket_fd = ends[0];
-    AUTO(closep) int its_fd = ends[1];
-    if ((child->pid = fork()) == 0)
-        become(plan, its_fd);
-    if (child->pid < 0 || (child->pid_fd = (int)syscall(SYS_pidfd_open, child->pid, 0)) < 0)
-        return error_errno(err, "cannot start %s", plan.argv[0]);
-    closep(&its_fd);
+    AUTO(closep) int child_end_fd = ends[1];
 
-    enum child_event event;
-    while ((event = child_wait(child, -1, -1, greeting)) != CHILD_ENDED)
-        if (event == CHILD_MESSAGE)
-            return true;
-    AUTO(freep) char *how = exit_status_describe(child->exit_status);
-    return error_set(err, ERROR_SYSTEM, "%s %s", plan.argv[0], how);
+    child->pid = fork();
+    if (child->pid < 0)
+        return error_errno(err, "cannot start %s", spec.argv[0]);
+    if (child->pid == 0)
+        exec_child(spec, child_end_fd);
+
+    child->pid_fd = (int)syscall(SYS_pidfd_open, child->pid, 0);
+    if (child->pid_fd < 0)
+        return error_errno(err, "cannot start %s", spec.argv[0]);
+    return true;
 }
 
-char *child_path_of(int fd)
+bool child_start(struct child *child, struct child_spec spec, struct buffer *first_message,
+                 struct error *err)
+{
+    if (!spawn(child, spec, err))
+        return false;
+    for (;;) {
+        enum child_event event = child_wait(child, -1, -1, first_message);
+        if (event == CHILD_MESSAGE)
+            return true;
+        if (event == CHILD_EXITED) {
+            AUTO(freep) char *how = exit_status_describe(child->exit_status);
+            return error_set(err, ERROR_SYSTEM, "%s %s", spec.argv[0], how);
+        }
+    }
+}
+
+char *child_fd_path(int fd)
 {
     return text_format("/proc/%d/fd/%d", getpid(), fd);
 }
 
-void child_set_order(const struct child *child, struct span order)
+void child_write_request(const struct child *child, struct span request)
 {
-    if (lseek(child->order_fd, 0, SEEK_SET) < 0 || !system_write(child->order_fd, order) ||
-        ftruncate(child->order_fd, (off_t)order.size) < 0)
+    if (lseek(child->request_fd, 0, SEEK_SET) < 0)
+        memory_exhausted();
+    if (!system_write(child->request_fd, request))
+        memory_exhausted();
+    if (ftruncate(child->request_fd, (off_t)request.size) < 0)
         memory_exhausted();
 }
 
-void child_nudge(const struct child *child)
+void child_send_byte(const struct child *child)
 {
     send(child->socket_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-/* Looks from `from` on, since what came earlier holds no end. */
-static bool take_message(struct child *child, size_t from, struct buffer *message)
+/*
+ * Moves the first complete message from child->received to *message, or returns false if there is
+ * none. The first searched_size bytes are known to hold no NUL, and are not searched again.
+ */
+static bool take_message(struct child *child, size_t searched_size, struct buffer *message)
 {
     struct span all = buffer_span(&child->received);
-    const char *end = memchr(all.data + from, '\0', all.size - from);
+    const char *end = memchr(all.data + searched_size, '\0', all.size - searched_size);
     if (end == NULL)
         return false;
     buffer_clear(message);
@@ -124,15 +152,17 @@ static bool take_message(struct child *child, size_t from, struct buffer *messag
     return true;
 }
 
-/* Returns whether there was anything to read. */
+/* Reads from the socket into child->received, without blocking. Returns true if it got bytes. */
 static bool receive(struct child *child)
 {
     char *room = buffer_reserve(&child->received, READ_SIZE);
     ssize_t size = recv(child->socket_fd, room, READ_SIZE, MSG_DONTWAIT);
     if (size == 0 || (size < 0 && errno == ECONNRESET))
         closep(&child->socket_fd);
-    child->received.size += size > 0 ? (size_t)size : 0;
-    return size > 0;
+    if (size <= 0)
+        return false;
+    child->received.size += (size_t)size;
+    return true;
 }
 
 enum child_event child_wait(struct child *child, int timeout_ms, int other_fd,
@@ -143,38 +173,44 @@ enum child_event child_wait(struct child *child, int timeout_ms, int other_fd,
         SOCKET,
         PROCESS,
         OTHER,
-        WATCHED
+        WATCHED_COUNT
     };
-    for (size_t searched = 0; !take_message(child, searched, message);) {
-        searched = child->received.size;
+    size_t searched_size = 0;
+    while (!take_message(child, searched_size, message)) {
+        searched_size = child->received.size;
         if (child->pid == 0)
-            return CHILD_ENDED;
-        struct pollfd watched[WATCHED] = {
-            [INTERRUPT] = {child->interrupt_fd, POLLIN, 0},
-            [SOCKET] = {child->socket_fd, POLLIN, 0},
-            [PROCESS] = {child->pid_fd, POLLIN, 0},
-            [OTHER] = {other_fd, POLLIN, 0},
+            return CHILD_EXITED;
+        struct pollfd watched[WATCHED_COUNT] = {
+            [INTERRUPT] = {.fd = child->interrupt_fd, .events = POLLIN},
+            [SOCKET] = {.fd = child->socket_fd, .events = POLLIN},
+            [PROCESS] = {.fd = child->pid_fd, .events = POLLIN},
+            [OTHER] = {.fd = other_fd, .events = POLLIN},
         };
-        if (TEMP_FAILURE_RETRY(poll(watched, WATCHED, timeout_ms)) == 0)
-            return CHILD_SILENT;
+        if (TEMP_FAILURE_RETRY(poll(watched, WATCHED_COUNT, timeout_ms)) == 0)
+            return CHILD_TIMEOUT;
 
         if (watched[INTERRUPT].revents != 0) {
             eventfd_read(child->interrupt_fd, &(eventfd_t){0});
-            if (runtime_was_interrupted(child->runtime)) /* else it was for an earlier request */
+            /* The eventfd may be left over from an interrupt of an earlier request. */
+            if (runtime_was_interrupted(child->runtime))
                 return CHILD_INTERRUPTED;
         }
-        bool has_more = watched[SOCKET].revents != 0 && receive(child);
-        if (!has_more && watched[PROCESS].revents != 0) {
+        bool has_received = false;
+        if (watched[SOCKET].revents != 0)
+            has_received = receive(child);
+
+        /* Reap only when the socket is drained, so that the child's last messages are kept. */
+        if (!has_received && watched[PROCESS].revents != 0) {
             reap(child);
-            return CHILD_ENDED;
+            return CHILD_EXITED;
         }
         if (watched[OTHER].revents != 0 && watched[PROCESS].revents == 0)
-            return CHILD_SILENT;
+            return CHILD_OTHER_READABLE;
     }
     return CHILD_MESSAGE;
 }
 
-void child_note_interrupt(const struct child *child)
+void child_notify_interrupt(const struct child *child)
 {
     eventfd_write(child->interrupt_fd, 1);
 }
@@ -185,12 +221,13 @@ static bool is_other_in_session(pid_t pid, const void *arg)
     return getsid(pid) == getpid() && pid != child->pid;
 }
 
-void child_signal_others(const struct child *child, int number)
+void child_signal_others(const struct child *child, int signal_number)
 {
-    processes_signal((struct process_set){.includes = is_other_in_session, .arg = child}, number);
+    processes_signal((struct process_set){.includes = is_other_in_session, .arg = child},
+                     signal_number);
 }
 
-void child_share_fate(const struct child *child)
+void child_propagate_exit(const struct child *child)
 {
     runtime_last_words();
     if (child->exit_status.signal != 0) {

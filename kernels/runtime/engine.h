@@ -1,6 +1,7 @@
 /*
- * What a language supplies to become a kernel.
- * The runtime calls these with the engine's own state.
+ * The interface that a language implements to become a Jupyter kernel. The runtime (runtime.h)
+ * speaks the protocol, and calls the language's engine for everything that depends on the language.
+ * There are engines in kernels/python, kernels/bash and kernels/javascript.
  */
 #pragma once
 
@@ -8,49 +9,78 @@
 
 struct runtime;
 
-/* One execute_request. Its spans are borrowed for the call. */
+/* One execute_request. The spans are valid only during the call to `execute`. */
 struct cell {
     struct span code;
-    struct span variables;   /* a JSON object of strings, to hold during this cell; or absent */
-    struct span expressions; /* the request's user_expressions as JSON; absent if there are none */
-    int count;
+
+    /*
+     * Environment variables to set while this cell runs, as a JSON object of strings. The span is
+     * empty if there are none.
+     */
+    struct span variables;
+
+    struct span expressions; /* the request's user_expressions as JSON; empty if there are none */
+    int count;               /* the cell's execution_count */
+
+    /* These three are the execute_request's fields of the same names. */
     bool silent;
     bool store_history;
     bool allow_stdin;
-    bool variables_last; /* beyond this cell, which then has no code */
-    bool has_input;      /* descriptor 0 is a file that holds it, for this cell */
+
+    bool variables_last; /* `variables` stay set after this cell, which then has no code */
+    bool has_input;      /* descriptor 0 is a file that holds this cell's stdin text */
 };
 
+/*
+ * An engine's callbacks. `self` is the pointer that was given to runtime_prepare. All callbacks but
+ * `interrupt` run on the thread that called runtime_serve.
+ *
+ * A `reply` parameter is a JSON object that is open and still empty. The callback adds members to
+ * it (see protocol/emit.h), and the runtime closes it and sends it as the reply's content.
+ */
 struct engine {
-    /* Optional. Descriptors 1 and 2 are captured, so children can be started. Precedes the rest. */
+    /*
+     * Optional. Starts the interpreter, before any other callback is called. Descriptors 1 and 2
+     * are already captured, so child processes can inherit them. If this fails, so does
+     * runtime_serve.
+     */
     bool (*start)(void *self, struct runtime *runtime, struct error *err);
 
-    /* Appends the JSON members of kernel_info_reply that depend on the language. */
-    void (*describe)(void *self, struct buffer *members);
+    /* Adds the members of kernel_info_reply that depend on the language. */
+    void (*describe)(void *self, struct buffer *reply);
 
-    /* Runs the cell. Appends the JSON members of its reply, "status" among them. */
-    void (*execute)(void *self, const struct cell *cell, struct buffer *members);
-
-    /*
-     * Optional. Takes a comm message, or a request to complete, inspect, check completeness, or
-     * give history or comm_info. Appends the JSON members of the reply, or nothing for an empty
-     * answer. A comm message's are discarded.
-     */
-    void (*answer)(void *self, const struct message *request, struct buffer *members);
+    /* Runs the cell. Adds the members of execute_reply, with "status" but not "execution_count". */
+    void (*execute)(void *self, const struct cell *cell, struct buffer *reply);
 
     /*
-     * Optional. Calls runtime_split, with whatever the language needs around it, and returns in
-     * both processes. The original appends the JSON members of the reply: "status", and "pid" if it
-     * is ok.
+     * Optional. Handles a comm message, or a complete, inspect, is_complete, history or comm_info
+     * request. If it adds no member, the runtime sends a default reply. A comm message has no
+     * reply, so members added for one are discarded.
      */
-    void (*fork)(void *self, struct buffer *members);
+    void (*answer)(void *self, const struct message *request, struct buffer *reply);
 
-    /* Optional. The kernel, made ahead of its use, has changed its directory. */
+    /*
+     * Optional. Handles cellrun_fork_request: calls runtime_split, with whatever the interpreter
+     * needs before and after a fork, and returns in both processes. The original process adds
+     * "status" to the reply and, if that is "ok", the new kernel's "pid".
+     */
+    void (*fork)(void *self, struct buffer *reply);
+
+    /*
+     * Optional. Is called after cellrun_move_request has changed the working directory. The server
+     * sends that request to a kernel that it started before it knew the directory.
+     */
     void (*moved)(void *self);
 
-    /* Called from another thread, at any time. Must not block, and must not affect a later cell. */
+    /*
+     * Interrupts the running cell, if there is one. May be called from another thread, at any time.
+     * Must not block, and must not affect a later cell.
+     */
     void (*interrupt)(void *self);
 
-    /* Optional. Does background work between requests, until `fd` is readable or none is left. */
+    /*
+     * Optional. Does background work between requests. Returns when `fd` is readable, which means
+     * that a request may have arrived, or when no work is left.
+     */
     void (*idle)(void *self, int fd);
 };

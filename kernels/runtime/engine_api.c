@@ -1,4 +1,4 @@
-/* What engines call while they run a cell. runtime.h declares these. */
+/* The functions of runtime.h that engines call while they run a cell: output and input. */
 #include "kernels/runtime/fatal.h"
 #include "kernels/runtime/internal.h"
 #include "protocol/emit.h"
@@ -8,17 +8,18 @@
 #include <poll.h>
 
 enum {
-    CONNECT_PATIENCE_MS = 2000
+    STDIN_CONNECT_TIMEOUT_MS = 2000,
+    INPUT_POLL_TIMEOUT_MS = 100,
 };
 
-static bool is_live(const struct runtime *runtime)
+static bool can_use_channels(const struct runtime *runtime)
 {
-    return runtime->serving && !runtime_in_forked_child();
+    return runtime->is_serving && !runtime_in_forked_child();
 }
 
 void runtime_write(struct runtime *runtime, enum stream stream, struct span text)
 {
-    if (is_live(runtime))
+    if (can_use_channels(runtime))
         output_write(runtime->output, stream, text);
     else
         system_write(STDOUT_FILENO + (int)stream, text);
@@ -26,19 +27,19 @@ void runtime_write(struct runtime *runtime, enum stream stream, struct span text
 
 void runtime_flush(struct runtime *runtime)
 {
-    if (is_live(runtime))
+    if (can_use_channels(runtime))
         output_flush(runtime->output);
 }
 
 void runtime_send_text(struct runtime *runtime)
 {
-    if (is_live(runtime))
+    if (can_use_channels(runtime))
         output_send(runtime->output);
 }
 
 void runtime_publish(struct runtime *runtime, const char *type, struct message message)
 {
-    if (!is_live(runtime))
+    if (!can_use_channels(runtime))
         return;
     output_send(runtime->output);
     channels_publish(runtime->channels, type, message);
@@ -46,34 +47,44 @@ void runtime_publish(struct runtime *runtime, const char *type, struct message m
 
 void runtime_parent_header(struct runtime *runtime, struct buffer *header)
 {
-    if (is_live(runtime))
+    if (can_use_channels(runtime))
         channels_get_parent(runtime->channels, header);
 }
 
 bool runtime_was_interrupted(const struct runtime *runtime)
 {
-    return runtime->interrupted;
+    return runtime->was_interrupted;
 }
 
 void runtime_last_words(void)
 {
-    fatal_rescue();
+    fatal_flush_output();
+}
+
+/* Discards waiting input replies. They answer earlier prompts, which were interrupted. */
+static void discard_stale_input(struct runtime *runtime)
+{
+    for (;;) {
+        AUTO(message_freep)
+        struct message *stale = channels_receive(runtime->channels, CHANNEL_STDIN);
+        if (stale == NULL)
+            return;
+    }
 }
 
 void runtime_ask(struct runtime *runtime, struct span prompt, bool password)
 {
-    /* An answer to a question that was interrupted is no answer to this one. */
-    for (struct message *stale; (stale = channels_receive(runtime->channels, CHANNEL_STDIN));)
-        message_freep(&stale);
+    discard_stale_input(runtime);
 
     AUTO(buffer_free) struct buffer content = {0};
-    buffer_printf(&content, "{\"password\":%s,\"prompt\":", emit_flag(password));
-    emit_string(&content, prompt);
-    buffer_add_text(&content, "}");
+    emit_begin_object(&content);
+    emit_bool_member(&content, "password", password);
+    emit_string_member(&content, "prompt", prompt);
+    emit_end_object(&content);
     output_send(runtime->output);
 
-    /* A new kernel's first cell can come before its client has connected this channel. */
-    for (int waited_ms = 0; waited_ms < CONNECT_PATIENCE_MS; waited_ms++) {
+    /* Retry, since a kernel's first cell can arrive before the client has connected to stdin. */
+    for (int waited_ms = 0; waited_ms < STDIN_CONNECT_TIMEOUT_MS; waited_ms++) {
         if (channels_reply(runtime->channels, CHANNEL_STDIN, runtime->request, "input_request",
                            buffer_span(&content)))
             return;
@@ -83,7 +94,10 @@ void runtime_ask(struct runtime *runtime, struct span prompt, bool password)
 
 bool runtime_await_answer(struct runtime *runtime, struct buffer *line)
 {
-    struct pollfd readable = {channels_fd(runtime->channels, CHANNEL_STDIN), POLLIN, 0};
+    struct pollfd readable = {
+        .fd = channels_fd(runtime->channels, CHANNEL_STDIN),
+        .events = POLLIN,
+    };
     for (;;) {
         AUTO(message_freep)
         struct message *reply = channels_receive(runtime->channels, CHANNEL_STDIN);
@@ -91,8 +105,8 @@ bool runtime_await_answer(struct runtime *runtime, struct buffer *line)
             scan_decode(scan_member(reply->content, "value"), line);
             return true;
         }
-        /* The timeout covers a signal that lands just before the poll. */
-        if (reply == NULL && poll(&readable, 1, 100) <= 0)
+        /* Without the timeout, a signal that arrives just before poll() would go unnoticed. */
+        if (reply == NULL && poll(&readable, 1, INPUT_POLL_TIMEOUT_MS) <= 0)
             return false;
     }
 }

@@ -9,49 +9,52 @@
 #include <sys/eventfd.h>
 
 enum {
-    RESCUE_MS = 100,
-    STACK_SIZE = 64 * 1024,
+    FLUSH_TIMEOUT_MS = 100,
+    SIGNAL_STACK_SIZE = 64 * 1024,
 };
 
 static const int fatal_signals[] = {SIGABRT, SIGALRM, SIGBUS, SIGFPE,  SIGHUP,  SIGILL,
                                     SIGQUIT, SIGSEGV, SIGSYS, SIGTERM, SIGTRAP, SIGXCPU};
 
-/* Signal and exit handlers take no argument, so this is the one place for what they need. */
+/* This state is global because signal handlers and atexit handlers take no argument of ours. */
 static struct {
-    _Atomic pid_t owner;
+    _Atomic pid_t owner_pid; /* the process that enabled flushing; 0 while it is disabled */
     int request_fd;
     int done_fd;
-    char stack[STACK_SIZE]; /* for when the fault is a stack overflow */
-} guard;
+    char stack[SIGNAL_STACK_SIZE]; /* lets the signal handler run after a stack overflow */
+} handler_state;
 
-void fatal_rescue(void)
+void fatal_flush_output(void)
 {
-    if (guard.owner != getpid())
+    if (handler_state.owner_pid != getpid())
         return;
-    eventfd_write(guard.request_fd, 1);
-    TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = guard.done_fd, .events = POLLIN}, 1, RESCUE_MS));
+    eventfd_write(handler_state.request_fd, 1);
+    struct pollfd done = {.fd = handler_state.done_fd, .events = POLLIN};
+    TEMP_FAILURE_RETRY(poll(&done, 1, FLUSH_TIMEOUT_MS));
 }
 
-static void on_fatal_signal(int number)
+static void on_fatal_signal(int signal_number)
 {
-    fatal_rescue();
-    signal(number, SIG_DFL);
-    raise(number);
+    fatal_flush_output();
+    signal(signal_number, SIG_DFL);
+    raise(signal_number);
 }
 
-void fatal_guard(int request_fd, int done_fd)
+void fatal_enable_flush(int request_fd, int done_fd)
 {
-    if (guard.done_fd == 0) /* a forked copy has the handler already */
-        atexit(fatal_rescue);
-    guard.request_fd = request_fd;
-    guard.done_fd = done_fd;
-    guard.owner = getpid();
+    /* Register only on the first call. A forked kernel calls again, but inherits the handler. */
+    if (handler_state.done_fd == 0)
+        atexit(fatal_flush_output);
+    handler_state.request_fd = request_fd;
+    handler_state.done_fd = done_fd;
+    handler_state.owner_pid = getpid();
 
-    stack_t stack;
-    if (sigaltstack(NULL, &stack) == 0 && (stack.ss_flags & SS_DISABLE) != 0)
-        sigaltstack(&(stack_t){.ss_sp = guard.stack, .ss_size = sizeof guard.stack}, NULL);
+    const stack_t our_stack = {.ss_sp = handler_state.stack, .ss_size = sizeof handler_state.stack};
+    stack_t current_stack;
+    if (sigaltstack(NULL, &current_stack) == 0 && (current_stack.ss_flags & SS_DISABLE) != 0)
+        sigaltstack(&our_stack, NULL);
 
-    /* A signal that is already ignored or handled is not fatal, or not ours to report. */
+    /* Skip signals that are ignored, which are not fatal, or that have another handler. */
     const struct sigaction action = {.sa_handler = on_fatal_signal, .sa_flags = SA_ONSTACK};
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++) {
         struct sigaction before;
@@ -60,7 +63,7 @@ void fatal_guard(int request_fd, int done_fd)
     }
 }
 
-void fatal_unguard(void)
+void fatal_disable_flush(void)
 {
-    guard.owner = 0;
+    handler_state.owner_pid = 0;
 }

@@ -1,14 +1,23 @@
 /*
- * Gives another thread a moment to deliver pending output when the process is about to die, by a
- * fatal signal or by exit(). The cause of death stays what it was.
+ * Keeps a cell's last output from being lost when the kernel dies by a fatal signal or by exit().
+ * The dying thread asks another thread (see service.h) to send the pending output, and waits
+ * briefly for it. The process then dies with the same signal or exit status as it would have.
  */
 #pragma once
 
-/* Borrows two eventfds: the dying thread writes to the first, then waits on the second. */
-void fatal_guard(int request_fd, int done_fd);
+/*
+ * Makes exit() and the fatal signals call fatal_flush_output. Signals that are already handled or
+ * ignored are left alone. Borrows two eventfds: the dying thread writes to request_fd, and the
+ * other thread writes to done_fd when it has sent the output.
+ */
+void fatal_enable_flush(int request_fd, int done_fd);
 
-/* Ends the guard, before the descriptors close. */
-void fatal_unguard(void);
+/* Makes fatal_flush_output do nothing from now on. Call this before closing the two eventfds. */
+void fatal_disable_flush(void);
 
-/* Asks and waits, 100 ms at most. Async-signal-safe. Does nothing in a forked child. */
-void fatal_rescue(void);
+/*
+ * Asks the other thread to send the pending output, and waits for it for 100 ms at most. Is
+ * async-signal-safe. Does nothing unless this very process, and not a parent that forked it, has
+ * called fatal_enable_flush.
+ */
+void fatal_flush_output(void);

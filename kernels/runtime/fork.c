@@ -8,50 +8,72 @@
 #include <sys/wait.h>
 
 enum {
-    DETACH_DEADLINE_MS = 5000
+    DETACH_TIMEOUT_MS = 5000
 };
 
 /*
- * Runs in a go-between that only forks and exits. It borrows the original's memory, so the page
- * tables are copied once and not twice; POSIX promises nothing after vfork, but Linux and glibc do
- * what is needed: the original is suspended meanwhile, and the copy gets its own of everything.
+ * Forks through an intermediate process that exits at once, which leaves the copy an orphan.
+ * Returns 0 in the copy. In the original, returns a positive number that is not the copy's pid, or
+ * -1 with errno set.
+ *
+ * The intermediate process comes from vfork(), so the page tables are copied once and not twice.
+ * POSIX does not allow fork() after vfork(), but Linux and glibc do what is needed: the original is
+ * suspended meanwhile, and the copy shares no memory with it.
  */
 static pid_t fork_orphan(void)
 {
-    volatile int errnum = 0;
-    pid_t between = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
-    if (between == 0) {
+    volatile int errnum = 0;      /* set by the intermediate process, which shares this memory */
+    pid_t intermediate = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    if (intermediate == 0) {
         pid_t copy = fork(); /* NOLINT(clang-analyzer-unix.Vfork) */
         if (copy == 0)
             return 0;
         errnum = copy < 0 ? errno : 0;
         _exit(0);
     }
-    if (between < 0)
+    if (intermediate < 0)
         return -1;
-    TEMP_FAILURE_RETRY(waitpid(between, NULL, 0));
+    TEMP_FAILURE_RETRY(waitpid(intermediate, NULL, 0));
     errno = errnum;
-    return errnum == 0 ? between : -1;
+    return errnum == 0 ? intermediate : -1;
 }
 
+/* Reads a message of exactly `size` bytes. Returns false on a timeout, or if the peer is gone. */
 static bool await_message(int fd, void *message, size_t size)
 {
     struct pollfd readable = {.fd = fd, .events = POLLIN};
-    return poll(&readable, 1, DETACH_DEADLINE_MS) == 1 && read(fd, message, size) == (ssize_t)size;
+    if (poll(&readable, 1, DETACH_TIMEOUT_MS) != 1)
+        return false;
+    return read(fd, message, size) == (ssize_t)size;
 }
 
-/* The original's answer says that the go-between is gone, whose death must not be ours. */
-static void become_copy(int fd, void (*detach)(void *arg, int except_fd), void *arg)
+/* The copy's side of the handshake: detaches, sends its pid, and waits for the acknowledgement. */
+static void set_up_copy(int fd, fork_detach_callback *detach, void *arg)
 {
     pid_t self = setsid();
     detach(arg, fd);
-    if (send(fd, &self, sizeof self, MSG_NOSIGNAL) < 0 || !await_message(fd, &(char){0}, 1))
+    if (send(fd, &self, sizeof self, MSG_NOSIGNAL) < 0)
+        _exit(EXIT_FAILURE);
+
+    /*
+     * The acknowledgement means that the intermediate process is gone. If the parent-death signal
+     * were set earlier, that process's exit would kill the copy.
+     */
+    char acknowledgement;
+    if (!await_message(fd, &acknowledgement, 1))
         _exit(EXIT_FAILURE);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
-bool split_process(void (*detach)(void *arg, int except_fd), void *arg, pid_t *pid,
-                   struct error *err)
+/* The original's side of the handshake: receives the copy's pid, and acknowledges it. */
+static bool await_copy(int fd, pid_t *pid)
+{
+    if (!await_message(fd, pid, sizeof *pid))
+        return false;
+    return send(fd, "", 1, MSG_NOSIGNAL) >= 0;
+}
+
+bool fork_detached(fork_detach_callback *detach, void *arg, pid_t *pid, struct error *err)
 {
     BLOCK_SIGNALS();
     int ends[2];
@@ -65,12 +87,12 @@ bool split_process(void (*detach)(void *arg, int except_fd), void *arg, pid_t *p
         return error_errno(err, "cannot fork");
     if (*pid == 0) {
         closep(&original_fd);
-        become_copy(copy_fd, detach, arg);
+        set_up_copy(copy_fd, detach, arg);
         return true;
     }
 
     closep(&copy_fd);
-    if (!await_message(original_fd, pid, sizeof *pid) || send(original_fd, "", 1, MSG_NOSIGNAL) < 0)
+    if (!await_copy(original_fd, pid))
         return error_set(err, ERROR_SYSTEM, "the copy hung or died as it was made");
     return true;
 }

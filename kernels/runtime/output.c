@@ -8,48 +8,50 @@
 #include <sys/timerfd.h>
 
 /*
- * To put a write in its exact place among the descriptors' bytes, we must look into the pipes
- * first, and that system call costs as much as the print itself. So only the first few writes after
- * a tick or a flush pay it. In a flood the rest gather in `staged`, which behaves like a stdio
- * buffer: bytes from the descriptors can overtake it until it is flushed.
+ * To keep the engine's text in order with what is written to descriptors 1 and 2, output_write has
+ * to drain the pipes first. That system call costs as much as the print itself, so only the first
+ * ORDERED_WRITES writes after a timer tick or a flush make it. Further writes collect in
+ * `buffered`, which behaves like a stdio buffer: bytes from the descriptors can overtake its text
+ * until it is flushed.
  */
 enum {
-    EXACT_WRITES = 32,
-    STAGED_SIZE = 64 * 1024,
-    TICK_NS = 5 * 1000 * 1000, /* a line waits for one tick at most, an unfinished one for two */
-    TICK_EVENT = STREAM_COUNT,
+    ORDERED_WRITES = 32,
+    MAX_BUFFERED_SIZE = 64 * 1024,
+    TICK_NS = 5 * 1000 * 1000, /* a complete line waits one tick at most, an incomplete one two */
+    TICK_EVENT = STREAM_COUNT, /* the timer's tag in the epoll set; a pipe's tag is its stream */
 };
 
 struct output {
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; /* guards all the other fields */
     struct batcher batcher;
     struct capture captures[STREAM_COUNT];
-    struct buffer staged;
-    enum stream staged_stream;
-    unsigned exact_writes_left;
-    int events_fd; /* an epoll set of the pipes and the timer */
-    int timer_fd;
-    bool ticking;
+    struct buffer buffered;      /* text from output_write that the batcher has not got yet */
+    enum stream buffered_stream; /* the stream that `buffered` belongs to */
+    unsigned ordered_writes_left;
+    int epoll_fd; /* watches the two pipes and the timer */
+    int timer_fd; /* a one-shot timer for the batcher's next tick */
+    bool is_timer_armed;
 };
 
-static bool watch(const struct output *output, int fd, uint32_t tag)
+static bool add_to_epoll(const struct output *output, int fd, uint32_t tag)
 {
     struct epoll_event event = {.events = EPOLLIN, .data.u32 = tag};
-    return epoll_ctl(output->events_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+    return epoll_ctl(output->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
 static bool set_up(struct output *output, struct error *err)
 {
-    output->events_fd = epoll_create1(EPOLL_CLOEXEC);
+    output->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     output->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    if (output->events_fd < 0 || output->timer_fd < 0 ||
-        !watch(output, output->timer_fd, TICK_EVENT))
+    if (output->epoll_fd < 0 || output->timer_fd < 0)
+        return error_errno(err, "cannot make the output timer");
+    if (!add_to_epoll(output, output->timer_fd, TICK_EVENT))
         return error_errno(err, "cannot make the output timer");
 
     for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
         if (!capture_begin(&output->captures[stream], STDOUT_FILENO + (int)stream, err))
             return false;
-        if (!watch(output, output->captures[stream].reader, stream))
+        if (!add_to_epoll(output, output->captures[stream].read_fd, stream))
             return error_errno(err, "cannot watch the output pipes");
     }
     return true;
@@ -68,15 +70,15 @@ bool output_new(batch_sink *sink, void *arg, struct output **out, struct error *
     return true;
 }
 
-void output_release_descriptors(struct output *output)
+void output_stop_capturing(struct output *output)
 {
     HOLD_LOCK(&output->lock);
-    closep(&output->events_fd);
+    closep(&output->epoll_fd);
     for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
         capture_end(&output->captures[stream]);
 }
 
-void output_abandon(const struct output *output)
+void output_restore_after_fork(const struct output *output)
 {
     for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
         capture_restore(&output->captures[stream]);
@@ -86,27 +88,28 @@ void output_free(struct output *output)
 {
     if (output == NULL)
         return;
-    output_release_descriptors(output);
+    output_stop_capturing(output);
     closep(&output->timer_fd);
     batcher_free(&output->batcher);
-    buffer_free(&output->staged);
+    buffer_free(&output->buffered);
     pthread_mutex_destroy(&output->lock);
     free(output);
 }
 
-static void start_ticking(struct output *output)
+/* Schedules a tick, unless one is already scheduled or the batcher is closed. */
+static void arm_timer(struct output *output)
 {
-    if (output->ticking || !output->batcher.open)
+    if (output->is_timer_armed || !output->batcher.is_open)
         return;
     timerfd_settime(output->timer_fd, 0, &(struct itimerspec){.it_value.tv_nsec = TICK_NS}, NULL);
-    output->ticking = true;
+    output->is_timer_armed = true;
 }
 
-/* Batches what the pipes hold. Returns whether a tick is due. */
+/* Moves the contents of the pipes into the batcher. Returns true if the timer has expired. */
 static bool drain_pipes(struct output *output)
 {
     struct epoll_event events[STREAM_COUNT + 1];
-    int count = epoll_wait(output->events_fd, events, COUNT_OF(events), 0);
+    int count = epoll_wait(output->epoll_fd, events, COUNT_OF(events), 0);
     bool tick_due = false;
     for (int i = 0; i < count; i++) {
         uint32_t tag = events[i].data.u32;
@@ -117,83 +120,89 @@ static bool drain_pipes(struct output *output)
         AUTO(buffer_free) struct buffer bytes = {0};
         capture_read(&output->captures[tag], &bytes);
         batcher_add(&output->batcher, tag, buffer_span(&bytes));
-        start_ticking(output);
+        arm_timer(output);
     }
     return tick_due;
 }
 
-static void batch_staged(struct output *output)
+static void batch_buffered_text(struct output *output)
 {
-    batcher_add(&output->batcher, output->staged_stream, buffer_span(&output->staged));
-    buffer_clear(&output->staged);
+    batcher_add(&output->batcher, output->buffered_stream, buffer_span(&output->buffered));
+    buffer_clear(&output->buffered);
 }
 
-static void settle(struct output *output)
+/* Moves all text written so far into the batcher: first the pipes', then the buffered text. */
+static void batch_everything(struct output *output)
 {
     drain_pipes(output);
-    batch_staged(output);
+    batch_buffered_text(output);
 }
 
 void output_open(struct output *output)
 {
     HOLD_LOCK(&output->lock);
-    batch_staged(output);
+    batch_buffered_text(output);
     batcher_open(&output->batcher);
-    output->exact_writes_left = EXACT_WRITES;
+    output->ordered_writes_left = ORDERED_WRITES;
 }
 
 void output_close(struct output *output)
 {
     HOLD_LOCK(&output->lock);
-    settle(output);
+    batch_everything(output);
     batcher_close(&output->batcher);
 }
 
 void output_write(struct output *output, enum stream stream, struct span text)
 {
     HOLD_LOCK(&output->lock);
-    bool exact = output->exact_writes_left > 0;
-    if (exact || stream != output->staged_stream || output->staged.size + text.size > STAGED_SIZE) {
-        settle(output);
+    bool must_keep_order = output->ordered_writes_left > 0;
+    if (must_keep_order || stream != output->buffered_stream ||
+        output->buffered.size + text.size > MAX_BUFFERED_SIZE) {
+        batch_everything(output);
         batcher_add(&output->batcher, stream, text);
-        output->staged_stream = stream;
-        output->exact_writes_left -= exact;
+        output->buffered_stream = stream;
+        if (must_keep_order)
+            output->ordered_writes_left--;
     } else {
-        buffer_add(&output->staged, text.data, text.size);
+        buffer_add(&output->buffered, text.data, text.size);
     }
-    start_ticking(output);
+    arm_timer(output);
 }
 
 void output_flush(struct output *output)
 {
     HOLD_LOCK(&output->lock);
-    if (output->staged.size > 0)
-        settle(output);
-    output->exact_writes_left = EXACT_WRITES;
+    if (output->buffered.size > 0)
+        batch_everything(output);
+    output->ordered_writes_left = ORDERED_WRITES;
 }
 
 void output_send(struct output *output)
 {
     HOLD_LOCK(&output->lock);
-    settle(output);
+    batch_everything(output);
     batcher_send(&output->batcher);
 }
 
 int output_fd(const struct output *output)
 {
-    return output->events_fd;
+    return output->epoll_fd;
 }
 
-void output_work(struct output *output)
+void output_handle_events(struct output *output)
 {
     HOLD_LOCK(&output->lock);
+    bool tick_due = drain_pipes(output);
+    if (!tick_due)
+        return;
     uint64_t expirations;
-    if (!drain_pipes(output) || read(output->timer_fd, &expirations, sizeof expirations) < 0)
+    if (read(output->timer_fd, &expirations, sizeof expirations) < 0)
         return;
 
-    batch_staged(output);
-    output->exact_writes_left = EXACT_WRITES;
-    output->ticking = false;
+    batch_buffered_text(output);
+    output->ordered_writes_left = ORDERED_WRITES;
+    output->is_timer_armed = false;
     if (batcher_tick(&output->batcher))
-        start_ticking(output);
+        arm_timer(output);
 }

@@ -15,24 +15,29 @@
 struct service {
     struct runtime *runtime;
     pthread_t thread;
-    int finish_fd;   /* asks the thread to deliver what is pending, close the channels and end */
-    int finished_fd; /* says that it has */
-    int launcher_fd; /* a pidfd, or -1 */
+    int finish_fd;   /* an eventfd that asks the thread to flush, close the channels and end */
+    int finished_fd; /* an eventfd that the thread writes to when it has done so */
+    int launcher_fd; /* a pidfd for the process that launched the kernel, or -1 */
 };
 
-/* Jupyter's launchers pass their pid in JPY_PARENT_PID. */
-static int watch_launcher(void)
+/* Returns a pidfd for the process in JPY_PARENT_PID, which Jupyter's launchers set, or else -1. */
+static int open_launcher_pidfd(void)
 {
     long pid = strtol(system_variable("JPY_PARENT_PID", "0"), NULL, 10);
-    int fd = pid > 0 ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
+    if (pid <= 0)
+        return -1;
+    int fd = (int)syscall(SYS_pidfd_open, pid, 0);
 
-    /* A parent-death signal would end this process alone; we take its children along. */
+    /*
+     * Cancel the parent-death signal, which would kill the kernel but not its children. The service
+     * thread kills the whole session instead.
+     */
     if (fd >= 0)
         prctl(PR_SET_PDEATHSIG, 0);
     return fd;
 }
 
-static void *serve(void *arg)
+static void *run_thread(void *arg)
 {
     struct service *service = arg;
     struct runtime *runtime = service->runtime;
@@ -43,9 +48,9 @@ static void *serve(void *arg)
         HEARTBEAT,
         LAUNCHER,
         FINISH,
-        WATCHED
+        WATCHED_COUNT
     };
-    struct pollfd watched[WATCHED] = {
+    struct pollfd watched[WATCHED_COUNT] = {
         [OUTPUT].fd = output_fd(runtime->output),
         [CONTROL].fd = channels_fd(runtime->channels, CHANNEL_CONTROL),
         [IOPUB].fd = channels_fd(runtime->channels, CHANNEL_IOPUB),
@@ -53,14 +58,15 @@ static void *serve(void *arg)
         [LAUNCHER].fd = service->launcher_fd,
         [FINISH].fd = service->finish_fd,
     };
-    for (size_t i = 0; i < WATCHED; i++) {
+    for (size_t i = 0; i < WATCHED_COUNT; i++) {
         watched[i].events = POLLIN;
-        watched[i].revents = i < LAUNCHER ? POLLIN : 0; /* channels may have work already */
+        /* The output and the channels may have work already, so handle them before polling. */
+        watched[i].revents = i < LAUNCHER ? POLLIN : 0;
     }
 
     while (watched[FINISH].revents == 0) {
         if (watched[OUTPUT].revents != 0)
-            output_work(runtime->output);
+            output_handle_events(runtime->output);
         if (watched[IOPUB].revents != 0)
             channels_welcome_subscribers(runtime->channels);
         if (watched[CONTROL].revents != 0)
@@ -69,7 +75,7 @@ static void *serve(void *arg)
             channels_echo_heartbeats(runtime->channels);
         if (watched[LAUNCHER].revents != 0)
             processes_signal_session(getpid(), SIGKILL);
-        poll(watched, WATCHED, -1);
+        poll(watched, WATCHED_COUNT, -1);
     }
 
     output_close(runtime->output);
@@ -86,11 +92,11 @@ static void service_free(struct service *service)
     free(service);
 }
 
-/* The thread starts with every signal blocked: SIGINT must reach the thread that runs cells. */
+/* Starts the thread with all signals blocked, so that SIGINT goes to the main thread. */
 static bool start_thread(struct service *service)
 {
     BLOCK_SIGNALS();
-    errno = pthread_create(&service->thread, NULL, serve, service);
+    errno = pthread_create(&service->thread, NULL, run_thread, service);
     return errno == 0;
 }
 
@@ -98,7 +104,7 @@ bool service_start(struct runtime *runtime, struct service **out, struct error *
 {
     struct service *service = NEW(struct service);
     service->runtime = runtime;
-    service->launcher_fd = watch_launcher();
+    service->launcher_fd = open_launcher_pidfd();
     service->finish_fd = eventfd(0, EFD_CLOEXEC);
     service->finished_fd = eventfd(0, EFD_CLOEXEC);
     if (service->finish_fd < 0 || service->finished_fd < 0 || !start_thread(service)) {
@@ -106,14 +112,14 @@ bool service_start(struct runtime *runtime, struct service **out, struct error *
         service_free(service);
         return false;
     }
-    fatal_guard(service->finish_fd, service->finished_fd);
+    fatal_enable_flush(service->finish_fd, service->finished_fd);
     *out = service;
     return true;
 }
 
 void service_stop(struct service *service)
 {
-    fatal_unguard();
+    fatal_disable_flush();
     eventfd_write(service->finish_fd, 1);
     pthread_join(service->thread, NULL);
     service_free(service);

@@ -1,7 +1,10 @@
 /*
- * The service thread: everything that must go on while a cell runs. It answers the control and
- * heartbeat channels, moves output, and ends the kernel when whoever launched it is gone. It never
- * waits for the engine, so a cell that holds the interpreter's lock delays none of this.
+ * The service thread does the runtime's work that must continue while the main thread runs a cell.
+ * It answers the control and heartbeat channels, welcomes iopub subscribers, sends batched output,
+ * and kills the kernel's session if the process that launched the kernel exits.
+ *
+ * The thread never waits for the engine, so a cell that holds the interpreter's lock, such as
+ * Python's GIL, delays none of this.
  */
 #pragma once
 
@@ -9,7 +12,12 @@
 
 struct service;
 
+/*
+ * Starts the thread, and arranges for it to send the pending output if the process dies (see
+ * fatal.h). Borrows the runtime, whose channels and output must exist. The caller passes *out to
+ * service_stop.
+ */
 MUST_USE bool service_start(struct runtime *runtime, struct service **out, struct error *err);
 
-/* Joins the thread and frees it. */
+/* Has the thread send the pending output and close the channels, joins it, and frees `service`. */
 void service_stop(struct service *service);

@@ -1,7 +1,17 @@
-/* An engine whose cells are the names of small behaviours. */
+/*
+ * A mock engine for test_runtime.c. A cell's code names what the engine does:
+ *
+ *     mix      prints the lines a to g, through the runtime, descriptor 1 and a child process
+ *     wait     prints "waiting", and blocks until it is interrupted
+ *     abort    prints "last words", and calls abort()
+ *     exit     prints "last words", and calls exit(3)
+ *
+ * Any other code is echoed to stdout.
+ */
 #pragma once
 
 #include "kernels/runtime/runtime.h"
+#include "protocol/emit.h"
 #include "support/cleanup.h"
 
 #include <semaphore.h>
@@ -23,12 +33,12 @@ static inline void mock_write_descriptor(const char *text)
         abort();
 }
 
-static inline void mock_mix(struct mock *mock)
+static inline void mock_mix_outputs(struct mock *mock)
 {
     mock_print(mock, "a\n");
     mock_write_descriptor("b\n");
     mock_print(mock, "c\n");
-    for (int i = 0; i < 100; i++) /* past the writes that are ordered exactly */
+    for (int i = 0; i < 100; i++) /* use up the ORDERED_WRITES of output.c */
         mock_print(mock, "");
     mock_print(mock, "d\n");
     runtime_flush(mock->runtime);
@@ -41,11 +51,11 @@ static inline void mock_mix(struct mock *mock)
     mock_print(mock, "g\n");
 }
 
-static inline void mock_execute(void *self, const struct cell *cell, struct buffer *members)
+static inline void mock_execute(void *self, const struct cell *cell, struct buffer *reply)
 {
     struct mock *mock = self;
     if (span_equals(cell->code, span_of("mix"))) {
-        mock_mix(mock);
+        mock_mix_outputs(mock);
     } else if (span_equals(cell->code, span_of("wait"))) {
         mock_print(mock, "waiting");
         sem_wait(&mock->interrupted);
@@ -58,12 +68,12 @@ static inline void mock_execute(void *self, const struct cell *cell, struct buff
     } else {
         runtime_write(mock->runtime, STREAM_STDOUT, cell->code);
     }
-    buffer_add_text(members, "\"status\":\"ok\"");
+    emit_text_member(reply, "status", "ok");
 }
 
-static inline void mock_describe(void *self, struct buffer *members)
+static inline void mock_describe(void *self, struct buffer *reply)
 {
-    buffer_add_text(members, "\"banner\":\"mock\"");
+    emit_text_member(reply, "banner", "mock");
 }
 
 static inline void mock_interrupt(void *self)
@@ -71,7 +81,7 @@ static inline void mock_interrupt(void *self)
     sem_post(&((struct mock *)self)->interrupted);
 }
 
-/* Serves, and ends the process. */
+/* Runs a kernel with the mock engine until it is shut down, and then exits the process. */
 static inline _Noreturn void mock_serve(const char *connection_file)
 {
     static const struct engine engine = {

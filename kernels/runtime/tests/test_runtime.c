@@ -1,4 +1,7 @@
-/* The runtime in a child process with the mock engine, seen from a client's sockets. */
+/*
+ * Tests the runtime as a Jupyter client sees it. Each test runs this same program again, as a
+ * kernel with the mock engine, and talks to that kernel over ZeroMQ.
+ */
 #include "kernels/runtime/tests/mock_engine.h"
 #include "protocol/runtime_dir.h"
 #include "protocol/scan.h"
@@ -8,7 +11,7 @@
 #include <zmq.h>
 
 enum {
-    PATIENCE_MS = 20000
+    RECEIVE_TIMEOUT_MS = 20000
 };
 
 struct client {
@@ -19,15 +22,15 @@ struct client {
     void *sockets[CHANNEL_COUNT];
 };
 
-static void await_input(struct client *client, enum channel_name channel)
+static void await_readable(struct client *client, enum channel_name channel)
 {
-    zmq_pollitem_t item = {client->sockets[channel], 0, ZMQ_POLLIN, 0};
-    assert_int_equal(zmq_poll(&item, 1, PATIENCE_MS), 1);
+    zmq_pollitem_t item = {.socket = client->sockets[channel], .events = ZMQ_POLLIN};
+    assert_int_equal(zmq_poll(&item, 1, RECEIVE_TIMEOUT_MS), 1);
 }
 
 static struct message *receive(struct client *client, enum channel_name channel)
 {
-    await_input(client, channel);
+    await_readable(client, channel);
     struct message *message = NULL;
     struct error err;
     assert_int_equal(
@@ -44,6 +47,7 @@ static void request(struct client *client, enum channel_name channel, const char
                              (struct message){.content = span_of(content)}, &err));
 }
 
+/* Asserts that the next message on the channel has this type, and contains content_part. */
 static void expect(struct client *client, enum channel_name channel, const char *type,
                    const char *content_part)
 {
@@ -53,7 +57,7 @@ static void expect(struct client *client, enum channel_name channel, const char 
     assert_contains(content, content_part);
 }
 
-/* Skips other messages until the streamed text is as long as `expected`. */
+/* Asserts that the next stream messages add up to `expected`. Skips other iopub messages. */
 static void expect_text(struct client *client, const char *expected)
 {
     AUTO(buffer_free) struct buffer text = {0};
@@ -64,7 +68,8 @@ static void expect_text(struct client *client, const char *expected)
     assert_span(buffer_span(&text), expected);
 }
 
-static int await_end(struct client *client)
+/* Reaps the kernel, and returns its wait status. */
+static int await_exit(struct client *client)
 {
     int status = 0;
     assert_int_equal(waitpid(client->pid, &status, 0), client->pid);
@@ -75,7 +80,8 @@ static int await_end(struct client *client)
 static int client_start(void **state)
 {
     static const int types[CHANNEL_COUNT] = {ZMQ_DEALER, ZMQ_DEALER, ZMQ_SUB, ZMQ_DEALER, ZMQ_REQ};
-    struct client *client = *state = NEW(struct client);
+    struct client *client = NEW(struct client);
+    *state = client;
     struct error err;
     assert_true(runtime_dir_create(TRANSPORT_IPC, SIGNATURE_SHA256, &client->runtime_dir, &err));
     fflush(NULL);
@@ -105,7 +111,7 @@ static int client_stop(void **state)
     if (client->pid != 0) {
         request(client, CHANNEL_CONTROL, "shutdown_request", "{\"restart\":true}");
         expect(client, CHANNEL_CONTROL, "shutdown_reply", "\"restart\":true");
-        assert_int_equal(await_end(client), 0);
+        assert_int_equal(await_exit(client), 0);
     }
     for (size_t i = 0; i < CHANNEL_COUNT; i++)
         zmq_close(client->sockets[i]);
@@ -142,7 +148,7 @@ static void test_output_control_and_heartbeat_work_while_a_cell_blocks(void **st
 
     char echo[8] = "";
     zmq_send(client->sockets[CHANNEL_HEARTBEAT], "ping", 4, 0);
-    await_input(client, CHANNEL_HEARTBEAT);
+    await_readable(client, CHANNEL_HEARTBEAT);
     zmq_recv(client->sockets[CHANNEL_HEARTBEAT], echo, sizeof echo, 0);
     assert_string_equal(echo, "ping");
 
@@ -157,7 +163,7 @@ static void test_output_survives_a_fatal_signal(void **state)
 {
     request(*state, CHANNEL_SHELL, "execute_request", "{\"code\":\"abort\"}");
     expect_text(*state, "last words");
-    int status = await_end(*state);
+    int status = await_exit(*state);
     assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
 }
 
@@ -165,7 +171,7 @@ static void test_output_survives_exit(void **state)
 {
     request(*state, CHANNEL_SHELL, "execute_request", "{\"code\":\"exit\"}");
     expect_text(*state, "last words");
-    assert_int_equal(WEXITSTATUS(await_end(*state)), 3);
+    assert_int_equal(WEXITSTATUS(await_exit(*state)), 3);
 }
 
 static void test_forged_and_unknown_requests_get_no_reply(void **state)
