@@ -1,13 +1,23 @@
 # shellcheck shell=bash source-path=SCRIPTDIR
-# The shell's side of the Bash kernel: takes orders, and frames each cell.
+# The bash side of the Bash kernel. The script `cell` sources this file. It receives requests from
+# the C side (shell.c), prepares each cell, and reports how the cell ended.
 #
-# Arguments: the directory, and the paths of the order, the saved state and the cells' stdin.
-# Descriptor 0 is a socket. A byte on it says that the order's file holds NUL-ended fields:
+# The arguments are the working directory for cells, and the paths of three files: the current
+# request, the saved state (see state.bash), and the cells' stdin.
 #
-#     run CODE [NAME VALUE]...    complete CURSOR CODE    inspect CURSOR CODE
+# Descriptor 0 is a socket to the C side, on which each message ends with NUL. The first message is
+# bash's version. After that, a byte from the C side means that the request file holds one of these
+# requests, as NUL-terminated fields:
 #
-# Each gets two NUL-ended messages: an empty one when it can be interrupted, and then its answer.
-# The shell's own output goes to /dev/null, which hides all of this from `set -x` and from traps.
+#     run CODE [NAME VALUE]...
+#     complete CURSOR CODE
+#     inspect CURSOR CODE
+#
+# Each request gets two messages: an empty one as soon as it can be interrupted, and then the
+# response. The response to `run` is the exit status; for the others, see introspection.bash.
+#
+# Cells get descriptors 243, 244 and 245 as their stdin, stdout and stderr. The shell's own output
+# goes to /dev/null, so that `set -x` and the user's traps show nothing of this code.
 
 source ./traps.bash
 source ./state.bash "$3"
@@ -15,12 +25,13 @@ source ./introspection.bash
 
 _cellrun_order_path=$2
 _cellrun_input_path=$4
-_cellrun_answer=${BASH_VERSION%%(*}
-_cellrun_last_status=0
-_cellrun_running=
-_cellrun_code=
+_cellrun_answer=${BASH_VERSION%%(*} # the next message to send; empty while a cell runs
+_cellrun_last_status=0              # the exit status of the previous cell
+_cellrun_running=                   # not empty while a cell runs
+_cellrun_code=                      # the code that the script `cell` evaluates next
 
-# Reports on the cell that has ended, and returns when there is another.
+# Cleans up after the cell that has just ended, if any, and sends its exit status. Then answers
+# introspection requests until a `run` request arrives, and returns with that cell ready to run.
 _cellrun_next() {
     local _cellrun_ended_with=$? _cellrun_fields
     if [[ ! $_cellrun_answer ]]; then
@@ -45,11 +56,13 @@ _cellrun_next() {
     _cellrun_trap_status=$_cellrun_last_status
     _cellrun_signals=0 _cellrun_nesting=0
     _cellrun_running=yes
+    # Under `set -a`, the assignments above would export the kernel's variables to the cell's
+    # commands.
     [[ $- != *a* ]] || builtin export -n "${!_cellrun_@}"
     builtin printf '\0' >&0
 }
 
-# Or a cell that unsets all functions would leave nobody to answer.
+# Make the kernel's functions read-only, so that they survive a cell that unsets all functions.
 # shellcheck disable=SC2046
 readonly -f $(compgen -A function _cellrun_)
 
@@ -60,7 +73,7 @@ shopt -s expand_aliases
 set -E
 if [[ -s $_cellrun_state_path ]]; then
     _cellrun_clear_environment
-    shopt -s extglob # a saved function may need it
+    shopt -s extglob # a saved function may need extglob in order to be parsed
     # shellcheck source=/dev/null
     source "$_cellrun_state_path"
 fi

@@ -1,7 +1,12 @@
 # shellcheck shell=bash
-# Completion and inspection. They run in a subshell, and change nothing.
+# Answers Jupyter's completion and inspection requests for the Bash kernel. driver.bash calls these
+# functions in a subshell, so they cannot change the shell's state.
 
-# _cellrun_inquire complete|inspect CURSOR CODE
+# Usage: _cellrun_inquire complete|inspect CURSOR CODE
+#
+# Prints the response for the word at offset CURSOR in CODE. For `complete`, the first line has the
+# offsets of the word's start and of the cursor, and each further line is one match. For `inspect`,
+# the output describes the command or variable, and is empty if there is none.
 _cellrun_inquire() {
     set +eu
     local breaks=$' \t\n;|&<>()"\'=`'
@@ -13,11 +18,17 @@ _cellrun_inquire() {
         return
     fi
     word+=${rest%%["$breaks"]*}
-    [[ $word == \$* ]] || builtin type -- "$word" || builtin declare -p -- "$word"
-    [[ $word != \$* ]] || builtin declare -p -- "${word//[\$\{\}]/}"
+    if [[ $word == \$* ]]; then
+        builtin declare -p -- "${word//[\$\{\}]/}"
+    elif ! builtin type -- "$word"; then
+        builtin declare -p -- "$word"
+    fi
 }
 
-# _cellrun_matches WHAT_PRECEDES WORD
+# Usage: _cellrun_matches TEXT_BEFORE_WORD WORD
+#
+# Prints the completions of WORD: variables if it starts with $, commands if it stands where a
+# command can start, and otherwise files.
 _cellrun_matches() {
     if [[ $2 == \$* ]]; then
         builtin compgen -v -P '$' -X '_cellrun_*' -- "${2#$}"

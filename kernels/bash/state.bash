@@ -1,10 +1,15 @@
 # shellcheck shell=bash
-# A cell's own variables, and the state that outlives the shell.
+# Manages two kinds of state for driver.bash: environment variables that are set for one cell only,
+# and the state that an exiting bash saves for the bash that replaces it. The argument is the path
+# of the file for the saved state.
 
 _cellrun_state_path=$1
-_cellrun_undo=
+_cellrun_undo= # commands that restore the variables that were set for the current cell
 
-# Takes NAME VALUE pairs.
+# Usage: _cellrun_set_variables [NAME VALUE]...
+#
+# Exports variables for the current cell. Reports each name that bash cannot set on the cell's
+# stderr.
 _cellrun_set_variables() {
     while (($# > 0)); do
         if [[ $1 == @([0-9]*|*[!a-zA-Z0-9_]*) ]] || ! _cellrun_set_variable "$1" "$2"; then
@@ -14,6 +19,7 @@ _cellrun_set_variables() {
     done
 }
 
+# Exports the variable $1 with the value $2, and records how to undo that. Fails if $1 is read-only.
 _cellrun_set_variable() {
     local _cellrun_old=:
     if builtin declare -p "$1"; then
@@ -24,16 +30,20 @@ _cellrun_set_variable() {
     builtin export "$1=$2"
 }
 
+# Makes the current cell's variables permanent. engine.c runs this function as a cell's code.
 _cellrun_keep_variables() {
     _cellrun_undo=
 }
 
+# Undoes _cellrun_set_variables.
 _cellrun_restore_variables() {
     [[ ! $_cellrun_undo ]] || builtin eval "$_cellrun_undo"
     _cellrun_undo=
 }
 
-# Options stay behind: `set -u` may be what ended this shell.
+# Writes a script that recreates the directory, umask, variables, functions and aliases. Shell
+# options other than extglob are not saved, because one such as `set -u` may be what ended this
+# shell.
 _cellrun_save_state() {
     local _cellrun_name IFS=$'\n' -
     set +euf
@@ -52,13 +62,15 @@ _cellrun_save_state() {
     } >|"$_cellrun_state_path"
 }
 
+# Succeeds if the variable $1 belongs to bash or to the kernel, and so must not be saved or unset.
 _cellrun_is_own() {
     [[ $1 == @(_|_cellrun_*|BASH|BASHOPTS|BASHPID|COMP_WORDBREAKS|DIRSTACK|EPOCH*|EUID|FUNCNAME) ||
         $1 == @(GROUPS|HISTCMD|IFS|LINENO|PIPESTATUS|PPID|PWD|?(S)RANDOM|SHELLOPTS|UID) ||
         $1 == BASH_!(ENV) ]]
 }
 
-# The saved state has all that is still exported.
+# Unsets the variables that a new bash inherited, so that those which a cell had unset stay unset.
+# The saved state sets the others again.
 _cellrun_clear_environment() {
     local _cellrun_name
     for _cellrun_name in $(builtin compgen -e); do

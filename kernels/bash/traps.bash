@@ -1,25 +1,36 @@
 # shellcheck shell=bash disable=SC2064
-# Ends a cell without ending the shell, and shares the traps that this takes with the cell's own.
+# Lets the Bash kernel end a cell without ending the shell, and lets cells use the traps that the
+# kernel itself needs.
 #
-# An interrupt, or a failure under `set -e`, sets a DEBUG trap that returns from every function and
-# breaks out of every loop. The EXIT trap saves the state. So `trap` is a function here,
-# which keeps the cell's actions for these signals in a table and puts ours around them.
+# After an interrupt (INT), or a failure under `set -e` (ERR), the kernel unwinds the cell: it sets
+# a DEBUG trap that returns from every function and breaks out of every loop. On EXIT, the kernel
+# saves the shell's state.
+#
+# A cell must not replace those traps, so this file defines `trap` as a function. For EXIT, INT,
+# ERR, DEBUG and RETURN, called the shared signals here, the function stores the cell's action in a
+# table, and installs a trap that runs the kernel's code around that action.
 
+# For each shared signal: the cell's action, and the function depth at which the cell set it.
 declare -A _cellrun_actions=() _cellrun_depths=()
-_cellrun_trap_status=0
-_cellrun_stopped_with=
-_cellrun_options=
-_cellrun_signals=0
-_cellrun_nesting=0
+_cellrun_trap_status=0 # the value of $? before the kernel's own commands ran
+_cellrun_stopped_with= # the exit status for the cell that is being unwound; otherwise empty
+_cellrun_options=      # the value of $- before the unwinding began
+_cellrun_signals=0     # how many times SIGINT has arrived during this cell
+_cellrun_nesting=0     # how many INT traps are running, one inside another
 
-# Gives $? the value that it had before our own commands ran.
+# Sets $? back to the value that it had before the kernel's own commands ran.
 _cellrun_status() {
     return "$_cellrun_trap_status"
 }
 
-# With extdebug, a DEBUG trap that fails skips its command. It leaves one loop at a time: a `for`
-# whose head is skipped does not count itself, so a longer jump would overshoot and end the script.
-# Skipping the head of a `for` over words would only go on to the next word.
+# The DEBUG trap that unwinds a cell. It runs before each command, and exits a subshell, returns
+# from a function or sourced file, or breaks out of a loop, until the script `cell` is back at its
+# top.
+#
+# With extdebug, a DEBUG trap that fails makes bash skip the command, hence `! break`. The head of a
+# `for` is not skipped, because for a loop over words that would only move on to the next word.
+# Loops are left one at a time: bash does not count a `for` whose head was skipped, so `break N`
+# could jump too far and end the script.
 # shellcheck disable=SC2016
 _cellrun_unwinder='{
     ((BASHPID == $$)) || builtin exit "$_cellrun_stopped_with"
@@ -31,7 +42,8 @@ _cellrun_unwinder='{
     esac
 } &>/dev/null'
 
-# _cellrun_unwind STATUS
+# Starts unwinding the running cell, which then ends with exit status $1. Does nothing between cells
+# or in a subshell.
 _cellrun_unwind() {
     [[ ${_cellrun_running-} && $BASHPID == "$$" ]] || return 0
     [[ $_cellrun_stopped_with ]] || _cellrun_options=$-
@@ -41,39 +53,46 @@ _cellrun_unwind() {
     builtin trap "$_cellrun_unwinder" DEBUG
 }
 
+# Restores the shell options and the cell's DEBUG trap, if the last cell was unwound.
 _cellrun_stop_unwinding() {
     [[ $_cellrun_stopped_with ]] || return 0
-    shopt -u extdebug # which turns -E and -T off too
+    shopt -u extdebug # this also turns -E and -T off
     set "-h${_cellrun_options//[!eET]/}"
     _cellrun_stopped_with=
     _cellrun_arm DEBUG
 }
 
-# Whether the cell's own action for this signal is due. Between cells, stdin is the socket.
+# Runs first in the trap for the shared signal $1. Succeeds if the cell's own action should run. The
+# tests of /dev/fd/0 detect the time between cells, when stdin is the socket.
 _cellrun_before() {
     _cellrun_trap_status=$?
     case $1 in
     EXIT) _cellrun_save_state || : ;;
     RETURN | DEBUG) [[ ${FUNCNAME[1]} != @(trap|_cellrun_*) && ! -S /dev/fd/0 ]] ;;
-    # We need -E, but without it and -e, functions and subshells would not inherit the action.
+    # The kernel always sets -E, which makes functions and subshells inherit the ERR trap. Unless
+    # the cell has set -e, hide that: run the action only where it would run without -E.
     ERR)
         [[ ! -S /dev/fd/0 ]] &&
             [[ $- == *e* || ($BASHPID == "$$" && ${#FUNCNAME[@]} -le ${_cellrun_depths[ERR]-0}) ]]
         ;;
+    # Count the signal, and run the action only for the first one in a cell.
     INT) ((_cellrun_nesting++, _cellrun_signals++ == 0)) && [[ ! -S /dev/fd/0 ]] ;;
     esac
 }
 
+# Runs last in the trap for the signal $1, INT or ERR, and unwinds the cell if it has to end.
 _cellrun_after() {
     if [[ $1 == INT ]]; then
-        # The signal comes ten times a second, and the cell's own action gets two seconds.
+        # The C side repeats SIGINT ten times a second. If the cell's own action is still running,
+        # let it continue until the 20th signal, which gives it two seconds.
         ((--_cellrun_nesting > 0 && _cellrun_signals < 20)) || _cellrun_unwind 130
     elif [[ $1 == ERR && $- == *e* ]]; then
         _cellrun_unwind "$_cellrun_trap_status"
     fi
 }
 
-# The action starts on the trap's first line, so that its $LINENO is right.
+# Installs the real trap for each shared signal named in the arguments. The cell's action starts on
+# the first line of the trap's text, so that its $LINENO is right.
 _cellrun_arm() {
     local _cellrun_signal _cellrun_text
     for _cellrun_signal; do
@@ -89,7 +108,7 @@ _cellrun_arm() {
     done
 }
 
-# Sets _cellrun_shared to the name of a signal that is in the table's care, or else fails.
+# Sets _cellrun_shared to the canonical name of the signal $1. Fails if $1 is not a shared signal.
 _cellrun_is_shared() {
     case ${1^^} in
     0 | EXIT) _cellrun_shared=EXIT ;;
@@ -99,6 +118,7 @@ _cellrun_is_shared() {
     esac
 }
 
+# Implements `trap -p`. For the shared signals, prints the cell's actions instead of the real traps.
 _cellrun_list_traps() {
     local _cellrun_signal _cellrun_shared
     (($# > 0)) || set -- {0..64} DEBUG ERR RETURN
@@ -112,11 +132,16 @@ _cellrun_list_traps() {
     done >&246
 }
 
+# Replaces the builtin for cells. Its own output is discarded, to hide it from `set -x`; descriptors
+# 246 and 247 are the caller's stdout and stderr.
 trap() {
     case ${1--p} in
     -p) _cellrun_list_traps "${@:2}" && return 0 ;;
     --) shift ;;
-    -?*) builtin trap "$@" >&246 2>&247 && return 0 || return 2 ;;
+    -?*)
+        builtin trap "$@" >&246 2>&247 || return 2
+        return 0
+        ;;
     esac
 
     local _cellrun_action=- _cellrun_signal _cellrun_shared _cellrun_result=0
@@ -138,5 +163,6 @@ trap() {
     return "$_cellrun_result"
 } 246>&1 247>&2 &>/dev/null
 
-# Otherwise bash would put the earlier DEBUG and RETURN traps back when these return.
+# Give these functions the trace attribute. Without it, bash would restore the previous DEBUG and
+# RETURN traps when they return.
 declare -ft trap _cellrun_arm _cellrun_list_traps
