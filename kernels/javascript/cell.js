@@ -1,21 +1,36 @@
-/** One cell: its variables, its declarations, and its value. */
+/**
+ * Runs one cell for main.js. It sets the cell's environment variables, parses and rewrites the code
+ * (parse.js, rewrite.js), loads the imports, declares the top-level names as globals, and evaluates
+ * the rest.
+ */
 "use strict";
 
 const process = require("node:process");
 const vm = require("node:vm");
 
-const { show } = require("./display.js");
-const { placed } = require("./errors.js");
+const { formatValue } = require("./display.js");
+const { withLocation } = require("./errors.js");
 const globals = require("./globals.js");
 const modules = require("./modules.js");
 const { parse } = require("./parse.js");
 const { rewrite } = require("./rewrite.js");
 
 const { Object, SyntaxError } = globalThis;
-const NEVER = { then() {} };
+/** A thenable that never settles, so code that awaits it never continues. */
+const NEVER_SETTLES = { then() {} };
 
-/** @typedef {{code: string, count: number, silent: boolean, hasInput: boolean, keepVariables: boolean, variables: Record<string, string>}} Request */
+/**
+ * The content of an execute request, as engine.c writes it.
+ * @typedef {object} Request
+ * @property {string} code
+ * @property {number} count the execution count
+ * @property {boolean} silent whether to leave out the cell's result
+ * @property {boolean} hasInput whether the kernel's descriptor 0 holds stdin text for this cell
+ * @property {Record<string, string>} variables environment variables to set during the cell
+ * @property {boolean} keepVariables whether those variables stay set after the cell
+ */
 
+// Rewritten code calls these helpers; see HELPERS in rewrite.js.
 Object.defineProperty(globalThis, Symbol.for("cellrun"), {
   value: {
     meta: modules.meta,
@@ -24,30 +39,41 @@ Object.defineProperty(globalThis, Symbol.for("cellrun"), {
 });
 
 /**
- * What rewritten code calls around each top-level `await`, so that a cell that was interrupted
- * while it waited does not go on later.
+ * Keeps a cell that was interrupted during a top-level `await` from continuing later. Rewritten
+ * code knows this object as `$cell`, and has each such `await x` in this form:
+ *
+ *     $cell.take($cell.keep(await x) && await $cell.never)
  */
-class Gate {
+class InterruptGuard {
+  /** Whether the cell has been stopped. */
   isShut = false;
-  never = NEVER;
+  never = NEVER_SETTLES;
   /** @type {unknown} */
   #value;
 
-  /** @param {unknown} value */
+  /**
+   * Stores the result of an `await`. Returns true if the cell must not continue.
+   * @param {unknown} value
+   */
   keep(value) {
     this.#value = value;
     return this.isShut;
   }
 
+  /** Returns the result that `keep` stored. */
   take() {
     return this.#value;
   }
 }
 
+/** One execution of a cell. main.js calls `run`, and then `end` when it sends the reply. */
 class Cell {
-  #gate = new Gate();
-  /** @type {[string, string | undefined][]} */
-  #earlierVariables = [];
+  #guard = new InterruptGuard();
+  /**
+   * The previous values of the environment variables that were set for this cell.
+   * @type {[string, string | undefined][]}
+   */
+  #savedVariables = [];
 
   /**
    * @param {Request} request
@@ -59,53 +85,65 @@ class Cell {
     this.file = `cell-${request.count}`;
   }
 
-  /** @returns {Promise<object | undefined>} the content of its execute_result */
+  /**
+   * Runs the cell. Resolves to the content of its execute_result, or to undefined if there is no
+   * result to show. Rejects with whatever the cell throws.
+   * @returns {Promise<object | undefined>}
+   */
   async run() {
-    const { variables, keepVariables, silent, count } = this.request;
-    this.#earlierVariables = Object.keys(keepVariables ? {} : variables).map((name) => [
-      name,
-      process.env[name],
-    ]);
-    Object.assign(process.env, variables);
+    const { silent, count } = this.request;
+    this.#setVariables();
 
     const { parsed, plan } = globals.withBuiltIns(() => this.#translate());
     const first = parsed.tree.body[0];
-    const mode =
+    const strictPrefix =
       first && "directive" in first && first.directive === "use strict" ? '"use strict";' : "";
     const body = this.#compile(`(async ($cell) => {${plan.body}\n})`, 1);
     const lineOf = lineCounter(parsed.code);
     const functions = plan.functions.map(({ text, start }) =>
-      this.#compile(mode + text, lineOf(start)),
+      this.#compile(strictPrefix + text, lineOf(start)),
     );
 
     const imported = plan.imports.length > 0 ? await this.#import(plan.imports, parsed) : [];
-    if (this.#gate.isShut) return undefined;
+    if (this.#guard.isShut) return undefined;
     for (const [name, isConstant] of plan.names) {
       globals.declare(name);
-      globals.constants[isConstant ? "add" : "delete"](name);
-      if (parsed.enums.includes(name)) globals.assign(name, undefined); // or it keeps old members
+      if (isConstant) globals.constants.add(name);
+      else globals.constants.delete(name);
+      // A TypeScript enum would otherwise merge with the members of an earlier cell's enum.
+      if (parsed.enums.includes(name)) globals.assign(name, undefined);
     }
     for (const [name, value] of imported) globals.assign(name, value);
     for (const script of functions) script.runInThisContext();
 
-    const value = await body.runInThisContext()(this.#gate);
-    return value === undefined || silent ? undefined : { ...show(value), execution_count: count };
+    const value = await body.runInThisContext()(this.#guard);
+    if (value === undefined || silent) return undefined;
+    return { ...formatValue(value), execution_count: count };
   }
 
-  /** Its top level goes no further than the next `await` or `catch`. */
+  /** Stops the cell's top-level code at its next `await` or `catch`. */
   stop() {
-    this.#gate.isShut = true;
+    this.#guard.isShut = true;
   }
 
-  /** However it ended. */
+  /** Stops the cell and restores the environment variables. Call this however the cell ended. */
   end() {
     this.stop();
-    for (const [name, value] of this.#earlierVariables) {
+    for (const [name, value] of this.#savedVariables) {
       if (value === undefined) delete process.env[name];
       else process.env[name] = value;
     }
   }
 
+  #setVariables() {
+    const { variables, keepVariables } = this.request;
+    if (!keepVariables) {
+      this.#savedVariables = Object.keys(variables).map((name) => [name, process.env[name]]);
+    }
+    Object.assign(process.env, variables);
+  }
+
+  /** Parses and rewrites the code. Throws a SyntaxError that points at the cell's own line. */
   #translate() {
     try {
       const parsed = parse(this.request.code);
@@ -113,19 +151,21 @@ class Cell {
     } catch (/** @type {any} */ error) {
       if (!error.loc) throw error;
       const message = error.message.replace(/ \(\d+:\d+\)$/, "");
-      throw this.#placed(new SyntaxError(message), error.loc.line);
+      throw this.#withLocation(new SyntaxError(message), error.loc.line);
     }
   }
 
   /**
+   * Returns the error, with a stack that points at a line of this cell.
    * @param {Error} error
    * @param {number} line
    */
-  #placed(error, line) {
-    return placed(error, { file: this.file, source: this.request.code, line });
+  #withLocation(error, line) {
+    return withLocation(error, { file: this.file, source: this.request.code, line });
   }
 
   /**
+   * Compiles a part of the cell, whose first line is line `line` of the cell.
    * @param {string} text
    * @param {number} line
    */
@@ -137,12 +177,15 @@ class Cell {
         importModuleDynamically: (specifier, _, attributes) => modules.load(specifier, attributes),
       });
     } catch (/** @type {any} */ error) {
-      // Syntax that is too new for this Node. Its stack starts with FILE:LINE.
-      throw this.#placed(error, parseInt(error.stack.slice(this.file.length + 1)) || line);
+      // acorn accepted syntax that is too new for this Node. The error's stack starts with
+      // FILE:LINE.
+      throw this.#withLocation(error, parseInt(error.stack.slice(this.file.length + 1)) || line);
     }
   }
 
   /**
+   * Loads the cell's static imports, and returns their [local name, value] pairs. A missing export
+   * is an error, unless the name is unused and so may be a TypeScript type.
    * @param {import("./rewrite.js").Import[]} imports
    * @param {import("./parse.js").Parsed} parsed
    */
@@ -152,7 +195,7 @@ class Cell {
     const lineOf = lineCounter(code);
     for (const { specifier, attributes, bindings, start } of imports) {
       const namespace = await modules.load(specifier, attributes).catch((error) => {
-        throw error?.code?.startsWith?.("ERR_") ? this.#placed(error, lineOf(start)) : error;
+        throw error?.code?.startsWith?.("ERR_") ? this.#withLocation(error, lineOf(start)) : error;
       });
       for (const { imported, local, isUsed } of bindings) {
         const found = modules.findExport(namespace, imported);
@@ -160,7 +203,7 @@ class Cell {
         if (found) values.push([local, found.value]);
         if (found || mayBeType) continue;
         const message = `The requested module '${specifier}' does not provide an export named '${imported}'`;
-        throw this.#placed(new SyntaxError(message), lineOf(start));
+        throw this.#withLocation(new SyntaxError(message), lineOf(start));
       }
     }
     return values;
@@ -168,8 +211,10 @@ class Cell {
 }
 
 /**
+ * Returns a function that gives the line number of an offset in `code`. That function must be
+ * called with offsets in increasing order.
  * @param {string} code
- * @returns {(offset: number) => number} Takes offsets in rising order.
+ * @returns {(offset: number) => number}
  */
 function lineCounter(code) {
   let line = 1;

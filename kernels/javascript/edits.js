@@ -1,4 +1,7 @@
-/** Changes to a text, by its original offsets, that leave each line where it was. */
+/**
+ * Collects changes to source code and applies them together, for rewrite.js. Every offset refers to
+ * the original text. Each line keeps its number, so stack traces still match the user's cell.
+ */
 "use strict";
 
 class Edits {
@@ -11,17 +14,18 @@ class Edits {
   }
 
   /**
+   * Replaces a range by `text`, followed by as many newlines as the range contained.
    * @param {number} start
    * @param {number} end
    * @param {string} text
    */
   replace(start, end, text) {
-    const breaks = this.code.slice(start, end).split("\n").length - 1;
-    this.#list.push({ start, end, text: text + "\n".repeat(breaks) });
+    const newlines = this.code.slice(start, end).split("\n").length - 1;
+    this.#list.push({ start, end, text: text + "\n".repeat(newlines) });
   }
 
   /**
-   * Wrap inner nodes before outer ones.
+   * Inserts text before and after a node. Inner nodes must be wrapped before outer ones.
    * @param {{start: number, end: number}} node
    * @param {string} before
    * @param {string} after
@@ -32,7 +36,8 @@ class Edits {
   }
 
   /**
-   * Removes a node from the text, and returns it with the changes inside it.
+   * Replaces a node by an empty statement. Returns the node's text, with the edits inside it
+   * applied.
    * @param {{start: number, end: number}} node
    */
   cut({ start, end }) {
@@ -44,11 +49,13 @@ class Edits {
     return text;
   }
 
+  /** Returns the code with all edits applied. */
   toString() {
     return this.#render(this.#list, 0, this.code.length);
   }
 
   /**
+   * Returns the code between two offsets, with the given edits applied.
    * @param {{start: number, end: number, text: string}[]} edits
    * @param {number} from
    * @param {number} to

@@ -1,66 +1,81 @@
-/** From what was thrown to a Jupyter error, with stacks that hold only the user's side. */
+/**
+ * Converts thrown values into Jupyter errors for main.js, and removes the kernel's own frames from
+ * stack traces.
+ */
 "use strict";
 
 const { inspect, types } = require("node:util");
 
 const { Error, String } = globalThis;
 
-/** @typedef {{ename: string, evalue: string, traceback: string[]}} Failure */
+/**
+ * The content of Jupyter's `error` message.
+ * @typedef {{ename: string, evalue: string, traceback: string[]}} JupyterError
+ */
 
 /**
+ * Returns a Jupyter error whose traceback is the single line `name: value`.
  * @param {string} name
  * @param {string} value
- * @returns {Failure}
+ * @returns {JupyterError}
  */
-function plain(name, value) {
+function withoutStack(name, value) {
   return { ename: name, evalue: value, traceback: [`${name}: ${value}`] };
 }
 
 /**
- * V8 quotes the rewritten code in its messages. This is what it says of the user's own.
+ * Replaces the rewritten code (see rewrite.js) that V8 quotes in an error message by what V8 would
+ * have said about the user's original code.
  * @param {string} text
  */
-function asWritten(text) {
+function undoRewrites(text) {
   return text
     .replaceAll("$cell.take(...)", "(intermediate value)")
     .replaceAll("globalThis[Symbol.for(...)].meta", "import.meta");
 }
 
 /**
+ * Returns the Jupyter error for any thrown value. Never throws.
  * @param {any} thrown
- * @returns {Failure}
+ * @returns {JupyterError}
  */
 function describe(thrown) {
   try {
-    const shown = asWritten(inspect(thrown));
+    const shown = undoRewrites(inspect(thrown));
     if (types.isNativeError(thrown) || thrown instanceof Error) {
       const traceback = shown.split("\n");
-      return { ename: String(thrown.name), evalue: asWritten(String(thrown.message)), traceback };
+      return {
+        ename: String(thrown.name),
+        evalue: undoRewrites(String(thrown.message)),
+        traceback,
+      };
     }
-    return plain(typeof thrown, typeof thrown === "string" ? thrown : shown);
+    return withoutStack(typeof thrown, typeof thrown === "string" ? thrown : shown);
   } catch {
-    return plain(typeof thrown, "what was thrown cannot be shown");
+    return withoutStack(typeof thrown, "what was thrown cannot be shown");
   }
 }
 
 /**
- * For an error that we find in a cell's text, and that has no frames of its own.
+ * Gives an error a stack that names and quotes one line of a cell, and returns the error. This is
+ * for errors that the kernel finds in a cell's text, which have no frame in the cell.
  * @template {Error} E
  * @param {E} error
- * @param {{file: string, source: string, line: number}} place
+ * @param {{file: string, source: string, line: number}} location
  * @returns {E}
  */
-function placed(error, { file, source, line }) {
+function withLocation(error, { file, source, line }) {
   const text = source.split("\n")[line - 1]?.trim().slice(0, 200) ?? "";
   error.stack = `${error.name}: ${error.message}\n    at ${file}:${line}\n        ${text}`;
   return error;
 }
 
 /**
- * Without our own frames, and those of Node's that lead to the cell.
+ * Returns the frames without the kernel's own, and without the frames in Node that called the
+ * user's code.
  * @param {NodeJS.CallSite[]} frames
  */
-function usersFrames(frames) {
+function userFrames(frames) {
   const others = frames.filter((frame) => !frame.getFileName()?.startsWith(__dirname));
   const last = others.findLastIndex((frame) => {
     const file = frame.getFileName();
@@ -69,12 +84,13 @@ function usersFrames(frames) {
   return others.slice(0, last + 1);
 }
 
+/** Makes all stack traces leave out the kernel's frames. */
 function install() {
   /** @type {typeof Error.prepareStackTrace} */
   const format =
     Error.prepareStackTrace ?? ((error, frames) => [error, ...frames].join("\n    at "));
-  Error.prepareStackTrace = (error, frames) => format(error, usersFrames(frames));
+  Error.prepareStackTrace = (error, frames) => format(error, userFrames(frames));
   Error.stackTraceLimit = 30;
 }
 
-module.exports = { describe, install, placed, plain };
+module.exports = { describe, install, withLocation, withoutStack };

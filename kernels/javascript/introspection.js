@@ -1,4 +1,7 @@
-/** Completion and inspection of dotted names. They call none of the user's getters. */
+/**
+ * Answers Jupyter's complete, inspect and is_complete requests for main.js. Completion and
+ * inspection work on dotted names such as `a.b.c`, and never call the user's getters.
+ */
 "use strict";
 
 const { inspect, types } = require("node:util");
@@ -9,36 +12,40 @@ const { parse } = require("./parse.js");
 const NAME_PART = /[\p{ID_Continue}$.]/u;
 
 /**
+ * Returns the value, as an object, followed by its prototypes. Stops at a proxy.
  * @param {unknown} value
- * @returns {object[]} It and its prototypes.
+ * @returns {object[]}
  */
-function chainOf(value) {
+function prototypeChain(value) {
   if (value == null || types.isProxy(value)) return [];
-  return [Object(value), ...chainOf(Object.getPrototypeOf(value))];
+  return [Object(value), ...prototypeChain(Object.getPrototypeOf(value))];
 }
 
 /**
+ * Returns the value of a dotted name, given as its parts, or undefined if there is none.
  * @param {string[]} names
  * @returns {unknown}
  */
 function lookUp(names) {
   return names.reduce((/** @type {any} */ value, name) => {
-    const holder = chainOf(value).find((object) => Object.hasOwn(object, name));
-    if (holder === globalThis) return value[name]; // Node's own globals are getters
-    return holder && Object.getOwnPropertyDescriptor(holder, name)?.value;
+    const owner = prototypeChain(value).find((object) => Object.hasOwn(object, name));
+    if (owner === globalThis) return value[name]; // Node's own globals are getters
+    return owner && Object.getOwnPropertyDescriptor(owner, name)?.value;
   }, globalThis);
 }
 
 /**
- * Jupyter counts in code points.
+ * Returns the dotted name before the cursor, and the rest of its last part after the cursor.
+ * Jupyter counts `cursor` in code points, not in UTF-16 units.
  * @param {string} code
  * @param {number} cursor
  */
 function wordAround(code, cursor) {
   const characters = [...code];
-  const start = characters.slice(0, cursor).findLastIndex((one) => !NAME_PART.test(one)) + 1;
+  const start =
+    characters.slice(0, cursor).findLastIndex((character) => !NAME_PART.test(character)) + 1;
   const end = characters.findIndex(
-    (one, at) => at >= cursor && (one === "." || !NAME_PART.test(one)),
+    (character, index) => index >= cursor && (character === "." || !NAME_PART.test(character)),
   );
   return {
     before: characters.slice(start, cursor).join(""),
@@ -46,16 +53,21 @@ function wordAround(code, cursor) {
   };
 }
 
-/** @type {Record<string, (content: {code: string, cursor_pos: number}) => object>} */
+/**
+ * The handler for each request type. Each returns members of its reply's content.
+ * @type {Record<string, (content: {code: string, cursor_pos: number}) => object>}
+ */
 const HANDLERS = {
   complete_request({ code, cursor_pos: cursor }) {
     const names = wordAround(code, cursor).before.split(".");
-    const stem = names.pop() ?? "";
-    const members = chainOf(lookUp(names)).flatMap((object) => Object.getOwnPropertyNames(object));
+    const prefix = names.pop() ?? "";
+    const members = prototypeChain(lookUp(names)).flatMap((object) =>
+      Object.getOwnPropertyNames(object),
+    );
     const matches = [...new Set(members)]
-      .filter((name) => name.startsWith(stem) && isNaN(+name))
+      .filter((name) => name.startsWith(prefix) && isNaN(+name))
       .sort();
-    return { matches, cursor_start: cursor - [...stem].length, cursor_end: cursor, metadata: {} };
+    return { matches, cursor_start: cursor - [...prefix].length, cursor_end: cursor, metadata: {} };
   },
 
   inspect_request({ code, cursor_pos: cursor }) {
@@ -72,19 +84,23 @@ const HANDLERS = {
       parse(code);
       return { status: "complete" };
     } catch (/** @type {any} */ error) {
-      const isOpen = error.pos >= code.trimEnd().length || error.message.startsWith("Unterminated");
-      return isOpen ? { status: "incomplete", indent: "" } : { status: "invalid" };
+      const isIncomplete =
+        error.pos >= code.trimEnd().length || error.message.startsWith("Unterminated");
+      return isIncomplete ? { status: "incomplete", indent: "" } : { status: "invalid" };
     }
   },
 };
 
 /**
+ * Returns the content of the reply to a request. For a type that has no handler, returns an empty
+ * object, which makes the C runtime send its default reply.
  * @param {string} type
  * @param {any} content
- * @returns {object} The reply; an empty one leaves it to the C half.
+ * @returns {object}
  */
-function answer(type, content) {
-  return type in HANDLERS ? { status: "ok", ...withBuiltIns(() => HANDLERS[type](content)) } : {};
+function handleRequest(type, content) {
+  if (!(type in HANDLERS)) return {};
+  return { status: "ok", ...withBuiltIns(() => HANDLERS[type](content)) };
 }
 
-module.exports = { answer };
+module.exports = { handleRequest };

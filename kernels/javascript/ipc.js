@@ -1,13 +1,17 @@
 /**
- * The link to the C half of the kernel.
+ * The Node side of the protocol between the kernel's C half (engine.c) and its Node half (main.js).
  *
- * Orders are numbered from 1. Each is a JSON object in a file: a Jupyter request's `type` and
- * `content`. A pipe, the bell, brings its number as an int32; the negative asks to interrupt it.
- * We send NUL-ended JSON objects on descriptor 3, with `publish` and `content` for iopub, or
- * `reply`, or both, or neither. One without `reply` is acknowledged by a byte, once all that we
- * wrote to descriptors 1 and 2 before it has been read.
+ * From C to Node: requests are numbered from 1. The C half writes each request to a file, as a JSON
+ * object with a Jupyter request's `type` and `content`. It then writes the request's number to the
+ * notification pipe, as an int32. The negated number asks to interrupt that request.
  *
- * An interrupt can terminate any code on this thread at any point, so nothing here keeps state.
+ * From Node to C: messages are NUL-terminated JSON objects on descriptor 3. A message may have
+ * `publish` and `content`, which are the type and content of a message for iopub. It may have
+ * `reply`, which ends the request. It may also have both, or neither. The C half acknowledges each
+ * message without `reply` by one byte, once it has read all earlier output on descriptors 1 and 2.
+ *
+ * An interrupt can terminate code on the main thread at any point, so this module keeps no state
+ * between calls.
  */
 "use strict";
 
@@ -16,12 +20,14 @@ const { constants, fstatSync, openSync, readSync, writeSync } = require("node:fs
 const { Socket } = require("node:net");
 
 const { Atomics, Int32Array, JSON } = globalThis;
-const LINK_FD = 3;
+const SOCKET_FD = 3;
 const acknowledgements = Buffer.alloc(64);
-const never = new Int32Array(new SharedArrayBuffer(4));
+/** Atomics.wait on this array is a synchronous sleep, because nothing ever notifies it. */
+const neverNotified = new Int32Array(new SharedArrayBuffer(4));
 
 /**
- * A child that shares the pipe may have made it non-blocking.
+ * Writes all the bytes synchronously. Retries on EAGAIN, because a child process that shares the
+ * pipe may have made it non-blocking.
  * @param {number} fd
  * @param {Uint8Array} bytes
  */
@@ -31,7 +37,7 @@ function writeAll(fd, bytes) {
       done += writeSync(fd, bytes, done);
     } catch (error) {
       if (/** @type {NodeJS.ErrnoException} */ (error).code !== "EAGAIN") throw error;
-      Atomics.wait(never, 0, 0, 1);
+      Atomics.wait(neverNotified, 0, 0, 1);
     }
   }
 }
@@ -39,6 +45,7 @@ function writeAll(fd, bytes) {
 /** @typedef {{publish?: string, content?: object, reply?: object}} Message */
 
 /**
+ * Returns a message's bytes for the socket. Throws if JSON cannot represent the message.
  * @param {Message} message
  * @returns {Uint8Array}
  */
@@ -46,43 +53,55 @@ function encode(message) {
   return Buffer.from(`${JSON.stringify(message)}\0`);
 }
 
-/** @param {Uint8Array} reply an encoded message that has one */
+/**
+ * Sends an encoded message that has a `reply` member. Such a message is not acknowledged.
+ * @param {Uint8Array} reply
+ */
 function sendReply(reply) {
-  writeAll(LINK_FD, reply);
-}
-
-/** @param {Message} message */
-function sendAndWait(message) {
-  writeAll(LINK_FD, encode(message));
-  readSync(LINK_FD, acknowledgements);
+  writeAll(SOCKET_FD, reply);
 }
 
 /**
- * The file is opened once, since cells may use up the descriptors.
- * @param {string} path
- * @returns {() => {type: string, content: any}} Reads the current order.
+ * Sends a message that has no `reply` member, and blocks until the C half acknowledges it.
+ * @param {Message} message
  */
-function openOrders(path) {
+function sendAndWait(message) {
+  writeAll(SOCKET_FD, encode(message));
+  readSync(SOCKET_FD, acknowledgements);
+}
+
+/**
+ * Opens the request file, and returns a function that reads the current request. The file stays
+ * open, because a cell may use up all descriptors.
+ * @param {string} path
+ * @returns {() => {type: string, content: any}}
+ */
+function openRequestFile(path) {
   const fd = openSync(path, "r");
   return () => {
-    const order = Buffer.alloc(fstatSync(fd).size);
-    readSync(fd, order, { position: 0 });
-    return JSON.parse(order.toString());
+    const request = Buffer.alloc(fstatSync(fd).size);
+    readSync(fd, request, { position: 0 });
+    return JSON.parse(request.toString());
   };
 }
 
 /**
+ * Calls `onNumber` with each number that arrives on the notification pipe at `path`.
  * @param {string} path
- * @param {(number: number) => void} rung
+ * @param {(number: number) => void} onNumber
  */
-function listen(path, rung) {
+function listen(path, onNumber) {
   const number = new Int32Array(1);
+  const callback = () => {
+    onNumber(number[0]);
+    return true; // false would pause the socket
+  };
   const options = {
     fd: openSync(path, constants.O_RDONLY | constants.O_NONBLOCK),
     writable: false,
-    onread: { buffer: new Uint8Array(number.buffer), callback: () => (rung(number[0]), true) },
+    onread: { buffer: new Uint8Array(number.buffer), callback },
   };
   new Socket(options).resume();
 }
 
-module.exports = { encode, listen, openOrders, sendAndWait, sendReply, writeAll };
+module.exports = { encode, listen, openRequestFile, sendAndWait, sendReply, writeAll };

@@ -1,4 +1,8 @@
-/** The kernel's half in Node: takes each order from the C half, and sees that it gets one reply. */
+/**
+ * The entry point of the kernel's Node half, which engine.c starts. It sets up the globals that
+ * cells see, receives requests from the C half (see ipc.js), and makes sure that each request gets
+ * exactly one reply.
+ */
 "use strict";
 
 const process = require("node:process");
@@ -14,41 +18,47 @@ if (parseInt(process.versions.node) < OLDEST_NODE) {
 
 const { setImmediate } = require("node:timers");
 
-const [language, orderPath, bellPath, watchdogBellPath, inputPath] = process.argv.slice(2);
-const claimReply = require("./watchdog.js").start(watchdogBellPath, bellPath);
+const [language, requestPath, mainPipePath, watchdogPipePath, stdinPath] = process.argv.slice(2);
+const claimReply = require("./watchdog.js").start(watchdogPipePath, mainPipePath);
 const { Cell } = require("./cell.js");
 const errors = require("./errors.js");
-const link = require("./ipc.js");
+const ipc = require("./ipc.js");
 const stdin = require("./stdin.js");
 const streams = require("./streams.js");
 
-const readOrder = link.openOrders(orderPath);
+const readRequest = ipc.openRequestFile(requestPath);
 
-/** @type {{number: number, cell: InstanceType<typeof Cell>} | undefined} */
+/**
+ * The cell that is running, and the number of its request.
+ * @type {{number: number, cell: InstanceType<typeof Cell>} | undefined}
+ */
 let running;
 
 /**
+ * Ends request `number` by sending `message`, unless that request has already had its reply.
  * @param {number} number
  * @param {import("./ipc.js").Message} message
  */
 function reply(number, message) {
-  const bytes = link.encode(message);
+  const bytes = ipc.encode(message);
   if (!claimReply(number)) return;
   running?.cell.end();
   running = undefined;
   streams.mute(false);
-  link.sendReply(bytes);
+  ipc.sendReply(bytes);
 }
 
 /**
+ * Ends request `number` with an error, which is also published on iopub.
  * @param {number} number
- * @param {import("./errors.js").Failure} failure
+ * @param {import("./errors.js").JupyterError} error
  */
-function fail(number, failure) {
-  reply(number, { publish: "error", content: failure, reply: { status: "error", ...failure } });
+function replyWithError(number, error) {
+  reply(number, { publish: "error", content: error, reply: { status: "error", ...error } });
 }
 
 /**
+ * Runs a cell, and replies with its result or its error.
  * @param {number} number
  * @param {import("./cell.js").Request} request
  */
@@ -56,69 +66,82 @@ async function execute(number, request) {
   const cell = new Cell(request, language === "typescript");
   running = { number, cell };
   try {
-    stdin.beginCell(inputPath, request.hasInput);
+    stdin.beginCell(stdinPath, request.hasInput);
     const content = await cell.run();
     const ok = { status: "ok", payload: [], user_expressions: {} };
-    // One turn of the loop later, this cell's unhandled rejections have been reported.
+    // Reply one turn of the event loop later, after Node has reported the cell's unhandled
+    // rejections.
     setImmediate(reply, number, { publish: content && "execute_result", content, reply: ok });
   } catch (thrown) {
-    setImmediate(fail, number, errors.describe(thrown));
+    setImmediate(replyWithError, number, errors.describe(thrown));
   }
 }
 
 /**
+ * Returns the content of the reply to any request other than execute_request.
  * @param {string} type
  * @param {any} content
  */
-function inquire(type, content) {
+function introspect(type, content) {
   try {
-    return require("./introspection.js").answer(type, content);
+    return require("./introspection.js").handleRequest(type, content);
   } catch (error) {
     return { status: "error", ...errors.describe(error) };
   }
 }
 
-/** @param {number} number */
-function onBell(number) {
+/**
+ * Starts the request with this number or, if the number is negative, interrupts that request.
+ * @param {number} number
+ */
+function onNotification(number) {
   if (number < 0) {
-    // Not yet: a chain of ticks may resume after this, and the watchdog quits at the reply.
-    setImmediate(fail, -number, errors.plain("Interrupted", "the cell was interrupted"));
+    // Defer the reply. A chain of process.nextTick callbacks may resume after this function, and
+    // the watchdog stops terminating code as soon as the reply has been sent.
+    setImmediate(
+      replyWithError,
+      -number,
+      errors.withoutStack("Interrupted", "the cell was interrupted"),
+    );
     return;
   }
-  const { type, content } = readOrder();
+  const { type, content } = readRequest();
   if (type === "execute_request") {
     execute(number, content);
   } else {
-    reply(number, { reply: inquire(type, content) });
+    reply(number, { reply: introspect(type, content) });
   }
 }
 
-/** What process.exit throws, to end the code that called it. */
-const exiting = new Error("process.exit was called");
+/** The error that `exit` throws in order to unwind the code that called it. */
+const exitError = new Error("process.exit was called");
 
 /**
+ * Replaces process.exit. Ends the running cell with a ProcessExit error, and keeps Node alive.
  * @param {unknown} [code]
  * @returns {never}
  */
 function exit(code) {
   const status = String(code ?? process.exitCode ?? 0);
   if (running) {
-    // Handlers may catch what we throw, where a real exit would not have let them run.
+    // The user's `catch` and `finally` blocks will still run, which they would not after a real
+    // exit. So stop the cell's top level, and discard their output.
     running.cell.stop();
     streams.mute(true);
-    setImmediate(fail, running.number, errors.plain("ProcessExit", status));
+    setImmediate(replyWithError, running.number, errors.withoutStack("ProcessExit", status));
   } else {
     process.stderr.write(`cellrun: process.exit(${status}) was called between cells\n`);
   }
-  throw exiting;
+  throw exitError;
 }
 
 /**
+ * Returns a listener that prints an unhandled error on stderr, with `kind` as its label.
  * @param {string} kind
  * @returns {(thrown: unknown) => void}
  */
-const reportAs = (kind) => (thrown) => {
-  if (thrown === exiting) return;
+const makeReporter = (kind) => (thrown) => {
+  if (thrown === exitError) return;
   process.stderr.write(`${kind}: ${errors.describe(thrown).traceback.join("\n")}\n`);
 };
 
@@ -130,12 +153,13 @@ require("./modules.js").install();
 process.argv.length = 2;
 process.execArgv.length = 0;
 process.exit = exit;
-process.on("uncaughtException", reportAs("Uncaught exception"));
-process.on("unhandledRejection", reportAs("Unhandled rejection"));
-link.listen(bellPath, onBell);
+process.on("uncaughtException", makeReporter("Uncaught exception"));
+process.on("unhandledRejection", makeReporter("Unhandled rejection"));
+ipc.listen(mainPipePath, onNotification);
 
-link.sendReply(
-  link.encode({
+// The first message tells the C half that Node is ready, and supplies kernel_info_reply's members.
+ipc.sendReply(
+  ipc.encode({
     reply: {
       banner: `Node ${process.versions.node}, on cellrun\n`,
       help_links: [],

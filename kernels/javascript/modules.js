@@ -1,4 +1,7 @@
-/** `require` and `import` for cells, as if each were a file in the working directory. */
+/**
+ * Provides `require` and `import` for cells. Both resolve as if the cell were a file in the current
+ * working directory. Packages are also found from the directory in which the kernel started.
+ */
 "use strict";
 
 const { existsSync } = require("node:fs");
@@ -8,115 +11,130 @@ const process = require("node:process");
 const { pathToFileURL } = require("node:url");
 
 const { Error, Object } = globalThis;
-const home = process.cwd();
+const startDirectory = process.cwd();
 
 /**
- * A module in one directory. Its `import` is that of its own code, which nothing else can give.
- * @typedef {{module: Module, require: NodeJS.Require, import: (...rest: any[]) => Promise<any>}} Base
- * @type {Map<string, Base>}
+ * A stand-in module in one directory, with the `require` and `import` that resolve from there. The
+ * `import` function is compiled as the module's own code, since Node has no other way to get one.
+ * @typedef {object} Loader
+ * @property {Module} module
+ * @property {NodeJS.Require} require
+ * @property {(...rest: any[]) => Promise<any>} import
  */
-const bases = new Map();
 
-/** @param {string} directory */
-function baseIn(directory) {
-  let base = bases.get(directory);
-  if (!base) {
+/** The loaders created so far, by directory. @type {Map<string, Loader>} */
+const loaders = new Map();
+
+/**
+ * Returns the loader for a directory, creating it on first use.
+ * @param {string} directory
+ */
+function loaderIn(directory) {
+  let loader = loaders.get(directory);
+  if (!loader) {
     const filename = path.join(directory, "cell");
     const module = Object.assign(/** @type {any} */ (new Module(filename)), { filename });
     const importer = module._compile(
       `return (...[name, options]) => import(name, options)`,
       filename,
     );
-    base = { module, require: Module.createRequire(filename), import: importer };
-    bases.set(directory, base);
+    loader = { module, require: Module.createRequire(filename), import: importer };
+    loaders.set(directory, loader);
   }
-  return base;
+  return loader;
 }
 
 /**
- * The name of the package that a specifier needs from node_modules, if any.
+ * Returns the name of the package in node_modules that a specifier refers to. Returns undefined for
+ * a built-in module, a path, a URL or a `#` import.
  * @param {unknown} specifier
  */
 function packageOf(specifier) {
   if (typeof specifier !== "string" || Module.isBuiltin(specifier)) return undefined;
   const parts = specifier.split("/");
   const name = parts.slice(0, specifier.startsWith("@") ? 2 : 1).join("/");
-  return ["", ".", ".."].includes(parts[0]) || name.includes(":") || name.startsWith("#")
-    ? undefined
-    : name;
+  const isPath = ["", ".", ".."].includes(parts[0]);
+  if (isPath || name.includes(":") || name.startsWith("#")) return undefined;
+  return name;
 }
 
 /**
- * Node remembers that a package.json was missing, so it is not asked until the package is there.
+ * Returns the loader that can resolve a specifier. If the specifier names a package that is not
+ * installed, throws an error with the given `code`, without asking Node. Node would cache the
+ * missing package.json, and then not find the package even after it has been installed.
  * @param {unknown} specifier
- * @param {string} code of the error for one that is not
+ * @param {string} code
  */
-function baseFor(specifier, code) {
-  const here = baseIn(process.cwd());
+function loaderFor(specifier, code) {
+  const current = loaderIn(process.cwd());
   const name = packageOf(specifier);
-  if (name === undefined) return here;
+  if (name === undefined) return current;
 
-  for (const base of [here, baseIn(home)]) {
-    const folders = base.require.resolve.paths(name) ?? [];
-    const isIn = (/** @type {string} */ folder) =>
+  for (const loader of [current, loaderIn(startDirectory)]) {
+    const folders = loader.require.resolve.paths(name) ?? [];
+    const hasPackage = (/** @type {string} */ folder) =>
       [name, `${name}.js`].some((entry) => existsSync(path.join(folder, entry)));
-    if (folders.some(isIn)) return base;
+    if (folders.some(hasPackage)) return loader;
   }
-  const message = `Cannot find module '${specifier}'. To install it, run in ${home}: npm install ${name}`;
+  const message = `Cannot find module '${specifier}'. To install it, run in ${startDirectory}: npm install ${name}`;
   throw Object.assign(new Error(message), { code });
 }
 
 /**
+ * Imports a module for a cell, and returns its namespace. A JSON file needs no `type` attribute.
  * @param {string} specifier
  * @param {object} [attributes]
  */
 async function load(specifier, attributes = {}) {
   const isJson = specifier.endsWith(".json") && specifier !== packageOf(specifier);
   const options = { with: { ...(isJson && { type: "json" }), ...attributes } };
-  return baseFor(specifier, "ERR_MODULE_NOT_FOUND").import(specifier, options);
+  return loaderFor(specifier, "ERR_MODULE_NOT_FOUND").import(specifier, options);
 }
 
 /**
- * Node finds only some of a CommonJS module's names, and compiled TypeScript finds them all.
+ * Looks up an export of a module; the name `*` means the whole namespace. Also looks in the default
+ * export, because Node detects only some of a CommonJS module's names, whereas compiled TypeScript
+ * can import them all.
  * @param {any} namespace
  * @param {string} name
  * @returns {{value: unknown} | undefined}
  */
 function findExport(namespace, name) {
   if (name === "*") return { value: namespace };
-  const holder = [namespace, namespace.default].find((object) => Object.hasOwn(object ?? {}, name));
-  return holder && { value: holder[name] };
+  const owner = [namespace, namespace.default].find((object) => Object.hasOwn(object ?? {}, name));
+  return owner && { value: owner[name] };
 }
 
-const { module: main, require: homeRequire } = baseIn(home);
+const { module: main, require: startRequire } = loaderIn(startDirectory);
+/** The value of `import.meta` in cells. */
 const meta = {
   url: pathToFileURL(main.filename).href,
   filename: main.filename,
-  dirname: home,
+  dirname: startDirectory,
   main: true,
 };
 
+/** Defines the CommonJS globals for cells: require, module, exports, __filename and __dirname. */
 function install() {
   /** @param {string} specifier */
-  const require = (specifier) => baseFor(specifier, "MODULE_NOT_FOUND").require(specifier);
+  const require = (specifier) => loaderFor(specifier, "MODULE_NOT_FOUND").require(specifier);
 
   /** @type {(specifier: string, options?: object) => string} */
-  const resolve = (specifier, options) =>
-    (options ? homeRequire : baseFor(specifier, "MODULE_NOT_FOUND").require).resolve(
-      specifier,
-      options,
-    );
+  const resolve = (specifier, options) => {
+    const resolver = options ? startRequire : loaderFor(specifier, "MODULE_NOT_FOUND").require;
+    return resolver.resolve(specifier, options);
+  };
 
-  Object.assign(require, homeRequire, {
+  Object.assign(require, startRequire, {
     main,
-    resolve: Object.assign(resolve, homeRequire.resolve),
+    resolve: Object.assign(resolve, startRequire.resolve),
   });
   const names = {
     require,
     module: main,
     exports: main.exports,
     __filename: main.filename,
-    __dirname: home,
+    __dirname: startDirectory,
   };
   for (const [name, value] of Object.entries(names)) {
     Object.defineProperty(globalThis, name, { value, writable: true, configurable: true });

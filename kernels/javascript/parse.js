@@ -1,4 +1,8 @@
-/** From a cell's text to JavaScript and its syntax tree. Types are stripped in either language. */
+/**
+ * Parses a cell into plain JavaScript and its syntax tree, for cell.js and introspection.js.
+ * sucrase strips TypeScript types, whichever language the kernel was started for, and acorn parses
+ * the result.
+ */
 "use strict";
 
 const acorn = require("acorn");
@@ -13,25 +17,31 @@ const OPTIONS = {
 };
 
 /**
- * `code` has each line where the source had it.
- * @typedef {{code: string, tree: acorn.Program, hadTypes: boolean, enums: string[]}} Parsed
- * @typedef {SyntaxError & {pos: number, loc: {line: number}}} ParseError
+ * @typedef {object} Parsed
+ * @property {string} code JavaScript without types; each line has the same number as in the source
+ * @property {acorn.Program} tree the syntax tree of `code`
+ * @property {boolean} hadTypes whether any TypeScript syntax was removed or translated
+ * @property {string[]} enums the names of the TypeScript enums that the source declares
  */
 
+/** @typedef {SyntaxError & {pos: number, loc: {line: number}}} ParseError */
+
 /**
+ * Parses code that has no types. Throws a ParseError.
  * @param {string} code
  * @returns {Parsed}
  */
-function parsePlain(code) {
+function parseJavaScript(code) {
   try {
     return { code, tree: acorn.parse(code, OPTIONS), hadTypes: false, enums: [] };
   } catch (error) {
-    // An import's attributes once began with `assert`, which acorn does not know.
+    // acorn rejects the older `assert {...}` syntax for import attributes. Retry with `with`,
+    // padded to the same length.
     const { pos } = /** @type {ParseError} */ (error);
     const [before, after] = [code.slice(0, pos), code.slice(pos + "assert".length)];
     const isAttributes = code.startsWith("assert", pos) && after.trimStart().startsWith("{");
     if (!isAttributes) throw error;
-    return parsePlain(`${before}with  ${after}`);
+    return parseJavaScript(`${before}with  ${after}`);
   }
 }
 
@@ -45,12 +55,12 @@ function stripTypes(source) {
 }
 
 /**
- * The words and marks of TypeScript source, as sucrase sees them.
+ * Returns the tokens of TypeScript source, from sucrase's parser.
  * @param {string} source
  * @returns {{text: string, start: number, end: number, isType: boolean}[]}
  */
 function tokensOf(source) {
-  // @ts-expect-error: its declarations are in another folder
+  // @ts-expect-error: sucrase keeps this module's type declarations in another folder
   const { tokens } = require("sucrase/dist/parser").parse(source, false, true, false);
   return tokens.map((/** @type {any} */ token) => ({
     ...token,
@@ -59,95 +69,117 @@ function tokensOf(source) {
 }
 
 /**
- * sucrase takes every namespace for one of types alone, and drops it.
+ * Throws a ParseError if the source has a namespace that contains values. sucrase assumes that a
+ * namespace contains only types, and would silently drop it.
  * @param {string} source
  * @param {ReturnType<typeof tokensOf>} tokens
  */
-function refuseValueNamespaces(source, tokens) {
-  for (let at = 0; at < tokens.length; at++) {
-    const { text, isType, start } = tokens[at];
+function rejectValueNamespaces(source, tokens) {
+  for (let index = 0; index < tokens.length; index++) {
+    const { text, isType, start } = tokens[index];
     if (!isType || (text !== "namespace" && text !== "module")) continue;
-    let open = at + 2;
+    let open = index + 2;
     while (tokens[open]?.text === ".") open += 2;
     if (tokens[open]?.text !== "{") continue;
 
-    let close = open;
-    for (let depth = 1; depth > 0;) {
-      const mark = tokens[++close].text;
-      depth += Number(mark === "{" || mark === "${") - Number(mark === "}");
-    }
-    const isAmbient = tokens[at - 1]?.text === "declare";
-    at = close;
+    const close = findClosingBrace(tokens, open);
+    const isAmbient = tokens[index - 1]?.text === "declare";
+    index = close;
     if (isAmbient || !holdsValues(source.slice(tokens[open].end, tokens[close].start))) continue;
     const error = new SyntaxError("A namespace that holds values is not supported; use an object");
     throw Object.assign(error, { pos: Infinity, loc: acorn.getLineInfo(source, start) });
   }
 }
 
-/** @param {string} body */
+/**
+ * Returns the index of the `}` that matches the `{` at index `open`.
+ * @param {ReturnType<typeof tokensOf>} tokens
+ * @param {number} open
+ */
+function findClosingBrace(tokens, open) {
+  let depth = 1;
+  let index = open;
+  while (depth > 0) {
+    index++;
+    const { text } = tokens[index];
+    if (text === "{" || text === "${") depth++;
+    else if (text === "}") depth--;
+  }
+  return index;
+}
+
+/**
+ * Returns true if a namespace's body has any statement left once its types are stripped.
+ * @param {string} body
+ */
 function holdsValues(body) {
   try {
-    return parseTyped(body).tree.body.some((statement) => statement.type !== "EmptyStatement");
+    return parseTypeScript(body).tree.body.some((statement) => statement.type !== "EmptyStatement");
   } catch {
-    return true; // an inner namespace does
+    return true; // a nested namespace holds values
   }
 }
 
 /**
+ * Strips the types from the source, and parses the rest. Throws a ParseError.
  * @param {string} source
  * @returns {Parsed}
  */
-function parseTyped(source) {
+function parseTypeScript(source) {
   const code = stripTypes(source);
   const needsTokens = ["namespace", "module", "enum"].some((word) => source.includes(word));
   const tokens = needsTokens ? tokensOf(source) : [];
-  refuseValueNamespaces(source, tokens);
-  const enums = tokens.filter((_, at) => tokens[at - 1]?.text === "enum").map(({ text }) => text);
-  return { ...parsePlain(code), hadTypes: code !== source, enums };
+  rejectValueNamespaces(source, tokens);
+  const enums = tokens
+    .filter((_, index) => tokens[index - 1]?.text === "enum")
+    .map(({ text }) => text);
+  return { ...parseJavaScript(code), hadTypes: code !== source, enums };
 }
 
 /**
- * Loading sucrase takes longer than starting Node, so plain JavaScript goes without it. Only type
- * arguments can make it mean something else: `f<string>(x)` is also two comparisons.
+ * Parses the source as JavaScript if possible, and otherwise as TypeScript. JavaScript is tried
+ * first because loading sucrase takes longer than starting Node. Only type arguments can give valid
+ * JavaScript another meaning in TypeScript: `f<string>(x)` is also two comparisons.
  * @param {string} source
  * @returns {Parsed}
  */
 function parseEither(source) {
   /** @type {Parsed | undefined} */
-  let plain;
-  let plainError;
+  let asJavaScript;
+  let javaScriptError;
   try {
-    plain = parsePlain(source);
-    if (!mayHaveTypeArguments(plain)) return plain;
+    asJavaScript = parseJavaScript(source);
+    if (!mayHaveTypeArguments(asJavaScript)) return asJavaScript;
   } catch (error) {
-    plainError = /** @type {ParseError} */ (error);
+    javaScriptError = /** @type {ParseError} */ (error);
   }
   try {
-    return parseTyped(source);
+    return parseTypeScript(source);
   } catch (error) {
-    if (plain) return plain;
-    // The parser that got further knows better what was meant.
-    throw plainError && plainError.pos >= /** @type {ParseError} */ (error).pos
-      ? plainError
-      : error;
+    if (asJavaScript) return asJavaScript;
+    // Report the error of the parser that got further, which is more likely the language meant.
+    const { pos } = /** @type {ParseError} */ (error);
+    if (javaScriptError && javaScriptError.pos >= pos) throw javaScriptError;
+    throw error;
   }
 }
 
 /**
- * Whether it compares in both directions.
+ * Returns true if the code has both a `<` and a `>` operator, which could be type arguments.
  * @param {Parsed} parsed
  */
 function mayHaveTypeArguments({ code, tree }) {
   if (!code.includes("<")) return false;
-  const marks = new Set();
+  const operators = new Set();
   require("acorn-walk").simple(tree, {
-    BinaryExpression: ({ operator }) => marks.add(operator[0]),
+    BinaryExpression: ({ operator }) => operators.add(operator[0]),
   });
-  return marks.has("<") && marks.has(">");
+  return operators.has("<") && operators.has(">");
 }
 
 /**
- * As at Node's prompt, a cell in braces is an object if it can be one.
+ * Parses a cell, or throws a ParseError. As in Node's REPL, a cell that is enclosed in braces is
+ * read as an object literal if it can be one.
  * @param {string} source
  * @returns {Parsed}
  */
@@ -157,7 +189,7 @@ function parse(source) {
     try {
       return parseEither(`(${text})`);
     } catch {
-      // a block, then
+      // The braces are not an object literal, so parse them as a block below.
     }
   }
   return parseEither(text);

@@ -1,4 +1,7 @@
-/** process.stdout and process.stderr, made to write at once, so that they keep their order. */
+/**
+ * Replaces process.stdout and process.stderr by streams that write synchronously, so that a cell's
+ * output keeps its order. main.js installs them.
+ */
 "use strict";
 
 const { Buffer } = require("node:buffer");
@@ -6,23 +9,28 @@ const process = require("node:process");
 const { Writable } = require("node:stream");
 const { isUint8Array } = require("node:util").types;
 
-const link = require("./ipc.js");
+const ipc = require("./ipc.js");
 
-let latestFd = 1;
+let lastFd = 1;
 let isMuted = false;
 
 /**
+ * Writes to descriptor 1 or 2, unless output is muted.
  * @param {number} fd
  * @param {Uint8Array} bytes
  */
 function write(fd, bytes) {
   if (isMuted) return;
-  if (fd !== latestFd) link.sendAndWait({}); // two pipes have no order between them
-  latestFd = fd;
-  link.writeAll(fd, bytes);
+  // The descriptors are separate pipes. To keep the order, let the C half drain the other first.
+  if (fd !== lastFd) ipc.sendAndWait({});
+  lastFd = fd;
+  ipc.writeAll(fd, bytes);
 }
 
-/** It passes Writable's queue by, which would stall for good if a write were interrupted. */
+/**
+ * A Writable that bypasses the base class's queue, which would stall forever if an interrupt
+ * terminated a write.
+ */
 class Output extends Writable {
   /** @param {number} fd */
   constructor(fd) {
@@ -38,7 +46,7 @@ class Output extends Writable {
   write(chunk, encoding, done) {
     if (typeof encoding === "function") [encoding, done] = [undefined, encoding];
     if (typeof chunk !== "string" && !isUint8Array(chunk)) {
-      return super.write(chunk, encoding, done); // for Node's own complaint
+      return super.write(chunk, encoding, done); // throws Node's usual error for a bad chunk
     }
     write(this.fd, typeof chunk === "string" ? Buffer.from(chunk, encoding) : chunk);
     if (done) process.nextTick(done, null);
@@ -46,7 +54,7 @@ class Output extends Writable {
   }
 
   /**
-   * It stays open, but tells those who wait for its end, such as `pipeline`.
+   * Emits the events that callers such as `pipeline` wait for, but leaves the stream open.
    * @param {any[]} rest
    */
   end(...rest) {
@@ -57,16 +65,21 @@ class Output extends Writable {
   }
 }
 
-/** @param {boolean} muted */
+/**
+ * Starts or stops discarding all output. main.js mutes a cell that has called process.exit.
+ * @param {boolean} muted
+ */
 function mute(muted) {
   isMuted = muted;
 }
 
+/** Replaces process.stdout and process.stderr. */
 function install() {
   for (const [name, fd] of Object.entries({ stdout: 1, stderr: 2 })) {
     Object.defineProperty(process, name, { value: new Output(fd), configurable: true });
   }
-  // Or else it queues a callback for each line, and a busy loop piles them up.
+  // With _ignoreErrors on, the console queues a callback for each line that it prints, and a busy
+  // loop would pile those up.
   Object.defineProperty(console, "_ignoreErrors", { value: false });
 }
 

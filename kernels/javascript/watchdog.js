@@ -1,8 +1,11 @@
 /**
- * A thread that stops the main one in a busy loop, which nothing else can do after an `await`.
+ * A worker thread that interrupts the main thread when a cell is stuck in a busy loop. It
+ * terminates the running code through the inspector, which is the only way to stop such a loop
+ * after an `await`. main.js calls `start`, and the worker then runs this same file.
  *
- * The two share the number of the last order that has been answered. While a termination is on its
- * way that is TERMINATING instead, so that it can hit neither a reply nor the next cell.
+ * The two threads share one integer, `lastReplied`: the number of the last request that has had its
+ * reply. While a termination is in progress, that integer is TERMINATING instead. The main thread
+ * cannot reply during that time, so a termination hits neither a reply nor the next cell.
  */
 "use strict";
 
@@ -11,58 +14,67 @@ const { Worker, isMainThread, workerData } = require("node:worker_threads");
 
 const { Atomics } = globalThis;
 const TERMINATING = -1;
-const PATIENCE_MS = 40;
-const LOOK_AGAIN_MS = 5;
-const TICK_MS = 10;
+const REPLY_TIMEOUT_MS = 40;
+const POLL_INTERVAL_MS = 5;
+const CLOCK_TICK_MS = 10; // the unit of the CPU times in /proc
 
 /**
- * @param {string} bell the path of a pipe that brings the number of the order to stop
- * @param {string} mainBell that of the main thread's bell; see ipc.js
- * @returns {(number: number) => boolean} Says whether the caller is the one to answer that order.
+ * Starts the worker. Returns a function that the main thread calls before it replies to a request,
+ * which returns true only the first time for each request.
+ * @param {string} watchdogPipePath the pipe on which the C half sends the number of a request to
+ *   interrupt
+ * @param {string} mainPipePath the main thread's notification pipe; see ipc.js
+ * @returns {(number: number) => boolean}
  */
-function start(bell, mainBell) {
-  const answered = new Int32Array(new SharedArrayBuffer(4));
-  const workerData = { bell, mainBell, answered };
+function start(watchdogPipePath, mainPipePath) {
+  const lastReplied = new Int32Array(new SharedArrayBuffer(4));
+  const workerData = { watchdogPipePath, mainPipePath, lastReplied };
   new Worker(__filename, { workerData, execArgv: [], env: {} }).unref();
   return (number) => {
-    let last;
-    while ((last = Atomics.compareExchange(answered, 0, number - 1, number)) === TERMINATING) {
-      Atomics.wait(answered, 0, TERMINATING, 1);
+    for (;;) {
+      const previous = Atomics.compareExchange(lastReplied, 0, number - 1, number);
+      if (previous !== TERMINATING) return previous === number - 1;
+      Atomics.wait(lastReplied, 0, TERMINATING, 1);
     }
-    return last === number - 1;
   };
 }
 
 /**
- * From "PID (NAME) STATE ..."; see proc(5).
+ * Returns whether the main thread is sleeping, and how much CPU time it has used. Its stat file has
+ * the form "PID (NAME) STATE ..."; see proc(5).
  * @param {number} statFd
  */
-function lookAtMainThread(statFd) {
-  const room = Buffer.alloc(1024);
-  const stat = room.toString("latin1", 0, readSync(statFd, room, { position: 0 }));
+function readMainThreadStat(statFd) {
+  const buffer = Buffer.alloc(1024);
+  const stat = buffer.toString("latin1", 0, readSync(statFd, buffer, { position: 0 }));
   const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
   const [userTicks, systemTicks] = fields.slice(11, 13).map(Number);
-  return { isAsleep: fields[0] === "S", ranMs: (userTicks + systemTicks) * TICK_MS };
+  return { isAsleep: fields[0] === "S", cpuMs: (userTicks + systemTicks) * CLOCK_TICK_MS };
 }
 
 /**
- * Returns when the main thread has answered, or has had the time to. Time in which it waited for a
- * processor does not count: a termination would then hit innocent code, such as Node's own lists of
- * timers, and leave it half done.
- * @param {Int32Array} answered
- * @param {number} last
+ * Blocks until `lastReplied` changes from `previous`, or the main thread has run or slept for
+ * REPLY_TIMEOUT_MS. Time that the thread spends waiting for a CPU does not count. Otherwise, on a
+ * busy machine, a termination could hit code that is not stuck, such as Node's own timer lists, and
+ * leave its work half done.
+ * @param {Int32Array} lastReplied
+ * @param {number} previous
  * @param {number} statFd
  */
-function bePatient(answered, last, statFd) {
-  let leftMs = PATIENCE_MS;
-  let before = lookAtMainThread(statFd);
-  while (leftMs > 0 && Atomics.wait(answered, 0, last, LOOK_AGAIN_MS) === "timed-out") {
-    const now = lookAtMainThread(statFd);
-    leftMs -= now.ranMs - before.ranMs + (now.isAsleep ? LOOK_AGAIN_MS : 0);
+function waitForReply(lastReplied, previous, statFd) {
+  let remainingMs = REPLY_TIMEOUT_MS;
+  let before = readMainThreadStat(statFd);
+  while (
+    remainingMs > 0 &&
+    Atomics.wait(lastReplied, 0, previous, POLL_INTERVAL_MS) === "timed-out"
+  ) {
+    const now = readMainThreadStat(statFd);
+    remainingMs -= now.cpuMs - before.cpuMs + (now.isAsleep ? POLL_INTERVAL_MS : 0);
     before = now;
   }
 }
 
+/** Terminates the JavaScript that the main thread is running. */
 async function terminate() {
   const session = new (require("node:inspector").Session)();
   session.connectToMainThread();
@@ -70,22 +82,31 @@ async function terminate() {
   session.disconnect();
 }
 
-/** @param {{bell: string, mainBell: string, answered: Int32Array}} shared */
-async function watch({ bell, mainBell, answered }) {
-  // All are opened now, since cells may use up the descriptors.
-  const [bellFd, mainBellFd] = [openSync(bell, "r"), openSync(mainBell, "w")];
+/**
+ * The worker's main loop. For each interrupt, terminates code until the request has had its reply.
+ * @param {{watchdogPipePath: string, mainPipePath: string, lastReplied: Int32Array}} shared
+ */
+async function watch({ watchdogPipePath, mainPipePath, lastReplied }) {
+  // Open every file at the start, because a cell may use up all descriptors.
+  const [watchdogPipeFd, mainPipeFd] = [
+    openSync(watchdogPipePath, "r"),
+    openSync(mainPipePath, "w"),
+  ];
   const statFd = openSync(`/proc/self/task/${process.pid}/stat`, "r");
-  setInterval(() => {}, 2 ** 30); // a pending answer alone would not keep this thread alive
+  // Keep this thread's event loop alive, which a pending inspector response alone would not do.
+  setInterval(() => {}, 2 ** 30);
 
-  for (const rung = new Int32Array(1); readSync(bellFd, rung) > 0;) {
-    const last = rung[0] - 1;
-    // Stopping one callback may not be enough, and the one that we stop may hold the interrupt.
+  const received = new Int32Array(1);
+  while (readSync(watchdogPipeFd, received) > 0) {
+    const previous = received[0] - 1;
+    // Repeat, because another callback may be stuck too. Also notify the main thread again each
+    // time, because the terminated code may have been the handler of the interrupt itself.
     for (;;) {
-      bePatient(answered, last, statFd);
-      if (Atomics.compareExchange(answered, 0, last, TERMINATING) !== last) break;
+      waitForReply(lastReplied, previous, statFd);
+      if (Atomics.compareExchange(lastReplied, 0, previous, TERMINATING) !== previous) break;
       await terminate();
-      Atomics.store(answered, 0, last);
-      writeSync(mainBellFd, Int32Array.of(-rung[0]));
+      Atomics.store(lastReplied, 0, previous);
+      writeSync(mainPipeFd, Int32Array.of(-received[0]));
     }
   }
 }
