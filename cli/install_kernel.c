@@ -79,7 +79,7 @@ static bool install(struct settings *settings, struct error *err)
     AUTO(language_free) struct language language = {0};
     if (!language_find(settings->language, installation, &language, err))
         return false;
-    if (language.options.is_stock)
+    if (language.options.is_third_party)
         return error_set(err, ERROR_INVALID, "%s has a kernelspec of its own", language.name);
 
     if (settings->name == NULL)

@@ -245,7 +245,7 @@ static void serve_until_stopped(struct service *service, const struct supervisor
         .supervisor = supervisor,
         .installation = {.pool = pool, .python = settings->python, .node = settings->node},
         .cwd = settings->cwd,
-        .quotas = settings->policy,
+        .quotas = settings->quotas,
         .first_cell_hook = envd_first_cell_hook(&envd),
         .metrics = metrics,
     });
@@ -339,7 +339,7 @@ static bool serve(struct service *service, struct error *err)
     struct supervisor supervisor;
     if (!supervisor_init(&supervisor, service->loop.base, supervisor_settings, err))
         return false;
-    bool can_limit = limits_check_enforceable(settings->policy.limits, supervisor.cgroup_root, err);
+    bool can_limit = limits_check_enforceable(settings->quotas.limits, supervisor.cgroup_root, err);
     if (can_limit)
         serve_until_stopped(service, &supervisor);
     supervisor_release(&supervisor);

@@ -31,7 +31,7 @@ struct serve_settings {
     struct list origins;    /* --allow-origin */
     struct account account; /* --user */
 
-    struct context_quotas policy; /* the timeouts and limits for contexts and cells */
+    struct context_quotas quotas; /* the timeouts and limits for contexts and cells */
     int interrupt_grace_ms;
     int max_data_mb;
     int max_body_mb;

@@ -75,9 +75,3 @@ void emit_value_member(struct buffer *out, const char *name, struct span value);
 
 /* Appends a whole object that has one string member: {"name":"text"}. */
 void emit_object_of(struct buffer *out, const char *name, struct span text);
-
-/* The JSON literal for a flag. */
-static inline const char *emit_flag(bool flag)
-{
-    return flag ? "true" : "false";
-}

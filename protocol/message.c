@@ -119,18 +119,18 @@ static bool parse_frames(struct received *received, const struct signer *signer,
     return true;
 }
 
-enum receipt message_receive(void *socket, const struct signer *signer, struct message **message,
-                             struct error *err)
+enum receive_result message_receive(void *socket, const struct signer *signer,
+                                    struct message **message, struct error *err)
 {
     struct received *received = receive_frames(socket);
     if (received == NULL)
-        return RECEIPT_NONE;
+        return RECEIVE_NONE;
 
     *message = &received->view;
     if (parse_frames(received, signer, err))
-        return RECEIPT_MESSAGE;
+        return RECEIVE_OK;
     message_freep(message);
-    return RECEIPT_DROPPED;
+    return RECEIVE_DROPPED;
 }
 
 static bool send_frames(void *socket, const struct span *frames, size_t count, bool more_follow)

@@ -40,18 +40,18 @@ struct message {
 };
 
 /* The result of message_receive. */
-enum receipt {
-    RECEIPT_NONE,    /* no message was waiting */
-    RECEIPT_MESSAGE, /* a valid message was received */
-    RECEIPT_DROPPED, /* an invalid message was discarded, and the error says what was wrong */
+enum receive_result {
+    RECEIVE_NONE,    /* no message was waiting */
+    RECEIVE_OK,      /* a valid message was received */
+    RECEIVE_DROPPED, /* an invalid message was discarded, and the error says what was wrong */
 };
 
 /*
  * Receives one message without blocking, and checks its signature before parsing any JSON. After
- * RECEIPT_MESSAGE, the caller frees *message with message_freep.
+ * RECEIVE_OK, the caller frees *message with message_freep.
  */
-MUST_USE enum receipt message_receive(void *socket, const struct signer *signer,
-                                      struct message **message, struct error *err);
+MUST_USE enum receive_result message_receive(void *socket, const struct signer *signer,
+                                             struct message **message, struct error *err);
 
 /* Frees a message from message_receive, and sets *message to NULL. *message may already be NULL. */
 void message_freep(struct message **message);

@@ -131,7 +131,7 @@ bool scan_is(struct span value, const char *text)
     return span_equals(buffer_span(&decoded), span_of(text));
 }
 
-bool scan_flag(struct span value, bool fallback)
+bool scan_bool(struct span value, bool fallback)
 {
     enum scan_type type = scan_type(value);
     if (type != SCAN_TRUE && type != SCAN_FALSE)

@@ -67,7 +67,7 @@ struct span scan_member(struct span object, const char *name);
 bool scan_is(struct span value, const char *text);
 
 /* Returns a boolean's value, or `fallback` if `value` is absent or has another type. */
-bool scan_flag(struct span value, bool fallback);
+bool scan_bool(struct span value, bool fallback);
 
 /*
  * Appends a string's decoded text to `out`. A lone surrogate becomes U+FFFD. Appends nothing if

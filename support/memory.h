@@ -13,12 +13,6 @@ static inline void *memory_check(void *pointer)
     return pointer;
 }
 
-/*
- * Uses up the heap's free gaps for good, up to 8 MiB. In a fork, allocations then lie side by side
- * in new pages, where each would otherwise cost the copy of a shared one.
- */
-void memory_fill_gaps(void);
-
 /* These return new memory, which the caller frees. NEW's is zeroed. */
 #define NEW(type) ((type *)memory_check(calloc(1, sizeof(type))))
 char *text_copy(const char *text);

@@ -47,7 +47,7 @@ def shared_server(build):
     params=["venv", pytest.param("other", marks=pytest.mark.release_only)],
     ids=["locked", "other"],
 )
-def any_stack_server(request, build):
+def each_venv_server(request, build):
     """A shared server on each of two sets of Python libraries, so the test runs twice.
 
     "locked" has the pinned versions. "other" has the versions of requirements/other.in, at the

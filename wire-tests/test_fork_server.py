@@ -140,23 +140,6 @@ def test_the_server_does_not_wait_for_a_preload(build, tmp_path):
         )
 
 
-HEAP_GAPS = """
-import ctypes
-class Heap(ctypes.Structure): _fields_ = [("figures", ctypes.c_size_t * 10)]
-mallinfo2 = ctypes.CDLL(None).mallinfo2
-mallinfo2.restype = Heap
-*_, free, at_the_top = mallinfo2().figures
-free - at_the_top"""
-
-
-@pytest.mark.release_only
-def test_a_context_does_not_allocate_in_the_fork_servers_heap_gaps(build, tmp_path):
-    (tmp_path / "gappy.py").write_text("kept = [bytes(1000) for _ in range(12_000)][::2]")
-    with checked_server(build, "--preload=gappy", env={"PYTHONPATH": str(tmp_path)}) as server:
-        server.wait_for_preload()
-        assert int(server.new_context().run(HEAP_GAPS).text) < 2_000_000  # of 6 MB
-
-
 @pytest.mark.release_only
 def test_memory_that_a_preload_freed_does_not_count_for_a_context(build, tmp_path):
     (tmp_path / "thrifty.py").write_text(

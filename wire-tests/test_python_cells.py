@@ -27,8 +27,8 @@ from harness.waiting import wait_until
         ("__name__", "__main__"),
     ],
 )
-def test_the_value_of_a_cell(any_stack_server, code, text):
-    outcome = any_stack_server.run(code)
+def test_the_value_of_a_cell(each_venv_server, code, text):
+    outcome = each_venv_server.run(code)
     assert (outcome.text, outcome.stdout, outcome.stderr) == (text, "", "")
 
 

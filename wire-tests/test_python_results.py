@@ -48,8 +48,8 @@ PRELUDE = "import collections, datetime as dt, decimal, numpy as np, pandas as p
         ("{'\\ud9ab': '\\udc00'}", {"\ud9ab": "\udc00"}),
     ],
 )
-def test_json(any_stack_server, code, expected):
-    outcome = any_stack_server.run(PRELUDE + code)
+def test_json(each_venv_server, code, expected):
+    outcome = each_venv_server.run(PRELUDE + code)
     assert (json.dumps(outcome.main["json"]), outcome.stderr) == (json.dumps(expected), "")
 
 
@@ -167,8 +167,8 @@ COLUMNS = [
 
 
 @pytest.mark.parametrize(("column", "expected"), COLUMNS, ids=[row[0][:40] for row in COLUMNS])
-def test_a_pandas_column_is_converted_to_json(any_stack_server, column, expected):
-    outcome = any_stack_server.run(f"{PRELUDE}pd.DataFrame({{'c': {column}}})")
+def test_a_pandas_column_is_converted_to_json(each_venv_server, column, expected):
+    outcome = each_venv_server.run(f"{PRELUDE}pd.DataFrame({{'c': {column}}})")
     assert (json.dumps(outcome.main["data"]), outcome.stderr) == (json.dumps({"c": expected}), "")
     assert outcome.main["html"].startswith("<div>")
 
@@ -189,8 +189,8 @@ def test_a_pandas_column_is_converted_to_json(any_stack_server, column, expected
         ),
     ],
 )
-def test_column_labels_become_distinct_strings(any_stack_server, labels, expected):
-    outcome = any_stack_server.run(f"{PRELUDE}pd.DataFrame([[1, 2, 3]], ['index'], {labels})")
+def test_column_labels_become_distinct_strings(each_venv_server, labels, expected):
+    outcome = each_venv_server.run(f"{PRELUDE}pd.DataFrame([[1, 2, 3]], ['index'], {labels})")
     assert outcome.main["data"] == dict(zip(expected, [[1], [2], [3]], strict=True))
 
 
@@ -245,12 +245,12 @@ REPRS = {
 
 
 @pytest.mark.parametrize("broken", REPRS)
-def test_a_failing_repr_omits_only_its_own_field(any_stack_server, broken):
+def test_a_failing_repr_omits_only_its_own_field(each_venv_server, broken):
     methods = [
         f"  def {name}(self): return {'1 / 0' if key == broken else value}\n"
         for key, (name, value) in REPRS.items()
     ]
-    outcome = any_stack_server.run(f"class A:\n{''.join(methods)}A()")
+    outcome = each_venv_server.run(f"class A:\n{''.join(methods)}A()")
     assert outcome.error is None
     assert outcome.main.keys() & REPRS.keys() == REPRS.keys() - {broken}
     assert outcome.stderr.endswith("left out of this result: ZeroDivisionError: division by zero\n")
@@ -286,8 +286,8 @@ def png_size(result):
         ("import io; image.save(io.BytesIO(), 'PNG')", 0),
     ],
 )
-def test_a_pillow_image_gives_a_png(any_stack_server, code, count):
-    outcome = any_stack_server.run(
+def test_a_pillow_image_gives_a_png(each_venv_server, code, count):
+    outcome = each_venv_server.run(
         f"from PIL import Image\nimage = Image.new('RGB', (3, 2))\n{code}"
     )
     assert ([png_size(result) for result in outcome.results], outcome.stderr) == (
@@ -336,8 +336,8 @@ FIGURE = "import matplotlib, matplotlib.pyplot as plt\nfig, ax = plt.subplots(dp
         ("plt.switch_backend('agg'); plt.show()", 1),
     ],
 )
-def test_a_figure_is_shown_once_unless_it_changes(any_stack_server, layout, code, count):
-    outcome = any_stack_server.run(FIGURE.format(layout) + code)
+def test_a_figure_is_shown_once_unless_it_changes(each_venv_server, layout, code, count):
+    outcome = each_venv_server.run(FIGURE.format(layout) + code)
     assert (len(outcome.results), outcome.error, outcome.stderr) == (count, None, "")
     for result in outcome.results:
         assert result["text"].startswith("<Figure")

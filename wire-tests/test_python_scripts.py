@@ -37,8 +37,8 @@ def test_multiprocessing_runs_functions_defined_in_cells(python, method):
     assert (outcome.stdout, outcome.stderr) == ("[Point(x=20), Point(x=30)]\nPoint(x=10)\n", "")
 
 
-def test_pickle_and_getsource(any_stack_server):
-    run = any_stack_server.run
+def test_pickle_and_getsource(each_venv_server):
+    run = each_venv_server.run
     run(
         "import inspect, os, pickle\nclass A:\n    x = 1\nold = A\ndef f():\n    class L: pass\n    return L"
     )
@@ -131,16 +131,16 @@ def test_thread_output_between_cells_arrives_with_the_next_cell(shared_server, p
         "__import__('asyncio').CancelledError",
     ],
 )
-def test_any_exception_keeps_its_name_and_its_full_value(any_stack_server, base):
+def test_any_exception_keeps_its_name_and_its_full_value(each_venv_server, base):
     value = "\x1b[31m'é\"\n\u2028\0 " * (400_000 if base == "Exception" else 1)
-    any_stack_server.run(f"class Outer:\n  class Answer({base}): pass\nvalue = {value!r}")
-    outcome = any_stack_server.run("kept = 1\nraise Outer.Answer(value)")
+    each_venv_server.run(f"class Outer:\n  class Answer({base}): pass\nvalue = {value!r}")
+    outcome = each_venv_server.run("kept = 1\nraise Outer.Answer(value)")
     assert (outcome.error["name"], outcome.error["value"] == value, outcome.stderr) == (
         "Answer",
         True,
         "",
     )
-    assert any_stack_server.run("globals().pop('kept')").text == "1"
+    assert each_venv_server.run("globals().pop('kept')").text == "1"
 
 
 def write_wheel(directory, name, files):

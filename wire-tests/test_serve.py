@@ -104,10 +104,10 @@ def test_a_python_without_ipython_is_named_with_the_fix(build, tmp_path):
     assert f"{tmp_path}/bin/python -m pip install ipython" in done.stderr
 
 
-def test_kernels_write_nothing_to_the_home_cwd_or_tmpdir(any_stack_server):
+def test_kernels_write_nothing_to_the_home_cwd_or_tmpdir(each_venv_server):
     code = "%bookmark root /\n%cd .\n%load_ext autoreload\nx = 1\n%history\n%config"
-    assert any_stack_server.run(code).error is None
-    environment = any_stack_server.environment
+    assert each_venv_server.run(code).error is None
+    environment = each_venv_server.environment
     assert [*environment.home.iterdir(), *environment.cwd.iterdir()] == []
     assert all(path.name.startswith("cellrun-") for path in environment.tmp.iterdir())
 

@@ -15,6 +15,6 @@ static void fuzz(struct span input)
     AUTO(serve_settings_free) struct serve_settings settings = {0};
     struct error err;
     if (options_parse(serve_options, words.items, &settings, &err))
-        require(settings.policy.timeout_ms >= 0 && settings.max_body_mb > 0 &&
-                limits_cpus_are_valid(settings.policy.limits.cpus));
+        require(settings.quotas.timeout_ms >= 0 && settings.max_body_mb > 0 &&
+                limits_cpus_are_valid(settings.quotas.limits.cpus));
 }

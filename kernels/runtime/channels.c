@@ -106,9 +106,9 @@ struct message *channels_receive(struct channels *channels, enum channel_name na
     for (;;) {
         struct message *message = NULL;
         struct error err;
-        enum receipt receipt =
+        enum receive_result result =
             message_receive(channels->sockets[name], &channels->session.signer, &message, &err);
-        if (receipt != RECEIPT_DROPPED)
+        if (result != RECEIVE_DROPPED)
             return message;
         log_to(channels->log_fd, "dropped a message: %s", err.text);
     }

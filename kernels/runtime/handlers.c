@@ -13,7 +13,7 @@
 /* Returns a boolean member of the request's content, or `fallback` if there is no such boolean. */
 static bool content_bool(const struct exchange *exchange, const char *name, bool fallback)
 {
-    return scan_flag(scan_member(exchange->request->content, name), fallback);
+    return scan_bool(scan_member(exchange->request->content, name), fallback);
 }
 
 /* Returns a string member of the request's content, or "" if there is none. The caller frees it. */
@@ -116,7 +116,7 @@ static void on_execute(struct exchange *exchange)
         .variables = nonempty_object(scan_member(request->metadata, "cellrun_variables")),
         .expressions = nonempty_object(scan_member(request->content, "user_expressions")),
         .variables_last =
-            scan_flag(scan_member(request->metadata, "cellrun_variables_last"), false),
+            scan_bool(scan_member(request->metadata, "cellrun_variables_last"), false),
         .silent = content_bool(exchange, "silent", false),
         .allow_stdin = content_bool(exchange, "allow_stdin", true),
     };

@@ -28,9 +28,9 @@ static void fuzz(struct span input)
     signer_init(&signer, SIGNATURE_SHA256, span_of(""));
     AUTO(message_freep) struct message *message = NULL;
     struct error err;
-    enum receipt receipt = message_receive(receiver, &signer, &message, &err);
-    require(receipt != RECEIPT_NONE);
-    if (receipt == RECEIPT_MESSAGE)
+    enum receive_result result = message_receive(receiver, &signer, &message, &err);
+    require(result != RECEIVE_NONE);
+    if (result == RECEIVE_OK)
         require(scan_type(message->content) == SCAN_OBJECT &&
                 (!message_has_parent(message, "id") || scan_type(message->parent) == SCAN_OBJECT));
 }

@@ -33,7 +33,8 @@ static int close_socket_pair(void **state)
     return zmq_close(pair->in) | zmq_close(pair->out) | zmq_ctx_term(pair->context);
 }
 
-static enum receipt receive(struct socket_pair *pair, struct message **message, struct error *err)
+static enum receive_result receive(struct socket_pair *pair, struct message **message,
+                                   struct error *err)
 {
     assert_int_equal(
         zmq_poll(&(zmq_pollitem_t){.socket = pair->in, .events = ZMQ_POLLIN}, 1, 10000), 1);
@@ -109,7 +110,7 @@ static void test_random_routes_and_buffers_arrive_whole(void **state)
         assert_true(session_send(&session, pair->out, "a \"type\"", sent, &err));
 
         AUTO(message_freep) struct message *got = NULL;
-        assert_int_equal(receive(pair, &got, &err), RECEIPT_MESSAGE);
+        assert_int_equal(receive(pair, &got, &err), RECEIVE_OK);
         assert_same_frames(got->route, sent.route);
         assert_same_frames(got->buffers, sent.buffers);
         assert_span(got->content, "{\"n\": 1}");
@@ -147,9 +148,9 @@ static void test_any_damage_to_the_frames_drops_the_message(void **state)
 
         struct message *got = NULL;
         struct error err;
-        assert_int_equal(receive(pair, &got, &err), RECEIPT_DROPPED);
+        assert_int_equal(receive(pair, &got, &err), RECEIVE_DROPPED);
         assert_null(got);
-        assert_int_equal(message_receive(pair->in, &pair->signer, &got, &err), RECEIPT_NONE);
+        assert_int_equal(message_receive(pair->in, &pair->signer, &got, &err), RECEIVE_NONE);
     }
 }
 
@@ -163,18 +164,18 @@ static void test_the_signature_is_checked_before_the_json(void **state)
     struct error err;
 
     send_raw(pair, frames, COUNT_OF(frames));
-    assert_int_equal(receive(pair, &got, &err), RECEIPT_DROPPED);
+    assert_int_equal(receive(pair, &got, &err), RECEIVE_DROPPED);
     assert_string_equal(err.text, "its signature is wrong");
 
     frames[1] = signer_sign(&pair->signer, frames + 2, hex);
     send_raw(pair, frames, COUNT_OF(frames));
-    assert_int_equal(receive(pair, &got, &err), RECEIPT_DROPPED);
+    assert_int_equal(receive(pair, &got, &err), RECEIVE_DROPPED);
     assert_string_equal(err.text, "its content is not a JSON object");
 
     frames[5] = span_of("{}");
     frames[1] = signer_sign(&pair->signer, frames + 2, hex);
     send_raw(pair, frames, COUNT_OF(frames));
-    assert_int_equal(receive(pair, &got, &err), RECEIPT_MESSAGE);
+    assert_int_equal(receive(pair, &got, &err), RECEIVE_OK);
     assert_span(got->parent, "{}");
 }
 

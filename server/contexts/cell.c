@@ -10,7 +10,7 @@
 
 /*
  * A cell goes through these states in order, and may skip any but the first. The two states for
- * variables apply only to a stock kernel, which has to be given them by silent code.
+ * variables apply only to a third-party kernel, which has to be given them by silent code.
  */
 enum cell_state {
     CELL_QUEUED,
@@ -68,7 +68,7 @@ static bool is_queued(const struct cell *cell)
 
 static bool sets_variables_by_code(const struct cell *cell)
 {
-    return cell->variables != NULL && language_of(cell)->options.is_stock;
+    return cell->variables != NULL && language_of(cell)->options.is_third_party;
 }
 
 static void cell_free(struct cell *cell)
@@ -95,7 +95,7 @@ static void send_code(struct cell *cell)
     }
 
     struct execution execution = {.code = buffer_span(&cell->code)};
-    if (language->options.is_stock) {
+    if (language->options.is_third_party) {
         execution.allow_stdin = cell->allow_stdin || cell->input.size > 0;
         execution_run(kernel_of(cell), execution);
     } else {
@@ -338,8 +338,8 @@ static void send_input_line(struct cell *cell)
 }
 
 /*
- * Answers a prompt from the cell's stdin (only a stock kernel gets stdin this way), or else passes
- * the prompt on to the client, or else answers that the input has ended.
+ * Answers a prompt from the cell's stdin (only a third-party kernel gets stdin this way), or else
+ * passes the prompt on to the client, or else answers that the input has ended.
  */
 static void on_input_requested(struct job *job, struct span content)
 {

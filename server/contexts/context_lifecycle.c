@@ -156,8 +156,8 @@ static void on_died(void *arg, const char *how)
 static const struct kernel_observer observer = {
     .ready = on_ready,
     .output = on_iopub_message,
-    .printed = on_raw_stdout,
-    .asked = on_input_requested,
+    .raw_stdout = on_raw_stdout,
+    .input_requested = on_input_requested,
     .finished = on_request_finished,
     .died = on_died,
 };

@@ -49,7 +49,7 @@ void events_add_end(struct buffer *out)
 void events_add_input_request(struct buffer *out, struct span content)
 {
     begin_event(out, "input_request");
-    emit_bool_member(out, "password", scan_flag(scan_member(content, "password"), false));
+    emit_bool_member(out, "password", scan_bool(scan_member(content, "password"), false));
     emit_member_as_string(out, "prompt", scan_member(content, "prompt"), "");
     end_event(out);
 }

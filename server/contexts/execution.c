@@ -54,7 +54,7 @@ void execution_run(struct kernel *kernel, struct execution execution)
 void execution_set_variables(struct kernel *kernel, const struct language *language,
                              json_t *variables)
 {
-    if (language->options.is_stock) {
+    if (language->options.is_third_party) {
         AUTO(buffer_free) struct buffer code = {0};
         language->quirks->write_set_variables(&code, variables);
         send_request(kernel, (struct execution){.code = buffer_span(&code)}, true);

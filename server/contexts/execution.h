@@ -3,8 +3,8 @@
  * variables. Each function sends one request to an idle kernel, and the running job's
  * `request_finished` follows.
  *
- * Our own kernels take variables and stdin as data, in the request's metadata. A stock kernel (one
- * from a third party's kernelspec) has to be given variables by code; see kernel_quirks.h.
+ * Our own kernels take variables and stdin as data, in the request's metadata. A third-party kernel
+ * (one from a third party's kernelspec) has to be given variables by code; see kernel_quirks.h.
  */
 #pragma once
 
@@ -28,5 +28,6 @@ void execution_run(struct kernel *kernel, struct execution execution);
 void execution_set_variables(struct kernel *kernel, const struct language *language,
                              json_t *variables);
 
-/* Undoes the latest execution_set_variables, with a silent request. For stock kernels only. */
+/* Undoes the latest execution_set_variables, with a silent request. For third-party kernels only.
+ */
 void execution_restore_variables(struct kernel *kernel, const struct language *language);

@@ -1,11 +1,11 @@
 /*
- * What the server must know about a language in order to drive a stock kernel for it, which means a
- * Jupyter kernel from a third party, such as ipykernel or IRkernel. Our own kernels need none of
- * it.
+ * What the server must know about a language in order to drive a third-party kernel for it, which
+ * means a Jupyter kernel from a third party, such as ipykernel or IRkernel. Our own kernels need
+ * none of it.
  *
- * Jupyter has no message that sets environment variables. So a stock kernel gets a cell's variables
- * from silent code in its own language, which runs before the cell; more silent code restores the
- * old values afterwards.
+ * Jupyter has no message that sets environment variables. So a third-party kernel gets a cell's
+ * variables from silent code in its own language, which runs before the cell; more silent code
+ * restores the old values afterwards.
  */
 #pragma once
 

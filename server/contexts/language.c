@@ -77,7 +77,7 @@ static bool resolve_node(const struct builtin *builtin, struct installation inst
     return true;
 }
 
-/* Stock kernels. */
+/* Third-party kernels. */
 
 /* Returns the directories of the installed kernelspecs, including those in Python's environment. */
 static struct list list_kernelspecs(struct installation installation)
@@ -88,19 +88,20 @@ static struct list list_kernelspecs(struct installation installation)
     return catalog_list(prefix);
 }
 
-static bool load_stock_kernelspec(const char *directory, struct language *language,
-                                  struct error *err)
+static bool load_third_party_kernelspec(const char *directory, struct language *language,
+                                        struct error *err)
 {
     if (!kernelspec_load(directory, &language->spec, err))
         return false;
     language->quirks = kernel_quirks_find(language->spec.language);
 
-    /* Several stock kernels support neither the ipc transport nor any other signature scheme. */
+    /* Several third-party kernels support neither the ipc transport nor any other signature scheme.
+     */
     language->options = (struct kernel_options){
         .transport = TRANSPORT_TCP,
         .scheme = SIGNATURE_SHA256,
         .interrupt_by_message = language->spec.interrupt_by_message,
-        .is_stock = true,
+        .is_third_party = true,
     };
     return true;
 }
@@ -128,7 +129,7 @@ static bool resolve_stock(const struct builtin *builtin, struct installation ins
         directory = find_kernelspec_for_language(&directories, builtin->name);
     if (directory == NULL)
         return error_set(err, ERROR_INVALID, "there is no kernelspec for it");
-    if (!load_stock_kernelspec(directory, language, err))
+    if (!load_third_party_kernelspec(directory, language, err))
         return false;
     return check_program_exists(language->spec.argv.items[0], err);
 }
@@ -250,7 +251,7 @@ static bool resolve_kernelspec_name(const char *name, struct installation instal
     AUTO(list_free) struct list directories = list_kernelspecs(installation);
     const char *directory = catalog_find(&directories, name);
     if (directory != NULL)
-        return load_stock_kernelspec(directory, language, err);
+        return load_third_party_kernelspec(directory, language, err);
 
     AUTO(list_free) struct list names = language_names(installation);
     AUTO(buffer_free) struct buffer known = {0};
@@ -278,7 +279,7 @@ bool language_find(const char *name, struct installation installation, struct la
 
 const char *language_kernel_name(const struct language *language)
 {
-    if (language->options.is_stock)
+    if (language->options.is_third_party)
         return basename(language->spec.directory);
     const struct builtin *builtin = find_builtin(language->name);
     return builtin != NULL ? builtin->kernel : language->name;
@@ -286,7 +287,7 @@ const char *language_kernel_name(const struct language *language)
 
 bool language_error_is_vague(const struct language *language, struct span content)
 {
-    if (!language->options.is_stock)
+    if (!language->options.is_third_party)
         return false;
     struct span value = scan_member(content, "evalue");
     if (scan_type(value) == SCAN_ABSENT || scan_type(value) == SCAN_NULL || scan_is(value, ""))

@@ -2,8 +2,9 @@
  * Maps the language that a client names to the kernel that serves it, and starts that kernel.
  *
  * The six languages of E2B's SDKs are built in. Python, JavaScript, TypeScript and Bash run on
- * cellrun's own kernels. R and Java run on stock kernels, which means third parties' kernels that
- * are found through Jupyter kernelspecs. Any other name is looked up as the name of a kernelspec.
+ * cellrun's own kernels. R and Java run on third-party kernels, which means third parties' kernels
+ * that are found through Jupyter kernelspecs. Any other name is looked up as the name of a
+ * kernelspec.
  */
 #pragma once
 
@@ -51,14 +52,14 @@ MUST_USE bool language_find(const char *name, struct installation installation,
                             struct language *language, struct error *err);
 
 /*
- * Returns the name of our kernel's program, or of the stock kernel's kernelspec. This also works
- * after language_find has failed. The text lasts as long as the language.
+ * Returns the name of our kernel's program, or of the third-party kernel's kernelspec. This also
+ * works after language_find has failed. The text lasts as long as the language.
  */
 const char *language_kernel_name(const struct language *language);
 
 /*
  * Returns true if the `evalue` in the content of an error message does not say what went wrong, so
- * that a line of the traceback should take its place. This happens only with stock kernels.
+ * that a line of the traceback should take its place. This happens only with third-party kernels.
  */
 bool language_error_is_vague(const struct language *language, struct span content);
 

@@ -44,7 +44,7 @@ static void finish(struct variables_job *setup, const char *failure)
 static void set_variables(struct variables_job *setup, json_t *variables)
 {
     const struct language *language = context_language(setup->job.context);
-    if (language->options.is_stock && language->quirks == NULL) {
+    if (language->options.is_third_party && language->quirks == NULL) {
         finish(setup, "this kernel's language cannot be given variables");
         return;
     }

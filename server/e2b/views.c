@@ -116,7 +116,7 @@ void view_inspection(struct buffer *out, struct span reply)
     events_decode_plain_text(scan_member(scan_member(reply, "data"), "text/plain"), &text);
 
     emit_begin_object(out);
-    emit_bool_member(out, "found", scan_flag(scan_member(reply, "found"), false));
+    emit_bool_member(out, "found", scan_bool(scan_member(reply, "found"), false));
     emit_string_member(out, "text", buffer_span(&text));
     emit_end_object(out);
 }

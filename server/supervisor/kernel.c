@@ -47,14 +47,14 @@ static void on_stdout(void *arg, struct span bytes)
     buffer_add(text, bytes.data, bytes.size);
     size_t size = utf8_complete_size(buffer_span(text));
     if (size > 0)
-        kernel->observer->printed(kernel->arg, (struct span){text->data, size});
+        kernel->observer->raw_stdout(kernel->arg, (struct span){text->data, size});
     buffer_drop(text, size);
 }
 
 static void on_input_requested(void *arg, struct span content)
 {
     struct kernel *kernel = arg;
-    kernel->observer->asked(kernel->arg, content);
+    kernel->observer->input_requested(kernel->arg, content);
 }
 
 static void on_output(void *arg, const struct message *message)
@@ -171,7 +171,7 @@ static bool open_connection(struct kernel *kernel, struct error *err)
         if (!runtime_dir_chown(kernel->runtime_dir, account->uid, account->gid, err))
             return false;
     }
-    bool use_backpressure = !options->is_stock;
+    bool use_backpressure = !options->is_third_party;
     return kernel_client_new(kernel->supervisor, runtime_dir_connection(kernel->runtime_dir),
                              use_backpressure, &observer, kernel, &kernel->client, err);
 }
@@ -216,7 +216,7 @@ bool kernel_spawn(struct kernel *kernel, const struct kernelspec *spec, const ch
         .connection_file = kernel_connection_file(kernel),
         .cwd = cwd,
         .input_fd = STDIN_FILENO, /* stands for /dev/null */
-        .stdout_tail = kernel->options.is_stock ? &kernel->stdout_tail : NULL,
+        .stdout_tail = kernel->options.is_third_party ? &kernel->stdout_tail : NULL,
     };
     pid_t pid;
     if (!supervisor_launch(kernel->supervisor, options, &pid, &kernel->stderr_tail, err))

@@ -40,10 +40,10 @@ struct kernel_observer {
      * Delivers text that a third-party kernel's process wrote to descriptor 1 during the current
      * request. The text never ends in the middle of a UTF-8 character.
      */
-    void (*printed)(void *arg, struct span text);
+    void (*raw_stdout)(void *arg, struct span text);
 
     /* Delivers the content of an input_request. The request continues after kernel_send_input. */
-    void (*asked)(void *arg, struct span content);
+    void (*input_requested)(void *arg, struct span content);
 
     /*
      * Reports that the request has finished, so the next request may be sent. `reply` is the
@@ -62,7 +62,7 @@ struct kernel_options {
     enum transport transport;
     enum signature_scheme scheme;
     bool interrupt_by_message; /* interrupt with an interrupt_request instead of SIGINT */
-    bool is_stock;             /* the kernel is a third-party kernel */
+    bool is_third_party;       /* the kernel is a third-party kernel */
 };
 
 /*

@@ -32,10 +32,10 @@ static ssize_t read_message(void *arg, void *socket)
     struct kernel_client *client = channel->client;
     AUTO(message_freep) struct message *message = NULL;
     struct error err;
-    enum receipt result = message_receive(socket, &client->session.signer, &message, &err);
-    if (result == RECEIPT_NONE)
+    enum receive_result result = message_receive(socket, &client->session.signer, &message, &err);
+    if (result == RECEIVE_NONE)
         return -1;
-    if (result == RECEIPT_DROPPED) {
+    if (result == RECEIVE_DROPPED) {
         log_line("dropped a message from a kernel: %s", err.text);
         return 0;
     }

@@ -29,11 +29,11 @@ PLOTS = [
 
 
 @pytest.fixture(scope="module")
-def run(any_stack_server):
+def run(each_venv_server):
     """A function that runs a cell through the SDK, in a context that has the sample data."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("E2B_DEBUG", "true")
-        patch.setenv("E2B_SANDBOX_URL", any_stack_server.url)
+        patch.setenv("E2B_SANDBOX_URL", each_venv_server.url)
         sandbox = Sandbox.create()
 
         def run(cell):
@@ -44,7 +44,7 @@ def run(any_stack_server):
         run(PRELUDE)
         yield run
     # Skips the descriptor check, because the SDK keeps its connections open.
-    any_stack_server.stop()
+    each_venv_server.stop()
 
 
 def chart_of(run, cell):

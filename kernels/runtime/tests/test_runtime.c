@@ -35,7 +35,7 @@ static struct message *receive(struct client *client, enum channel_name channel)
     struct error err;
     assert_int_equal(
         message_receive(client->sockets[channel], &client->session.signer, &message, &err),
-        RECEIPT_MESSAGE);
+        RECEIVE_OK);
     return message;
 }
 

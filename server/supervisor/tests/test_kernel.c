@@ -26,7 +26,7 @@ static int run_fake_kernel(const char *connection_file)
     for (;;) {
         AUTO(message_freep) struct message *request = NULL;
         zmq_poll(&(zmq_pollitem_t){.socket = shell, .events = ZMQ_POLLIN}, 1, -1);
-        if (message_receive(shell, &session.signer, &request, &err) != RECEIPT_MESSAGE)
+        if (message_receive(shell, &session.signer, &request, &err) != RECEIVE_OK)
             continue;
         struct message note = {.parent = request->header};
         struct message idle = {.parent = request->header,
