@@ -1,4 +1,4 @@
-"""Checks a built container image. scripts/image runs it as `python -m shipped NAME`.
+"""Checks a built container image. scripts/image runs it as `python -m image_checks NAME`.
 
 It starts the image cellrun:NAME with the image's own CMD, and uses the server through the E2B SDK.
 The checks are in the function check_NAME, or in check_minimal if there is no such function.
