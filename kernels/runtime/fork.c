@@ -17,8 +17,10 @@ enum {
  * -1 with errno set.
  *
  * The intermediate process comes from vfork(), so the page tables are copied once and not twice.
- * POSIX does not allow fork() after vfork(), but Linux and glibc do what is needed: the original is
- * suspended meanwhile, and the copy shares no memory with it.
+ * With a plain fork() there, forking a context takes about 20% longer if it is empty, 50% if it has
+ * imported pandas, and 70% if it holds 500 MB. POSIX does not allow fork() after vfork(), but Linux
+ * and glibc do what is needed: the original is suspended meanwhile, and the copy shares no memory
+ * with it.
  */
 static pid_t fork_orphan(void)
 {
