@@ -49,7 +49,7 @@ CHECKS = {
 
 def parametrize_cases(cases):
     def marks(case):
-        # Stock kernels are slow to start, and none of their code is built with the sanitizers.
+        # Third-party kernels are slow to start, and none of their code is built with the sanitizers.
         return [pytest.mark.release_only] if case["language"] in ("r", "java") else []
 
     params = [pytest.param(case, id=case["name"], marks=marks(case)) for case in cases]

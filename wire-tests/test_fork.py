@@ -223,7 +223,7 @@ def test_a_parent_blocked_in_a_before_fork_hook_is_unblocked(parent):
     assert [context.run("kept").text for context in (parent.fork(), parent)] == ["1", "1"]
 
 
-def test_a_stock_kernel_cannot_fork(shared_server):
+def test_a_third_party_kernel_cannot_fork(shared_server):
     context = shared_server.new_context(language="python3")
     reply = shared_server.call("POST", f"/contexts/{context.id}/fork")
     assert (reply.status, "cannot fork" in reply.text) == (400, True)

@@ -1,4 +1,4 @@
-"""Tests stock kernels that the server finds through their Jupyter kernelspecs."""
+"""Tests third-party kernels that the server finds through their Jupyter kernelspecs."""
 
 from harness.server import IPYKERNEL
 from harness.waiting import wait_until

@@ -23,7 +23,7 @@ void execution_run(struct kernel *kernel, struct execution execution);
 
 /*
  * Sets environment variables with a silent request. They stay set, unless they are restored. If the
- * kernel is a stock one, `language->quirks` must not be NULL.
+ * kernel is a third-party one, `language->quirks` must not be NULL.
  */
 void execution_set_variables(struct kernel *kernel, const struct language *language,
                              json_t *variables);

@@ -1,4 +1,4 @@
-"""The two clients that the benchmark times: one for cellrun over HTTP, one for a stock kernel.
+"""The two clients that the benchmark times: one for cellrun over HTTP, one for a third-party kernel.
 
 Both have a method `run`, which runs a cell to its end and parses everything that comes back.
 """

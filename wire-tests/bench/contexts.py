@@ -45,7 +45,7 @@ def our_new_context(connection, code, path="/contexts", **fields):
 
 
 def stock_new_kernel(sandbox, code, name="ipykernel"):
-    """Returns a timer for a stock kernel that jupyter_client starts."""
+    """Returns a timer for a third-party kernel that jupyter_client starts."""
 
     def make():
         kernel = StockKernel(sandbox, name)
@@ -137,7 +137,7 @@ def our_mb_per_context(build, count):
 
 
 def stock_mb_per_kernel(name, count):
-    """Returns how much each of `count` stock kernels adds to the PSS, after a first kernel."""
+    """Returns how much each of `count` third-party kernels adds to the PSS, after a first kernel."""
     with ExitStack() as stack:
         sandbox = TempEnvironment()
         stack.callback(sandbox.remove)
