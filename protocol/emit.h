@@ -32,7 +32,7 @@ void emit_end_array(struct buffer *out);
 /* Starts the next member of the open object. The member's value must follow. */
 void emit_key(struct buffer *out, const char *name);
 
-/* Like emit_key, for a key that the scanner (scan.h) found, with its quotes and escapes. */
+/* Like emit_key, for a key from the scanner (scan.h), which is already quoted and escaped. */
 void emit_scanned_key(struct buffer *out, struct span key);
 
 /* Starts the next item of the open array. The item's value must follow. */

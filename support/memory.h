@@ -3,6 +3,7 @@
 
 #include "support/cleanup.h"
 
+/* Prints "out of memory" on stderr, and aborts. */
 _Noreturn void memory_exhausted(void);
 
 /* Returns `pointer`, which came from some library's allocator. Aborts if it is NULL. */
@@ -13,8 +14,10 @@ static inline void *memory_check(void *pointer)
     return pointer;
 }
 
-/* These return new memory, which the caller frees. NEW's is zeroed. */
+/* These return new memory, which the caller frees. NEW zeroes the memory that it returns. */
 #define NEW(type) ((type *)memory_check(calloc(1, sizeof(type))))
 char *text_copy(const char *text);
 PRINTF_LIKE(1, 2) char *text_format(const char *format, ...);
-char *text_normalize(const char *text); /* trims, and puts ASCII letters in lower case */
+
+/* Returns a trimmed copy of `text`, with ASCII letters in lower case. The caller frees it. */
+char *text_normalize(const char *text);

@@ -187,9 +187,10 @@ static bool has_new_pid(const struct pid_list *list, const struct pid_list *earl
 }
 
 /*
- * Kills whole process groups at once, except the caller's own. One process at a time, the reader of
- * a pipeline would take its writer's death for the end of its input, and carry on. Having stopped
- * it is not enough, since Linux sends SIGCONT to a group when that becomes orphaned.
+ * Kills the whole process group of each listed process, except for the caller's own group. If the
+ * processes died one at a time, a pipeline's reader would see its writer's death as the end of its
+ * input, and carry on. Stopping the reader first is not enough, because Linux sends SIGCONT to a
+ * group that becomes orphaned.
  */
 static void kill_with_groups(const struct pid_list *list)
 {
@@ -255,7 +256,10 @@ static bool is_in_other_group_of_session(pid_t pid, const void *leader)
 
 void processes_signal_session(pid_t leader, int signal_number)
 {
-    /* The leader's group goes first. If the caller is in it, the others in it are only stopped. */
+    /*
+     * SIGKILL goes to the leader's group first. A caller that is itself the leader must live to
+     * kill the other groups, so it only stops the rest of its own group, and kills that group last.
+     */
     if (signal_number == SIGKILL && leader == getpid())
         processes_signal((struct process_set){.includes = is_in_group, .arg = &leader}, SIGSTOP);
     else if (signal_number == SIGKILL)

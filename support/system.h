@@ -39,13 +39,16 @@ enum {
 };
 
 /*
- * These two append everything up to the end of the file to `text`. They fail with EFBIG past `most`
- * bytes. On any failure, errno says why.
+ * These two read to the end of the file, and append the bytes to `text`. They fail with EFBIG if
+ * there are more than `most` bytes. On any failure, errno says why.
  */
 bool system_read(int fd, size_t most, struct buffer *text);
 bool system_read_file(const char *path, size_t most, struct buffer *text);
 
-/* Returns the number after `label` on the line that starts with it, as in /proc/meminfo; else 0. */
+/*
+ * Finds the line of `text` that starts with `label`, such as "MemTotal:" in /proc/meminfo, and
+ * returns the number that follows the label. Returns 0 if there is no such line.
+ */
 long long system_labelled_number(const char *text, const char *label);
 
 /* Writes all the bytes, retrying after short writes. On failure, errno says why. */
@@ -58,8 +61,9 @@ int system_memory_file(struct span bytes);
 char *system_beside_executable(const char *name);
 
 /*
- * Returns the Python to use when none is configured: that of the link `venv` beside the executable,
- * or else python3 in PATH, or else the Python that we were built with. The caller frees it.
+ * Returns the Python to use when none is configured: the one in the `venv` that is beside the
+ * executable, or else python3 in PATH, or else the one that we were built with.
+ * The caller frees the result.
  */
 char *system_default_python(void);
 

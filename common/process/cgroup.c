@@ -56,7 +56,11 @@ static bool is_writable_cgroup(const char *directory)
     return access(members, W_OK) == 0 && access(directory, W_OK) == 0;
 }
 
-/* Each line of `membership` reads "ID:CONTROLLERS:PATH". On v2, CONTROLLERS is empty. */
+/*
+ * Returns the directory of this process's cgroup for `controller`, or NULL unless it is writable.
+ * `membership` is the text of /proc/self/cgroup, whose lines read "ID:CONTROLLERS:PATH". On v2,
+ * CONTROLLERS is empty.
+ */
 static char *find_parent(const char *mount, const char *membership, const char *controller)
 {
     AUTO(freep) char *copy = text_copy(membership);
@@ -80,7 +84,10 @@ static bool is_enabled_for_children(const char *parent, enum controller controll
     return has_word(enabled, controller_names[controller]);
 }
 
-/* On v2, a cgroup can enable controllers for its children only while it has no processes itself. */
+/*
+ * Enables the v2 controllers for the children of `parent`, if this process is its only member. The
+ * process first moves into a leaf, because a cgroup that has members cannot enable controllers.
+ */
 static void enable_controllers(const char *parent)
 {
     AUTO(freep) char *members = read_setting(parent, "cgroup.procs");
@@ -152,8 +159,8 @@ static bool limit_memory(const char *path, bool is_v2, double bytes)
         return false;
 
     /*
-     * Limits swap too, or processes would carry on there. A kernel without swap accounting lacks
-     * these files.
+     * Limit swap too, or processes would be swapped out rather than killed. Failure is ignored,
+     * because Linux lacks these files when swap accounting is off.
      */
     write_setting(path, is_v2 ? "memory.swap.max" : "memory.memsw.limit_in_bytes", "%.0f",
                   is_v2 ? 0 : bytes);
@@ -204,13 +211,13 @@ bool cgroup_remove(const char *path)
     if (write_setting(path, "cgroup.kill", "1"))
         return false;
 
-    write_setting(path, "pids.max", "0"); /* so that they cannot fork faster than we kill */
+    write_setting(path, "pids.max", "0"); /* keeps members from forking as we kill them */
     AUTO(freep) char *members = text_format("%s/cgroup.procs", path);
     processes_signal((struct process_set){.pid_file = members}, SIGKILL);
     return false;
 }
 
-/* Leaves out serial 0: that is the server's own cgroup, and the calling janitor is in it. */
+/* Skips the cgroup with serial 0, which holds the server and so also the calling janitor. */
 bool cgroup_remove_all(const char *parent, pid_t server)
 {
     AUTO(freep) char *pattern = text_format(NAME_PREFIX "%d-[1-9]*", server);

@@ -10,12 +10,12 @@
 
 #define DEFAULT_CGROUP_ROOT "/sys/fs/cgroup"
 
-/* The fields are for limits.c. */
+/* Only cgroup_root.c and limits.c may use the fields. */
 struct cgroup_root {
     struct event_base *base;
     struct worker_pool *workers;
     struct cgroup_parents parents;
-    unsigned long last_serial; /* of the cgroups made so far */
+    unsigned long last_serial; /* the number in the name of the newest cgroup */
     int limiter_count;         /* includes freed limiters whose cgroups are still being removed */
 };
 
@@ -26,13 +26,17 @@ enum {
 };
 
 /*
- * Looks under `path`, where the cgroup file system is mounted. Borrows `base` and `workers`. Call
- * it before starting any child, because on cgroup v2 it moves this process into a leaf cgroup.
+ * Finds this process's writable cgroups under `path`, where the cgroup file system is mounted.
+ * Borrows `base` and `workers`. Call this before starting any child, because on cgroup v2 it moves
+ * this process into a leaf cgroup.
  */
 struct cgroup_root *cgroup_root_new(struct event_base *base, struct worker_pool *workers,
                                     const char *path);
 
-/* Call it after every limiter_free. It runs the event loop until their cgroups are removed. */
+/*
+ * Runs the event loop until the cgroups of all limiters have been removed, and then frees the root.
+ * All limiters must have been passed to limiter_free first.
+ */
 void cgroup_root_free(struct cgroup_root *root);
 
 bool cgroup_root_has_controller(const struct cgroup_root *root, enum controller controller);

@@ -20,13 +20,13 @@ struct process_trees {
 #define PROCESS_TREES_EMPTY ((struct process_trees){.janitor_fd = -1})
 
 /*
- * Forks the janitor, a process that waits for this one to end. However that happens, the janitor
- * then kills every marked process, and calls `clean_up` unless that is NULL.
+ * Forks the janitor, a helper that waits for the calling process to end, even by a crash. The
+ * janitor then kills every marked process, and calls `clean_up` unless that is NULL.
  */
 void process_trees_start_janitor(struct process_trees *process_trees, void (*clean_up)(void *arg),
                                  void *arg);
 
-/* Returns a new mark, for struct spawn_plan. Starts the janitor if there is none yet. */
+/* Returns a new mark, for a spawn_plan (spawn.h). Starts the janitor if there is none yet. */
 uint64_t process_trees_new_mark(struct process_trees *process_trees);
 
 /* Tells the janitor to kill every marked process now. Does not wait for that. */
@@ -42,7 +42,8 @@ void process_trees_close_and_wait(struct process_trees *process_trees);
 void process_tree_set_mark(uint64_t mark);
 
 /*
- * Signals every process that has the mark, and every process in the session of `leader` unless that
- * is 0. For SIGKILL it blocks until they have all been reaped, so call it from a worker thread.
+ * Sends the signal `number` to every process that has the mark. Unless `leader` is 0, also sends it
+ * to the session of `leader`. For SIGKILL, blocks until the processes have been reaped or a few
+ * seconds have passed, so call this function from a worker thread.
  */
 void process_tree_signal(uint64_t mark, pid_t leader, int number);

@@ -81,7 +81,7 @@ static void *worker_main(void *queue)
     return NULL;
 }
 
-/* Signals are the loop's business, so a worker starts with all of them blocked. */
+/* Starts a worker with all signals blocked, so that only the loop's thread handles them. */
 static void start_worker(struct work_queue *queue)
 {
     BLOCK_SIGNALS();

@@ -21,7 +21,10 @@ struct work {
     /* `run` has the rights of this account and no others. NULL means the process's own rights. */
     const struct account *account;
 
-    /* Urgent work must be short. It has its own workers, so slow file work cannot hold it up. */
+    /*
+     * Urgent work has its own few workers, so slow file work cannot hold it up. Keep it short,
+     * because other urgent work waits while they are all busy.
+     */
     bool is_urgent;
 
     /* Private to the pool. */

@@ -6,5 +6,5 @@
 
 #include "kernels/bash/shell.h"
 
-/* The `self` for these callbacks is a zeroed struct shell, which the caller frees afterwards. */
+/* Pass this to runtime_run with a zeroed struct shell as `self`. Call shell_free afterwards. */
 extern const struct engine bash_engine;

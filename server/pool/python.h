@@ -1,7 +1,8 @@
 /*
  * Builds the command lines of cellrun-python, our Python kernel, as kernelspecs. The program runs
- * in three ways: under any Jupyter client, as a kernel that the pool (pool.h) starts without
- * forking, and as the pool's fork server. The caller frees each result with kernelspec_free.
+ * in three ways: under any Jupyter client; as a kernel that the pool (pool.h) starts from scratch;
+ * and as the pool's fork server, a prepared process from which new kernels are forked. The caller
+ * frees each result with kernelspec_free.
  */
 #pragma once
 

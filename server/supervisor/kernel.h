@@ -62,7 +62,7 @@ struct kernel_options {
     enum transport transport;
     enum signature_scheme scheme;
     bool interrupt_by_message; /* interrupt with an interrupt_request instead of SIGINT */
-    bool is_third_party;       /* the kernel is a third-party kernel */
+    bool is_third_party;       /* not one of our own kernels; see the top of this file */
 };
 
 /*
@@ -106,14 +106,14 @@ void kernel_set_weak_pointer(struct kernel *kernel, struct kernel **pointer);
 /* Returns the path of the connection file. The kernel owns the string. */
 const char *kernel_connection_file(const struct kernel *kernel);
 
-/* Starts the kernelspec's program in the directory `cwd`, as the process of a new kernel. */
+/* Starts the kernelspec's program in the directory `cwd`. The kernel must have no process yet. */
 MUST_USE bool kernel_spawn(struct kernel *kernel, const struct kernelspec *spec, const char *cwd,
                            struct error *err);
 
 /*
- * Makes an existing process, such as a fork, the process of a new kernel. The process must lead its
- * own session, and is killed unless it becomes ready within `deadline_ms`. Fails if `pid` is not a
- * child of the server.
+ * Gives an existing process, such as a fork, to a kernel that has no process yet. The process must
+ * lead its own session, and is killed unless it becomes ready within `deadline_ms`. Fails if `pid`
+ * is not a child of the server.
  */
 MUST_USE bool kernel_adopt(struct kernel *kernel, pid_t pid, int deadline_ms, struct error *err);
 
