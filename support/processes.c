@@ -233,12 +233,20 @@ void processes_signal(struct process_set set, int signal_number)
     signal_each(&list, signal_number);
 }
 
+static bool may_signal_any(const struct pid_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (kill(list->pids[i], 0) == 0)
+            return true;
+    return false;
+}
+
 void processes_wait_until_gone(struct process_set set)
 {
     int64_t deadline_ms = system_monotonic_ms() + KILL_DEADLINE_MS;
     while (system_monotonic_ms() < deadline_ms) {
         AUTO(pid_list_free) struct pid_list list = list_pids(set);
-        if (list.count == 0)
+        if (!may_signal_any(&list))
             return;
         usleep(1000);
     }

@@ -45,7 +45,10 @@ struct process_set {
  */
 void processes_signal(struct process_set set, int signal_number);
 
-/* Blocks until every process in the set has been reaped, or for two seconds at most. */
+/*
+ * Blocks until every process in the set that we may signal has been reaped, for two seconds at
+ * most.
+ */
 void processes_wait_until_gone(struct process_set set);
 
 /*

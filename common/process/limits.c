@@ -173,8 +173,8 @@ void limiter_apply(struct limiter *limiter, pid_t leader, struct limits limits,
     limiter->limits = limits;
     limiter->applied = applied;
     limiter->arg = arg;
-    limiter->work =
-        (struct work){.run = limit_session, .done = on_session_limited, .is_urgent = true};
+    limiter->work = (struct work){
+        .run = limit_session, .done = on_session_limited, .queue = WORK_QUEUE_PROCESSES};
     worker_pool_submit(limiter->root->workers, &limiter->work);
 }
 

@@ -6,8 +6,7 @@
 #include <sys/eventfd.h>
 
 enum {
-    ORDINARY_WORKERS = 16,
-    URGENT_WORKERS = 8,
+    WORKERS_PER_QUEUE = 16
 };
 
 STAILQ_HEAD(work_list, work);
@@ -15,9 +14,8 @@ STAILQ_HEAD(work_list, work);
 /* A queue of work, and the threads that serve it. */
 struct work_queue {
     struct worker_pool *pool;
-    pthread_t threads[ORDINARY_WORKERS];
+    pthread_t threads[WORKERS_PER_QUEUE];
     size_t thread_count;
-    size_t max_threads;
     pthread_cond_t changed;
 
     /* Guarded by the pool's lock. */
@@ -27,8 +25,7 @@ struct work_queue {
 
 struct worker_pool {
     struct event_base *base;
-    struct work_queue ordinary;
-    struct work_queue urgent;
+    struct work_queue queues[WORK_QUEUE_COUNT];
     size_t unreported;     /* submitted work whose `done` has not been called */
     struct event *wake_up; /* an eventfd, by which workers tell the loop of finished work */
     int wake_up_fd;
@@ -106,10 +103,9 @@ static void on_wake_up(evutil_socket_t fd, short what, void *arg)
     }
 }
 
-static void queue_init(struct work_queue *queue, struct worker_pool *pool, size_t max_threads)
+static void queue_init(struct work_queue *queue, struct worker_pool *pool)
 {
     queue->pool = pool;
-    queue->max_threads = max_threads;
     pthread_cond_init(&queue->changed, NULL);
     STAILQ_INIT(&queue->waiting);
 }
@@ -124,14 +120,14 @@ struct worker_pool *worker_pool_new(struct event_base *base)
     event_add(pool->wake_up, NULL);
     pthread_mutex_init(&pool->lock, NULL);
     STAILQ_INIT(&pool->finished);
-    queue_init(&pool->ordinary, pool, ORDINARY_WORKERS);
-    queue_init(&pool->urgent, pool, URGENT_WORKERS);
+    for (size_t i = 0; i < WORK_QUEUE_COUNT; i++)
+        queue_init(&pool->queues[i], pool);
     return pool;
 }
 
 void worker_pool_submit(struct worker_pool *pool, struct work *work)
 {
-    struct work_queue *queue = work->is_urgent ? &pool->urgent : &pool->ordinary;
+    struct work_queue *queue = &pool->queues[work->queue];
     pool->unreported++;
 
     pthread_mutex_lock(&pool->lock);
@@ -141,7 +137,7 @@ void worker_pool_submit(struct worker_pool *pool, struct work *work)
     pthread_mutex_unlock(&pool->lock);
     pthread_cond_signal(&queue->changed);
 
-    if (needs_worker && queue->thread_count < queue->max_threads)
+    if (needs_worker && queue->thread_count < WORKERS_PER_QUEUE)
         start_worker(queue);
     if (queue->thread_count == 0)
         run_and_report(queue, take_waiting(queue));
@@ -167,8 +163,8 @@ void worker_pool_free(struct worker_pool *pool)
     pthread_mutex_lock(&pool->lock);
     pool->is_stopping = true;
     pthread_mutex_unlock(&pool->lock);
-    stop_workers(&pool->ordinary);
-    stop_workers(&pool->urgent);
+    for (size_t i = 0; i < WORK_QUEUE_COUNT; i++)
+        stop_workers(&pool->queues[i]);
 
     pthread_mutex_destroy(&pool->lock);
     event_free(pool->wake_up);

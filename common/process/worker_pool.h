@@ -10,6 +10,14 @@
 #include <event2/event.h>
 #include <sys/queue.h>
 
+/* Each queue has workers of its own, so that work of one kind cannot hold up another kind. */
+enum work_queue_name {
+    WORK_QUEUE_FILES,     /* the default: file calls, which may block for any length of time */
+    WORK_QUEUE_WATCHES,   /* reading inotify, whose own queue overflows if that is late */
+    WORK_QUEUE_PROCESSES, /* signals and cgroups, which kernels and timeouts wait for */
+    WORK_QUEUE_COUNT,
+};
+
 /* One piece of work. Embed it in your own struct, and keep it in place until `done` is called. */
 struct work {
     /* Runs on a worker's thread, so it must not touch anything that the loop uses meanwhile. */
@@ -21,11 +29,7 @@ struct work {
     /* `run` has the rights of this account and no others. NULL means the process's own rights. */
     const struct account *account;
 
-    /*
-     * Urgent work has its own few workers, so slow file work cannot hold it up. Keep it short,
-     * because other urgent work waits while they are all busy.
-     */
-    bool is_urgent;
+    enum work_queue_name queue;
 
     /* Private to the pool. */
     bool has_failed;

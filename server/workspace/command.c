@@ -276,7 +276,7 @@ void command_signal(struct command *command, int signal_number, struct evhttp_re
 {
     struct signal_request *signal_request = NEW(struct signal_request);
     *signal_request = (struct signal_request){
-        .work = {.run = send_signal, .done = on_signal_sent, .is_urgent = true},
+        .work = {.run = send_signal, .done = on_signal_sent, .queue = WORK_QUEUE_PROCESSES},
         .command = command,
         .tree_mark = command->tree_mark,
         .leader = command->child_watch.pid,

@@ -61,7 +61,7 @@ static struct watcher *watcher_of(struct work *work)
 
 /* Work for the worker threads. */
 
-/* Submits the watcher's work. It is urgent, because the kernel queues only so many events. */
+/* Submits the watcher's next piece of work. */
 static void submit_work(struct watcher *watcher, bool (*run)(struct work *, struct error *),
                         void (*done)(struct work *, const struct error *))
 {
@@ -69,7 +69,7 @@ static void submit_work(struct watcher *watcher, bool (*run)(struct work *, stru
         .run = run,
         .done = done,
         .account = watcher->identity.worker_account,
-        .is_urgent = true,
+        .queue = WORK_QUEUE_WATCHES,
     };
     worker_pool_submit(watcher->workspace->settings.workers, &watcher->work);
 }

@@ -30,16 +30,18 @@ static void on_done(struct work *work, const struct error *err)
     CONTAINER_OF(work, struct gated, work)->has_succeeded = err == NULL;
 }
 
-static void test_urgent_work_overtakes_blocked_work(void **state)
+static void test_blocked_queues_do_not_hold_up_another(void **state)
 {
     AUTO(closep) int gate_fd = eventfd(0, EFD_CLOEXEC);
     struct event_base *base = event_base_new();
     struct worker_pool *workers = worker_pool_new(base);
-    struct gated all[40];
+    const enum work_queue_name blocked[] = {WORK_QUEUE_FILES, WORK_QUEUE_WATCHES};
+    struct gated all[80];
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         bool is_last = i + 1 == COUNT_OF(all);
         all[i] = (struct gated){
-            .work = {is_last ? open_gate : await_gate, on_done, .is_urgent = is_last},
+            .work = {is_last ? open_gate : await_gate, on_done,
+                     .queue = is_last ? WORK_QUEUE_PROCESSES : blocked[i % 2]},
             .gate_fd = gate_fd,
         };
         worker_pool_submit(workers, &all[i].work);
@@ -54,7 +56,7 @@ static void test_urgent_work_overtakes_blocked_work(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_urgent_work_overtakes_blocked_work),
+        cmocka_unit_test(test_blocked_queues_do_not_hold_up_another),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
