@@ -2,7 +2,7 @@
 
 #include "support/log.h"
 
-int command_misused(const struct command *command, const char *why)
+int command_usage_error(const struct command *command, const char *why)
 {
     log_line("%s; see cellrun %s --help", why, command->name);
     return EXIT_USAGE;

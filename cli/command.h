@@ -30,7 +30,7 @@ struct command {
 /* clang-format on */
 
 /* These two print the reason on stderr, and return the status to exit with. */
-int command_misused(const struct command *command, const char *why);
+int command_usage_error(const struct command *command, const char *why);
 int command_failed(const struct error *err);
 
 extern const struct command serve_command;

@@ -102,10 +102,10 @@ static int run(char **arguments)
     AUTO(list_free) struct list words = {0};
     struct error err;
     if (!options_parse_all(options, "l", arguments, &settings, &words, &err))
-        return command_misused(&contexts_command, err.text);
+        return command_usage_error(&contexts_command, err.text);
     const struct action *action = find_action(&words);
     if (action == NULL)
-        return command_misused(
+        return command_usage_error(
             &contexts_command,
             "give list or create, or else fork, restart, interrupt or delete with an id");
 

@@ -138,7 +138,7 @@ static int run(char **arguments)
     AUTO(settings_free) struct settings settings = {0};
     struct error err;
     if (!options_parse(options, arguments, &settings, &err))
-        return command_misused(&doctor_command, err.text);
+        return command_usage_error(&doctor_command, err.text);
     if (settings.python == NULL)
         settings.python = system_default_python();
 

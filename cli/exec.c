@@ -26,7 +26,8 @@ struct settings {
 static const struct option_row options[] = {
     {"code", "CODE", NULL, "Also -c. Run this, and not a file.", option_parse_text, FIELD(code)},
     {"language", "LANGUAGE", NULL,
-     "Also -l. Use its default context. Default: by the extension or #! line, or else python.",
+     "Also -l. Run in this language's default context. Default: by the extension or #! line, "
+     "or else python.",
      option_parse_text, FIELD(language)},
     {"context", "ID", NULL, "Use this context.", option_parse_text, FIELD(context)},
     {"timeout", "TIME", NULL, "End the cell after this long.", option_parse_duration,
@@ -139,10 +140,10 @@ static int run(char **arguments)
     AUTO(list_free) struct list files = {0};
     struct error err;
     if (!options_parse_all(options, "cl", arguments, &settings, &files, &err))
-        return command_misused(&exec_command, err.text);
+        return command_usage_error(&exec_command, err.text);
     size_t sources = files.count + (settings.code != NULL);
     if (sources > 1 || (sources == 0 && isatty(STDIN_FILENO)))
-        return command_misused(&exec_command, "give one of FILE, -c CODE and -");
+        return command_usage_error(&exec_command, "give one of FILE, -c CODE and -");
 
     json_auto_t *body = memory_check(json_object());
     struct transcript transcript = {

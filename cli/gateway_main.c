@@ -266,11 +266,11 @@ int main(int argc, char **argv)
     AUTO(gateway_settings_free) struct gateway_settings settings = {0};
     struct error err;
     if (!gateway_settings_read(argv + 1, &settings, &err))
-        return command_misused(&gateway_command, err.text);
+        return command_usage_error(&gateway_command, err.text);
     struct gateway gateway = {.settings = &settings};
     if (!load_templates(&settings, &gateway.templates, &err)) {
         templates_free(&gateway.templates);
-        return command_misused(&gateway_command, err.text);
+        return command_usage_error(&gateway_command, err.text);
     }
     if (settings.logs_json)
         log_set_formatter(json_log_format);

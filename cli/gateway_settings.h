@@ -1,7 +1,6 @@
 /*
- * The command-line options of `cellrun gateway`. Two programs link this module: `cellrun`, for the
- * subcommand's help, and cellrun-gateway (gateway_main.c), which the subcommand executes and which
- * parses the options.
+ * The command-line options of `cellrun gateway`. That subcommand only prints their help, or
+ * executes the program cellrun-gateway (gateway_main.c), which parses them.
  */
 #pragma once
 
@@ -24,7 +23,7 @@ struct gateway_settings {
     char *python;
     struct list preload;
     struct limits limits;
-    int disk_mb; /* 0 if it is to follow from the memory limit */
+    int disk_mb; /* 0 for the default, which is half of the memory limit */
     int pool_size;
 
     int max_sandboxes;

@@ -24,7 +24,7 @@ static int run(char **arguments)
     const struct remote_request request = {EVHTTP_REQ_GET, "/health", NULL, DEADLINE_MS};
     int status = EXIT_SUCCESS;
     if (!options_parse(options, arguments, &settings, &err))
-        status = command_misused(&health_command, err.text);
+        status = command_usage_error(&health_command, err.text);
     else if (!remote_call(&settings.remote, request, print_answer, NULL, &err))
         status = command_failed(&err);
     remote_free(&settings.remote);

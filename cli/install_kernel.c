@@ -97,7 +97,7 @@ static int run(char **arguments)
     AUTO(settings_free) struct settings settings = {0};
     struct error err;
     if (!options_parse(options, arguments, &settings, &err))
-        return command_misused(&install_kernel_command, err.text);
+        return command_usage_error(&install_kernel_command, err.text);
     if (!install(&settings, &err))
         return command_failed(&err);
     return EXIT_SUCCESS;

@@ -10,11 +10,11 @@ static const struct command *const commands[] = {
     &health_command, &doctor_command,  &install_kernel_command, NULL,
 };
 
-static const struct command *find_command(const char *name, bool or_near)
+static const struct command *find_command(const char *name, bool accepts_typos)
 {
     const struct command *const *command = commands;
     while (*command != NULL && strcmp((*command)->name, name) != 0 &&
-           !(or_near && options_is_near((*command)->name, span_of(name))))
+           !(accepts_typos && options_is_near((*command)->name, span_of(name))))
         command++;
     return *command;
 }

@@ -351,7 +351,7 @@ static int run(char **arguments)
     AUTO(serve_settings_free) struct serve_settings settings = {0};
     struct error err;
     if (!serve_settings_read(arguments, &settings, &err))
-        return command_misused(&serve_command, err.text);
+        return command_usage_error(&serve_command, err.text);
 
     if (settings.logs_json)
         log_set_formatter(json_log_format);

@@ -30,7 +30,7 @@ const struct option_row serve_options[] = {
     {"workspace", NULL, NULL, "Serve the SDKs' files, commands and terminals too.",
      option_parse_switch, FIELD(has_workspace)},
     {"workspace-port", "PORT", E2B_WORKSPACE_PORT,
-     "Their own port; 0 picks a free one. They answer on the main one too.", option_parse_port,
+     "The workspace's own port; 0 picks a free one. It answers on --port too.", option_parse_port,
      FIELD(workspace_port)},
     {"max-upload-mb", "MIB", "256", "The largest upload, after inflating.", option_parse_size,
      FIELD(max_upload_mb)},

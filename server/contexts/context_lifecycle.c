@@ -44,7 +44,7 @@ static void fail_start(struct context *context, const char *why)
     context_schedule_dispatch(context);
 }
 
-/* The kernel's callbacks. Those about a request come only while a job is running. */
+/* The kernel's callbacks. Output, prompts and replies come only while a job is running. */
 
 static void on_ready(void *arg)
 {

@@ -3,8 +3,8 @@
  * variables. Each function sends one request to an idle kernel, and the running job's
  * `request_finished` follows.
  *
- * Our own kernels take variables and stdin as data, in the request's metadata. A third-party kernel
- * (one from a third party's kernelspec) has to be given variables by code; see kernel_quirks.h.
+ * Our own kernels take variables and stdin as data, in the request's metadata. Any other kernel
+ * has to be given variables by code; see kernel_quirks.h.
  */
 #pragma once
 
@@ -22,12 +22,11 @@ struct execution {
 void execution_run(struct kernel *kernel, struct execution execution);
 
 /*
- * Sets environment variables with a silent request. They stay set, unless they are restored. If the
- * kernel is a third-party one, `language->quirks` must not be NULL.
+ * Sets environment variables with a silent request. They last until execution_restore_variables, or
+ * else for the kernel's life. For a third-party kernel, `language->quirks` must not be NULL.
  */
 void execution_set_variables(struct kernel *kernel, const struct language *language,
                              json_t *variables);
 
-/* Undoes the latest execution_set_variables, with a silent request. For third-party kernels only.
- */
+/* Undoes the latest execution_set_variables with a silent request. Not for our own kernels. */
 void execution_restore_variables(struct kernel *kernel, const struct language *language);

@@ -35,8 +35,7 @@ struct job_ops {
     /* Optional. Delivers an iopub message, other than a status, for the job's request. */
     void (*iopub_message)(struct job *job, const struct message *message);
 
-    /* Optional. Delivers text that a third-party kernel's process wrote straight to descriptor 1.
-     */
+    /* Optional. Delivers what a third-party kernel wrote straight to descriptor 1. */
     void (*raw_stdout)(struct job *job, struct span text);
 
     /* Optional. Delivers the content of an input_request. By default it gets an empty line. */

@@ -95,8 +95,7 @@ static bool load_third_party_kernelspec(const char *directory, struct language *
         return false;
     language->quirks = kernel_quirks_find(language->spec.language);
 
-    /* Several third-party kernels support neither the ipc transport nor any other signature scheme.
-     */
+    /* Several third-party kernels support only TCP and HMAC-SHA256. */
     language->options = (struct kernel_options){
         .transport = TRANSPORT_TCP,
         .scheme = SIGNATURE_SHA256,

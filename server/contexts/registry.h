@@ -22,13 +22,13 @@ const struct context_settings *registry_settings(const struct registry *registry
 
 /* Creating contexts. A new context starts its kernel when it gets its first job. */
 
-/* Fails with ERROR_LIMIT if there are too many contexts, or ERROR_UNAVAILABLE after a close. */
+/* Fails with ERROR_LIMIT if there are too many contexts, or ERROR_UNAVAILABLE during shutdown. */
 MUST_USE bool registry_check_can_create(const struct registry *registry, struct error *err);
 
 /* Describes a context to create. The strings are borrowed for the call. */
 struct context_request {
     const char *language; /* as the client gave it; NULL for Python */
-    const char *cwd;      /* NULL for the default directory, which is also a relative path's base */
+    const char *cwd;      /* NULL for the server's; a relative path starts from there */
     struct limits limits;
     const char *request_id; /* for the log; may be empty */
 };
@@ -81,7 +81,7 @@ void registry_for_each(const struct registry *registry,
                        void (*visit)(void *arg, const struct context *context), void *arg);
 
 /*
- * Closes an open context, which at once can no longer be found. Calls `on_deleted` later, when the
+ * Deletes an open context. Lookups stop finding it at once. `on_deleted` is called later, when the
  * context's kernel has been reaped and the context freed.
  */
 void registry_delete(struct registry *registry, struct context *context,

@@ -47,11 +47,11 @@ reached = [name for _, name in socket.if_nameindex() if name.startswith("tap")]
 for name, host in {SERVERS | SPECIAL_ADDRESSES}.items():
     with contextlib.suppress(OSError), socket.create_connection((host, 8000), 3):
         reached.append(name)
-    for tie in ("", "address", "interface"):
+    for bound_to in ("", "address", "interface"):
         with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as sender:
             sender.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
-            sender.bind(("10.0.2.100" if tie == "address" else "", 0))
-            sender.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"tap0" * (tie == "interface"))
+            sender.bind(("10.0.2.100" if bound_to == "address" else "", 0))
+            sender.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"tap0" * (bound_to == "interface"))
             sender.sendto(name.encode(), (host, 8000))
 with contextlib.suppress(OSError):
     socket.create_connection(({PUBLIC!r}, 8000), 3)  # all that was sent before has arrived
