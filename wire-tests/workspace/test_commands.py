@@ -189,14 +189,18 @@ def test_output_chunks_end_at_utf8_character_boundaries(workspace):
     assert last == b"\xf0"
 
 
+def has_child(pid, name):
+    """A login shell's profile starts short-lived children, which `process_iter` skips."""
+    return {"ppid": pid, "name": name} in (
+        each.info for each in psutil.process_iter(["ppid", "name"])
+    )
+
+
 def test_a_terminal_handles_input_resizing_and_ctrl_c(workspace, directory):
     pty = workspace.sdk.pty
     handle = pty.create(PtySize(rows=24, cols=80), cwd=str(directory))
     pty.send_stdin(handle.pid, b"stty size; command -v python; touch started; sleep 600\n")
-    wait_until(
-        lambda: "sleep" in [child.name() for child in psutil.Process(handle.pid).children()],
-        "sleep runs",
-    )
+    wait_until(lambda: has_child(handle.pid, "sleep"), "sleep runs")
     pty.resize(handle.pid, PtySize(rows=30, cols=100))
     pty.send_stdin(handle.pid, b"\x03")
     wait_until(lambda: not psutil.Process(handle.pid).children(), "Ctrl-C has ended sleep")
