@@ -83,7 +83,7 @@ static int shell_status(struct exit_status exit_status)
 static void build_run_request(const struct cell *cell, struct buffer *request)
 {
     add_field(request, span_of("run"));
-    add_code_field(request, cell->variables_last ? span_of("_cellrun_keep_variables") : cell->code);
+    add_code_field(request, cell->keep_variables ? span_of("_cellrun_keep_variables") : cell->code);
     struct scan_cursor cursor = scan_members(cell->variables);
     struct span name;
     struct span value;
@@ -194,7 +194,7 @@ const struct engine bash_engine = {
     .start = start,
     .describe = describe,
     .execute = execute,
-    .answer = handle_message,
+    .handle_message = handle_message,
     .interrupt = interrupt,
     .idle = idle,
 };

@@ -134,7 +134,7 @@ static void execute(void *self, const struct cell *cell, struct buffer *reply)
     emit_integer_member(&request, "count", cell->count);
     emit_bool_member(&request, "silent", cell->silent);
     emit_bool_member(&request, "hasInput", cell->has_input);
-    emit_bool_member(&request, "keepVariables", cell->variables_last);
+    emit_bool_member(&request, "keepVariables", cell->keep_variables);
     emit_value_member(&request, "variables",
                       cell->variables.size > 0 ? cell->variables : span_of("{}"));
     emit_string_member(&request, "code", cell->code);
@@ -184,7 +184,7 @@ const struct engine node_engine = {
     .start = start,
     .describe = describe,
     .execute = execute,
-    .answer = handle_message,
+    .handle_message = handle_message,
     .interrupt = interrupt,
     .idle = idle,
 };

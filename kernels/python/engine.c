@@ -58,7 +58,7 @@ static PyObject *py_bool(bool value)
 static void execute(void *self, const struct cell *cell, struct buffer *members)
 {
     AUTO(gil_release) PyGILState_STATE gil = PyGILState_Ensure();
-    if (cell->variables_last) {
+    if (cell->keep_variables) {
         AUTO(py_releasep)
         PyObject *reply =
             PyObject_CallMethod(self, "set_environment", "N", py_bytes(cell->variables));
@@ -132,9 +132,9 @@ static void idle(void *self, int fd)
 const struct engine python_engine = {
     .describe = kernel_info,
     .execute = execute,
-    .answer = handle_message,
+    .handle_message = handle_message,
     .fork = fork_kernel,
-    .moved = directory_changed,
+    .directory_changed = directory_changed,
     .interrupt = interrupt,
     .idle = idle,
 };

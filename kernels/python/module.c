@@ -92,7 +92,7 @@ static PyObject *fork_kernel(PyObject *module, PyObject *args)
     PyOS_BeforeFork();
     bool is_forked = false;
     if (wait_for_threads(thread_ids, &err))
-        is_forked = runtime_split(runtime, &pid, &err);
+        is_forked = runtime_fork(runtime, &pid, &err);
     if (is_forked && pid == 0)
         PyOS_AfterFork_Child();
     else
@@ -214,14 +214,14 @@ static PyObject *request_input(PyObject *module, PyObject *args)
     if (prompt == NULL)
         return NULL;
 
-    runtime_ask(runtime, (struct span){prompt, (size_t)size}, password);
+    runtime_request_input(runtime, (struct span){prompt, (size_t)size}, password);
     AUTO(buffer_free) struct buffer line = {0};
     bool answered = false;
     while (!answered) {
         if (PyErr_CheckSignals() < 0)
             return NULL;
         PyThreadState *thread = PyEval_SaveThread();
-        answered = runtime_await_answer(runtime, &line);
+        answered = runtime_await_input(runtime, &line);
         PyEval_RestoreThread(thread);
     }
     return PyUnicode_DecodeUTF8(buffer_text(&line), (Py_ssize_t)line.size, "replace");
@@ -237,7 +237,7 @@ static PyObject *was_interrupted(PyObject *module, PyObject *unused)
 
 static PyObject *flush_before_exit(PyObject *module, PyObject *unused)
 {
-    runtime_last_words();
+    runtime_flush_before_exit();
     return Py_NewRef(Py_None);
 }
 

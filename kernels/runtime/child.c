@@ -229,7 +229,7 @@ void child_signal_others(const struct child *child, int signal_number)
 
 void child_propagate_exit(const struct child *child)
 {
-    runtime_last_words();
+    runtime_flush_before_exit();
     if (child->exit_status.signal != 0) {
         setrlimit(RLIMIT_CORE, &(struct rlimit){0});
         signal(child->exit_status.signal, SIG_DFL);

@@ -27,7 +27,7 @@ struct cell {
     bool store_history;
     bool allow_stdin;
 
-    bool variables_last; /* `variables` stay set after this cell, which then has no code */
+    bool keep_variables; /* `variables` stay set after this cell, which then has no code */
     bool has_input;      /* descriptor 0 is a file that holds this cell's stdin text */
 };
 
@@ -57,10 +57,10 @@ struct engine {
      * request. If it adds no member, the runtime sends a default reply. A comm message has no
      * reply, so members added for one are discarded.
      */
-    void (*answer)(void *self, const struct message *request, struct buffer *reply);
+    void (*handle_message)(void *self, const struct message *request, struct buffer *reply);
 
     /*
-     * Optional. Handles cellrun_fork_request: calls runtime_split, with whatever the interpreter
+     * Optional. Handles cellrun_fork_request: calls runtime_fork, with whatever the interpreter
      * needs before and after a fork, and returns in both processes. The original process adds
      * "status" to the reply and, if that is "ok", the new kernel's "pid".
      */
@@ -70,7 +70,7 @@ struct engine {
      * Optional. Is called after cellrun_move_request has changed the working directory. The server
      * sends that request to a kernel that it started before it knew the directory.
      */
-    void (*moved)(void *self);
+    void (*directory_changed)(void *self);
 
     /*
      * Interrupts the running cell, if there is one. May be called from another thread, at any time.

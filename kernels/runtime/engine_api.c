@@ -56,7 +56,7 @@ bool runtime_was_interrupted(const struct runtime *runtime)
     return runtime->was_interrupted;
 }
 
-void runtime_last_words(void)
+void runtime_flush_before_exit(void)
 {
     fatal_flush_output();
 }
@@ -72,7 +72,7 @@ static void discard_stale_input(struct runtime *runtime)
     }
 }
 
-void runtime_ask(struct runtime *runtime, struct span prompt, bool password)
+void runtime_request_input(struct runtime *runtime, struct span prompt, bool password)
 {
     discard_stale_input(runtime);
 
@@ -92,7 +92,7 @@ void runtime_ask(struct runtime *runtime, struct span prompt, bool password)
     }
 }
 
-bool runtime_await_answer(struct runtime *runtime, struct buffer *line)
+bool runtime_await_input(struct runtime *runtime, struct buffer *line)
 {
     struct pollfd readable = {
         .fd = channels_fd(runtime->channels, CHANNEL_STDIN),

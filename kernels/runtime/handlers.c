@@ -115,7 +115,7 @@ static void on_execute(struct exchange *exchange)
         .code = buffer_span(&code),
         .variables = nonempty_object(scan_member(request->metadata, "cellrun_variables")),
         .expressions = nonempty_object(scan_member(request->content, "user_expressions")),
-        .variables_last =
+        .keep_variables =
             scan_bool(scan_member(request->metadata, "cellrun_variables_last"), false),
         .silent = content_bool(exchange, "silent", false),
         .allow_stdin = content_bool(exchange, "allow_stdin", true),
@@ -155,8 +155,8 @@ static void on_introspection(struct exchange *exchange)
 {
     struct runtime *runtime = exchange->runtime;
     size_t empty_size = exchange->reply.size;
-    if (runtime->engine->answer != NULL)
-        runtime->engine->answer(runtime->self, exchange->request, &exchange->reply);
+    if (runtime->engine->handle_message != NULL)
+        runtime->engine->handle_message(runtime->self, exchange->request, &exchange->reply);
     if (exchange->reply.size == empty_size)
         add_default_reply(&exchange->reply, message_type(exchange->request));
 }
@@ -167,8 +167,8 @@ static void on_comm(struct exchange *exchange)
     struct runtime *runtime = exchange->runtime;
     channels_set_parent(runtime->channels, exchange->request->header);
     output_open(runtime->output);
-    if (runtime->engine->answer != NULL)
-        runtime->engine->answer(runtime->self, exchange->request, &exchange->reply);
+    if (runtime->engine->handle_message != NULL)
+        runtime->engine->handle_message(runtime->self, exchange->request, &exchange->reply);
     output_close(runtime->output);
 }
 
@@ -197,8 +197,8 @@ static void on_change_directory(struct exchange *exchange)
         log_to(runtime->log_fd, "cannot enter %s: %s", directory, strerror(errno));
         _exit(EXIT_FAILURE);
     }
-    if (runtime->engine->moved != NULL)
-        runtime->engine->moved(runtime->self);
+    if (runtime->engine->directory_changed != NULL)
+        runtime->engine->directory_changed(runtime->self);
     emit_text_member(&exchange->reply, "status", "ok");
 }
 

@@ -266,7 +266,7 @@ static void detach_copy(void *arg, int keep_fd)
     start_first_request_timer(runtime);
 }
 
-bool runtime_split(struct runtime *runtime, pid_t *pid, struct error *err)
+bool runtime_fork(struct runtime *runtime, pid_t *pid, struct error *err)
 {
     fflush(stdout);
     return fork_detached(detach_copy, runtime, pid, err);

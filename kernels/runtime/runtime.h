@@ -36,7 +36,7 @@ int runtime_run(const struct engine *engine, void *self, const char *connection_
  * pid in the original, and to 0 in the new process, which is killed unless it gets a shell request
  * within a minute. Call this either before runtime_serve, or from the engine's `fork` callback.
  */
-MUST_USE bool runtime_split(struct runtime *runtime, pid_t *pid, struct error *err);
+MUST_USE bool runtime_fork(struct runtime *runtime, pid_t *pid, struct error *err);
 
 /*
  * Engines may call the following functions from any thread. When the runtime is not serving, and in
@@ -75,7 +75,7 @@ bool runtime_was_interrupted(const struct runtime *runtime);
  * Sends the pending output and closes the sockets, waiting 100 ms at most. Call this only when the
  * process is about to end without returning from its cell, as by _exit().
  */
-void runtime_last_words(void);
+void runtime_flush_before_exit(void);
 
 /* Only the thread that is running a cell with allow_stdin may call the following functions. */
 
@@ -83,10 +83,10 @@ void runtime_last_words(void);
  * Sends an input_request, which asks the client for a line. Gives up silently if the client has not
  * connected its stdin channel within two seconds.
  */
-void runtime_ask(struct runtime *runtime, struct span prompt, bool password);
+void runtime_request_input(struct runtime *runtime, struct span prompt, bool password);
 
 /*
  * Waits for the input_reply and appends its value to `line`. Returns false after a signal, or after
  * 100 ms without a message; the caller should then check for an interrupt and call again.
  */
-MUST_USE bool runtime_await_answer(struct runtime *runtime, struct buffer *line);
+MUST_USE bool runtime_await_input(struct runtime *runtime, struct buffer *line);
