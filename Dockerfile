@@ -7,7 +7,7 @@
 FROM docker.io/library/debian:trixie-slim AS slim-base
 ARG DEBIAN_FRONTEND=noninteractive
 RUN apt-get update && apt-get install -y --no-install-recommends \
-        ca-certificates libevent-core-2.1-7t64 libevent-extra-2.1-7t64 libjansson4 libsodium23 \
+        ca-certificates libevent-core-2.1-7t64 libjansson4 libllhttp9.2 libsodium23 \
         libzmq5 python3 python3-venv \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
     && useradd --create-home --uid 1000 --shell /bin/bash user \
@@ -27,8 +27,8 @@ FROM slim-base AS build
 USER root
 ARG DEBIAN_FRONTEND=noninteractive
 RUN apt-get update && apt-get install -y --no-install-recommends \
-        cmake gcc libc6-dev libevent-dev libexpat1-dev libjansson-dev libsodium-dev libzmq3-dev \
-        ninja-build npm pkg-config python3-dev zlib1g-dev
+        cmake gcc libc6-dev libevent-dev libexpat1-dev libjansson-dev libllhttp-dev libsodium-dev \
+        libzmq3-dev ninja-build npm pkg-config python3-dev zlib1g-dev
 # Stage a standalone npm for the final images. Installing Debian's npm there would pull in hundreds
 # of packages, and headers.
 RUN npm install --global --prefix /staged-npm --no-audit --no-fund npm@10.9.4

@@ -27,6 +27,13 @@ struct command {
     {"node", "PATH", NULL,                                                                        \
      "The Node for JavaScript and TypeScript. Default: the one that scripts/run chose, or PATH's.", \
      option_parse_program, offsetof(type, node)}
+
+/* The options for the deadlines of struct http_settings, for a `type` with fields of those names. */
+#define HTTP_TIMEOUT_OPTIONS(type)                                                                \
+    {"header-timeout", "TIME", "30s", "A request's headers must arrive in this time; 0 is no limit.", \
+     option_parse_duration, offsetof(type, header_timeout_ms)},                                   \
+    {"body-timeout", "TIME", "60s", "Refuse a request whose body pauses this long; 0 is no limit.", \
+     option_parse_duration, offsetof(type, body_timeout_ms)}
 /* clang-format on */
 
 /* These two print the reason on stderr, and return the status to exit with. */

@@ -3,6 +3,7 @@
 #include "cli/remote.h"
 #include "protocol/scan.h"
 #include "support/memory.h"
+#include "support/url.h"
 
 struct settings {
     char *language;
@@ -64,16 +65,16 @@ static void print_json(void *arg, struct span answer)
 
 static const struct action {
     const char *name;
-    enum evhttp_cmd_type method;
+    enum http_method method;
     const char *after_id; /* the path after the id; NULL if the action takes no id */
     void (*print)(void *arg, struct span answer);
 } actions[] = {
-    {"list", EVHTTP_REQ_GET, NULL, print_table},
-    {"create", EVHTTP_REQ_POST, NULL, print_id},
-    {"fork", EVHTTP_REQ_POST, "/fork", print_id},
-    {"restart", EVHTTP_REQ_POST, "/restart", print_nothing},
-    {"interrupt", EVHTTP_REQ_POST, "/interrupt", print_nothing},
-    {"delete", EVHTTP_REQ_DELETE, "", print_nothing},
+    {"list", HTTP_METHOD_GET, NULL, print_table},
+    {"create", HTTP_METHOD_POST, NULL, print_id},
+    {"fork", HTTP_METHOD_POST, "/fork", print_id},
+    {"restart", HTTP_METHOD_POST, "/restart", print_nothing},
+    {"interrupt", HTTP_METHOD_POST, "/interrupt", print_nothing},
+    {"delete", HTTP_METHOD_DELETE, "", print_nothing},
 };
 
 static const struct action *find_action(const struct list *words)
@@ -92,7 +93,7 @@ static char *make_path(const struct action *action, const struct list *words)
 {
     if (action->after_id == NULL)
         return text_copy("/contexts");
-    AUTO(freep) char *id = memory_check(evhttp_encode_uri(words->items[1]));
+    AUTO(freep) char *id = url_encode(words->items[1]);
     return text_format("/contexts/%s%s", id, action->after_id);
 }
 
@@ -112,7 +113,7 @@ static int run(char **arguments)
     AUTO(freep) char *path = make_path(action, &words);
     json_auto_t *body = memory_check(json_object());
     const struct remote_request request = {action->method, path,
-                                           action->method == EVHTTP_REQ_POST ? body : NULL, 0};
+                                           action->method == HTTP_METHOD_POST ? body : NULL, 0};
     if (!remote_add_text(body, "language", settings.language, &err) ||
         !remote_add_text(body, "cwd", settings.cwd, &err))
         return command_failed(&err);

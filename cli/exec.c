@@ -153,7 +153,7 @@ static int run(char **arguments)
     if (!make_body(&settings, files.count > 0 ? files.items[0] : "-", body, &err))
         return command_failed(&err);
     const struct remote_request request = {
-        .method = EVHTTP_REQ_POST, .path = "/execute", .body = body};
+        .method = HTTP_METHOD_POST, .path = "/execute", .body = body};
     if (!remote_call(&settings.remote, request, transcript_add, &transcript, &err))
         return command_failed(&err);
     if (!check_complete(&transcript, &err))

@@ -15,7 +15,6 @@
 #include "support/log.h"
 #include "support/memory.h"
 
-#include <curl/curl.h>
 #include <sodium.h>
 
 enum {
@@ -87,7 +86,8 @@ static bool start_listening(struct gateway *gateway, struct error *err)
         .guard = guard,
         .max_body_mb = MAX_BODY_MB,
         .max_header_kb = MAX_HEADER_KB,
-        .max_upload_mb = settings->max_upload_mb,
+        .header_timeout_ms = settings->header_timeout_ms,
+        .body_timeout_ms = settings->body_timeout_ms,
     };
     gateway->control = (struct control){
         .pool = gateway->pool,
@@ -167,7 +167,7 @@ static bool is_busy(const void *arg)
     const struct gateway *gateway = arg;
     if (!sandbox_pool_is_empty(gateway->pool))
         return true;
-    return gateway->http != NULL && http_server_is_streaming(gateway->http);
+    return gateway->http != NULL && http_server_is_replying(gateway->http);
 }
 
 static void run(struct gateway *gateway)
@@ -232,8 +232,8 @@ static bool prepare(struct gateway *gateway, struct error *err)
     struct host *host = &gateway->host;
     if (!host_open(host, gateway->loop.base, &settings->account, settings->cgroup_root, err))
         return false;
-    if (sodium_init() < 0 || curl_global_init(CURL_GLOBAL_NOTHING) != CURLE_OK)
-        return error_set(err, ERROR_SYSTEM, "cannot start libsodium or libcurl");
+    if (sodium_init() < 0)
+        return error_set(err, ERROR_SYSTEM, "cannot start libsodium");
     for (size_t i = 0; i < gateway->templates.count; i++) {
         struct sandbox_template *template = &gateway->templates.items[i];
         if (!mounts_prepare(host, template, settings->node, err))
@@ -284,6 +284,5 @@ int main(int argc, char **argv)
     free(gateway.slirp4netns_path);
     templates_free(&gateway.templates);
     loop_free(&gateway.loop);
-    curl_global_cleanup();
     return gateway.loop.status;
 }

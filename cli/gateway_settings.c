@@ -44,8 +44,10 @@ const struct option_row gateway_options[] = {
      option_parse_size, FIELD(max_sandboxes)},
     {"slot-wait", "TIME", "30s", "Past that number, a create waits this long before its 429.",
      option_parse_duration, FIELD(slot_wait_ms)},
-    {"max-upload-mb", "MIB", "256", "The largest upload, after inflating.", option_parse_size,
+    {"max-upload-mb", "MIB", NULL,
+     "The largest upload, after inflating. Default: the room on the disk.", option_parse_count,
      FIELD(max_upload_mb)},
+    HTTP_TIMEOUT_OPTIONS(struct gateway_settings),
     {"cgroup-root", "DIRECTORY", DEFAULT_CGROUP_ROOT, "Where cgroups are mounted.",
      option_parse_text, FIELD(cgroup_root)},
     {"log-format", "FORMAT", "text", "text or json.", option_parse_log_format, FIELD(logs_json)},
@@ -99,7 +101,7 @@ void gateway_settings_free(struct gateway_settings *settings)
 
 /*
  * Replaces this process with cellrun-gateway, and returns only on failure. The gateway is a
- * separate program so that the server in each sandbox loads neither libcurl nor libseccomp.
+ * separate program so that the server in each sandbox does not load the gateway's libraries.
  */
 static int exec_gateway(char **arguments)
 {

@@ -29,6 +29,8 @@ struct gateway_settings {
     int max_sandboxes;
     int slot_wait_ms;
     int max_upload_mb;
+    int header_timeout_ms;
+    int body_timeout_ms;
     char *cgroup_root;
     bool logs_json;
 };

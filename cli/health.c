@@ -21,7 +21,7 @@ static int run(char **arguments)
 {
     struct settings settings = {0};
     struct error err;
-    const struct remote_request request = {EVHTTP_REQ_GET, "/health", NULL, DEADLINE_MS};
+    const struct remote_request request = {HTTP_METHOD_GET, "/health", NULL, DEADLINE_MS};
     int status = EXIT_SUCCESS;
     if (!options_parse(options, arguments, &settings, &err))
         status = command_usage_error(&health_command, err.text);

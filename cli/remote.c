@@ -44,7 +44,7 @@ static void on_received(void *arg, struct span bytes)
     }
 }
 
-static void on_ended(void *arg, const struct error *err)
+static void on_ended(void *arg, int status, const struct error *err)
 {
     struct exchange *exchange = arg;
     exchange->has_ended = true;
@@ -54,10 +54,10 @@ static void on_ended(void *arg, const struct error *err)
     else if (err->kind == ERROR_UNAVAILABLE)
         error_set(exchange->err, err->kind,
                   "%.1000s; start a server with `cellrun serve`, or give --url", err->text);
-    else if (strstr(err->text, "(HTTP 401)") != NULL)
+    else if (status == HTTP_STATUS_UNAUTHORIZED)
         error_set(exchange->err, err->kind,
                   "the server's token is missing or wrong; give --token, or set CELLRUN_TOKEN");
-    else if (strstr(err->text, "(HTTP 413)") != NULL)
+    else if (status == HTTP_STATUS_PAYLOAD_TOO_LARGE)
         error_set(exchange->err, err->kind, "that is larger than the server's --max-body-mb");
     else
         *exchange->err = *err;
@@ -67,12 +67,12 @@ bool remote_call(struct remote *remote, struct remote_request request,
                  void (*on_line)(void *arg, struct span line), void *arg, struct error *err)
 {
     AUTO(freep) char *local = text_format("localhost:%d", remote->port);
-    if (remote->endpoint.address == NULL && !endpoint_parse(local, &remote->endpoint, err))
+    if (remote->endpoint.authority == NULL && !endpoint_parse(local, &remote->endpoint, err))
         return false;
 
-    static const struct client_observer observer = {on_received, on_ended};
+    static const struct fetch_observer observer = {on_received, on_ended};
     AUTO(freep) char *json = json_dumps(request.body, JSON_COMPACT);
-    const struct client_request whole = {
+    const struct fetch_request whole = {
         .method = request.method,
         .path = request.path,
         .token_header = E2B_ACCESS_TOKEN_HEADER,
@@ -82,10 +82,10 @@ bool remote_call(struct remote *remote, struct remote_request request,
     };
     struct exchange exchange = {.on_line = on_line, .arg = arg, .err = err};
     struct event_base *base = memory_check(event_base_new());
-    struct client_call *call = client_send(base, &remote->endpoint, whole, &observer, &exchange);
+    struct fetch *fetch = fetch_start(base, &remote->endpoint, whole, &observer, &exchange);
     while (!exchange.has_ended)
         event_base_loop(base, EVLOOP_ONCE);
-    client_call_free(call);
+    fetch_free(fetch);
     event_base_free(base);
     buffer_free(&exchange.partial_line);
 

@@ -1,7 +1,7 @@
 /* A blocking HTTP client, for the subcommands that talk to a running server. */
 #pragma once
 
-#include "common/http/client.h"
+#include "common/http/fetch.h"
 #include "common/options/options.h"
 
 #include <jansson.h>
@@ -31,7 +31,7 @@ void remote_free(struct remote *remote);
 
 /* remote_call borrows it only for the call. */
 struct remote_request {
-    enum evhttp_cmd_type method;
+    enum http_method method;
     const char *path;
     const json_t *body; /* may be NULL */
     int deadline_ms;    /* 0 for none */

@@ -161,8 +161,8 @@ static bool has_unfinished_work(const void *arg)
 {
     const struct service *service = arg;
     return !registry_is_empty(service->registry) ||
-           http_server_is_streaming(service->main_port.http) ||
-           http_server_is_streaming(service->workspace_port.http);
+           http_server_is_replying(service->main_port.http) ||
+           http_server_is_replying(service->workspace_port.http);
 }
 
 static struct http_settings http_settings_of(const struct service *service)
@@ -185,7 +185,8 @@ static struct http_settings http_settings_of(const struct service *service)
             },
         .max_body_mb = settings->max_body_mb,
         .max_header_kb = settings->max_header_kb,
-        .max_upload_mb = settings->has_workspace ? settings->max_upload_mb : 0,
+        .header_timeout_ms = settings->header_timeout_ms,
+        .body_timeout_ms = settings->body_timeout_ms,
     };
 }
 
@@ -215,11 +216,11 @@ static void shut_down(struct service *service)
     if (service->workspace != NULL)
         workspace_close(service->workspace);
     loop_wind_down(&service->loop, has_unfinished_work, service);
+    http_server_free(service->main_port.http);
+    http_server_free(service->workspace_port.http);
     if (service->workspace != NULL)
         workspace_free(service->workspace);
     registry_free(service->registry);
-    http_server_free(service->main_port.http);
-    http_server_free(service->workspace_port.http);
 }
 
 /* Creates the pool, the registry and the HTTP servers, and serves until the loop is stopped. */
@@ -238,7 +239,7 @@ static void serve_until_stopped(struct service *service, const struct supervisor
     /* The workspace fills in the sandbox's variables, and each new kernel is given them. */
     json_auto_t *sandbox_variables = memory_check(json_object());
     struct envd_source envd = {
-        .endpoint = settings->envd.address != NULL ? &settings->envd : NULL,
+        .endpoint = settings->envd.authority != NULL ? &settings->envd : NULL,
         .local_variables = sandbox_variables,
     };
     service->registry = registry_new((struct context_settings){

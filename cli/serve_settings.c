@@ -32,7 +32,8 @@ const struct option_row serve_options[] = {
     {"workspace-port", "PORT", E2B_WORKSPACE_PORT,
      "The workspace's own port; 0 picks a free one. It answers on --port too.", option_parse_port,
      FIELD(workspace_port)},
-    {"max-upload-mb", "MIB", "256", "The largest upload, after inflating.", option_parse_size,
+    {"max-upload-mb", "MIB", NULL,
+     "The largest upload, after inflating. Default: the room on the disk.", option_parse_count,
      FIELD(max_upload_mb)},
 
     {"token", "TOKEN", NULL, "Every route but /health needs it.", option_parse_token, FIELD(token)},
@@ -76,6 +77,7 @@ const struct option_row serve_options[] = {
      FIELD(max_body_mb)},
     {"max-header-kb", "KIB", "64", "The most headers of a request.", option_parse_size,
      FIELD(max_header_kb)},
+    HTTP_TIMEOUT_OPTIONS(struct serve_settings),
 
     {"log-format", "FORMAT", "text", "text or json.", option_parse_log_format, FIELD(logs_json)},
     {0},

@@ -36,6 +36,8 @@ struct serve_settings {
     int max_data_mb;
     int max_body_mb;
     int max_header_kb;
+    int header_timeout_ms;
+    int body_timeout_ms;
     char *cgroup_root;
     bool logs_json; /* --log-format json */
 };

@@ -1,11 +1,10 @@
-pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 
 cellrun_part(gateway_isolation isolation USES process PkgConfig::seccomp)
 cellrun_part(gateway_network network USES process)
 cellrun_part(gateway_templates templates USES gateway_isolation gateway_network protocol)
 cellrun_part(gateway_sandboxes sandboxes
-             USES gateway_isolation gateway_network gateway_templates http PkgConfig::curl)
+             USES gateway_isolation gateway_network gateway_templates http)
 cellrun_part(gateway_api api USES gateway_sandboxes gateway_templates e2b_protocol)
 cellrun_part(gateway_proxy proxy USES gateway_sandboxes e2b_protocol)
 

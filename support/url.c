@@ -4,6 +4,18 @@
 
 #include <ctype.h>
 
+char *url_encode(const char *text)
+{
+    struct buffer encoded = {0};
+    for (const unsigned char *at = (const unsigned char *)text; *at != '\0'; at++) {
+        if (isalnum(*at) || strchr("-._~", *at) != NULL)
+            buffer_add(&encoded, at, 1);
+        else
+            buffer_printf(&encoded, "%%%02X", *at);
+    }
+    return buffer_text(&encoded);
+}
+
 static bool starts_with_escape(const char *at, const char *end)
 {
     return end - at >= 3 && at[0] == '%' && isxdigit((unsigned char)at[1]) &&
@@ -23,6 +35,16 @@ void url_decode(struct span text, struct buffer *out)
     }
 }
 
+char *url_decode_query_text(const char *text)
+{
+    AUTO(freep) char *spaced = text_copy(text);
+    for (char *plus = strchr(spaced, '+'); plus != NULL; plus = strchr(plus, '+'))
+        *plus = ' ';
+    struct buffer decoded = {0};
+    url_decode(span_of(spaced), &decoded);
+    return buffer_text(&decoded);
+}
+
 bool url_query_parameter(const char *query, const char *name, char **value, struct error *err)
 {
     AUTO(freep) char *copy = text_copy(query);
@@ -33,12 +55,7 @@ bool url_query_parameter(const char *query, const char *name, char **value, stru
             continue;
         if (strstr(encoded, "%00") != NULL)
             return error_set(err, ERROR_INVALID, "%s must not hold NUL", name);
-
-        for (char *plus = strchr(encoded, '+'); plus != NULL; plus = strchr(plus, '+'))
-            *plus = ' ';
-        struct buffer decoded = {0};
-        url_decode(span_of(encoded), &decoded);
-        *value = buffer_text(&decoded);
+        *value = url_decode_query_text(encoded);
         break;
     }
     return true;

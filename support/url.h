@@ -1,11 +1,17 @@
-/* Decodes the parts of a URL. */
+/* Encodes and decodes the parts of a URL. */
 #pragma once
 
 #include "support/buffer.h"
 #include "support/error.h"
 
+/* Returns `text` with every byte percent-encoded but letters, digits and "-._~". Free it. */
+char *url_encode(const char *text);
+
 /* Appends `text` with each %XX decoded. A % without two hex digits after it stands for itself. */
 void url_decode(struct span text, struct buffer *out);
+
+/* Decodes a key or a value of a query, in which "+" means a space. The caller frees it. */
+char *url_decode_query_text(const char *text);
 
 /*
  * Finds the first non-empty parameter `name` in `query`, which is the text after the "?". Sets

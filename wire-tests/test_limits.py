@@ -211,4 +211,4 @@ def test_running_out_of_spool_space_fails_only_that_cell(server):
     unread = server.start("kept = 5\nwhile True: print('x' * 9999)")
     assert server.run("kept").text == "5"
     error = unread.finish().error
-    assert (error["name"], "File too large" in error["value"]) == ("OutputLost", True)
+    assert (error["name"], "too far behind" in error["value"]) == ("OutputLost", True)

@@ -102,7 +102,7 @@ def openapi():
 
 
 def test_every_route_is_in_the_openapi_document(openapi):
-    table = re.findall(r'EVHTTP_REQ_(\w+), "(.*?)"', (ROOT / "server/e2b/routes.c").read_text())
+    table = re.findall(r'HTTP_METHOD_(\w+), "(.*?)"', (ROOT / "server/e2b/routes.c").read_text())
     listed = {(method.upper(), path) for path, item in openapi["paths"].items() for method in item}
     assert {pair for pair in listed if pair[0] != "PARAMETERS"} == set(table)
 

@@ -1,180 +1,356 @@
 #include "common/http/client.h"
 
+#include "common/http/transport.h"
 #include "support/timer.h"
 
-#include <event2/buffer.h>
-#include <limits.h>
-#include <netdb.h>
-#include <sys/param.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/queue.h>
 
 enum {
-    HTTP_PORT = 80,
-    MOST_REFUSAL_SIZE = 1000,
+    MAX_HEAD_SIZE = 16 * 1024,
+    MAX_IDLE_CONNECTIONS = 4,
+    MAX_INTERIM_REPLIES = 8,
+
+    /* Well under the server's own limit, so that it never closes a connection as we reuse it. */
+    IDLE_TIMEOUT_MS = 60000,
 };
 
-/* The first IPv4 address, since servers that have only one kind mostly have that. */
-static bool look_up(const char *host, char **address, struct error *err)
+struct client_connection {
+    struct http_client *client;
+    struct transport transport;
+    struct http_exchange *exchange; /* NULL while the connection is idle */
+    struct event *idle_timeout;
+    LIST_ENTRY(client_connection) link; /* while it is idle */
+};
+
+struct http_client {
+    struct event_base *base;
+    struct endpoint endpoint;
+    LIST_HEAD(, client_connection) idle;
+    int idle_count;
+    LIST_HEAD(, http_exchange) exchanges;
+};
+
+struct http_exchange {
+    struct http_client *client;
+    const struct http_client_observer *observer;
+    void *arg;
+    LIST_ENTRY(http_exchange) link;
+
+    /* Either there is a connection, or a timer reports why not. */
+    struct client_connection *connection;
+    struct event *report_failure;
+    int connect_errno;
+
+    /* The request. */
+    bool is_head;
+    bool is_chunked;
+    bool is_request_complete;
+    bool is_writer_waiting;
+
+    /* The reply. */
+    int status; /* 0 until the final head has come */
+    int interim_count;
+    bool keeps_alive;
+    bool is_reply_complete;
+    struct evbuffer *body;
+};
+
+/* Connections. */
+
+static void connection_free(struct client_connection *connection)
 {
-    struct addrinfo *all;
-    int code = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &all);
-    if (code != 0)
-        return error_set(err, ERROR_INVALID, "cannot find %s: %s", host, gai_strerror(code));
-    const struct addrinfo *chosen = all;
-    while (chosen->ai_family != AF_INET && chosen->ai_next != NULL)
-        chosen = chosen->ai_next;
-    char text[NI_MAXHOST] = "";
-    getnameinfo(chosen->ai_addr, chosen->ai_addrlen, text, sizeof text, NULL, 0, NI_NUMERICHOST);
-    freeaddrinfo(all);
-    *address = text_copy(text);
+    transport_close(&connection->transport);
+    event_free(connection->idle_timeout);
+    free(connection);
+}
+
+static void remove_from_idle(struct client_connection *connection)
+{
+    LIST_REMOVE(connection, link);
+    connection->client->idle_count--;
+    evtimer_del(connection->idle_timeout);
+}
+
+static void on_idle_timeout(evutil_socket_t fd, short what, void *connection)
+{
+    remove_from_idle(connection);
+    connection_free(connection);
+}
+
+/* Returns true if the server has closed the connection, or has sent what nobody asked for. */
+static bool is_spoiled(const struct transport *transport)
+{
+    return transport->has_eof || transport->write_errno != 0 ||
+           evbuffer_get_length(transport->input) > 0;
+}
+
+static void advance_exchange(struct http_exchange *exchange);
+
+static void on_connection_changed(void *arg)
+{
+    struct client_connection *connection = arg;
+    if (connection->exchange != NULL) {
+        advance_exchange(connection->exchange);
+    } else if (is_spoiled(&connection->transport)) {
+        remove_from_idle(connection);
+        connection_free(connection);
+    }
+}
+
+/* On failure, returns NULL with errno set. A TCP connection may still fail later. */
+static struct client_connection *connect_anew(struct http_client *client)
+{
+    const struct sockaddr *address = (const struct sockaddr *)&client->endpoint.address;
+    AUTO(closep) int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return NULL;
+    if (address->sa_family != AF_UNIX)
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (connect(fd, address, client->endpoint.address_size) < 0 && errno != EINPROGRESS)
+        return NULL;
+
+    struct client_connection *connection = NEW(struct client_connection);
+    connection->client = client;
+    connection->idle_timeout = timer_new(client->base, on_idle_timeout, connection);
+    transport_open(&connection->transport, client->base, take_fd(&fd), on_connection_changed,
+                   connection);
+    http_parser_init(&connection->transport.parser, HTTP_RESPONSE, MAX_HEAD_SIZE);
+    return connection;
+}
+
+static struct client_connection *take_connection(struct http_client *client)
+{
+    for (struct client_connection *idle = LIST_FIRST(&client->idle), *next; idle; idle = next) {
+        next = LIST_NEXT(idle, link);
+        remove_from_idle(idle);
+        if (!transport_peer_has_closed(&idle->transport))
+            return idle;
+        connection_free(idle);
+    }
+    return connect_anew(client);
+}
+
+/* Keeps the exchange's connection for the next request if that is safe, and else closes it. */
+static void release_connection(struct http_exchange *exchange)
+{
+    struct http_client *client = exchange->client;
+    struct client_connection *connection = exchange->connection;
+    struct transport *transport = &connection->transport;
+    bool is_complete = exchange->is_request_complete && exchange->is_reply_complete &&
+                       evbuffer_get_length(transport->output) == 0;
+    if (!is_complete || !exchange->keeps_alive || is_spoiled(transport) ||
+        client->idle_count == MAX_IDLE_CONNECTIONS) {
+        connection_free(connection);
+        return;
+    }
+    connection->exchange = NULL;
+    transport_set_reading(transport, true);
+    timer_start(connection->idle_timeout, IDLE_TIMEOUT_MS);
+    LIST_INSERT_HEAD(&client->idle, connection, link);
+    client->idle_count++;
+}
+
+/* Reading the reply. */
+
+static bool take_head(struct http_exchange *exchange, struct error *err)
+{
+    struct http_parser *parser = &exchange->connection->transport.parser;
+    AUTO(http_head_free) struct http_head head = http_parser_take_head(parser);
+    if (head.status < HTTP_STATUS_CONTINUE || head.status == HTTP_STATUS_SWITCHING_PROTOCOLS ||
+        head.status > 599)
+        return error_set(err, ERROR_INVALID, "its status is %d", head.status);
+
+    if (head.status < HTTP_STATUS_OK) {
+        if (++exchange->interim_count > MAX_INTERIM_REPLIES)
+            return error_set(err, ERROR_INVALID, "it has too many interim responses");
+        if (head.status == HTTP_STATUS_CONTINUE && exchange->observer->continued != NULL)
+            exchange->observer->continued(exchange->arg);
+        return true;
+    }
+    if (exchange->is_head)
+        http_parser_skip_body(parser);
+    exchange->status = head.status;
+    exchange->keeps_alive = head.keeps_alive;
+    if (exchange->observer->began != NULL)
+        exchange->observer->began(exchange->arg, &head);
     return true;
 }
 
-static void uri_freep(struct evhttp_uri **uri)
+/* Parses all that has arrived of the reply, and passes it on. */
+static bool parse_reply(struct http_exchange *exchange, struct error *err)
 {
-    if (*uri != NULL)
-        evhttp_uri_free(*uri);
-}
+    struct transport *transport = &exchange->connection->transport;
+    while (!exchange->is_reply_complete) {
+        enum http_parse_result result =
+            http_parser_run(&transport->parser, transport->input, exchange->body, err);
+        if (evbuffer_get_length(exchange->body) > 0 && exchange->observer->received != NULL)
+            exchange->observer->received(exchange->arg, exchange->body);
+        evbuffer_drain(exchange->body, SIZE_MAX);
 
-/* The messages leave the path out, since it may hold a token. */
-bool endpoint_parse(const char *url, struct endpoint *endpoint, struct error *err)
-{
-    AUTO(freep) char *whole = text_format("%s%s", strstr(url, "://") != NULL ? "" : "http://", url);
-    AUTO(uri_freep) struct evhttp_uri *uri = evhttp_uri_parse(whole);
-    const char *host = uri != NULL ? evhttp_uri_get_host(uri) : NULL;
-    if (host == NULL || host[0] == '\0' || strcasecmp(evhttp_uri_get_scheme(uri), "http") != 0)
-        return error_set(err, ERROR_INVALID, "it must look like http://HOST:PORT");
-
-    const char *path = evhttp_uri_get_path(uri);
-    size_t path_size = strlen(path);
-    while (path_size > 0 && path[path_size - 1] == '/')
-        path_size--;
-    int port = evhttp_uri_get_port(uri) >= 0 ? evhttp_uri_get_port(uri) : HTTP_PORT;
-    *endpoint = (struct endpoint){
-        .authority = text_format("%s:%d", host, port),
-        .prefix = memory_check(strndup(path, path_size)),
-        .port = port,
-    };
-    AUTO(freep) char *name = host[0] == '[' ? strndup(host + 1, strlen(host) - 2) : strdup(host);
-    return look_up(memory_check(name), &endpoint->address, err);
-}
-
-void endpoint_free(struct endpoint *endpoint)
-{
-    free(endpoint->authority);
-    free(endpoint->prefix);
-    free(endpoint->address);
-}
-
-struct client_call {
-    const struct endpoint *endpoint;
-    const struct client_observer *observer;
-    void *arg;
-    struct evhttp_connection *connection;
-    struct event *end; /* the deadline, and the way out of evhttp's callbacks */
-    bool has_header;
-    struct buffer refusal;
-    bool has_failed;
-    struct error failure;
-};
-
-static void on_end(evutil_socket_t fd, short what, void *arg)
-{
-    struct client_call *call = arg;
-    evhttp_connection_free(call->connection);
-    call->connection = NULL;
-    struct error failure = call->failure;
-    call->observer->ended(call->arg, call->has_failed ? &failure : NULL);
-}
-
-static void on_piece(struct evhttp_request *request, void *arg)
-{
-    struct client_call *call = arg;
-    struct evbuffer *body = evhttp_request_get_input_buffer(request);
-    struct span bytes = {(char *)evbuffer_pullup(body, -1), evbuffer_get_length(body)};
-    call->has_header = true;
-    if (evhttp_request_get_response_code(request) == HTTP_STATUS_OK)
-        call->observer->received(call->arg, bytes);
-    else
-        buffer_add(&call->refusal, bytes.data,
-                   MIN(bytes.size, MOST_REFUSAL_SIZE - call->refusal.size));
-}
-
-/* libevent and proxies refuse with a page of HTML, which says no more than the status line. */
-static const char *find_reason(struct client_call *call, struct evhttp_request *request)
-{
-    const char *body = buffer_text(&call->refusal);
-    const char *phrase = evhttp_request_get_response_code_line(request);
-    return (body[0] == '<' || body[0] == '\0') && phrase != NULL ? phrase : body;
-}
-
-static void on_reply(struct evhttp_request *request, void *arg)
-{
-    struct client_call *call = arg;
-    int status = request != NULL ? evhttp_request_get_response_code(request) : 0;
-    call->has_failed = status != HTTP_STATUS_OK;
-    if (status != 0)
-        error_set(&call->failure, ERROR_INVALID, "%s (HTTP %d)", find_reason(call, request),
-                  status);
-    else if (call->has_header)
-        error_set(&call->failure, ERROR_SYSTEM, "the reply from %s broke off",
-                  call->endpoint->authority);
-    else
-        error_set(&call->failure, ERROR_UNAVAILABLE, "nothing answers at %s",
-                  call->endpoint->authority);
-    timer_start(call->end, 0);
-}
-
-static struct evhttp_request *make_request(struct client_call *call, struct client_request given)
-{
-    struct evhttp_request *request = memory_check(evhttp_request_new(on_reply, call));
-    evhttp_request_set_chunked_cb(request, on_piece);
-    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
-    evhttp_add_header(headers, "Host", call->endpoint->authority);
-    if (given.token != NULL && strpbrk(given.token, "\r\n") == NULL)
-        evhttp_add_header(headers, given.token_header, given.token);
-    if (given.json.size > 0) {
-        evhttp_add_header(headers, "Content-Type", "application/json");
-        evbuffer_add(evhttp_request_get_output_buffer(request), given.json.data, given.json.size);
+        if (result == HTTP_PARSE_NEEDS_INPUT)
+            break;
+        if (result == HTTP_PARSE_ERROR || (result == HTTP_PARSE_HEAD && !take_head(exchange, err)))
+            return false;
+        if (result == HTTP_PARSE_END && exchange->status != 0)
+            exchange->is_reply_complete = true;
     }
-    return request;
+    if (transport->has_eof && transport->read_errno == 0 &&
+        http_parser_body_ends_at_eof(&transport->parser))
+        exchange->is_reply_complete = true;
+    return true;
 }
 
-struct client_call *client_send(struct event_base *base, const struct endpoint *endpoint,
-                                struct client_request request,
-                                const struct client_observer *observer, void *arg)
+/* A failure to write does not end the exchange: a server may reply early, and stop reading. */
+static void advance_exchange(struct http_exchange *exchange)
 {
-    struct client_call *call = NEW(struct client_call);
-    *call = (struct client_call){
-        .endpoint = endpoint,
+    const struct transport *transport = &exchange->connection->transport;
+    struct error err;
+    if (!parse_reply(exchange, &err)) {
+        error_prefix(&err, "the server's reply is not valid HTTP");
+        err.kind = ERROR_SYSTEM;
+        exchange->observer->ended(exchange->arg, exchange->status, &err);
+    } else if (exchange->is_reply_complete) {
+        exchange->observer->ended(exchange->arg, exchange->status, NULL);
+    } else if (transport->has_eof) {
+        error_fill(&err, ERROR_UPSTREAM_GONE, transport->read_errno, "the connection has ended");
+        exchange->observer->ended(exchange->arg, exchange->status, &err);
+    } else if (transport->write_errno == ETIMEDOUT) {
+        error_set(&err, ERROR_TIMEOUT, "the server has stopped reading the request");
+        exchange->observer->ended(exchange->arg, exchange->status, &err);
+    } else if (exchange->is_writer_waiting && evbuffer_get_length(transport->output) == 0) {
+        exchange->is_writer_waiting = false;
+        exchange->observer->caught_up(exchange->arg);
+    }
+}
+
+/* Sending the request. */
+
+static void report_failure(evutil_socket_t fd, short what, void *arg)
+{
+    const struct http_exchange *exchange = arg;
+    bool is_gone = exchange->connect_errno == ECONNREFUSED || exchange->connect_errno == ENOENT;
+    struct error err;
+    error_fill(&err, is_gone ? ERROR_UPSTREAM_GONE : ERROR_UNAVAILABLE, exchange->connect_errno,
+               "cannot open a connection");
+    exchange->observer->ended(exchange->arg, 0, &err);
+}
+
+static void write_head(const struct http_exchange *exchange, struct http_client_request request)
+{
+    const struct endpoint *endpoint = &exchange->client->endpoint;
+    AUTO(buffer_free) struct buffer head = {0};
+    buffer_printf(&head, "%s %s%s HTTP/1.1\r\nHost: %s\r\n", http_method_name(request.method),
+                  endpoint->prefix, request.target, endpoint->authority);
+    if (request.headers != NULL)
+        http_headers_write(request.headers, &head);
+
+    int64_t length = request.streams_body ? request.streamed_length : (int64_t)request.body.size;
+    if (exchange->is_chunked)
+        buffer_add_text(&head, "Transfer-Encoding: chunked\r\n");
+    else if (length > 0 || request.method == HTTP_METHOD_POST)
+        buffer_printf(&head, "Content-Length: %lld\r\n", (long long)length);
+    buffer_add_text(&head, "\r\n");
+    evbuffer_add(exchange->connection->transport.output, head.data, head.size);
+}
+
+struct http_exchange *http_client_send(struct http_client *client,
+                                       struct http_client_request request,
+                                       const struct http_client_observer *observer, void *arg)
+{
+    struct http_exchange *exchange = NEW(struct http_exchange);
+    *exchange = (struct http_exchange){
+        .client = client,
         .observer = observer,
         .arg = arg,
-        .connection = memory_check(
-            evhttp_connection_base_new(base, NULL, endpoint->address, (uint16_t)endpoint->port)),
-        .end = timer_new(base, on_end, call),
-        .has_failed = true,
+        .is_head = request.method == HTTP_METHOD_HEAD,
+        .is_chunked = request.streams_body && request.streamed_length == HTTP_UNKNOWN_LENGTH,
+        .is_request_complete = !request.streams_body,
+        .body = memory_check(evbuffer_new()),
     };
-    error_set(&call->failure, ERROR_UNAVAILABLE, "%s did not answer in %d ms", endpoint->authority,
-              request.deadline_ms);
-    if (request.deadline_ms > 0)
-        timer_start(call->end, request.deadline_ms);
-    evhttp_connection_set_timeout(call->connection, INT_MAX); /* a request may wait in a queue */
-    if (request.max_size > 0)
-        evhttp_connection_set_max_body_size(call->connection, (ev_ssize_t)request.max_size);
+    LIST_INSERT_HEAD(&client->exchanges, exchange, link);
 
-    AUTO(freep) char *path = text_format("%s%s", endpoint->prefix, request.path);
-    if (evhttp_make_request(call->connection, make_request(call, request), request.method, path) <
-        0)
-        on_reply(NULL, call);
-    return call;
+    exchange->connection = take_connection(client);
+    if (exchange->connection == NULL) {
+        exchange->connect_errno = errno;
+        exchange->report_failure = timer_new(client->base, report_failure, exchange);
+        timer_start(exchange->report_failure, 0);
+        return exchange;
+    }
+    exchange->connection->exchange = exchange;
+    write_head(exchange, request);
+    if (!request.streams_body && request.body.size > 0)
+        evbuffer_add(exchange->connection->transport.output, request.body.data, request.body.size);
+    return exchange;
 }
 
-void client_call_free(struct client_call *call)
+void http_exchange_write(struct http_exchange *exchange, struct evbuffer *bytes, bool is_last)
 {
-    if (call == NULL)
+    if (exchange->connection == NULL || exchange->is_request_complete) {
+        evbuffer_drain(bytes, SIZE_MAX);
         return;
-    if (call->connection != NULL)
-        evhttp_connection_free(call->connection);
-    event_free(call->end);
-    buffer_free(&call->refusal);
-    free(call);
+    }
+    struct evbuffer *output = exchange->connection->transport.output;
+    http_frame_body(output, bytes, exchange->is_chunked);
+    if (is_last && exchange->is_chunked)
+        evbuffer_add(output, HTTP_LAST_CHUNK, strlen(HTTP_LAST_CHUNK));
+    exchange->is_request_complete = is_last;
+}
+
+bool http_exchange_is_behind(struct http_exchange *exchange)
+{
+    exchange->is_writer_waiting =
+        exchange->connection != NULL &&
+        evbuffer_get_length(exchange->connection->transport.output) >= HTTP_BUFFERED_BODY_SIZE;
+    return exchange->is_writer_waiting;
+}
+
+void http_exchange_set_paused(struct http_exchange *exchange, bool is_paused)
+{
+    if (exchange->connection != NULL)
+        transport_set_reading(&exchange->connection->transport, !is_paused);
+}
+
+void http_exchange_free(struct http_exchange *exchange)
+{
+    if (exchange == NULL)
+        return;
+    LIST_REMOVE(exchange, link);
+    if (exchange->connection != NULL)
+        release_connection(exchange);
+    else
+        event_free(exchange->report_failure);
+    evbuffer_free(exchange->body);
+    free(exchange);
+}
+
+/* The client. */
+
+struct http_client *http_client_new(struct event_base *base, const struct endpoint *endpoint)
+{
+    struct http_client *client = NEW(struct http_client);
+    client->base = base;
+    client->endpoint = *endpoint;
+    client->endpoint.authority = text_copy(endpoint->authority);
+    client->endpoint.prefix = text_copy(endpoint->prefix);
+    return client;
+}
+
+void http_client_end_all(struct http_client *client, const struct error *why)
+{
+    while (!LIST_EMPTY(&client->exchanges)) {
+        const struct http_exchange *exchange = LIST_FIRST(&client->exchanges);
+        exchange->observer->ended(exchange->arg, exchange->status, why);
+    }
+}
+
+void http_client_free(struct http_client *client)
+{
+    for (struct client_connection *idle = LIST_FIRST(&client->idle), *next; idle; idle = next) {
+        next = LIST_NEXT(idle, link);
+        connection_free(idle);
+    }
+    endpoint_free(&client->endpoint);
+    free(client);
 }

@@ -1,51 +1,81 @@
-/* Outgoing HTTP requests, on the event loop. */
+/*
+ * An HTTP client for one server, on the event loop. Bodies stream in both directions, with
+ * back-pressure, and a few idle connections are kept for reuse. The server may be hostile: its
+ * heads are limited in size and parsed strictly, and nothing that it sends outside a reply is used.
+ * For a simple JSON call, see fetch.h.
+ */
 #pragma once
 
-#include "common/http/status.h"
-#include "support/buffer.h"
-#include "support/error.h"
+#include "common/http/endpoint.h"
+#include "common/http/head.h"
 
+#include <event2/buffer.h>
 #include <event2/event.h>
-#include <event2/http.h>
 
-/* A server's URL, looked up. Owns its texts; a zeroed one is safe to free. */
-struct endpoint {
-    char *authority; /* as the URL has it */
-    char *prefix;    /* of every path */
-    char *address;   /* numeric */
-    int port;
+struct http_client;
+
+/* One request and its reply. */
+struct http_exchange;
+
+/* Borrows `base`, and copies the endpoint. It connects only when a request is sent. */
+struct http_client *http_client_new(struct event_base *base, const struct endpoint *endpoint);
+
+/* Ends every exchange now, by calling its `ended` with `why`. */
+void http_client_end_all(struct http_client *client, const struct error *why);
+
+/* Call it when no exchange is left. */
+void http_client_free(struct http_client *client);
+
+/* http_client_send borrows it only for the call. */
+struct http_client_request {
+    enum http_method method;
+    const char *target;                 /* the path and the query, percent-encoded */
+    const struct http_headers *headers; /* besides Host and the body's framing; may be NULL */
+    struct span body;
+
+    /* If true, `body` is not used, and the body follows through http_exchange_write. */
+    bool streams_body;
+    int64_t streamed_length; /* of that body, or HTTP_UNKNOWN_LENGTH */
 };
 
-/* Takes http:// alone. May wait for DNS, so that no request has to. */
-MUST_USE bool endpoint_parse(const char *url, struct endpoint *endpoint, struct error *err);
-void endpoint_free(struct endpoint *endpoint);
+/*
+ * These are called from the loop, never inside a call to this module other than
+ * http_client_end_all. Only `ended` is required. Only `ended` may free the exchange, and it must.
+ */
+struct http_client_observer {
+    /* The server has answered "Expect: 100-continue" with a 100. */
+    void (*continued)(void *arg);
 
-/* Borrowed for the call. */
-struct client_request {
-    enum evhttp_cmd_type method;
-    const char *path;
-    const char *token_header;
-    const char *token; /* is sent in `token_header`; may be NULL */
-    struct span json;
-    int deadline_ms; /* for the whole exchange; 0 for none */
-    size_t max_size; /* of the reply's body; 0 for none */
+    /* After http_exchange_is_behind returned true: the request's body so far has been sent. */
+    void (*caught_up)(void *arg);
+
+    /* The reply's head, with a status from 200 to 599. It is borrowed for the call. */
+    void (*began)(void *arg, const struct http_head *head);
+
+    /* The next part of the reply's body. Whatever the callback leaves in `bytes` is dropped. */
+    void (*received)(void *arg, struct evbuffer *bytes);
+
+    /*
+     * `status` is 0 if no head came. `err` is NULL after a whole reply. It is ERROR_UPSTREAM_GONE
+     * if nothing listens or the server closed the connection, ERROR_UNAVAILABLE if we could not
+     * open a connection for another reason, and ERROR_SYSTEM if the reply is not valid HTTP.
+     */
+    void (*ended)(void *arg, int status, const struct error *err);
 };
 
-/* Called from the loop, never from inside client_send. */
-struct client_observer {
-    /* The next piece of the body of a 200. */
-    void (*received)(void *arg, struct span bytes);
+/* Starts a request. Borrows `observer`. */
+struct http_exchange *http_client_send(struct http_client *client,
+                                       struct http_client_request request,
+                                       const struct http_client_observer *observer, void *arg);
 
-    /* `err` is NULL after a whole 200, and has the text of any other reply. May free the call. */
-    void (*ended)(void *arg, const struct error *err);
-};
+/* Moves `bytes` to a streamed request body. `is_last` ends the body. */
+void http_exchange_write(struct http_exchange *exchange, struct evbuffer *bytes, bool is_last);
 
-struct client_call;
+/* Returns true if so much of the request's body is unsent that its writer should wait. */
+bool http_exchange_is_behind(struct http_exchange *exchange);
 
-/* Borrows base, endpoint and observer. A server that cannot be reached is ERROR_UNAVAILABLE. */
-struct client_call *client_send(struct event_base *base, const struct endpoint *endpoint,
-                                struct client_request request,
-                                const struct client_observer *observer, void *arg);
+/* Stops or resumes reading the reply. */
+void http_exchange_set_paused(struct http_exchange *exchange, bool is_paused);
 
-/* Hangs up, if it has not ended. Takes NULL too. */
-void client_call_free(struct client_call *call);
+/* Closes the connection, unless the exchange is complete. No callback follows. Accepts NULL. */
+void http_exchange_free(struct http_exchange *exchange);

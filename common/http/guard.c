@@ -1,8 +1,10 @@
 #include "common/http/guard.h"
 
+#include "common/http/reply.h"
 #include "protocol/secret.h"
 #include "support/buffer.h"
 #include "support/memory.h"
+#include "support/url.h"
 
 #include <arpa/inet.h>
 
@@ -11,7 +13,7 @@ static bool ends_with(const char *text, const char *end)
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
 }
 
-/* A page can point a name of its own at 127.0.0.1, and is then of the same origin as we are. */
+/* Stops DNS rebinding: a page could point its own name at 127.0.0.1, and so share our origin. */
 bool guard_allows_host(const struct guard *guard, const char *host)
 {
     if (guard->only_host == NULL || host == NULL)
@@ -39,22 +41,21 @@ static bool lists_origin(const struct guard *guard, const char *origin)
     return false;
 }
 
-static void allow_preflight(const struct evkeyvalq *asked, struct evkeyvalq *answer)
+static void allow_preflight(struct http_request *request)
 {
-    const char *headers = evhttp_find_header(asked, "Access-Control-Request-Headers");
+    const char *headers = http_header(request, "Access-Control-Request-Headers");
     if (headers != NULL)
-        evhttp_add_header(answer, "Access-Control-Allow-Headers", headers);
-    evhttp_add_header(answer, "Access-Control-Allow-Methods", "GET, POST, DELETE");
-    evhttp_add_header(answer, "Access-Control-Allow-Private-Network", "true");
-    evhttp_add_header(answer, "Access-Control-Max-Age", "600");
+        http_set_header(request, "Access-Control-Allow-Headers", "%s", headers);
+    http_set_header(request, "Access-Control-Allow-Methods", "GET, POST, DELETE");
+    http_set_header(request, "Access-Control-Allow-Private-Network", "true");
+    http_set_header(request, "Access-Control-Max-Age", "600");
 }
 
-bool guard_check_origin(const struct guard *guard, struct evhttp_request *request,
-                        bool *is_preflight, struct error *err)
+bool guard_check_origin(const struct guard *guard, struct http_request *request, bool *is_preflight,
+                        struct error *err)
 {
-    const struct evkeyvalq *asked = evhttp_request_get_input_headers(request);
-    const char *host = evhttp_find_header(asked, "Host");
-    const char *origin = evhttp_find_header(asked, "Origin");
+    const char *host = http_header(request, "Host");
+    const char *origin = http_header(request, "Origin");
     *is_preflight = false;
     if (!guard_allows_host(guard, host))
         return error_set(err, ERROR_FORBIDDEN,
@@ -63,24 +64,28 @@ bool guard_check_origin(const struct guard *guard, struct evhttp_request *reques
                          host);
     if (origin == NULL)
         return true;
-    if (!lists_origin(guard, origin))
-        return guard->trusts_proxy ||
-               error_set(err, ERROR_FORBIDDEN,
+    if (!lists_origin(guard, origin)) {
+        if (guard->trusts_proxy)
+            return true;
+        return error_set(err, ERROR_FORBIDDEN,
                          "Origin %.200s may not run code here; --allow-origin lists those that may",
                          origin);
+    }
 
-    struct evkeyvalq *answer = evhttp_request_get_output_headers(request);
-    evhttp_add_header(answer, "Access-Control-Allow-Origin", origin);
-    evhttp_add_header(answer, "Access-Control-Expose-Headers", guard->exposed_headers);
-    evhttp_add_header(answer, "Vary", "Origin");
-    *is_preflight = evhttp_request_get_command(request) == EVHTTP_REQ_OPTIONS;
+    http_set_header(request, "Access-Control-Allow-Origin", "%s", origin);
+    http_set_header(request, "Access-Control-Expose-Headers", "%s", guard->exposed_headers);
+    http_set_header(request, "Vary", "Origin");
+    *is_preflight = request->method == HTTP_METHOD_OPTIONS;
     if (*is_preflight)
-        allow_preflight(asked, answer);
+        allow_preflight(request);
     return true;
 }
 
-/* A token in base64 may hold slashes, so each of them is tried as its end. */
-static bool strip_prefix(const struct guard *guard, const char **path)
+/*
+ * Moves *path past /t/ and the token, and returns true if that is the right token. A token in
+ * base64 may hold slashes, so each slash is tried as its end.
+ */
+static bool strip_token_prefix(const struct guard *guard, const char **path)
 {
     enum {
         MOST_SEGMENTS = 16
@@ -91,10 +96,9 @@ static bool strip_prefix(const struct guard *guard, const char **path)
     const char *end = strchrnul(start, '/');
     *path = end;
     for (int i = 0; i < MOST_SEGMENTS; i++, end = strchrnul(end + 1, '/')) {
-        AUTO(freep) char *encoded = memory_check(strndup(start, (size_t)(end - start)));
-        size_t size;
-        AUTO(freep) char *given = memory_check(evhttp_uridecode(encoded, 0, &size));
-        if (secret_equals_span(guard->token, (struct span){given, size})) {
+        AUTO(buffer_free) struct buffer given = {0};
+        url_decode((struct span){start, (size_t)(end - start)}, &given);
+        if (secret_equals_span(guard->token, buffer_span(&given))) {
             *path = end;
             return true;
         }
@@ -104,15 +108,17 @@ static bool strip_prefix(const struct guard *guard, const char **path)
     return false;
 }
 
-bool guard_check_token(const struct guard *guard, const struct evkeyvalq *headers,
+bool guard_check_token(const struct guard *guard, const struct http_headers *headers,
                        const char **path)
 {
     static const char scheme[] = "Bearer ";
     if (guard->token == NULL)
         return true;
-    const char *plain = evhttp_find_header(headers, guard->token_header);
-    const char *bearer = evhttp_find_header(headers, "Authorization");
-    return strip_prefix(guard, path) || secret_equals(guard->token, plain) ||
-           (bearer != NULL && strncasecmp(bearer, scheme, strlen(scheme)) == 0 &&
-            secret_equals_span(guard->token, span_trim(span_of(bearer + strlen(scheme)))));
+    if (strip_token_prefix(guard, path))
+        return true;
+    if (secret_equals(guard->token, http_headers_find(headers, guard->token_header)))
+        return true;
+    const char *bearer = http_headers_find(headers, "Authorization");
+    return bearer != NULL && strncasecmp(bearer, scheme, strlen(scheme)) == 0 &&
+           secret_equals_span(guard->token, span_trim(span_of(bearer + strlen(scheme))));
 }

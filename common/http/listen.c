@@ -36,18 +36,21 @@ static int bind_one(struct listeners *listeners, const struct addrinfo *entry, b
     if (fd < 0)
         return errno;
 
-    /* A port that was free on the first address may be held for a starting kernel on this one. */
+    /*
+     * A picked port is bound without SO_REUSEADDR, because on the second address it may be one that
+     * is reserved for a starting kernel.
+     */
     if (!is_picked)
         allow_reuse(fd);
 
-    /* Connections inherit this. Without it, each event waits 40 ms for the last one's ACK. */
+    /* Accepted sockets inherit this. Without it, each event waits 40 ms for the last one's ACK. */
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 
     socklen_t size = entry->ai_addrlen;
     *port_of(entry->ai_addr) = htons((uint16_t)listeners->port);
     if (bind(fd, entry->ai_addr, size) < 0 || getsockname(fd, entry->ai_addr, &size) < 0)
         return errno;
-    allow_reuse(fd); /* so that our lingering connections keep no later server from the port */
+    allow_reuse(fd); /* so that our closed connections do not keep the port in use */
     listeners->port = ntohs(*port_of(entry->ai_addr));
     listeners->is_exposed |= !is_loopback(entry->ai_addr);
     listeners->fds[listeners->count++] = take_fd(&fd);

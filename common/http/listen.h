@@ -1,4 +1,4 @@
-/* Listening sockets for a host and a port. */
+/* The listening sockets of one port: one for each address of a host name. */
 #pragma once
 
 #include "support/error.h"
@@ -10,24 +10,24 @@ enum {
 struct listeners {
     int fds[LISTENERS_MAX];
     size_t count;
-    int port;        /* the same for all */
-    bool is_exposed; /* one is not on loopback */
+    int port;        /* all the sockets have the same port */
+    bool is_exposed; /* some socket can be reached from other machines */
 };
 
 /*
- * Binds each address of the host; "localhost" means both loopbacks. Port 0 picks a free one.
- * `option` is the one that a message should name for the port.
+ * Binds each address of `host`; "localhost" means both loopback addresses. Port 0 picks a free
+ * port. `option` is the flag that sets the port, for error messages.
  */
 MUST_USE bool listeners_bind(struct listeners *listeners, const char *host, int port,
                              const char *option, struct error *err);
 
-/* From now on, clients can connect, and wait to be accepted. */
+/* Starts listening. Clients can then connect, and wait in the backlog until they are accepted. */
 MUST_USE bool listeners_listen(const struct listeners *listeners, struct error *err);
 
-/* Takes a socket that listens already. Any kind but a Unix one counts as exposed. */
+/* Takes over a socket that is already listening. Any but a Unix socket counts as exposed. */
 MUST_USE bool listeners_adopt(struct listeners *listeners, int fd, struct error *err);
 
-/* Such as http://localhost:3000. The caller frees it. */
+/* Returns a URL such as http://localhost:3000. The caller frees it. */
 char *listeners_url(const struct listeners *listeners, const char *host);
 
 void listeners_close(struct listeners *listeners);

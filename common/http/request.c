@@ -1,35 +1,61 @@
 #include "common/http/request.h"
 
-#include "support/memory.h"
+#include "common/http/connection.h"
+#include "support/timer.h"
 #include "support/url.h"
 
-#include <event2/bufferevent.h>
-#include <poll.h>
-#include <string.h>
-
-const char *http_method_name(unsigned methods)
+/* Splits the target in place. A request to a proxy has "http://host" before the path. */
+static void split_target(char *target, struct http_request *request)
 {
-    /* In the order of their bits. */
-    static const char *const names[] = {"GET",     "POST",  "HEAD",    "PUT",  "DELETE",
-                                        "OPTIONS", "TRACE", "CONNECT", "PATCH"};
-    size_t bit = (size_t)__builtin_ctz(methods);
-    return bit < COUNT_OF(names) ? names[bit] : "this method";
+    *strchrnul(target, '#') = '\0';
+    char *query = target;
+    char *path = strsep(&query, "?");
+    char *scheme_end = path[0] != '/' ? strstr(path, "://") : NULL;
+    request->path = scheme_end != NULL ? strchrnul(scheme_end + strlen("://"), '/') : path;
+    request->query = query != NULL ? query : "";
 }
 
-const char *http_query(struct evhttp_request *request)
+struct server_request *server_request_new(struct event_base *base, struct http_head head)
 {
-    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
-    return query != NULL ? query : "";
+    const char *expectation = http_headers_find(&head.headers, "Expect");
+    struct server_request *request = NEW(struct server_request);
+    request->head = head;
+    request->arrived = memory_check(evbuffer_new());
+    request->awaits_continue =
+        expectation != NULL && strcasecmp(expectation, "100-continue") == 0 && !head.is_http_1_0;
+    request->view = (struct http_request){
+        .method = http_method_from_name(head.method_name),
+        .method_name = head.method_name,
+        .headers = &request->head.headers,
+        .body_length = head.body_length,
+        .body = span_of(""),
+        .base = base,
+    };
+    split_target(buffer_text(&request->head.target), &request->view);
+    return request;
 }
 
-bool http_parameter(struct evhttp_request *request, const char *name, char **value,
+void server_request_free(struct server_request *request)
+{
+    http_head_free(&request->head);
+    http_headers_free(&request->reply_headers);
+    evbuffer_free(request->arrived);
+    buffer_free(&request->whole_body);
+    if (request->left_earlier != NULL)
+        event_free(request->left_earlier);
+    free(request->id);
+    free(request->request_id);
+    free(request);
+}
+
+bool http_parameter(const struct http_request *request, const char *name, char **value,
                     struct error *err)
 {
-    return url_query_parameter(http_query(request), name, value, err);
+    return url_query_parameter(request->query, name, value, err);
 }
 
-bool http_number_parameter(struct evhttp_request *request, const char *name, long least, long most,
-                           long *number, struct error *err)
+bool http_number_parameter(const struct http_request *request, const char *name, long least,
+                           long most, long *number, struct error *err)
 {
     AUTO(freep) char *text = NULL;
     if (!http_parameter(request, name, &text, err))
@@ -38,31 +64,72 @@ bool http_number_parameter(struct evhttp_request *request, const char *name, lon
         return true;
     char *end;
     *number = strtol(text, &end, 10);
-    return (end != text && *end == '\0' && *number >= least && *number <= most) ||
-           error_set(err, ERROR_INVALID, "%s must be a whole number from %ld to %ld", name, least,
-                     most);
+    if (end == text || *end != '\0' || *number < least || *number > most)
+        return error_set(err, ERROR_INVALID, "%s must be a whole number from %ld to %ld", name,
+                         least, most);
+    return true;
 }
 
-/* NULL once evhttp has dropped the connection. */
-static struct bufferevent *socket_of(struct evhttp_request *request)
+/* Has the connection look at the request again, from the loop. */
+static void wake_connection(struct server_request *request)
 {
-    struct evhttp_connection *connection = evhttp_request_get_connection(request);
-    return connection != NULL ? evhttp_connection_get_bufferevent(connection) : NULL;
+    if (request->connection != NULL)
+        transport_wake(connection_transport(request->connection));
 }
 
-bool http_client_has_left(struct evhttp_request *request)
+static void on_left_earlier(evutil_socket_t fd, short what, void *arg)
 {
-    struct bufferevent *socket = socket_of(request);
-    return socket == NULL ||
-           poll(&(struct pollfd){bufferevent_getfd(socket), POLLRDHUP, 0}, 1, 0) > 0;
+    struct server_request *request = arg;
+    if (request->on_left.call != NULL)
+        request->on_left.call(request->on_left.arg);
 }
 
-struct event *http_watch_client(struct evhttp_request *request, event_callback_fn stirred,
-                                void *arg)
+void http_on_client_left(struct http_request *view, http_callback *left, void *arg)
 {
-    struct bufferevent *socket = socket_of(request);
-    struct event *event = memory_check(
-        event_new(bufferevent_get_base(socket), bufferevent_getfd(socket), EV_READ, stirred, arg));
-    event_add(event, NULL);
-    return event;
+    struct server_request *request = server_request_of(view);
+    request->on_left = (struct request_callback){left, arg};
+    if (request->connection == NULL) {
+        if (request->left_earlier == NULL)
+            request->left_earlier = timer_new(view->base, on_left_earlier, request);
+        timer_start(request->left_earlier, 0);
+    } else if (connection_transport(request->connection)->has_eof) {
+        wake_connection(request);
+    }
+}
+
+bool http_client_has_left(const struct http_request *view)
+{
+    struct http_connection *connection = server_request_of(view)->connection;
+    return connection == NULL || transport_peer_has_closed(connection_transport(connection));
+}
+
+void http_body_listen(struct http_request *view, http_callback *arrived, void *arg)
+{
+    struct server_request *request = server_request_of(view);
+    request->on_body = (struct request_callback){arrived, arg};
+    request->has_body_news = request->is_body_complete || evbuffer_get_length(request->arrived) > 0;
+    wake_connection(request);
+}
+
+void http_body_continue(struct http_request *view)
+{
+    struct server_request *request = server_request_of(view);
+    if (request->awaits_continue && request->connection != NULL)
+        evbuffer_add_printf(connection_transport(request->connection)->output,
+                            "HTTP/1.1 100 Continue\r\n\r\n");
+    request->awaits_continue = false;
+}
+
+bool http_body_take(struct http_request *view, struct evbuffer *out)
+{
+    struct server_request *request = server_request_of(view);
+    if (evbuffer_get_length(request->arrived) >= HTTP_BUFFERED_BODY_SIZE)
+        wake_connection(request); /* which has paused, and may now read again */
+    evbuffer_add_buffer(out, request->arrived);
+    return request->is_body_complete;
+}
+
+void http_body_allow_idle(struct http_request *view)
+{
+    server_request_of(view)->may_idle = true;
 }

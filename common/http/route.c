@@ -1,21 +1,23 @@
 #include "common/http/route.h"
 
 #include "common/http/reply.h"
-#include "common/http/request.h"
 #include "support/memory.h"
-
-#include <assert.h>
 
 static const char placeholder[] = "{id}";
 
 void router_add(struct router *router, const struct http_api *api, void *arg)
 {
-    assert(router->count < ROUTER_MAX_APIS);
-    router->entries[router->count].api = api;
-    router->entries[router->count++].arg = arg;
+    router->entries =
+        memory_check(reallocarray(router->entries, router->count + 1, sizeof *router->entries));
+    router->entries[router->count++] = (struct router_entry){.api = api, .arg = arg};
 }
 
-bool route_fits(const char *pattern, const char *path, struct span *id)
+void router_free(struct router *router)
+{
+    free(router->entries);
+}
+
+bool route_matches(const char *pattern, const char *path, struct span *id)
 {
     *id = (struct span){0};
     while (*pattern != '\0') {
@@ -34,63 +36,61 @@ bool route_fits(const char *pattern, const char *path, struct span *id)
     return path[0] == '\0' || strcmp(path, "/") == 0;
 }
 
-/* An id with an encoded NUL stays encoded, so that it cannot pass for a shorter one. */
-static char *decode_id(struct span id)
+static struct route_match match_in_api(struct router_entry entry,
+                                       const struct http_request *request)
 {
-    if (id.data == NULL)
-        return NULL;
-    AUTO(freep) char *encoded = memory_check(strndup(id.data, id.size));
-    return strstr(encoded, "%00") ? text_copy(encoded)
-                                  : memory_check(evhttp_uridecode(encoded, 0, NULL));
+    enum http_method method = request->method;
+    if (method == HTTP_METHOD_HEAD)
+        method = HTTP_METHOD_GET;
+    for (const struct http_route *route = entry.api->routes; route->path != NULL; route++) {
+        struct span id;
+        if ((route->methods & method) != 0 && route_matches(route->path, request->path, &id))
+            return (struct route_match){
+                .route = route, .api = entry.api, .arg = entry.arg, .id = id};
+    }
+    return (struct route_match){0};
 }
 
-struct route_match router_match(const struct router *router, struct evhttp_request *request,
-                                const char *path)
+struct route_match router_match(const struct router *router, const struct http_request *request)
 {
-    enum evhttp_cmd_type method = evhttp_request_get_command(request);
-    method = method == EVHTTP_REQ_HEAD ? EVHTTP_REQ_GET : method;
-
-    struct route_match match = {0};
-    struct span matched_id = {0};
+    struct route_match best = {0};
     for (size_t i = 0; i < router->count; i++) {
         const struct http_api *api = router->entries[i].api;
         bool is_claimed = api->claims != NULL && api->claims(request);
-        if (match.route != NULL && !is_claimed)
+        if (best.route != NULL && !is_claimed)
             continue;
-        for (const struct http_route *route = api->routes; route->path; route++) {
-            struct span id;
-            if ((route->method & method) != 0 && route_fits(route->path, path, &id)) {
-                match = (struct route_match){api, route, router->entries[i].arg, NULL};
-                matched_id = id;
-                break;
-            }
-        }
+        struct route_match match = match_in_api(router->entries[i], request);
+        if (match.route != NULL)
+            best = match;
     }
-    match.id = decode_id(matched_id);
-    return match;
+    return best;
 }
 
-void router_refuse(const struct router *router, struct evhttp_request *request, const char *path)
+/* Appends the names of the methods for which `path` has a route, with commas between. */
+static void list_allowed_methods(const struct router *router, const char *path, struct buffer *out)
 {
     unsigned methods = 0;
     for (size_t i = 0; i < router->count; i++)
         for (const struct http_route *route = router->entries[i].api->routes; route->path; route++)
-            if (route_fits(route->path, path, &(struct span){0}))
-                methods |= route->method;
-    AUTO(buffer_free) struct buffer allowed = {0};
-    for (; methods != 0; methods &= methods - 1)
-        buffer_printf(&allowed, "%s%s", allowed.size ? ", " : "", http_method_name(methods));
+            if (route_matches(route->path, path, &(struct span){0}))
+                methods |= route->methods;
+    for (unsigned method = 1; method < HTTP_METHOD_OTHER; method <<= 1)
+        if (methods & method)
+            buffer_printf(out, "%s%s", out->size > 0 ? ", " : "", http_method_name(method));
+}
 
-    const char *method = http_method_name(evhttp_request_get_command(request));
+void router_refuse(const struct router *router, struct http_request *request)
+{
+    AUTO(buffer_free) struct buffer allowed = {0};
     AUTO(buffer_free) struct buffer text = {0};
+    list_allowed_methods(router, request->path, &allowed);
     if (allowed.size == 0) {
-        buffer_printf(&text, "No route for %s %s", method, path);
-    } else {
-        evhttp_add_header(evhttp_request_get_output_headers(request), "Allow",
-                          buffer_text(&allowed));
-        buffer_printf(&text, "Method %s is not allowed for %s; use %s", method, path, allowed.data);
+        buffer_printf(&text, "No route for %s %s", request->method_name, request->path);
+        http_reply_text(request, HTTP_STATUS_NOT_FOUND, buffer_text(&text));
+        return;
     }
-    http_reply_text(request,
-                    allowed.size == 0 ? HTTP_STATUS_NOT_FOUND : HTTP_STATUS_METHOD_NOT_ALLOWED,
-                    buffer_text(&text));
+    http_set_header(request, "Allow", "%s", buffer_text(&allowed));
+    buffer_printf(&text, "Method %s is not allowed for %s; use %s", request->method_name,
+                  request->path, buffer_text(&allowed));
+    http_reply_text(request, HTTP_STATUS_METHOD_NOT_ALLOWED, buffer_text(&text));
 }

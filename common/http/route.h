@@ -1,35 +1,31 @@
-/* Finds a request's route. Private to server/http. */
+/* Finds the route for a request, among a server's APIs. Private to common/http. */
 #pragma once
 
 #include "common/http/server.h"
 
-enum {
-    ROUTER_MAX_APIS = 6
-};
-
 /* A zeroed router has no routes. */
 struct router {
-    struct {
+    struct router_entry {
         const struct http_api *api;
         void *arg;
-    } entries[ROUTER_MAX_APIS];
+    } * entries;
     size_t count;
 };
 
 struct route_match {
+    const struct http_route *route; /* NULL if there is none; the other fields are then zero */
     const struct http_api *api;
-    const struct http_route *route; /* NULL if there is none */
     void *arg;
-    char *id; /* NULL, or for the caller to free */
+    struct span id; /* the part of the path that matched {id}, still encoded; else {NULL, 0} */
 };
 
-/* A slash at the end of the path makes no difference. *id borrows from the path. */
-bool route_fits(const char *pattern, const char *path, struct span *id);
-
 void router_add(struct router *router, const struct http_api *api, void *arg);
+void router_free(struct router *router);
 
-struct route_match router_match(const struct router *router, struct evhttp_request *request,
-                                const char *path);
+struct route_match router_match(const struct router *router, const struct http_request *request);
 
-/* Answers a request that has no route with a 404 or a 405. */
-void router_refuse(const struct router *router, struct evhttp_request *request, const char *path);
+/* Answers a request that has no route: with a 405 if its path has one, and else with a 404. */
+void router_refuse(const struct router *router, struct http_request *request);
+
+/* Returns true if `path` matches `pattern`, with or without a final slash. *id points into it. */
+bool route_matches(const char *pattern, const char *path, struct span *id);

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <sys/param.h>
+#include <sys/statvfs.h>
 
 static int open_unlinked(void)
 {
@@ -13,6 +14,15 @@ static int open_unlinked(void)
     if (fd >= 0)
         unlink(path);
     return fd;
+}
+
+bool spool_has_room(const struct spool *spool, size_t size)
+{
+    uint64_t used = (uint64_t)(spool->back - spool->front);
+    struct statvfs disk;
+    if (used + size > SPOOL_MAX_SIZE || statvfs(system_temporary_directory(), &disk) < 0)
+        return false;
+    return used + size <= (disk.f_bavail * disk.f_frsize + used) / 4;
 }
 
 bool spool_add(struct spool *spool, struct span bytes, struct error *err)
@@ -47,6 +57,8 @@ bool spool_take(struct spool *spool, struct evbuffer *out, size_t most, struct e
     spool->front += size;
     if (spool_is_empty(spool))
         spool_clear(spool);
+    else
+        fallocate(spool->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, spool->front);
     return true;
 }
 

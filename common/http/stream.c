@@ -1,176 +1,208 @@
 #include "common/http/stream.h"
 
+#include "common/http/connection.h"
 #include "common/http/reply.h"
 #include "common/http/spool.h"
 #include "support/log.h"
 #include "support/memory.h"
 
-#include <event2/bufferevent.h>
-#include <event2/http_struct.h>
-#include <sys/socket.h>
-
 enum {
     MEMORY_BACKLOG_SIZE = 4 * 1024 * 1024,
-    BEHIND_SIZE = 1024 * 1024,
-    REFILL_SIZE = 1024 * 1024,
-    READ_AHEAD_SIZE = 64 * 1024,
+    SPOOL_BLOCK_SIZE = 256 * 1024, /* how much is written to the spool, or read back, at a time */
 };
 
+/* The backlog is in three places. From the oldest bytes: the socket's output, `spool`, `newest`. */
 struct http_stream {
-    struct http_server *server;
-    struct evhttp_request *request;
-    struct evhttp_connection *connection;
-    struct bufferevent *socket;
-    struct evbuffer *chunk;
+    struct server_request *request;
+    enum body_framing framing;
     struct spool spool;
-    struct buffer last;
-    enum {
-        STREAM_OPEN,
-        STREAM_ENDING, /* its writer is done, its spool is not */
-        STREAM_BROKEN, /* its writer has given up, and the connection is closing */
-        STREAM_ENDED,  /* evhttp has it all, and owns the request */
-    } state;
-    void (*gone)(void *arg);
-    void (*caught_up)(void *arg);
+    struct evbuffer *newest;
+    bool is_ended; /* its writer is done with it */
+
+    http_callback *gone;
+    http_callback *caught_up; /* may be NULL */
+    http_callback *has_room;  /* may be NULL */
     void *arg;
 };
 
 static void stream_free(struct http_stream *stream)
 {
-    http_server_count_stream(stream->server, -1);
-    evbuffer_free(stream->chunk);
+    stream->request->on_left = stream->request->on_drained = (struct request_callback){0};
     spool_clear(&stream->spool);
-    buffer_free(&stream->last);
+    evbuffer_free(stream->newest);
     free(stream);
 }
 
-static void on_closed(struct evhttp_connection *connection, void *arg)
+void http_stream_abort(struct http_stream *stream)
+{
+    struct server_request *request = stream->request;
+    stream_free(stream);
+    connection_abort_reply(request);
+}
+
+static void abort_and_tell_writer(void *arg)
 {
     struct http_stream *stream = arg;
-
-    /* evhttp detaches an unfinished request from a failed connection and leaves it to us. */
-    if (stream->state != STREAM_ENDED && evhttp_request_get_connection(stream->request) == NULL)
-        evhttp_send_reply_end(stream->request);
-    if (stream->state == STREAM_OPEN)
+    if (!stream->is_ended)
         stream->gone(stream->arg);
-    stream_free(stream);
+    http_stream_abort(stream);
 }
 
-/* The connection goes on to its next request, so it gets its usual settings back. */
-static void on_sent(struct evhttp_request *request, void *arg)
+/* Returns the socket's output buffer, or NULL if the connection has closed. */
+static struct evbuffer *output_of(const struct http_stream *stream)
 {
-    struct http_stream *stream = arg;
-    const struct timeval idle = {.tv_sec = HTTP_IDLE_SECONDS};
-    evhttp_connection_set_closecb(stream->connection, NULL, NULL);
-    bufferevent_set_timeouts(stream->socket, &idle, &idle);
-    bufferevent_setwatermark(stream->socket, EV_READ, 0, 0);
-    stream_free(stream);
+    struct http_connection *connection = stream->request->connection;
+    return connection != NULL ? connection_transport(connection)->output : NULL;
 }
 
-struct http_stream *http_stream_open(const struct http_call *call, const char *content_type,
-                                     void (*gone)(void *arg), void *arg)
+static bool has_only_output(const struct http_stream *stream)
 {
-    http_set_header(call->request, "Content-Type", "%s", content_type);
-    return http_stream_begin(call->server, call->request, HTTP_STATUS_OK, gone, arg);
+    return spool_is_empty(&stream->spool) && evbuffer_get_length(stream->newest) == 0;
 }
 
-struct http_stream *http_stream_begin(struct http_server *server, struct evhttp_request *request,
-                                      int status, void (*gone)(void *arg), void *arg)
+/* Moves whole blocks from `newest` to the spool. If the disk fails, they stay in memory. */
+static void spill_to_disk(struct http_stream *stream)
 {
-    struct evhttp_connection *connection = evhttp_request_get_connection(request);
-    struct http_stream *stream = NEW(struct http_stream);
-    *stream = (struct http_stream){
-        .server = server,
-        .request = request,
-        .connection = connection,
-        .socket = evhttp_connection_get_bufferevent(connection),
-        .chunk = memory_check(evbuffer_new()),
-        .spool = SPOOL_EMPTY,
-        .gone = gone,
-        .arg = arg,
-    };
-    http_server_count_stream(stream->server, +1);
-
-    /* HTTP/1.0 has no chunks, so only closing the connection can end the body. */
-    if (request->minor == 0)
-        evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection");
-    evhttp_send_reply_start(request, status, NULL);
-    evhttp_connection_set_closecb(connection, on_closed, stream);
-    evhttp_request_set_on_complete_cb(request, on_sent, stream);
-
-    /* Reading is how we see the client leave. It may be silent for ever, but not send for ever. */
-    bufferevent_set_timeouts(stream->socket, NULL, &(struct timeval){.tv_sec = HTTP_IDLE_SECONDS});
-    bufferevent_setwatermark(stream->socket, EV_READ, 0, READ_AHEAD_SIZE);
-    bufferevent_enable(stream->socket, EV_READ);
-    return stream;
-}
-
-static void finish(struct http_stream *stream, struct span last)
-{
-    stream->state = STREAM_ENDED;
-    evbuffer_add(stream->chunk, last.data, last.size);
-    evhttp_send_reply_chunk(stream->request, stream->chunk);
-    evhttp_send_reply_end(stream->request);
-}
-
-static void on_drained(struct evhttp_connection *connection, void *arg)
-{
-    struct http_stream *stream = arg;
-    struct error err;
-    if (spool_is_empty(&stream->spool)) {
-        if (stream->state == STREAM_ENDING)
-            finish(stream, buffer_span(&stream->last));
-        else if (stream->state == STREAM_OPEN && stream->caught_up != NULL)
-            stream->caught_up(stream->arg);
-    } else if (spool_take(&stream->spool, stream->chunk, REFILL_SIZE, &err)) {
-        evhttp_send_reply_chunk_with_cb(stream->request, stream->chunk, on_drained, stream);
-    } else {
-        /* A broken connection tells the client more than a body with a hole would. */
-        log_line("%s", err.text);
-        shutdown(bufferevent_getfd(stream->socket), SHUT_RDWR);
+    while (evbuffer_get_length(stream->newest) >= SPOOL_BLOCK_SIZE &&
+           spool_has_room(&stream->spool, SPOOL_BLOCK_SIZE)) {
+        const char *block = (char *)evbuffer_pullup(stream->newest, SPOOL_BLOCK_SIZE);
+        struct error ignored;
+        if (!spool_add(&stream->spool, (struct span){block, SPOOL_BLOCK_SIZE}, &ignored))
+            return;
+        evbuffer_drain(stream->newest, SPOOL_BLOCK_SIZE);
     }
 }
 
-static size_t backlog_size(const struct http_stream *stream)
+static bool is_full(const struct http_stream *stream)
 {
-    return evbuffer_get_length(bufferevent_get_output(stream->socket));
+    return evbuffer_get_length(stream->newest) >= SPOOL_BLOCK_SIZE;
 }
 
-bool http_stream_is_behind(struct http_stream *stream, void (*caught_up)(void *arg))
+static void finish(struct http_stream *stream)
 {
-    bool is_behind = backlog_size(stream) >= BEHIND_SIZE || !spool_is_empty(&stream->spool);
-    stream->caught_up = is_behind ? caught_up : NULL;
+    struct server_request *request = stream->request;
+    stream_free(stream);
+    connection_end_reply(request);
+}
+
+static void resume_writer(struct http_stream *stream, http_callback **resume)
+{
+    http_callback *callback = *resume;
+    *resume = NULL;
+    callback(stream->arg);
+}
+
+/* The socket has taken all of the output buffer, so this refills it from the backlog. */
+static void on_drained(void *arg)
+{
+    struct http_stream *stream = arg;
+    struct evbuffer *output = output_of(stream);
+    struct error err;
+    if (spool_is_empty(&stream->spool)) {
+        evbuffer_add_buffer(output, stream->newest);
+    } else if (spool_take(&stream->spool, output, SPOOL_BLOCK_SIZE, &err)) {
+        spill_to_disk(stream);
+    } else {
+        log_line("%s", err.text);
+        abort_and_tell_writer(stream); /* which is better than a body with a gap in it */
+        return;
+    }
+
+    stream->request->on_drained = (struct request_callback){on_drained, stream};
+    if (stream->is_ended && has_only_output(stream))
+        finish(stream);
+    else if (stream->has_room != NULL && !is_full(stream))
+        resume_writer(stream, &stream->has_room);
+    else if (stream->caught_up != NULL && evbuffer_get_length(output) == 0)
+        resume_writer(stream, &stream->caught_up);
+}
+
+struct http_stream *http_stream_begin(struct http_request *request, int status, int64_t body_length,
+                                      http_callback *gone, void *arg)
+{
+    /* Without this header, nginx in front of us would hold the body back until its buffer fills. */
+    if (body_length == HTTP_UNKNOWN_LENGTH)
+        http_set_header(request, "X-Accel-Buffering", "no");
+
+    struct http_stream *stream = NEW(struct http_stream);
+    *stream = (struct http_stream){
+        .request = server_request_of(request),
+        .framing = connection_start_reply(server_request_of(request), status, body_length),
+        .spool = SPOOL_EMPTY,
+        .newest = memory_check(evbuffer_new()),
+        .gone = gone,
+        .arg = arg,
+    };
+    stream->request->on_drained = (struct request_callback){on_drained, stream};
+    http_on_client_left(request, abort_and_tell_writer, stream);
+    return stream;
+}
+
+struct http_stream *http_stream_open(struct http_request *request, const char *content_type,
+                                     http_callback *gone, void *arg)
+{
+    http_set_header(request, "Content-Type", "%s", content_type);
+    return http_stream_begin(request, HTTP_STATUS_OK, HTTP_UNKNOWN_LENGTH, gone, arg);
+}
+
+/* Returns the buffer to which the next bytes of the body go, or NULL if they are to be dropped. */
+static struct evbuffer *destination_of(const struct http_stream *stream)
+{
+    struct evbuffer *output = output_of(stream);
+    if (output == NULL || stream->framing == FRAMING_NO_BODY)
+        return NULL;
+    bool has_room = has_only_output(stream) && evbuffer_get_length(output) < MEMORY_BACKLOG_SIZE;
+    return has_room ? output : stream->newest;
+}
+
+void http_stream_write(struct http_stream *stream, struct span bytes)
+{
+    struct evbuffer *out = destination_of(stream);
+    if (out == NULL || bytes.size == 0)
+        return;
+    if (stream->framing == FRAMING_CHUNKED)
+        evbuffer_add_printf(out, "%zx\r\n", bytes.size);
+    evbuffer_add(out, bytes.data, bytes.size);
+    if (stream->framing == FRAMING_CHUNKED)
+        evbuffer_add(out, "\r\n", 2);
+    spill_to_disk(stream);
+}
+
+void http_stream_write_buffer(struct http_stream *stream, struct evbuffer *bytes)
+{
+    struct evbuffer *out = destination_of(stream);
+    if (out != NULL)
+        http_frame_body(out, bytes, stream->framing == FRAMING_CHUNKED);
+    else
+        evbuffer_drain(bytes, SIZE_MAX);
+    spill_to_disk(stream);
+}
+
+bool http_stream_is_behind(struct http_stream *stream, http_callback *resume)
+{
+    const struct evbuffer *output = output_of(stream);
+    bool is_behind = !has_only_output(stream) ||
+                     (output != NULL && evbuffer_get_length(output) >= HTTP_BUFFERED_BODY_SIZE);
+    stream->caught_up = is_behind ? resume : NULL;
     return is_behind;
 }
 
-bool http_stream_write(struct http_stream *stream, struct span bytes, struct error *err)
+bool http_stream_is_full(struct http_stream *stream, http_callback *resume)
 {
-    if (backlog_size(stream) >= MEMORY_BACKLOG_SIZE || !spool_is_empty(&stream->spool))
-        return spool_add(&stream->spool, bytes, err);
-
-    evbuffer_add(stream->chunk, bytes.data, bytes.size);
-    evhttp_send_reply_chunk_with_cb(stream->request, stream->chunk, on_drained, stream);
-    return true;
+    stream->has_room = is_full(stream) ? resume : NULL;
+    return is_full(stream);
 }
 
 void http_stream_end(struct http_stream *stream, struct span last)
 {
-    if (spool_is_empty(&stream->spool)) {
-        finish(stream, last);
-    } else {
-        stream->state = STREAM_ENDING;
-        buffer_add(&stream->last, last.data, last.size);
-    }
-}
+    http_stream_write(stream, last);
+    struct evbuffer *out = destination_of(stream);
+    if (out != NULL && stream->framing == FRAMING_CHUNKED)
+        evbuffer_add(out, HTTP_LAST_CHUNK, strlen(HTTP_LAST_CHUNK));
 
-/* What fits in the socket still goes out; evhttp then finds it closed, and on_closed follows. */
-void http_stream_abort(struct http_stream *stream)
-{
-    int fd = bufferevent_getfd(stream->socket);
-    struct evbuffer *unsent = bufferevent_get_output(stream->socket);
-    stream->state = STREAM_BROKEN;
-    evbuffer_unfreeze(unsent, 1);
-    evbuffer_write(unsent, fd);
-    evbuffer_freeze(unsent, 1);
-    shutdown(fd, SHUT_RDWR);
+    stream->is_ended = true;
+    stream->request->on_body = (struct request_callback){0};
+    stream->caught_up = stream->has_room = NULL;
+    if (has_only_output(stream))
+        finish(stream);
 }

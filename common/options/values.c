@@ -1,5 +1,5 @@
 /* The parsers of option values, which options.h declares. */
-#include "common/http/client.h"
+#include "common/http/endpoint.h"
 #include "common/options/options.h"
 #include "common/process/account.h"
 #include "common/process/limits.h"

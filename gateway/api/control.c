@@ -11,30 +11,27 @@
 
 #include <limits.h>
 
-static bool check_api_key(const struct control *control, const struct http_call *call,
-                          struct error *err)
+static bool check_api_key(void *arg, struct http_request *request, struct error *err)
 {
-    if (!secret_equals(control->api_key, http_header(call->request, "X-API-Key")))
+    const struct control *control = arg;
+    if (!secret_equals(control->api_key, http_header(request, "X-API-Key")))
         return error_set(
             err, ERROR_UNAUTHENTICATED,
             "the API key is missing or wrong; set E2B_API_KEY as the gateway printed it");
     return true;
 }
 
-/* Checks the API key, and finds the live sandbox whose id is in the request's path. */
-static bool authorize_and_find(const struct control *control, const struct http_call *call,
-                               struct sandbox **sandbox, struct error *err)
+/* Finds the live sandbox whose id is in the request's path. */
+static bool find_sandbox(const struct control *control, struct http_request *request,
+                         struct sandbox **sandbox, struct error *err)
 {
-    if (!check_api_key(control, call, err))
-        return false;
-    *sandbox = sandbox_pool_find(control->pool, call->id);
+    *sandbox = sandbox_pool_find(control->pool, request->id);
     if (*sandbox == NULL)
-        return error_set(err, ERROR_NOT_FOUND, "the sandbox %.200s was not found", call->id);
+        return error_set(err, ERROR_NOT_FOUND, "the sandbox %.200s was not found", request->id);
     return true;
 }
 
-static void reply_with_view(struct evhttp_request *request, int status,
-                            const struct sandbox *sandbox,
+static void reply_with_view(struct http_request *request, int status, const struct sandbox *sandbox,
                             void (*view)(struct buffer *json, const struct sandbox *sandbox))
 {
     struct buffer json = {0};
@@ -42,7 +39,7 @@ static void reply_with_view(struct evhttp_request *request, int status,
     http_reply_buffer(request, status, "application/json", &json);
 }
 
-static void reply_create_failed(struct evhttp_request *request, const struct error *cause)
+static void reply_create_failed(struct http_request *request, const struct error *cause)
 {
     struct error err = *cause;
 
@@ -71,94 +68,90 @@ static void on_sandbox_acquired(void *request, struct sandbox *sandbox, const st
     reply_with_view(request, HTTP_STATUS_CREATED, sandbox, view_sandbox_connection);
 }
 
-static bool handle_create(void *arg, const struct http_call *call, struct error *err)
+static bool handle_create(void *arg, struct http_request *request, struct error *err)
 {
     const struct control *control = arg;
-    if (!check_api_key(control, call, err))
-        return false;
     struct sandbox_spec spec = {0};
-    if (!requests_parse_create(call->body, control->templates, &spec, err)) {
+    if (!requests_parse_create(request->body, control->templates, &spec, err)) {
         sandbox_spec_free(&spec);
         return false;
     }
-    sandbox_pool_acquire(control->pool, spec, on_sandbox_acquired, call->request);
+    sandbox_pool_acquire(control->pool, spec, on_sandbox_acquired, request);
     return true;
 }
 
-static bool handle_list(void *arg, const struct http_call *call, struct error *err)
+static bool handle_list(void *arg, struct http_request *request, struct error *err)
 {
     const struct control *control = arg;
-    if (!check_api_key(control, call, err))
-        return false;
-    return listing_reply(control->pool, call->request, err);
+    return listing_reply(control->pool, request, err);
 }
 
-static bool handle_info(void *control, const struct http_call *call, struct error *err)
+static bool handle_info(void *control, struct http_request *request, struct error *err)
 {
     struct sandbox *sandbox;
-    if (!authorize_and_find(control, call, &sandbox, err))
+    if (!find_sandbox(control, request, &sandbox, err))
         return false;
-    reply_with_view(call->request, HTTP_STATUS_OK, sandbox, view_sandbox_info);
+    reply_with_view(request, HTTP_STATUS_OK, sandbox, view_sandbox_info);
     return true;
 }
 
 /* Returns a sandbox's tokens. The request's timeout can extend its life, but never shortens it. */
-static bool handle_connect(void *control, const struct http_call *call, struct error *err)
+static bool handle_connect(void *control, struct http_request *request, struct error *err)
 {
     struct sandbox *sandbox;
-    if (!authorize_and_find(control, call, &sandbox, err))
+    if (!find_sandbox(control, request, &sandbox, err))
         return false;
     long seconds;
-    if (!requests_parse_timeout(call->body, false, &seconds, err))
+    if (!requests_parse_timeout(request->body, false, &seconds, err))
         return false;
     if (system_unix_ns() / 1000000 + seconds * 1000 > sandbox->end_unix_ms)
         sandbox_set_timeout(sandbox, seconds);
-    reply_with_view(call->request, HTTP_STATUS_OK, sandbox, view_sandbox_connection);
+    reply_with_view(request, HTTP_STATUS_OK, sandbox, view_sandbox_connection);
     return true;
 }
 
 static void reply_no_content(void *request)
 {
-    evhttp_send_reply(request, HTTP_STATUS_NO_CONTENT, NULL, NULL);
+    http_reply_no_content(request);
 }
 
-static bool handle_set_timeout(void *control, const struct http_call *call, struct error *err)
+static bool handle_set_timeout(void *control, struct http_request *request, struct error *err)
 {
     struct sandbox *sandbox;
-    if (!authorize_and_find(control, call, &sandbox, err))
+    if (!find_sandbox(control, request, &sandbox, err))
         return false;
     long seconds;
-    if (!requests_parse_timeout(call->body, true, &seconds, err))
+    if (!requests_parse_timeout(request->body, true, &seconds, err))
         return false;
     sandbox_set_timeout(sandbox, seconds);
-    reply_no_content(call->request);
+    reply_no_content(request);
     return true;
 }
 
-static bool handle_metrics(void *control, const struct http_call *call, struct error *err)
+static bool handle_metrics(void *control, struct http_request *request, struct error *err)
 {
     struct sandbox *sandbox;
-    if (!authorize_and_find(control, call, &sandbox, err))
+    if (!find_sandbox(control, request, &sandbox, err))
         return false;
     long start_s = 0;
     long end_s = LONG_MAX;
-    if (!http_number_parameter(call->request, "start", 0, LONG_MAX, &start_s, err) ||
-        !http_number_parameter(call->request, "end", 0, LONG_MAX, &end_s, err))
+    if (!http_number_parameter(request, "start", 0, LONG_MAX, &start_s, err) ||
+        !http_number_parameter(request, "end", 0, LONG_MAX, &end_s, err))
         return false;
     sandbox_take_sample(sandbox);
     struct buffer json = {0};
     view_sandbox_metrics(&json, sandbox, start_s, end_s);
-    http_reply_buffer(call->request, HTTP_STATUS_OK, "application/json", &json);
+    http_reply_buffer(request, HTTP_STATUS_OK, "application/json", &json);
     return true;
 }
 
 /* Kills a sandbox, and replies only when nothing is left of it. */
-static bool handle_kill(void *control, const struct http_call *call, struct error *err)
+static bool handle_kill(void *control, struct http_request *request, struct error *err)
 {
     struct sandbox *sandbox;
-    if (!authorize_and_find(control, call, &sandbox, err))
+    if (!find_sandbox(control, request, &sandbox, err))
         return false;
-    sandbox_pool_kill(sandbox, reply_no_content, call->request);
+    sandbox_pool_kill(sandbox, reply_no_content, request);
     return true;
 }
 
@@ -166,37 +159,36 @@ static bool handle_kill(void *control, const struct http_call *call, struct erro
  * Answers 501 for the parts of E2B's API that the gateway lacks. The SDKs would take a 404 to mean
  * that the sandbox is gone, and the JavaScript SDK would retry a 503.
  */
-static bool handle_unsupported(void *control, const struct http_call *call, struct error *err)
+static bool handle_unsupported(void *control, struct http_request *request, struct error *err)
 {
-    if (!check_api_key(control, call, err))
-        return false;
     return error_set(err, ERROR_UNSUPPORTED, "this gateway does not offer %s %.200s",
-                     http_method_name(evhttp_request_get_command(call->request)), call->path);
+                     request->method_name, request->path);
 }
 
 void control_add_routes(struct http_server *server, struct control *control)
 {
     static const struct http_route routes[] = {
-        {EVHTTP_REQ_POST, "/v2/sandboxes", handle_create},
-        {EVHTTP_REQ_POST, "/sandboxes", handle_create},
-        {EVHTTP_REQ_GET, "/v2/sandboxes", handle_list},
-        {EVHTTP_REQ_GET, "/sandboxes", handle_list},
-        {EVHTTP_REQ_POST, "/v2/sandboxes/{id}/connect", handle_connect},
-        {EVHTTP_REQ_POST, "/sandboxes/{id}/connect", handle_connect},
-        {EVHTTP_REQ_GET, "/sandboxes/{id}", handle_info},
-        {EVHTTP_REQ_DELETE, "/sandboxes/{id}", handle_kill},
-        {EVHTTP_REQ_POST, "/sandboxes/{id}/timeout", handle_set_timeout},
-        {EVHTTP_REQ_GET, "/sandboxes/{id}/metrics", handle_metrics},
+        {HTTP_METHOD_POST, "/v2/sandboxes", handle_create},
+        {HTTP_METHOD_POST, "/sandboxes", handle_create},
+        {HTTP_METHOD_GET, "/v2/sandboxes", handle_list},
+        {HTTP_METHOD_GET, "/sandboxes", handle_list},
+        {HTTP_METHOD_POST, "/v2/sandboxes/{id}/connect", handle_connect},
+        {HTTP_METHOD_POST, "/sandboxes/{id}/connect", handle_connect},
+        {HTTP_METHOD_GET, "/sandboxes/{id}", handle_info},
+        {HTTP_METHOD_DELETE, "/sandboxes/{id}", handle_kill},
+        {HTTP_METHOD_POST, "/sandboxes/{id}/timeout", handle_set_timeout},
+        {HTTP_METHOD_GET, "/sandboxes/{id}/metrics", handle_metrics},
 
-        {HTTP_ANY_METHOD, "/sandboxes/{id}/*", handle_unsupported},
-        {HTTP_ANY_METHOD, "/snapshots*", handle_unsupported},
-        {HTTP_ANY_METHOD, "/volumes*", handle_unsupported},
-        {HTTP_ANY_METHOD, "/secrets*", handle_unsupported},
-        {HTTP_ANY_METHOD, "/templates*", handle_unsupported},
-        {HTTP_ANY_METHOD, "/default-templates", handle_unsupported},
-        {HTTP_ANY_METHOD, "/v{id}/*", handle_unsupported},
+        {HTTP_METHOD_ANY, "/sandboxes/{id}/*", handle_unsupported},
+        {HTTP_METHOD_ANY, "/snapshots*", handle_unsupported},
+        {HTTP_METHOD_ANY, "/volumes*", handle_unsupported},
+        {HTTP_METHOD_ANY, "/secrets*", handle_unsupported},
+        {HTTP_METHOD_ANY, "/templates*", handle_unsupported},
+        {HTTP_METHOD_ANY, "/default-templates", handle_unsupported},
+        {HTTP_METHOD_ANY, "/v{id}/*", handle_unsupported},
         {0},
     };
-    static const struct http_api api = {.routes = routes, .refuse = http_reply_json_error};
+    static const struct http_api api = {
+        .routes = routes, .refuse = http_reply_json_error, .check_head = check_api_key};
     http_server_add_api(server, &api, control);
 }

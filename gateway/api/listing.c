@@ -6,6 +6,7 @@
 #include "protocol/e2b/names.h"
 #include "protocol/emit.h"
 #include "support/memory.h"
+#include "support/url.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -94,16 +95,17 @@ bool listing_parse_time(const char *text, int64_t *unix_ms)
  */
 static bool parse_metadata(const char *text, struct list *pairs, struct error *err)
 {
-    AUTO(freep) char *decoded = memory_check(evhttp_uridecode(text, 0, NULL));
-    char *rest = decoded;
+    AUTO(buffer_free) struct buffer decoded = {0};
+    url_decode(span_of(text), &decoded);
+    char *rest = buffer_text(&decoded);
     while (rest != NULL) {
         char *value = strsep(&rest, "&");
         const char *key = strsep(&value, "=");
         if (value == NULL)
             return error_set(err, ERROR_INVALID,
                              "metadata must be KEY=VALUE pairs, with & between");
-        list_add(pairs, memory_check(evhttp_uridecode(key, 1, NULL)));
-        list_add(pairs, memory_check(evhttp_uridecode(value, 1, NULL)));
+        list_add(pairs, url_decode_query_text(key));
+        list_add(pairs, url_decode_query_text(value));
     }
     return true;
 }
@@ -124,7 +126,7 @@ static bool parse_states(char *text, bool *includes_running, struct error *err)
     return true;
 }
 
-static bool parse_query(struct evhttp_request *request, struct query *query, struct error *err)
+static bool parse_query(struct http_request *request, struct query *query, struct error *err)
 {
     AUTO(freep) char *states = NULL;
     AUTO(freep) char *started_after = NULL;
@@ -200,8 +202,7 @@ static const struct sandbox *next_match(const struct sandbox_pool *pool, const s
     }
 }
 
-bool listing_reply(const struct sandbox_pool *pool, struct evhttp_request *request,
-                   struct error *err)
+bool listing_reply(const struct sandbox_pool *pool, struct http_request *request, struct error *err)
 {
     AUTO(query_free) struct query query = {0};
     if (!parse_query(request, &query, err))

@@ -5,13 +5,14 @@
  */
 #pragma once
 
+#include "common/http/request.h"
 #include "gateway/sandboxes/sandbox_pool.h"
 
 /*
  * Replies with one page of the list, as a JSON array. If more pages follow, the header X-Next-Token
  * has the value to send as `nextToken`. If the query is invalid, fails without replying.
  */
-MUST_USE bool listing_reply(const struct sandbox_pool *pool, struct evhttp_request *request,
+MUST_USE bool listing_reply(const struct sandbox_pool *pool, struct http_request *request,
                             struct error *err);
 
 /*

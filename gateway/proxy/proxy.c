@@ -9,33 +9,33 @@
 #include "protocol/secret.h"
 #include "support/memory.h"
 
-#include <event2/keyvalq_struct.h>
-
 /*
  * The headers that are forwarded; is_forwarded_request_header adds a few more. All others are
  * dropped, so that no key or token reaches a sandbox, and a sandbox cannot instruct a browser.
  */
 static const char *const request_headers[] = {
-    "Content-Type",       "Content-Encoding",        "Range",
-    "Connect-Timeout-Ms", "Keepalive-Ping-Interval", E2B_SANDBOX_PORT_HEADER,
+    "Content-Type",
+    "Content-Encoding",
+    "Expect",
+    "Range",
+    "Connect-Content-Encoding",
+    "Connect-Timeout-Ms",
+    "Keepalive-Ping-Interval",
+    E2B_SANDBOX_PORT_HEADER,
 };
 static const char *const response_headers[] = {"Content-Type", "Content-Range",
                                                "Content-Disposition", "Accept-Ranges", "Allow"};
 
 /* A client's request that has been forwarded to a sandbox, and is not completely answered yet. */
 struct proxied {
-    struct http_server *server;
-    struct evhttp_request *request;
+    struct http_request *request;
     char sandbox_id[SANDBOX_ID_SIZE];
-    struct upstream_exchange *exchange;
-    struct event *client_watch; /* detects a client that leaves before the response begins */
-    struct http_stream *stream; /* NULL until the response begins; it then watches the client */
-    long long bytes_remaining;  /* of the response's Content-Length; negative if it has none */
-    bool has_failed;            /* the body was too long, or could not be passed to the client */
+    struct http_exchange *exchange;
+    struct http_stream *stream; /* NULL until the response begins */
 };
 
 /* Sends the 502 by which the SDKs recognize that a sandbox no longer exists. */
-static void reply_sandbox_not_found(struct evhttp_request *request, const char *id)
+static void reply_sandbox_not_found(struct http_request *request, const char *id)
 {
     struct buffer json = {0};
     emit_begin_object(&json);
@@ -51,78 +51,48 @@ static void reply_sandbox_not_found(struct evhttp_request *request, const char *
 static void proxied_free(void *arg)
 {
     struct proxied *proxied = arg;
-    event_free(proxied->client_watch);
-    upstream_exchange_free(proxied->exchange);
+    http_exchange_free(proxied->exchange);
     free(proxied);
 }
 
 /*
- * Drops the request if its client has left. Otherwise a sandbox whose server stalls would make the
- * gateway keep every request that its clients had given up on.
+ * Closes the connection to the sandbox, which interrupts a cell or discards an upload. The reply is
+ * not a 502, because a client that has only half-closed would take that for its sandbox's death.
  */
-static void on_client_readable(evutil_socket_t fd, short what, void *arg)
+static void on_client_left(void *arg)
 {
     struct proxied *proxied = arg;
-    if (!http_client_has_left(proxied->request))
-        return;
-
-    /*
-     * evhttp frees a request only after a reply. The reply is not a 502, because a client that has
-     * only half-closed its connection would read that as the death of its sandbox.
-     */
-    struct error err;
-    error_set(&err, ERROR_INVALID, "the client closed its side of the connection before the reply");
-    http_reply_json_error(proxied->request, &err);
+    http_reply_client_left(proxied->request);
     proxied_free(proxied);
 }
 
-static void on_response_head(void *arg, struct upstream_head head)
+static void on_response_head(void *arg, const struct http_head *head)
 {
     struct proxied *proxied = arg;
-    struct evhttp_request *request = proxied->request;
-    event_del(proxied->client_watch);
+    struct http_request *request = proxied->request;
     for (size_t i = 0; i < COUNT_OF(response_headers); i++) {
-        const char *value = evhttp_find_header(head.headers, response_headers[i]);
+        const char *value = http_headers_find(&head->headers, response_headers[i]);
         if (value != NULL)
             http_set_header(request, response_headers[i], "%s", value);
     }
     http_set_header(request, "Content-Security-Policy", "sandbox");
     http_set_header(request, "X-Content-Type-Options", "nosniff");
-    if (head.content_length >= 0)
-        http_set_header(request, "Content-Length", "%lld", head.content_length);
-
-    bool has_body = evhttp_request_get_command(request) != EVHTTP_REQ_HEAD;
-    proxied->bytes_remaining = has_body ? head.content_length : 0;
     proxied->stream =
-        http_stream_begin(proxied->server, request, head.status, proxied_free, proxied);
+        http_stream_begin(request, head->status, head->body_length, proxied_free, proxied);
 }
 
 static void on_client_caught_up(void *arg)
 {
     const struct proxied *proxied = arg;
-    upstream_exchange_resume(proxied->exchange);
+    http_exchange_set_paused(proxied->exchange, false);
 }
 
-static bool on_response_body(void *arg, struct span bytes)
+static void on_response_body(void *arg, struct evbuffer *bytes)
 {
     struct proxied *proxied = arg;
+    http_stream_write_buffer(proxied->stream, bytes);
     if (http_stream_is_behind(proxied->stream, on_client_caught_up))
-        return false;
-    if (proxied->has_failed)
-        return true;
-
-    /* The client would take bytes past the Content-Length for the start of its next response. */
-    if (proxied->bytes_remaining >= 0) {
-        proxied->bytes_remaining -= (long long)bytes.size;
-        if (proxied->bytes_remaining < 0) {
-            proxied->has_failed = true;
-            return true;
-        }
-    }
-    struct error err;
-    if (!http_stream_write(proxied->stream, bytes, &err))
-        proxied->has_failed = true;
-    return true;
+        http_exchange_set_paused(proxied->exchange, true);
 }
 
 /*
@@ -132,65 +102,85 @@ static bool on_response_body(void *arg, struct span bytes)
 static void on_response_ended(void *arg, int status, const struct error *err)
 {
     struct proxied *proxied = arg;
-    if (proxied->stream != NULL) {
-        if (err == NULL && !proxied->has_failed && proxied->bytes_remaining <= 0)
-            http_stream_end(proxied->stream, span_of(""));
-        else
-            http_stream_abort(proxied->stream);
-    } else if (err == NULL || err->kind == ERROR_UPSTREAM_GONE) {
+    if (err == NULL) {
+        http_stream_end(proxied->stream, span_of(""));
+    } else if (proxied->stream != NULL) {
+        http_stream_abort(proxied->stream);
+    } else if (err->kind == ERROR_UPSTREAM_GONE) {
         reply_sandbox_not_found(proxied->request, proxied->sandbox_id);
     } else {
-        http_reply_json_error(proxied->request, err);
+        struct error explained = *err;
+        error_prefix(&explained, "the gateway's request to the sandbox failed");
+        http_reply_json_error(proxied->request, &explained);
     }
     proxied_free(proxied);
 }
 
 /* Forwarding the request. */
 
-static bool is_forwarded_request_header(const struct evkeyval *header)
+static bool is_forwarded_request_header(const struct http_header *header)
 {
     for (size_t i = 0; i < COUNT_OF(request_headers); i++)
-        if (strcasecmp(header->key, request_headers[i]) == 0)
+        if (strcasecmp(header->name, request_headers[i]) == 0)
             return true;
 
     /* The SDKs use Basic authorization to name the user that a call runs as. It holds no secret. */
-    if (strcasecmp(header->key, "Authorization") == 0)
+    if (strcasecmp(header->name, "Authorization") == 0)
         return strcasestr(header->value, "Basic ") == header->value;
-    return strcasestr(header->key, "X-Metadata-") == header->key;
+    return strcasestr(header->name, "X-Metadata-") == header->name;
+}
+
+/* Passes on what has arrived of the body. While the sandbox is behind, it stays with the client. */
+static void forward_body(void *arg)
+{
+    const struct proxied *proxied = arg;
+    if (http_exchange_is_behind(proxied->exchange))
+        return;
+    struct evbuffer *bytes = memory_check(evbuffer_new());
+    bool is_last = http_body_take(proxied->request, bytes);
+    http_exchange_write(proxied->exchange, bytes, is_last);
+    evbuffer_free(bytes);
+}
+
+/* The sandbox's server knows the limits on bodies, so it is the one to answer an Expect header. */
+static void on_continue(void *arg)
+{
+    const struct proxied *proxied = arg;
+    http_body_continue(proxied->request);
 }
 
 /* Sends an authorized request to the sandbox's server. The reply to the client follows later. */
-static void forward(const struct sandbox *sandbox, const struct http_call *call)
+static void forward(const struct sandbox *sandbox, struct http_request *request)
 {
-    static const struct upstream_observer observer = {
-        .head_received = on_response_head,
-        .body_received = on_response_body,
+    static const struct http_client_observer observer = {
+        .continued = on_continue,
+        .caught_up = forward_body,
+        .began = on_response_head,
+        .received = on_response_body,
         .ended = on_response_ended,
     };
-    struct evkeyvalq headers = TAILQ_HEAD_INITIALIZER(headers);
-    const struct evkeyval *header;
-    TAILQ_FOREACH(header, evhttp_request_get_input_headers(call->request), next)
+    AUTO(http_headers_free) struct http_headers headers = {0};
+    for (size_t i = 0; i < request->headers->count; i++) {
+        const struct http_header *header = &request->headers->items[i];
         if (is_forwarded_request_header(header))
-            evhttp_add_header(&headers, header->key, header->value);
-
-    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(call->request));
-    AUTO(freep) char *target = NULL;
-    if (query != NULL)
-        target = text_format("%s?%s", call->path, query);
-    else
-        target = text_copy(call->path);
-    const struct upstream_request request = {
-        .method = evhttp_request_get_command(call->request),
+            http_headers_add(&headers, header->name, span_of(header->value));
+    }
+    const char *separator = request->query[0] != '\0' ? "?" : "";
+    AUTO(freep) char *target = text_format("%s%s%s", request->path, separator, request->query);
+    const struct http_client_request forwarded = {
+        .method = request->method,
         .target = target,
         .headers = &headers,
-        .body = evhttp_request_get_input_buffer(call->request),
+        .streams_body = true,
+        .streamed_length = request->body_length,
     };
+
     struct proxied *proxied = NEW(struct proxied);
-    *proxied = (struct proxied){.server = call->server, .request = call->request};
+    proxied->request = request;
     memcpy(proxied->sandbox_id, sandbox->id, sizeof proxied->sandbox_id);
-    proxied->client_watch = http_watch_client(call->request, on_client_readable, proxied);
-    proxied->exchange = upstream_send(sandbox->upstream, request, &observer, proxied);
-    evhttp_clear_headers(&headers);
+    proxied->exchange = http_client_send(sandbox->upstream, forwarded, &observer, proxied);
+    http_on_client_left(request, on_client_left, proxied);
+    http_body_listen(request, forward_body, proxied);
 }
 
 /* Authorization and routes. */
@@ -202,68 +192,75 @@ enum token_kind {
     TOKEN_TRAFFIC,
 };
 
-static bool check_token(const struct sandbox *sandbox, const struct http_call *call,
+static bool check_token(const struct sandbox *sandbox, struct http_request *request,
                         enum token_kind kind, struct error *err)
 {
     if (kind == TOKEN_NONE)
         return true;
     const char *name = kind == TOKEN_ACCESS ? E2B_ACCESS_TOKEN_HEADER : E2B_TRAFFIC_TOKEN_HEADER;
     const char *token = kind == TOKEN_ACCESS ? sandbox->access_token : sandbox->traffic_token;
-    if (!secret_equals(token, http_header(call->request, name)))
+    if (!secret_equals(token, http_header(request, name)))
         return error_set(err, ERROR_UNAUTHENTICATED, "%s is missing, or is not this sandbox's",
                          name);
     return true;
 }
 
 /* Forwards a request to the sandbox that its headers name, if it has the required token. */
-static bool authorize_and_forward(const struct sandbox_pool *pool, const struct http_call *call,
+static bool authorize_and_forward(const struct sandbox_pool *pool, struct http_request *request,
                                   enum token_kind required, struct error *err)
 {
-    const char *id = http_header(call->request, E2B_SANDBOX_ID_HEADER);
-    const char *port = http_header(call->request, E2B_SANDBOX_PORT_HEADER);
+    const char *id = http_header(request, E2B_SANDBOX_ID_HEADER);
+    const char *port = http_header(request, E2B_SANDBOX_PORT_HEADER);
     if (id == NULL)
         return error_set(
             err, ERROR_INVALID,
             "the header E2b-Sandbox-Id is missing; with this gateway, unset E2B_DEBUG");
     const struct sandbox *sandbox = sandbox_pool_find(pool, id);
     if (sandbox == NULL) {
-        reply_sandbox_not_found(call->request, id);
+        reply_sandbox_not_found(request, id);
         return true;
     }
     if (port != NULL && strcmp(port, E2B_INTERPRETER_PORT) != 0 &&
         strcmp(port, E2B_WORKSPACE_PORT) != 0)
         return error_set(err, ERROR_UNSUPPORTED, "a sandbox's port %.20s cannot be reached", port);
-    if (!check_token(sandbox, call, required, err))
+    if (!check_token(sandbox, request, required, err))
         return false;
-    forward(sandbox, call);
+    forward(sandbox, request);
     return true;
 }
 
-static bool handle_interpreter(void *pool, const struct http_call *call, struct error *err)
+static bool handle_interpreter(void *pool, struct http_request *request, struct error *err)
 {
-    return authorize_and_forward(pool, call, TOKEN_TRAFFIC, err);
+    return authorize_and_forward(pool, request, TOKEN_TRAFFIC, err);
 }
 
-static bool handle_workspace(void *pool, const struct http_call *call, struct error *err)
+static bool handle_workspace(void *pool, struct http_request *request, struct error *err)
 {
-    return authorize_and_forward(pool, call, TOKEN_ACCESS, err);
+    return authorize_and_forward(pool, request, TOKEN_ACCESS, err);
+}
+
+/* The body of StreamInput stays open for as long as the user may type. */
+static bool handle_stream_input(void *pool, struct http_request *request, struct error *err)
+{
+    http_body_allow_idle(request);
+    return handle_workspace(pool, request, err);
 }
 
 /* Handles /metrics, which both of a sandbox's services have. The port header selects one. */
-static bool handle_metrics(void *pool, const struct http_call *call, struct error *err)
+static bool handle_metrics(void *pool, struct http_request *request, struct error *err)
 {
-    const char *port = http_header(call->request, E2B_SANDBOX_PORT_HEADER);
+    const char *port = http_header(request, E2B_SANDBOX_PORT_HEADER);
     if (port != NULL && strcmp(port, E2B_WORKSPACE_PORT) == 0)
-        return handle_workspace(pool, call, err);
-    return handle_interpreter(pool, call, err);
+        return handle_workspace(pool, request, err);
+    return handle_interpreter(pool, request, err);
 }
 
 /* Handles /health. A request that names no sandbox asks about the gateway itself. */
-static bool handle_health(void *pool, const struct http_call *call, struct error *err)
+static bool handle_health(void *pool, struct http_request *request, struct error *err)
 {
-    if (http_header(call->request, E2B_SANDBOX_ID_HEADER) != NULL)
-        return authorize_and_forward(pool, call, TOKEN_NONE, err);
-    http_reply_json(call->request, span_of("\"OK\""));
+    if (http_header(request, E2B_SANDBOX_ID_HEADER) != NULL)
+        return authorize_and_forward(pool, request, TOKEN_NONE, err);
+    http_reply_json(request, span_of("\"OK\""));
     return true;
 }
 
@@ -271,16 +268,16 @@ static bool handle_health(void *pool, const struct http_call *call, struct error
  * Handles /files, which accepts a signed URL in place of the access token. A signed URL does not
  * name its sandbox, so the signature is tried against the token of each live sandbox.
  */
-static bool handle_files(void *pool, const struct http_call *call, struct error *err)
+static bool handle_files(void *pool, struct http_request *request, struct error *err)
 {
-    const char *id = http_header(call->request, E2B_SANDBOX_ID_HEADER);
-    bool has_token = http_header(call->request, E2B_ACCESS_TOKEN_HEADER) != NULL;
+    const char *id = http_header(request, E2B_SANDBOX_ID_HEADER);
+    bool has_token = http_header(request, E2B_ACCESS_TOKEN_HEADER) != NULL;
     if (has_token || (id != NULL && sandbox_pool_find(pool, id) == NULL))
-        return handle_workspace(pool, call, err);
+        return handle_workspace(pool, request, err);
 
     const struct signed_url url = {
-        .query = http_query(call->request),
-        .is_write = evhttp_request_get_command(call->request) == EVHTTP_REQ_POST,
+        .query = request->query,
+        .is_write = request->method == HTTP_METHOD_POST,
     };
     const struct sandbox *signer = sandbox_pool_next(pool, NULL);
     while (signer != NULL && !signed_url_matches(url, signer->access_token))
@@ -289,31 +286,26 @@ static bool handle_files(void *pool, const struct http_call *call, struct error 
         return signed_url_check(url, NULL, err); /* always fails, with the message that fits */
     if (!signed_url_check(url, signer->access_token, err))
         return false;
-    forward(signer, call);
+    forward(signer, request);
     return true;
 }
 
 void proxy_add_routes(struct http_server *server, struct sandbox_pool *pool)
 {
     static const struct http_route routes[] = {
-        {EVHTTP_REQ_POST, "/execute", handle_interpreter},
-        {EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_DELETE, "/contexts*", handle_interpreter},
-        {EVHTTP_REQ_GET, "/languages", handle_interpreter},
-        {EVHTTP_REQ_POST, "/process.Process/*", handle_workspace},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/*", handle_workspace},
-        {EVHTTP_REQ_GET | EVHTTP_REQ_POST, "/envs", handle_workspace},
-        {EVHTTP_REQ_GET, "/metrics", handle_metrics},
-        {EVHTTP_REQ_GET, "/health", handle_health},
+        {HTTP_METHOD_POST, "/execute", handle_interpreter},
+        {HTTP_METHOD_GET | HTTP_METHOD_POST | HTTP_METHOD_DELETE, "/contexts*", handle_interpreter},
+        {HTTP_METHOD_GET, "/languages", handle_interpreter},
+        {HTTP_METHOD_POST, "/process.Process/StreamInput", handle_stream_input},
+        {HTTP_METHOD_POST, "/process.Process/*", handle_workspace},
+        {HTTP_METHOD_POST, "/filesystem.Filesystem/*", handle_workspace},
+        {HTTP_METHOD_GET | HTTP_METHOD_POST, "/envs", handle_workspace},
+        {HTTP_METHOD_GET, "/metrics", handle_metrics},
+        {HTTP_METHOD_GET, "/health", handle_health},
+        {HTTP_METHOD_GET | HTTP_METHOD_POST, "/files", handle_files},
         {0},
     };
-    static const struct http_route files[] = {
-        {EVHTTP_REQ_GET | EVHTTP_REQ_POST, "/files", handle_files},
-        {0},
-    };
-    static const struct http_api apis[] = {
-        {.routes = routes, .refuse = http_reply_json_error},
-        {.routes = files, .refuse = http_reply_json_error, .takes_uploads = true},
-    };
-    for (size_t i = 0; i < COUNT_OF(apis); i++)
-        http_server_add_api(server, &apis[i], pool);
+    static const struct http_api api = {
+        .routes = routes, .refuse = http_reply_json_error, .streams_bodies = true};
+    http_server_add_api(server, &api, pool);
 }

@@ -1,8 +1,8 @@
 /*
  * The reverse proxy in front of the sandboxes. The SDKs send every request for a sandbox (cells,
  * commands, files) to the gateway, and name the sandbox in a header or by a signed URL. The proxy
- * checks that sandbox's token, forwards the request to the server inside, and streams the response
- * back. A request for a sandbox that does not exist gets a 502, as in E2B's cloud.
+ * checks that sandbox's token, forwards the request to the server inside, and streams both
+ * bodies. A request for a sandbox that does not exist gets a 502, as in E2B's cloud.
  *
  * Sandboxes are not trusted, so only a few known headers are forwarded in either direction.
  */

@@ -38,11 +38,11 @@ static void log_ended(const struct sandbox *sandbox)
 /* Ends every request to the sandbox's server: the gateway's own, and those of clients. */
 static void abort_requests(struct sandbox *sandbox)
 {
-    upstream_exchange_free(sandbox->exchange);
+    http_exchange_free(sandbox->exchange);
     sandbox->exchange = NULL;
     struct error gone;
     error_set(&gone, ERROR_UPSTREAM_GONE, "The sandbox was not found");
-    upstream_abort_all(sandbox->upstream, &gone);
+    http_client_end_all(sandbox->upstream, &gone);
 }
 
 /* Enters a state, and sets the timer to suit. Every change of state goes through here. */
@@ -106,7 +106,7 @@ static void on_bubblewrap_ended(void *arg, const struct error *why)
 void sandbox_destroy(struct sandbox *sandbox)
 {
     sandbox_kill(sandbox, "freed");
-    upstream_free(sandbox->upstream);
+    http_client_free(sandbox->upstream);
     network_free(sandbox->network);
     bubblewrap_free(sandbox->bubblewrap);
     event_free(sandbox->timer);
@@ -157,7 +157,7 @@ void sandbox_take_sample(struct sandbox *sandbox)
 static void on_setup_response(void *arg, int status, const struct error *err)
 {
     struct sandbox *sandbox = arg;
-    upstream_exchange_free(sandbox->exchange);
+    http_exchange_free(sandbox->exchange);
     sandbox->exchange = NULL;
     if (err != NULL || status != HTTP_STATUS_OK)
         return; /* the failure is reported when the sandbox dies, or else at its deadline */
@@ -165,10 +165,10 @@ static void on_setup_response(void *arg, int status, const struct error *err)
     sandbox->observer->became_ready(sandbox);
 }
 
-static void send_setup_request(struct sandbox *sandbox, struct upstream_request request)
+static void send_setup_request(struct sandbox *sandbox, struct http_client_request request)
 {
-    static const struct upstream_observer observer = {.ended = on_setup_response};
-    sandbox->exchange = upstream_send(sandbox->upstream, request, &observer, sandbox);
+    static const struct http_client_observer observer = {.ended = on_setup_response};
+    sandbox->exchange = http_client_send(sandbox->upstream, request, &observer, sandbox);
 }
 
 /* Configuring. */
@@ -181,15 +181,12 @@ static void apply_variables(struct sandbox *sandbox)
         return;
     }
     AUTO(freep) char *json = memory_check(json_dumps(sandbox->spec.variables, JSON_COMPACT));
-    struct evbuffer *body = memory_check(evbuffer_new());
-    evbuffer_add(body, json, strlen(json));
-    const struct upstream_request request = {
-        .method = EVHTTP_REQ_POST,
+    const struct http_client_request request = {
+        .method = HTTP_METHOD_POST,
         .target = "/envs",
-        .body = body,
+        .body = span_of(json),
     };
     send_setup_request(sandbox, request);
-    evbuffer_free(body);
 }
 
 static void on_network_disconnected(void *arg, const struct error *err)
@@ -222,7 +219,7 @@ static void run_server(struct sandbox *sandbox)
 {
     if (!bubblewrap_release(sandbox->bubblewrap))
         return;
-    const struct upstream_request request = {.method = EVHTTP_REQ_GET, .target = "/health"};
+    const struct http_client_request request = {.method = HTTP_METHOD_GET, .target = "/health"};
     send_setup_request(sandbox, request);
 }
 
@@ -264,6 +261,7 @@ static struct list make_server_command(const struct sandbox *sandbox)
     LIST_ADD(&command, SANDBOX_CELLRUN_PATH "/cellrun", "serve", "--listen-fd=3", "--workspace",
              "--no-auth", "--spares=0", "--cwd=" SANDBOX_HOME_PATH,
              "--python=" SANDBOX_VENV_PATH "/bin/python");
+    LIST_ADD(&command, "--header-timeout=0", "--body-timeout=0"); /* the gateway keeps these */
     list_add(&command, text_format("--max-upload-mb=%d", sandbox->settings->max_upload_mb));
     const struct list *preload = &sandbox->template->preload;
     for (size_t i = 0; i < preload->count; i++)
@@ -297,7 +295,9 @@ bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *setti
 
     random_key(sandbox->access_token);
     random_key(sandbox->traffic_token);
-    sandbox->upstream = upstream_new(host->base, bubblewrap_socket_path(sandbox->bubblewrap));
+    AUTO(endpoint_free)
+    struct endpoint server = endpoint_of_unix_socket(bubblewrap_socket_path(sandbox->bubblewrap));
+    sandbox->upstream = http_client_new(host->base, &server);
     sandbox->timer = timer_new(host->base, on_timer, sandbox);
     set_state(sandbox, SANDBOX_STARTING);
     return true;

@@ -8,8 +8,8 @@
  */
 #pragma once
 
+#include "common/http/client.h"
 #include "gateway/isolation/bubblewrap.h"
-#include "gateway/sandboxes/upstream.h"
 #include "gateway/templates/template.h"
 #include "protocol/random.h"
 
@@ -31,7 +31,7 @@ enum sandbox_state {
 struct sandbox_settings {
     struct host *host;
     const char *slirp4netns_path; /* NULL if sandboxes get no network */
-    int max_upload_mb;
+    int max_upload_mb;            /* 0 for no limit but the disk */
 };
 
 /* What a client asks for in Sandbox.create(). It owns everything but the template. */
@@ -78,7 +78,7 @@ struct sandbox {
     char id[SANDBOX_ID_SIZE];
     char access_token[RANDOM_KEY_SIZE];  /* a client needs this for files and commands */
     char traffic_token[RANDOM_KEY_SIZE]; /* a client needs this for the code interpreter */
-    struct upstream *upstream;           /* sends HTTP requests to the sandbox's server */
+    struct http_client *upstream;        /* sends HTTP requests to the sandbox's server */
 
     /* Valid once the sandbox is live. */
     struct sandbox_spec spec;
@@ -91,10 +91,10 @@ struct sandbox {
     const struct sandbox_settings *settings;
     const struct sandbox_observer *observer;
     struct bubblewrap *bubblewrap;
-    struct network *network;            /* NULL if it has none */
-    struct upstream_exchange *exchange; /* the gateway's own request to the server, if any */
-    struct event *timer;                /* the deadline for starting or configuring, then expiry */
-    const char *end_cause;              /* a word for the log, once it is SANDBOX_ENDING */
+    struct network *network;        /* NULL if it has none */
+    struct http_exchange *exchange; /* the gateway's own request to the server, if any */
+    struct event *timer;            /* the deadline for starting or configuring, then expiry */
+    const char *end_cause;          /* a word for the log, once it is SANDBOX_ENDING */
 };
 
 /*

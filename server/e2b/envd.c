@@ -1,5 +1,6 @@
 #include "server/e2b/envd.h"
 
+#include "common/http/fetch.h"
 #include "protocol/document.h"
 #include "protocol/e2b/names.h"
 #include "protocol/scan.h"
@@ -17,15 +18,15 @@ enum {
 struct variables_job {
     struct job job;
     const struct envd_source *source;
-    char *access_token;       /* may be NULL */
-    struct client_call *call; /* the request to envd; NULL if none has been sent */
+    char *access_token;  /* may be NULL */
+    struct fetch *fetch; /* the request to envd; NULL if none has been sent */
     struct buffer response;
     struct event *set_deadline;
 };
 
 static void variables_job_free(struct variables_job *setup)
 {
-    client_call_free(setup->call);
+    fetch_free(setup->fetch);
     event_free(setup->set_deadline);
     buffer_free(&setup->response);
     free(setup->access_token);
@@ -67,7 +68,7 @@ static bool parse_variables(struct span response, json_t **variables)
     return document_check_variables(*variables, &ignored);
 }
 
-static void on_response_ended(void *arg, const struct error *err)
+static void on_response_ended(void *arg, int status, const struct error *err)
 {
     struct variables_job *setup = arg;
     json_auto_t *variables = NULL;
@@ -83,20 +84,20 @@ static void on_response_ended(void *arg, const struct error *err)
 
 static void fetch_variables(struct variables_job *setup)
 {
-    static const struct client_observer observer = {
+    static const struct fetch_observer observer = {
         .received = on_response_bytes,
         .ended = on_response_ended,
     };
-    const struct client_request request = {
-        .method = EVHTTP_REQ_GET,
+    const struct fetch_request request = {
+        .method = HTTP_METHOD_GET,
         .path = "/envs",
         .token_header = E2B_ACCESS_TOKEN_HEADER,
         .token = setup->access_token,
         .deadline_ms = FETCH_DEADLINE_MS,
         .max_size = MAX_RESPONSE_SIZE,
     };
-    setup->call = client_send(context_event_base(setup->job.context), setup->source->endpoint,
-                              request, &observer, setup);
+    setup->fetch = fetch_start(context_event_base(setup->job.context), setup->source->endpoint,
+                               request, &observer, setup);
 }
 
 static void start(struct job *job)

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "common/http/client.h"
+#include "common/http/endpoint.h"
 #include "server/contexts/settings.h"
 
 #include <jansson.h>

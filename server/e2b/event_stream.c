@@ -23,8 +23,9 @@ static void event_stream_free(struct event_stream *stream)
 static bool write_lines(struct event_sink *sink, struct span lines, struct error *err)
 {
     struct event_stream *stream = CONTAINER_OF(sink, struct event_stream, sink);
-    if (!http_stream_write(stream->http, lines, err))
-        return false;
+    if (http_stream_is_full(stream->http, NULL))
+        return error_set(err, ERROR_LIMIT, "The client has fallen too far behind.");
+    http_stream_write(stream->http, lines);
     timer_start(stream->keepalive, KEEPALIVE_MS);
     return true;
 }
@@ -55,16 +56,15 @@ static void send_keepalive(evutil_socket_t fd, short what, void *arg)
     write_lines(&stream->sink, buffer_span(&line), &ignored);
 }
 
-struct event_sink *event_stream_open(const struct http_call *call)
+struct event_sink *event_stream_open(struct http_request *request)
 {
     static const struct event_sink_ops ops = {.write = write_lines, .end = end_stream};
 
-    struct evhttp_connection *connection = evhttp_request_get_connection(call->request);
     struct event_stream *stream = NEW(struct event_stream);
     *stream = (struct event_stream){
         .sink.ops = &ops,
-        .http = http_stream_open(call, "application/x-ndjson", on_client_disconnected, stream),
-        .keepalive = timer_new(evhttp_connection_get_base(connection), send_keepalive, stream),
+        .http = http_stream_open(request, "application/x-ndjson", on_client_disconnected, stream),
+        .keepalive = timer_new(request->base, send_keepalive, stream),
     };
     timer_start(stream->keepalive, KEEPALIVE_MS);
     return &stream->sink;

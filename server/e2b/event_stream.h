@@ -9,7 +9,7 @@
 #include "server/contexts/event_sink.h"
 
 /*
- * Starts a 200 response to the call, and returns its sink. Pass the sink to cell_submit before
+ * Starts a 200 response to the request, and returns its sink. Pass the sink to cell_submit before
  * returning to the event loop. The sink frees itself when the cell ends it or the client hangs up.
  */
-struct event_sink *event_stream_open(const struct http_call *call);
+struct event_sink *event_stream_open(struct http_request *request);

@@ -20,25 +20,25 @@
 /* Routes about the server as a whole. */
 
 /* Needs no check: the server accepts connections only once the default context is ready. */
-static bool get_health(void *registry, const struct http_call *call, struct error *err)
+static bool get_health(void *registry, struct http_request *request, struct error *err)
 {
-    http_reply_json(call->request, span_of("\"OK\""));
+    http_reply_json(request, span_of("\"OK\""));
     return true;
 }
 
-static bool get_languages(void *registry, const struct http_call *call, struct error *err)
+static bool get_languages(void *registry, struct http_request *request, struct error *err)
 {
     AUTO(buffer_free) struct buffer json = {0};
     view_languages(&json, registry_settings(registry)->installation);
-    http_reply_json(call->request, buffer_span(&json));
+    http_reply_json(request, buffer_span(&json));
     return true;
 }
 
-static bool get_metrics(void *registry, const struct http_call *call, struct error *err)
+static bool get_metrics(void *registry, struct http_request *request, struct error *err)
 {
     AUTO(buffer_free) struct buffer text = {0};
     view_metrics(&text, registry);
-    http_reply(call->request, HTTP_STATUS_OK, "text/plain; version=0.0.4; charset=utf-8",
+    http_reply(request, HTTP_STATUS_OK, "text/plain; version=0.0.4; charset=utf-8",
                buffer_span(&text));
     return true;
 }
@@ -62,10 +62,10 @@ static bool choose_context(struct registry *registry, const char *id, const char
     return registry_find(registry, id, context, err);
 }
 
-static bool post_execute(void *registry, const struct http_call *call, struct error *err)
+static bool post_execute(void *registry, struct http_request *request, struct error *err)
 {
     json_auto_t *body = NULL;
-    if (!body_parse(call->body, &body, err))
+    if (!body_parse(request->body, &body, err))
         return false;
     const char *id;
     if (!document_optional_text(body, "context_id", &id, err))
@@ -73,12 +73,12 @@ static bool post_execute(void *registry, const struct http_call *call, struct er
     const char *language;
     if (!document_optional_text(body, "language", &language, err))
         return false;
-    struct cell_request request = {
+    struct cell_request cell = {
         .timeout_ms = registry_settings(registry)->quotas.timeout_ms,
-        .request_id = call->request_id,
-        .access_token = http_header(call->request, E2B_ACCESS_TOKEN_HEADER),
+        .request_id = request->request_id,
+        .access_token = http_header(request, E2B_ACCESS_TOKEN_HEADER),
     };
-    if (!body_read_cell(body, &request, err))
+    if (!body_read_cell(body, &cell, err))
         return false;
 
     struct context *context;
@@ -86,28 +86,28 @@ static bool post_execute(void *registry, const struct http_call *call, struct er
         return false;
     if (!context_check_queue_limit(context, err))
         return false;
-    cell_submit(context, request, event_stream_open(call));
+    cell_submit(context, cell, event_stream_open(request));
     return true;
 }
 
-static bool post_interrupt(void *registry, const struct http_call *call, struct error *err)
+static bool post_interrupt(void *registry, struct http_request *request, struct error *err)
 {
     struct context *context;
-    if (!registry_find(registry, call->id, &context, err))
+    if (!registry_find(registry, request->id, &context, err))
         return false;
-    telemetry_context_event(context, "context_interrupted", call->request_id, "");
+    telemetry_context_event(context, "context_interrupted", request->request_id, "");
     context_interrupt(context);
-    reply_null(call->request);
+    reply_null(request);
     return true;
 }
 
-static bool post_input(void *registry, const struct http_call *call, struct error *err)
+static bool post_input(void *registry, struct http_request *request, struct error *err)
 {
     struct context *context;
-    if (!registry_find(registry, call->id, &context, err))
+    if (!registry_find(registry, request->id, &context, err))
         return false;
     json_auto_t *body = NULL;
-    if (!body_parse(call->body, &body, err))
+    if (!body_parse(request->body, &body, err))
         return false;
     struct span value;
     if (!body_read_string(body, "value", &value, err))
@@ -117,14 +117,14 @@ static bool post_input(void *registry, const struct http_call *call, struct erro
     if (kernel == NULL || !kernel_awaits_input(kernel))
         return error_set(err, ERROR_CONFLICT, "No cell of this context is waiting for input");
     kernel_send_input(kernel, value);
-    reply_null(call->request);
+    reply_null(request);
     return true;
 }
 
 /* Routes for completion and inspection. */
 
 /* Answers with the kernel's reply as `view` formats it, or with a 400 if it reports an error. */
-static void reply_to_introspection(struct evhttp_request *request, struct span reply,
+static void reply_to_introspection(struct http_request *request, struct span reply,
                                    const struct error *err,
                                    void (*view)(struct buffer *, struct span))
 {
@@ -151,54 +151,54 @@ static void on_inspected(void *request, struct span reply, const struct error *e
     reply_to_introspection(request, reply, err, view_inspection);
 }
 
-static bool submit_introspection(struct registry *registry, const struct http_call *call,
+static bool submit_introspection(struct registry *registry, struct http_request *request,
                                  const char *type, introspection_callback *callback,
                                  struct error *err)
 {
     struct context *context;
-    if (!registry_find(registry, call->id, &context, err))
+    if (!registry_find(registry, request->id, &context, err))
         return false;
     json_auto_t *body = NULL;
-    if (!body_parse(call->body, &body, err))
+    if (!body_parse(request->body, &body, err))
         return false;
     AUTO(buffer_free) struct buffer content = {0};
     if (!body_read_introspection(body, &content, err))
         return false;
     if (!context_check_queue_limit(context, err))
         return false;
-    introspection_submit(context, type, buffer_span(&content), callback, call->request);
+    introspection_submit(context, type, buffer_span(&content), callback, request);
     return true;
 }
 
-static bool post_complete(void *registry, const struct http_call *call, struct error *err)
+static bool post_complete(void *registry, struct http_request *request, struct error *err)
 {
-    return submit_introspection(registry, call, "complete_request", on_completed, err);
+    return submit_introspection(registry, request, "complete_request", on_completed, err);
 }
 
-static bool post_inspect(void *registry, const struct http_call *call, struct error *err)
+static bool post_inspect(void *registry, struct http_request *request, struct error *err)
 {
-    return submit_introspection(registry, call, "inspect_request", on_inspected, err);
+    return submit_introspection(registry, request, "inspect_request", on_inspected, err);
 }
 
 /* Routes that manage contexts. */
 
-static bool get_contexts(void *registry, const struct http_call *call, struct error *err)
+static bool get_contexts(void *registry, struct http_request *request, struct error *err)
 {
     AUTO(buffer_free) struct buffer json = {0};
     registry_assign_pending_ids(registry);
     view_contexts(&json, registry);
-    http_reply_json(call->request, buffer_span(&json));
+    http_reply_json(request, buffer_span(&json));
     return true;
 }
 
-static bool get_context(void *registry, const struct http_call *call, struct error *err)
+static bool get_context(void *registry, struct http_request *request, struct error *err)
 {
     struct context *context;
-    if (!registry_find(registry, call->id, &context, err))
+    if (!registry_find(registry, request->id, &context, err))
         return false;
     AUTO(buffer_free) struct buffer json = {0};
     view_context_details(&json, context);
-    http_reply_json(call->request, buffer_span(&json));
+    http_reply_json(request, buffer_span(&json));
     return true;
 }
 
@@ -213,36 +213,36 @@ static void on_created(void *request, struct context *context, const struct erro
     http_reply_json(request, buffer_span(&json));
 }
 
-static bool post_context(void *registry, const struct http_call *call, struct error *err)
+static bool post_context(void *registry, struct http_request *request, struct error *err)
 {
     json_auto_t *body = NULL;
-    if (!body_parse(call->body, &body, err))
+    if (!body_parse(request->body, &body, err))
         return false;
-    struct context_request request = {
+    struct context_request wanted = {
         .limits = registry_settings(registry)->quotas.limits,
-        .request_id = call->request_id,
+        .request_id = request->request_id,
     };
-    if (!body_read_context(body, &request, err))
+    if (!body_read_context(body, &wanted, err))
         return false;
 
     struct context *context;
-    if (!registry_create(registry, request, &context, err))
+    if (!registry_create(registry, wanted, &context, err))
         return false;
-    readiness_await(context, on_created, call->request);
+    readiness_await(context, on_created, request);
     return true;
 }
 
-static bool post_fork(void *registry, const struct http_call *call, struct error *err)
+static bool post_fork(void *registry, struct http_request *request, struct error *err)
 {
     struct context *context;
-    if (!registry_find(registry, call->id, &context, err))
+    if (!registry_find(registry, request->id, &context, err))
         return false;
     if (!context_check_queue_limit(context, err))
         return false;
     if (!registry_check_can_create(registry, err))
         return false;
-    telemetry_context_event(context, "context_forking", call->request_id, "");
-    fork_submit(registry, context, on_created, call->request);
+    telemetry_context_event(context, "context_forking", request->request_id, "");
+    fork_submit(registry, context, on_created, request);
     return true;
 }
 
@@ -254,24 +254,24 @@ static void on_restarted(void *request, struct context *context, const struct er
         reply_null(request);
 }
 
-static bool post_restart(void *registry, const struct http_call *call, struct error *err)
+static bool post_restart(void *registry, struct http_request *request, struct error *err)
 {
     struct context *context;
-    if (!registry_find(registry, call->id, &context, err))
+    if (!registry_find(registry, request->id, &context, err))
         return false;
-    telemetry_context_event(context, "context_restarting", call->request_id, "");
+    telemetry_context_event(context, "context_restarting", request->request_id, "");
     context_restart(context, "request");
-    readiness_await(context, on_restarted, call->request);
+    readiness_await(context, on_restarted, request);
     return true;
 }
 
-static bool delete_context(void *registry, const struct http_call *call, struct error *err)
+static bool delete_context(void *registry, struct http_request *request, struct error *err)
 {
     struct context *context;
-    if (!registry_find(registry, call->id, &context, err))
+    if (!registry_find(registry, request->id, &context, err))
         return false;
-    telemetry_context_event(context, "context_deleted", call->request_id, "request");
-    registry_delete(registry, context, reply_null, call->request);
+    telemetry_context_event(context, "context_deleted", request->request_id, "request");
+    registry_delete(registry, context, reply_null, request);
     return true;
 }
 
@@ -279,20 +279,20 @@ void e2b_add_routes(struct http_server *server, struct registry *registry)
 {
     /* A wire test reads these rows with a regex, and compares them with docs/openapi.yaml. */
     static const struct http_route routes[] = {
-        {EVHTTP_REQ_POST, "/execute", post_execute},
-        {EVHTTP_REQ_GET, "/health", get_health},
-        {EVHTTP_REQ_GET, "/languages", get_languages},
-        {EVHTTP_REQ_GET, "/metrics", get_metrics},
-        {EVHTTP_REQ_GET, "/contexts", get_contexts},
-        {EVHTTP_REQ_POST, "/contexts", post_context},
-        {EVHTTP_REQ_GET, "/contexts/{id}", get_context},
-        {EVHTTP_REQ_DELETE, "/contexts/{id}", delete_context},
-        {EVHTTP_REQ_POST, "/contexts/{id}/restart", post_restart},
-        {EVHTTP_REQ_POST, "/contexts/{id}/fork", post_fork},
-        {EVHTTP_REQ_POST, "/contexts/{id}/interrupt", post_interrupt},
-        {EVHTTP_REQ_POST, "/contexts/{id}/input", post_input},
-        {EVHTTP_REQ_POST, "/contexts/{id}/complete", post_complete},
-        {EVHTTP_REQ_POST, "/contexts/{id}/inspect", post_inspect},
+        {HTTP_METHOD_POST, "/execute", post_execute},
+        {HTTP_METHOD_GET, "/health", get_health},
+        {HTTP_METHOD_GET, "/languages", get_languages},
+        {HTTP_METHOD_GET, "/metrics", get_metrics},
+        {HTTP_METHOD_GET, "/contexts", get_contexts},
+        {HTTP_METHOD_POST, "/contexts", post_context},
+        {HTTP_METHOD_GET, "/contexts/{id}", get_context},
+        {HTTP_METHOD_DELETE, "/contexts/{id}", delete_context},
+        {HTTP_METHOD_POST, "/contexts/{id}/restart", post_restart},
+        {HTTP_METHOD_POST, "/contexts/{id}/fork", post_fork},
+        {HTTP_METHOD_POST, "/contexts/{id}/interrupt", post_interrupt},
+        {HTTP_METHOD_POST, "/contexts/{id}/input", post_input},
+        {HTTP_METHOD_POST, "/contexts/{id}/complete", post_complete},
+        {HTTP_METHOD_POST, "/contexts/{id}/inspect", post_inspect},
         {0},
     };
     static const struct http_api api = {.routes = routes};

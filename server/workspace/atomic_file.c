@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 /* A temporary name is one of these prefixes, which are equally long, followed by a UUID. */
 #define NEW_FILE_PREFIX ".cellrun-new-"
@@ -47,21 +48,32 @@ static char *follow_symlinks(const char *path)
     return current;
 }
 
+/* Returns the nearest directory above `path` that exists. The caller frees it. */
+static char *existing_ancestor(const char *path)
+{
+    char *ancestor = path_parent(path);
+    while (!path_exists(ancestor) && strcmp(ancestor, "/") != 0) {
+        AUTO(freep) char *missing = ancestor;
+        ancestor = path_parent(missing);
+    }
+    return ancestor;
+}
+
 static char *make_temporary_path(const struct atomic_file *file)
 {
     char id[UUID_SIZE];
     random_uuid(id);
-    AUTO(freep) char *parent = path_parent(file->target);
-    return text_format("%s/%s%s", parent, file->is_new ? NEW_FILE_PREFIX : REPLACEMENT_PREFIX, id);
+    const char *prefix = file->is_new ? NEW_FILE_PREFIX : REPLACEMENT_PREFIX;
+    return text_format("%s/%s%s", file->directory, prefix, id);
 }
 
 /*
- * Opens an unnamed file in `directory`. Where O_TMPFILE is not supported, as on NFS and in some
+ * Opens an unnamed file. Where O_TMPFILE is not supported, as on NFS and in some
  * containers, the file gets a temporary name instead. Sets errno on failure.
  */
-static bool open_temporary_file(struct atomic_file *file, const char *directory)
+static bool open_temporary_file(struct atomic_file *file)
 {
-    file->fd = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    file->fd = open(file->directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
     if (file->fd < 0 && errno == EOPNOTSUPP) {
         file->temporary_path = make_temporary_path(file);
         file->fd = open(file->temporary_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
@@ -81,11 +93,18 @@ static bool stat_target(const char *path, struct stat *info, bool *is_new, struc
     return true;
 }
 
-bool atomic_file_check_target(const char *path, struct error *err)
+bool atomic_file_check_room(const char *path, int64_t size, struct error *err)
 {
-    struct stat info;
-    bool is_new;
-    return stat_target(path, &info, &is_new, err);
+    AUTO(freep) char *target = follow_symlinks(path);
+    AUTO(freep) char *directory = existing_ancestor(target);
+    struct statvfs disk;
+    if (statvfs(directory, &disk) < 0 || disk.f_blocks == 0)
+        return true; /* some file systems do not know their size */
+    uint64_t free_size = disk.f_bfree * disk.f_frsize;
+    if ((uint64_t)size > free_size)
+        return error_set(err, ERROR_NO_SPACE, "cannot write %s: %s (%.1f MiB is free)", path,
+                         strerror(ENOSPC), (double)free_size / (1024 * 1024));
+    return true;
 }
 
 bool atomic_file_open(struct atomic_file *file, const char *path, const struct account *owner,
@@ -98,10 +117,9 @@ bool atomic_file_open(struct atomic_file *file, const char *path, const struct a
     if (!stat_target(path, &old, &file->is_new, err))
         return false;
 
-    AUTO(freep) char *parent = path_parent(file->target);
-    if (file->is_new && !path_make_directories(parent, owner, err))
-        return false;
-    if (!open_temporary_file(file, parent))
+    file->owner = owner;
+    file->directory = existing_ancestor(file->target);
+    if (!open_temporary_file(file))
         return path_error(err, "write", path);
 
     /*
@@ -130,19 +148,25 @@ static bool link_as(const struct atomic_file *file, const char *path)
     return linkat(AT_FDCWD, proc_path, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
 }
 
+/* Sets errno on failure. */
+static bool ensure_temporary_name(struct atomic_file *file)
+{
+    if (file->temporary_path != NULL)
+        return true;
+    file->temporary_path = make_temporary_path(file);
+    return link_as(file, file->temporary_path);
+}
+
 /*
  * Puts the file at its target path, and sets errno on failure. linkat cannot replace an existing
  * file, so a replacement is linked under a temporary name and then renamed.
  */
 static bool move_into_place(struct atomic_file *file)
 {
-    if (file->temporary_path == NULL) {
-        if (file->is_new && link_as(file, file->target))
-            return true;
-        file->temporary_path = make_temporary_path(file);
-        if (!link_as(file, file->temporary_path))
-            return false;
-    }
+    if (file->temporary_path == NULL && file->is_new && link_as(file, file->target))
+        return true;
+    if (!ensure_temporary_name(file))
+        return false;
     if (rename(file->temporary_path, file->target) < 0)
         return false;
     free(file->temporary_path);
@@ -150,19 +174,38 @@ static bool move_into_place(struct atomic_file *file)
     return true;
 }
 
-bool atomic_file_commit(struct atomic_file *file, struct error *err)
+/*
+ * Sets the mode, and swaps the descriptor for an O_PATH one before the file becomes visible,
+ * because a file that is open for writing cannot be executed (ETXTBSY). Sets errno on failure.
+ */
+static bool finish_writing(struct atomic_file *file)
 {
     fchmod(file->fd, file->mode);
-
-    /*
-     * Swap the descriptor for an O_PATH one before the file becomes visible, because a file that
-     * is open for writing cannot be executed (ETXTBSY).
-     */
     AUTO(freep) char *proc_path = text_format("/proc/self/fd/%d", file->fd);
     int path_fd = open(proc_path, O_PATH | O_CLOEXEC);
+    if (path_fd < 0)
+        return false;
     bool is_written = close(file->fd) == 0;
     file->fd = path_fd;
-    if (!is_written || !move_into_place(file))
+    return is_written;
+}
+
+bool atomic_file_release_descriptor(struct atomic_file *file, struct error *err)
+{
+    if (!finish_writing(file) || !ensure_temporary_name(file))
+        return path_error(err, "write", file->target);
+    closep(&file->fd);
+    return true;
+}
+
+bool atomic_file_commit(struct atomic_file *file, struct error *err)
+{
+    if (file->fd >= 0 && !finish_writing(file))
+        return path_error(err, "write", file->target);
+    AUTO(freep) char *parent = path_parent(file->target);
+    if (file->is_new && !path_make_directories(parent, file->owner, err))
+        return false;
+    if (!move_into_place(file))
         return path_error(err, "write", file->target);
 
     /* Let watchers see a write: inotify reports a change of the mtime alone as IN_MODIFY. */
@@ -178,5 +221,6 @@ void atomic_file_close(struct atomic_file *file)
     closep(&file->fd);
     free(file->temporary_path);
     free(file->target);
+    free(file->directory);
     *file = ATOMIC_FILE_EMPTY;
 }

@@ -119,7 +119,7 @@ static void report_exit(struct command *command)
     end_subscribers(command, NULL);
 }
 
-void command_subscribe(struct command *command, const struct http_call *call)
+void command_subscribe(struct command *command, struct http_request *request)
 {
     static const struct rpc_stream_type stream_type = {
         .keepalive_message = "{\"event\":{\"keepalive\":{}}}",
@@ -129,7 +129,7 @@ void command_subscribe(struct command *command, const struct http_call *call)
     struct event_base *base = command->workspace->settings.base;
     struct subscriber *subscriber = NEW(struct subscriber);
     subscriber->command = command;
-    subscriber->stream = rpc_stream_open(base, call, &stream_type, subscriber);
+    subscriber->stream = rpc_stream_open(base, request, &stream_type, subscriber);
     LIST_INSERT_HEAD(&command->subscribers, subscriber, link);
 
     AUTO(buffer_free) struct buffer json = {0};
@@ -249,7 +249,7 @@ struct signal_request {
     uint64_t tree_mark;
     pid_t leader; /* the command's pid, or 0 after its exit, when the pid may have been reused */
     int signal_number;
-    struct evhttp_request *http_request; /* the SendSignal call; NULL for a timeout */
+    struct http_request *http_request; /* the SendSignal call; NULL for a timeout */
 };
 
 static bool send_signal(struct work *work, struct error *err)
@@ -272,7 +272,7 @@ static void on_signal_sent(struct work *work, const struct error *err)
         http_reply_json(request->http_request, span_of("{}"));
 }
 
-void command_signal(struct command *command, int signal_number, struct evhttp_request *request)
+void command_signal(struct command *command, int signal_number, struct http_request *request)
 {
     struct signal_request *signal_request = NEW(struct signal_request);
     *signal_request = (struct signal_request){
@@ -308,7 +308,7 @@ static bool spawn_process(struct command *command, struct pipes_options options,
     return reaper_watch(settings->reaper, &command->child_watch, command->pid, err);
 }
 
-bool command_start(struct workspace *workspace, const struct http_call *call, json_t *start_message,
+bool command_start(struct workspace *workspace, struct http_request *request, json_t *start_message,
                    struct pipes_options options, struct spawn_plan plan, struct error *err)
 {
     struct command *command = NEW(struct command);
@@ -330,8 +330,8 @@ bool command_start(struct workspace *workspace, const struct http_call *call, js
      * Subscribe before starting the timer. The stream's own deadline then fires first, so the
      * client is told of a timeout rather than of a kill.
      */
-    command_subscribe(command, call);
-    long timeout_ms = rpc_stream_timeout_ms(call->request);
+    command_subscribe(command, request);
+    long timeout_ms = rpc_stream_timeout_ms(request);
     if (timeout_ms > 0)
         timer_start(command->timer, timeout_ms);
     return true;

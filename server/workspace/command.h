@@ -25,8 +25,8 @@ enum command_state {
 struct command {
     struct workspace *workspace;
     pid_t pid;
-    json_t *start_message;    /* the message of the Start call, with the "process" and its "tag" */
-    struct pipes *pipes;      /* valid until the command has finished */
+    json_t *start_message; /* the message of the Start request, with the "process" and its "tag" */
+    struct pipes *pipes;   /* valid until the command has finished */
     LIST_ENTRY(command) link; /* in workspace->commands */
 
     /* The rest is private to command.c. */
@@ -40,27 +40,27 @@ struct command {
 };
 
 /*
- * Spawns `plan` as a new command of the workspace, and subscribes `call` to it. If the call has a
- * deadline, the command is killed at that deadline. Takes its own reference to `start_message`. On
- * failure, the call has not been answered.
+ * Spawns `plan` as a new command of the workspace, and subscribes `request` to it. If the call has
+ * a deadline, the command is killed at that deadline. Takes its own reference to `start_message`.
+ * On failure, the call has not been answered.
  */
-MUST_USE bool command_start(struct workspace *workspace, const struct http_call *call,
+MUST_USE bool command_start(struct workspace *workspace, struct http_request *request,
                             json_t *start_message, struct pipes_options options,
                             struct spawn_plan plan, struct error *err);
 
 bool command_is_finished(const struct command *command);
 
 /*
- * Answers `call` with a stream of the command's events: a start event, the output from now on, and
- * an end event. Earlier output is not replayed. The command may have finished already.
+ * Answers `request` with a stream of the command's events: a start event, the output from now on,
+ * and an end event. Earlier output is not replayed. The command may have finished already.
  */
-void command_subscribe(struct command *command, const struct http_call *call);
+void command_subscribe(struct command *command, struct http_request *request);
 
 /*
  * Sends a signal to an unfinished command's process and all its descendants, on a worker thread.
  * When that is done, answers `request` with {}, unless `request` is NULL.
  */
-void command_signal(struct command *command, int signal_number, struct evhttp_request *request);
+void command_signal(struct command *command, int signal_number, struct http_request *request);
 
 /*
  * Ends every subscriber's call with `reason`, and releases all the workspace's commands. Their

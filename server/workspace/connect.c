@@ -8,7 +8,6 @@
 #include <arpa/inet.h>
 
 enum {
-    FRAME_HEADER_SIZE = 5,
     FLAGS_MESSAGE = 0,
     FLAGS_END_STREAM = 2,
 };
@@ -34,26 +33,33 @@ static const struct {
     [ERROR_UPSTREAM_GONE] = {"unavailable", HTTP_STATUS_BAD_GATEWAY},
 };
 
+size_t connect_frame_size(const char *header)
+{
+    uint32_t size;
+    memcpy(&size, header + 1, sizeof size);
+    return CONNECT_FRAME_HEADER_SIZE + (size_t)ntohl(size);
+}
+
 bool connect_parse_frame(struct span body, struct span *message, struct error *err)
 {
-    if (body.size < FRAME_HEADER_SIZE || body.data[0] != FLAGS_MESSAGE)
+    if (body.size < CONNECT_FRAME_HEADER_SIZE || body.data[0] != FLAGS_MESSAGE)
         return error_set(err, ERROR_MALFORMED, "the body must be one uncompressed Connect frame");
-    uint32_t size;
-    memcpy(&size, body.data + 1, sizeof size);
-    *message = (struct span){body.data + FRAME_HEADER_SIZE, body.size - FRAME_HEADER_SIZE};
-    if (ntohl(size) != message->size)
-        return error_set(err, ERROR_MALFORMED, "the frame says %u bytes, and %zu follow",
-                         ntohl(size), message->size);
+    size_t size = connect_frame_size(body.data) - CONNECT_FRAME_HEADER_SIZE;
+    *message =
+        (struct span){body.data + CONNECT_FRAME_HEADER_SIZE, body.size - CONNECT_FRAME_HEADER_SIZE};
+    if (size != message->size)
+        return error_set(err, ERROR_MALFORMED, "the frame says %zu bytes, and %zu follow", size,
+                         message->size);
     return true;
 }
 
-static bool is_streaming(struct evhttp_request *request)
+static bool is_streaming(struct http_request *request)
 {
     const char *type = http_header(request, "Content-Type");
     return type != NULL && strcasestr(type, "application/connect+") == type;
 }
 
-bool connect_read_message(struct evhttp_request *request, struct span body, json_t **message,
+bool connect_read_message(struct http_request *request, struct span body, json_t **message,
                           struct error *err)
 {
     if (is_streaming(request) && !connect_parse_frame(body, &body, err))
@@ -118,14 +124,14 @@ void connect_add_end_frame(struct buffer *out, const struct error *err)
     add_frame(out, FLAGS_END_STREAM, buffer_span(&json));
 }
 
-void connect_reply_error(struct evhttp_request *request, const struct error *err)
+void connect_reply_error(struct http_request *request, const struct error *err)
 {
     struct buffer body = {0};
     emit_error(&body, err);
     http_reply_buffer(request, error_codes[err->kind].status, "application/json", &body);
 }
 
-void connect_reply_stream_error(struct evhttp_request *request, const struct error *err)
+void connect_reply_stream_error(struct http_request *request, const struct error *err)
 {
     struct buffer body = {0};
     connect_add_end_frame(&body, err);

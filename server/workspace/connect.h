@@ -8,13 +8,20 @@
  */
 #pragma once
 
+#include "common/http/request.h"
 #include "support/buffer.h"
 #include "support/error.h"
 
-#include <event2/http.h>
 #include <jansson.h>
 
 #define CONNECT_STREAM_CONTENT_TYPE "application/connect+json"
+
+enum {
+    CONNECT_FRAME_HEADER_SIZE = 5
+};
+
+/* Returns the size of a whole frame, header included, from its header. */
+size_t connect_frame_size(const char *header);
 
 /*
  * Points *message at the message inside `body`, the body of a streaming request. Fails with
@@ -26,8 +33,8 @@ MUST_USE bool connect_parse_frame(struct span body, struct span *message, struct
  * Parses the message of a unary or streaming request into a JSON object, which the caller releases.
  * An empty message counts as {}.
  */
-MUST_USE bool connect_read_message(struct evhttp_request *request, struct span body,
-                                   json_t **message, struct error *err);
+MUST_USE bool connect_read_message(struct http_request *request, struct span body, json_t **message,
+                                   struct error *err);
 
 /*
  * Points *text at the string member `name`, which `message` still owns. As in protobuf, an absent
@@ -50,7 +57,7 @@ void connect_add_frame(struct buffer *out, struct span message);
 void connect_add_end_frame(struct buffer *out, const struct error *err);
 
 /* Answers a unary call with the error, under the HTTP status for its kind. */
-void connect_reply_error(struct evhttp_request *request, const struct error *err);
+void connect_reply_error(struct http_request *request, const struct error *err);
 
 /* Answers a streaming call with the error. The status is 200, and the body is an end frame. */
-void connect_reply_stream_error(struct evhttp_request *request, const struct error *err);
+void connect_reply_stream_error(struct http_request *request, const struct error *err);

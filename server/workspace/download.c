@@ -8,9 +8,9 @@
 #include "server/workspace/paths.h"
 #include "support/memory.h"
 #include "support/system.h"
+#include "support/url.h"
 
 #include <ctype.h>
-#include <event2/buffer.h>
 #include <fcntl.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -23,17 +23,11 @@ enum {
 
     /* The limit on that read. Files in /proc can be large although stat reports a size of 0. */
     MAX_IN_MEMORY_SIZE = 64 * 1024 * 1024,
-
-    /* A large file is queued in segments, and one iteration of the loop sends at most one. */
-    SEGMENT_SIZE = 2 * 1024 * 1024,
-
-    /* Every segment takes memory from the start, so a huge file gets larger segments. */
-    MAX_SEGMENTS = 4096,
 };
 
 struct download {
     struct work work;
-    struct evhttp_request *request;
+    struct http_request *request;
     struct identity identity;
     char *path;
     int fd; /* -1 if the file has been read into `content` */
@@ -110,31 +104,9 @@ static bool parse_range(const char *header, off_t *start, off_t *end)
     return true;
 }
 
-/* Adds the file's bytes [start, end) to the body of the reply. */
-static void add_content(struct download *download, off_t start, off_t end)
-{
-    struct evbuffer *body = evhttp_request_get_output_buffer(download->request);
-    if (download->fd < 0) {
-        evbuffer_add(body, buffer_span(&download->content).data + start, (size_t)(end - start));
-        return;
-    }
-    /* Without this flag, libevent would mmap the file instead of using sendfile. */
-    evbuffer_set_flags(body, EVBUFFER_FLAG_DRAINS_TO_FD);
-    struct evbuffer_file_segment *file = memory_check(evbuffer_file_segment_new(
-        take_fd(&download->fd), 0, download->size, EVBUF_FS_CLOSE_ON_FREE));
-    off_t segment_size = MAX((end - start) / MAX_SEGMENTS, SEGMENT_SIZE);
-    off_t offset = start;
-    while (offset < end) {
-        off_t size = MIN(end - offset, segment_size);
-        evbuffer_add_file_segment(body, file, offset, size);
-        offset += size;
-    }
-    evbuffer_file_segment_free(file);
-}
-
 static void send_file(struct download *download)
 {
-    struct evhttp_request *request = download->request;
+    struct http_request *request = download->request;
     off_t start = 0;
     off_t end = download->size;
     bool is_partial = parse_range(http_header(request, "Range"), &start, &end);
@@ -147,14 +119,17 @@ static void send_file(struct download *download)
         http_set_header(request, "Content-Range", "bytes %ld-%ld/%ld", start, end - 1,
                         download->size);
 
-    AUTO(freep) char *name = memory_check(evhttp_uriencode(path_basename(download->path), -1, 0));
+    AUTO(freep) char *name = url_encode(path_basename(download->path));
     http_set_header(request, "Content-Disposition", "inline; filename*=UTF-8''%s", name);
     http_set_header(request, "Accept-Ranges", "bytes");
-    http_set_header(request, "Content-Length", "%ld", end - start);
-    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
-        add_content(download, start, end);
-    http_reply(request, is_partial ? HTTP_STATUS_PARTIAL_CONTENT : HTTP_STATUS_OK, CONTENT_TYPE,
-               span_of(""));
+
+    int status = is_partial ? HTTP_STATUS_PARTIAL_CONTENT : HTTP_STATUS_OK;
+    if (download->fd >= 0) {
+        http_reply_file(request, status, CONTENT_TYPE, take_fd(&download->fd), start, end);
+        return;
+    }
+    struct span part = {buffer_span(&download->content).data + start, (size_t)(end - start)};
+    http_reply(request, status, CONTENT_TYPE, part);
 }
 
 static void on_file_opened(struct work *work, const struct error *err)
@@ -166,15 +141,15 @@ static void on_file_opened(struct work *work, const struct error *err)
         send_file(download);
 }
 
-bool download_file(void *arg, const struct http_call *call, struct error *err)
+bool download_file(void *arg, struct http_request *request, struct error *err)
 {
     struct workspace *workspace = arg;
     AUTO(download_free) struct download *download = NEW(struct download);
-    *download = (struct download){.request = call->request, .fd = -1};
-    if (!identity_from_request(workspace, call->request, &download->identity, err))
+    *download = (struct download){.request = request, .fd = -1};
+    if (!identity_from_request(workspace, request, &download->identity, err))
         return false;
     AUTO(freep) char *given = NULL;
-    if (!http_parameter(call->request, "path", &given, err))
+    if (!http_parameter(request, "path", &given, err))
         return false;
     if (!path_resolve(given != NULL ? given : "", download->identity.home, &download->path, err))
         return false;

@@ -24,7 +24,7 @@ typedef bool operation_function(struct operation *operation, struct error *err);
 /* One call in progress. */
 struct operation {
     struct work work;
-    struct evhttp_request *request;
+    struct http_request *request;
     struct identity identity;
     json_t *message;
     operation_function *perform;
@@ -58,15 +58,16 @@ static void on_operation_done(struct work *work, const struct error *err)
                           &operation->reply);
 }
 
-/* Parses the call, and queues `perform` for a worker. The call is answered when that is done. */
-static bool submit_operation(struct workspace *workspace, const struct http_call *call,
+/* Parses the request, and queues `perform` for a worker. The request is answered when that is done.
+ */
+static bool submit_operation(struct workspace *workspace, struct http_request *request,
                              operation_function *perform, struct error *err)
 {
     AUTO(operation_free) struct operation *operation = NEW(struct operation);
-    *operation = (struct operation){.request = call->request, .perform = perform};
-    if (!identity_from_request(workspace, call->request, &operation->identity, err))
+    *operation = (struct operation){.request = request, .perform = perform};
+    if (!identity_from_request(workspace, request, &operation->identity, err))
         return false;
-    if (!connect_read_message(call->request, call->body, &operation->message, err))
+    if (!connect_read_message(request, request->body, &operation->message, err))
         return false;
     operation->work = (struct work){
         .run = run_operation,
@@ -198,27 +199,27 @@ static bool perform_list_dir(struct operation *operation, struct error *err)
     return true;
 }
 
-bool filesystem_service_stat(void *workspace, const struct http_call *call, struct error *err)
+bool filesystem_service_stat(void *workspace, struct http_request *request, struct error *err)
 {
-    return submit_operation(workspace, call, perform_stat, err);
+    return submit_operation(workspace, request, perform_stat, err);
 }
 
-bool filesystem_service_make_dir(void *workspace, const struct http_call *call, struct error *err)
+bool filesystem_service_make_dir(void *workspace, struct http_request *request, struct error *err)
 {
-    return submit_operation(workspace, call, perform_make_dir, err);
+    return submit_operation(workspace, request, perform_make_dir, err);
 }
 
-bool filesystem_service_move(void *workspace, const struct http_call *call, struct error *err)
+bool filesystem_service_move(void *workspace, struct http_request *request, struct error *err)
 {
-    return submit_operation(workspace, call, perform_move, err);
+    return submit_operation(workspace, request, perform_move, err);
 }
 
-bool filesystem_service_remove(void *workspace, const struct http_call *call, struct error *err)
+bool filesystem_service_remove(void *workspace, struct http_request *request, struct error *err)
 {
-    return submit_operation(workspace, call, perform_remove, err);
+    return submit_operation(workspace, request, perform_remove, err);
 }
 
-bool filesystem_service_list_dir(void *workspace, const struct http_call *call, struct error *err)
+bool filesystem_service_list_dir(void *workspace, struct http_request *request, struct error *err)
 {
-    return submit_operation(workspace, call, perform_list_dir, err);
+    return submit_operation(workspace, request, perform_list_dir, err);
 }

@@ -7,7 +7,7 @@
 #include <sodium.h>
 
 /* Sets *name to the user that the request names, or to NULL. The caller frees it in any case. */
-static bool read_username(struct evhttp_request *request, char **name, struct error *err)
+static bool read_username(struct http_request *request, char **name, struct error *err)
 {
     static const char scheme[] = "Basic ";
     const char *header = http_header(request, "Authorization");
@@ -45,7 +45,7 @@ static bool means_default_account(const struct account *default_account, const c
     return false;
 }
 
-bool identity_from_request(const struct workspace *workspace, struct evhttp_request *request,
+bool identity_from_request(const struct workspace *workspace, struct http_request *request,
                            struct identity *identity, struct error *err)
 {
     const struct account *configured = workspace->settings.account;

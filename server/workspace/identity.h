@@ -28,9 +28,8 @@ struct identity {
  * the server cannot act as the named user, and with ERROR_UNAVAILABLE after workspace_close. Call
  * identity_free afterwards, even on failure.
  */
-MUST_USE bool identity_from_request(const struct workspace *workspace,
-                                    struct evhttp_request *request, struct identity *identity,
-                                    struct error *err);
+MUST_USE bool identity_from_request(const struct workspace *workspace, struct http_request *request,
+                                    struct identity *identity, struct error *err);
 
 /* Returns true if the request acts as a user other than the default one. */
 bool identity_is_other_user(const struct identity *identity);

@@ -19,35 +19,29 @@ struct workspace {
     bool is_closed;             /* workspace_close has been called */
 };
 
-/*
- * Handles one route; `workspace` is a struct workspace. A handler that returns true has answered
- * the request, or will answer it later. If it returns false, the HTTP server answers with `err`.
- */
-typedef bool workspace_handler(void *workspace, const struct http_call *call, struct error *err);
-
 /* GET /files (download.c) and POST /files (upload.c). */
-workspace_handler download_file;
-workspace_handler upload_files;
+http_handler download_file;
+http_handler upload_files;
 
 /* The calls of the Connect service filesystem.Filesystem, except watches (filesystem_service.c). */
-workspace_handler filesystem_service_stat;
-workspace_handler filesystem_service_make_dir;
-workspace_handler filesystem_service_move;
-workspace_handler filesystem_service_remove;
-workspace_handler filesystem_service_list_dir;
+http_handler filesystem_service_stat;
+http_handler filesystem_service_make_dir;
+http_handler filesystem_service_move;
+http_handler filesystem_service_remove;
+http_handler filesystem_service_list_dir;
 
 /* The calls of filesystem.Filesystem that watch a directory (watch_service.c). */
-workspace_handler watch_service_watch_dir;
-workspace_handler watch_service_create;
-workspace_handler watch_service_get_events;
-workspace_handler watch_service_remove;
+http_handler watch_service_watch_dir;
+http_handler watch_service_create;
+http_handler watch_service_get_events;
+http_handler watch_service_remove;
 
-/* The calls of the Connect service process.Process (process_service.c). */
-workspace_handler process_service_start;
-workspace_handler process_service_connect;
-workspace_handler process_service_list;
-workspace_handler process_service_send_input;
-workspace_handler process_service_close_stdin;
-workspace_handler process_service_send_signal;
-workspace_handler process_service_update;
-workspace_handler process_service_stream_input;
+/* The calls of the Connect service process.Process (process_service.c, stream_input.c). */
+http_handler process_service_start;
+http_handler process_service_connect;
+http_handler process_service_list;
+http_handler process_service_send_input;
+http_handler process_service_close_stdin;
+http_handler process_service_send_signal;
+http_handler process_service_update;
+http_handler process_service_stream_input;

@@ -3,8 +3,6 @@
 #include "protocol/emit.h"
 #include "support/memory.h"
 
-#include <event2/keyvalq_struct.h>
-#include <sys/queue.h>
 #include <sys/xattr.h>
 
 #define HEADER_PREFIX "X-Metadata-"
@@ -23,14 +21,14 @@ static bool is_printable(const char *text)
     return *text == '\0';
 }
 
-bool metadata_from_headers(struct evhttp_request *request, struct list *pairs, struct error *err)
+bool metadata_from_headers(struct http_request *request, struct list *pairs, struct error *err)
 {
     size_t total = 0;
-    const struct evkeyval *header;
-    TAILQ_FOREACH(header, evhttp_request_get_input_headers(request), next) {
-        if (strncasecmp(header->key, HEADER_PREFIX, strlen(HEADER_PREFIX)) != 0)
+    for (size_t i = 0; i < request->headers->count; i++) {
+        const struct http_header *header = &request->headers->items[i];
+        if (strncasecmp(header->name, HEADER_PREFIX, strlen(HEADER_PREFIX)) != 0)
             continue;
-        const char *key = header->key + strlen(HEADER_PREFIX);
+        const char *key = header->name + strlen(HEADER_PREFIX);
         total += strlen(key) + strlen(header->value);
         if (key[0] == '\0' || strlen(key) > MAX_KEY_SIZE)
             return error_set(err, ERROR_INVALID, "a metadata key has 1 to %d bytes", MAX_KEY_SIZE);

@@ -5,17 +5,16 @@
  */
 #pragma once
 
+#include "common/http/request.h"
 #include "support/buffer.h"
 #include "support/error.h"
 #include "support/list.h"
-
-#include <event2/http.h>
 
 /*
  * Appends a pair for each X-Metadata-KEY header of the request, with the key in lower case. Fails
  * with ERROR_INVALID on an empty key, on text that is not printable ASCII, or past a size limit.
  */
-MUST_USE bool metadata_from_headers(struct evhttp_request *request, struct list *pairs,
+MUST_USE bool metadata_from_headers(struct http_request *request, struct list *pairs,
                                     struct error *err);
 
 /* Stores the pairs with an open file. Sets errno on failure. */

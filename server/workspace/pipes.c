@@ -152,6 +152,11 @@ bool pipes_write(struct pipes *pipes, struct span bytes, struct error *err)
     return true;
 }
 
+size_t pipes_queued_input_size(const struct pipes *pipes)
+{
+    return pipes->writable != NULL ? evbuffer_get_length(pipes->queued_input) : 0;
+}
+
 void pipes_close_input(struct pipes *pipes)
 {
     pipes->is_input_closing = true;

@@ -63,6 +63,9 @@ void pipes_drain(struct pipes *pipes);
  */
 MUST_USE bool pipes_write(struct pipes *pipes, struct span bytes, struct error *err);
 
+/* Returns how many bytes of input wait for the process to read them. */
+size_t pipes_queued_input_size(const struct pipes *pipes);
+
 /* Closes the process's stdin, as soon as all queued input has been written. */
 void pipes_close_input(struct pipes *pipes);
 

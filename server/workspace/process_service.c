@@ -2,9 +2,9 @@
  * Handles the calls of the Connect service process.Process, which the SDKs' `commands` and `pty`
  * APIs use. This file parses and checks the messages; command.c runs the processes.
  */
+#include "server/workspace/process_service.h"
 #include "common/http/reply.h"
 #include "protocol/document.h"
-#include "server/workspace/command.h"
 #include "server/workspace/connect.h"
 #include "server/workspace/home.h"
 #include "server/workspace/identity.h"
@@ -94,14 +94,14 @@ static bool build_environment(const struct workspace *workspace, const struct id
     return true;
 }
 
-static bool start_command(struct workspace *workspace, const struct http_call *call,
+static bool start_command(struct workspace *workspace, struct http_request *request,
                           struct error *err)
 {
     AUTO(identity_free) struct identity identity = {0};
-    if (!identity_from_request(workspace, call->request, &identity, err))
+    if (!identity_from_request(workspace, request, &identity, err))
         return false;
     json_auto_t *message = NULL;
-    if (!connect_read_message(call->request, call->body, &message, err))
+    if (!connect_read_message(request, request->body, &message, err))
         return false;
 
     const json_t *config = json_object_get(message, "process");
@@ -130,13 +130,13 @@ static bool start_command(struct workspace *workspace, const struct http_call *c
         .descriptor_limit = workspace->settings.descriptor_limit,
         .account = identity.account,
     };
-    return command_start(workspace, call, message, options, plan, err);
+    return command_start(workspace, request, message, options, plan, err);
 }
 
-bool process_service_start(void *workspace, const struct http_call *call, struct error *err)
+bool process_service_start(void *workspace, struct http_request *request, struct error *err)
 {
-    if (!start_command(workspace, call, err))
-        connect_reply_stream_error(call->request, err);
+    if (!start_command(workspace, request, err))
+        connect_reply_stream_error(request, err);
     return true;
 }
 
@@ -156,17 +156,9 @@ static bool command_matches(const struct command *command, const char *tag, long
     return command_tag != NULL && strcmp(command_tag, tag) == 0;
 }
 
-/*
- * Parses the call's message, and finds the newest command that its "process" member selects by tag
- * or pid. The caller releases *message, even on failure.
- */
-static bool find_command(const struct workspace *workspace, const struct http_call *call,
-                         enum command_filter filter, json_t **message, struct command **found,
-                         struct error *err)
+static bool select_command(const struct workspace *workspace, const json_t *selector,
+                           enum command_filter filter, struct command **found, struct error *err)
 {
-    if (!connect_read_message(call->request, call->body, message, err))
-        return false;
-    const json_t *selector = json_object_get(*message, "process");
     long pid;
     if (!connect_get_number(selector, "pid", UINT32_MAX, &pid, err))
         return false;
@@ -188,24 +180,43 @@ static bool find_command(const struct workspace *workspace, const struct http_ca
     return error_set(err, ERROR_NOT_FOUND, "no command has the pid %ld", pid);
 }
 
-static void reply_empty_message(const struct http_call *call)
+bool process_service_find(const struct workspace *workspace, const json_t *selector,
+                          struct command **found, struct error *err)
 {
-    http_reply_json(call->request, span_of("{}"));
+    return select_command(workspace, selector, ONLY_UNFINISHED, found, err);
 }
 
-bool process_service_connect(void *workspace, const struct http_call *call, struct error *err)
+/*
+ * Parses the request's message, and finds the newest command that its "process" member selects by
+ * tag or pid. The caller releases *message, even on failure.
+ */
+static bool find_command(const struct workspace *workspace, struct http_request *request,
+                         enum command_filter filter, json_t **message, struct command **found,
+                         struct error *err)
+{
+    if (!connect_read_message(request, request->body, message, err))
+        return false;
+    return select_command(workspace, json_object_get(*message, "process"), filter, found, err);
+}
+
+static void reply_empty_message(struct http_request *request)
+{
+    http_reply_json(request, span_of("{}"));
+}
+
+bool process_service_connect(void *workspace, struct http_request *request, struct error *err)
 {
     json_auto_t *message = NULL;
     struct command *command;
-    if (find_command(workspace, call, INCLUDING_FINISHED, &message, &command, err))
-        command_subscribe(command, call);
+    if (find_command(workspace, request, INCLUDING_FINISHED, &message, &command, err))
+        command_subscribe(command, request);
     else
-        connect_reply_stream_error(call->request, err);
+        connect_reply_stream_error(request, err);
     return true;
 }
 
 /* Lists the unfinished commands, oldest first, each with the configuration that its client sent. */
-bool process_service_list(void *arg, const struct http_call *call, struct error *err)
+bool process_service_list(void *arg, struct http_request *request, struct error *err)
 {
     const struct workspace *workspace = arg;
     json_t *processes = memory_check(json_array());
@@ -220,17 +231,12 @@ bool process_service_list(void *arg, const struct http_call *call, struct error 
         json_array_insert_new(processes, 0, item);
     }
     AUTO(freep) char *json = memory_check(json_dumps(reply, JSON_COMPACT));
-    http_reply_json(call->request, span_of(json));
+    http_reply_json(request, span_of(json));
     return true;
 }
 
-bool process_service_send_input(void *workspace, const struct http_call *call, struct error *err)
+bool process_service_write_input(struct command *command, const json_t *input, struct error *err)
 {
-    json_auto_t *message = NULL;
-    struct command *command;
-    if (!find_command(workspace, call, ONLY_UNFINISHED, &message, &command, err))
-        return false;
-    const json_t *input = json_object_get(message, "input");
     bool is_terminal = pipes_is_terminal(command->pipes);
     const char *expected_member = is_terminal ? "pty" : "stdin";
     const char *wrong_member = is_terminal ? "stdin" : "pty";
@@ -245,49 +251,58 @@ bool process_service_send_input(void *workspace, const struct http_call *call, s
     if (sodium_base642bin((unsigned char *)bytes, size, encoded, size, NULL, &size, NULL,
                           sodium_base64_VARIANT_ORIGINAL) < 0)
         return error_set(err, ERROR_MALFORMED, "the input must be in base64");
-    if (!pipes_write(command->pipes, (struct span){bytes, size}, err))
-        return false;
-    reply_empty_message(call);
-    return true;
+    return pipes_write(command->pipes, (struct span){bytes, size}, err);
 }
 
-bool process_service_close_stdin(void *workspace, const struct http_call *call, struct error *err)
+bool process_service_send_input(void *workspace, struct http_request *request, struct error *err)
 {
     json_auto_t *message = NULL;
     struct command *command;
-    if (!find_command(workspace, call, ONLY_UNFINISHED, &message, &command, err))
+    if (!find_command(workspace, request, ONLY_UNFINISHED, &message, &command, err))
+        return false;
+    if (!process_service_write_input(command, json_object_get(message, "input"), err))
+        return false;
+    reply_empty_message(request);
+    return true;
+}
+
+bool process_service_close_stdin(void *workspace, struct http_request *request, struct error *err)
+{
+    json_auto_t *message = NULL;
+    struct command *command;
+    if (!find_command(workspace, request, ONLY_UNFINISHED, &message, &command, err))
         return false;
     if (pipes_is_terminal(command->pipes))
         return error_set(err, ERROR_SYSTEM, "a terminal's input cannot be closed; send Ctrl-D");
     pipes_close_input(command->pipes);
-    reply_empty_message(call);
+    reply_empty_message(request);
     return true;
 }
 
-bool process_service_send_signal(void *workspace, const struct http_call *call, struct error *err)
+bool process_service_send_signal(void *workspace, struct http_request *request, struct error *err)
 {
     json_auto_t *message = NULL;
     struct command *command;
-    if (!find_command(workspace, call, ONLY_UNFINISHED, &message, &command, err))
+    if (!find_command(workspace, request, ONLY_UNFINISHED, &message, &command, err))
         return false;
     const char *name;
     if (!connect_get_text(message, "signal", &name, err))
         return false;
     if (strcmp(name, "SIGNAL_SIGKILL") == 0)
-        command_signal(command, SIGKILL, call->request);
+        command_signal(command, SIGKILL, request);
     else if (strcmp(name, "SIGNAL_SIGTERM") == 0)
-        command_signal(command, SIGTERM, call->request);
+        command_signal(command, SIGTERM, request);
     else
         return error_set(err, ERROR_INVALID, "signal must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
     return true;
 }
 
 /* Resizes the command's terminal. A message without "pty" changes nothing. */
-bool process_service_update(void *workspace, const struct http_call *call, struct error *err)
+bool process_service_update(void *workspace, struct http_request *request, struct error *err)
 {
     json_auto_t *message = NULL;
     struct command *command;
-    if (!find_command(workspace, call, ONLY_UNFINISHED, &message, &command, err))
+    if (!find_command(workspace, request, ONLY_UNFINISHED, &message, &command, err))
         return false;
     const json_t *pty = json_object_get(message, "pty");
     if (pty != NULL) {
@@ -297,17 +312,6 @@ bool process_service_update(void *workspace, const struct http_call *call, struc
         if (!pipes_resize(command->pipes, size, err))
             return false;
     }
-    reply_empty_message(call);
-    return true;
-}
-
-/*
- * Rejects StreamInput. The client keeps that request's body open while it sends input, but evhttp
- * passes a request to its handler only after the body has ended.
- */
-bool process_service_stream_input(void *workspace, const struct http_call *call, struct error *err)
-{
-    error_set(err, ERROR_UNSUPPORTED, "StreamInput is not offered; use SendInput (sendStdin)");
-    connect_reply_stream_error(call->request, err);
+    reply_empty_message(request);
     return true;
 }

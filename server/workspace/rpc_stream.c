@@ -23,7 +23,7 @@ struct rpc_stream {
 };
 
 /* Returns the header's number, clamped to the range from 0 to INT_MAX, or 0 if it is absent. */
-static long header_number(struct evhttp_request *request, const char *name)
+static long header_number(struct http_request *request, const char *name)
 {
     const char *text = http_header(request, name);
     if (text == NULL)
@@ -34,7 +34,7 @@ static long header_number(struct evhttp_request *request, const char *name)
     return number > INT_MAX ? INT_MAX : number;
 }
 
-long rpc_stream_timeout_ms(struct evhttp_request *request)
+long rpc_stream_timeout_ms(struct http_request *request)
 {
     return header_number(request, "Connect-Timeout-Ms");
 }
@@ -67,14 +67,14 @@ static void on_keepalive_timer(evutil_socket_t fd, short what, void *arg)
     rpc_stream_send(stream, span_of(stream->type->keepalive_message));
 }
 
-struct rpc_stream *rpc_stream_open(struct event_base *base, const struct http_call *call,
+struct rpc_stream *rpc_stream_open(struct event_base *base, struct http_request *request,
                                    const struct rpc_stream_type *type, void *arg)
 {
-    long keepalive_s = header_number(call->request, "Keepalive-Ping-Interval");
-    long timeout_ms = rpc_stream_timeout_ms(call->request);
+    long keepalive_s = header_number(request, "Keepalive-Ping-Interval");
+    long timeout_ms = rpc_stream_timeout_ms(request);
     struct rpc_stream *stream = NEW(struct rpc_stream);
     *stream = (struct rpc_stream){
-        .http = http_stream_open(call, CONNECT_STREAM_CONTENT_TYPE, on_disconnected, stream),
+        .http = http_stream_open(request, CONNECT_STREAM_CONTENT_TYPE, on_disconnected, stream),
         .type = type,
         .arg = arg,
         .keepalive_ms = (keepalive_s > 0 ? keepalive_s : DEFAULT_KEEPALIVE_S) * 1000,
@@ -92,13 +92,15 @@ void rpc_stream_send(struct rpc_stream *stream, struct span message)
 {
     if (stream->has_send_failed)
         return;
-    buffer_clear(&stream->frame);
-    connect_add_frame(&stream->frame, message);
-    if (!http_stream_write(stream->http, buffer_span(&stream->frame), &stream->abort_error)) {
+    if (http_stream_is_full(stream->http, NULL)) {
+        error_set(&stream->abort_error, ERROR_LIMIT, "the client has fallen too far behind");
         stream->has_send_failed = true;
         timer_start(stream->abort_timer, 0);
         return;
     }
+    buffer_clear(&stream->frame);
+    connect_add_frame(&stream->frame, message);
+    http_stream_write(stream->http, buffer_span(&stream->frame));
     timer_start(stream->keepalive_timer, stream->keepalive_ms);
 }
 

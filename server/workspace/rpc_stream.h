@@ -29,16 +29,16 @@ struct rpc_stream_type {
 struct rpc_stream;
 
 /* Returns the request's deadline, from its Connect-Timeout-Ms header, or 0 if it has none. */
-long rpc_stream_timeout_ms(struct evhttp_request *request);
+long rpc_stream_timeout_ms(struct http_request *request);
 
-/* Starts the reply to `call`, and sends its headers. Borrows `base` and `type`. */
-struct rpc_stream *rpc_stream_open(struct event_base *base, const struct http_call *call,
+/* Starts the reply to `request`, and sends its headers. Borrows `base` and `type`. */
+struct rpc_stream *rpc_stream_open(struct event_base *base, struct http_request *request,
                                    const struct rpc_stream_type *type, void *arg);
 
 /*
- * Sends one JSON message, without blocking. If the client is slow and the message cannot be
- * spooled, the stream ends with an error. on_closed is then called from the event loop, never from
- * inside this function.
+ * Sends one JSON message, without blocking. If the client's backlog is at its limit, the stream
+ * ends with an error instead. on_closed is then called from the event loop, never from inside this
+ * function.
  */
 void rpc_stream_send(struct rpc_stream *stream, struct span message);
 

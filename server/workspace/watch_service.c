@@ -6,24 +6,24 @@
 #include "server/workspace/connect.h"
 #include "server/workspace/watcher.h"
 
-bool watch_service_watch_dir(void *workspace, const struct http_call *call, struct error *err)
+bool watch_service_watch_dir(void *workspace, struct http_request *request, struct error *err)
 {
-    if (!watcher_start(workspace, call, WATCHER_KIND_STREAMING, err))
-        connect_reply_stream_error(call->request, err);
+    if (!watcher_start(workspace, request, WATCHER_KIND_STREAMING, err))
+        connect_reply_stream_error(request, err);
     return true;
 }
 
-bool watch_service_create(void *workspace, const struct http_call *call, struct error *err)
+bool watch_service_create(void *workspace, struct http_request *request, struct error *err)
 {
-    return watcher_start(workspace, call, WATCHER_KIND_POLLED, err);
+    return watcher_start(workspace, request, WATCHER_KIND_POLLED, err);
 }
 
 /* Finds the watcher that the "watcherId" in the call's message names. */
-static bool find_watcher(const struct workspace *workspace, const struct http_call *call,
+static bool find_watcher(const struct workspace *workspace, struct http_request *request,
                          struct watcher **watcher, struct error *err)
 {
     json_auto_t *message = NULL;
-    if (!connect_read_message(call->request, call->body, &message, err))
+    if (!connect_read_message(request, request->body, &message, err))
         return false;
     const char *id;
     if (!connect_get_text(message, "watcherId", &id, err))
@@ -34,23 +34,23 @@ static bool find_watcher(const struct workspace *workspace, const struct http_ca
     return true;
 }
 
-bool watch_service_get_events(void *workspace, const struct http_call *call, struct error *err)
+bool watch_service_get_events(void *workspace, struct http_request *request, struct error *err)
 {
     struct watcher *watcher;
-    if (!find_watcher(workspace, call, &watcher, err))
+    if (!find_watcher(workspace, request, &watcher, err))
         return false;
-    watcher_poll(watcher, call->request);
+    watcher_poll(watcher, request);
     return true;
 }
 
-bool watch_service_remove(void *workspace, const struct http_call *call, struct error *err)
+bool watch_service_remove(void *workspace, struct http_request *request, struct error *err)
 {
     struct watcher *watcher;
-    if (!find_watcher(workspace, call, &watcher, err))
+    if (!find_watcher(workspace, request, &watcher, err))
         return false;
     struct error reason;
     error_set(&reason, ERROR_NOT_FOUND, "the watcher has been removed");
     watcher_remove(watcher, &reason);
-    http_reply_json(call->request, span_of("{}"));
+    http_reply_json(request, span_of("{}"));
     return true;
 }

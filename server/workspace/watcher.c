@@ -46,8 +46,8 @@ struct watcher {
     struct rpc_stream *stream; /* NULL once the stream has closed itself */
 
     /* Only for a polled watcher. */
-    char id[UUID_SIZE];                     /* empty until the watcher has started */
-    struct evhttp_request *waiting_request; /* the unanswered CreateWatcher call or poll, if any */
+    char id[UUID_SIZE];                   /* empty until the watcher has started */
+    struct http_request *waiting_request; /* the unanswered CreateWatcher call or poll, if any */
     struct buffer poll_reply; /* the next poll's reply, unclosed; empty while there are no events */
 };
 
@@ -278,7 +278,7 @@ struct watcher *watcher_find(const struct workspace *workspace, const char *id)
     return NULL;
 }
 
-void watcher_poll(struct watcher *watcher, struct evhttp_request *request)
+void watcher_poll(struct watcher *watcher, struct http_request *request)
 {
     if (watcher->waiting_request != NULL) {
         http_reply_json(request, span_of("{}"));
@@ -326,12 +326,12 @@ static void on_started(struct work *work, const struct error *err)
 }
 
 /* Fills in the watcher's identity and its inotify settings from the call. */
-static bool read_settings(struct watcher *watcher, const struct http_call *call, struct error *err)
+static bool read_settings(struct watcher *watcher, struct http_request *request, struct error *err)
 {
-    if (!identity_from_request(watcher->workspace, call->request, &watcher->identity, err))
+    if (!identity_from_request(watcher->workspace, request, &watcher->identity, err))
         return false;
     json_auto_t *message = NULL;
-    if (!connect_read_message(call->request, call->body, &message, err))
+    if (!connect_read_message(request, request->body, &message, err))
         return false;
     const char *given;
     if (!connect_get_text(message, "path", &given, err))
@@ -344,7 +344,7 @@ static bool read_settings(struct watcher *watcher, const struct http_call *call,
     return path_resolve(given, watcher->identity.home, &inotify->root, err);
 }
 
-bool watcher_start(struct workspace *workspace, const struct http_call *call,
+bool watcher_start(struct workspace *workspace, struct http_request *request,
                    enum watcher_kind kind, struct error *err)
 {
     static const struct rpc_stream_type stream_type = {
@@ -354,15 +354,15 @@ bool watcher_start(struct workspace *workspace, const struct http_call *call,
     struct watcher *watcher = NEW(struct watcher);
     *watcher =
         (struct watcher){.workspace = workspace, .kind = kind, .inotify = INOTIFY_TREE_EMPTY};
-    if (!read_settings(watcher, call, err)) {
+    if (!read_settings(watcher, request, err)) {
         watcher_free(watcher);
         return false;
     }
     LIST_INSERT_HEAD(&workspace->watchers, watcher, link);
     set_state(watcher, WATCHER_STARTING);
     if (kind == WATCHER_KIND_STREAMING)
-        watcher->stream = rpc_stream_open(workspace->settings.base, call, &stream_type, watcher);
+        watcher->stream = rpc_stream_open(workspace->settings.base, request, &stream_type, watcher);
     else
-        watcher->waiting_request = call->request;
+        watcher->waiting_request = request;
     return true;
 }

@@ -17,11 +17,11 @@ enum watcher_kind {
 struct watcher;
 
 /*
- * Starts a watcher for `call`, which is a WatchDir or a CreateWatcher call. Fails, without
- * answering the call, if its user or message is invalid. Otherwise the watcher answers the call:
+ * Starts a watcher for `request`, which is a WatchDir or a CreateWatcher call. Fails, without
+ * answering the request, if its user or message is invalid. Otherwise the watcher answers the call:
  * with its stream or its id, or with an error if the directory cannot be watched.
  */
-MUST_USE bool watcher_start(struct workspace *workspace, const struct http_call *call,
+MUST_USE bool watcher_start(struct workspace *workspace, struct http_request *request,
                             enum watcher_kind kind, struct error *err);
 
 /* Returns the polled watcher that has this id, or NULL if there is none. */
@@ -33,7 +33,7 @@ struct watcher *watcher_find(const struct workspace *workspace, const char *id);
  * watcher that has failed hands over its remaining events first; the poll that finds none left gets
  * the error, and removes the watcher.
  */
-void watcher_poll(struct watcher *watcher, struct evhttp_request *request);
+void watcher_poll(struct watcher *watcher, struct http_request *request);
 
 /* Removes the watcher. Its stream, or a call that is waiting for it, fails with `reason`. */
 void watcher_remove(struct watcher *watcher, const struct error *reason);

@@ -24,39 +24,40 @@ struct workspace *workspace_new(struct workspace_settings settings)
     return workspace;
 }
 
-static bool get_health(void *workspace, const struct http_call *call, struct error *err)
+static bool get_health(void *workspace, struct http_request *request, struct error *err)
 {
-    evhttp_send_reply(call->request, HTTP_STATUS_NO_CONTENT, NULL, NULL);
+    http_reply_no_content(request);
     return true;
 }
 
 /* Handles GET /envs. */
-static bool get_variables(void *arg, const struct http_call *call, struct error *err)
+static bool get_variables(void *arg, struct http_request *request, struct error *err)
 {
     const struct workspace *workspace = arg;
     AUTO(freep)
     char *json = memory_check(json_dumps(workspace->settings.sandbox_variables, JSON_COMPACT));
-    http_reply_json(call->request, span_of(json));
+    http_reply_json(request, span_of(json));
     return true;
 }
 
 /* Handles POST /envs: merges the body into the sandbox's variables, and replies with them all. */
-static bool post_variables(void *arg, const struct http_call *call, struct error *err)
+static bool post_variables(void *arg, struct http_request *request, struct error *err)
 {
     const struct workspace *workspace = arg;
     json_auto_t *variables = NULL;
-    if (!document_parse(call->body, &variables, err) || !document_check_variables(variables, err))
+    if (!document_parse(request->body, &variables, err) ||
+        !document_check_variables(variables, err))
         return error_wrap(err, "the variables");
     json_object_update(workspace->settings.sandbox_variables, variables);
-    return get_variables(arg, call, err);
+    return get_variables(arg, request, err);
 }
 
-static bool get_metrics(void *arg, const struct http_call *call, struct error *err)
+static bool get_metrics(void *arg, struct http_request *request, struct error *err)
 {
     struct workspace *workspace = arg;
     struct buffer json = {0};
     system_metrics_emit(&json, workspace->settings.home, &workspace->cpu_ticks);
-    http_reply_buffer(call->request, HTTP_STATUS_OK, "application/json", &json);
+    http_reply_buffer(request, HTTP_STATUS_OK, "application/json", &json);
     return true;
 }
 
@@ -64,18 +65,19 @@ static bool get_metrics(void *arg, const struct http_call *call, struct error *e
  * Returns true if the request's E2B port header names the workspace's port. The code interpreter's
  * API also has /health and /metrics, and may listen on the same port, so this header decides.
  */
-static bool is_for_workspace_port(struct evhttp_request *request)
+static bool is_for_workspace_port(const struct http_request *request)
 {
     const char *port = http_header(request, E2B_SANDBOX_PORT_HEADER);
     return port != NULL && strcmp(port, E2B_WORKSPACE_PORT) == 0;
 }
 
 /* Authorizes a /files request that lacks the access token by the signature in its URL. */
-static bool check_signed_url(struct evhttp_request *request, const char *token, struct error *err)
+static bool check_signed_url(const struct http_request *request, const char *token,
+                             struct error *err)
 {
     const struct signed_url url = {
-        .query = http_query(request),
-        .is_write = evhttp_request_get_command(request) == EVHTTP_REQ_POST,
+        .query = request->query,
+        .is_write = request->method == HTTP_METHOD_POST,
     };
     return signed_url_check(url, token, err);
 }
@@ -83,35 +85,38 @@ static bool check_signed_url(struct evhttp_request *request, const char *token, 
 void workspace_add_routes(struct workspace *workspace, struct http_server *server)
 {
     static const struct http_route rest_routes[] = {
-        {EVHTTP_REQ_GET, "/health", get_health},
-        {EVHTTP_REQ_GET, "/metrics", get_metrics},
-        {EVHTTP_REQ_GET, "/envs", get_variables},
-        {EVHTTP_REQ_POST, "/envs", post_variables},
+        {HTTP_METHOD_GET, "/health", get_health},
+        {HTTP_METHOD_GET, "/metrics", get_metrics},
+        {HTTP_METHOD_GET, "/envs", get_variables},
+        {HTTP_METHOD_POST, "/envs", post_variables},
         {0},
     };
     static const struct http_route file_routes[] = {
-        {EVHTTP_REQ_GET, "/files", download_file},
-        {EVHTTP_REQ_POST, "/files", upload_files},
+        {HTTP_METHOD_GET, "/files", download_file},
+        {HTTP_METHOD_POST, "/files", upload_files},
         {0},
     };
     static const struct http_route rpc_routes[] = {
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/Stat", filesystem_service_stat},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/MakeDir", filesystem_service_make_dir},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/Move", filesystem_service_move},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/Remove", filesystem_service_remove},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/ListDir", filesystem_service_list_dir},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/WatchDir", watch_service_watch_dir},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/CreateWatcher", watch_service_create},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/GetWatcherEvents", watch_service_get_events},
-        {EVHTTP_REQ_POST, "/filesystem.Filesystem/RemoveWatcher", watch_service_remove},
-        {EVHTTP_REQ_POST, "/process.Process/Start", process_service_start},
-        {EVHTTP_REQ_POST, "/process.Process/Connect", process_service_connect},
-        {EVHTTP_REQ_POST, "/process.Process/List", process_service_list},
-        {EVHTTP_REQ_POST, "/process.Process/SendInput", process_service_send_input},
-        {EVHTTP_REQ_POST, "/process.Process/CloseStdin", process_service_close_stdin},
-        {EVHTTP_REQ_POST, "/process.Process/SendSignal", process_service_send_signal},
-        {EVHTTP_REQ_POST, "/process.Process/Update", process_service_update},
-        {EVHTTP_REQ_POST, "/process.Process/StreamInput", process_service_stream_input},
+        {HTTP_METHOD_POST, "/filesystem.Filesystem/Stat", filesystem_service_stat},
+        {HTTP_METHOD_POST, "/filesystem.Filesystem/MakeDir", filesystem_service_make_dir},
+        {HTTP_METHOD_POST, "/filesystem.Filesystem/Move", filesystem_service_move},
+        {HTTP_METHOD_POST, "/filesystem.Filesystem/Remove", filesystem_service_remove},
+        {HTTP_METHOD_POST, "/filesystem.Filesystem/ListDir", filesystem_service_list_dir},
+        {HTTP_METHOD_POST, "/filesystem.Filesystem/WatchDir", watch_service_watch_dir},
+        {HTTP_METHOD_POST, "/filesystem.Filesystem/CreateWatcher", watch_service_create},
+        {HTTP_METHOD_POST, "/filesystem.Filesystem/GetWatcherEvents", watch_service_get_events},
+        {HTTP_METHOD_POST, "/filesystem.Filesystem/RemoveWatcher", watch_service_remove},
+        {HTTP_METHOD_POST, "/process.Process/Start", process_service_start},
+        {HTTP_METHOD_POST, "/process.Process/Connect", process_service_connect},
+        {HTTP_METHOD_POST, "/process.Process/List", process_service_list},
+        {HTTP_METHOD_POST, "/process.Process/SendInput", process_service_send_input},
+        {HTTP_METHOD_POST, "/process.Process/CloseStdin", process_service_close_stdin},
+        {HTTP_METHOD_POST, "/process.Process/SendSignal", process_service_send_signal},
+        {HTTP_METHOD_POST, "/process.Process/Update", process_service_update},
+        {0},
+    };
+    static const struct http_route streamed_rpc_routes[] = {
+        {HTTP_METHOD_POST, "/process.Process/StreamInput", process_service_stream_input},
         {0},
     };
     static const struct http_api apis[] = {
@@ -119,8 +124,9 @@ void workspace_add_routes(struct workspace *workspace, struct http_server *serve
         {.routes = file_routes,
          .refuse = http_reply_json_error,
          .authorize = check_signed_url,
-         .takes_uploads = true},
+         .streams_bodies = true},
         {.routes = rpc_routes, .refuse = connect_reply_error},
+        {.routes = streamed_rpc_routes, .refuse = connect_reply_error, .streams_bodies = true},
     };
     for (size_t i = 0; i < COUNT_OF(apis); i++)
         http_server_add_api(server, &apis[i], workspace);

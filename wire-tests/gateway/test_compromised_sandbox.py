@@ -21,6 +21,9 @@ listener = socket.socket(fileno=3)
 while True:
     with listener.accept()[0] as client:
         head, _, body = client.recv(65536).partition(b"\r\n\r\n")
+        length = re.search(rb"Content-Length: (\d+)", head)
+        while length and len(body) < int(length[1]):
+            body += client.recv(65536)
         try:
             if body == b"stall":
                 client.recv(1)

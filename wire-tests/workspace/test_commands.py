@@ -106,7 +106,7 @@ def test_invalid_requests_raise_the_matching_sdk_exception(commands):
     handle = commands.run("sleep 600", background=True)
     with pytest.raises(SandboxException, match="stdin is closed"):
         handle.send_stdin("x")
-    with pytest.raises(SandboxException, match="StreamInput is not offered"):
+    with pytest.raises(SandboxException, match="stdin is closed"):
         commands.stream_input(handle.pid, ["x"])
     assert handle.kill()
 

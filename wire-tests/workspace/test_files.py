@@ -286,7 +286,7 @@ def test_a_dropped_connection_leaves_the_old_file(workspace, files, directory):
         head = f"POST /files?path={directory}/f HTTP/1.1\r\nContent-Type: {OCTET_STREAM['Content-Type']}\r\n"
         connection.sendall(f"{head}Content-Length: 100\r\n\r\nhalf".encode())
         connection.shutdown(socket.SHUT_WR)
-        assert connection.recv(1) == b""
+        assert connection.makefile("rb").read().endswith(b"ended before the body did")
     assert (files.read(f"{directory}/f"), os.listdir(directory)) == ("kept", ["f"])
 
 

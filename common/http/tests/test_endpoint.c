@@ -1,13 +1,21 @@
-#include "common/http/client.h"
+#include "common/http/endpoint.h"
 #include "support/tests/testing.h"
+
+#include <netdb.h>
 
 static void expect(const char *url, const char *address, int port, const char *prefix)
 {
     AUTO(endpoint_free) struct endpoint endpoint = {0};
     struct error err;
     assert_true(endpoint_parse(url, &endpoint, &err));
-    assert_string_equal(endpoint.address, address);
-    assert_int_equal(endpoint.port, port);
+    char host[NI_MAXHOST];
+    char service[NI_MAXSERV];
+    assert_int_equal(getnameinfo((struct sockaddr *)&endpoint.address, endpoint.address_size, host,
+                                 sizeof host, service, sizeof service,
+                                 NI_NUMERICHOST | NI_NUMERICSERV),
+                     0);
+    assert_string_equal(host, address);
+    assert_int_equal(strtol(service, NULL, 10), port);
     assert_string_equal(endpoint.prefix, prefix);
 }
 

@@ -21,6 +21,21 @@ static void test_bytes_leave_in_the_order_that_they_came(void **state)
     evbuffer_free(out);
 }
 
+static void test_disk_space_is_given_back_as_bytes_are_taken(void **state)
+{
+    static const char block[1024 * 1024];
+    AUTO(spool_clear) struct spool spool = SPOOL_EMPTY;
+    struct evbuffer *out = evbuffer_new();
+    struct error err;
+    for (int i = 0; i < 8; i++)
+        assert_true(spool_add(&spool, (struct span){block, sizeof block}, &err));
+    assert_true(spool_take(&spool, out, 7 * sizeof block, &err));
+    struct stat info;
+    assert_int_equal(fstat(spool.fd, &info), 0);
+    assert_in_range(info.st_blocks * 512, 0, 2 * sizeof block);
+    evbuffer_free(out);
+}
+
 static void test_a_spool_without_a_place_says_so(void **state)
 {
     setenv("TMPDIR", "/dev/null", 1);
@@ -35,6 +50,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_bytes_leave_in_the_order_that_they_came),
+        cmocka_unit_test(test_disk_space_is_given_back_as_bytes_are_taken),
         cmocka_unit_test(test_a_spool_without_a_place_says_so),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
