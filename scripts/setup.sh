@@ -191,6 +191,7 @@ set_up_to_measure() {
     set_up_to_run
     need_sandbox_tools
     need_venv "$tools" "$root/requirements/test.txt"
+    need_unpacked nginx usr/sbin/nginx
     need_packages r-cran-irkernel
     command -v javac >/dev/null || need_packages default-jdk-headless
     if [[ ! -d $root/.venv/share/jupyter/kernels/java ]]; then # so that scripts/run has Java too

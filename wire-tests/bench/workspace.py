@@ -3,27 +3,15 @@
 import json
 import os
 import socket
-import subprocess
-import sys
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import closing
 
 from bench.clients import Connection
 from bench.samples import Row, milliseconds, overhead_row, sample_interleaved
+from harness.nginx import nginx
 from harness.server import Server
-from harness.waiting import wait_until
 from harness.workspace import encode_envelope
 
 LARGE_MB = 500
-NGINX_SETTINGS = """
-daemon off; master_process off; pid {root}/nginx.pid; events {{}}
-http {{
-    access_log off; sendfile on;
-    client_body_temp_path {root}; proxy_temp_path {root}; fastcgi_temp_path {root};
-    uwsgi_temp_path {root}; scgi_temp_path {root};
-    server {{ listen 127.0.0.1:{port}; root {cwd}; }}
-}}
-"""
 
 
 def command(build):
@@ -67,24 +55,6 @@ def small_file(build):
     yield overhead_row("Writing and reading 1 kB, against two `/health`", 1, *times)
 
 
-@contextmanager
-def nginx(environment):
-    """Runs nginx on the environment's working directory, and yields its port."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    settings = environment.root / "nginx.conf"
-    settings.write_text(
-        NGINX_SETTINGS.format(root=environment.root, cwd=environment.cwd, port=port)
-    )
-    process = subprocess.Popen([Path(sys.prefix).parent / "nginx", "-e", "stderr", "-c", settings])
-    wait_until((environment.root / "nginx.pid").exists, "nginx listens")
-    try:
-        yield port
-    finally:
-        process.terminate()
-        process.wait()
-
-
 def download(build):
     buffer = bytearray(1 << 20)
 
@@ -93,7 +63,10 @@ def download(build):
             connection.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
             assert sum(iter(lambda: connection.recv_into(buffer), 0)) > LARGE_MB * 10**6
 
-    with closing(Server(build, "--workspace")) as server, nginx(server.environment) as port:
+    with (
+        closing(Server(build, "--workspace")) as server,
+        nginx(server.environment.root, f"root {server.cwd}; sendfile on;") as port,
+    ):
         (server.cwd / "large").write_bytes(os.urandom(10**6) * LARGE_MB)
         os.sync()
         times = sample_interleaved(
