@@ -125,6 +125,12 @@ def test_a_request_is_refused_on_its_head(
     assert (got_status, cause in text) == (status, True), text
 
 
+def test_the_route_that_needs_no_token_keeps_no_body(front):
+    with RawConnection(front) as raw:
+        raw.send_head("GET", "/health", {"Content-Length": 60 * MIB})
+        assert raw.read_reply() == (200, '"OK"')
+
+
 def test_the_control_plane_checks_its_key_on_the_head(build):
     with checked_gateway(build, "--pool=0") as gateway, RawConnection(gateway) as raw:
         raw.send_head("POST", "/sandboxes", {"X-API-Key": "wrong", "Content-Length": MIB})
