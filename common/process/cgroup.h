@@ -27,7 +27,7 @@ struct cgroup_parents {
 
 /*
  * Finds the parents under `root`, where cgroups are mounted. `membership` is the text of
- * /proc/self/cgroup. Also removes the empty cgroups that dead cellrun processes have left.
+ * /proc/self/cgroup.
  *
  * On v2 this may move the calling process into a leaf cgroup, so call it before starting any child.
  */
@@ -49,9 +49,3 @@ long cgroup_oom_kills(const char *path, bool is_v2);
  * again when they have had time to exit.
  */
 bool cgroup_remove(const char *path);
-
-/* Calls cgroup_remove for each cgroup that process `server` made in `parent` for its children. */
-bool cgroup_remove_all(const char *parent, pid_t server);
-
-/* Returns a unique name for this process's cgroup number `serial`. The caller frees it. */
-char *cgroup_name(unsigned long serial);

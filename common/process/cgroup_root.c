@@ -1,7 +1,20 @@
 #include "common/process/cgroup_root.h"
 
+#include "common/process/cgroup_owner.h"
 #include "support/memory.h"
 #include "support/system.h"
+
+/* Returns true if the controller has a parent, and no earlier controller has the same one. */
+static bool has_distinct_parent(const struct cgroup_root *root, enum controller controller)
+{
+    char *const *paths = root->parents.paths;
+    if (paths[controller] == NULL)
+        return false;
+    for (enum controller earlier = 0; earlier < controller; earlier++)
+        if (paths[earlier] != NULL && strcmp(paths[earlier], paths[controller]) == 0)
+            return false;
+    return true;
+}
 
 struct cgroup_root *cgroup_root_new(struct event_base *base, struct worker_pool *workers,
                                     const char *path)
@@ -12,6 +25,15 @@ struct cgroup_root *cgroup_root_new(struct event_base *base, struct worker_pool 
     root->base = base;
     root->workers = workers;
     root->parents = cgroup_find_parents(path, buffer_text(&membership));
+    root->owner = cgroup_owner_new_id();
+    for (enum controller controller = 0; controller < CONTROLLER_COUNT; controller++) {
+        const char *parent = root->parents.paths[controller];
+        root->lock_fds[controller] = -1;
+        if (!has_distinct_parent(root, controller))
+            continue;
+        root->lock_fds[controller] = cgroup_owner_lock(root->owner, parent);
+        cgroup_owner_remove_abandoned(parent);
+    }
     return root;
 }
 
@@ -19,6 +41,8 @@ void cgroup_root_free(struct cgroup_root *root)
 {
     while (root->limiter_count > 0)
         event_base_loop(root->base, EVLOOP_ONCE);
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
+        closep(&root->lock_fds[i]);
     cgroup_parents_free(&root->parents);
     free(root);
 }
@@ -28,10 +52,10 @@ bool cgroup_root_has_controller(const struct cgroup_root *root, enum controller 
     return root->parents.paths[controller] != NULL;
 }
 
-static void remove_all_with_retries(const char *parent, pid_t server)
+static void remove_all_with_retries(uint64_t owner, const char *parent)
 {
     for (int attempt = 0; attempt < CGROUP_REMOVE_ATTEMPTS; attempt++) {
-        if (cgroup_remove_all(parent, server))
+        if (cgroup_owner_remove_all(owner, parent))
             return;
         usleep(CGROUP_REMOVE_RETRY_MS * 1000);
     }
@@ -41,5 +65,5 @@ void cgroup_root_remove_leftovers(const struct cgroup_root *root, pid_t server)
 {
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         if (root->parents.paths[i] != NULL)
-            remove_all_with_retries(root->parents.paths[i], server);
+            remove_all_with_retries(root->owner, root->parents.paths[i]);
 }

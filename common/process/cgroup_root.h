@@ -8,6 +8,8 @@
 #include "common/process/cgroup.h"
 #include "common/process/worker_pool.h"
 
+#include <stdint.h>
+
 #define DEFAULT_CGROUP_ROOT "/sys/fs/cgroup"
 
 /* Only cgroup_root.c and limits.c may use the fields. */
@@ -15,8 +17,10 @@ struct cgroup_root {
     struct event_base *base;
     struct worker_pool *workers;
     struct cgroup_parents parents;
-    unsigned long last_serial; /* the number in the name of the newest cgroup */
-    int limiter_count;         /* includes freed limiters whose cgroups are still being removed */
+    uint64_t owner;                 /* this process's id, as cgroup_owner.h describes */
+    int lock_fds[CONTROLLER_COUNT]; /* one for each distinct parent; the rest are -1 */
+    unsigned long last_serial;      /* the number in the name of the newest cgroup */
+    int limiter_count; /* includes freed limiters whose cgroups are still being removed */
 };
 
 /* A cgroup cannot be removed until its killed members have exited, so removal is retried. */
@@ -27,8 +31,8 @@ enum {
 
 /*
  * Finds this process's writable cgroups under `path`, where the cgroup file system is mounted.
- * Borrows `base` and `workers`. Call this before starting any child, because on cgroup v2 it moves
- * this process into a leaf cgroup.
+ * Removes the empty cgroups that dead cellrun processes have left there. Borrows `base` and
+ * `workers`. On cgroup v2, this may move the calling process into a leaf cgroup.
  */
 struct cgroup_root *cgroup_root_new(struct event_base *base, struct worker_pool *workers,
                                     const char *path);

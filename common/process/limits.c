@@ -1,5 +1,6 @@
 #include "common/process/limits.h"
 
+#include "common/process/cgroup_owner.h"
 #include "support/log.h"
 #include "support/processes.h"
 #include "support/system.h"
@@ -75,7 +76,8 @@ struct limiter *limiter_new(struct cgroup_root *root)
 {
     struct limiter *limiter = NEW(struct limiter);
     limiter->root = root;
-    limiter->name = cgroup_name(++root->last_serial);
+    AUTO(freep) char *label = text_format("%d-%lu", getpid(), ++root->last_serial);
+    limiter->name = cgroup_owner_name(root->owner, label);
     limiter->removal_timer = timer_new(root->base, try_removal, limiter);
     root->limiter_count++;
     return limiter;
