@@ -9,7 +9,9 @@
 #include <sys/stat.h>
 
 enum {
-    KILL_DEADLINE_MS = 2000
+    /* A set that keeps growing is searched only this often, since an event loop may be waiting. */
+    MAX_STOP_ROUNDS = 4,
+    MAX_KILL_ROUNDS = 4,
 };
 
 /* The file reads "PID (NAME) STATE PARENT ...", and NAME may hold any character; see proc(5). */
@@ -110,80 +112,139 @@ struct usage processes_namespace_usage(pid_t member)
     return sum_usage(namespace_of, namespace_of(member));
 }
 
-/* The pids that a set held at one moment, in ascending order. */
-struct pid_list {
+bool processes_signal_one(pid_t pid, int signal_number)
+{
+    if (pid <= 0)
+        return false;
+    return kill(pid, signal_number) == 0;
+}
+
+/* Group 1 cannot be signalled, because kill() takes -1 to mean every process. */
+bool processes_signal_group(pid_t group, int signal_number)
+{
+    if (group <= 1)
+        return false;
+    return kill(-group, signal_number) == 0;
+}
+
+struct listed_process {
+    pid_t pid;
+    pid_t parent; /* read only for a set with descendants */
+    bool is_member;
+};
+
+/* The processes that a set held at one moment, in ascending order of pid. */
+struct process_list {
     struct process_set set;
-    pid_t *pids;
+    struct listed_process *items;
     size_t count;
     size_t capacity;
 };
 
-static void pid_list_free(struct pid_list *list)
+static void process_list_free(struct process_list *list)
 {
-    free(list->pids);
+    free(list->items);
 }
 
-static void add_pid(struct pid_list *list, pid_t pid)
+static void add_process(struct process_list *list, struct listed_process process)
 {
-    if (pid == getpid())
-        return;
     if (list->count == list->capacity) {
         list->capacity = 2 * list->capacity + 16;
-        list->pids = memory_check(reallocarray(list->pids, list->capacity, sizeof(pid_t)));
+        list->items = memory_check(reallocarray(list->items, list->capacity, sizeof process));
     }
-    list->pids[list->count++] = pid;
+    list->items[list->count++] = process;
 }
 
-static void add_pid_if_included(pid_t pid, void *arg)
+static void add_candidate(pid_t pid, void *arg)
 {
-    struct pid_list *list = arg;
-    if (list->set.includes(pid, list->set.arg))
-        add_pid(list, pid);
+    struct process_list *list = arg;
+    struct listed_process process = {
+        .pid = pid,
+        .is_member = list->set.includes(pid, list->set.arg),
+    };
+    if (list->set.has_descendants && !process.is_member)
+        process.parent = processes_status(pid).parent;
+    add_process(list, process);
 }
 
 /* A cgroup lists a member of another pid namespace as 0. */
-static void add_pids_in_file(struct pid_list *list)
+static void add_pids_in_file(struct process_list *list)
 {
     AUTO(buffer_free) struct buffer text = {0};
     system_read_file(list->set.pid_file, SMALL_FILE_SIZE, &text);
     for (char *rest = buffer_text(&text), *line; (line = strsep(&rest, "\n")) != NULL;) {
         pid_t pid = (pid_t)strtol(line, NULL, 10);
         if (pid > 0)
-            add_pid(list, pid);
+            add_process(list, (struct listed_process){.pid = pid, .is_member = true});
     }
 }
 
 static int compare_pids(const void *a, const void *b)
 {
-    return *(const pid_t *)a - *(const pid_t *)b;
+    return ((const struct listed_process *)a)->pid - ((const struct listed_process *)b)->pid;
 }
 
-static struct pid_list list_pids(struct process_set set)
+static bool has_member(const struct process_list *list, pid_t pid)
 {
-    struct pid_list list = {.set = set};
+    if (list->count == 0)
+        return false;
+    const struct listed_process key = {.pid = pid};
+    const struct listed_process *found =
+        bsearch(&key, list->items, list->count, sizeof key, compare_pids);
+    return found != NULL && found->is_member;
+}
+
+/* One pass finds most descendants, since a child has a higher pid unless pids have wrapped. */
+static void mark_descendants(struct process_list *list)
+{
+    for (bool has_grown = true; has_grown;) {
+        has_grown = false;
+        for (size_t i = 0; i < list->count; i++) {
+            struct listed_process *process = &list->items[i];
+            if (!process->is_member && has_member(list, process->parent)) {
+                process->is_member = true;
+                has_grown = true;
+            }
+        }
+    }
+}
+
+static struct process_list list_members(struct process_set set)
+{
+    struct process_list list = {.set = set};
     if (set.pid_file != NULL)
         add_pids_in_file(&list);
     else
-        processes_each(add_pid_if_included, &list);
+        processes_each(add_candidate, &list);
     if (list.count > 0)
-        qsort(list.pids, list.count, sizeof(pid_t), compare_pids);
+        qsort(list.items, list.count, sizeof *list.items, compare_pids);
+    if (set.has_descendants)
+        mark_descendants(&list);
+
+    pid_t own_pid = getpid();
+    size_t kept = 0;
+    for (size_t i = 0; i < list.count; i++)
+        if (list.items[i].is_member && list.items[i].pid != own_pid)
+            list.items[kept++] = list.items[i];
+    list.count = kept;
     return list;
 }
 
-static void signal_each(const struct pid_list *list, int signal_number)
+/*
+ * Lists the set again, and signals the members that were not in the list before. Returns true if
+ * any of them could be signalled.
+ */
+static bool signal_new_members(struct process_list *list, int signal_number)
 {
-    for (size_t i = 0; i < list->count; i++)
-        kill(list->pids[i], signal_number);
-}
-
-static bool has_new_pid(const struct pid_list *list, const struct pid_list *earlier)
-{
-    if (earlier->count == 0)
-        return list->count > 0;
-    for (size_t i = 0; i < list->count; i++)
-        if (!bsearch(&list->pids[i], earlier->pids, earlier->count, sizeof(pid_t), compare_pids))
-            return true;
-    return false;
+    AUTO(process_list_free) struct process_list earlier = *list;
+    *list = list_members(earlier.set);
+    bool has_signalled = false;
+    for (size_t i = 0; i < list->count; i++) {
+        pid_t pid = list->items[i].pid;
+        if (!has_member(&earlier, pid) && processes_signal_one(pid, signal_number))
+            has_signalled = true;
+    }
+    return has_signalled;
 }
 
 /*
@@ -192,64 +253,56 @@ static bool has_new_pid(const struct pid_list *list, const struct pid_list *earl
  * input, and carry on. Stopping the reader first is not enough, because Linux sends SIGCONT to a
  * group that becomes orphaned.
  */
-static void kill_with_groups(const struct pid_list *list)
+static void kill_with_groups(const struct process_list *list)
 {
     pid_t own_group = getpgrp();
     pid_t last_group = 0;
     for (size_t i = 0; i < list->count; i++) {
-        pid_t group = getpgid(list->pids[i]);
-        if (group <= 1 || group == own_group)
-            kill(list->pids[i], SIGKILL);
-        else if (group != last_group)
-            kill(-group, SIGKILL);
+        pid_t group = getpgid(list->items[i].pid);
+        if (group != own_group && group != last_group)
+            processes_signal_group(group, SIGKILL);
+        processes_signal_one(list->items[i].pid, SIGKILL);
         last_group = group;
     }
 }
 
-/* A process may fork just before it is stopped, so this repeats until the set has no new member. */
-static void kill_all(struct process_set set)
+/*
+ * Stops the whole set before it kills any member. A stopped process keeps its place under a process
+ * limit, whereas each killed one would let a fork loop start another. A process may fork just
+ * before it is stopped, so both steps repeat while the set has new members.
+ */
+static bool kill_all(struct process_set set)
 {
-    int64_t deadline_ms = system_monotonic_ms() + KILL_DEADLINE_MS;
-    AUTO(pid_list_free) struct pid_list killed = {0};
-    while (system_monotonic_ms() < deadline_ms) {
-        struct pid_list found = list_pids(set);
-        bool is_done = !has_new_pid(&found, &killed);
-        pid_list_free(&killed);
-        killed = found;
-        if (is_done)
-            return;
-        signal_each(&killed, SIGSTOP);
-        kill_with_groups(&killed);
-    }
-}
-
-void processes_signal(struct process_set set, int signal_number)
-{
-    if (signal_number == SIGKILL) {
-        kill_all(set);
-        return;
-    }
-    AUTO(pid_list_free) struct pid_list list = list_pids(set);
-    signal_each(&list, signal_number);
-}
-
-static bool may_signal_any(const struct pid_list *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        if (kill(list->pids[i], 0) == 0)
+    AUTO(process_list_free) struct process_list list = {.set = set};
+    if (!signal_new_members(&list, SIGSTOP))
+        return false;
+    for (int kills = 1;; kills++) {
+        for (int stops = 1; stops < MAX_STOP_ROUNDS; stops++)
+            if (!signal_new_members(&list, SIGSTOP))
+                break;
+        kill_with_groups(&list);
+        if (kills == MAX_KILL_ROUNDS || !signal_new_members(&list, SIGSTOP))
             return true;
-    return false;
+    }
 }
 
-void processes_wait_until_gone(struct process_set set)
+bool processes_signal(struct process_set set, int signal_number)
 {
-    int64_t deadline_ms = system_monotonic_ms() + KILL_DEADLINE_MS;
-    while (system_monotonic_ms() < deadline_ms) {
-        AUTO(pid_list_free) struct pid_list list = list_pids(set);
-        if (!may_signal_any(&list))
-            return;
-        usleep(1000);
-    }
+    if (signal_number == SIGKILL)
+        return kill_all(set);
+    AUTO(process_list_free) struct process_list list = {.set = set};
+    return signal_new_members(&list, signal_number);
+}
+
+static bool is_caller(pid_t pid, const void *arg)
+{
+    return pid == getpid();
+}
+
+bool processes_signal_descendants(int signal_number)
+{
+    return processes_signal((struct process_set){.includes = is_caller, .has_descendants = true},
+                            signal_number);
 }
 
 static bool is_in_group(pid_t pid, const void *leader)
@@ -264,20 +317,26 @@ static bool is_in_other_group_of_session(pid_t pid, const void *leader)
 
 void processes_signal_session(pid_t leader, int signal_number)
 {
+    if (leader <= 0)
+        return;
+
     /*
      * SIGKILL goes to the leader's group first. A caller that is itself the leader must live to
      * kill the other groups, so it only stops the rest of its own group, and kills that group last.
      */
+    const struct process_set leaders_group = {.includes = is_in_group, .arg = &leader};
     if (signal_number == SIGKILL && leader == getpid())
-        processes_signal((struct process_set){.includes = is_in_group, .arg = &leader}, SIGSTOP);
+        processes_signal(leaders_group, SIGSTOP);
     else if (signal_number == SIGKILL)
-        kill(-leader, SIGKILL);
+        processes_signal_group(leader, SIGKILL);
 
     const struct process_set other_groups = {.includes = is_in_other_group_of_session,
                                              .arg = &leader};
     processes_signal(other_groups, signal_number);
-    if (kill(-leader, signal_number) < 0)
-        kill(leader, signal_number);
+    if (leader == 1) /* the members of group 1 can only be signalled one by one */
+        processes_signal(leaders_group, signal_number);
+    if (!processes_signal_group(leader, signal_number))
+        processes_signal_one(leader, signal_number);
 }
 
 struct exit_status exit_status_from_siginfo(const siginfo_t *info)

@@ -31,25 +31,32 @@ struct usage processes_children_usage(void);
 /* Adds up the usage of all processes in the pid namespace that `member` is in. */
 struct usage processes_namespace_usage(pid_t member);
 
+/*
+ * These two signal one process or one process group, and return true if the signal was sent. Use
+ * them instead of kill(), for which an unset id of 0 or -1 means our own group or every process.
+ * These send nothing for such an id.
+ */
+bool processes_signal_one(pid_t pid, int signal_number);
+bool processes_signal_group(pid_t group, int signal_number);
+
 /* Selects processes, by either a predicate or a file. It never selects the calling process. */
 struct process_set {
     bool (*includes)(pid_t pid, const void *arg); /* is asked about every process in /proc */
     const void *arg;
+    bool has_descendants; /* also selects the descendants of what `includes` accepts */
     const char *pid_file; /* or else: a file that lists the pids, such as cgroup.procs */
 };
 
 /*
- * Sends a signal to every process in the set, and does not wait for them to exit. SIGKILL also
- * reaches the children that they fork meanwhile, and the rest of their process groups, unless the
- * caller is in that group.
+ * Sends a signal to every process in the set, and returns true if there was any that we may signal.
+ * SIGKILL also reaches the children that they fork meanwhile, and the rest of their process groups,
+ * unless the caller is in that group. This never waits for a process, and reads /proc only a few
+ * times, so an event loop may call it.
  */
-void processes_signal(struct process_set set, int signal_number);
+bool processes_signal(struct process_set set, int signal_number);
 
-/*
- * Blocks until every process in the set that we may signal has been reaped, for two seconds at
- * most.
- */
-void processes_wait_until_gone(struct process_set set);
+/* Calls processes_signal for all descendants of the calling process. */
+bool processes_signal_descendants(int signal_number);
 
 /*
  * Signals every process in the session of `leader`, which may be the caller. Signalling its process

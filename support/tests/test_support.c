@@ -1,5 +1,6 @@
 #include "support/log.h"
 #include "support/processes.h"
+#include "support/scoped.h"
 #include "support/system.h"
 #include "support/tests/testing.h"
 
@@ -133,6 +134,26 @@ static void test_a_killed_pipeline_does_not_go_on(void **state)
     }
 }
 
+/* Runs in a new session, with a signal that harms nothing, in case a guard fails. */
+static void test_an_unset_pid_signals_nothing(void **state)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        setsid();
+        BLOCK_SIGNALS();
+        bool was_sent = processes_signal_one(0, SIGURG) || processes_signal_group(0, SIGURG) ||
+                        processes_signal_one(-1, 0) || processes_signal_group(1, 0) ||
+                        processes_signal_group(-1, 0);
+        processes_signal_session(0, SIGURG);
+        sigset_t pending;
+        sigpending(&pending);
+        _exit(was_sent || sigismember(&pending, SIGURG));
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -142,6 +163,7 @@ int main(void)
         cmocka_unit_test(test_text_cannot_forge_a_log_line),
         cmocka_unit_test(test_a_kill_ends_a_session_that_is_forking),
         cmocka_unit_test(test_a_killed_pipeline_does_not_go_on),
+        cmocka_unit_test(test_an_unset_pid_signals_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
