@@ -1,6 +1,7 @@
 # The programs find their files beside themselves, and all links are relative, so the tree can move.
 set(home lib/cellrun)
-install(TARGETS cellrun cellrun-python cellrun-node cellrun-bash DESTINATION ${home})
+install(TARGETS cellrun cellrun-subreaper cellrun-python cellrun-node cellrun-bash
+        DESTINATION ${home})
 install(TARGETS python_native DESTINATION ${home}/python/cellrun_kernel)
 if(CELLRUN_GATEWAY)
     install(TARGETS cellrun-gateway DESTINATION ${home})

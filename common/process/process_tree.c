@@ -1,122 +1,214 @@
 #include "common/process/process_tree.h"
 
+#include "common/process/subreaper.h"
 #include "support/memory.h"
-#include "support/processes.h"
-#include "support/scoped.h"
 #include "support/system.h"
 
 #include <errno.h>
-#include <poll.h>
-#include <sys/prctl.h>
-#include <sys/random.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
-/* The upper half of a mark is random, and identifies the server. The lower half is a counter. */
-#define SERVER_BITS 0x7fffffff00000000U
-
-/* The processes whose mark equals `mark` in the bits of `mask`, and those of a session. */
-struct selection {
-    uint64_t mark;
-    uint64_t mask;
-    pid_t session; /* 0 for none */
+enum tree_state {
+    TREE_EMPTY,      /* the leader has not started, or every process has ended */
+    TREE_SUPERVISED, /* the subreaper runs */
+    TREE_ADOPTED,    /* the subreaper was killed, so its children have become ours */
 };
 
-/*
- * In a container, root may be refused prlimit on another user's process, but can still read /proc.
- */
-static uint64_t mark_of(pid_t pid)
+struct process_tree {
+    const struct process_trees *trees;
+    void (*changed)(void *arg);
+    void *arg;
+    enum tree_state state; /* changed only by set_state */
+
+    struct child_watch subreaper;
+    struct event *reports;    /* owns the socket to the subreaper; NULL unless TREE_SUPERVISED */
+    int pending_signal_count; /* requests that the subreaper has not reported as done */
+    int pending_signal;       /* SIGKILL if that is one of them, and else the latest */
+
+    pid_t leader;
+    struct child_watch adopted_leader;
+    bool has_exited;
+    struct exit_status exit_status;
+};
+
+void process_trees_init(struct process_trees *trees, struct event_base *base, struct reaper *reaper)
 {
-    struct rlimit limit = {0};
-    if (prlimit(pid, RLIMIT_LOCKS, NULL, &limit) == 0 || errno != EPERM || geteuid() != 0)
-        return limit.rlim_cur;
-    AUTO(freep) char *path = text_format("/proc/%d/limits", pid);
-    AUTO(buffer_free) struct buffer limits = {0};
-    system_read_file(path, SMALL_FILE_SIZE, &limits);
-    return (uint64_t)system_labelled_number(buffer_text(&limits), "Max file locks");
+    *trees = (struct process_trees){
+        .base = base,
+        .reaper = reaper,
+        .subreaper_path = system_beside_executable("cellrun-subreaper"),
+    };
 }
 
-static bool is_selected(pid_t pid, const void *arg)
+void process_trees_free(struct process_trees *trees)
 {
-    const struct selection *selection = arg;
-    if (selection->session != 0 && getsid(pid) == selection->session)
-        return true;
-    return (mark_of(pid) & selection->mask) == selection->mark;
+    free(trees->subreaper_path);
 }
 
-static void signal_selection(struct selection selection, int number)
+static void set_state(struct process_tree *tree, enum tree_state state)
 {
-    const struct process_set set = {.includes = is_selected, .arg = &selection};
-    processes_signal(set, number);
-    if (number == SIGKILL)
-        processes_wait_until_gone(set);
+    if (tree->state == TREE_SUPERVISED) {
+        int fd = event_get_fd(tree->reports);
+        event_free(tree->reports);
+        close(fd);
+        tree->reports = NULL;
+        tree->pending_signal_count = 0;
+    }
+    tree->state = state;
 }
 
-void process_tree_signal(uint64_t mark, pid_t leader, int number)
+static void record_exit(struct process_tree *tree, struct exit_status exit_status)
 {
-    signal_selection((struct selection){.mark = mark, .mask = UINT64_MAX, .session = leader},
-                     number);
+    tree->has_exited = true;
+    tree->exit_status = exit_status;
 }
 
-void process_tree_set_mark(uint64_t mark)
+bool process_tree_has_exited(const struct process_tree *tree, struct exit_status *exit_status)
 {
-    setrlimit(RLIMIT_LOCKS, &(struct rlimit){mark, RLIM_INFINITY});
+    *exit_status = tree->exit_status;
+    return tree->has_exited;
 }
 
-static _Noreturn void run_janitor(int fd, uint64_t server_mark, void (*clean_up)(void *arg),
-                                  void *arg)
+/* Signals. */
+
+static bool is_in_session(pid_t pid, const void *leader)
 {
-    setsid();
-    prctl(PR_SET_NAME, "janitor");
-    dup2(fd, STDIN_FILENO);
-    closefrom(STDOUT_FILENO);
-    if (read(STDIN_FILENO, &(char){0}, 1) == 0)
-        signal_selection((struct selection){.mark = server_mark, .mask = ~0xffffffffULL}, SIGKILL);
-    if (clean_up != NULL)
-        clean_up(arg);
-    _exit(0);
+    return getsid(pid) == *(const pid_t *)leader;
 }
 
-void process_trees_start_janitor(struct process_trees *process_trees, void (*clean_up)(void *arg),
-                                 void *arg)
+static void signal_session(const struct process_tree *tree, int signal_number)
 {
-    uint64_t *mark = &process_trees->last_mark;
-    while (*mark == 0 && getrandom(mark, sizeof *mark, 0) == sizeof *mark)
-        *mark &= SERVER_BITS;
-
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    /* Linux reuses the leader's pid only when its session is empty. */
+    bool is_pid_reused = tree->has_exited && getsid(tree->leader) >= 0;
+    if (is_pid_reused)
         return;
-    AUTO(closep) int theirs = ends[0];
-    AUTO(closep) int ours = ends[1];
-    BLOCK_SIGNALS();
-    pid_t pid = fork();
-    if (pid == 0)
-        run_janitor(theirs, *mark & SERVER_BITS, clean_up, arg);
-    if (pid > 0)
-        process_trees->janitor_fd = take_fd(&ours);
+    const struct process_set session = {
+        .includes = is_in_session, .arg = &tree->leader, .has_descendants = true};
+
+    /* Out of descriptors, the search of /proc finds nothing. */
+    if (!processes_signal(session, signal_number))
+        processes_signal_group(tree->leader, signal_number);
 }
 
-uint64_t process_trees_new_mark(struct process_trees *process_trees)
+void process_tree_signal(struct process_tree *tree, int signal_number)
 {
-    if (process_trees->janitor_fd < 0)
-        process_trees_start_janitor(process_trees, NULL, NULL);
-    return ++process_trees->last_mark;
+    if (tree->state == TREE_ADOPTED)
+        signal_session(tree, signal_number);
+    if (tree->state != TREE_SUPERVISED)
+        return;
+
+    /* A subreaper that has just died takes no request, but on_subreaper_ended then handles it. */
+    unsigned char request = (unsigned char)signal_number;
+    int fd = event_get_fd(tree->reports);
+    if (send(fd, &request, 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 && errno != EPIPE) {
+        if (signal_number == SIGKILL)
+            signal_session(tree, SIGKILL);
+        return;
+    }
+    if (tree->pending_signal_count == 0 || tree->pending_signal != SIGKILL)
+        tree->pending_signal = signal_number;
+    tree->pending_signal_count++;
 }
 
-void process_trees_close(struct process_trees *process_trees)
+bool process_tree_is_signalling(const struct process_tree *tree)
 {
-    closep(&process_trees->janitor_fd);
+    return tree->pending_signal_count > 0;
 }
 
-/* The janitor waits until its victims are reaped, and some of them are our own children. */
-void process_trees_close_and_wait(struct process_trees *process_trees)
+/* News of the processes. */
+
+static void read_reports(struct process_tree *tree)
 {
-    struct pollfd janitor = {.fd = process_trees->janitor_fd, .events = POLLIN};
-    if (shutdown(janitor.fd, SHUT_WR) == 0)
-        while (poll(&janitor, 1, 1) <= 0)
-            while (waitpid(-1, NULL, WNOHANG) > 0)
-                continue;
-    process_trees_close(process_trees);
+    int fd = event_get_fd(tree->reports);
+    struct subreaper_report report;
+    ssize_t size;
+    while ((size = recv(fd, &report, sizeof report, MSG_DONTWAIT)) == sizeof report) {
+        if (report.kind == SUBREAPER_EXITED)
+            record_exit(tree, report.exit_status);
+        else if (tree->pending_signal_count > 0)
+            tree->pending_signal_count--;
+    }
+    if (size >= 0 || errno != EAGAIN)
+        event_del(tree->reports); /* on_subreaper_ended follows */
+}
+
+static void on_reports(evutil_socket_t fd, short what, void *arg)
+{
+    struct process_tree *tree = arg;
+    read_reports(tree);
+    tree->changed(tree->arg);
+}
+
+static void on_adopted_leader_ended(struct child_watch *watch, pid_t pid,
+                                    struct exit_status exit_status)
+{
+    struct process_tree *tree = CONTAINER_OF(watch, struct process_tree, adopted_leader);
+    record_exit(tree, exit_status);
+    tree->changed(tree->arg);
+}
+
+/* Takes over from a subreaper that has died, including a signal that it had yet to send. */
+static void adopt(struct process_tree *tree, struct exit_status subreaper_status)
+{
+    bool has_pending_signal = process_tree_is_signalling(tree);
+    set_state(tree, TREE_ADOPTED);
+    struct error ignored;
+    if (!tree->has_exited &&
+        !reaper_watch(tree->trees->reaper, &tree->adopted_leader, tree->leader, &ignored))
+        record_exit(tree, subreaper_status);
+    if (has_pending_signal)
+        signal_session(tree, tree->pending_signal);
+}
+
+static void on_subreaper_ended(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
+{
+    struct process_tree *tree = CONTAINER_OF(watch, struct process_tree, subreaper);
+    read_reports(tree);
+    if (tree->has_exited && exit_status.signal == 0 && exit_status.status == 0)
+        set_state(tree, TREE_EMPTY);
+    else
+        adopt(tree, exit_status);
+    tree->changed(tree->arg);
+}
+
+/* Creating and freeing. */
+
+struct process_tree *process_tree_new(const struct process_trees *trees, void (*changed)(void *arg),
+                                      void *arg)
+{
+    struct process_tree *tree = NEW(struct process_tree);
+    *tree = (struct process_tree){
+        .trees = trees,
+        .changed = changed,
+        .arg = arg,
+        .state = TREE_EMPTY,
+        .subreaper = {.ended = on_subreaper_ended, .must_keep_running = true},
+        .adopted_leader.ended = on_adopted_leader_ended,
+    };
+    return tree;
+}
+
+bool process_tree_spawn(struct process_tree *tree, const struct spawn_plan *plan, pid_t *pid,
+                        struct error *err)
+{
+    const struct process_trees *trees = tree->trees;
+    struct spawned_tree spawned;
+    if (!spawn_under_subreaper(plan, trees->subreaper_path, &spawned, err))
+        return false;
+    tree->leader = spawned.leader;
+    tree->reports = memory_check(
+        event_new(trees->base, spawned.socket_fd, EV_READ | EV_PERSIST, on_reports, tree));
+    event_add(tree->reports, NULL);
+    set_state(tree, TREE_SUPERVISED);
+    *pid = spawned.leader;
+    return reaper_watch(trees->reaper, &tree->subreaper, spawned.subreaper, err);
+}
+
+void process_tree_free(struct process_tree *tree)
+{
+    if (tree == NULL)
+        return;
+    set_state(tree, TREE_EMPTY);
+    reaper_unwatch(&tree->subreaper);
+    reaper_unwatch(&tree->adopted_leader);
+    free(tree);
 }

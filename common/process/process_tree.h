@@ -1,49 +1,57 @@
 /*
- * Finds all the descendants of a child process, even daemons that have left its session and cleared
- * their environment, so that they can be signalled together.
+ * Runs a program so that it can later be signalled together with all its descendants, even daemons
+ * that have left its session or changed their user. They are all killed when this process dies.
  *
- * The child is given a unique number, its mark, as its RLIMIT_LOCKS. Linux passes that limit on to
- * every descendant, and does not enforce it. A cgroup would also work, but few users may make one,
- * and joining one takes milliseconds.
+ * The program, the tree's leader, runs as the child of a small subreaper (subreaper_main.c). Linux
+ * gives every orphan of the tree to that subreaper, so the tree is exactly its descendants. The
+ * subreaper does all searching and waiting, so a signal costs this process no time, thread or new
+ * descriptor. A cgroup would also work, but few users may make one, and joining one takes
+ * milliseconds.
+ *
+ * If something kills the subreaper, the leader carries on as our own child. The tree is then only
+ * the leader's session and the descendants of its members.
  */
 #pragma once
 
-#include <stdint.h>
-#include <sys/types.h>
+#include "common/process/reaper.h"
+#include "common/process/spawn.h"
 
-/* The process trees that this process has started. Initialize it with PROCESS_TREES_EMPTY. */
+/* What all of a program's process trees share. It must outlive them. */
 struct process_trees {
-    uint64_t last_mark;
-    int janitor_fd;
+    struct event_base *base;
+    struct reaper *reaper;
+    char *subreaper_path;
 };
 
-#define PROCESS_TREES_EMPTY ((struct process_trees){.janitor_fd = -1})
+/* Borrows `base` and `reaper`. */
+void process_trees_init(struct process_trees *trees, struct event_base *base,
+                        struct reaper *reaper);
+void process_trees_free(struct process_trees *trees);
+
+struct process_tree;
 
 /*
- * Forks the janitor, a helper that waits for the calling process to end, even by a crash. The
- * janitor then kills every marked process, and calls `clean_up` unless that is NULL.
+ * Makes a tree that has no process yet. The event loop calls `changed` when the result of
+ * process_tree_has_exited or process_tree_is_signalling may have changed. It may free the tree.
  */
-void process_trees_start_janitor(struct process_trees *process_trees, void (*clean_up)(void *arg),
-                                 void *arg);
+struct process_tree *process_tree_new(const struct process_trees *trees, void (*changed)(void *arg),
+                                      void *arg);
 
-/* Returns a new mark, for a spawn_plan (spawn.h). Starts the janitor if there is none yet. */
-uint64_t process_trees_new_mark(struct process_trees *process_trees);
+/* Frees the handle. The processes carry on, and requested signals are still sent. Accepts NULL. */
+void process_tree_free(struct process_tree *tree);
 
-/* Tells the janitor to kill every marked process now. Does not wait for that. */
-void process_trees_close(struct process_trees *process_trees);
+/* Starts the leader, as spawn does, and sets *pid to its pid. Call this once. */
+MUST_USE bool process_tree_spawn(struct process_tree *tree, const struct spawn_plan *plan,
+                                 pid_t *pid, struct error *err);
+
+/* Returns true, and sets *exit_status, if the leader has ended. Its descendants may still run. */
+bool process_tree_has_exited(const struct process_tree *tree, struct exit_status *exit_status);
+
+/* Requests a signal for every process of the tree. Does not wait, and does not call `changed`. */
+void process_tree_signal(struct process_tree *tree, int signal_number);
 
 /*
- * Like process_trees_close, but blocks until the janitor is done. It reaps any child meanwhile, so
- * call it only when nothing else waits for children.
+ * Returns true until all requested signals have been sent. After SIGKILL, that includes waiting up
+ * to two seconds for the processes to be gone.
  */
-void process_trees_close_and_wait(struct process_trees *process_trees);
-
-/* Marks the calling process. For a child, between fork and exec. */
-void process_tree_set_mark(uint64_t mark);
-
-/*
- * Sends the signal `number` to every process that has the mark. Unless `leader` is 0, also sends it
- * to the session of `leader`. For SIGKILL, blocks until the processes have been reaped or a few
- * seconds have passed, so call this function from a worker thread.
- */
-void process_tree_signal(uint64_t mark, pid_t leader, int number);
+bool process_tree_is_signalling(const struct process_tree *tree);

@@ -2,6 +2,7 @@
 
 #include "support/memory.h"
 #include "support/system.h"
+#include "support/timer.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -12,10 +13,12 @@
 enum {
     KILL_DEADLINE_MS = 2000,
     UNWATCHED_KEPT = 16,
+    MAX_REAPED_AT_ONCE = 64,
 };
 
 struct reaper {
     struct event *sigchld;
+    struct event *next_batch; /* a timer that calls on_sigchld again */
     LIST_HEAD(, child_watch) watches;
 
     /*
@@ -29,13 +32,18 @@ struct reaper {
     size_t unwatched_count;
 };
 
-static void notify(struct reaper *reaper, const siginfo_t *info)
+static struct child_watch *find_watch(const struct reaper *reaper, pid_t pid)
 {
     struct child_watch *watch;
     LIST_FOREACH(watch, &reaper->watches, link)
-        if (watch->pid == info->si_pid)
+        if (watch->pid == pid)
             break;
+    return watch;
+}
 
+static void notify(struct reaper *reaper, const siginfo_t *info)
+{
+    struct child_watch *watch = find_watch(reaper, info->si_pid);
     struct exit_status exit_status = exit_status_from_siginfo(info);
     if (watch != NULL) {
         reaper_unwatch(watch);
@@ -47,21 +55,39 @@ static void notify(struct reaper *reaper, const siginfo_t *info)
     }
 }
 
+static void on_child_stopped(const struct reaper *reaper, pid_t pid)
+{
+    waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WSTOPPED | WNOHANG); /* so it is reported once */
+    const struct child_watch *watch = find_watch(reaper, pid);
+    if (watch != NULL && watch->must_keep_running)
+        processes_signal_one(pid, SIGCONT);
+}
+
+/* A fork loop can supply orphans without end, so this lets the event loop run between batches. */
 static void on_sigchld(evutil_socket_t number, short what, void *arg)
 {
-    for (;;) {
+    struct reaper *reaper = arg;
+    if (evtimer_pending(reaper->next_batch, NULL))
+        return;
+    for (int count = 0; count < MAX_REAPED_AT_ONCE; count++) {
         siginfo_t info = {0};
-        if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || info.si_pid == 0)
+        if (waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) < 0 || info.si_pid == 0)
             return;
-        notify(arg, &info);
-        waitpid(info.si_pid, NULL, WNOHANG);
+        if (info.si_code == CLD_STOPPED) {
+            on_child_stopped(reaper, info.si_pid);
+        } else {
+            notify(reaper, &info);
+            waitpid(info.si_pid, NULL, WNOHANG);
+        }
     }
+    timer_start(reaper->next_batch, 0);
 }
 
 struct reaper *reaper_new(struct event_base *base)
 {
     struct reaper *reaper = NEW(struct reaper);
     reaper->sigchld = memory_check(evsignal_new(base, SIGCHLD, on_sigchld, reaper));
+    reaper->next_batch = timer_new(base, on_sigchld, reaper);
     evsignal_add(reaper->sigchld, NULL);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     return reaper;
@@ -102,11 +128,6 @@ void reaper_transfer_watch(struct child_watch *from, struct child_watch *to)
     reaper_unwatch(from);
 }
 
-static bool is_child(pid_t pid, const void *arg)
-{
-    return processes_status(pid).parent == getpid();
-}
-
 /* The children of each child that dies become ours, so this repeats until none is left. */
 static void kill_all_children(void)
 {
@@ -115,7 +136,7 @@ static void kill_all_children(void)
         if (system_monotonic_ms() > deadline_ms)
             return;
         if (reaped == 0) {
-            processes_signal((struct process_set){.includes = is_child}, SIGKILL);
+            processes_signal_descendants(SIGKILL);
             usleep(1000);
         }
     }
@@ -124,6 +145,7 @@ static void kill_all_children(void)
 void reaper_free(struct reaper *reaper)
 {
     event_free(reaper->sigchld);
+    event_free(reaper->next_batch);
     free(reaper);
     kill_all_children();
 }

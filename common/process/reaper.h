@@ -21,7 +21,8 @@ struct reaper;
  * reaper_watch until `ended` is called or you call reaper_unwatch.
  */
 struct child_watch {
-    pid_t pid; /* 0 when not watching */
+    pid_t pid;              /* 0 when not watching */
+    bool must_keep_running; /* the child is sent SIGCONT whenever something stops it */
 
     /* Called before the child is reaped, so its pid and its group id cannot have been reused. */
     void (*ended)(struct child_watch *watch, pid_t pid, struct exit_status exit_status);

@@ -1,6 +1,5 @@
 #include "common/process/spawn.h"
 
-#include "common/process/process_tree.h"
 #include "support/memory.h"
 #include "support/processes.h"
 #include "support/scoped.h"
@@ -16,10 +15,13 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 enum step {
     STEP_NONE,
+    STEP_SUBREAPER,
+    STEP_FORK,
     STEP_NAMESPACE,
     STEP_DESCRIPTORS,
     STEP_ACCOUNT,
@@ -99,9 +101,11 @@ static bool become_user(const struct account *account)
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
         if (fchown(fd, account->uid, account->gid) < 0)
             return false;
+    int death_signal = 0;
+    prctl(PR_GET_PDEATHSIG, &death_signal);
     if (!account_drop_privileges(account))
         return false;
-    return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0; /* changing user has cleared it */
+    return prctl(PR_SET_PDEATHSIG, death_signal) == 0; /* changing user has cleared it */
 }
 
 /* `more_fds` are first copied to high numbers, since one may have the number that another needs. */
@@ -161,8 +165,6 @@ static enum step set_up_and_exec(const struct spawn_plan *plan, char *const *env
         return STEP_DESCRIPTORS;
     if (plan->descriptor_limit != NULL)
         setrlimit(RLIMIT_NOFILE, plan->descriptor_limit);
-    if (plan->mark != 0)
-        process_tree_set_mark(plan->mark);
     if (account_is_other(plan->account) && !become_user(plan->account))
         return STEP_ACCOUNT;
     if (chdir(plan->cwd) < 0)
@@ -185,6 +187,74 @@ static _Noreturn void run_child(const struct spawn_plan *plan, char *const *envi
     _exit(127);
 }
 
+/*
+ * The subreaper. It too shares its parent's memory until exec. It starts the leader before that
+ * exec, so the plan need not be passed to another program, and both programs load at the same time.
+ */
+
+struct subreaper_plan {
+    const struct spawn_plan *leader;
+    char *const *environment; /* the leader's */
+    const char *path;
+    int socket_fd;
+    pid_t parent;
+};
+
+/* vfork itself, without the sanitizers' wrapper, which cannot be called inside another vfork. */
+extern pid_t nested_vfork(void) __asm__("__vfork") __attribute__((returns_twice));
+
+/* The leader gets no parent-death signal, because it carries on if its subreaper is killed. */
+static pid_t start_leader(const struct subreaper_plan *plan,
+                          volatile struct child_failure *child_failure)
+{
+    pid_t leader = nested_vfork();
+    if (leader == 0) {
+        setsid();
+        child_failure->step = set_up_and_exec(plan->leader, plan->environment);
+        child_failure->errnum = errno;
+        _exit(127);
+    }
+    return leader;
+}
+
+/* Sends the leader's pid on the socket, and executes the subreaper. Returns only on failure. */
+static void exec_subreaper(const struct subreaper_plan *plan, pid_t leader)
+{
+    char parent_text[16];
+    char leader_text[16];
+    snprintf(parent_text, sizeof parent_text, "%d", plan->parent);
+    snprintf(leader_text, sizeof leader_text, "%d", leader);
+    if (dup2(plan->socket_fd, STDIN_FILENO) < 0)
+        return;
+    closefrom(STDOUT_FILENO);
+    send(STDIN_FILENO, &leader, sizeof leader, MSG_NOSIGNAL);
+    execve(plan->path, (char *[]){"subreaper", parent_text, leader_text, NULL}, (char *[]){NULL});
+}
+
+static _Noreturn void run_subreaper(const struct subreaper_plan *plan,
+                                    volatile struct child_failure *child_failure)
+{
+    setsid();
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    prctl(PR_SET_PDEATHSIG, SIGCONT); /* this signal wakes even a subreaper that is stopped */
+    if (access(plan->path, X_OK) < 0) {
+        *child_failure = (struct child_failure){STEP_SUBREAPER, errno};
+        _exit(127);
+    }
+    pid_t leader = start_leader(plan, child_failure);
+    if (leader < 0) {
+        *child_failure = (struct child_failure){STEP_FORK, errno};
+        _exit(127);
+    }
+    if (child_failure->step == STEP_NONE) {
+        exec_subreaper(plan, leader);
+        *child_failure = (struct child_failure){STEP_SUBREAPER, errno};
+        processes_signal_group(leader, SIGKILL);
+    }
+    waitpid(leader, NULL, 0);
+    _exit(127);
+}
+
 /* The parent. */
 
 /*
@@ -204,6 +274,8 @@ static bool describe_failure(const struct spawn_plan *plan, struct child_failure
                              struct error *err)
 {
     errno = child_failure.errnum;
+    if (child_failure.step == STEP_FORK)
+        return error_errno(err, "cannot start %s", plan->argv[0]);
     if (child_failure.step == STEP_NAMESPACE)
         return error_errno(err, "cannot put %s in its user namespace", plan->argv[0]);
     if (child_failure.step == STEP_ACCOUNT)
@@ -238,6 +310,52 @@ bool spawn(const struct spawn_plan *plan, pid_t *pid, struct error *err)
     }
     *pid = child;
     return true;
+}
+
+static pid_t start_subreaper(const struct subreaper_plan *plan,
+                             volatile struct child_failure *child_failure)
+{
+    BLOCK_SIGNALS();       /* the subreaper keeps them blocked for all of its life */
+    pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    if (child == 0)
+        run_subreaper(plan, child_failure); /* NOLINT(clang-analyzer-unix.Vfork) */
+    return child;
+}
+
+bool spawn_under_subreaper(const struct spawn_plan *plan, const char *subreaper_path,
+                           struct spawned_tree *spawned, struct error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "cannot start %s", plan->argv[0]);
+    AUTO(closep) int ours = ends[0];
+    AUTO(closep) int theirs = ends[1];
+    AUTO(list_free) struct list environment = make_environment(plan->variables);
+    const struct subreaper_plan subreaper_plan = {
+        .leader = plan,
+        .environment = environment.items != NULL ? environment.items : (char *[]){NULL},
+        .path = subreaper_path,
+        .socket_fd = theirs,
+        .parent = getpid(),
+    };
+    volatile struct child_failure child_failure = {STEP_NONE, 0};
+    spawned->subreaper = start_subreaper(&subreaper_plan, &child_failure);
+    if (spawned->subreaper < 0)
+        return error_errno(err, "cannot start %s", plan->argv[0]);
+    closep(&theirs);
+
+    ssize_t size = TEMP_FAILURE_RETRY(read(ours, &spawned->leader, sizeof spawned->leader));
+    if (child_failure.step == STEP_NONE && size == sizeof spawned->leader) {
+        spawned->socket_fd = take_fd(&ours);
+        return true;
+    }
+    TEMP_FAILURE_RETRY(waitpid(spawned->subreaper, NULL, 0));
+    if (child_failure.step == STEP_NONE)
+        return error_set(err, ERROR_SYSTEM, "%s was killed as it started", plan->argv[0]);
+    errno = child_failure.errnum;
+    if (child_failure.step == STEP_SUBREAPER)
+        return error_errno(err, "cannot run %s", subreaper_path);
+    return describe_failure(plan, child_failure, err);
 }
 
 static void read_back(int fd, struct buffer *text)

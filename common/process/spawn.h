@@ -7,7 +7,6 @@
 #include "common/process/account.h"
 #include "support/buffer.h"
 
-#include <stdint.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
@@ -28,7 +27,6 @@ struct spawn_plan {
     const struct account *account;         /* the user to run as; NULL for our own */
     int user_namespace_fd;                 /* a user namespace to enter; 0 for none */
     bool takes_terminal;                   /* descriptor 0 becomes the controlling terminal */
-    uint64_t mark;                         /* see process_tree.h; 0 for none */
 };
 
 /*
@@ -42,6 +40,19 @@ void spawn_add_locale(struct list *variables);
  * process dies.
  */
 MUST_USE bool spawn(const struct spawn_plan *plan, pid_t *pid, struct error *err);
+
+struct spawned_tree {
+    pid_t subreaper; /* our child */
+    pid_t leader;    /* the subreaper's child, which runs the plan */
+    int socket_fd;   /* connected to the subreaper's descriptor 0; the caller closes it */
+};
+
+/*
+ * Like spawn, but puts a subreaper between this process and the child. The subreaper keeps our own
+ * user, and executes the program at `subreaper_path`. This is for process_tree.h.
+ */
+MUST_USE bool spawn_under_subreaper(const struct spawn_plan *plan, const char *subreaper_path,
+                                    struct spawned_tree *spawned, struct error *err);
 
 /*
  * Runs a program, blocks until it exits, and appends its stdout to `output`. If the program fails,

@@ -38,8 +38,8 @@ struct bubblewrap {
     const struct bubblewrap_observer *observer;
     void *arg;
     struct sockaddr_un address; /* of the command's listening socket */
-    struct child_watch bwrap;
-    struct tail *output; /* NULL after bubblewrap_close_output */
+    struct process_tree *tree;  /* bwrap and all that it starts; NULL once bwrap has exited */
+    struct tail *output;        /* NULL after bubblewrap_close_output */
     int handshake_fd;
     struct event *handshake_event;
     pid_t init_pid; /* 0 until the init process has reported */
@@ -55,15 +55,15 @@ static bool is_killed(const struct bubblewrap *bubblewrap)
 }
 
 /*
- * Kills the init process, or bwrap itself while the init process is still unknown. When the init
+ * Kills the init process, or the whole tree while the init process is still unknown. When the init
  * process of a pid namespace dies, Linux kills the rest, and then bwrap exits.
  */
 static void send_sigkill(const struct bubblewrap *bubblewrap)
 {
     if (bubblewrap->init_pidfd >= 0)
         syscall(SYS_pidfd_send_signal, bubblewrap->init_pidfd, SIGKILL, NULL, 0);
-    else if (bubblewrap->bwrap.pid != 0)
-        kill(bubblewrap->bwrap.pid, SIGKILL);
+    else if (bubblewrap->tree != NULL)
+        process_tree_signal(bubblewrap->tree, SIGKILL);
 }
 
 /* Enters a state, and makes the processes follow. A failed sandbox stays failed. */
@@ -107,9 +107,8 @@ void bubblewrap_fail(struct bubblewrap *bubblewrap, const struct error *err)
 
 /* Ending. */
 
-static void on_bwrap_exited(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
+static void on_bwrap_exited(struct bubblewrap *bubblewrap, struct exit_status exit_status)
 {
-    struct bubblewrap *bubblewrap = CONTAINER_OF(watch, struct bubblewrap, bwrap);
     struct span output = span_of("");
     if (bubblewrap->output != NULL) {
         tail_read_now(bubblewrap->output);
@@ -129,10 +128,22 @@ static void on_bwrap_exited(struct child_watch *watch, pid_t pid, struct exit_st
     bubblewrap->observer->ended(bubblewrap->arg, &why);
 }
 
+static void on_tree_changed(void *arg)
+{
+    struct bubblewrap *bubblewrap = arg;
+    struct exit_status exit_status;
+    if (!process_tree_has_exited(bubblewrap->tree, &exit_status))
+        return;
+    send_sigkill(bubblewrap); /* if bwrap was killed, its init process may be left */
+    process_tree_free(bubblewrap->tree);
+    bubblewrap->tree = NULL;
+    on_bwrap_exited(bubblewrap, exit_status);
+}
+
 void bubblewrap_free(struct bubblewrap *bubblewrap)
 {
     bubblewrap_kill(bubblewrap);
-    reaper_unwatch(&bubblewrap->bwrap);
+    process_tree_free(bubblewrap->tree);
     limiter_free(bubblewrap->limiter);
     tail_free(bubblewrap->output);
     if (bubblewrap->handshake_event != NULL)
@@ -270,12 +281,9 @@ static bool spawn_bwrap(struct bubblewrap *bubblewrap, struct bubblewrap_spec sp
         .more_fds = {listener_fd, options_fd, seccomp_fd}, /* descriptors 3, 4 and 5 */
         .descriptor_limit = &host->descriptor_limit,
         .account = host->account,
-        .mark = process_trees_new_mark(&host->process_trees),
     };
     pid_t pid;
-    if (!spawn(&plan, &pid, err))
-        return false;
-    return reaper_watch(host->reaper, &bubblewrap->bwrap, pid, err);
+    return process_tree_spawn(bubblewrap->tree, &plan, &pid, err);
 }
 
 bool bubblewrap_start(struct host *host, struct bubblewrap_spec spec,
@@ -289,7 +297,7 @@ bool bubblewrap_start(struct host *host, struct bubblewrap_spec spec,
         .limits = spec.limits,
         .observer = observer,
         .arg = arg,
-        .bwrap.ended = on_bwrap_exited,
+        .tree = process_tree_new(&host->process_trees, on_tree_changed, bubblewrap),
         .handshake_fd = -1,
         .init_pidfd = -1,
     };

@@ -1,5 +1,6 @@
 #include "gateway/isolation/host.h"
 
+#include "common/process/janitor.h"
 #include "common/process/spawn.h"
 #include "gateway/isolation/seccomp.h"
 #include "support/log.h"
@@ -43,7 +44,7 @@ static bool make_private_directory(struct host *host, struct error *err)
     if (mkdtemp(pattern) == NULL)
         return error_errno(err, "cannot make a directory in %s", parent);
     host->directory = memory_check(realpath(pattern, NULL));
-    process_trees_start_janitor(&host->process_trees, clean_up_after_gateway, host);
+    host->janitor_fd = janitor_start(clean_up_after_gateway, host);
 
     AUTO(freep) char *sockets = text_format("%s/sockets", host->directory);
     if (chmod(host->directory, 0711) < 0 || mkdir(sockets, 0700) < 0)
@@ -78,7 +79,8 @@ bool host_open(struct host *host, struct event_base *base, const struct account 
     host->reaper = reaper_new(base);
     host->workers = worker_pool_new(base);
     host->cgroup_root = cgroup_root_new(base, host->workers, cgroup_path);
-    host->process_trees = PROCESS_TREES_EMPTY;
+    process_trees_init(&host->process_trees, base, host->reaper);
+    host->janitor_fd = -1;
     host->descriptor_limit = spawn_raise_descriptor_limit();
     host->sockets_fd = -1;
     host->bwrap_path = system_find_program("bwrap");
@@ -99,7 +101,8 @@ void host_close(struct host *host)
 {
     cgroup_root_free(host->cgroup_root);
     worker_pool_free(host->workers);
-    process_trees_close_and_wait(&host->process_trees);
+    janitor_finish(&host->janitor_fd);
+    process_trees_free(&host->process_trees);
     reaper_free(host->reaper);
     closep(&host->sockets_fd);
     buffer_free(&host->seccomp_program);

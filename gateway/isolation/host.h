@@ -1,8 +1,7 @@
 /*
  * The resources on the host machine that all of a gateway's sandboxes share: a private temporary
  * directory, the user that sandboxes run as, the cgroups and the seccomp filter. A janitor process
- * kills the sandboxes and removes the directory and the cgroups when the gateway ends, even if the
- * gateway is killed.
+ * removes the directory and the cgroups when the gateway ends, even if the gateway is killed.
  *
  * The gateway's main() opens one host, and lends it to the code that prepares templates and starts
  * sandboxes.
@@ -25,7 +24,7 @@ struct host {
     struct reaper *reaper;
     struct worker_pool *workers;
     struct cgroup_root *cgroup_root;
-    struct process_trees process_trees; /* marks children, so that the janitor can find them */
+    struct process_trees process_trees; /* one for each sandbox, which ends with the gateway */
     struct rlimit descriptor_limit;     /* the gateway's limit before it was raised */
     char *directory;                    /* the private temporary directory */
     int sockets_fd;                     /* the directory of the sandboxes' sockets; none sees it */
@@ -33,6 +32,7 @@ struct host {
     char *bwrap_path;
 
     /* Private to host.c. */
+    int janitor_fd;
     pid_t gateway_pid;
     bool has_bind_directory;
     int bind_mount_count;

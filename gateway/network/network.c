@@ -165,7 +165,6 @@ static bool start_slirp(struct network *network, struct error *err)
          * host's root, which may be the only user that can open /dev/net/tun.
          */
         .user_namespace_fd = geteuid() != 0 ? network->user_namespace_fd : 0,
-        .mark = process_trees_new_mark(spec->process_trees),
     };
     pid_t pid;
     if (!spawn(&plan, &pid, err))
@@ -208,9 +207,7 @@ bool network_disconnect(struct network *network, network_callback *disconnected)
 {
     network->is_disconnected = true;
     network->callback = disconnected;
-    if (network->slirp.pid == 0)
-        return false;
-    return kill(network->slirp.pid, SIGKILL) == 0;
+    return processes_signal_one(network->slirp.pid, SIGKILL);
 }
 
 void network_free(struct network *network)

@@ -8,7 +8,6 @@
  */
 #pragma once
 
-#include "common/process/process_tree.h"
 #include "common/process/reaper.h"
 #include "gateway/network/routes.h"
 
@@ -30,7 +29,6 @@ struct network_spec {
     const char *slirp4netns_path;
     struct event_base *base;
     struct reaper *reaper;
-    struct process_trees *process_trees; /* marks slirp4netns, so that it ends with the gateway */
 };
 
 struct network;

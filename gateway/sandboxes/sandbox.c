@@ -247,7 +247,6 @@ static void on_confined(void *arg, pid_t init_pid)
         .slirp4netns_path = sandbox->settings->slirp4netns_path,
         .base = host->base,
         .reaper = host->reaper,
-        .process_trees = &host->process_trees,
     };
     struct error err;
     if (!network_open(spec, on_network_opened, sandbox, &sandbox->network, &err))

@@ -18,6 +18,12 @@ struct subscriber {
     LIST_ENTRY(subscriber) link;
 };
 
+/* A SendSignal call that waits for its signal to be sent. */
+struct signal_call {
+    struct http_request *request;
+    LIST_ENTRY(signal_call) link;
+};
+
 /* Events. Each message has the form {"event":{KIND:{...}}}. */
 
 /* Opens a message, up to and including the brace of the innermost object. */
@@ -159,7 +165,7 @@ static void on_output(void *arg, const char *stream_name, struct span bytes)
 
 static void command_free(struct command *command)
 {
-    reaper_unwatch(&command->child_watch);
+    process_tree_free(command->tree);
     pipes_free(command->pipes);
     event_free(command->timer);
     json_decref(command->start_message);
@@ -179,10 +185,10 @@ static void set_state(struct command *command, enum command_state state)
         pipes_drain(command->pipes);
         pipes_free(command->pipes);
         command->pipes = NULL;
+        process_tree_free(command->tree);
+        command->tree = NULL;
         report_exit(command);
         timer_start(command->timer, KEEP_FINISHED_MS);
-    } else if (state == COMMAND_ABANDONED) {
-        event_del(command->timer);
     }
 }
 
@@ -193,7 +199,7 @@ static void finish_if_ready(struct command *command)
     if (command->state == COMMAND_AWAITING_EOF)
         is_ready = pipes_is_terminal(command->pipes) || pipes_output_has_ended(command->pipes);
     else if (command->state == COMMAND_AWAITING_SIGNALS)
-        is_ready = command->pending_signal_count == 0;
+        is_ready = !process_tree_is_signalling(command->tree);
     if (is_ready)
         set_state(command, COMMAND_FINISHED);
 }
@@ -203,15 +209,31 @@ static void on_output_ended(void *command)
     finish_if_ready(command);
 }
 
-static void on_process_exited(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
+static void answer_signal_calls(struct command *command)
 {
-    struct command *command = CONTAINER_OF(watch, struct command, child_watch);
-    command->exit_status = exit_status;
-    if (command->state == COMMAND_RUNNING)
+    struct signal_call *call = LIST_FIRST(&command->signal_calls);
+    while (call != NULL) {
+        struct signal_call *next = LIST_NEXT(call, link);
+        http_reply_json(call->request, span_of("{}"));
+        free(call);
+        call = next;
+    }
+    LIST_INIT(&command->signal_calls);
+}
+
+/* Acts on the exit of the process, and on the end of the sending of signals. */
+static void on_tree_changed(void *arg)
+{
+    struct command *command = arg;
+    bool has_exited = process_tree_has_exited(command->tree, &command->exit_status);
+    bool is_signalling = process_tree_is_signalling(command->tree);
+    if (has_exited && command->state == COMMAND_RUNNING)
         set_state(command, COMMAND_AWAITING_EOF);
-    else if (command->state == COMMAND_SIGNALLED)
+    else if (has_exited && command->state == COMMAND_SIGNALLED)
         set_state(command, COMMAND_AWAITING_SIGNALS);
     finish_if_ready(command);
+    if (!is_signalling)
+        answer_signal_calls(command);
 }
 
 /* Kills a command that has timed out, or frees a finished one that has been kept long enough. */
@@ -232,63 +254,28 @@ void command_close_all(struct workspace *workspace, const struct error *reason)
     while (command != NULL) {
         struct command *next = LIST_NEXT(command, link);
         end_subscribers(command, reason);
-        set_state(command, COMMAND_ABANDONED);
-        if (command->pending_signal_count == 0)
-            command_free(command);
+        if (!command_is_finished(command))
+            process_tree_signal(command->tree, SIGKILL);
+        answer_signal_calls(command);
+        command_free(command);
         command = next;
     }
     LIST_INIT(&workspace->commands);
 }
 
-/* Signals. */
-
-/* A signal for a worker thread to send. The worker reads the copied fields, never `command`. */
-struct signal_request {
-    struct work work;
-    struct command *command;
-    uint64_t tree_mark;
-    pid_t leader; /* the command's pid, or 0 after its exit, when the pid may have been reused */
-    int signal_number;
-    struct http_request *http_request; /* the SendSignal call; NULL for a timeout */
-};
-
-static bool send_signal(struct work *work, struct error *err)
-{
-    const struct signal_request *request = CONTAINER_OF(work, struct signal_request, work);
-    process_tree_signal(request->tree_mark, request->leader, request->signal_number);
-    return true;
-}
-
-static void on_signal_sent(struct work *work, const struct error *err)
-{
-    AUTO(freep) struct signal_request *request = CONTAINER_OF(work, struct signal_request, work);
-    struct command *command = request->command;
-    command->pending_signal_count--;
-    if (command->state == COMMAND_ABANDONED && command->pending_signal_count == 0)
-        command_free(command);
-    else
-        finish_if_ready(command);
-    if (request->http_request != NULL)
-        http_reply_json(request->http_request, span_of("{}"));
-}
-
 void command_signal(struct command *command, int signal_number, struct http_request *request)
 {
-    struct signal_request *signal_request = NEW(struct signal_request);
-    *signal_request = (struct signal_request){
-        .work = {.run = send_signal, .done = on_signal_sent, .queue = WORK_QUEUE_PROCESSES},
-        .command = command,
-        .tree_mark = command->tree_mark,
-        .leader = command->child_watch.pid,
-        .signal_number = signal_number,
-        .http_request = request,
-    };
+    if (request != NULL) {
+        struct signal_call *call = NEW(struct signal_call);
+        call->request = request;
+        LIST_INSERT_HEAD(&command->signal_calls, call, link);
+    }
     if (command->state == COMMAND_RUNNING)
         set_state(command, COMMAND_SIGNALLED);
     else if (command->state == COMMAND_AWAITING_EOF)
         set_state(command, COMMAND_AWAITING_SIGNALS);
-    command->pending_signal_count++;
-    worker_pool_submit(command->workspace->settings.workers, &signal_request->work);
+    process_tree_signal(command->tree, signal_number);
+    on_tree_changed(command);
 }
 
 /* Starting. */
@@ -300,12 +287,8 @@ static bool spawn_process(struct command *command, struct pipes_options options,
         .on_output = on_output,
         .on_output_ended = on_output_ended,
     };
-    const struct workspace_settings *settings = &command->workspace->settings;
-    plan.mark = command->tree_mark;
-    if (!pipes_spawn(settings->base, options, plan, &callbacks, command, &command->pipes,
-                     &command->pid, err))
-        return false;
-    return reaper_watch(settings->reaper, &command->child_watch, command->pid, err);
+    return pipes_spawn(command->workspace->settings.base, options, command->tree, plan, &callbacks,
+                       command, &command->pipes, &command->pid, err);
 }
 
 bool command_start(struct workspace *workspace, struct http_request *request, json_t *start_message,
@@ -316,8 +299,7 @@ bool command_start(struct workspace *workspace, struct http_request *request, js
         .workspace = workspace,
         .start_message = json_incref(start_message),
         .state = COMMAND_RUNNING,
-        .tree_mark = process_trees_new_mark(&workspace->process_trees),
-        .child_watch.ended = on_process_exited,
+        .tree = process_tree_new(&workspace->process_trees, on_tree_changed, command),
         .timer = timer_new(workspace->settings.base, on_timer, command),
     };
     if (!spawn_process(command, options, plan, err)) {

@@ -17,8 +17,7 @@ enum command_state {
     COMMAND_SIGNALLED,        /* the process is alive, and a signal has been requested */
     COMMAND_AWAITING_EOF,     /* the process has exited, but descendants may still write output */
     COMMAND_AWAITING_SIGNALS, /* the process has exited; only pending signals delay the finish */
-    COMMAND_FINISHED,         /* the end event has been sent, and the pipes are freed */
-    COMMAND_ABANDONED,        /* the workspace has closed; freed when no signal is pending */
+    COMMAND_FINISHED,         /* the end event has been sent, and the pipes and tree are freed */
 };
 
 /* The workspace owns its commands. Do not keep a pointer to one after returning to the loop. */
@@ -31,11 +30,10 @@ struct command {
 
     /* The rest is private to command.c. */
     enum command_state state;
-    uint64_t tree_mark; /* identifies the process and its descendants (process_tree.h) */
-    struct child_watch child_watch;
+    struct process_tree *tree;      /* the process and its descendants */
     struct exit_status exit_status; /* valid once the process has exited */
-    int pending_signal_count;       /* signals that worker threads have yet to finish sending */
-    struct event *timer;            /* kills the command at its timeout; later, frees it */
+    LIST_HEAD(, signal_call) signal_calls;
+    struct event *timer; /* kills the command at its timeout; later, frees it */
     LIST_HEAD(, subscriber) subscribers;
 };
 
@@ -57,13 +55,13 @@ bool command_is_finished(const struct command *command);
 void command_subscribe(struct command *command, struct http_request *request);
 
 /*
- * Sends a signal to an unfinished command's process and all its descendants, on a worker thread.
- * When that is done, answers `request` with {}, unless `request` is NULL.
+ * Sends a signal to an unfinished command's process and all its descendants. When that is done,
+ * answers `request` with {}, unless `request` is NULL.
  */
 void command_signal(struct command *command, int signal_number, struct http_request *request);
 
 /*
- * Ends every subscriber's call with `reason`, and releases all the workspace's commands. Their
- * processes are not killed here; process_trees_close does that.
+ * Ends every subscriber's call with `reason`, kills the unfinished commands, and frees all the
+ * workspace's commands. Daemons that finished commands have left end with the server.
  */
 void command_close_all(struct workspace *workspace, const struct error *reason);

@@ -257,9 +257,9 @@ static void create_events(struct pipes *pipes, struct event_base *base, struct s
     pipes_set_paused(pipes, false);
 }
 
-bool pipes_spawn(struct event_base *base, struct pipes_options options, struct spawn_plan plan,
-                 const struct pipes_callbacks *callbacks, void *arg, struct pipes **out, pid_t *pid,
-                 struct error *err)
+bool pipes_spawn(struct event_base *base, struct pipes_options options, struct process_tree *tree,
+                 struct spawn_plan plan, const struct pipes_callbacks *callbacks, void *arg,
+                 struct pipes **out, pid_t *pid, struct error *err)
 {
     AUTO(stdio_fds_close) struct stdio_fds fds = {.parent = {-1, -1, -1}, .child = {-1, -1, -1}};
     if (options.is_terminal) {
@@ -282,7 +282,7 @@ bool pipes_spawn(struct event_base *base, struct pipes_options options, struct s
     plan.output_fd = fds.child[STDOUT_FILENO];
     plan.error_fd = fds.child[STDERR_FILENO];
     plan.takes_terminal = options.is_terminal;
-    if (!spawn(&plan, pid, err))
+    if (!process_tree_spawn(tree, &plan, pid, err))
         return false;
 
     struct pipes *pipes = NEW(struct pipes);

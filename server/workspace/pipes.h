@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/process/spawn.h"
+#include "common/process/process_tree.h"
 #include "support/buffer.h"
 
 #include <event2/event.h>
@@ -32,13 +32,14 @@ struct pipes_options {
 struct pipes;
 
 /*
- * Opens the pipes or the terminal, and spawns `plan` with them as its standard streams. Sets *pid,
- * and sets *out for the caller to free with pipes_free. Borrows `base` and `callbacks`. On failure,
- * no descriptor stays open.
+ * Opens the pipes or the terminal, and spawns `plan` as the leader of `tree`, with them as its
+ * standard streams. Sets *pid, and sets *out for the caller to free with pipes_free. Borrows `base`
+ * and `callbacks`. On failure, no descriptor stays open.
  */
 MUST_USE bool pipes_spawn(struct event_base *base, struct pipes_options options,
-                          struct spawn_plan plan, const struct pipes_callbacks *callbacks,
-                          void *arg, struct pipes **out, pid_t *pid, struct error *err);
+                          struct process_tree *tree, struct spawn_plan plan,
+                          const struct pipes_callbacks *callbacks, void *arg, struct pipes **out,
+                          pid_t *pid, struct error *err);
 
 /* Closes the descriptors and discards unwritten input. Accepts NULL. */
 void pipes_free(struct pipes *pipes);

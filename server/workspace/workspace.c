@@ -14,7 +14,7 @@ struct workspace *workspace_new(struct workspace_settings settings)
 {
     struct workspace *workspace = NEW(struct workspace);
     workspace->settings = settings;
-    workspace->process_trees = PROCESS_TREES_EMPTY;
+    process_trees_init(&workspace->process_trees, settings.base, settings.reaper);
 
     /* In a container, our uid may have no entry in the user database. */
     AUTO(freep) char *uid = text_format("%u", geteuid());
@@ -139,12 +139,12 @@ void workspace_close(struct workspace *workspace)
     workspace->is_closed = true;
     watcher_remove_all(workspace, &reason);
     command_close_all(workspace, &reason);
-    process_trees_close(&workspace->process_trees);
 }
 
 void workspace_free(struct workspace *workspace)
 {
     worker_pool_drain(workspace->settings.workers);
+    process_trees_free(&workspace->process_trees);
     account_free(&workspace->own_account);
     free(workspace);
 }

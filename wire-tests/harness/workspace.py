@@ -87,8 +87,6 @@ def checked_workspace(build, *arguments, **options):
     """Yields a Workspace, and fails afterwards if it leaked a descriptor, a process or a file."""
     with contextlib.closing(Workspace(build, *arguments, **options)) as server:
         server.wait_for_spares()
-        # The first command starts the janitor process, whose descriptor stays open.
-        server.sdk.commands.run("true")
         at_start = len(server.non_socket_descriptors())
         yield server
         if server.process.returncode is None:
