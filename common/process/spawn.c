@@ -17,6 +17,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 
 enum step {
     STEP_NONE,
@@ -203,13 +204,17 @@ struct subreaper_plan {
 /* vfork itself, without the sanitizers' wrapper, which cannot be called inside another vfork. */
 extern pid_t nested_vfork(void) __asm__("__vfork") __attribute__((returns_twice));
 
-/* The leader gets no parent-death signal, because it carries on if its subreaper is killed. */
+/*
+ * The leader carries on if its subreaper is killed. So it gets no parent-death signal, and it sends
+ * its pid on the socket itself.
+ */
 static pid_t start_leader(const struct subreaper_plan *plan,
                           volatile struct child_failure *child_failure)
 {
     pid_t leader = nested_vfork();
     if (leader == 0) {
         setsid();
+        send(plan->socket_fd, &(pid_t){getpid()}, sizeof(pid_t), MSG_NOSIGNAL);
         child_failure->step = set_up_and_exec(plan->leader, plan->environment);
         child_failure->errnum = errno;
         _exit(127);
@@ -217,7 +222,7 @@ static pid_t start_leader(const struct subreaper_plan *plan,
     return leader;
 }
 
-/* Sends the leader's pid on the socket, and executes the subreaper. Returns only on failure. */
+/* Returns only on failure. */
 static void exec_subreaper(const struct subreaper_plan *plan, pid_t leader)
 {
     char parent_text[16];
@@ -227,8 +232,19 @@ static void exec_subreaper(const struct subreaper_plan *plan, pid_t leader)
     if (dup2(plan->socket_fd, STDIN_FILENO) < 0)
         return;
     closefrom(STDOUT_FILENO);
-    send(STDIN_FILENO, &leader, sizeof leader, MSG_NOSIGNAL);
     execve(plan->path, (char *[]){"subreaper", parent_text, leader_text, NULL}, (char *[]){NULL});
+}
+
+/*
+ * A quick leader can send SIGSTOP to the subreaper before the subreaper's exec, for which our
+ * parent is waiting. This timer then resumes the subreaper. Exec deletes the timer.
+ */
+static void start_resume_timer(void)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    timer_t timer;
+    if (timer_create(CLOCK_MONOTONIC, &event, &timer) == 0)
+        timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = 1}, NULL);
 }
 
 static _Noreturn void run_subreaper(const struct subreaper_plan *plan,
@@ -241,6 +257,7 @@ static _Noreturn void run_subreaper(const struct subreaper_plan *plan,
         *child_failure = (struct child_failure){STEP_SUBREAPER, errno};
         _exit(127);
     }
+    start_resume_timer();
     pid_t leader = start_leader(plan, child_failure);
     if (leader < 0) {
         *child_failure = (struct child_failure){STEP_FORK, errno};
