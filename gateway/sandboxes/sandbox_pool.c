@@ -1,6 +1,6 @@
 #include "gateway/sandboxes/sandbox_pool.h"
 
-#include "support/log.h"
+#include "gateway/sandboxes/scheduler.h"
 #include "support/timer.h"
 
 #include <sched.h>
@@ -8,69 +8,9 @@
 enum {
     /* Spares are replaced this late so that a new sandbox's first cell gets the processors. */
     REFILL_DELAY_MS = 25,
-    REFILL_DELAY_AFTER_FAILURE_MS = 5000,
 };
-
-/* A call of sandbox_pool_acquire that has not been answered yet. */
-struct waiter {
-    struct sandbox_pool *pool;
-    struct sandbox_spec spec; /* zeroed once a sandbox has taken it over */
-    sandbox_pool_acquired *acquired;
-    void *arg;
-    bool has_slot;
-    struct event *slot_deadline;
-    TAILQ_ENTRY(waiter) link;
-};
-
-/* A sandbox, with the pool's own records about it. */
-struct entry {
-    struct sandbox sandbox;
-    struct sandbox_pool *pool;
-    struct waiter *waiter;   /* whom the sandbox is being configured for; otherwise NULL */
-    bool has_slot;           /* taken over from the waiter, and kept until the sandbox has ended */
-    unsigned long serial;    /* 0 until the sandbox is live */
-    void (*gone)(void *arg); /* set by sandbox_pool_kill */
-    void *gone_arg;
-    TAILQ_ENTRY(entry) link;
-};
-
-struct sandbox_pool {
-    struct sandbox_pool_settings settings;
-    TAILQ_HEAD(entries, entry) entries; /* the live ones are in the order of their serials */
-    TAILQ_HEAD(, waiter) waiters;       /* those without a sandbox yet, the oldest first */
-    int slots_taken;
-    int max_starting; /* starting more sandboxes at once would only slow each of them down */
-    unsigned long last_serial;
-    struct event *refill_timer; /* while this is pending, sandboxes are started only for waiters */
-    bool is_closed;
-};
-
-static void schedule(struct sandbox_pool *pool);
-
-static struct entry *entry_of(const struct sandbox *sandbox)
-{
-    return CONTAINER_OF(sandbox, struct entry, sandbox);
-}
 
 /* Waiters. */
-
-/* Calls the callback of a waiter that has left the queue, and frees the waiter. */
-static void answer_waiter(struct waiter *waiter, struct sandbox *sandbox, const struct error *err)
-{
-    waiter->acquired(waiter->arg, sandbox, err);
-    event_free(waiter->slot_deadline);
-    sandbox_spec_free(&waiter->spec);
-    free(waiter);
-}
-
-/* Takes a waiter out of the queue, releases its slot, and answers it with an error. */
-static void fail_waiter(struct waiter *waiter, const struct error *err)
-{
-    TAILQ_REMOVE(&waiter->pool->waiters, waiter, link);
-    if (waiter->has_slot)
-        waiter->pool->slots_taken--;
-    answer_waiter(waiter, NULL, err);
-}
 
 static void on_slot_deadline(evutil_socket_t fd, short what, void *arg)
 {
@@ -80,7 +20,7 @@ static void on_slot_deadline(evutil_socket_t fd, short what, void *arg)
     error_set(&err, ERROR_LIMIT,
               "all %d sandboxes (--max-sandboxes) stayed in use for %g s (--slot-wait)",
               settings->max_sandboxes, settings->slot_wait_ms / 1000.0);
-    fail_waiter(waiter, &err);
+    scheduler_fail_waiter(waiter, &err);
 }
 
 void sandbox_pool_acquire(struct sandbox_pool *pool, struct sandbox_spec spec,
@@ -100,68 +40,7 @@ void sandbox_pool_acquire(struct sandbox_pool *pool, struct sandbox_spec spec,
         if (!evtimer_pending(pool->refill_timer, NULL))
             timer_start(pool->refill_timer, REFILL_DELAY_MS);
     }
-    schedule(pool);
-}
-
-/* Events of sandboxes. */
-
-/* Gives a sandbox that has just gone live to its waiter. */
-static void hand_out(struct entry *entry)
-{
-    struct sandbox_pool *pool = entry->pool;
-    struct waiter *waiter = entry->waiter;
-    entry->waiter = NULL;
-    entry->serial = ++pool->last_serial;
-    TAILQ_REMOVE(&pool->entries, entry, link);
-    TAILQ_INSERT_TAIL(&pool->entries, entry, link);
-    answer_waiter(waiter, &entry->sandbox, NULL);
-}
-
-static void on_sandbox_ready(struct sandbox *sandbox)
-{
-    struct entry *entry = entry_of(sandbox);
-    if (sandbox->state == SANDBOX_LIVE)
-        hand_out(entry);
-    else
-        schedule(entry->pool);
-}
-
-/*
- * Handles a sandbox that could not be started, or that died as a spare. The oldest waiter for its
- * template gets the error, so that a lasting fault keeps nobody waiting for ever. If there is no
- * such waiter, the error is logged.
- */
-static void report_failed_start(struct sandbox_pool *pool, const struct sandbox_template *template,
-                                const struct error *why)
-{
-    struct waiter *waiter;
-    TAILQ_FOREACH(waiter, &pool->waiters, link)
-        if (waiter->has_slot && waiter->spec.template == template)
-            break;
-    if (waiter != NULL)
-        fail_waiter(waiter, why);
-    else if (!pool->is_closed)
-        log_line("a spare sandbox of %s failed: %s", template->names.items[0], why->text);
-    timer_start(pool->refill_timer, REFILL_DELAY_AFTER_FAILURE_MS);
-}
-
-static void on_sandbox_ended(struct sandbox *sandbox, const struct error *why)
-{
-    struct entry *entry = entry_of(sandbox);
-    struct sandbox_pool *pool = entry->pool;
-    TAILQ_REMOVE(&pool->entries, entry, link);
-    if (entry->has_slot)
-        pool->slots_taken--;
-    if (entry->waiter != NULL)
-        answer_waiter(entry->waiter, NULL, why);
-    else if (!entry->has_slot)
-        report_failed_start(pool, sandbox->template, why);
-
-    sandbox_destroy(sandbox);
-    if (entry->gone != NULL)
-        entry->gone(entry->gone_arg);
-    free(entry);
-    schedule(pool);
+    scheduler_run(pool);
 }
 
 void sandbox_pool_kill(struct sandbox *sandbox, void (*gone)(void *arg), void *arg)
@@ -172,145 +51,9 @@ void sandbox_pool_kill(struct sandbox *sandbox, void (*gone)(void *arg), void *a
     sandbox_kill(sandbox, "killed");
 }
 
-/* Scheduling: giving spares to waiters, and starting more sandboxes. */
-
-/* Counts the sandboxes of `template` that are in `state`. A NULL template matches every one. */
-static int count_sandboxes(const struct sandbox_pool *pool, const struct sandbox_template *template,
-                           enum sandbox_state state)
-{
-    int count = 0;
-    const struct entry *entry;
-    TAILQ_FOREACH(entry, &pool->entries, link) {
-        const struct sandbox *sandbox = &entry->sandbox;
-        if (sandbox->state == state && (template == NULL || sandbox->template == template))
-            count++;
-    }
-    return count;
-}
-
-/*
- * Starts sandboxes of `template` until `wanted` of them are starting or spare, as far as
- * max_starting allows. Returns false if a start failed, which may have removed a waiter.
- */
-static bool start_sandboxes(struct sandbox_pool *pool, const struct sandbox_template *template,
-                            int wanted)
-{
-    static const struct sandbox_observer observer = {
-        .became_ready = on_sandbox_ready,
-        .ended = on_sandbox_ended,
-    };
-    while (count_sandboxes(pool, NULL, SANDBOX_STARTING) < pool->max_starting) {
-        int unassigned = count_sandboxes(pool, template, SANDBOX_STARTING) +
-                         count_sandboxes(pool, template, SANDBOX_SPARE);
-        if (unassigned >= wanted)
-            break;
-        struct entry *entry = NEW(struct entry);
-        entry->pool = pool;
-        struct error err;
-        if (!sandbox_start(&entry->sandbox, &pool->settings.sandbox, template, &observer, &err)) {
-            free(entry);
-            report_failed_start(pool, template, &err);
-            return false;
-        }
-        TAILQ_INSERT_TAIL(&pool->entries, entry, link);
-    }
-    return true;
-}
-
-/* If the waiter's template has a spare, takes the waiter out of the queue and gives it that one. */
-static void assign_spare(struct sandbox_pool *pool, struct waiter *waiter)
-{
-    struct entry *entry;
-    TAILQ_FOREACH(entry, &pool->entries, link)
-        if (entry->sandbox.state == SANDBOX_SPARE &&
-            entry->sandbox.template == waiter->spec.template)
-            break;
-    if (entry == NULL)
-        return;
-    TAILQ_REMOVE(&pool->waiters, waiter, link);
-    entry->waiter = waiter;
-    entry->has_slot = true;
-    sandbox_configure(&entry->sandbox, waiter->spec);
-    waiter->spec = (struct sandbox_spec){0};
-    if (entry->sandbox.state == SANDBOX_LIVE)
-        hand_out(entry);
-}
-
-/* Gives each waiter a slot and then a spare, the oldest waiter first, until the slots run out. */
-static void serve_waiters(struct sandbox_pool *pool)
-{
-    struct waiter *next;
-    for (struct waiter *waiter = TAILQ_FIRST(&pool->waiters); waiter != NULL; waiter = next) {
-        next = TAILQ_NEXT(waiter, link);
-        if (!waiter->has_slot) {
-            if (pool->slots_taken >= pool->settings.max_sandboxes)
-                return;
-            pool->slots_taken++;
-            waiter->has_slot = true;
-            event_del(waiter->slot_deadline);
-        }
-        assign_spare(pool, waiter);
-    }
-}
-
-/*
- * Sees to it that a sandbox is starting for each waiter that has a slot, the oldest waiter first.
- * Returns false if a start failed, which has removed one waiter and released its slot.
- */
-static bool start_sandboxes_for_waiters(struct sandbox_pool *pool)
-{
-    const struct templates *templates = pool->settings.templates;
-    AUTO(freep) int *wanted = memory_check(calloc(templates->count, sizeof(int)));
-    const struct waiter *waiter;
-    TAILQ_FOREACH(waiter, &pool->waiters, link) {
-        if (!waiter->has_slot)
-            continue;
-        ptrdiff_t template_index = waiter->spec.template - templates->items;
-        wanted[template_index]++;
-        if (!start_sandboxes(pool, waiter->spec.template, wanted[template_index]))
-            return false;
-    }
-    return true;
-}
-
-/* Brings each template's spares up to its pool_size, unless the refill timer is holding off. */
-static void refill_spares(struct sandbox_pool *pool)
-{
-    const struct templates *templates = pool->settings.templates;
-    for (size_t i = 0; i < templates->count; i++) {
-        if (evtimer_pending(pool->refill_timer, NULL))
-            return;
-        start_sandboxes(pool, &templates->items[i], templates->items[i].pool_size);
-    }
-}
-
-static void fail_all_waiters(struct sandbox_pool *pool)
-{
-    struct error why;
-    error_set(&why, ERROR_UNAVAILABLE, "the gateway is shutting down");
-    struct waiter *next;
-    for (struct waiter *waiter = TAILQ_FIRST(&pool->waiters); waiter != NULL; waiter = next) {
-        next = TAILQ_NEXT(waiter, link);
-        fail_waiter(waiter, &why);
-    }
-}
-
-/* Does whatever the present waiters and spares call for. It runs after each change to them. */
-static void schedule(struct sandbox_pool *pool)
-{
-    if (pool->is_closed) {
-        fail_all_waiters(pool);
-        return;
-    }
-    serve_waiters(pool);
-    while (!start_sandboxes_for_waiters(pool))
-        serve_waiters(pool); /* the failure has released a slot */
-    refill_spares(pool);
-}
-
 static void on_refill_timer(evutil_socket_t fd, short what, void *pool)
 {
-    schedule(pool);
+    scheduler_run(pool);
 }
 
 /* Finding live sandboxes. */
@@ -366,7 +109,7 @@ struct sandbox_pool *sandbox_pool_new(struct sandbox_pool_settings settings)
 void sandbox_pool_close(struct sandbox_pool *pool)
 {
     pool->is_closed = true;
-    fail_all_waiters(pool);
+    scheduler_run(pool);
     struct entry *entry;
     TAILQ_FOREACH(entry, &pool->entries, link)
         sandbox_kill(&entry->sandbox, "stopping");
@@ -383,7 +126,7 @@ void sandbox_pool_free(struct sandbox_pool *pool)
     error_set(&why, ERROR_UNAVAILABLE, "the gateway is shutting down");
     sandbox_pool_close(pool);
     while (!sandbox_pool_is_empty(pool))
-        on_sandbox_ended(&TAILQ_FIRST(&pool->entries)->sandbox, &why);
+        scheduler_remove_sandbox(&TAILQ_FIRST(&pool->entries)->sandbox, &why);
     event_free(pool->refill_timer);
     free(pool);
 }

@@ -1,0 +1,55 @@
+/*
+ * The inside of a sandbox pool: its records, and the code that gives slots and spares to waiting
+ * requests and starts more sandboxes. Private to sandbox_pool.c and scheduler.c.
+ */
+#pragma once
+
+#include "gateway/sandboxes/sandbox_pool.h"
+
+/* A call of sandbox_pool_acquire that has not been answered yet. */
+struct waiter {
+    struct sandbox_pool *pool;
+    struct sandbox_spec spec; /* zeroed once a sandbox has taken it over */
+    sandbox_pool_acquired *acquired;
+    void *arg;
+    bool has_slot;
+    struct event *slot_deadline;
+    TAILQ_ENTRY(waiter) link;
+};
+
+/* A sandbox, with the pool's own records about it. */
+struct entry {
+    struct sandbox sandbox;
+    struct sandbox_pool *pool;
+    struct waiter *waiter;   /* whom the sandbox is being configured for; otherwise NULL */
+    bool has_slot;           /* taken over from the waiter, and kept until the sandbox has ended */
+    unsigned long serial;    /* 0 until the sandbox is live */
+    void (*gone)(void *arg); /* set by sandbox_pool_kill */
+    void *gone_arg;
+    TAILQ_ENTRY(entry) link;
+};
+
+struct sandbox_pool {
+    struct sandbox_pool_settings settings;
+    TAILQ_HEAD(entries, entry) entries; /* the live ones are in the order of their serials */
+    TAILQ_HEAD(, waiter) waiters;       /* those without a sandbox yet, the oldest first */
+    int slots_taken;
+    int max_starting; /* starting more sandboxes at once would only slow each of them down */
+    unsigned long last_serial;
+    struct event *refill_timer; /* while this is pending, sandboxes are started only for waiters */
+    bool is_closed;
+};
+
+static inline struct entry *entry_of(const struct sandbox *sandbox)
+{
+    return CONTAINER_OF(sandbox, struct entry, sandbox);
+}
+
+/* Does whatever the present waiters and spares call for. Call it after each change to them. */
+void scheduler_run(struct sandbox_pool *pool);
+
+/* Takes a waiter out of the queue, releases its slot, and answers it with an error. */
+void scheduler_fail_waiter(struct waiter *waiter, const struct error *err);
+
+/* Frees a sandbox that has ended, and tells whoever was waiting for it. */
+void scheduler_remove_sandbox(struct sandbox *sandbox, const struct error *why);
