@@ -6,8 +6,12 @@
 #include "support/system.h"
 #include "support/timer.h"
 
+#include <sys/param.h>
+
 enum {
     SETUP_DEADLINE_MS = 60000,    /* for starting, and again for configuring */
+    EXIT_WAIT_MS = 1000,          /* for a server that has hung up during the set-up to exit */
+    MAX_QUOTED_SIZE = 500,        /* of the body of a server's refusal */
     MIN_SAMPLE_INTERVAL_MS = 200, /* Linux counts processor time in steps of 10 ms */
 };
 
@@ -84,6 +88,14 @@ void sandbox_kill(struct sandbox *sandbox, const char *cause)
     bubblewrap_kill(sandbox->bubblewrap);
 }
 
+/* Kills a sandbox that is not live yet. `ended` will report `why`. */
+static void fail_setup(struct sandbox *sandbox, const char *why)
+{
+    free(sandbox->failure);
+    sandbox->failure = text_copy(why);
+    sandbox_kill(sandbox, "failed");
+}
+
 static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
     struct sandbox *sandbox = arg;
@@ -94,11 +106,13 @@ static void on_bubblewrap_ended(void *arg, const struct error *why)
 {
     struct sandbox *sandbox = arg;
     struct error err = *why;
-    if (sandbox->state == SANDBOX_ENDING) {
-        error_prefix(&err, "%s", sandbox->end_cause);
-    } else {
+    if (sandbox->state != SANDBOX_ENDING) {
         sandbox->end_cause = "died";
         set_state(sandbox, SANDBOX_ENDING);
+    } else if (sandbox->failure != NULL) {
+        error_fill(&err, ERROR_SYSTEM, 0, "%s", sandbox->failure);
+    } else {
+        error_prefix(&err, "%s", sandbox->end_cause);
     }
     sandbox->observer->ended(sandbox, &err);
 }
@@ -111,6 +125,8 @@ void sandbox_destroy(struct sandbox *sandbox)
     bubblewrap_free(sandbox->bubblewrap);
     event_free(sandbox->timer);
     sandbox_spec_free(&sandbox->spec);
+    buffer_free(&sandbox->response);
+    free(sandbox->failure);
 }
 
 /* While the sandbox is live. */
@@ -154,20 +170,53 @@ void sandbox_take_sample(struct sandbox *sandbox)
 
 /* The gateway's own requests: GET /health completes the start, and POST /envs the configuring. */
 
+static void handle_failed_setup_request(struct sandbox *sandbox, int status,
+                                        const struct error *err)
+{
+    const char *request = sandbox->state == SANDBOX_STARTING ? "GET /health" : "POST /envs";
+    AUTO(freep) char *why = NULL;
+    if (err == NULL)
+        why = text_format("the sandbox's server answered %s with HTTP %d: %s", request, status,
+                          buffer_text(&sandbox->response));
+    else
+        why = text_format("%s to the sandbox's server failed: %s", request, err->text);
+
+    if (err != NULL && err->kind == ERROR_UPSTREAM_GONE) {
+        /* The server is probably exiting, and then its output and status explain more. */
+        sandbox->failure = text_copy(why);
+        timer_start(sandbox->timer, EXIT_WAIT_MS);
+        return;
+    }
+    fail_setup(sandbox, why);
+}
+
+static void on_setup_body(void *arg, struct evbuffer *bytes)
+{
+    struct buffer *response = &((struct sandbox *)arg)->response;
+    size_t size = MIN(evbuffer_get_length(bytes), MAX_QUOTED_SIZE - response->size);
+    buffer_add(response, evbuffer_pullup(bytes, (ssize_t)size), size);
+}
+
 static void on_setup_response(void *arg, int status, const struct error *err)
 {
     struct sandbox *sandbox = arg;
     http_exchange_free(sandbox->exchange);
     sandbox->exchange = NULL;
-    if (err != NULL || status != HTTP_STATUS_OK)
-        return; /* the failure is reported when the sandbox dies, or else at its deadline */
+    if (err != NULL || status != HTTP_STATUS_OK) {
+        handle_failed_setup_request(sandbox, status, err);
+        return;
+    }
     set_state(sandbox, sandbox->state == SANDBOX_STARTING ? SANDBOX_SPARE : SANDBOX_LIVE);
     sandbox->observer->became_ready(sandbox);
 }
 
 static void send_setup_request(struct sandbox *sandbox, struct http_client_request request)
 {
-    static const struct http_client_observer observer = {.ended = on_setup_response};
+    static const struct http_client_observer observer = {
+        .received = on_setup_body,
+        .ended = on_setup_response,
+    };
+    buffer_clear(&sandbox->response);
     sandbox->exchange = http_client_send(sandbox->upstream, request, &observer, sandbox);
 }
 

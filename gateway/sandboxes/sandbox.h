@@ -94,7 +94,9 @@ struct sandbox {
     struct network *network;        /* NULL if it has none */
     struct http_exchange *exchange; /* the gateway's own request to the server, if any */
     struct event *timer;            /* the deadline for starting or configuring, then expiry */
+    struct buffer response;         /* the start of the body that answers `exchange` */
     const char *end_cause;          /* a word for the log, once it is SANDBOX_ENDING */
+    char *failure;                  /* why the set-up has failed, if the gateway knows; or NULL */
 };
 
 /*
