@@ -6,7 +6,6 @@
 #include "gateway/api/requests.h"
 #include "gateway/api/views.h"
 #include "protocol/secret.h"
-#include "support/log.h"
 #include "support/system.h"
 
 #include <limits.h>
@@ -39,45 +38,15 @@ static void reply_with_view(struct http_request *request, int status, const stru
     http_reply_buffer(request, status, "application/json", &json);
 }
 
-static void reply_create_failed(struct http_request *request, const struct error *cause)
-{
-    struct error err = *cause;
-
-    /* Here the host has refused the gateway something. A 403 would blame the client. */
-    if (err.kind == ERROR_FORBIDDEN)
-        err.kind = ERROR_SYSTEM;
-    error_prefix(&err, "cannot create a sandbox");
-    log_line("%s", err.text);
-    http_reply_json_error(request, &err);
-}
-
-static void on_sandbox_acquired(void *request, struct sandbox *sandbox, const struct error *err)
-{
-    if (sandbox == NULL) {
-        reply_create_failed(request, err);
-        return;
-    }
-    const struct log_field fields[] = {
-        {.name = "sandbox", .text = sandbox->id},
-        {.name = "template", .text = sandbox->spec.template_name},
-        {0},
-    };
-    log_event("sandbox_created", fields);
-    if (http_client_has_left(request))
-        sandbox_kill(sandbox, "abandoned");
-    reply_with_view(request, HTTP_STATUS_CREATED, sandbox, view_sandbox_connection);
-}
-
 static bool handle_create(void *arg, struct http_request *request, struct error *err)
 {
-    const struct control *control = arg;
-    struct sandbox_spec spec = {0};
-    if (!requests_parse_create(request->body, control->templates, &spec, err)) {
-        sandbox_spec_free(&spec);
+    struct control *control = arg;
+    AUTO(sandbox_spec_free) struct sandbox_spec spec = {0};
+    if (!requests_parse_create(request->body, control->templates, &spec, err))
         return false;
-    }
-    sandbox_pool_acquire(control->pool, spec, on_sandbox_acquired, request);
-    return true;
+    if (!requests_parse_idempotency_key(http_header(request, "Idempotency-Key"), &spec, err))
+        return false;
+    return creation_request(&control->creations, control->pool, &spec, request, err);
 }
 
 static bool handle_list(void *arg, struct http_request *request, struct error *err)

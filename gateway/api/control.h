@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/http/server.h"
+#include "gateway/api/creation.h"
 #include "gateway/sandboxes/sandbox_pool.h"
 
 /* What the routes work on. The pointers are borrowed. */
@@ -14,6 +15,8 @@ struct control {
     struct sandbox_pool *pool;
     const struct templates *templates;
     const char *api_key; /* what clients must send as X-API-Key */
+
+    struct creations creations; /* private to control.c; starts zeroed */
 };
 
 /* Adds the routes to the gateway's server. Borrows `control` while the server is serving. */

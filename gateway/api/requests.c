@@ -5,6 +5,7 @@
 
 enum {
     DEFAULT_TIMEOUT_S = 300,
+    MAX_IDEMPOTENCY_KEY_SIZE = 255,
     MAX_BODY_SIZE = 1024 * 1024, /* a sandbox keeps its metadata and variables in memory */
 };
 
@@ -126,6 +127,18 @@ bool requests_parse_create(struct span body, const struct templates *templates,
     if (!check_network_rules(get_member(object, "network"), err))
         return false;
     return templates_find(templates, spec->template_name, &spec->template, err);
+}
+
+bool requests_parse_idempotency_key(const char *header, struct sandbox_spec *spec,
+                                    struct error *err)
+{
+    if (header == NULL || header[0] == '\0')
+        return true;
+    if (strlen(header) > MAX_IDEMPOTENCY_KEY_SIZE)
+        return error_set(err, ERROR_INVALID, "Idempotency-Key may have %d characters at most",
+                         MAX_IDEMPOTENCY_KEY_SIZE);
+    spec->idempotency_key = text_copy(header);
+    return true;
 }
 
 bool requests_parse_timeout(struct span body, bool is_required, long *seconds, struct error *err)

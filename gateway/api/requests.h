@@ -15,6 +15,10 @@
 MUST_USE bool requests_parse_create(struct span body, const struct templates *templates,
                                     struct sandbox_spec *spec, struct error *err);
 
+/* Puts the value of an Idempotency-Key header in the spec. NULL and "" mean that there is none. */
+MUST_USE bool requests_parse_idempotency_key(const char *header, struct sandbox_spec *spec,
+                                             struct error *err);
+
 /*
  * Parses a body such as {"timeout": 60}, and rounds the timeout up to whole seconds. A missing
  * timeout is an error if `is_required`, and otherwise means 300 seconds.

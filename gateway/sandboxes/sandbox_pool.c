@@ -10,7 +10,7 @@ enum {
     REFILL_DELAY_MS = 25,
 };
 
-/* Waiters. */
+/* Requests. */
 
 static void on_slot_deadline(evutil_socket_t fd, short what, void *arg)
 {
@@ -41,6 +41,22 @@ void sandbox_pool_acquire(struct sandbox_pool *pool, struct sandbox_spec spec,
             timer_start(pool->refill_timer, REFILL_DELAY_MS);
     }
     scheduler_run(pool);
+}
+
+void sandbox_pool_cancel(struct sandbox_pool *pool, const void *arg)
+{
+    struct waiter *waiter;
+    TAILQ_FOREACH(waiter, &pool->waiters, link) {
+        if (waiter->arg == arg) {
+            scheduler_drop_waiter(waiter);
+            scheduler_run(pool);
+            return;
+        }
+    }
+    struct entry *entry;
+    TAILQ_FOREACH(entry, &pool->entries, link)
+        if (entry->waiter != NULL && entry->waiter->arg == arg)
+            scheduler_abandon_sandbox(entry);
 }
 
 void sandbox_pool_kill(struct sandbox *sandbox, void (*gone)(void *arg), void *arg)

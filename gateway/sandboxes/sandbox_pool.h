@@ -43,12 +43,18 @@ void sandbox_pool_free(struct sandbox_pool *pool);
 typedef void sandbox_pool_acquired(void *arg, struct sandbox *sandbox, const struct error *err);
 
 /*
- * Requests a sandbox, and takes ownership of `spec`. `acquired` is called exactly once, possibly
- * before this returns. Its error is ERROR_LIMIT if no slot came free in time, or else says why the
- * sandbox could not be started.
+ * Requests a sandbox, and takes ownership of `spec`. Unless the request is cancelled, `acquired` is
+ * called exactly once, possibly before this returns. Its error is ERROR_LIMIT if no slot came free
+ * in time, or else says why the sandbox could not be started.
  */
 void sandbox_pool_acquire(struct sandbox_pool *pool, struct sandbox_spec spec,
                           sandbox_pool_acquired *acquired, void *arg);
+
+/*
+ * Withdraws the unanswered request that was made with `arg`, whose callback is then never called. A
+ * sandbox that was being started or configured only for that request is killed.
+ */
+void sandbox_pool_cancel(struct sandbox_pool *pool, const void *arg);
 
 /*
  * Returns the live sandbox with that id, or NULL. Like any sandbox from the pool, the result may be

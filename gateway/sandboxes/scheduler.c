@@ -9,21 +9,45 @@ enum {
 
 /* Answering waiters. */
 
-/* Calls the callback of a waiter that has left the queue, and frees the waiter. */
-static void answer_waiter(struct waiter *waiter, struct sandbox *sandbox, const struct error *err)
+static void free_waiter(struct waiter *waiter)
 {
-    waiter->acquired(waiter->arg, sandbox, err);
     event_free(waiter->slot_deadline);
     sandbox_spec_free(&waiter->spec);
     free(waiter);
 }
 
-void scheduler_fail_waiter(struct waiter *waiter, const struct error *err)
+/* Calls the callback of a waiter that has left the queue, and frees the waiter. */
+static void answer_waiter(struct waiter *waiter, struct sandbox *sandbox, const struct error *err)
+{
+    waiter->acquired(waiter->arg, sandbox, err);
+    free_waiter(waiter);
+}
+
+/* Takes a waiter out of the queue, and releases its slot. */
+static void dequeue_waiter(struct waiter *waiter)
 {
     TAILQ_REMOVE(&waiter->pool->waiters, waiter, link);
     if (waiter->has_slot)
         waiter->pool->slots_taken--;
+}
+
+void scheduler_fail_waiter(struct waiter *waiter, const struct error *err)
+{
+    dequeue_waiter(waiter);
     answer_waiter(waiter, NULL, err);
+}
+
+void scheduler_drop_waiter(struct waiter *waiter)
+{
+    dequeue_waiter(waiter);
+    free_waiter(waiter);
+}
+
+void scheduler_abandon_sandbox(struct entry *entry)
+{
+    free_waiter(entry->waiter);
+    entry->waiter = NULL;
+    sandbox_kill(&entry->sandbox, "abandoned");
 }
 
 /* Events of sandboxes. */
@@ -77,7 +101,7 @@ void scheduler_remove_sandbox(struct sandbox *sandbox, const struct error *why)
         pool->slots_taken--;
     if (entry->waiter != NULL)
         answer_waiter(entry->waiter, NULL, why);
-    else if (!entry->has_slot)
+    else if (!entry->has_slot && !entry->is_discarded)
         report_failed_start(pool, sandbox->template, why);
 
     sandbox_destroy(sandbox);
@@ -199,6 +223,37 @@ static void refill_spares(struct sandbox_pool *pool)
     }
 }
 
+/* Kills the template's newest unassigned sandboxes, if neither a waiter nor the pool needs them. */
+static void discard_surplus_of(struct sandbox_pool *pool, const struct sandbox_template *template)
+{
+    int wanted = template->pool_size;
+    const struct waiter *waiter;
+    TAILQ_FOREACH(waiter, &pool->waiters, link)
+        if (waiter->has_slot && waiter->spec.template == template)
+            wanted++;
+
+    struct entry *entry;
+    TAILQ_FOREACH(entry, &pool->entries, link) {
+        struct sandbox *sandbox = &entry->sandbox;
+        bool is_unassigned = sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_SPARE;
+        if (sandbox->template != template || !is_unassigned)
+            continue;
+        if (wanted > 0) {
+            wanted--;
+            continue;
+        }
+        entry->is_discarded = true;
+        sandbox_kill(sandbox, "surplus");
+    }
+}
+
+static void discard_surplus(struct sandbox_pool *pool)
+{
+    const struct templates *templates = pool->settings.templates;
+    for (size_t i = 0; i < templates->count; i++)
+        discard_surplus_of(pool, &templates->items[i]);
+}
+
 static void fail_all_waiters(struct sandbox_pool *pool)
 {
     struct error why;
@@ -217,6 +272,7 @@ void scheduler_run(struct sandbox_pool *pool)
         return;
     }
     serve_waiters(pool);
+    discard_surplus(pool);
     while (!start_sandboxes_for_waiters(pool))
         serve_waiters(pool); /* the failure has released a slot */
     refill_spares(pool);

@@ -23,6 +23,7 @@ struct entry {
     struct sandbox_pool *pool;
     struct waiter *waiter;   /* whom the sandbox is being configured for; otherwise NULL */
     bool has_slot;           /* taken over from the waiter, and kept until the sandbox has ended */
+    bool is_discarded;       /* killed because nobody needs it, so its end is no failure */
     unsigned long serial;    /* 0 until the sandbox is live */
     void (*gone)(void *arg); /* set by sandbox_pool_kill */
     void *gone_arg;
@@ -50,6 +51,12 @@ void scheduler_run(struct sandbox_pool *pool);
 
 /* Takes a waiter out of the queue, releases its slot, and answers it with an error. */
 void scheduler_fail_waiter(struct waiter *waiter, const struct error *err);
+
+/* Takes a waiter out of the queue, releases its slot, and frees it without an answer. */
+void scheduler_drop_waiter(struct waiter *waiter);
+
+/* Kills a sandbox that is being configured, and frees its waiter without an answer. */
+void scheduler_abandon_sandbox(struct entry *entry);
 
 /* Frees a sandbox that has ended, and tells whoever was waiting for it. */
 void scheduler_remove_sandbox(struct sandbox *sandbox, const struct error *why);

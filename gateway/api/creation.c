@@ -1,0 +1,196 @@
+#include "gateway/api/creation.h"
+
+#include "common/http/reply.h"
+#include "gateway/api/views.h"
+#include "support/log.h"
+#include "support/memory.h"
+
+/* One sandbox that has been requested from the pool, and the clients that wait for it. */
+struct creation {
+    struct sandbox_pool *pool;
+    struct sandbox_spec spec;
+    LIST_HEAD(, client) clients; /* never empty */
+    LIST_ENTRY(creation) link;
+};
+
+struct client {
+    struct creation *creation;
+    struct http_request *request;
+    LIST_ENTRY(client) link;
+};
+
+static void creation_free(struct creation *creation)
+{
+    LIST_REMOVE(creation, link);
+    sandbox_spec_free(&creation->spec);
+    free(creation);
+}
+
+/* Replies. */
+
+static void reply_created(struct http_request *request, const struct sandbox *sandbox)
+{
+    struct buffer json = {0};
+    view_sandbox_connection(&json, sandbox);
+    http_reply_buffer(request, HTTP_STATUS_CREATED, "application/json", &json);
+}
+
+static void reply_failed(struct http_request *request, const struct error *err)
+{
+    /* The request has waited for a slot already. The SDKs would retry until their own timeout. */
+    if (err->kind == ERROR_LIMIT)
+        http_set_header(request, "Should-Retry", "false");
+    http_reply_json_error(request, err);
+}
+
+static void log_creation(const char *event, const char *id, const struct sandbox_spec *spec)
+{
+    const struct log_field fields[] = {
+        {.name = "sandbox", .text = id},
+        {.name = "template", .text = spec->template_name},
+        {0},
+    };
+    log_event(event, fields);
+}
+
+static bool has_every_client_left(const struct creation *creation)
+{
+    const struct client *client;
+    LIST_FOREACH(client, &creation->clients, link)
+        if (!http_client_has_left(client->request))
+            return false;
+    return true;
+}
+
+static void on_sandbox_acquired(void *arg, struct sandbox *sandbox, const struct error *cause)
+{
+    struct creation *creation = arg;
+    struct error err;
+    if (sandbox == NULL) {
+        err = *cause;
+
+        /* Here the host has refused the gateway something. A 403 would blame the client. */
+        if (err.kind == ERROR_FORBIDDEN)
+            err.kind = ERROR_SYSTEM;
+        error_prefix(&err, "cannot create a sandbox");
+        log_line("%s", err.text);
+    } else {
+        log_creation("sandbox_created", sandbox->id, &creation->spec);
+        if (has_every_client_left(creation))
+            sandbox_kill(sandbox, "abandoned");
+    }
+
+    struct client *next;
+    for (struct client *client = LIST_FIRST(&creation->clients); client != NULL; client = next) {
+        next = LIST_NEXT(client, link);
+        if (sandbox == NULL)
+            reply_failed(client->request, &err);
+        else
+            reply_created(client->request, sandbox);
+        free(client);
+    }
+    creation_free(creation);
+}
+
+/* Waiting clients. */
+
+static void on_client_left(void *arg)
+{
+    struct client *client = arg;
+    struct creation *creation = client->creation;
+    http_reply_client_left(client->request);
+    LIST_REMOVE(client, link);
+    free(client);
+    if (!LIST_EMPTY(&creation->clients))
+        return;
+    log_creation("create_abandoned", "", &creation->spec);
+    sandbox_pool_cancel(creation->pool, creation);
+    creation_free(creation);
+}
+
+static void add_client(struct creation *creation, struct http_request *request)
+{
+    struct client *client = NEW(struct client);
+    *client = (struct client){.creation = creation, .request = request};
+    LIST_INSERT_HEAD(&creation->clients, client, link);
+    http_on_client_left(request, on_client_left, client);
+}
+
+/* Repeated requests. */
+
+static bool have_same_key(const struct sandbox_spec *a, const struct sandbox_spec *b)
+{
+    return a->idempotency_key != NULL && b->idempotency_key != NULL &&
+           strcmp(a->idempotency_key, b->idempotency_key) == 0;
+}
+
+/* Compares two JSON objects. NULL counts as an empty object. */
+static bool have_same_members(const json_t *a, const json_t *b)
+{
+    return (json_object_size(a) == 0 && json_object_size(b) == 0) || json_equal(a, b);
+}
+
+/* Fails if `repeat` asks for another sandbox than `first` did, such as one without a network. */
+static bool check_repeat(const struct sandbox_spec *first, const struct sandbox_spec *repeat,
+                         struct error *err)
+{
+    if (first->template != repeat->template || first->timeout_s != repeat->timeout_s ||
+        first->is_offline != repeat->is_offline ||
+        !have_same_members(first->metadata, repeat->metadata) ||
+        !have_same_members(first->variables, repeat->variables))
+        return error_set(err, ERROR_CONFLICT,
+                         "the Idempotency-Key %s belongs to a create with other settings",
+                         repeat->idempotency_key);
+    return true;
+}
+
+static struct creation *find_creation_by_key(const struct creations *creations,
+                                             const struct sandbox_spec *spec)
+{
+    struct creation *creation;
+    LIST_FOREACH(creation, creations, link)
+        if (have_same_key(&creation->spec, spec))
+            return creation;
+    return NULL;
+}
+
+static const struct sandbox *find_sandbox_by_key(const struct sandbox_pool *pool,
+                                                 const struct sandbox_spec *spec)
+{
+    const struct sandbox *sandbox = sandbox_pool_next(pool, NULL);
+    while (sandbox != NULL && !have_same_key(&sandbox->spec, spec))
+        sandbox = sandbox_pool_next(pool, sandbox);
+    return sandbox;
+}
+
+bool creation_request(struct creations *creations, struct sandbox_pool *pool,
+                      const struct sandbox_spec *spec, struct http_request *request,
+                      struct error *err)
+{
+    if (http_client_has_left(request)) {
+        log_creation("create_abandoned", "", spec);
+        http_reply_client_left(request);
+        return true;
+    }
+    const struct sandbox *sandbox = find_sandbox_by_key(pool, spec);
+    if (sandbox != NULL) {
+        if (!check_repeat(&sandbox->spec, spec, err))
+            return false;
+        reply_created(request, sandbox);
+        return true;
+    }
+    struct creation *creation = find_creation_by_key(creations, spec);
+    if (creation != NULL) {
+        if (!check_repeat(&creation->spec, spec, err))
+            return false;
+        add_client(creation, request);
+        return true;
+    }
+
+    creation = NEW(struct creation);
+    *creation = (struct creation){.pool = pool, .spec = sandbox_spec_copy(spec)};
+    LIST_INSERT_HEAD(creations, creation, link);
+    add_client(creation, request);
+    sandbox_pool_acquire(pool, sandbox_spec_copy(spec), on_sandbox_acquired, creation);
+    return true;
+}
