@@ -2,7 +2,6 @@
 
 #include "common/process/spawn.h"
 #include "common/process/tail.h"
-#include "support/log.h"
 #include "support/memory.h"
 #include "support/scoped.h"
 #include "support/system.h"
@@ -13,9 +12,18 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+enum network_state {
+    NETWORK_STARTING, /* slirp4netns has not made the interface yet */
+    NETWORK_ROUTING,  /* the route helper is running */
+    NETWORK_OPEN,
+    NETWORK_DISCONNECTING, /* we have killed slirp4netns, so its exit is no error */
+    NETWORK_CLOSED,        /* failed, lost or disconnected; no callback follows */
+};
+
 struct network {
+    enum network_state state; /* changed only by set_state */
     struct network_spec spec;
-    network_callback *callback; /* NULL while no open or disconnect is in progress */
+    const struct network_observer *observer;
     void *arg;
 
     /*
@@ -30,7 +38,6 @@ struct network {
     struct event *slirp_ready_event;
     struct tail *slirp_stderr;
     struct child_watch route_helper;
-    bool is_disconnected; /* we killed slirp4netns, so its exit is no error */
 };
 
 char *network_find_slirp4netns(const char **why_not)
@@ -46,17 +53,22 @@ char *network_find_slirp4netns(const char **why_not)
     return path;
 }
 
-/* Passes a result to the waiting callback, which may free the network, or else logs any error. */
-static void report_result(struct network *network, const struct error *err)
+/* Enters a state, and lets go of what only the set-up needs once that is over. */
+static void set_state(struct network *network, enum network_state state)
 {
-    network_callback *callback = network->callback;
-    network->callback = NULL;
+    network->state = state;
+    if (state == NETWORK_STARTING || state == NETWORK_ROUTING)
+        return;
+    reaper_unwatch(&network->route_helper);
     closep(&network->net_namespace_fd);
     closep(&network->user_namespace_fd);
-    if (callback != NULL)
-        callback(network->arg, err);
-    else if (err != NULL)
-        log_line("%s", err->text);
+}
+
+/* Ends the set-up, and calls `opened`, which may free the network. */
+static void report_result(struct network *network, const struct error *err)
+{
+    set_state(network, err == NULL ? NETWORK_OPEN : NETWORK_CLOSED);
+    network->observer->opened(network->arg, err);
 }
 
 /* Adding the routes. */
@@ -70,6 +82,8 @@ static void on_route_helper_exited(struct child_watch *watch, pid_t pid,
         report_result(network, NULL);
         return;
     }
+    if (network_is_lost(network))
+        return; /* the interface has gone with slirp4netns, and on_slirp_exited will report that */
     struct error err;
     error_fill(&err, ERROR_SYSTEM, errnum, "cannot set the sandbox's routes");
     report_result(network, &err);
@@ -109,8 +123,9 @@ static void on_slirp_ready(evutil_socket_t fd, short what, void *arg)
 {
     struct network *network = arg;
     char byte;
-    if (read(fd, &byte, 1) != 1)
-        return; /* slirp4netns has died, and on_slirp_exited will report why */
+    if (network->state != NETWORK_STARTING || read(fd, &byte, 1) != 1)
+        return; /* slirp4netns has died, and on_slirp_exited reports why */
+    set_state(network, NETWORK_ROUTING);
     struct error err;
     if (!start_route_helper(network, &err))
         report_result(network, &err);
@@ -119,16 +134,24 @@ static void on_slirp_ready(evutil_socket_t fd, short what, void *arg)
 static void on_slirp_exited(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
 {
     struct network *network = CONTAINER_OF(watch, struct network, slirp);
-    if (network->is_disconnected) {
-        report_result(network, NULL);
+    enum network_state previous = network->state;
+    set_state(network, NETWORK_CLOSED);
+    if (previous == NETWORK_CLOSED)
+        return;
+    if (previous == NETWORK_DISCONNECTING) {
+        network->observer->disconnected(network->arg);
         return;
     }
     AUTO(freep) char *how = exit_status_describe(exit_status);
     tail_read_now(network->slirp_stderr);
     struct span output = span_trim(tail_text(network->slirp_stderr));
     struct error err;
-    error_set(&err, ERROR_SYSTEM, "slirp4netns %s: %.*s", how, (int)output.size, output.data);
-    report_result(network, &err);
+    error_set(&err, ERROR_SYSTEM, "slirp4netns %s%s%.*s", how, output.size > 0 ? ": " : "",
+              (int)output.size, output.data);
+    if (previous == NETWORK_STARTING)
+        network->observer->opened(network->arg, &err);
+    else
+        network->observer->lost(network->arg, &err);
 }
 
 static bool start_slirp(struct network *network, struct error *err)
@@ -183,13 +206,13 @@ static bool open_namespaces(struct network *network, struct error *err)
     return true;
 }
 
-bool network_open(struct network_spec spec, network_callback *opened, void *arg,
+bool network_open(struct network_spec spec, const struct network_observer *observer, void *arg,
                   struct network **out, struct error *err)
 {
     struct network *network = NEW(struct network);
     *network = (struct network){
         .spec = spec,
-        .callback = opened,
+        .observer = observer,
         .arg = arg,
         .net_namespace_fd = -1,
         .user_namespace_fd = -1,
@@ -203,25 +226,41 @@ bool network_open(struct network_spec spec, network_callback *opened, void *arg,
     return start_slirp(network, err);
 }
 
-bool network_disconnect(struct network *network, network_callback *disconnected)
+bool network_is_lost(const struct network *network)
 {
-    network->is_disconnected = true;
-    network->callback = disconnected;
-    return processes_signal_one(network->slirp.pid, SIGKILL);
+    if (network->slirp.pid == 0)
+        return true;
+
+    /*
+     * Linux takes tens of milliseconds to remove the interface, and only then reports the exit.
+     * Until then, a killed process has its signal pending, and an exiting one has no memory left.
+     */
+    AUTO(freep) char *path = text_format("/proc/%d/status", network->slirp.pid);
+    AUTO(buffer_free) struct buffer status = {0};
+    if (!system_read_file(path, SMALL_FILE_SIZE, &status))
+        return false;
+    const char *pending = strstr(buffer_text(&status), "ShdPnd:");
+    if (pending != NULL && strtoull(pending + strlen("ShdPnd:"), NULL, 16) != 0)
+        return true;
+    return strstr(buffer_text(&status), "VmSize:") == NULL;
+}
+
+bool network_disconnect(struct network *network)
+{
+    bool is_running = processes_signal_one(network->slirp.pid, SIGKILL);
+    set_state(network, is_running ? NETWORK_DISCONNECTING : NETWORK_CLOSED);
+    return is_running;
 }
 
 void network_free(struct network *network)
 {
     if (network == NULL)
         return;
-    network_disconnect(network, NULL);
+    network_disconnect(network);
     reaper_unwatch(&network->slirp);
-    reaper_unwatch(&network->route_helper);
     if (network->slirp_ready_event != NULL)
         event_free(network->slirp_ready_event);
     tail_free(network->slirp_stderr);
-    closep(&network->net_namespace_fd);
-    closep(&network->user_namespace_fd);
     closep(&network->slirp_control_fd);
     free(network);
 }

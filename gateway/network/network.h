@@ -33,26 +33,33 @@ struct network_spec {
 
 struct network;
 
-/*
- * Reports, from the event loop, that network_open or network_disconnect has finished. `err` is NULL
- * after a success. The callback may free the network.
- */
-typedef void network_callback(void *arg, const struct error *err);
+/* These are called from the event loop, and may free the network. */
+struct network_observer {
+    /* network_open has finished. `err` is NULL after a success. */
+    void (*opened)(void *arg, const struct error *err);
+
+    /* network_disconnect has finished, and the sandbox's interface is gone. */
+    void (*disconnected)(void *arg);
+
+    /* slirp4netns has died after it had made the interface. No other callback follows. */
+    void (*lost)(void *arg, const struct error *why);
+};
 
 /*
- * Starts slirp4netns and adds the routes. Unless this call fails, `opened` is called once with the
- * result. The caller frees *out with network_free, even after a failure. If slirp4netns dies later,
- * that is only logged.
+ * Starts slirp4netns and adds the routes. Unless this call fails, `opened` or `lost` follows.
+ * Borrows `observer`. The caller frees *out with network_free, even after a failure.
  */
-MUST_USE bool network_open(struct network_spec spec, network_callback *opened, void *arg,
-                           struct network **out, struct error *err);
+MUST_USE bool network_open(struct network_spec spec, const struct network_observer *observer,
+                           void *arg, struct network **out, struct error *err);
+
+/* Returns true if slirp4netns has died or is dying, even if `lost` has not been called yet. */
+bool network_is_lost(const struct network *network);
 
 /*
- * Takes an opened network away again, by killing slirp4netns. `disconnected` is called, with the
- * `arg` given to network_open, when the sandbox's interface is gone. Returns false if slirp4netns
- * has ended already, and then no callback follows.
+ * Takes an opened network away again, by killing slirp4netns. Returns false if slirp4netns has
+ * ended already, and otherwise `disconnected` follows.
  */
-bool network_disconnect(struct network *network, network_callback *disconnected);
+bool network_disconnect(struct network *network);
 
 /* Kills slirp4netns and frees the network. No callback follows. Accepts NULL. */
 void network_free(struct network *network);

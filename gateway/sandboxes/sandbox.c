@@ -121,6 +121,7 @@ static void on_bubblewrap_ended(void *arg, const struct error *why)
     struct error err = *why;
     if (sandbox->state != SANDBOX_ENDING) {
         sandbox->end_cause = "died";
+        sandbox->was_lost = true;
         set_state(sandbox, SANDBOX_ENDING);
     } else if (sandbox->failure != NULL) {
         error_fill(&err, ERROR_SYSTEM, 0, "%s", sandbox->failure);
@@ -181,6 +182,14 @@ void sandbox_take_sample(struct sandbox *sandbox)
     samples[sandbox->sample_count++] = sample;
 }
 
+/* Completes the configuring, unless the sandbox would reach its client without its network. */
+static void go_live(struct sandbox *sandbox)
+{
+    if (sandbox->network != NULL && !sandbox->spec.is_offline && network_is_lost(sandbox->network))
+        return; /* on_network_lost follows */
+    set_state(sandbox, SANDBOX_LIVE);
+}
+
 /* The gateway's own requests: GET /health completes the start, and POST /envs the configuring. */
 
 static void handle_failed_setup_request(struct sandbox *sandbox, int status,
@@ -219,8 +228,12 @@ static void on_setup_response(void *arg, int status, const struct error *err)
         handle_failed_setup_request(sandbox, status, err);
         return;
     }
-    set_state(sandbox, sandbox->state == SANDBOX_STARTING ? SANDBOX_SPARE : SANDBOX_LIVE);
-    sandbox->observer->became_ready(sandbox);
+    if (sandbox->state == SANDBOX_STARTING)
+        set_state(sandbox, SANDBOX_SPARE);
+    else
+        go_live(sandbox);
+    if (sandbox->state != SANDBOX_CONFIGURING)
+        sandbox->observer->became_ready(sandbox);
 }
 
 static void send_setup_request(struct sandbox *sandbox, struct http_client_request request)
@@ -239,7 +252,7 @@ static void send_setup_request(struct sandbox *sandbox, struct http_client_reque
 static void apply_variables(struct sandbox *sandbox)
 {
     if (json_object_size(sandbox->spec.variables) == 0) {
-        set_state(sandbox, SANDBOX_LIVE);
+        go_live(sandbox);
         return;
     }
     AUTO(freep) char *json = memory_check(json_dumps(sandbox->spec.variables, JSON_COMPACT));
@@ -251,7 +264,7 @@ static void apply_variables(struct sandbox *sandbox)
     send_setup_request(sandbox, request);
 }
 
-static void on_network_disconnected(void *arg, const struct error *err)
+static void on_network_disconnected(void *arg)
 {
     struct sandbox *sandbox = arg;
     if (sandbox->state == SANDBOX_ENDING)
@@ -261,14 +274,14 @@ static void on_network_disconnected(void *arg, const struct error *err)
         sandbox->observer->became_ready(sandbox);
 }
 
-void sandbox_configure(struct sandbox *sandbox, struct sandbox_spec spec)
+void sandbox_configure(struct sandbox *sandbox, const struct sandbox_spec *spec)
 {
-    sandbox->spec = spec;
+    sandbox->spec = sandbox_spec_copy(spec);
     set_state(sandbox, SANDBOX_CONFIGURING);
 
     /* Every spare has a network, because nobody knew yet what its client would ask for. */
-    if (spec.is_offline && sandbox->network != NULL) {
-        bool must_wait = network_disconnect(sandbox->network, on_network_disconnected);
+    if (spec->is_offline && sandbox->network != NULL) {
+        bool must_wait = network_disconnect(sandbox->network);
         if (must_wait)
             return;
     }
@@ -294,8 +307,30 @@ static void on_network_opened(void *arg, const struct error *err)
         run_server(sandbox);
 }
 
+/* A live sandbox keeps running without its network, since it holds its client's files. */
+static void on_network_lost(void *arg, const struct error *why)
+{
+    struct sandbox *sandbox = arg;
+    if (sandbox->state == SANDBOX_LIVE) {
+        const struct log_field fields[] = {
+            {.name = "sandbox", .text = sandbox->id},
+            {.name = "cause", .text = why->text},
+            {0},
+        };
+        log_event("sandbox_network_lost", fields);
+    } else if (sandbox->state != SANDBOX_ENDING) {
+        sandbox->was_lost = true;
+        fail_setup(sandbox, why->text);
+    }
+}
+
 static void on_confined(void *arg, pid_t init_pid)
 {
+    static const struct network_observer observer = {
+        .opened = on_network_opened,
+        .disconnected = on_network_disconnected,
+        .lost = on_network_lost,
+    };
     struct sandbox *sandbox = arg;
     if (sandbox->settings->slirp4netns_path == NULL) {
         run_server(sandbox);
@@ -311,7 +346,7 @@ static void on_confined(void *arg, pid_t init_pid)
         .reaper = host->reaper,
     };
     struct error err;
-    if (!network_open(spec, on_network_opened, sandbox, &sandbox->network, &err))
+    if (!network_open(spec, &observer, sandbox, &sandbox->network, &err))
         bubblewrap_fail(sandbox->bubblewrap, &err);
 }
 

@@ -83,6 +83,7 @@ struct sandbox {
     char access_token[RANDOM_KEY_SIZE];  /* a client needs this for files and commands */
     char traffic_token[RANDOM_KEY_SIZE]; /* a client needs this for the code interpreter */
     struct http_client *upstream;        /* sends HTTP requests to the sandbox's server */
+    bool was_lost; /* it is ending because its server or its slirp4netns has died */
 
     /* Valid once the sandbox is live. */
     struct sandbox_spec spec;
@@ -114,12 +115,12 @@ MUST_USE bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settin
                             const struct sandbox_observer *observer, struct error *err);
 
 /*
- * Turns a spare into a live sandbox, and takes ownership of `spec`. That means removing the network
+ * Turns a spare into a live sandbox, with a copy of `spec`. That means removing the network
  * and setting the variables, if the spec asks for either. With nothing to wait for, the sandbox is
  * SANDBOX_LIVE on return, and `became_ready` is not called. Otherwise `became_ready` or `ended`
  * follows.
  */
-void sandbox_configure(struct sandbox *sandbox, struct sandbox_spec spec);
+void sandbox_configure(struct sandbox *sandbox, const struct sandbox_spec *spec);
 
 /* Makes a live sandbox expire `seconds` from now, whether that is sooner or later than before. */
 void sandbox_set_timeout(struct sandbox *sandbox, long seconds);

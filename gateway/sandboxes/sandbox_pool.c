@@ -32,6 +32,7 @@ void sandbox_pool_acquire(struct sandbox_pool *pool, struct sandbox_spec spec,
         .spec = spec,
         .acquired = acquired,
         .arg = arg,
+        .earlier_starts = pool->start_count,
         .slot_deadline = timer_new(pool->settings.sandbox.host->base, on_slot_deadline, waiter),
     };
     TAILQ_INSERT_TAIL(&pool->waiters, waiter, link);

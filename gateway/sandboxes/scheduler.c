@@ -74,22 +74,47 @@ static void on_sandbox_ready(struct sandbox *sandbox)
 }
 
 /*
- * Handles a sandbox that could not be started, or that died as a spare. The oldest waiter for its
- * template gets the error, so that a lasting fault keeps nobody waiting for ever. If there is no
- * such waiter, the error is logged.
+ * Decides whether a waiter gets another sandbox in place of one that has failed. It does if that
+ * sandbox is older than the request, and once more if a process died. Otherwise the waiter must get
+ * the error, so that a lasting fault keeps nobody waiting for ever.
  */
-static void report_failed_start(struct sandbox_pool *pool, const struct sandbox_template *template,
-                                const struct error *why)
+static bool grant_another_attempt(struct waiter *waiter, const struct entry *failed)
 {
+    if (failed->start_number <= waiter->earlier_starts)
+        return true;
+    if (!failed->sandbox.was_lost || waiter->is_second_attempt)
+        return false;
+    waiter->is_second_attempt = true;
+    waiter->earlier_starts = waiter->pool->start_count;
+    return true;
+}
+
+/*
+ * Handles a sandbox that could not be started, or that died before a client got it. The error goes
+ * either to the oldest waiter for its template or to the log.
+ */
+static void report_failed_start(const struct entry *entry, const struct error *why)
+{
+    struct sandbox_pool *pool = entry->pool;
+    const struct sandbox_template *template = entry->sandbox.template;
     struct waiter *waiter;
     TAILQ_FOREACH(waiter, &pool->waiters, link)
         if (waiter->has_slot && waiter->spec.template == template)
             break;
-    if (waiter != NULL)
+    if (waiter != NULL && !grant_another_attempt(waiter, entry))
         scheduler_fail_waiter(waiter, why);
     else if (!pool->is_closed)
         log_line("a spare sandbox of %s failed: %s", template->names.items[0], why->text);
     timer_start(pool->refill_timer, REFILL_DELAY_AFTER_FAILURE_MS);
+}
+
+/* Undoes assign_spare: the entry's waiter takes the slot back, and goes to the head of the queue.
+ */
+static void requeue_waiter(struct entry *entry)
+{
+    TAILQ_INSERT_HEAD(&entry->pool->waiters, entry->waiter, link);
+    entry->waiter = NULL;
+    entry->has_slot = false;
 }
 
 void scheduler_remove_sandbox(struct sandbox *sandbox, const struct error *why)
@@ -97,12 +122,14 @@ void scheduler_remove_sandbox(struct sandbox *sandbox, const struct error *why)
     struct entry *entry = entry_of(sandbox);
     struct sandbox_pool *pool = entry->pool;
     TAILQ_REMOVE(&pool->entries, entry, link);
+    if (entry->waiter != NULL && sandbox->was_lost)
+        requeue_waiter(entry);
     if (entry->has_slot)
         pool->slots_taken--;
     if (entry->waiter != NULL)
         answer_waiter(entry->waiter, NULL, why);
     else if (!entry->has_slot && !entry->is_discarded)
-        report_failed_start(pool, sandbox->template, why);
+        report_failed_start(entry, why);
 
     sandbox_destroy(sandbox);
     if (entry->gone != NULL)
@@ -145,10 +172,11 @@ static bool start_sandboxes(struct sandbox_pool *pool, const struct sandbox_temp
             break;
         struct entry *entry = NEW(struct entry);
         entry->pool = pool;
+        entry->start_number = ++pool->start_count;
         struct error err;
         if (!sandbox_start(&entry->sandbox, &pool->settings.sandbox, template, &observer, &err)) {
+            report_failed_start(entry, &err);
             free(entry);
-            report_failed_start(pool, template, &err);
             return false;
         }
         TAILQ_INSERT_TAIL(&pool->entries, entry, link);
@@ -169,8 +197,7 @@ static void assign_spare(struct sandbox_pool *pool, struct waiter *waiter)
     TAILQ_REMOVE(&pool->waiters, waiter, link);
     entry->waiter = waiter;
     entry->has_slot = true;
-    sandbox_configure(&entry->sandbox, waiter->spec);
-    waiter->spec = (struct sandbox_spec){0};
+    sandbox_configure(&entry->sandbox, &waiter->spec);
     if (entry->sandbox.state == SANDBOX_LIVE)
         hand_out(entry);
 }

@@ -9,10 +9,12 @@
 /* A call of sandbox_pool_acquire that has not been answered yet. */
 struct waiter {
     struct sandbox_pool *pool;
-    struct sandbox_spec spec; /* zeroed once a sandbox has taken it over */
+    struct sandbox_spec spec;
     sandbox_pool_acquired *acquired;
     void *arg;
     bool has_slot;
+    unsigned long earlier_starts; /* the pool's start_count when the present attempt began */
+    bool is_second_attempt;
     struct event *slot_deadline;
     TAILQ_ENTRY(waiter) link;
 };
@@ -21,11 +23,12 @@ struct waiter {
 struct entry {
     struct sandbox sandbox;
     struct sandbox_pool *pool;
-    struct waiter *waiter;   /* whom the sandbox is being configured for; otherwise NULL */
-    bool has_slot;           /* taken over from the waiter, and kept until the sandbox has ended */
-    bool is_discarded;       /* killed because nobody needs it, so its end is no failure */
-    unsigned long serial;    /* 0 until the sandbox is live */
-    void (*gone)(void *arg); /* set by sandbox_pool_kill */
+    struct waiter *waiter; /* whom the sandbox is being configured for; otherwise NULL */
+    bool has_slot;         /* taken over from the waiter, and kept until the sandbox has ended */
+    bool is_discarded;     /* killed because nobody needs it, so its end is no failure */
+    unsigned long start_number; /* the pool's start_count, including this sandbox */
+    unsigned long serial;       /* 0 until the sandbox is live */
+    void (*gone)(void *arg);    /* set by sandbox_pool_kill */
     void *gone_arg;
     TAILQ_ENTRY(entry) link;
 };
@@ -36,6 +39,7 @@ struct sandbox_pool {
     TAILQ_HEAD(, waiter) waiters;       /* those without a sandbox yet, the oldest first */
     int slots_taken;
     int max_starting; /* starting more sandboxes at once would only slow each of them down */
+    unsigned long start_count; /* how many sandboxes the pool has tried to start */
     unsigned long last_serial;
     struct event *refill_timer; /* while this is pending, sandboxes are started only for waiters */
     bool is_closed;

@@ -1,0 +1,88 @@
+"""Tests that a fault in a sandbox that no client has yet is repaired or logged."""
+
+import contextlib
+import os
+import shutil
+
+import psutil
+import pytest
+
+from harness.gateway import cell_stdout, checked_gateway, is_alive
+from harness.prerequisites import require
+from harness.waiting import wait_until
+
+
+def slirp_processes(gateway):
+    require("sandboxes have no network" not in gateway.log, "slirp4netns and /dev/net/tun")
+    found = []
+    for child in gateway.psutil_process.children():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if child.name() == "slirp4netns" and is_alive(child):
+                found.append(child)
+    return found
+
+
+def wait_for_spares(gateway, count):
+    """Waits until `count` sandboxes run a server that has started a kernel."""
+
+    def count_servers():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            descendants = gateway.psutil_process.children(recursive=True)
+            return sum(p.cmdline()[1:2] == ["serve"] and p.children() != [] for p in descendants)
+
+    wait_until(lambda: count_servers() == count, "the spares are ready")
+
+
+def has_network(sandbox):
+    return "tap0" in cell_stdout(sandbox, "import socket; print(socket.if_nameindex())")
+
+
+@pytest.mark.parametrize("envs", [{}, {"A": "b"}], ids=["plain", "envs"])
+def test_spares_whose_network_dies_just_before_a_create_are_not_handed_out(build, envs):
+    with checked_gateway(build, "--pool=3") as gateway:
+        wait_for_spares(gateway, 3)
+        for process in slirp_processes(gateway):
+            process.kill()
+        record = gateway.create_raw(envVars=envs)
+        interfaces = gateway.sandbox_client(record).run("__import__('socket').if_nameindex()")
+        assert "tap0" in interfaces.text
+        assert "slirp4netns was killed" in gateway.log
+        assert "sandbox_network_lost" not in gateway.log
+
+
+@pytest.mark.release_only
+def test_a_spare_whose_network_has_died_is_replaced_without_a_create(build):
+    with checked_gateway(build, "--pool=1") as gateway:
+        wait_for_spares(gateway, 1)
+        [dead] = slirp_processes(gateway)
+        dead.kill()
+        wait_until(lambda: set(slirp_processes(gateway)) - {dead}, "there is a new spare")
+        assert has_network(gateway.create())
+
+
+def test_a_live_sandbox_outlives_its_network_and_the_loss_is_logged(build):
+    with checked_gateway(build, "--pool=0") as gateway:
+        sandbox = gateway.create()
+        for process in slirp_processes(gateway):
+            process.kill()
+        line = f"sandbox_network_lost sandbox={sandbox.sandbox_id}"
+        wait_until(lambda: line in gateway.log, "the loss is logged")
+        assert not has_network(sandbox)
+
+
+def test_a_create_fails_with_the_cause_if_the_network_always_dies(build, tmp_path):
+    broken = tmp_path / "broken"
+    wrapper = tmp_path / "slirp4netns"
+    wrapper.write_text(
+        f'#!/bin/sh\n[ -e {broken} ] || exec {shutil.which("slirp4netns")} "$@"\n'
+        "printf 1 >&3; echo out of order >&2; exit 3\n"
+    )
+    wrapper.chmod(0o755)
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    with checked_gateway(build, "--pool=0", env=env) as gateway:
+        slirp_processes(gateway)
+        broken.touch()
+        reply = gateway.call("POST", "/sandboxes", {})
+        assert (reply.status, "out of order" in reply.text) == (500, True), reply.text
+        broken.unlink()
+        assert has_network(gateway.create())
