@@ -107,7 +107,8 @@ static bool handle_metrics(void *control, struct http_request *request, struct e
     if (!http_number_parameter(request, "start", 0, LONG_MAX, &start_s, err) ||
         !http_number_parameter(request, "end", 0, LONG_MAX, &end_s, err))
         return false;
-    sandbox_take_sample(sandbox);
+    if (!sandbox_take_sample(sandbox, err))
+        return false;
     struct buffer json = {0};
     view_sandbox_metrics(&json, sandbox, start_s, end_s);
     http_reply_buffer(request, HTTP_STATUS_OK, "application/json", &json);

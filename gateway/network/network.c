@@ -173,11 +173,14 @@ static bool start_slirp(struct network *network, struct error *err)
     LIST_ADD(&argv, spec->slirp4netns_path, "--configure", "--mtu=65520", "--disable-host-loopback",
              "--enable-sandbox", "--enable-seccomp", "--ready-fd=3", "--exit-fd=4",
              "--netns-type=path", "/proc/self/fd/5", "tap0");
-    AUTO(closep) int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    AUTO(closep) int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (null_fd < 0)
+        return error_errno(err, "cannot open /dev/null");
     const struct spawn_plan plan = {
         .argv = argv.items,
         .cwd = "/",
         .variables = &(struct list){0},
+        .input_fd = null_fd,
         .output_fd = null_fd,
         .error_fd = stderr_fd,
         .more_fds = {child_control_fd, child_control_fd, network->net_namespace_fd}, /* 3, 4, 5 */

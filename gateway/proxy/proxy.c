@@ -3,9 +3,9 @@
 #include "common/http/reply.h"
 #include "common/http/request.h"
 #include "common/http/stream.h"
+#include "gateway/proxy/failures.h"
 #include "protocol/e2b/names.h"
 #include "protocol/e2b/signed_url.h"
-#include "protocol/emit.h"
 #include "protocol/secret.h"
 #include "support/memory.h"
 
@@ -29,22 +29,11 @@ static const char *const response_headers[] = {"Content-Type", "Content-Range",
 /* A client's request that has been forwarded to a sandbox, and is not completely answered yet. */
 struct proxied {
     struct http_request *request;
+    const struct sandbox_pool *pool;
     char sandbox_id[SANDBOX_ID_SIZE];
     struct http_exchange *exchange;
     struct http_stream *stream; /* NULL until the response begins */
 };
-
-/* Sends the 502 by which the SDKs recognize that a sandbox no longer exists. */
-static void reply_sandbox_not_found(struct http_request *request, const char *id)
-{
-    struct buffer json = {0};
-    emit_begin_object(&json);
-    emit_integer_member(&json, "code", HTTP_STATUS_BAD_GATEWAY);
-    emit_text_member(&json, "message", "The sandbox was not found");
-    emit_text_member(&json, "sandboxId", id);
-    emit_end_object(&json);
-    http_reply_buffer(request, HTTP_STATUS_BAD_GATEWAY, "application/json", &json);
-}
 
 /* Forwarding the response. */
 
@@ -95,6 +84,38 @@ static void on_response_body(void *arg, struct evbuffer *bytes)
         http_exchange_set_paused(proxied->exchange, true);
 }
 
+static void on_health_checked(void *arg, int status, const struct error *err)
+{
+    struct proxied *proxied = arg;
+    if (err != NULL && err->kind == ERROR_UPSTREAM_GONE) {
+        failures_reply_not_found(proxied->request, proxied->sandbox_id);
+    } else {
+        struct error why;
+        error_set(&why, ERROR_SYSTEM, "its server closed the connection without a reply");
+        failures_reply_error(proxied->request, &why);
+    }
+    proxied_free(proxied);
+}
+
+/*
+ * Answers a request on which the sandbox's server has hung up. Usually the sandbox has died, which
+ * the pool may not know yet. But the server may have dropped only this one connection, so the
+ * sandbox counts as gone only if a health check finds no server either.
+ */
+static void explain_hang_up(struct proxied *proxied)
+{
+    static const struct http_client_observer observer = {.ended = on_health_checked};
+    const struct sandbox *sandbox = sandbox_pool_find(proxied->pool, proxied->sandbox_id);
+    if (sandbox == NULL) {
+        failures_reply_not_found(proxied->request, proxied->sandbox_id);
+        proxied_free(proxied);
+        return;
+    }
+    const struct http_client_request check = {.method = HTTP_METHOD_GET, .target = "/health"};
+    http_exchange_free(proxied->exchange);
+    proxied->exchange = http_client_send(sandbox->upstream, check, &observer, proxied);
+}
+
 /*
  * Finishes the reply to the client. A response that has begun and is incomplete can only be broken
  * off. The SDKs then request /health, and learn from it whether the sandbox is gone.
@@ -107,11 +128,10 @@ static void on_response_ended(void *arg, int status, const struct error *err)
     } else if (proxied->stream != NULL) {
         http_stream_abort(proxied->stream);
     } else if (err->kind == ERROR_UPSTREAM_GONE) {
-        reply_sandbox_not_found(proxied->request, proxied->sandbox_id);
+        explain_hang_up(proxied);
+        return;
     } else {
-        struct error explained = *err;
-        error_prefix(&explained, "the gateway's request to the sandbox failed");
-        http_reply_json_error(proxied->request, &explained);
+        failures_reply_error(proxied->request, err);
     }
     proxied_free(proxied);
 }
@@ -150,7 +170,8 @@ static void on_continue(void *arg)
 }
 
 /* Sends an authorized request to the sandbox's server. The reply to the client follows later. */
-static void forward(const struct sandbox *sandbox, struct http_request *request)
+static void forward(const struct sandbox_pool *pool, const struct sandbox *sandbox,
+                    struct http_request *request)
 {
     static const struct http_client_observer observer = {
         .continued = on_continue,
@@ -177,6 +198,7 @@ static void forward(const struct sandbox *sandbox, struct http_request *request)
 
     struct proxied *proxied = NEW(struct proxied);
     proxied->request = request;
+    proxied->pool = pool;
     memcpy(proxied->sandbox_id, sandbox->id, sizeof proxied->sandbox_id);
     proxied->exchange = http_client_send(sandbox->upstream, forwarded, &observer, proxied);
     http_on_client_left(request, on_client_left, proxied);
@@ -217,7 +239,7 @@ static bool authorize_and_forward(const struct sandbox_pool *pool, struct http_r
             "the header E2b-Sandbox-Id is missing; with this gateway, unset E2B_DEBUG");
     const struct sandbox *sandbox = sandbox_pool_find(pool, id);
     if (sandbox == NULL) {
-        reply_sandbox_not_found(request, id);
+        failures_reply_not_found(request, id);
         return true;
     }
     if (port != NULL && strcmp(port, E2B_INTERPRETER_PORT) != 0 &&
@@ -225,7 +247,7 @@ static bool authorize_and_forward(const struct sandbox_pool *pool, struct http_r
         return error_set(err, ERROR_UNSUPPORTED, "a sandbox's port %.20s cannot be reached", port);
     if (!check_token(sandbox, request, required, err))
         return false;
-    forward(sandbox, request);
+    forward(pool, sandbox, request);
     return true;
 }
 
@@ -286,7 +308,7 @@ static bool handle_files(void *pool, struct http_request *request, struct error 
         return signed_url_check(url, NULL, err); /* always fails, with the message that fits */
     if (!signed_url_check(url, signer->access_token, err))
         return false;
-    forward(signer, request);
+    forward(pool, signer, request);
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include "support/system.h"
 #include "support/timer.h"
 
+#include <fcntl.h>
 #include <sys/param.h>
 
 enum {
@@ -161,7 +162,19 @@ static double cpu_percent_between(const struct sandbox_sample *earlier,
     return 100 * 1000 * used_s / (double)elapsed_ms;
 }
 
-void sandbox_take_sample(struct sandbox *sandbox)
+/* Measuring opens two files at a time, and counts a process that it cannot open as using nothing.
+ */
+static bool check_descriptors_for_measuring(struct error *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_set(err, ERROR_UNAVAILABLE, "cannot measure the sandbox: %s", strerror(errno));
+    close(ends[0]);
+    close(ends[1]);
+    return true;
+}
+
+bool sandbox_take_sample(struct sandbox *sandbox, struct error *err)
 {
     struct sandbox_sample *samples = sandbox->samples;
     const struct sandbox_sample *last = NULL;
@@ -170,7 +183,9 @@ void sandbox_take_sample(struct sandbox *sandbox)
 
     struct sandbox_sample sample = {.unix_ms = now_unix_ms()};
     if (last != NULL && llabs(sample.unix_ms - last->unix_ms) < MIN_SAMPLE_INTERVAL_MS)
-        return;
+        return true;
+    if (!check_descriptors_for_measuring(err))
+        return false;
     sample.usage = bubblewrap_measure(sandbox->bubblewrap);
     if (last != NULL)
         sample.cpu_percent = cpu_percent_between(last, &sample);
@@ -180,6 +195,7 @@ void sandbox_take_sample(struct sandbox *sandbox)
         memmove(samples, samples + 1, sandbox->sample_count * sizeof *samples);
     }
     samples[sandbox->sample_count++] = sample;
+    return true;
 }
 
 /* Completes the configuring, unless the sandbox would reach its client without its network. */

@@ -127,9 +127,10 @@ void sandbox_set_timeout(struct sandbox *sandbox, long seconds);
 
 /*
  * Measures a live sandbox and appends the result to its samples, dropping the oldest if they are
- * full. Does nothing if the last sample is under 200 ms old.
+ * full. Does nothing if the last sample is under 200 ms old. Fails with ERROR_UNAVAILABLE if the
+ * gateway is out of descriptors.
  */
-void sandbox_take_sample(struct sandbox *sandbox);
+MUST_USE bool sandbox_take_sample(struct sandbox *sandbox, struct error *err);
 
 /*
  * Kills the sandbox, unless it is ending already. Requests to its server fail at once, and `ended`

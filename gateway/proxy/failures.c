@@ -1,0 +1,76 @@
+#include "gateway/proxy/failures.h"
+
+#include "common/http/reply.h"
+#include "protocol/emit.h"
+
+#include <arpa/inet.h>
+
+#define CONNECT_STREAM_TYPE "application/connect+json"
+
+enum {
+    CONNECT_END_STREAM_FLAG = 2
+};
+
+void failures_reply_not_found(struct http_request *request, const char *sandbox_id)
+{
+    struct buffer json = {0};
+    emit_begin_object(&json);
+    emit_integer_member(&json, "code", HTTP_STATUS_BAD_GATEWAY);
+    emit_text_member(&json, "message", "The sandbox was not found");
+    emit_text_member(&json, "sandboxId", sandbox_id);
+    emit_end_object(&json);
+    http_reply_buffer(request, HTTP_STATUS_BAD_GATEWAY, "application/json", &json);
+}
+
+/*
+ * Appends an error of the Connect protocol. Its code is never "unavailable", which a bare 503 also
+ * stands for, because the SDKs report that code as the end of the sandbox.
+ */
+static void add_connect_error(struct buffer *json, const struct error *err)
+{
+    emit_begin_object(json);
+    emit_text_member(json, "code", "internal");
+    emit_text_member(json, "message", err->text);
+    emit_end_object(json);
+}
+
+static void reply_to_unary_call(struct http_request *request, const struct error *err)
+{
+    struct buffer json = {0};
+    add_connect_error(&json, err);
+    int status = err->kind == ERROR_UNAVAILABLE ? HTTP_STATUS_SERVICE_UNAVAILABLE
+                                                : HTTP_STATUS_INTERNAL_SERVER_ERROR;
+    http_reply_buffer(request, status, "application/json", &json);
+}
+
+/* A Connect stream always has the status 200, and its last message holds the error. */
+static void reply_to_streaming_call(struct http_request *request, const struct error *err)
+{
+    AUTO(buffer_free) struct buffer json = {0};
+    emit_begin_object(&json);
+    emit_key(&json, "error");
+    add_connect_error(&json, err);
+    emit_end_object(&json);
+
+    struct buffer body = {0};
+    buffer_add(&body, &(uint8_t){CONNECT_END_STREAM_FLAG}, 1);
+    buffer_add(&body, &(uint32_t){htonl((uint32_t)json.size)}, sizeof(uint32_t));
+    buffer_add(&body, json.data, json.size);
+    http_reply_buffer(request, HTTP_STATUS_OK, CONNECT_STREAM_TYPE, &body);
+}
+
+void failures_reply_error(struct http_request *request, const struct error *cause)
+{
+    struct error err = *cause;
+    error_prefix(&err, "the gateway's request to the sandbox failed");
+
+    const char *type = http_header(request, "Content-Type");
+    bool is_connect_call = text_starts_with(request->path, "/process.Process/") ||
+                           text_starts_with(request->path, "/filesystem.Filesystem/");
+    if (!is_connect_call)
+        http_reply_json_error(request, &err);
+    else if (type != NULL && strcasestr(type, CONNECT_STREAM_TYPE) == type)
+        reply_to_streaming_call(request, &err);
+    else
+        reply_to_unary_call(request, &err);
+}
