@@ -79,7 +79,7 @@ static bool start_listening(struct gateway *gateway, struct error *err)
 
     const struct guard guard = {
         .origins = &settings->origins,
-        .exposed_headers = "X-Request-Id, Should-Retry, " E2B_NEXT_TOKEN_HEADER,
+        .exposed_headers = "X-Request-Id, Should-Retry, X-Total-Running, " E2B_NEXT_TOKEN_HEADER,
         .only_host = listeners.is_exposed ? NULL : settings->host,
     };
     const struct http_settings http_settings = {

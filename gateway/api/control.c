@@ -5,10 +5,16 @@
 #include "gateway/api/listing.h"
 #include "gateway/api/requests.h"
 #include "gateway/api/views.h"
+#include "protocol/emit.h"
 #include "protocol/secret.h"
+#include "support/memory.h"
 #include "support/system.h"
 
 #include <limits.h>
+
+enum {
+    MAX_METRICS_IDS = 100
+};
 
 static bool check_api_key(void *arg, struct http_request *request, struct error *err)
 {
@@ -49,10 +55,16 @@ static bool handle_create(void *arg, struct http_request *request, struct error 
     return creation_request(&control->creations, control->pool, &spec, request, err);
 }
 
-static bool handle_list(void *arg, struct http_request *request, struct error *err)
+static bool handle_list_page(void *arg, struct http_request *request, struct error *err)
 {
     const struct control *control = arg;
-    return listing_reply(control->pool, request, err);
+    return listing_reply(control->pool, request, true, err);
+}
+
+static bool handle_list_all(void *arg, struct http_request *request, struct error *err)
+{
+    const struct control *control = arg;
+    return listing_reply(control->pool, request, false, err);
 }
 
 static bool handle_info(void *control, struct http_request *request, struct error *err)
@@ -115,6 +127,54 @@ static bool handle_metrics(void *control, struct http_request *request, struct e
     return true;
 }
 
+/* Reads the parameter sandbox_ids, which has commas between the ids, and drops repeated ids. */
+static bool read_sandbox_ids(const struct http_request *request, struct list *ids,
+                             struct error *err)
+{
+    AUTO(freep) char *text = NULL;
+    if (!http_parameter(request, "sandbox_ids", &text, err))
+        return false;
+    if (text == NULL)
+        return error_set(err, ERROR_INVALID, "sandbox_ids is missing");
+    char *rest = text;
+    while (rest != NULL) {
+        char *id = text_normalize(strsep(&rest, ","));
+        list_remove(ids, id);
+        list_add(ids, id);
+        if (ids->count > MAX_METRICS_IDS)
+            return error_set(err, ERROR_INVALID, "sandbox_ids may have %d ids at most",
+                             MAX_METRICS_IDS);
+    }
+    return true;
+}
+
+/* Replies with one new sample for each of the named sandboxes, and leaves out unknown ones. */
+static bool handle_metrics_of_many(void *arg, struct http_request *request, struct error *err)
+{
+    const struct control *control = arg;
+    AUTO(list_free) struct list ids = {0};
+    if (!read_sandbox_ids(request, &ids, err))
+        return false;
+
+    AUTO(buffer_free) struct buffer json = {0};
+    emit_begin_object(&json);
+    emit_key(&json, "sandboxes");
+    emit_begin_object(&json);
+    for (size_t i = 0; i < ids.count; i++) {
+        struct sandbox *sandbox = sandbox_pool_find(control->pool, ids.items[i]);
+        if (sandbox == NULL)
+            continue;
+        if (!sandbox_take_sample(sandbox, err))
+            return false;
+        emit_key(&json, sandbox->id);
+        view_sandbox_latest_sample(&json, sandbox);
+    }
+    emit_end_object(&json);
+    emit_end_object(&json);
+    http_reply_buffer(request, HTTP_STATUS_OK, "application/json", &json);
+    return true;
+}
+
 /* Kills a sandbox, and replies only when nothing is left of it. */
 static bool handle_kill(void *control, struct http_request *request, struct error *err)
 {
@@ -140,8 +200,9 @@ void control_add_routes(struct http_server *server, struct control *control)
     static const struct http_route routes[] = {
         {HTTP_METHOD_POST, "/v2/sandboxes", handle_create},
         {HTTP_METHOD_POST, "/sandboxes", handle_create},
-        {HTTP_METHOD_GET, "/v2/sandboxes", handle_list},
-        {HTTP_METHOD_GET, "/sandboxes", handle_list},
+        {HTTP_METHOD_GET, "/v2/sandboxes", handle_list_page},
+        {HTTP_METHOD_GET, "/sandboxes", handle_list_all},
+        {HTTP_METHOD_GET, "/sandboxes/metrics", handle_metrics_of_many},
         {HTTP_METHOD_POST, "/v2/sandboxes/{id}/connect", handle_connect},
         {HTTP_METHOD_POST, "/sandboxes/{id}/connect", handle_connect},
         {HTTP_METHOD_GET, "/sandboxes/{id}", handle_info},

@@ -142,7 +142,6 @@ static bool parse_query(struct http_request *request, struct query *query, struc
         return false;
     if (!http_parameter(request, "order", &order, err))
         return false;
-    query->page_size = MAX_PAGE_SIZE;
     if (!http_number_parameter(request, "limit", 1, MAX_PAGE_SIZE, &query->page_size, err))
         return false;
     if (!http_number_parameter(request, "nextToken", 1, LONG_MAX, &query->last_serial, err))
@@ -202,9 +201,20 @@ static const struct sandbox *next_match(const struct sandbox_pool *pool, const s
     }
 }
 
-bool listing_reply(const struct sandbox_pool *pool, struct http_request *request, struct error *err)
+static long count_matches(const struct sandbox_pool *pool, const struct query *query)
 {
-    AUTO(query_free) struct query query = {0};
+    long count = 0;
+    const struct sandbox *sandbox = sandbox_pool_next(pool, NULL);
+    for (; sandbox != NULL; sandbox = sandbox_pool_next(pool, sandbox))
+        if (matches_filters(query, sandbox))
+            count++;
+    return count;
+}
+
+bool listing_reply(const struct sandbox_pool *pool, struct http_request *request, bool is_paged,
+                   struct error *err)
+{
+    AUTO(query_free) struct query query = {.page_size = is_paged ? MAX_PAGE_SIZE : LONG_MAX};
     if (!parse_query(request, &query, err))
         return false;
 
@@ -221,6 +231,8 @@ bool listing_reply(const struct sandbox_pool *pool, struct http_request *request
     emit_end_array(&json);
     if (sandbox != NULL)
         http_set_header(request, E2B_NEXT_TOKEN_HEADER, "%lu", last_serial);
+    if (query.includes_running)
+        http_set_header(request, "X-Total-Running", "%ld", count_matches(pool, &query));
     http_reply_buffer(request, HTTP_STATUS_OK, "application/json", &json);
     return true;
 }

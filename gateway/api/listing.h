@@ -1,7 +1,7 @@
 /*
  * The control plane's route GET /sandboxes, which lists the live sandboxes. The query can filter
- * them by state, template, start time and metadata, and can set their order. The list comes in
- * pages of up to 100. control.c calls this module after it has checked the API key.
+ * them by state, template, start time and metadata, and can set their order. The list can come
+ * in pages of up to 100. control.c calls this module after it has checked the API key.
  */
 #pragma once
 
@@ -9,11 +9,12 @@
 #include "gateway/sandboxes/sandbox_pool.h"
 
 /*
- * Replies with one page of the list, as a JSON array. If more pages follow, the header X-Next-Token
- * has the value to send as `nextToken`. If the query is invalid, fails without replying.
+ * Replies with the list, as a JSON array. It is one page if `is_paged` or the query has a `limit`.
+ * If more pages follow, the header X-Next-Token has the value to send as `nextToken`.
+ * X-Total-Running counts the matches on all pages. If the query is invalid, fails without replying.
  */
 MUST_USE bool listing_reply(const struct sandbox_pool *pool, struct http_request *request,
-                            struct error *err);
+                            bool is_paged, struct error *err);
 
 /*
  * Parses an RFC 3339 time, such as 2026-01-02T03:04:05Z, and rounds it up to a whole millisecond. A

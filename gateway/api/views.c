@@ -91,6 +91,11 @@ static void add_sample(struct buffer *json, const struct sandbox *sandbox,
     emit_end_object(json);
 }
 
+void view_sandbox_latest_sample(struct buffer *json, const struct sandbox *sandbox)
+{
+    add_sample(json, sandbox, &sandbox->samples[sandbox->sample_count - 1]);
+}
+
 void view_sandbox_metrics(struct buffer *json, const struct sandbox *sandbox, long start_s,
                           long end_s)
 {

@@ -12,6 +12,9 @@ void view_sandbox_connection(struct buffer *json, const struct sandbox *sandbox)
 /* Appends the sandbox's identity, start and expiry times, limits and metadata, without tokens. */
 void view_sandbox_info(struct buffer *json, const struct sandbox *sandbox);
 
+/* Appends the newest sample. The sandbox must have one. */
+void view_sandbox_latest_sample(struct buffer *json, const struct sandbox *sandbox);
+
 /* Appends an array of the samples taken from `start_s` to `end_s` inclusive, in Unix seconds. */
 void view_sandbox_metrics(struct buffer *json, const struct sandbox *sandbox, long start_s,
                           long end_s);

@@ -20,6 +20,7 @@ from e2b import (
     TimeoutException,
 )
 from e2b_code_interpreter import AsyncSandbox, Sandbox
+from fake_server import build_with_fake_server
 
 from harness.gateway import cell_stdout, checked_gateway
 from harness.server import RECENT_NODE
@@ -105,6 +106,42 @@ def test_the_list_has_filters_and_pages(gateway):
     assert pages(state=[SandboxState.PAUSED]) == [[]]
     assert [sandbox.kill() for sandbox in created] == [True] * 3
     assert pages() == [[]]
+
+
+def test_the_list_counts_the_running_matches_on_all_pages(gateway):
+    created = [gateway.create(metadata={"set": name}) for name in ("counted", "counted", "other")]
+
+    def total(query):
+        reply = gateway.call("GET", f"/v2/sandboxes?metadata=set%3Dcounted&{query}")
+        return reply.headers["X-Total-Running"]
+
+    token = gateway.call("GET", "/v2/sandboxes?metadata=set%3Dcounted&limit=1").headers[
+        "X-Next-Token"
+    ]
+    queries = ["", "limit=1", f"nextToken={token}", "template=none", "state=paused"]
+    assert list(map(total, queries)) == ["2", "2", "2", "0", None]
+    assert [sandbox.kill() for sandbox in created] == [True] * 3
+
+
+@pytest.mark.release_only
+def test_only_the_newer_list_route_stops_at_100(build, tmp_path):
+    fake = build_with_fake_server(build, tmp_path, "reply(200)")
+    with checked_gateway(fake, "--pool=0") as gateway, ThreadPoolExecutor(3) as clients:
+        list(clients.map(lambda _: gateway.create_raw(), range(101)))
+        old, new = gateway.call("GET", "/sandboxes"), gateway.call("GET", "/v2/sandboxes")
+        assert (len(old.json), "X-Next-Token" in old.headers) == (101, False)
+        assert (len(new.json), new.headers["X-Total-Running"]) == (100, "101")
+
+
+def test_metrics_of_several_sandboxes_come_in_one_call(gateway, sandbox):
+    with gateway.create() as other:
+        ids = [sandbox.sandbox_id, other.sandbox_id]
+        reply = gateway.call("GET", f"/sandboxes/metrics?sandbox_ids={','.join(ids * 2)}%2Cgone")
+        assert [reply.text.count(name) for name in (*ids, "gone")] == [1, 1, 0]
+        [first, *_] = gateway.call("GET", f"/sandboxes/{ids[1]}/metrics").json
+        assert (reply.json["sandboxes"][ids[1]], first["memUsed"] > 0) == (first, True)
+    for query in ("", "sandbox_ids=" + ",".join(map(str, range(101)))):
+        assert gateway.call("GET", f"/sandboxes/metrics?{query}").status == 400
 
 
 @pytest.mark.parametrize("work", ["cell", "command"])
