@@ -9,6 +9,7 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mount.h>
@@ -106,6 +107,7 @@ void host_close(struct host *host)
     reaper_free(host->reaper);
     closep(&host->sockets_fd);
     buffer_free(&host->seccomp_program);
+    list_free(&host->bound_paths);
     free(host->directory);
     free(host->bwrap_path);
 }
@@ -130,11 +132,19 @@ static void warn_if_unreadable(const struct account *account, const char *path, 
                  account->name, path);
 }
 
+static char *make_mount_point_path(const struct host *host, size_t number)
+{
+    return text_format("%s/" BIND_DIRECTORY "/%zu", host->directory, number);
+}
+
 /* Bind-mounts `path` in BIND_DIRECTORY. The caller frees *mount_point, even after a failure. */
 static bool bind_mount(struct host *host, const char *path, char **mount_point, struct error *err)
 {
-    host->bind_mount_count++;
-    *mount_point = text_format("%s/" BIND_DIRECTORY "/%d", host->directory, host->bind_mount_count);
+    char *real_path = realpath(path, NULL);
+    if (real_path == NULL)
+        return error_errno(err, "cannot share %s", path);
+    *mount_point = make_mount_point_path(host, host->bound_paths.count);
+    list_add(&host->bound_paths, real_path);
     int result;
     if (system_can_enter(path))
         result = mkdir(*mount_point, 0755);
@@ -156,5 +166,44 @@ bool host_share_path(struct host *host, const char *path, char **source, struct 
     else if (!bind_mount(host, path, source, err))
         return false;
     warn_if_unreadable(host->account, path, *source);
+    return true;
+}
+
+/*
+ * Mounts what is at `path` now in place of the mount at `mount_point`. Keeps the old mount if the
+ * path now leads through a symbolic link. With such a link, the owner of the path could make root
+ * share a directory that is closed to that owner.
+ */
+static bool rebind(const char *path, const char *mount_point, struct error *err)
+{
+    AUTO(closep) int fd = open(path, O_PATH | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(err, "cannot share %s", path);
+    AUTO(freep) char *opened = text_format("/proc/self/fd/%d", fd);
+    char real_path[PATH_MAX] = "";
+    if (readlink(opened, real_path, sizeof real_path - 1) < 0)
+        return error_errno(err, "cannot share %s", path);
+    if (strcmp(real_path, path) != 0)
+        return true;
+    umount2(mount_point, MNT_DETACH);
+    if (mount(opened, mount_point, NULL, MS_BIND | MS_REC, NULL) < 0)
+        return error_errno(err, "cannot share %s", path);
+    return true;
+}
+
+bool host_refresh_shared_paths(const struct host *host, struct error *err)
+{
+    for (size_t i = 0; i < host->bound_paths.count; i++) {
+        const char *path = host->bound_paths.items[i];
+        AUTO(freep) char *mount_point = make_mount_point_path(host, i);
+        struct stat present;
+        struct stat mounted;
+        if (stat(path, &present) < 0 || stat(mount_point, &mounted) < 0)
+            continue;
+        bool is_replaced = present.st_dev != mounted.st_dev || present.st_ino != mounted.st_ino;
+        bool is_same_type = S_ISDIR(present.st_mode) == S_ISDIR(mounted.st_mode);
+        if (is_replaced && is_same_type && !rebind(path, mount_point, err))
+            return false;
+    }
     return true;
 }

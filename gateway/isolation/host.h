@@ -13,6 +13,7 @@
 #include "common/process/process_tree.h"
 #include "common/process/reaper.h"
 #include "support/buffer.h"
+#include "support/list.h"
 
 #include <sys/resource.h>
 
@@ -35,7 +36,7 @@ struct host {
     int janitor_fd;
     pid_t gateway_pid;
     bool has_bind_directory;
-    int bind_mount_count;
+    struct list bound_paths; /* the real path of each bind mount's source, by the mount's number */
 };
 
 /*
@@ -60,3 +61,9 @@ void host_close(struct host *host);
  */
 MUST_USE bool host_share_path(struct host *host, const char *path, char **source,
                               struct error *err);
+
+/*
+ * Makes each source from host_share_path lead to what is at its path now, in case the host has
+ * replaced that file or directory. Sandboxes that have started keep what they have mounted.
+ */
+MUST_USE bool host_refresh_shared_paths(const struct host *host, struct error *err);

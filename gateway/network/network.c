@@ -154,6 +154,22 @@ static void on_slirp_exited(struct child_watch *watch, pid_t pid, struct exit_st
         network->observer->lost(network->arg, &err);
 }
 
+/*
+ * Returns the command line, which the caller frees. It mounts the resolver's directory on /etc, in
+ * a new mount namespace, and then executes slirp4netns in the same process.
+ */
+static struct list make_slirp_command(const struct network_spec *spec)
+{
+    struct list argv = {0};
+    LIST_ADD(&argv, "/usr/bin/unshare", "--mount", "--propagation=slave", "/bin/sh", "-c",
+             "/bin/mount --no-mtab --bind \"$0\" /etc && exec \"$@\"",
+             resolver_directory(spec->resolver));
+    LIST_ADD(&argv, spec->slirp4netns_path, "--configure", "--mtu=65520", "--disable-host-loopback",
+             "--enable-sandbox", "--enable-seccomp", "--ready-fd=3", "--exit-fd=4",
+             "--netns-type=path", "/proc/self/fd/5", "tap0");
+    return argv;
+}
+
 static bool start_slirp(struct network *network, struct error *err)
 {
     const struct network_spec *spec = &network->spec;
@@ -169,10 +185,7 @@ static bool start_slirp(struct network *network, struct error *err)
         memory_check(event_new(spec->base, pair[0], EV_READ, on_slirp_ready, network));
     event_add(network->slirp_ready_event, NULL);
 
-    AUTO(list_free) struct list argv = {0};
-    LIST_ADD(&argv, spec->slirp4netns_path, "--configure", "--mtu=65520", "--disable-host-loopback",
-             "--enable-sandbox", "--enable-seccomp", "--ready-fd=3", "--exit-fd=4",
-             "--netns-type=path", "/proc/self/fd/5", "tap0");
+    AUTO(list_free) struct list argv = make_slirp_command(spec);
     AUTO(closep) int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null_fd < 0)
         return error_errno(err, "cannot open /dev/null");
@@ -224,7 +237,7 @@ bool network_open(struct network_spec spec, const struct network_observer *obser
         .route_helper.ended = on_route_helper_exited,
     };
     *out = network;
-    if (!open_namespaces(network, err))
+    if (!resolver_update(spec.resolver, err) || !open_namespaces(network, err))
         return false;
     return start_slirp(network, err);
 }

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "common/process/reaper.h"
+#include "gateway/network/resolver.h"
 #include "gateway/network/routes.h"
 
 /* The address, inside a sandbox, at which slirp4netns forwards DNS to the host's resolver. */
@@ -27,6 +28,7 @@ struct network_spec {
     size_t allowed_range_count;
 
     const char *slirp4netns_path;
+    struct resolver *resolver;
     struct event_base *base;
     struct reaper *reaper;
 };

@@ -358,6 +358,7 @@ static void on_confined(void *arg, pid_t init_pid)
         .allowed_ranges = sandbox->template->allowed_ranges,
         .allowed_range_count = sandbox->template->allowed_range_count,
         .slirp4netns_path = sandbox->settings->slirp4netns_path,
+        .resolver = sandbox->settings->resolver,
         .base = host->base,
         .reaper = host->reaper,
     };
@@ -395,6 +396,8 @@ bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *setti
     memcpy(sandbox->id, digits, SANDBOX_ID_SIZE - 1);
 
     struct host *host = settings->host;
+    if (!mounts_refresh(host, template, err))
+        return false;
     AUTO(list_free) struct list command = make_server_command(sandbox);
     const struct bubblewrap_spec spec = {
         .id = sandbox->id,

@@ -31,6 +31,7 @@ enum sandbox_state {
 struct sandbox_settings {
     struct host *host;
     const char *slirp4netns_path; /* NULL if sandboxes get no network */
+    struct resolver *resolver;    /* the pool makes this itself */
     int max_upload_mb;            /* 0 for no limit but the disk */
 };
 

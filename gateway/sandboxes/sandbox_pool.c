@@ -1,5 +1,6 @@
 #include "gateway/sandboxes/sandbox_pool.h"
 
+#include "gateway/network/resolver.h"
 #include "gateway/sandboxes/scheduler.h"
 #include "support/timer.h"
 
@@ -115,9 +116,11 @@ struct sandbox_pool *sandbox_pool_new(struct sandbox_pool_settings settings)
     cpu_set_t processors = {0};
     sched_getaffinity(0, sizeof processors, &processors);
     struct sandbox_pool *pool = NEW(struct sandbox_pool);
+    const struct host *host = settings.sandbox.host;
     pool->settings = settings;
+    pool->settings.sandbox.resolver = resolver_new(host->base, host->directory);
     pool->max_starting = CPU_COUNT(&processors) + 1;
-    pool->refill_timer = timer_new(settings.sandbox.host->base, on_refill_timer, pool);
+    pool->refill_timer = timer_new(host->base, on_refill_timer, pool);
     TAILQ_INIT(&pool->entries);
     TAILQ_INIT(&pool->waiters);
     return pool;
@@ -145,5 +148,6 @@ void sandbox_pool_free(struct sandbox_pool *pool)
     while (!sandbox_pool_is_empty(pool))
         scheduler_remove_sandbox(&TAILQ_FIRST(&pool->entries)->sandbox, &why);
     event_free(pool->refill_timer);
+    resolver_free(pool->settings.sandbox.resolver);
     free(pool);
 }

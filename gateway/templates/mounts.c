@@ -1,6 +1,7 @@
 #include "gateway/templates/mounts.h"
 
 #include "gateway/isolation/bubblewrap.h"
+#include "gateway/templates/etc.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -88,7 +89,6 @@ static bool mount_system(struct builder *builder, struct error *err)
 {
     static const char *const paths[] = {
         "/usr",
-        "/etc",
         "/bin",
         "/sbin",
         "/lib",
@@ -107,21 +107,15 @@ static bool mount_system(struct builder *builder, struct error *err)
     return true;
 }
 
-/*
- * Mounts the skeleton's files for /etc over the host's. Each is mounted at the real path of the
- * host's file, because resolv.conf is often a symbolic link into /run.
- */
-static bool mount_etc_files(struct builder *builder, const struct skeleton *skeleton,
-                            struct error *err)
+/* Mounts the template's own /etc, and the host's /etc where the links in the former lead. */
+static bool mount_etc(struct builder *builder, struct sandbox_template *template, struct error *err)
 {
-    for (const struct skeleton_etc_file *file = skeleton_etc_files; file->name != NULL; file++) {
-        AUTO(freep) char *replacement = text_format("%s/%s", skeleton->etc_directory, file->name);
-        AUTO(freep) char *original = text_format("/etc/%s", file->name);
-        AUTO(freep) char *target = realpath(original, NULL);
-        if (target != NULL && !mount_at(builder, replacement, target, err))
-            return false;
-    }
-    return true;
+    if (!etc_build(builder->host->directory, &template->etc_directory, err))
+        return false;
+    list_add(&builder->visible_paths, text_copy("/etc"));
+    if (!mount_at(builder, template->etc_directory, "/etc", err))
+        return false;
+    return mount_at(builder, "/etc", SANDBOX_HOST_ETC_PATH, err);
 }
 
 /* Python. */
@@ -273,13 +267,13 @@ bool mounts_prepare(struct host *host, struct sandbox_template *template, const 
     add_base_options(builder.options, template->disk_mb);
     if (!mount_system(&builder, err))
         return false;
+    if (!mount_etc(&builder, template, err))
+        return false;
     if (!mount_node(&builder, node, err))
         return false;
     if (!mount_python(&builder, &skeleton, err))
         return false;
     if (!mount_each_in_place(&builder, &template->folders, err))
-        return false;
-    if (!mount_etc_files(&builder, &skeleton, err))
         return false;
     AUTO(freep) char *installation = system_beside_executable(".");
     if (!mount_at(&builder, installation, SANDBOX_CELLRUN_PATH, err))
@@ -288,4 +282,12 @@ bool mounts_prepare(struct host *host, struct sandbox_template *template, const 
         return false;
     add_variables(&builder, template, skeleton.python_prefixes.items[0]);
     return true;
+}
+
+bool mounts_refresh(const struct host *host, const struct sandbox_template *template,
+                    struct error *err)
+{
+    if (!host_refresh_shared_paths(host, err))
+        return false;
+    return etc_update_links(template->etc_directory, err);
 }

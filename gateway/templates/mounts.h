@@ -18,3 +18,10 @@
  */
 MUST_USE bool mounts_prepare(struct host *host, struct sandbox_template *template, const char *node,
                              struct error *err);
+
+/*
+ * Catches up with what the host has added or replaced since mounts_prepare. Call it before each
+ * start of a sandbox.
+ */
+MUST_USE bool mounts_refresh(const struct host *host, const struct sandbox_template *template,
+                             struct error *err);

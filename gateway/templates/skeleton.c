@@ -1,37 +1,12 @@
 #include "gateway/templates/skeleton.h"
 
 #include "common/process/spawn.h"
-#include "gateway/network/network.h"
 #include "protocol/document.h"
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
-
-const struct skeleton_etc_file skeleton_etc_files[] = {
-    {"passwd", "root:x:0:0::/root:/bin/bash\n"
-               "user:x:" SANDBOX_USER_ID ":" SANDBOX_USER_ID "::" SANDBOX_HOME_PATH ":/bin/bash\n"
-               "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n"},
-    {"group", "root:x:0:\nuser:x:" SANDBOX_USER_ID ":\nnogroup:x:65534:\n"},
-    {"hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
-    {"resolv.conf", "nameserver " NETWORK_DNS_ADDRESS "\n"},
-    {0},
-};
-
-static bool write_etc_files(const char *directory, struct error *err)
-{
-    if (mkdir(directory, 0755) < 0)
-        return error_errno(err, "cannot make %s", directory);
-    for (const struct skeleton_etc_file *file = skeleton_etc_files; file->name != NULL; file++) {
-        AUTO(freep) char *path = text_format("%s/%s", directory, file->name);
-        AUTO(closep) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-        if (fd < 0 || !system_write(fd, span_of(file->contents)))
-            return error_errno(err, "cannot write %s", path);
-    }
-    return true;
-}
 
 /* Appends the strings of a JSON array to `list`, and skips any other items. */
 static void add_strings(struct list *list, const json_t *array)
@@ -103,8 +78,7 @@ static bool copy_home_files(const char *files, const struct skeleton *skeleton, 
 static bool grant_access(const struct account *account, const char *directory,
                          const struct skeleton *skeleton, struct error *err)
 {
-    char *argv[] = {"chmod", "-R", "u+w,a+rX", skeleton->root_directory, skeleton->etc_directory,
-                    NULL};
+    char *argv[] = {"chmod", "-R", "u+w,a+rX", skeleton->root_directory, NULL};
     if (!run_program(argv, err))
         return false;
     if (account_is_other(account) && chown(directory, account->uid, account->gid) < 0)
@@ -119,10 +93,7 @@ bool skeleton_build(const struct host *host, const struct sandbox_template *temp
     if (mkdtemp(directory) == NULL)
         return error_errno(err, "cannot make %s", directory);
     skeleton->root_directory = text_format("%s/tree", directory);
-    skeleton->etc_directory = text_format("%s/etc", directory);
 
-    if (!write_etc_files(skeleton->etc_directory, err))
-        return false;
     if (!make_venv(template, skeleton, err))
         return false;
     if (template->files != NULL && !copy_home_files(template->files, skeleton, err))
@@ -133,7 +104,6 @@ bool skeleton_build(const struct host *host, const struct sandbox_template *temp
 void skeleton_free(struct skeleton *skeleton)
 {
     free(skeleton->root_directory);
-    free(skeleton->etc_directory);
     list_free(&skeleton->python_prefixes);
     list_free(&skeleton->python_paths);
 }

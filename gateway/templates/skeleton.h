@@ -1,7 +1,7 @@
 /*
  * A template's skeleton: the files that each of its sandboxes starts with, much as /etc/skel is for
- * a new user. They are a Python venv, the template's `files` for the home directory, and a few
- * files for /etc. mounts.c builds one skeleton for each template when the gateway starts. The files
+ * a new user. They are a Python venv, and the template's `files` for the home directory.
+ * mounts.c builds one skeleton for each template when the gateway starts. The files
  * lie in the gateway's private directory (isolation/host.h), and are removed with that directory.
  */
 #pragma once
@@ -19,20 +19,11 @@
 /* Where a skeleton's files are on the host, and which other paths its venv depends on. */
 struct skeleton {
     char *root_directory; /* each sandbox copies this tree over its own root */
-    char *etc_directory;  /* holds the files of skeleton_etc_files */
 
     /* Real paths on the host, which sandboxes must see for the template's Python to work. */
     struct list python_prefixes; /* sys.prefix, and then sys.base_prefix */
     struct list python_paths;    /* the interpreter and its packages, which may lie elsewhere */
 };
-
-struct skeleton_etc_file {
-    const char *name; /* such as "passwd" */
-    const char *contents;
-};
-
-/* The files in /etc that a sandbox sees in place of the host's. A NULL name ends the array. */
-extern const struct skeleton_etc_file skeleton_etc_files[];
 
 /*
  * Writes the template's skeleton, and describes it in the zeroed *skeleton. Blocks while it runs

@@ -356,6 +356,7 @@ void templates_free(struct templates *templates)
         list_free(&template->folders);
         free(template->files);
         list_free(&template->bwrap_options);
+        free(template->etc_directory);
     }
     free(templates->items);
 }

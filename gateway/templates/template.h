@@ -31,7 +31,9 @@ struct sandbox_template {
     struct ipv4_range allowed_ranges[TEMPLATE_MAX_ALLOWED_RANGES];
     size_t allowed_range_count;
 
-    struct list bwrap_options; /* empty until mounts_prepare (mounts.h) fills it */
+    /* Empty until mounts_prepare (mounts.h) fills them. */
+    struct list bwrap_options;
+    char *etc_directory; /* on the host; see etc.h */
 };
 
 /* All of a gateway's templates. It owns them and their strings. A zeroed struct is empty. */

@@ -163,26 +163,32 @@ def test_limits_apply_to_the_sandbox_as_a_whole(build):
         wait_until(lambda: not server.cgroups_of(gateway.process.pid), "the cgroups are gone")
 
 
-@pytest.mark.release_only
-@pytest.mark.parametrize(
-    "prefix", ["", "unshare --map-user=1000 --map-group=1000"], ids=["root", "not-root"]
-)
-def test_a_sandbox_reaches_public_addresses_but_not_private_ones(build, prefix):
+def run_in_new_namespaces(script, build, prefix):
+    """Runs a script that must succeed in new network and mount namespaces, and returns its stdout."""
     require_root()
-    command = [
-        "unshare",
-        "--net",
-        "--mount",
-        sys.executable,
-        HERE / "fake_network.py",
-        build,
-        *prefix.split(),
-    ]
+    command = ["unshare", "--net", "--mount", sys.executable, HERE / script, build, *prefix.split()]
     done = subprocess.run(
         command, env=os.environ | {"PYTHONPATH": str(HERE.parent)}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == {
+    return done.stdout
+
+
+with_and_without_root = pytest.mark.parametrize(
+    "prefix", ["", "unshare --map-user=1000 --map-group=1000"], ids=["root", "not-root"]
+)
+
+
+@pytest.mark.release_only
+@with_and_without_root
+def test_sandboxes_keep_working_when_the_host_replaces_its_files(build, prefix):
+    run_in_new_namespaces("changing_host.py", build, prefix)
+
+
+@pytest.mark.release_only
+@with_and_without_root
+def test_a_sandbox_reaches_public_addresses_but_not_private_ones(build, prefix):
+    assert json.loads(run_in_new_namespaces("fake_network.py", build, prefix)) == {
         "usual": ["by name", "public", "tap0"],
         "allowed": ["by name", "private", "public", "tap0"],
         "offline": [],
