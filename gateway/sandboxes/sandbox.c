@@ -16,26 +16,6 @@ enum {
     MIN_SAMPLE_INTERVAL_MS = 200, /* Linux counts processor time in steps of 10 ms */
 };
 
-struct sandbox_spec sandbox_spec_copy(const struct sandbox_spec *spec)
-{
-    struct sandbox_spec copy = *spec;
-    if (spec->template_name != NULL)
-        copy.template_name = text_copy(spec->template_name);
-    if (spec->idempotency_key != NULL)
-        copy.idempotency_key = text_copy(spec->idempotency_key);
-    json_incref(copy.metadata);
-    json_incref(copy.variables);
-    return copy;
-}
-
-void sandbox_spec_free(struct sandbox_spec *spec)
-{
-    free(spec->idempotency_key);
-    free(spec->template_name);
-    json_decref(spec->metadata);
-    json_decref(spec->variables);
-}
-
 static int64_t now_unix_ms(void)
 {
     return system_unix_ns() / 1000000;

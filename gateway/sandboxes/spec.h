@@ -1,0 +1,27 @@
+/* The settings of one create request, which api/requests.c parses and a sandbox then keeps. */
+#pragma once
+
+#include "gateway/templates/template.h"
+
+/* What a client asks for in Sandbox.create(). It owns everything but the template. */
+struct sandbox_spec {
+    const struct sandbox_template *template;
+    char *template_name;   /* the name that the client used, in lower case */
+    json_t *metadata;      /* an object of strings, or NULL */
+    json_t *variables;     /* an object of environment variables, or NULL */
+    char *idempotency_key; /* the create's Idempotency-Key, or NULL */
+    long timeout_s;        /* how long the sandbox lives, counted from when it goes live */
+    bool is_offline;       /* the sandbox must have no network */
+
+    /*
+     * Marks the gateway's own test of a template at start-up. Such a request waits for a slot in
+     * the pool without a deadline, and its sandbox is not logged.
+     */
+    bool is_startup_check;
+};
+
+/* Returns a spec that the caller frees. It shares the JSON values, which nobody changes. */
+struct sandbox_spec sandbox_spec_copy(const struct sandbox_spec *spec);
+
+/* Frees what the spec owns. Accepts a zeroed spec. */
+void sandbox_spec_free(struct sandbox_spec *spec);
