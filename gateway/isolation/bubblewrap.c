@@ -316,6 +316,11 @@ const char *bubblewrap_socket_path(const struct bubblewrap *bubblewrap)
     return bubblewrap->address.sun_path;
 }
 
+void bubblewrap_listen_to_output(struct bubblewrap *bubblewrap, tail_listener *listener, void *arg)
+{
+    tail_listen(bubblewrap->output, listener, arg);
+}
+
 void bubblewrap_close_output(struct bubblewrap *bubblewrap)
 {
     tail_free(bubblewrap->output);

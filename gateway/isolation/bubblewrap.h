@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "common/process/tail.h"
 #include "gateway/isolation/host.h"
 
 /*
@@ -64,6 +65,9 @@ bool bubblewrap_release(struct bubblewrap *bubblewrap);
  * and until bubblewrap_free. A connection waits in the backlog until the command accepts it.
  */
 const char *bubblewrap_socket_path(const struct bubblewrap *bubblewrap);
+
+/* Passes the sandbox's stdout and stderr to `listener`, until bubblewrap_close_output. */
+void bubblewrap_listen_to_output(struct bubblewrap *bubblewrap, tail_listener *listener, void *arg);
 
 /*
  * Stops collecting the sandbox's stdout and stderr, which serve only to explain a failed start.

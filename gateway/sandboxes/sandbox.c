@@ -51,11 +51,13 @@ static void set_state(struct sandbox *sandbox, enum sandbox_state state)
 
     switch (state) {
     case SANDBOX_STARTING:
-    case SANDBOX_CONFIGURING:
         timer_start(sandbox->timer, SETUP_DEADLINE_MS);
         break;
     case SANDBOX_SPARE:
         event_del(sandbox->timer);
+        break;
+    case SANDBOX_CONFIGURING:
+        timer_start(sandbox->timer, SETUP_DEADLINE_MS);
         bubblewrap_close_output(sandbox->bubblewrap);
         break;
     case SANDBOX_LIVE:
@@ -347,12 +349,18 @@ static void on_confined(void *arg, pid_t init_pid)
         bubblewrap_fail(sandbox->bubblewrap, &err);
 }
 
+static void on_output(void *arg, struct span bytes)
+{
+    struct sandbox *sandbox = arg;
+    sandbox->observer->logged(sandbox, bytes);
+}
+
 /* Returns the command line of the sandbox's server. The caller frees the list. */
 static struct list make_server_command(const struct sandbox *sandbox)
 {
     struct list command = {0};
     LIST_ADD(&command, SANDBOX_CELLRUN_PATH "/cellrun", "serve", "--listen-fd=3", "--workspace",
-             "--no-auth", "--spares=0", "--cwd=" SANDBOX_HOME_PATH,
+             "--no-auth", "--log-format=text", "--spares=0", "--cwd=" SANDBOX_HOME_PATH,
              "--python=" SANDBOX_VENV_PATH "/bin/python");
     LIST_ADD(&command, "--header-timeout=0", "--body-timeout=0"); /* the gateway keeps these */
     list_add(&command, text_format("--max-upload-mb=%d", sandbox->settings->max_upload_mb));
@@ -388,6 +396,7 @@ bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *setti
     if (!bubblewrap_start(host, spec, &bubblewrap_observer, sandbox, &sandbox->bubblewrap, err))
         return false;
 
+    bubblewrap_listen_to_output(sandbox->bubblewrap, on_output, sandbox);
     random_key(sandbox->access_token);
     random_key(sandbox->traffic_token);
     AUTO(endpoint_free)

@@ -49,6 +49,9 @@ struct sandbox_observer {
     /* The sandbox has become SANDBOX_SPARE or SANDBOX_LIVE. */
     void (*became_ready)(struct sandbox *sandbox);
 
+    /* The next part of the server's log. None follows once sandbox_configure has been called. */
+    void (*logged)(struct sandbox *sandbox, struct span bytes);
+
     /* The sandbox's processes are all gone, and the callback should call sandbox_destroy. */
     void (*ended)(struct sandbox *sandbox, const struct error *why);
 };

@@ -121,6 +121,10 @@ struct sandbox_pool *sandbox_pool_new(struct sandbox_pool_settings settings)
     pool->settings.sandbox.resolver = resolver_new(host->base, host->directory);
     pool->max_starting = CPU_COUNT(&processors) + 1;
     pool->refill_timer = timer_new(host->base, on_refill_timer, pool);
+    pool->preload_reports =
+        memory_check(calloc(settings.templates->count, sizeof(struct preload_report)));
+    for (size_t i = 0; i < settings.templates->count; i++)
+        preload_report_init(&pool->preload_reports[i], &settings.templates->items[i]);
     TAILQ_INIT(&pool->entries);
     TAILQ_INIT(&pool->waiters);
     return pool;
@@ -149,5 +153,8 @@ void sandbox_pool_free(struct sandbox_pool *pool)
         scheduler_remove_sandbox(&TAILQ_FIRST(&pool->entries)->sandbox, &why);
     event_free(pool->refill_timer);
     resolver_free(pool->settings.sandbox.resolver);
+    for (size_t i = 0; i < pool->settings.templates->count; i++)
+        preload_report_free(&pool->preload_reports[i]);
+    free(pool->preload_reports);
     free(pool);
 }

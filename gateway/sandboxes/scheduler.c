@@ -73,6 +73,24 @@ static void on_sandbox_ready(struct sandbox *sandbox)
         scheduler_run(entry->pool);
 }
 
+static struct preload_report *preload_report_of(const struct sandbox_pool *pool,
+                                                const struct sandbox_template *template)
+{
+    return &pool->preload_reports[template - pool->settings.templates->items];
+}
+
+static void on_sandbox_logged(struct sandbox *sandbox, struct span bytes)
+{
+    struct entry *entry = entry_of(sandbox);
+    struct preload_report *report = preload_report_of(entry->pool, sandbox->template);
+    bool was_complete = preload_report_is_complete(report);
+    preload_report_read(report, &entry->log_line, bytes);
+
+    /* A spare may be surplus now. The timer runs the scheduler, outside this sandbox's callback. */
+    if (!was_complete && preload_report_is_complete(report))
+        timer_start(entry->pool->refill_timer, 0);
+}
+
 /*
  * Decides whether a waiter gets another sandbox in place of one that has failed. It does if that
  * sandbox is older than the request, and once more if a process died. Otherwise the waiter must get
@@ -134,11 +152,24 @@ void scheduler_remove_sandbox(struct sandbox *sandbox, const struct error *why)
     sandbox_destroy(sandbox);
     if (entry->gone != NULL)
         entry->gone(entry->gone_arg);
+    buffer_free(&entry->log_line);
     free(entry);
     scheduler_run(pool);
 }
 
 /* Scheduling: giving spares to waiters, and starting more sandboxes. */
+
+/*
+ * Returns how many spares of `template` to keep. A template without a pool has one spare until the
+ * gateway has learned from it whether the preloads work.
+ */
+static int count_wanted_spares(const struct sandbox_pool *pool,
+                               const struct sandbox_template *template)
+{
+    if (template->pool_size == 0 && !preload_report_is_complete(preload_report_of(pool, template)))
+        return 1;
+    return template->pool_size;
+}
 
 /* Counts the sandboxes of `template` that are in `state`. A NULL template matches every one. */
 static int count_sandboxes(const struct sandbox_pool *pool, const struct sandbox_template *template,
@@ -163,6 +194,7 @@ static bool start_sandboxes(struct sandbox_pool *pool, const struct sandbox_temp
 {
     static const struct sandbox_observer observer = {
         .became_ready = on_sandbox_ready,
+        .logged = on_sandbox_logged,
         .ended = scheduler_remove_sandbox,
     };
     while (count_sandboxes(pool, NULL, SANDBOX_STARTING) < pool->max_starting) {
@@ -239,21 +271,22 @@ static bool start_sandboxes_for_waiters(struct sandbox_pool *pool)
     return true;
 }
 
-/* Brings each template's spares up to its pool_size, unless the refill timer is holding off. */
+/* Starts the spares that each template lacks, unless the refill timer is holding off. */
 static void refill_spares(struct sandbox_pool *pool)
 {
     const struct templates *templates = pool->settings.templates;
     for (size_t i = 0; i < templates->count; i++) {
         if (evtimer_pending(pool->refill_timer, NULL))
             return;
-        start_sandboxes(pool, &templates->items[i], templates->items[i].pool_size);
+        start_sandboxes(pool, &templates->items[i],
+                        count_wanted_spares(pool, &templates->items[i]));
     }
 }
 
 /* Kills the template's newest unassigned sandboxes, if neither a waiter nor the pool needs them. */
 static void discard_surplus_of(struct sandbox_pool *pool, const struct sandbox_template *template)
 {
-    int wanted = template->pool_size;
+    int wanted = count_wanted_spares(pool, template);
     const struct waiter *waiter;
     TAILQ_FOREACH(waiter, &pool->waiters, link)
         if (waiter->has_slot && waiter->spec.template == template)

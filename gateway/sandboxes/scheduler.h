@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "gateway/sandboxes/preload_report.h"
 #include "gateway/sandboxes/sandbox_pool.h"
 
 /* A call of sandbox_pool_acquire that has not been answered yet. */
@@ -30,13 +31,15 @@ struct entry {
     unsigned long serial;       /* 0 until the sandbox is live */
     void (*gone)(void *arg);    /* set by sandbox_pool_kill */
     void *gone_arg;
+    struct buffer log_line; /* the unfinished line of the server's log */
     TAILQ_ENTRY(entry) link;
 };
 
 struct sandbox_pool {
     struct sandbox_pool_settings settings;
-    TAILQ_HEAD(entries, entry) entries; /* the live ones are in the order of their serials */
-    TAILQ_HEAD(, waiter) waiters;       /* those without a sandbox yet, the oldest first */
+    TAILQ_HEAD(entries, entry) entries;     /* the live ones are in the order of their serials */
+    TAILQ_HEAD(, waiter) waiters;           /* those without a sandbox yet, the oldest first */
+    struct preload_report *preload_reports; /* one for each template, in the same order */
     int slots_taken;
     int max_starting; /* starting more sandboxes at once would only slow each of them down */
     unsigned long start_count; /* how many sandboxes the pool has tried to start */

@@ -2,6 +2,7 @@
 
 #include "gateway/isolation/bubblewrap.h"
 #include "gateway/templates/etc.h"
+#include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -256,12 +257,21 @@ static void add_variables(struct builder *builder, const struct sandbox_template
     }
 }
 
+static void warn_of_missing_modules(const struct sandbox_template *template)
+{
+    for (size_t i = 0; i < template->missing_preload.count; i++)
+        log_line("warning: the template \"%s\" preloads \"%s\", which is not installed for %s",
+                 template->names.items[0], template->missing_preload.items[i], template->python);
+}
+
 bool mounts_prepare(struct host *host, struct sandbox_template *template, const char *node,
                     struct error *err)
 {
     AUTO(skeleton_free) struct skeleton skeleton = {0};
     if (!skeleton_build(host, template, &skeleton, err))
         return false;
+    list_add_all(&template->missing_preload, &skeleton.missing_modules);
+    warn_of_missing_modules(template);
 
     AUTO(builder_free) struct builder builder = {.host = host, .options = &template->bwrap_options};
     add_base_options(builder.options, template->disk_mb);

@@ -2,7 +2,6 @@
 
 #include "common/process/spawn.h"
 #include "protocol/document.h"
-#include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -18,14 +17,12 @@ static void add_strings(struct list *list, const json_t *array)
     }
 }
 
-/* Logs the preloads that are not installed. A sandbox's server does too, but its log is unread. */
-static void warn_of_missing_modules(const struct sandbox_template *template, const json_t *modules)
+static bool sets_python_path(const struct sandbox_template *template)
 {
-    AUTO(list_free) struct list names = {0};
-    add_strings(&names, modules);
-    for (size_t i = 0; i < names.count; i++)
-        log_line("warning: the template \"%s\" preloads \"%s\", which is not installed for %s",
-                 template->names.items[0], names.items[i], template->python);
+    for (size_t i = 0; i < template->variables.count; i++)
+        if (text_starts_with(template->variables.items[i], "PYTHONPATH="))
+            return true;
+    return false;
 }
 
 /* Runs make_venv.py with the template's Python, and keeps the paths that the script reports. */
@@ -37,7 +34,10 @@ static bool make_venv(const struct sandbox_template *template, struct skeleton *
     AUTO(freep) char *venv = text_format("%s" SANDBOX_VENV_PATH, skeleton->root_directory);
     AUTO(list_free) struct list command = {0};
     LIST_ADD(&command, python, "-E", script, venv, SANDBOX_VENV_PATH);
-    list_add_all(&command, &template->preload);
+
+    /* PYTHONPATH names places in a sandbox, so then only a sandbox can tell what is installed. */
+    if (!sets_python_path(template))
+        list_add_all(&command, &template->preload);
 
     AUTO(buffer_free) struct buffer output = {0};
     json_auto_t *report = NULL;
@@ -47,7 +47,7 @@ static bool make_venv(const struct sandbox_template *template, struct skeleton *
 
     add_strings(&skeleton->python_prefixes, json_object_get(report, "prefixes"));
     add_strings(&skeleton->python_paths, json_object_get(report, "needed"));
-    warn_of_missing_modules(template, json_object_get(report, "missing"));
+    add_strings(&skeleton->missing_modules, json_object_get(report, "missing"));
     if (skeleton->python_prefixes.count == 0)
         return error_set(err, ERROR_INVALID, "%s is no Python", python);
     return true;
@@ -106,4 +106,5 @@ void skeleton_free(struct skeleton *skeleton)
     free(skeleton->root_directory);
     list_free(&skeleton->python_prefixes);
     list_free(&skeleton->python_paths);
+    list_free(&skeleton->missing_modules);
 }

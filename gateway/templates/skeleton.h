@@ -23,6 +23,8 @@ struct skeleton {
     /* Real paths on the host, which sandboxes must see for the template's Python to work. */
     struct list python_prefixes; /* sys.prefix, and then sys.base_prefix */
     struct list python_paths;    /* the interpreter and its packages, which may lie elsewhere */
+
+    struct list missing_modules; /* the template's preloads that are not installed */
 };
 
 /*

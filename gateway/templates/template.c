@@ -103,10 +103,22 @@ static bool read_python(const struct reader *reader, json_t *value, struct error
     return true;
 }
 
+/* One string may name several modules, with commas or white space between, as --preload does. */
 static bool read_preload(const struct reader *reader, json_t *value, struct error *err)
 {
+    AUTO(list_free) struct list given = {0};
+    if (!read_strings(value, &given, err))
+        return false;
     list_free(&reader->template->preload);
-    return read_strings(value, &reader->template->preload, err);
+    for (size_t i = 0; i < given.count; i++) {
+        char *rest = given.items[i];
+        while (rest != NULL) {
+            const char *name = strsep(&rest, ", \t\r\n");
+            if (name[0] != '\0')
+                LIST_ADD(&reader->template->preload, name);
+        }
+    }
+    return true;
 }
 
 static bool read_variables(const struct reader *reader, json_t *value, struct error *err)
@@ -356,6 +368,7 @@ void templates_free(struct templates *templates)
         list_free(&template->folders);
         free(template->files);
         list_free(&template->bwrap_options);
+        list_free(&template->missing_preload);
         free(template->etc_directory);
     }
     free(templates->items);

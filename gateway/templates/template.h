@@ -33,7 +33,8 @@ struct sandbox_template {
 
     /* Empty until mounts_prepare (mounts.h) fills them. */
     struct list bwrap_options;
-    char *etc_directory; /* on the host; see etc.h */
+    struct list missing_preload; /* the modules of `preload` that are not installed */
+    char *etc_directory;         /* on the host; see etc.h */
 };
 
 /* All of a gateway's templates. It owns them and their strings. A zeroed struct is empty. */

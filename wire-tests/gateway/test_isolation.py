@@ -202,6 +202,8 @@ def test_a_misspelt_preload_is_logged_at_startup(build):
     with checked_gateway(build, "--pool=0", templates=templates) as gateway:
         assert re.findall('preloads "(.*)", which is not installed', gateway.log) == missing
         assert cell_stdout(gateway.create("mine"), "print(1 + 1)") == "2"
+        wait_until(lambda: len(os.listdir(gateway.directory / "sockets")) == 1, "no spare is left")
+        assert gateway.log.count("preload") == len(missing)
 
 
 def test_a_templates_settings_apply_only_to_its_sandboxes(build):

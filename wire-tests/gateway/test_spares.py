@@ -9,6 +9,7 @@ import pytest
 
 from harness.gateway import cell_stdout, checked_gateway, is_alive
 from harness.prerequisites import require
+from harness.server import TempEnvironment
 from harness.waiting import wait_until
 
 
@@ -86,3 +87,30 @@ def test_a_create_fails_with_the_cause_if_the_network_always_dies(build, tmp_pat
         assert (reply.status, "out of order" in reply.text) == (500, True), reply.text
         broken.unlink()
         assert has_network(gateway.create())
+
+
+@pytest.mark.parametrize("pool", [0, 2])
+@pytest.mark.parametrize("working", ["", "decimal"], ids=["all-fail", "one-works"])
+def test_each_preload_that_fails_is_logged_once(build, pool, working):
+    environment = TempEnvironment()
+    modules = environment.root / "modules"
+    modules.mkdir()
+    (modules / "raises.py").write_text("raise ValueError('no licence')")
+    (modules / "crashes.py").write_text("import os; os.abort()")
+    template = {
+        "preload": f"raises, absent crashes,{working}",
+        "folders": ["modules"],
+        "envs": {"PYTHONPATH": str(modules)},
+        "pool": pool,
+    }
+    templates = {"base": template, "code-interpreter-v1": {"pool": 0}}
+    with checked_gateway(build, templates=templates, environment=environment) as gateway:
+        for _ in range(3):
+            gateway.create("base").kill()
+        wait_until(lambda: 'preload "crashes"' in gateway.log, lambda: gateway.log)
+        sockets = gateway.directory / "sockets"
+        wait_until(lambda: len(list(sockets.iterdir())) == pool, "only the pool is left")
+        warnings = [line for line in gateway.log.splitlines() if "preload" in line]
+        causes = ["ValueError: no licence", "No module named 'absent'", "signal 6"]
+        assert len(warnings) == len(causes), warnings
+        assert all(map(str.__contains__, warnings, causes)), warnings
