@@ -26,6 +26,7 @@ struct operation {
     struct work work;
     struct http_request *request;
     struct identity identity;
+    const char *default_home; /* differs from identity.home if the call names another user */
     json_t *message;
     operation_function *perform;
     struct entry_name_cache name_cache;
@@ -64,7 +65,11 @@ static bool submit_operation(struct workspace *workspace, struct http_request *r
                              operation_function *perform, struct error *err)
 {
     AUTO(operation_free) struct operation *operation = NEW(struct operation);
-    *operation = (struct operation){.request = request, .perform = perform};
+    *operation = (struct operation){
+        .request = request,
+        .default_home = workspace->settings.home,
+        .perform = perform,
+    };
     if (!identity_from_request(workspace, request, &operation->identity, err))
         return false;
     if (!connect_read_message(request, request->body, &operation->message, err))
@@ -90,8 +95,8 @@ static bool read_path(const struct operation *operation, const char *name, char 
 }
 
 /*
- * Works like read_path for a path that will be removed or moved away, but rejects "" and "/". An
- * empty path means the home directory, which here may be the user's own project, and an unset
+ * Works like read_path for a path that will be removed, moved away or replaced, but refuses one
+ * that would take a home directory with it. The home may be the user's own project, and an unset
  * variable in a client must not destroy that. The caller frees *path, even on failure.
  */
 static bool read_path_to_remove(const struct operation *operation, const char *name, char **path,
@@ -99,9 +104,11 @@ static bool read_path_to_remove(const struct operation *operation, const char *n
 {
     if (!read_path(operation, name, path, err))
         return false;
-    bool is_empty = json_string_length(json_object_get(operation->message, name)) == 0;
-    if (is_empty || strcmp(*path, "/") == 0)
-        return error_set(err, ERROR_INVALID, "the %s is empty, or is /", name);
+    if (path_leads_to(*path, operation->identity.home) ||
+        path_leads_to(*path, operation->default_home))
+        return error_set(err, ERROR_INVALID,
+                         "the %s is empty, or is the home directory or one above it: %.1500s", name,
+                         *path);
     return true;
 }
 
@@ -148,7 +155,7 @@ static bool perform_move(struct operation *operation, struct error *err)
     if (!read_path_to_remove(operation, "source", &source, err))
         return false;
     AUTO(freep) char *destination = NULL;
-    if (!read_path(operation, "destination", &destination, err))
+    if (!read_path_to_remove(operation, "destination", &destination, err))
         return false;
     if (!tree_move(source, destination, operation->identity.account, err))
         return false;

@@ -62,6 +62,31 @@ bool path_exists(const char *path)
     return faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) == 0;
 }
 
+/* Returns true if `file` describes the absolute `path`, or one of the paths that it starts with. */
+static bool is_on_path(const struct stat *file, const char *path)
+{
+    AUTO(freep) char *prefix = text_copy(path);
+    for (;;) {
+        struct stat info;
+        if (lstat(prefix[0] != '\0' ? prefix : "/", &info) == 0 && info.st_dev == file->st_dev &&
+            info.st_ino == file->st_ino)
+            return true;
+        char *slash = strrchr(prefix, '/');
+        if (slash == NULL)
+            return false;
+        *slash = '\0';
+    }
+}
+
+bool path_leads_to(const char *path, const char *directory)
+{
+    struct stat file;
+    if (lstat(path, &file) < 0)
+        return false;
+    AUTO(freep) char *real = realpath(directory, NULL);
+    return is_on_path(&file, directory) || (real != NULL && is_on_path(&file, real));
+}
+
 /* Creates one directory for `owner`, unless the path exists. Sets errno on failure. */
 static bool make_directory(const char *path, const struct account *owner)
 {

@@ -24,6 +24,13 @@ char *path_parent(const char *path);
 bool path_exists(const char *path);
 
 /*
+ * Returns true if removing `path` would take `directory` away: that is, if `path` is the directory,
+ * or one above it, or a symbolic link in the path `directory`. Files are compared by their inodes,
+ * so the spelling of `path` does not matter. If `path` is a symbolic link, it is not followed.
+ */
+bool path_leads_to(const char *path, const char *directory);
+
+/*
  * Creates the directory `path` and any missing parents, like `mkdir -p`, and gives the new ones to
  * `owner`. Succeeds without a change if `path` exists, even if it is not a directory.
  */
