@@ -25,30 +25,44 @@ size_t connect_frame_size(const char *header);
 
 /*
  * Points *message at the message inside `body`, the body of a streaming request. Fails with
- * ERROR_MALFORMED unless the body is exactly one uncompressed frame.
+ * ERROR_UNSUPPORTED if the frame is compressed, and with ERROR_MALFORMED unless the body is exactly
+ * one frame.
  */
 MUST_USE bool connect_parse_frame(struct span body, struct span *message, struct error *err);
 
-/*
- * Parses the message of a unary or streaming request into a JSON object, which the caller releases.
- * An empty message counts as {}.
- */
-MUST_USE bool connect_read_message(struct http_request *request, struct span body, json_t **message,
+/* Fails with ERROR_UNSUPPORTED if the request names a codec other than JSON, or any compression. */
+MUST_USE bool connect_check_head(void *unused, struct http_request *request, struct error *err);
+
+/* Parses a message into a JSON object, which the caller releases. An empty message counts as {}. */
+MUST_USE bool connect_parse_message(struct span text, json_t **message, struct error *err);
+
+/* Like connect_parse_message, for the one message in the body of a unary or streaming request. */
+MUST_USE bool connect_read_message(struct http_request *request, json_t **message,
                                    struct error *err);
 
 /*
- * Points *text at the string member `name`, which `message` still owns. As in protobuf, an absent
- * or null member gives "". Fails if the member has another type or contains a NUL.
+ * Returns the field `name`, which `message` still owns, or NULL if the field is absent or null.
+ * `name` is in lowerCamelCase, and the field is also found in snake_case, as proto3 JSON requires.
+ * The three functions below find their fields in the same way.
+ */
+json_t *connect_get(const json_t *message, const char *name);
+
+/*
+ * Points *text at a string field, which `message` still owns. An absent field gives "". Fails if
+ * the field has another type or contains a NUL.
  */
 MUST_USE bool connect_get_text(const json_t *message, const char *name, const char **text,
                                struct error *err);
 
 /*
- * Reads the member `name`, and fails unless it is a whole number from 0 to `max`. An absent or null
- * member gives 0.
+ * Reads a whole number from 0 to `max`, which may be written as a string. An absent field gives 0.
  */
 MUST_USE bool connect_get_number(const json_t *message, const char *name, long max, long *number,
                                  struct error *err);
+
+/* Decodes a field in standard or URL-safe base64, padded or not, and appends it to `bytes`. */
+MUST_USE bool connect_get_bytes(const json_t *message, const char *name, struct buffer *bytes,
+                                struct error *err);
 
 /* Appends a frame that holds `message`. */
 void connect_add_frame(struct buffer *out, struct span message);
@@ -61,3 +75,9 @@ void connect_reply_error(struct http_request *request, const struct error *err);
 
 /* Answers a streaming call with the error. The status is 200, and the body is an end frame. */
 void connect_reply_stream_error(struct http_request *request, const struct error *err);
+
+/*
+ * Answers a call that no handler has answered. A failure of connect_check_head gets the form that
+ * the protocol asks for: a 415 for a codec, and the error `unimplemented` for a compression.
+ */
+void connect_refuse(struct http_request *request, const struct error *err);

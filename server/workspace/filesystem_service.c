@@ -72,7 +72,7 @@ static bool submit_operation(struct workspace *workspace, struct http_request *r
     };
     if (!identity_from_request(workspace, request, &operation->identity, err))
         return false;
-    if (!connect_read_message(request, request->body, &operation->message, err))
+    if (!connect_read_message(request, &operation->message, err))
         return false;
     operation->work = (struct work){
         .run = run_operation,

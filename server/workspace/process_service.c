@@ -13,14 +13,13 @@
 #include "support/system.h"
 
 #include <limits.h>
-#include <sodium.h>
 
 /* The Start call. `config` is the "process" member of its message. */
 
 /* Reads the size from a message's "pty" member. If `pty` is NULL, the size is 0 by 0. */
 static bool read_terminal_size(const json_t *pty, struct winsize *size, struct error *err)
 {
-    const json_t *given = json_object_get(pty, "size");
+    const json_t *given = connect_get(pty, "size");
     long columns;
     if (!connect_get_number(given, "cols", USHRT_MAX, &columns, err))
         return false;
@@ -40,7 +39,7 @@ static bool read_argv(const json_t *config, struct list *argv, struct error *err
         return error_set(err, ERROR_MALFORMED, "process.cmd is missing");
     list_add(argv, text_copy(program));
 
-    const json_t *arguments = json_object_get(config, "args");
+    const json_t *arguments = connect_get(config, "args");
     for (size_t i = 0; i < json_array_size(arguments); i++) {
         const char *argument = document_text(json_array_get(arguments, i));
         if (argument == NULL)
@@ -71,8 +70,8 @@ static bool build_environment(const struct workspace *workspace, const struct id
                               const json_t *config, const char *cwd, struct list *variables,
                               struct error *err)
 {
-    json_t *given = json_object_get(config, "envs");
-    if (given != NULL && !json_is_null(given) && !document_check_variables(given, err))
+    json_t *given = connect_get(config, "envs");
+    if (given != NULL && !document_check_variables(given, err))
         return error_wrap(err, "envs");
 
     spawn_add_locale(variables);
@@ -101,10 +100,10 @@ static bool start_command(struct workspace *workspace, struct http_request *requ
     if (!identity_from_request(workspace, request, &identity, err))
         return false;
     json_auto_t *message = NULL;
-    if (!connect_read_message(request, request->body, &message, err))
+    if (!connect_read_message(request, &message, err))
         return false;
 
-    const json_t *config = json_object_get(message, "process");
+    const json_t *config = connect_get(message, "process");
     AUTO(list_free) struct list argv = {0};
     if (!read_argv(config, &argv, err))
         return false;
@@ -112,9 +111,9 @@ static bool start_command(struct workspace *workspace, struct http_request *requ
     if (!read_cwd(config, identity.home, &cwd, err))
         return false;
 
-    const json_t *pty = json_object_get(message, "pty");
+    const json_t *pty = connect_get(message, "pty");
     struct pipes_options options = {
-        .has_stdin = !json_is_false(json_object_get(message, "stdin")),
+        .has_stdin = !json_is_false(connect_get(message, "stdin")),
         .is_terminal = json_is_object(pty),
     };
     if (!read_terminal_size(pty, &options.terminal_size, err))
@@ -152,7 +151,7 @@ static bool command_matches(const struct command *command, const char *tag, long
 {
     if (tag[0] == '\0')
         return command->pid == pid;
-    const char *command_tag = document_text(json_object_get(command->start_message, "tag"));
+    const char *command_tag = document_text(connect_get(command->start_message, "tag"));
     return command_tag != NULL && strcmp(command_tag, tag) == 0;
 }
 
@@ -194,9 +193,9 @@ static bool find_command(const struct workspace *workspace, struct http_request 
                          enum command_filter filter, json_t **message, struct command **found,
                          struct error *err)
 {
-    if (!connect_read_message(request, request->body, message, err))
+    if (!connect_read_message(request, message, err))
         return false;
-    return select_command(workspace, json_object_get(*message, "process"), filter, found, err);
+    return select_command(workspace, connect_get(*message, "process"), filter, found, err);
 }
 
 static void reply_empty_message(struct http_request *request)
@@ -225,8 +224,8 @@ bool process_service_list(void *arg, struct http_request *request, struct error 
     LIST_FOREACH(command, &workspace->commands, link) {
         if (command_is_finished(command))
             continue;
-        json_t *config = json_object_get(command->start_message, "process");
-        json_t *tag = json_object_get(command->start_message, "tag");
+        json_t *config = connect_get(command->start_message, "process");
+        json_t *tag = connect_get(command->start_message, "tag");
         json_t *item = json_pack("{si sO sO*}", "pid", command->pid, "config", config, "tag", tag);
         json_array_insert_new(processes, 0, item);
     }
@@ -240,18 +239,13 @@ bool process_service_write_input(struct command *command, const json_t *input, s
     bool is_terminal = pipes_is_terminal(command->pipes);
     const char *expected_member = is_terminal ? "pty" : "stdin";
     const char *wrong_member = is_terminal ? "stdin" : "pty";
-    if (json_object_get(input, wrong_member) != NULL)
+    if (connect_get(input, wrong_member) != NULL)
         return error_set(err, ERROR_SYSTEM, "the command takes its input as %s", expected_member);
 
-    const char *encoded;
-    if (!connect_get_text(input, expected_member, &encoded, err))
+    AUTO(buffer_free) struct buffer bytes = {0};
+    if (!connect_get_bytes(input, expected_member, &bytes, err))
         return false;
-    size_t size = strlen(encoded);
-    AUTO(freep) char *bytes = memory_check(malloc(size + 1));
-    if (sodium_base642bin((unsigned char *)bytes, size, encoded, size, NULL, &size, NULL,
-                          sodium_base64_VARIANT_ORIGINAL) < 0)
-        return error_set(err, ERROR_MALFORMED, "the input must be in base64");
-    return pipes_write(command->pipes, (struct span){bytes, size}, err);
+    return pipes_write(command->pipes, buffer_span(&bytes), err);
 }
 
 bool process_service_send_input(void *workspace, struct http_request *request, struct error *err)
@@ -260,7 +254,7 @@ bool process_service_send_input(void *workspace, struct http_request *request, s
     struct command *command;
     if (!find_command(workspace, request, ONLY_UNFINISHED, &message, &command, err))
         return false;
-    if (!process_service_write_input(command, json_object_get(message, "input"), err))
+    if (!process_service_write_input(command, connect_get(message, "input"), err))
         return false;
     reply_empty_message(request);
     return true;
@@ -279,21 +273,38 @@ bool process_service_close_stdin(void *workspace, struct http_request *request, 
     return true;
 }
 
+/* Reads the enum "signal", by name or by number. The enum's numbers are those of Linux. */
+static bool read_signal(const json_t *message, int *signal_number, struct error *err)
+{
+    static const struct {
+        const char *name;
+        int number;
+    } signals[] = {{"SIGNAL_SIGKILL", SIGKILL}, {"SIGNAL_SIGTERM", SIGTERM}};
+
+    const char *name = document_text(connect_get(message, "signal"));
+    long number;
+    if (!connect_get_number(message, "signal", INT_MAX, &number, err))
+        number = 0;
+    for (size_t i = 0; i < COUNT_OF(signals); i++) {
+        if (number == signals[i].number || (name != NULL && strcmp(name, signals[i].name) == 0)) {
+            *signal_number = signals[i].number;
+            return true;
+        }
+    }
+    return error_set(err, ERROR_INVALID,
+                     "signal must be SIGNAL_SIGKILL or SIGNAL_SIGTERM, which are 9 and 15");
+}
+
 bool process_service_send_signal(void *workspace, struct http_request *request, struct error *err)
 {
     json_auto_t *message = NULL;
     struct command *command;
     if (!find_command(workspace, request, ONLY_UNFINISHED, &message, &command, err))
         return false;
-    const char *name;
-    if (!connect_get_text(message, "signal", &name, err))
+    int signal_number;
+    if (!read_signal(message, &signal_number, err))
         return false;
-    if (strcmp(name, "SIGNAL_SIGKILL") == 0)
-        command_signal(command, SIGKILL, request);
-    else if (strcmp(name, "SIGNAL_SIGTERM") == 0)
-        command_signal(command, SIGTERM, request);
-    else
-        return error_set(err, ERROR_INVALID, "signal must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
+    command_signal(command, signal_number, request);
     return true;
 }
 
@@ -304,7 +315,7 @@ bool process_service_update(void *workspace, struct http_request *request, struc
     struct command *command;
     if (!find_command(workspace, request, ONLY_UNFINISHED, &message, &command, err))
         return false;
-    const json_t *pty = json_object_get(message, "pty");
+    const json_t *pty = connect_get(message, "pty");
     if (pty != NULL) {
         struct winsize size;
         if (!read_terminal_size(pty, &size, err))

@@ -41,16 +41,18 @@ static void finish(struct input_stream *stream, const struct error *err)
 
 static bool handle_message(struct input_stream *stream, struct span frame, struct error *err)
 {
-    json_auto_t *message = NULL;
-    if (!connect_read_message(stream->request, frame, &message, err))
+    struct span text;
+    if (!connect_parse_frame(frame, &text, err))
         return false;
-    const json_t *start = json_object_get(message, "start");
-    const json_t *data = json_object_get(message, "data");
+    json_auto_t *message = NULL;
+    if (!connect_parse_message(text, &message, err))
+        return false;
+    const json_t *start = connect_get(message, "start");
+    const json_t *data = connect_get(message, "data");
     struct command *command;
 
     if (json_is_object(start)) {
-        if (!process_service_find(stream->workspace, json_object_get(start, "process"), &command,
-                                  err))
+        if (!process_service_find(stream->workspace, connect_get(start, "process"), &command, err))
             return false;
         json_decref(stream->selector);
         stream->selector = memory_check(json_pack("{si}", "pid", command->pid));
@@ -59,7 +61,7 @@ static bool handle_message(struct input_stream *stream, struct span frame, struc
             return error_set(err, ERROR_INVALID, "the first message must be a start");
         if (!process_service_find(stream->workspace, stream->selector, &command, err))
             return false;
-        return process_service_write_input(command, json_object_get(data, "input"), err);
+        return process_service_write_input(command, connect_get(data, "input"), err);
     }
     return true; /* any other message is a keepalive */
 }
@@ -71,7 +73,7 @@ static bool handle_frames(struct input_stream *stream, struct error *err)
     while (evbuffer_get_length(frames) >= CONNECT_FRAME_HEADER_SIZE) {
         size_t size =
             connect_frame_size((char *)evbuffer_pullup(frames, CONNECT_FRAME_HEADER_SIZE));
-        if (size > (size_t)MAX_MESSAGE_MB * 1024 * 1024)
+        if (size - CONNECT_FRAME_HEADER_SIZE > (size_t)MAX_MESSAGE_MB * 1024 * 1024)
             return error_set(err, ERROR_TOO_LARGE, "a message is over %d MiB", MAX_MESSAGE_MB);
         if (size > evbuffer_get_length(frames))
             break;

@@ -23,7 +23,7 @@ static bool find_watcher(const struct workspace *workspace, struct http_request 
                          struct watcher **watcher, struct error *err)
 {
     json_auto_t *message = NULL;
-    if (!connect_read_message(request, request->body, &message, err))
+    if (!connect_read_message(request, &message, err))
         return false;
     const char *id;
     if (!connect_get_text(message, "watcherId", &id, err))

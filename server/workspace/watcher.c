@@ -331,16 +331,16 @@ static bool read_settings(struct watcher *watcher, struct http_request *request,
     if (!identity_from_request(watcher->workspace, request, &watcher->identity, err))
         return false;
     json_auto_t *message = NULL;
-    if (!connect_read_message(request, request->body, &message, err))
+    if (!connect_read_message(request, &message, err))
         return false;
     const char *given;
     if (!connect_get_text(message, "path", &given, err))
         return false;
 
     struct inotify_tree *inotify = &watcher->inotify;
-    inotify->is_recursive = json_is_true(json_object_get(message, "recursive"));
-    inotify->includes_entries = json_is_true(json_object_get(message, "includeEntry"));
-    inotify->allows_network_mounts = json_is_true(json_object_get(message, "allowNetworkMounts"));
+    inotify->is_recursive = json_is_true(connect_get(message, "recursive"));
+    inotify->includes_entries = json_is_true(connect_get(message, "includeEntry"));
+    inotify->allows_network_mounts = json_is_true(connect_get(message, "allowNetworkMounts"));
     return path_resolve(given, watcher->identity.home, &inotify->root, err);
 }
 

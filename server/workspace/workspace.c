@@ -125,8 +125,11 @@ void workspace_add_routes(struct workspace *workspace, struct http_server *serve
          .refuse = http_reply_json_error,
          .authorize = check_signed_url,
          .streams_bodies = true},
-        {.routes = rpc_routes, .refuse = connect_reply_error},
-        {.routes = streamed_rpc_routes, .refuse = connect_reply_error, .streams_bodies = true},
+        {.routes = rpc_routes, .refuse = connect_refuse, .check_head = connect_check_head},
+        {.routes = streamed_rpc_routes,
+         .refuse = connect_refuse,
+         .check_head = connect_check_head,
+         .streams_bodies = true},
     };
     for (size_t i = 0; i < COUNT_OF(apis); i++)
         http_server_add_api(server, &apis[i], workspace);

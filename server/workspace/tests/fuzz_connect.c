@@ -25,6 +25,9 @@ static void fuzz(struct span input)
         return;
     if (connect_get_number(object, "depth", 9, &depth, &err))
         require(depth >= 0 && depth <= 9);
+    AUTO(buffer_free) struct buffer bytes = {0};
+    if (connect_get_bytes(object, "path", &bytes, &err))
+        require(bytes.size <= message.size);
     if (connect_get_text(object, "path", &given, &err) && path_resolve(given, "/home", &path, &err))
         require(path[0] == '/' && strstr(path, "//") == NULL && strstr(path, "/../") == NULL);
 }
