@@ -43,7 +43,12 @@ _cellrun_next() {
     fi
     while :; do
         builtin printf '%s\0' "$_cellrun_answer" >&0
-        TMOUT='' builtin read -r -d '' _cellrun_answer || builtin exit
+        # An assignment before a command makes bash rebuild its environment, in quadratic time.
+        if [[ ${TMOUT-} ]]; then
+            TMOUT='' builtin read -r -d '' _cellrun_answer || builtin exit
+        else
+            builtin read -r -d '' _cellrun_answer || builtin exit
+        fi
         builtin mapfile -d '' _cellrun_fields <"$_cellrun_order_path"
         [[ ${_cellrun_fields[0]} != run ]] || break
         builtin printf '\0' >&0

@@ -4,41 +4,53 @@
 # of the file for the saved state.
 
 _cellrun_state_path=$1
-_cellrun_undo= # commands that restore the variables that were set for the current cell
+_cellrun_undo=() # commands that restore the variables that were set for the current cell
 
 # Usage: _cellrun_set_variables [NAME VALUE]...
 #
 # Exports variables for the current cell. Reports each name that bash cannot set on the cell's
 # stderr.
 _cellrun_set_variables() {
-    while (($# > 0)); do
-        if [[ $1 == @([0-9]*|*[!a-zA-Z0-9_]*) ]] || ! _cellrun_set_variable "$1" "$2"; then
-            builtin printf 'cellrun: bash cannot set a variable named %s\n' "$1" >&245
+    local _cellrun_field _cellrun_name _cellrun_has_name=
+    for _cellrun_field; do
+        if [[ ! $_cellrun_has_name ]]; then
+            _cellrun_name=$_cellrun_field _cellrun_has_name=yes
+            continue
         fi
-        shift 2
+        _cellrun_has_name=
+        if [[ $_cellrun_name == @([0-9]*|*[!a-zA-Z0-9_]*) ]] ||
+            ! _cellrun_set_variable "$_cellrun_name" "$_cellrun_field"; then
+            builtin printf 'cellrun: bash cannot set a variable named %s\n' "$_cellrun_name" >&245
+        fi
     done
 }
 
 # Exports the variable $1 with the value $2, and records how to undo that. Fails if $1 is read-only.
 _cellrun_set_variable() {
     local _cellrun_old=:
-    if builtin declare -p "$1"; then
+    # A command substitution makes bash rebuild its environment, so plain strings avoid one.
+    if [[ -v $1 && ! -R $1 && ${!1@a} == ?(x) ]]; then
+        _cellrun_old="declare -${!1@a}g $1=${!1@Q}"
+    elif builtin declare -p "$1"; then
         _cellrun_old=$(builtin declare -p "$1")
     fi
     builtin unset -v "$1" || return
-    _cellrun_undo+="builtin unset -v $1 && ${_cellrun_old/#declare/declare -g} || :"$'\n'
+    _cellrun_undo+=("builtin unset -v $1 && ${_cellrun_old/#declare/declare -g} || :")
     builtin export "$1=$2"
 }
 
 # Makes the current cell's variables permanent. engine.c runs this function as a cell's code.
 _cellrun_keep_variables() {
-    _cellrun_undo=
+    _cellrun_undo=()
 }
 
 # Undoes _cellrun_set_variables.
 _cellrun_restore_variables() {
-    [[ ! $_cellrun_undo ]] || builtin eval "$_cellrun_undo"
-    _cellrun_undo=
+    local _cellrun_command
+    for _cellrun_command in "${_cellrun_undo[@]}"; do
+        builtin eval "$_cellrun_command"
+    done
+    _cellrun_undo=()
 }
 
 # Writes a script that recreates the directory, umask, variables, functions and aliases. Shell

@@ -5,10 +5,10 @@
  */
 "use strict";
 
-const process = require("node:process");
 const vm = require("node:vm");
 
 const { formatValue } = require("./display.js");
+const environment = require("./environment.js");
 const { withLocation } = require("./errors.js");
 const globals = require("./globals.js");
 const modules = require("./modules.js");
@@ -129,18 +129,13 @@ class Cell {
   /** Stops the cell and restores the environment variables. Call this however the cell ended. */
   end() {
     this.stop();
-    for (const [name, value] of this.#savedVariables) {
-      if (value === undefined) delete process.env[name];
-      else process.env[name] = value;
-    }
+    environment.update(this.#savedVariables);
   }
 
   #setVariables() {
     const { variables, keepVariables } = this.request;
-    if (!keepVariables) {
-      this.#savedVariables = Object.keys(variables).map((name) => [name, process.env[name]]);
-    }
-    Object.assign(process.env, variables);
+    if (!keepVariables) this.#savedVariables = environment.save(variables);
+    environment.update(Object.entries(variables));
   }
 
   /** Parses and rewrites the code. Throws a SyntaxError that points at the cell's own line. */

@@ -58,6 +58,12 @@ def encode_dates(local: bytes, utc: bytes, ticks_per_second: int, /) -> bytes:
     the same instants in UTC, in which case each time is written with its UTC offset.
     """
 
+def read_environ() -> list[bytes]:
+    """Returns the C library's environment, as NAME=value."""
+
+def replace_environ(entries: list[bytes], /) -> None:
+    """Makes the entries the C library's environment. They are never freed. Ignores os.environ."""
+
 def request_input(prompt: str, password: bool, /) -> str:
     """Sends an input_request to the client, waits for the reply and returns its text.
 

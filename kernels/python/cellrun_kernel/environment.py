@@ -2,9 +2,18 @@
 
 import json
 import os
+from collections.abc import Mapping
+
+from cellrun_kernel import _native
 
 # The earlier value of each variable, or None if it was not set.
 Saved = dict[bytes, bytes | None]
+
+# Changing a variable searches the whole environment. For more changes than this, it is rebuilt.
+_MAX_SINGLE_CHANGES = 100
+
+# Each entry that `_native.replace_environ` has been given. It frees none, so they are reused.
+_known_entries: dict[bytes, bytes] = {}
 
 
 def apply(variables_json: bytes) -> Saved:
@@ -14,14 +23,36 @@ def apply(variables_json: bytes) -> Saved:
     """
     wanted = {name.encode(): value.encode() for name, value in json.loads(variables_json).items()}
     saved = {name: os.environb.get(name) for name in wanted}
-    os.environb.update(wanted)
+    _update(wanted)
     return saved
 
 
 def restore(saved: Saved) -> None:
     """Gives the variables the values that `apply` returned, and unsets those that had none."""
-    for name, value in saved.items():
+    _update(saved)
+
+
+def _update(changes: Mapping[bytes, bytes | None]) -> None:
+    """Sets each variable, or unsets it if its value is None."""
+    if len(changes) > _MAX_SINGLE_CHANGES:
+        _rebuild(changes)
+        return
+    for name, value in changes.items():
         if value is None:
             os.environb.pop(name, None)
         else:
             os.environb[name] = value
+
+
+def _rebuild(changes: Mapping[bytes, bytes | None]) -> None:
+    """Does what `_update` does, in one pass over the environment."""
+    entries = [entry for entry in _native.read_environ() if entry.partition(b"=")[0] not in changes]
+    # os.environ and os.environb share this dict, and any public way to change it calls setenv.
+    python_copy: dict[bytes, bytes] = vars(os.environb)["_data"]
+    for name, value in changes.items():
+        if value is None:
+            python_copy.pop(name, None)
+        else:
+            python_copy[name] = value
+            entries.append(name + b"=" + value)
+    _native.replace_environ([_known_entries.setdefault(entry, entry) for entry in entries])
