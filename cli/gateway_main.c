@@ -173,6 +173,7 @@ static bool is_busy(const void *arg)
 static void run(struct gateway *gateway)
 {
     const struct gateway_settings *settings = gateway->settings;
+    gateway->host.inotify_share = inotify_share_of_host(settings->max_sandboxes);
     gateway->pool = sandbox_pool_new((struct sandbox_pool_settings){
         .sandbox.host = &gateway->host,
         .sandbox.slirp4netns_path = gateway->slirp4netns_path,

@@ -40,6 +40,7 @@ struct bubblewrap {
     struct sockaddr_un address; /* of the command's listening socket */
     struct process_tree *tree;  /* bwrap and all that it starts; NULL once bwrap has exited */
     struct tail *output;        /* NULL after bubblewrap_close_output */
+    struct child_watch inotify_helper; /* the child of inotify_share_apply */
     int handshake_fd;
     struct event *handshake_event;
     pid_t init_pid; /* 0 until the init process has reported */
@@ -144,6 +145,7 @@ void bubblewrap_free(struct bubblewrap *bubblewrap)
 {
     bubblewrap_kill(bubblewrap);
     process_tree_free(bubblewrap->tree);
+    reaper_unwatch(&bubblewrap->inotify_helper);
     limiter_free(bubblewrap->limiter);
     tail_free(bubblewrap->output);
     if (bubblewrap->handshake_event != NULL)
@@ -156,13 +158,39 @@ void bubblewrap_free(struct bubblewrap *bubblewrap)
 
 /* The handshake with the init process. */
 
+static void on_inotify_limited(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
+{
+    struct bubblewrap *bubblewrap = CONTAINER_OF(watch, struct bubblewrap, inotify_helper);
+    if (is_killed(bubblewrap))
+        return;
+    int errnum = exit_status.signal != 0 ? EINTR : exit_status.status;
+    if (errnum == 0) {
+        bubblewrap->observer->confined(bubblewrap->arg, bubblewrap->init_pid);
+        return;
+    }
+    struct error err;
+    error_fill(&err, ERROR_SYSTEM, errnum, "cannot limit the sandbox's use of inotify");
+    bubblewrap_fail(bubblewrap, &err);
+}
+
+static void limit_inotify(struct bubblewrap *bubblewrap)
+{
+    struct host *host = bubblewrap->host;
+    bubblewrap->inotify_helper.ended = on_inotify_limited;
+    pid_t pid;
+    struct error err;
+    if (!inotify_share_apply(host->inotify_share, bubblewrap->init_pid, &pid, &err) ||
+        !reaper_watch(host->reaper, &bubblewrap->inotify_helper, pid, &err))
+        bubblewrap_fail(bubblewrap, &err);
+}
+
 static void on_limits_applied(void *arg, const struct error *err)
 {
     struct bubblewrap *bubblewrap = arg;
     if (err != NULL)
         bubblewrap_fail(bubblewrap, err);
     else if (!is_killed(bubblewrap))
-        bubblewrap->observer->confined(bubblewrap->arg, bubblewrap->init_pid);
+        limit_inotify(bubblewrap);
 }
 
 /* Reads one byte from a Unix socket and returns its sender's pid, or 0 if the peer has closed. */

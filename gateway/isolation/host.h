@@ -12,6 +12,7 @@
 #include "common/process/limits.h"
 #include "common/process/process_tree.h"
 #include "common/process/reaper.h"
+#include "gateway/isolation/inotify_share.h"
 #include "support/buffer.h"
 #include "support/list.h"
 
@@ -31,6 +32,7 @@ struct host {
     int sockets_fd;                     /* the directory of the sandboxes' sockets; none sees it */
     struct buffer seccomp_program;      /* in BPF */
     char *bwrap_path;
+    struct inotify_share inotify_share; /* each sandbox's; set by the caller of host_open */
 
     /* Private to host.c. */
     int janitor_fd;
