@@ -204,6 +204,7 @@ static void open_workspace(struct service *service, const struct supervisor *sup
         .sandbox_variables = sandbox_variables,
         .descriptor_limit = &supervisor->kernel_descriptor_limit,
         .max_upload_mb = settings->max_upload_mb,
+        .watcher_timeout_ms = settings->watcher_timeout_ms,
     });
     workspace_add_routes(service->workspace, service->main_port.http);
     workspace_add_routes(service->workspace, service->workspace_port.http);

@@ -35,6 +35,9 @@ const struct option_row serve_options[] = {
     {"max-upload-mb", "MIB", NULL,
      "The largest upload, after inflating. Default: the room on the disk.", option_parse_count,
      FIELD(max_upload_mb)},
+    {"watcher-timeout", "TIME", "1h",
+     "Remove directory watchers that have not been polled for this long.", option_parse_duration,
+     FIELD(watcher_timeout_ms)},
 
     {"token", "TOKEN", NULL, "Every route but /health needs it.", option_parse_token, FIELD(token)},
     {"token-file", "PATH", NULL, "Read the token from this file.", option_parse_token_file,

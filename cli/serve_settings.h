@@ -24,6 +24,7 @@ struct serve_settings {
     bool has_workspace; /* --workspace */
     int workspace_port;
     int max_upload_mb;
+    int watcher_timeout_ms;
 
     char *token;           /* from --token or --token-file; NULL if there is none */
     char *token_from_file; /* what --token-file held; serve_settings_read copies it to `token` */

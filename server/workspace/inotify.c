@@ -6,15 +6,8 @@
 #include "support/memory.h"
 #include "support/system.h"
 
-#include <limits.h>
 #include <linux/magic.h>
-#include <sys/inotify.h>
-#include <sys/ioctl.h>
 #include <sys/statfs.h>
-
-#define WATCH_MASK                                                                                 \
-    (IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVE | IN_DELETE_SELF | IN_MOVE_SELF |     \
-     IN_EXCL_UNLINK | IN_ONLYDIR)
 
 /* The SDKs' event types, and the inotify bits that cause each. */
 static const struct event_type {
@@ -59,71 +52,206 @@ static void add_events(struct inotify_tree *tree, const char *path, uint32_t mas
     }
 }
 
-/* Watches one directory. A directory that has vanished or cannot be read is silently skipped. */
-static bool add_watch(struct inotify_tree *tree, const char *path, struct error *err)
+/* Keeping the map of directories up to date. */
+
+/* Makes finish_batch look at the directory. */
+static void note_change(struct inotify_tree *tree, const struct directory *directory)
 {
-    int wd = inotify_add_watch(tree->fd, path, WATCH_MASK);
-    if (wd < 0) {
-        if (errno == ENOSPC)
-            return error_set(err, ERROR_LIMIT,
-                             "too many directories are watched; see fs.inotify.max_user_watches");
-        if (errno == ENOENT || errno == ENOTDIR || errno == EACCES)
-            return true;
-        return path_error(err, "watch", path);
+    buffer_add(&tree->changed_wds, &directory->subscription.wd, sizeof(int));
+}
+
+/* Detaches the directory. Its watches end with the batch, unless it is attached again by then. */
+static void detach(struct inotify_tree *tree, struct directory *directory)
+{
+    directory_detach(directory);
+    note_change(tree, directory);
+}
+
+/*
+ * Makes `directory` the child `name` of `parent`, in place of any other. Returns false if that
+ * would make a cycle.
+ *
+ * If the name or the directory already has a place in the map, the map may be wrong elsewhere too:
+ * a path has been looked up after further renames, or RENAME_EXCHANGE has swapped two directories.
+ */
+static bool attach(struct inotify_tree *tree, struct directory *directory, struct directory *parent,
+                   const char *name)
+{
+    if (directory_is_within(parent, directory)) {
+        tree->needs_full_scan = true;
+        return false;
     }
-    while (tree->directories.count <= (size_t)wd)
-        list_add(&tree->directories, text_copy(""));
-    free(tree->directories.items[wd]);
-    tree->directories.items[wd] = text_copy(path);
+    struct directory *replaced = directory_find_child(parent, name);
+    if (replaced == directory)
+        return true;
+    if (replaced != NULL || directory->parent != NULL)
+        tree->needs_full_scan = true;
+    if (replaced != NULL)
+        detach(tree, replaced);
+    directory_attach(directory, parent, name);
     return true;
 }
 
-static bool watch_if_directory(void *tree, const char *path, const struct stat *info,
-                               struct error *err)
+/* Watches `path`, which is in `parent`. Sets *child to NULL if the directory is skipped. */
+static bool watch_child(struct inotify_tree *tree, struct directory *parent, const char *path,
+                        struct directory **child, struct error *err)
 {
+    tree->is_settled = false;
+    *child = NULL;
+
+    /* The name may have become a symbolic link since its event, and inotify would follow that. */
+    struct stat info;
+    if (lstat(path, &info) == 0 && !S_ISDIR(info.st_mode))
+        return true;
+    if (!directory_map_watch(&tree->map, path, child, err))
+        return false;
+    if (*child != NULL && attach(tree, *child, parent, path_basename(path)))
+        (*child)->generation = tree->generation;
+    else
+        *child = NULL;
+    return true;
+}
+
+/* A scan watches all the directories below one directory. */
+struct scan {
+    struct inotify_tree *tree;
+    struct directory *directory;
+
+    /* Reports each file as created. inotify misses those made before their directory's watch. */
+    bool reports_files;
+};
+
+static tree_visit scan_file;
+
+static bool scan_directory(struct scan scan, const char *path, struct error *err)
+{
+    scan.tree->is_settled = false;
+    scan.directory->needs_scan = false;
+    return tree_walk(path, 1, scan_file, &scan, err);
+}
+
+static bool scan_file(void *arg, const char *path, const struct stat *info, struct error *err)
+{
+    const struct scan *scan = arg;
+    if (scan->reports_files) {
+        bool has_content = S_ISREG(info->st_mode) && info->st_size > 0;
+        add_events(scan->tree, path, has_content ? IN_CREATE | IN_MODIFY : IN_CREATE);
+    }
     if (!S_ISDIR(info->st_mode))
         return true;
-    return add_watch(tree, path, err);
-}
-
-/*
- * Reports a file that was found inside a new directory as created, and watches it if it is a
- * directory too. inotify has no events for files that were made before their directory's watch.
- */
-static bool report_and_watch(void *tree, const char *path, const struct stat *info,
-                             struct error *err)
-{
-    uint32_t mask = IN_CREATE;
-    if (S_ISREG(info->st_mode) && info->st_size > 0)
-        mask |= IN_MODIFY;
-    add_events(tree, path, mask);
-    return watch_if_directory(tree, path, info, err);
-}
-
-/* Watches the directory `path`. If the tree is recursive, calls `visit` for all that is below. */
-static bool watch_subtree(struct inotify_tree *tree, const char *path, tree_visit *visit,
-                          struct error *err)
-{
-    if (!add_watch(tree, path, err))
+    struct scan inner = *scan;
+    if (!watch_child(scan->tree, scan->directory, path, &inner.directory, err))
         return false;
-    if (!tree->is_recursive)
+    return inner.directory == NULL || scan_directory(inner, path, err);
+}
+
+static bool handle_new_directory(struct inotify_tree *tree, struct directory *parent,
+                                 const char *path, struct error *err)
+{
+    struct scan scan = {.tree = tree, .reports_files = true};
+    if (!watch_child(tree, parent, path, &scan.directory, err))
+        return false;
+    return scan.directory == NULL || scan_directory(scan, path, err);
+}
+
+/* Watches `path`, if it is a directory, and has it scanned at the end of the batch. */
+static bool watch_and_request_scan(struct inotify_tree *tree, struct directory *parent,
+                                   const char *path, struct error *err)
+{
+    struct directory *child;
+    if (!watch_child(tree, parent, path, &child, err))
+        return false;
+    if (child != NULL) {
+        child->needs_scan = true;
+        note_change(tree, child);
+    }
+    return true;
+}
+
+static bool handle_moved_from(struct inotify_tree *tree, struct directory *parent,
+                              const struct inotify_event *event, const char *path,
+                              struct error *err)
+{
+    struct directory *moved = directory_find_child(parent, event->name);
+    tree->moved_wd = moved != NULL ? moved->subscription.wd : 0;
+    tree->moved_cookie = event->cookie;
+    if (moved != NULL)
+        detach(tree, moved);
+    if (tree->is_settled)
         return true;
-    return tree_walk(path, LONG_MAX, visit, tree, err);
+
+    /* After a RENAME_EXCHANGE the name still exists, and no further event says so. */
+    return watch_and_request_scan(tree, parent, path, err);
 }
 
 /*
- * Marks the watches at and below `path` as unused, after that directory was renamed. If it is still
- * inside the tree, the IN_MOVED_TO event that follows gives the watches their new paths. Otherwise
- * each watch is removed at its next event.
+ * A rename inside a settled tree only moves a node. Otherwise the directory needs a scan: it has
+ * come from outside, or an earlier scan may have looked for it under the name that it had lost.
  */
-static void forget_subtree(struct inotify_tree *tree, const char *path)
+static bool handle_moved_to(struct inotify_tree *tree, struct directory *parent,
+                            const struct inotify_event *event, const char *path, struct error *err)
 {
-    for (size_t i = 0; i < tree->directories.count; i++) {
-        char *directory = tree->directories.items[i];
-        if (system_is_within(directory, path))
-            directory[0] = '\0';
-    }
+    struct directory *moved = NULL;
+    if (event->cookie == tree->moved_cookie)
+        moved = directory_map_find(&tree->map, tree->moved_wd);
+    if (moved != NULL && attach(tree, moved, parent, event->name) && tree->is_settled)
+        return true;
+    return watch_and_request_scan(tree, parent, path, err);
 }
+
+/* Does the scans that a batch of events has asked for, each only once. */
+static bool run_requested_scans(struct inotify_tree *tree, struct error *err)
+{
+    for (size_t offset = 0; offset < tree->changed_wds.size; offset += sizeof(int)) {
+        const int *wd = (const void *)(tree->changed_wds.data + offset);
+        struct scan scan = {.tree = tree, .directory = directory_map_find(&tree->map, *wd)};
+        if (scan.directory == NULL || !scan.directory->needs_scan)
+            continue;
+        AUTO(freep) char *path = directory_map_path(&tree->map, scan.directory);
+        if (path != NULL && !scan_directory(scan, path, err))
+            return false;
+    }
+    if (!tree->needs_full_scan || tree->map.root == NULL)
+        return true;
+    if (path_exists(tree->root))
+        tree->generation++;
+    struct scan full_scan = {.tree = tree, .directory = tree->map.root};
+    if (!scan_directory(full_scan, tree->root, err))
+        return false;
+    tree->needs_full_scan = false;
+    return true;
+}
+
+/*
+ * Scans, and then stops watching the directories that have left the tree. The directory `spared_wd`
+ * stays for one more batch, which may bring the second event of its rename.
+ */
+static bool finish_batch(struct inotify_tree *tree, int spared_wd, struct error *err)
+{
+    if (!run_requested_scans(tree, err))
+        return false;
+    AUTO(buffer_free) struct buffer wds = tree->changed_wds;
+    tree->changed_wds = (struct buffer){0};
+    for (size_t offset = 0; offset < wds.size; offset += sizeof(int)) {
+        const int *wd = (const void *)(wds.data + offset);
+        struct directory *directory = directory_map_find(&tree->map, *wd);
+        if (directory == NULL || directory->parent != NULL || directory == tree->map.root)
+            continue;
+        if (*wd == spared_wd)
+            note_change(tree, directory);
+        else
+            directory_map_remove(&tree->map, directory);
+    }
+    return true;
+}
+
+void inotify_tree_settle(struct inotify_tree *tree)
+{
+    tree->is_settled = true;
+    tree->settled_generation = tree->generation;
+}
+
+/* Starting. */
 
 static bool is_on_network_mount(const char *path)
 {
@@ -143,13 +271,17 @@ bool inotify_tree_start(struct inotify_tree *tree, struct error *err)
                          "%s is on a network mount, where changes can go unseen; set "
                          "allowNetworkMounts to watch it even so",
                          tree->root);
-    tree->fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-    if (tree->fd < 0)
-        return error_set(err, ERROR_LIMIT,
-                         "there are too many watchers; stop some, or see "
-                         "fs.inotify.max_user_instances");
-    return watch_subtree(tree, tree->root, watch_if_directory, err);
+    if (!inotify_queue_open(&tree->map.queue, err))
+        return false;
+    if (!directory_map_watch(&tree->map, tree->root, &tree->map.root, err))
+        return false;
+    if (!tree->is_recursive || tree->map.root == NULL)
+        return true;
+    return scan_directory((struct scan){.tree = tree, .directory = tree->map.root}, tree->root,
+                          err);
 }
+
+/* Reading events. */
 
 /* Returns true if the event is a change to an O_TMPFILE file, which Linux names "#INODE". */
 static bool is_about_unnamed_file(const struct inotify_event *event, const char *path)
@@ -185,13 +317,15 @@ static uint32_t filter_atomic_file_event(struct inotify_tree *tree,
 static bool handle_event(struct inotify_tree *tree, const struct inotify_event *event,
                          struct error *err)
 {
-    if (event->mask & IN_Q_OVERFLOW)
-        return error_set(err, ERROR_LIMIT,
-                         "events came too fast, and some were lost; see "
-                         "fs.inotify.max_queued_events");
-    const char *directory = tree->directories.items[event->wd];
-    if (directory[0] == '\0') { /* the directory has left the tree */
-        inotify_rm_watch(tree->fd, event->wd);
+    struct directory *directory = directory_map_find(&tree->map, event->wd);
+    if (directory == NULL)
+        return true;
+
+    /* A directory is gone if it was deleted or unmounted, or if a full scan did not find it. */
+    bool was_missed =
+        directory != tree->map.root && directory->generation < tree->settled_generation;
+    if ((event->mask & IN_IGNORED) || was_missed) {
+        directory_map_remove(&tree->map, directory);
         return true;
     }
 
@@ -200,45 +334,50 @@ static bool handle_event(struct inotify_tree *tree, const struct inotify_event *
      * because the watch on any other directory's parent reports the same change.
      */
     if (event->len == 0) {
-        if (strcmp(directory, tree->root) == 0)
-            add_events(tree, directory, event->mask);
+        if (directory == tree->map.root)
+            add_events(tree, tree->root, event->mask);
         return true;
     }
 
-    AUTO(freep) char *path = system_absolute_path(event->name, directory);
+    AUTO(freep) char *directory_path = directory_map_path(&tree->map, directory);
+    if (directory_path == NULL) { /* the directory has left the tree */
+        tree->is_settled = false; /* it may come back, with changes that the map lacks */
+        return true;
+    }
+    AUTO(freep) char *path = system_absolute_path(event->name, directory_path);
     add_events(tree, path, filter_atomic_file_event(tree, event, path));
     if (!tree->is_recursive || !(event->mask & IN_ISDIR))
         return true;
     if (event->mask & IN_MOVED_FROM)
-        forget_subtree(tree, path);
+        return handle_moved_from(tree, directory, event, path, err);
     if (event->mask & IN_MOVED_TO)
-        return watch_subtree(tree, path, watch_if_directory, err);
+        return handle_moved_to(tree, directory, event, path, err);
     if (event->mask & IN_CREATE)
-        return watch_subtree(tree, path, report_and_watch, err);
+        return handle_new_directory(tree, directory, path, err);
     return true;
 }
 
 bool inotify_tree_read(struct inotify_tree *tree, struct error *err)
 {
-    int queued_size = 0;
-    ioctl(tree->fd, FIONREAD, &queued_size);
-    if (queued_size == 0)
-        return true;
-    AUTO(freep) char *batch = memory_check(malloc((size_t)queued_size));
-    ssize_t size = read(tree->fd, batch, (size_t)queued_size);
-    for (ssize_t offset = 0; offset < size;) {
-        const struct inotify_event *event = (const void *)(batch + offset);
+    AUTO(buffer_free) struct buffer batch = {0};
+    bool is_complete = inotify_queue_take(&tree->map.queue, &batch, err);
+    int spared_wd = 0;
+    for (size_t offset = 0; offset < batch.size;) {
+        const struct inotify_event *event = (const void *)(batch.data + offset);
         if (!handle_event(tree, event, err))
             return false;
-        offset += (ssize_t)(sizeof *event + event->len);
+        spared_wd = (event->mask & IN_MOVED_FROM) ? tree->moved_wd : 0;
+        offset += sizeof *event + event->len;
     }
-    return true;
+    if (!is_complete)
+        return false;
+    return finish_batch(tree, spared_wd, err);
 }
 
 void inotify_tree_free(struct inotify_tree *tree)
 {
-    closep(&tree->fd);
+    directory_map_free(&tree->map);
     free(tree->root);
-    list_free(&tree->directories);
+    buffer_free(&tree->changed_wds);
     list_free(&tree->events);
 }

@@ -15,8 +15,10 @@ struct workspace {
     struct process_trees process_trees; /* tracks the descendants of commands */
     LIST_HEAD(, command) commands;      /* running and recently finished, newest first */
     LIST_HEAD(, watcher) watchers;
-    struct cpu_ticks cpu_ticks; /* as of the last GET /metrics */
-    bool is_closed;             /* workspace_close has been called */
+    int watcher_count;
+    struct inotify_instance *inotify; /* shared by the watchers */
+    struct cpu_ticks cpu_ticks;       /* as of the last GET /metrics */
+    bool is_closed;                   /* workspace_close has been called */
 };
 
 /* GET /files (download.c) and POST /files (upload.c). */

@@ -30,7 +30,9 @@ static bool find_watcher(const struct workspace *workspace, struct http_request 
         return false;
     *watcher = watcher_find(workspace, id);
     if (*watcher == NULL)
-        return error_set(err, ERROR_NOT_FOUND, "there is no watcher %s", id);
+        return error_set(
+            err, ERROR_NOT_FOUND,
+            "there is no watcher %s; a watcher that is not polled expires (--watcher-timeout)", id);
     return true;
 }
 

@@ -4,14 +4,14 @@
 #include "protocol/emit.h"
 #include "protocol/random.h"
 #include "server/workspace/connect.h"
+#include "server/workspace/event_backlog.h"
 #include "server/workspace/identity.h"
 #include "server/workspace/inotify.h"
 #include "server/workspace/paths.h"
-#include "server/workspace/rpc_stream.h"
-#include "support/memory.h"
+#include "support/timer.h"
 
 enum {
-    MAX_UNCOLLECTED_MB = 32, /* a polled watcher fails when it holds more events than this */
+    MAX_WATCHERS = 1024,
     EVENTS_PER_BATCH = 2000, /* the most that are delivered in one iteration of the event loop */
 };
 
@@ -21,13 +21,13 @@ enum {
  */
 enum watcher_state {
     WATCHER_STARTING,      /* adding the inotify watches */
-    WATCHER_IDLE,          /* waiting for the inotify descriptor to become readable */
+    WATCHER_IDLE,          /* waiting for events in its inotify queue */
     WATCHER_READING,       /* reading events, and then delivering them in batches */
     WATCHER_READING_STALE, /* reading, but a poll came after the read began and needs a new read */
     WATCHER_FAILING,       /* delivering the events that were read before a failure */
     WATCHER_FAILED,        /* waiting to report the failure to the client */
     WATCHER_REMOVED,       /* out of the workspace's list, and waiting for its work to be done */
-    WATCHER_CLOSING,       /* closing the inotify descriptor, after which the watcher is freed */
+    WATCHER_CLOSING,       /* removing the inotify watches, after which the watcher is freed */
 };
 
 struct watcher {
@@ -38,9 +38,9 @@ struct watcher {
     struct identity identity;
     struct inotify_tree inotify;
     struct work work;
-    struct event *readable; /* for inotify.fd; created when the watcher has started */
     size_t delivered_count; /* how many of inotify.events have been delivered */
-    struct error failure;   /* valid in WATCHER_FAILING and WATCHER_FAILED */
+    struct event_backlog backlog;
+    struct error failure; /* valid in WATCHER_FAILING and WATCHER_FAILED */
 
     /* Only for a streaming watcher. */
     struct rpc_stream *stream; /* NULL once the stream has closed itself */
@@ -48,7 +48,7 @@ struct watcher {
     /* Only for a polled watcher. */
     char id[UUID_SIZE];                   /* empty until the watcher has started */
     struct http_request *waiting_request; /* the unanswered CreateWatcher call or poll, if any */
-    struct buffer poll_reply; /* the next poll's reply, unclosed; empty while there are no events */
+    struct event *expiry_timer;
 };
 
 static void on_started(struct work *work, const struct error *err);
@@ -90,7 +90,7 @@ static bool yield_to_loop(struct work *work, struct error *err)
     return true;
 }
 
-/* Closes the inotify descriptor. That takes milliseconds, which is too long for the loop. */
+/* Removes the inotify watches. That takes milliseconds, which is too long for the loop. */
 static bool close_inotify(struct work *work, struct error *err)
 {
     inotify_tree_free(&watcher_of(work)->inotify);
@@ -101,7 +101,7 @@ static bool close_inotify(struct work *work, struct error *err)
 static void watcher_free(struct watcher *watcher)
 {
     identity_free(&watcher->identity);
-    buffer_free(&watcher->poll_reply);
+    event_backlog_free(&watcher->backlog);
     free(watcher);
 }
 
@@ -120,18 +120,13 @@ static void set_state(struct watcher *watcher, enum watcher_state state)
     case WATCHER_STARTING:
         submit_work(watcher, start_inotify, on_started);
         break;
-    case WATCHER_IDLE:
-        event_add(watcher->readable, NULL);
-        break;
     case WATCHER_READING:
-        event_del(watcher->readable);
         submit_work(watcher, read_inotify, on_events_read);
         break;
     case WATCHER_CLOSING:
-        if (watcher->readable != NULL)
-            event_free(watcher->readable);
         submit_work(watcher, close_inotify, on_inotify_closed);
         break;
+    case WATCHER_IDLE:
     case WATCHER_READING_STALE:
     case WATCHER_FAILING:
     case WATCHER_FAILED:
@@ -146,7 +141,10 @@ void watcher_remove(struct watcher *watcher, const struct error *reason)
         rpc_stream_end(watcher->stream, reason);
     if (watcher->waiting_request != NULL)
         connect_reply_error(watcher->waiting_request, reason);
+    if (watcher->expiry_timer != NULL)
+        event_free(watcher->expiry_timer);
     LIST_REMOVE(watcher, link);
+    watcher->workspace->watcher_count--;
     bool has_work = watcher->state != WATCHER_IDLE && watcher->state != WATCHER_FAILED;
     set_state(watcher, has_work ? WATCHER_REMOVED : WATCHER_CLOSING);
 }
@@ -164,64 +162,77 @@ static void on_stream_closed(void *arg)
     watcher_remove(watcher, NULL);
 }
 
+static void on_expired(evutil_socket_t fd, short what, void *arg)
+{
+    struct watcher *watcher = arg;
+    if (watcher->waiting_request == NULL)
+        watcher_remove(watcher, NULL);
+}
+
+/* Records that a polled watcher's call has been answered, and starts the wait for the next. */
+static void await_next_poll(struct watcher *watcher)
+{
+    watcher->waiting_request = NULL;
+    int timeout_ms = watcher->workspace->settings.watcher_timeout_ms;
+    if (timeout_ms > 0)
+        timer_start(watcher->expiry_timer, timeout_ms);
+}
+
 /* Delivering events. */
 
-/* Starts the reply {"events":[...]} for the next poll, unless it has been started. */
-static void begin_poll_reply(struct buffer *reply)
-{
-    if (reply->size > 0)
-        return;
-    emit_begin_object(reply);
-    emit_key(reply, "events");
-    emit_begin_array(reply);
-}
-
-/* Sends one event to the stream, or keeps it for the next poll. */
-static void deliver_event(struct watcher *watcher, struct span event)
-{
-    if (watcher->kind == WATCHER_KIND_POLLED) {
-        begin_poll_reply(&watcher->poll_reply);
-        emit_item(&watcher->poll_reply);
-        emit_value(&watcher->poll_reply, event);
-        return;
-    }
-    AUTO(buffer_free) struct buffer message = {0};
-    emit_begin_object(&message);
-    emit_value_member(&message, "filesystem", event);
-    emit_end_object(&message);
-    rpc_stream_send(watcher->stream, buffer_span(&message));
-}
-
-/* Delivers the next batch of the events that have been read. Returns true if more are left. */
+/*
+ * Moves the next batch of the events that have been read to the backlog. Returns true if more are
+ * left. If the backlog is full, the watcher fails, and the rest are dropped.
+ */
 static bool deliver_batch(struct watcher *watcher)
 {
     struct list *events = &watcher->inotify.events;
-    for (int i = 0; i < EVENTS_PER_BATCH && watcher->delivered_count < events->count; i++) {
-        AUTO(freep) char *event = events->items[watcher->delivered_count];
-        events->items[watcher->delivered_count] = NULL;
-        watcher->delivered_count++;
-        deliver_event(watcher, span_of(event));
+    for (int i = 0; watcher->delivered_count < events->count; i++) {
+        if (i == EVENTS_PER_BATCH)
+            return true;
+        char **event = &events->items[watcher->delivered_count++];
+        if (!event_backlog_add(&watcher->backlog, *event, &watcher->failure)) {
+            set_state(watcher, WATCHER_FAILING);
+            break;
+        }
+        free(*event);
+        *event = NULL;
     }
-    if (watcher->delivered_count < events->count)
-        return true;
     list_free(events);
     watcher->delivered_count = 0;
     return false;
 }
 
+/* Sends a streaming watcher's events as far as its client keeps up, and then any failure. */
+static void send_backlog(void *arg)
+{
+    struct watcher *watcher = arg;
+    event_backlog_send(&watcher->backlog, watcher->stream);
+    if (watcher->state == WATCHER_FAILED && event_backlog_is_empty(&watcher->backlog))
+        watcher_remove(watcher, &watcher->failure);
+}
+
 /* Answers the waiting poll with the events, or with the failure once no events are left. */
 static void answer_poll(struct watcher *watcher)
 {
-    struct buffer *reply = &watcher->poll_reply;
-    if (watcher->state == WATCHER_FAILED && reply->size == 0) {
+    if (watcher->state == WATCHER_FAILED && event_backlog_is_empty(&watcher->backlog)) {
         watcher_remove(watcher, &watcher->failure);
         return;
     }
-    begin_poll_reply(reply);
-    emit_end_array(reply);
-    emit_end_object(reply);
-    http_reply_buffer(watcher->waiting_request, HTTP_STATUS_OK, "application/json", reply);
-    watcher->waiting_request = NULL;
+    event_backlog_reply(&watcher->backlog, watcher->waiting_request);
+    await_next_poll(watcher);
+}
+
+/* Goes on reading if events have come while the watcher had work, and else makes it idle. */
+static void read_or_wait(struct watcher *watcher)
+{
+    inotify_instance_read(watcher->workspace->inotify);
+    if (inotify_queue_is_empty(&watcher->inotify.map.queue)) {
+        inotify_tree_settle(&watcher->inotify);
+        set_state(watcher, WATCHER_IDLE);
+    } else {
+        set_state(watcher, WATCHER_READING);
+    }
 }
 
 /* Leaves the reading states, after every event that was read has been delivered. */
@@ -231,11 +242,14 @@ static void finish_reading(struct watcher *watcher)
         set_state(watcher, WATCHER_READING);
         return;
     }
-    set_state(watcher, watcher->state == WATCHER_FAILING ? WATCHER_FAILED : WATCHER_IDLE);
+    if (watcher->state == WATCHER_FAILING)
+        set_state(watcher, WATCHER_FAILED);
+    else
+        read_or_wait(watcher);
     if (watcher->waiting_request != NULL)
         answer_poll(watcher);
-    else if (watcher->kind == WATCHER_KIND_STREAMING && watcher->state == WATCHER_FAILED)
-        watcher_remove(watcher, &watcher->failure);
+    else if (watcher->kind == WATCHER_KIND_STREAMING)
+        send_backlog(watcher);
 }
 
 /* Delivers one batch of events. Called after a read, and again for each further batch. */
@@ -251,20 +265,21 @@ static void on_events_read(struct work *work, const struct error *err)
         set_state(watcher, WATCHER_FAILING);
     }
     bool has_more = deliver_batch(watcher);
-    if (watcher->poll_reply.size > (size_t)MAX_UNCOLLECTED_MB * 1024 * 1024) {
-        error_set(&watcher->failure, ERROR_LIMIT, "over %d MiB of events went uncollected",
-                  MAX_UNCOLLECTED_MB);
-        set_state(watcher, WATCHER_FAILING);
-    }
+    if (watcher->kind == WATCHER_KIND_STREAMING)
+        event_backlog_send(&watcher->backlog, watcher->stream);
     if (has_more)
         submit_work(watcher, yield_to_loop, on_events_read);
     else
         finish_reading(watcher);
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *watcher)
+void watcher_wake_all(void *arg)
 {
-    set_state(watcher, WATCHER_READING);
+    const struct workspace *workspace = arg;
+    struct watcher *watcher;
+    LIST_FOREACH(watcher, &workspace->watchers, link)
+        if (watcher->state == WATCHER_IDLE && !inotify_queue_is_empty(&watcher->inotify.map.queue))
+            set_state(watcher, WATCHER_READING);
 }
 
 struct watcher *watcher_find(const struct workspace *workspace, const char *id)
@@ -284,6 +299,8 @@ void watcher_poll(struct watcher *watcher, struct http_request *request)
         http_reply_json(request, span_of("{}"));
         return;
     }
+
+    inotify_instance_read(watcher->workspace->inotify);
 
     /* Unless the watcher has failed already, finish_reading answers the request. */
     watcher->waiting_request = request;
@@ -311,9 +328,7 @@ static void on_started(struct work *work, const struct error *err)
         watcher_remove(watcher, &watcher->failure);
         return;
     }
-    watcher->readable = memory_check(event_new(watcher->workspace->settings.base,
-                                               watcher->inotify.fd, EV_READ, on_readable, watcher));
-    set_state(watcher, WATCHER_IDLE);
+    read_or_wait(watcher);
     if (watcher->kind == WATCHER_KIND_STREAMING) {
         rpc_stream_send(watcher->stream, span_of("{\"start\":{}}"));
         return;
@@ -322,7 +337,8 @@ static void on_started(struct work *work, const struct error *err)
     AUTO(buffer_free) struct buffer reply = {0};
     emit_object_of(&reply, "watcherId", span_of(watcher->id));
     http_reply_json(watcher->waiting_request, buffer_span(&reply));
-    watcher->waiting_request = NULL;
+    watcher->expiry_timer = timer_new(watcher->workspace->settings.base, on_expired, watcher);
+    await_next_poll(watcher);
 }
 
 /* Fills in the watcher's identity and its inotify settings from the call. */
@@ -350,15 +366,25 @@ bool watcher_start(struct workspace *workspace, struct http_request *request,
     static const struct rpc_stream_type stream_type = {
         .keepalive_message = "{\"keepalive\":{}}",
         .on_closed = on_stream_closed,
+        .on_caught_up = send_backlog,
     };
+    if (workspace->watcher_count >= MAX_WATCHERS)
+        return error_set(err, ERROR_LIMIT,
+                         "there are too many watchers; the limit is %d, so stop some",
+                         MAX_WATCHERS);
     struct watcher *watcher = NEW(struct watcher);
-    *watcher =
-        (struct watcher){.workspace = workspace, .kind = kind, .inotify = INOTIFY_TREE_EMPTY};
+    *watcher = (struct watcher){
+        .workspace = workspace,
+        .kind = kind,
+        .inotify.map.queue.instance = workspace->inotify,
+    };
     if (!read_settings(watcher, request, err)) {
         watcher_free(watcher);
         return false;
     }
     LIST_INSERT_HEAD(&workspace->watchers, watcher, link);
+    workspace->watcher_count++;
+    inotify_instance_read(workspace->inotify); /* so that the new watcher gets no earlier event */
     set_state(watcher, WATCHER_STARTING);
     if (kind == WATCHER_KIND_STREAMING)
         watcher->stream = rpc_stream_open(workspace->settings.base, request, &stream_type, watcher);

@@ -2,7 +2,8 @@
  * A watcher reports the changes in a directory to one client. It reads them on worker threads
  * (inotify.h), and delivers them on the event loop in one of two ways. A streaming watcher sends
  * each event as it happens, and lives as long as its call. A polled watcher has an id, and keeps
- * its events until the client asks for them. watch_service.c parses the calls that use watchers.
+ * its events until the client asks for them; it expires if the client stops asking. watch_service.c
+ * parses the calls that use watchers.
  */
 #pragma once
 
@@ -18,11 +19,15 @@ struct watcher;
 
 /*
  * Starts a watcher for `request`, which is a WatchDir or a CreateWatcher call. Fails, without
- * answering the request, if its user or message is invalid. Otherwise the watcher answers the call:
- * with its stream or its id, or with an error if the directory cannot be watched.
+ * answering the request, if its user or message is invalid, or there are too many watchers.
+ * Otherwise the watcher answers the call: with its stream or its id, or with an error if the
+ * directory cannot be watched.
  */
 MUST_USE bool watcher_start(struct workspace *workspace, struct http_request *request,
                             enum watcher_kind kind, struct error *err);
+
+/* Makes each idle watcher that has events read them. This is inotify_instance_new's callback. */
+void watcher_wake_all(void *workspace);
 
 /* Returns the polled watcher that has this id, or NULL if there is none. */
 struct watcher *watcher_find(const struct workspace *workspace, const char *id);

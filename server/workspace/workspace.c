@@ -7,6 +7,7 @@
 #include "protocol/e2b/signed_url.h"
 #include "server/workspace/command.h"
 #include "server/workspace/connect.h"
+#include "server/workspace/inotify_instance.h"
 #include "server/workspace/watcher.h"
 #include "support/memory.h"
 
@@ -15,6 +16,7 @@ struct workspace *workspace_new(struct workspace_settings settings)
     struct workspace *workspace = NEW(struct workspace);
     workspace->settings = settings;
     process_trees_init(&workspace->process_trees, settings.base, settings.reaper);
+    workspace->inotify = inotify_instance_new(settings.base, watcher_wake_all, workspace);
 
     /* In a container, our uid may have no entry in the user database. */
     AUTO(freep) char *uid = text_format("%u", geteuid());
@@ -148,6 +150,7 @@ void workspace_free(struct workspace *workspace)
 {
     worker_pool_drain(workspace->settings.workers);
     process_trees_free(&workspace->process_trees);
+    inotify_instance_free(workspace->inotify);
     account_free(&workspace->own_account);
     free(workspace);
 }

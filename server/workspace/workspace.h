@@ -24,6 +24,7 @@ struct workspace_settings {
     json_t *sandbox_variables;             /* more such variables, which /envs shows and changes */
     const struct rlimit *descriptor_limit; /* the RLIMIT_NOFILE of commands */
     int max_upload_mb;                     /* for one upload, after decompression */
+    int watcher_timeout_ms; /* how long a polled watcher lasts without a poll; 0 for ever */
 };
 
 struct workspace;
