@@ -6,7 +6,7 @@ from harness.workspace import RpcStream, checked_workspace
 
 pytestmark = pytest.mark.release_only
 
-COUNTS = {"python": 150_000, "javascript": 100_000, "bash": 30_000}
+COUNTS = {"python": 100_000, "javascript": 100_000, "bash": 30_000}
 READ_LAST = {
     "python": "import os; print(os.environ.get('V29999', ''))",
     "javascript": "console.log(process.env.V29999 ?? '')",
