@@ -26,8 +26,8 @@ struct watcher;
 MUST_USE bool watcher_start(struct workspace *workspace, struct http_request *request,
                             enum watcher_kind kind, struct error *err);
 
-/* Makes each idle watcher that has events read them. This is inotify_instance_new's callback. */
-void watcher_wake_all(void *workspace);
+/* Makes each idle watcher read its queued events, if any. `arg` is the workspace. */
+void watcher_wake_all(void *arg);
 
 /* Returns the polled watcher that has this id, or NULL if there is none. */
 struct watcher *watcher_find(const struct workspace *workspace, const char *id);

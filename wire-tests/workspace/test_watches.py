@@ -6,6 +6,7 @@ import ctypes
 import os
 import random
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -167,9 +168,17 @@ def test_a_directory_that_leaves_the_tree_gives_back_its_watches(workspace, file
         wait_until(lambda: watch_count(workspace) == 1, "only the root's watch is left")
 
 
+@pytest.fixture
+def memory_directory():
+    """A directory on a tmpfs, where thousands of directories are quick to make and remove."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as path:
+        yield Path(path)
+
+
 @pytest.mark.release_only
-def test_a_rename_costs_the_same_however_many_directories_are_watched(files, directory):
+def test_a_rename_costs_the_same_however_many_directories_are_watched(files, memory_directory):
     """Each rename moves 8,000 directories, so any work for each of them would hit the timeout."""
+    directory = memory_directory
     for number in range(8000):
         os.makedirs(f"{directory}/0/{number}")
     with watching(files, directory, recursive=True) as new_events:
