@@ -108,9 +108,12 @@ static bool start_listening(struct gateway *gateway, struct error *err)
 static void print_check_result(const struct gateway *gateway)
 {
     bool has_network = gateway->slirp4netns_path != NULL;
-    bool has_cgroup = cgroup_root_has_controller(gateway->host.cgroup_root, CONTROLLER_MEMORY);
-    printf("isolated sandboxes, %s a network, and %s a cgroup for their limits\n",
-           has_network ? "with" : "without", has_cgroup ? "with" : "without");
+    const struct cgroup_root *root = gateway->host.cgroup_root;
+    printf("isolated sandboxes, %s a network, and ", has_network ? "with" : "without");
+    if (cgroup_root_has_controller(root, CONTROLLER_MEMORY))
+        puts("with a cgroup for their limits");
+    else
+        printf("without a cgroup for their limits. %s.\n", cgroup_root_advice(root));
 }
 
 static void log_failed_check(const struct sandbox_template *template, const struct error *err)
@@ -219,11 +222,10 @@ static void drop_unenforceable_limits(struct gateway *gateway)
         }
     }
     if (weakens_memory || drops_processes || drops_cpus)
-        log_line("warning: without a writable cgroup,%s%s%s for one, start the gateway with "
-                 "`systemd-run --user --scope -p Delegate=yes`",
-                 weakens_memory ? " the memory limit holds only for each process;" : "",
-                 drops_processes ? " the process limit does not hold;" : "",
-                 drops_cpus ? " the processor limit does not hold;" : "");
+        log_line("warning: without a writable cgroup%s%s%s. %s",
+                 weakens_memory ? ", the memory limit holds only for each process" : "",
+                 drops_processes ? ", the process limit does not hold" : "",
+                 drops_cpus ? ", the processor limit does not hold" : "", cgroup_root_advice(root));
 }
 
 /* Opens the host, and makes each template ready for starting sandboxes. */

@@ -73,12 +73,17 @@ def is_empty(cgroup):
     return not (cgroup / "cgroup.procs").read_text()
 
 
+def imitate_new_cgroup(parent):
+    """Makes a cgroup like one that its owner has just made, and has yet to move a process into."""
+    fields = owned_cgroups(parent)[0].name.split("-")
+    cgroup = parent / "-".join([*fields[:2], "999", *fields[3:]])
+    cgroup.mkdir()
+    return cgroup
+
+
 def test_an_empty_cgroup_is_kept_while_its_owner_lives_in_another_pid_namespace(build, parent):
     with running(parent, *serve_command(build)) as owner:
-        # This stands for a cgroup that the owner has just made, and has yet to move a kernel into.
-        fields = owned_cgroups(parent)[0].name.split("-")
-        empty = parent / "-".join([*fields[:2], "999", *fields[3:]])
-        empty.mkdir()
+        empty = imitate_new_cgroup(parent)
         with running(parent, *NEW_PID_NAMESPACE, *serve_command(build)):
             assert empty.exists()
         owner.kill()
@@ -105,15 +110,12 @@ def test_the_leftovers_of_a_version_without_locks_are_removed(build, parent):
         assert [name for name in removed + kept if (parent / name).exists()] == kept
 
 
-def test_a_gateway_that_stops_spares_the_sandboxes_of_one_with_the_same_pid(build, parent):
+def test_a_gateway_that_stops_spares_the_cgroups_of_one_with_the_same_pid(build, parent):
     # The shell is pid 1, so each gateway is pid 2, and its janitor can outlive it.
     command = [*NEW_PID_NAMESPACE, "sh", "-c", '"$@"; exit', "-", *gateway_command(build)]
     with running(parent, *command, "--pool=1"):
-
-        def spare_cgroup():
-            return [cgroup for cgroup in parent.glob("cellrun-2-2-*") if not is_empty(cgroup)]
-
-        wait_until(spare_cgroup, "the first gateway has a spare sandbox")
+        wait_until(lambda: list(parent.glob("cellrun-2-2-*")), "the gateway has a spare sandbox")
+        empty = imitate_new_cgroup(parent)
         with running(parent, *command, "--pool=0"):
             pass
-        assert spare_cgroup() != []
+        assert empty.exists()

@@ -5,6 +5,7 @@
 #include "support/processes.h"
 #include "support/system.h"
 
+#include <ftw.h>
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -12,84 +13,23 @@ enum {
     CPU_PERIOD_US = 100000 /* the default in both versions */
 };
 
-static const char *const controller_names[CONTROLLER_COUNT] = {"pids", "memory", "pids", "cpu"};
-
-static bool is_writable_cgroup(const char *directory)
+const char *cgroup_controller_name(enum controller controller)
 {
-    AUTO(freep) char *members = text_format("%s/cgroup.procs", directory);
-    return access(members, W_OK) == 0 && access(directory, W_OK) == 0;
+    static const char *const names[CONTROLLER_COUNT] = {"pids", "memory", "pids", "cpu"};
+    return names[controller];
 }
 
-/*
- * Returns the directory of this process's cgroup for `controller`, or NULL unless it is writable.
- * `membership` is the text of /proc/self/cgroup, whose lines read "ID:CONTROLLERS:PATH". On v2,
- * CONTROLLERS is empty.
- */
-static char *find_parent(const char *mount, const char *membership, const char *controller)
+bool cgroup_is_writable(const char *path)
 {
-    AUTO(freep) char *copy = text_copy(membership);
-    for (char *rest = copy, *line; (line = strsep(&rest, "\n")) != NULL;) {
-        strsep(&line, ":");
-        const char *controllers = strsep(&line, ":");
-        if (line == NULL || !cgroup_list_has(controllers, controller))
-            continue;
-
-        /* A container may have its own cgroup mounted as the root, under the host's name for it. */
-        AUTO(freep) char *path = text_format("%s%s", mount, line);
-        const char *parent = access(path, F_OK) == 0 ? path : mount;
-        return is_writable_cgroup(parent) ? text_copy(parent) : NULL;
-    }
-    return NULL;
+    AUTO(freep) char *members = text_format("%s/cgroup.procs", path);
+    return access(members, W_OK) == 0 && access(path, W_OK) == 0;
 }
 
-static bool is_enabled_for_children(const char *parent, enum controller controller)
+bool cgroup_make_directory(const char *path)
 {
-    AUTO(freep) char *enabled = cgroup_file_read(parent, "cgroup.subtree_control");
-    return cgroup_list_has(enabled, controller_names[controller]);
-}
-
-/*
- * Enables the v2 controllers for the children of `parent`, if this process is its only member. The
- * process first moves into a leaf, because a cgroup that has members cannot enable controllers.
- */
-static void enable_controllers(const char *parent)
-{
-    AUTO(freep) char *members = cgroup_file_read(parent, "cgroup.procs");
-    AUTO(freep) char *only_us = text_format("%d\n", getpid());
-    AUTO(freep) char *leaf = text_format("%s/cellrun-leaf", parent);
-    if (strcmp(members, only_us) != 0)
-        return;
-    if (mkdir(leaf, 0755) < 0 || !cgroup_file_write(leaf, "cgroup.procs", "0"))
-        return;
-    for (enum controller controller = CONTROLLER_MEMORY; controller < CONTROLLER_COUNT;
-         controller++)
-        cgroup_file_write(parent, "cgroup.subtree_control", "+%s", controller_names[controller]);
-}
-
-struct cgroup_parents cgroup_find_parents(const char *root, const char *membership)
-{
-    AUTO(freep) char *marker = text_format("%s/cgroup.controllers", root);
-    struct cgroup_parents parents = {.is_v2 = access(marker, F_OK) == 0};
-    AUTO(freep) char *unified = parents.is_v2 ? find_parent(root, membership, "") : NULL;
-    if (unified != NULL)
-        enable_controllers(unified);
-
-    for (enum controller controller = 0; controller < CONTROLLER_COUNT; controller++) {
-        AUTO(freep) char *mount = text_format("%s/%s", root, controller_names[controller]);
-        if (!parents.is_v2)
-            parents.paths[controller] =
-                find_parent(mount, membership, controller_names[controller]);
-        else if (unified &&
-                 (controller == CONTROLLER_NONE || is_enabled_for_children(unified, controller)))
-            parents.paths[controller] = text_copy(unified);
-    }
-    return parents;
-}
-
-void cgroup_parents_free(struct cgroup_parents *parents)
-{
-    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
-        free(parents->paths[i]);
+    if (mkdir(path, 0755) < 0)
+        return errno == EEXIST;
+    return chmod(path, 0755) == 0; /* whatever the umask, members may read their limits */
 }
 
 static bool limit_memory(const char *path, bool is_v2, double bytes)
@@ -124,8 +64,7 @@ static bool set_limit(const char *path, bool is_v2, enum controller controller, 
 bool cgroup_make(const char *path, bool is_v2, enum controller controller, double amount,
                  struct error *err)
 {
-    bool exists = mkdir(path, 0755) == 0 || errno == EEXIST;
-    if (!exists || !set_limit(path, is_v2, controller, amount))
+    if (!cgroup_make_directory(path) || !set_limit(path, is_v2, controller, amount))
         return error_errno(err, "cannot set up the cgroup %s", path);
     return true;
 }
@@ -144,15 +83,23 @@ long cgroup_oom_kills(const char *path, bool is_v2)
     return (long)system_labelled_number(events, "oom_kill ");
 }
 
+/* Removes one cgroup that nftw has found, or else kills its members. */
+static int remove_or_kill(const char *path, const struct stat *info, int type, struct FTW *position)
+{
+    if (type != FTW_DP || rmdir(path) == 0 || cgroup_file_write(path, "cgroup.kill", "1"))
+        return 0;
+    cgroup_file_write(path, "pids.max", "0"); /* keeps members from forking as we kill them */
+    AUTO(freep) char *members = text_format("%s/cgroup.procs", path);
+    processes_signal((struct process_set){.pid_file = members}, SIGKILL);
+    return 0;
+}
+
 bool cgroup_remove(const char *path)
 {
     if (rmdir(path) == 0 || errno == ENOENT)
         return true;
-    if (cgroup_file_write(path, "cgroup.kill", "1"))
-        return false;
 
-    cgroup_file_write(path, "pids.max", "0"); /* keeps members from forking as we kill them */
-    AUTO(freep) char *members = text_format("%s/cgroup.procs", path);
-    processes_signal((struct process_set){.pid_file = members}, SIGKILL);
-    return false;
+    /* A member may have made cgroups below this one, as another cellrun does. */
+    nftw(path, remove_or_kill, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    return access(path, F_OK) < 0;
 }

@@ -16,23 +16,14 @@ enum controller {
     CONTROLLER_COUNT,
 };
 
-/*
- * For each controller, the directory in which this process may make cgroups, or NULL if there is
- * none. Several controllers may share a directory; on v2 they all do.
- */
-struct cgroup_parents {
-    bool is_v2;
-    char *paths[CONTROLLER_COUNT];
-};
+/* Returns Linux's name for the controller. On v1, CONTROLLER_NONE uses the pids hierarchy. */
+const char *cgroup_controller_name(enum controller controller);
 
-/*
- * Finds the parents under `root`, where cgroups are mounted. `membership` is the text of
- * /proc/self/cgroup.
- *
- * On v2 this may move the calling process into a leaf cgroup, so call it before starting any child.
- */
-struct cgroup_parents cgroup_find_parents(const char *root, const char *membership);
-void cgroup_parents_free(struct cgroup_parents *parents);
+/* Returns true if this process may make cgroups below `path`, and move processes among them. */
+bool cgroup_is_writable(const char *path);
+
+/* Makes the cgroup, with no limit, unless it exists. On failure, errno says why. */
+bool cgroup_make_directory(const char *path);
 
 /* Makes the cgroup unless it exists, and sets its limit: `amount` bytes, tasks or processors. */
 MUST_USE bool cgroup_make(const char *path, bool is_v2, enum controller controller, double amount,
@@ -45,7 +36,7 @@ MUST_USE bool cgroup_join(const char *path, pid_t pid, struct error *err);
 long cgroup_oom_kills(const char *path, bool is_v2);
 
 /*
- * Removes the cgroup, and returns true. If it still has members, kills them and returns false; call
- * again when they have had time to exit.
+ * Removes the cgroup and those below it, and returns true. If they still have members, kills those
+ * and returns false; call again when they have had time to exit.
  */
 bool cgroup_remove(const char *path);

@@ -1,6 +1,7 @@
 #include "common/process/cgroup_root.h"
 
 #include "common/process/cgroup_owner.h"
+#include "common/process/cgroup_v2.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -34,6 +35,11 @@ struct cgroup_root *cgroup_root_new(struct event_base *base, struct worker_pool 
         root->lock_fds[controller] = cgroup_owner_lock(root->owner, parent);
         cgroup_owner_remove_abandoned(parent);
     }
+    if (root->parents.is_v2 && cgroup_root_has_controller(root, CONTROLLER_MEMORY)) {
+        AUTO(freep) char *name = cgroup_owner_name(root->owner, "pin");
+        root->pin = text_format("%s/%s", root->parents.paths[CONTROLLER_MEMORY], name);
+        cgroup_v2_pin_controllers(root->pin);
+    }
     return root;
 }
 
@@ -41,6 +47,9 @@ void cgroup_root_free(struct cgroup_root *root)
 {
     while (root->limiter_count > 0)
         event_base_loop(root->base, EVLOOP_ONCE);
+    if (root->pin != NULL)
+        cgroup_remove(root->pin);
+    free(root->pin);
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         closep(&root->lock_fds[i]);
     cgroup_parents_free(&root->parents);
@@ -50,6 +59,11 @@ void cgroup_root_free(struct cgroup_root *root)
 bool cgroup_root_has_controller(const struct cgroup_root *root, enum controller controller)
 {
     return root->parents.paths[controller] != NULL;
+}
+
+const char *cgroup_root_advice(const struct cgroup_root *root)
+{
+    return cgroup_parents_advice(&root->parents);
 }
 
 static void remove_all_with_retries(uint64_t owner, const char *parent)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/process/cgroup.h"
+#include "common/process/cgroup_parents.h"
 #include "common/process/worker_pool.h"
 
 #include <stdint.h>
@@ -19,6 +19,7 @@ struct cgroup_root {
     struct cgroup_parents parents;
     uint64_t owner;                 /* this process's id, as cgroup_owner.h describes */
     int lock_fds[CONTROLLER_COUNT]; /* one for each distinct parent; the rest are -1 */
+    char *pin;                      /* the cgroup of cgroup_v2_pin_controllers, or NULL */
     unsigned long last_serial;      /* the number in the name of the newest cgroup */
     int limiter_count; /* includes freed limiters whose cgroups are still being removed */
 };
@@ -32,7 +33,7 @@ enum {
 /*
  * Finds this process's writable cgroups under `path`, where the cgroup file system is mounted.
  * Removes the empty cgroups that dead cellrun processes have left there. Borrows `base` and
- * `workers`. On cgroup v2, this may move the calling process into a leaf cgroup.
+ * `workers`. On cgroup v2, this may move all processes of the caller's cgroup into a leaf.
  */
 struct cgroup_root *cgroup_root_new(struct event_base *base, struct worker_pool *workers,
                                     const char *path);
@@ -44,6 +45,9 @@ struct cgroup_root *cgroup_root_new(struct event_base *base, struct worker_pool 
 void cgroup_root_free(struct cgroup_root *root);
 
 bool cgroup_root_has_controller(const struct cgroup_root *root, enum controller controller);
+
+/* Returns a sentence, without its full stop, that tells the user how to get missing controllers. */
+const char *cgroup_root_advice(const struct cgroup_root *root);
 
 /*
  * Removes the cgroups that the dead process `server` left behind, and kills their members. It

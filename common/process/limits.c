@@ -32,20 +32,21 @@ struct limiter {
     char *paths[CONTROLLER_COUNT]; /* its cgroup for each controller, or NULL */
 };
 
-static bool refuse_limit(const char *name, struct error *err)
+static bool refuse_limit(const char *name, const struct cgroup_root *root, struct error *err)
 {
-    return error_set(err, ERROR_INVALID,
-                     "The limit %s cannot be enforced: the server has no writable cgroup for it",
-                     name);
+    return error_set(
+        err, ERROR_INVALID,
+        "The limit %s cannot be enforced: the server has no writable cgroup for it. %s", name,
+        cgroup_root_advice(root));
 }
 
 bool limits_check_enforceable(struct limits limits, const struct cgroup_root *root,
                               struct error *err)
 {
     if (limits.processes > 0 && !cgroup_root_has_controller(root, CONTROLLER_PIDS))
-        return refuse_limit("processes", err);
+        return refuse_limit("processes", root, err);
     if (limits.cpus > 0 && !cgroup_root_has_controller(root, CONTROLLER_CPU))
-        return refuse_limit("cpus", err);
+        return refuse_limit("cpus", root, err);
     return true;
 }
 
