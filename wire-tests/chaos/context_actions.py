@@ -1,0 +1,113 @@
+"""Random actions on one server's contexts. Each checks its own outcome."""
+
+import contextlib
+import json
+import time
+
+import psutil
+
+from harness.client import Stream
+
+MAX_CONTEXTS = 10
+
+# Two cells for each language, which print a tag on every line. The first prints `n` lines. The
+# second runs until it is stopped.
+CELLS = {
+    "python": (
+        "for _ in range({n}): print('{tag}')",
+        "while True: print('{tag}'); __import__('time').sleep(0.002)",
+    ),
+    "javascript": (
+        "for (let i = 0; i < {n}; i++) console.log('{tag}')",
+        "console.log('{tag}'); for (;;);",
+    ),
+    "bash": (
+        "for ((i = 0; i < {n}; i++)); do echo {tag}; done",
+        "while :; do echo {tag}; sleep 0.002; done",
+    ),
+}
+
+
+def act_on_contexts(target, random, tag):
+    """Takes one action, and returns whether it was a cell that ran to its end."""
+    since = time.monotonic()
+    contexts = target.client.contexts()
+    weights = {"cell": 12, "endless": 4, "create": 3, "fork": 1, "restart": 1, "interrupt": 1}
+    weights["delete"] = 10 if len(contexts) > MAX_CONTEXTS else 1
+    [action] = random.choices(list(weights), weights.values())
+    if action == "create" or not contexts:
+        language = random.choice(["python"] * 5 + ["bash"] * 2 + ["javascript"])
+        reply = target.client.call("POST", "/contexts", {"language": language})
+        check_reply(target, reply, since, None)
+        return False
+
+    context = random.choice(contexts)
+    if action in ("cell", "endless"):
+        return run_cell(target, random, context, tag, action == "endless", since)
+    path = f"/contexts/{context['id']}"
+    with target.faults.injecting(action, context["id"]):
+        if action == "delete":
+            reply = target.client.call("DELETE", path)
+        else:
+            reply = target.client.call("POST", f"{path}/{action}")
+    if action == "fork" and context["language"] != "python" and reply.status == 400:
+        assert "cannot fork" in reply.text
+    else:
+        # A fork's new context is listed while it starts, so others may delete that one too.
+        check_reply(target, reply, since, None if action == "fork" else context["id"])
+    return False
+
+
+def check_reply(target, reply, since, context_id):
+    if reply.status == 404:
+        assert target.faults.explain("delete", since, context_id), reply
+    elif reply.status != 200:
+        assert reply.status in (500, 503), reply
+        assert target.faults.explain_message(reply.text, since, context_id), reply
+
+
+def run_cell(target, random, context, tag, is_endless, since):
+    lines = random.choice([1, 10, 1000])
+    body = {
+        "code": CELLS[context["language"]][is_endless].format(n=lines, tag=tag),
+        "context_id": context["id"],
+        "timeout_ms": random.randint(1, 100) if is_endless else None,
+    }
+    try:
+        stream = Stream(target.client.connect(), body, target.client.headers)
+    except AssertionError as refusal:
+        if "Context" not in str(refusal) or not target.faults.explain(
+            "delete", since, context["id"]
+        ):
+            raise
+        return False
+    if random.random() < 0.25:
+        time.sleep(random.random() / 50)
+        stream.disconnect()
+        return False
+
+    outcome, line = stream.finish(), f"{tag}\n"
+    assert (line * (len(outcome.stdout) // len(line) + 1)).startswith(outcome.stdout), outcome
+    if outcome.error is None:
+        assert outcome.stdout == line * lines
+    elif outcome.error["name"] in ("KeyboardInterrupt", "Interrupted"):
+        assert target.faults.explain("interrupt", since, context["id"]), outcome.error
+    elif not (is_endless and outcome.error["name"] == "ExecutionTimeout"):
+        message = json.dumps(outcome.error)
+        assert target.faults.explain_message(message, since, context["id"]), outcome.error
+    return outcome.error is None
+
+
+def kill_a_kernel(target, random):
+    """Sends SIGKILL to one of the server's kernels, spares or fork servers."""
+    with contextlib.suppress(psutil.Error, IndexError):
+        children = target.server_process.children()
+        victim = random.choice([child for child in children if is_kernel(child)])
+        with target.faults.injecting("kill"):
+            victim.kill()
+
+
+def is_kernel(process):
+    return any(
+        word in ("-f", "--template") or word.startswith("--template=") for word in process.cmdline()
+    )
