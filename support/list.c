@@ -6,7 +6,10 @@
 
 void list_add(struct list *list, char *item)
 {
-    list->items = memory_check(reallocarray(list->items, list->count + 2, sizeof *list->items));
+    if (list->count + 2 > list->capacity) {
+        list->capacity = 2 * (list->count + 2);
+        list->items = memory_check(reallocarray(list->items, list->capacity, sizeof *list->items));
+    }
     list->items[list->count++] = item;
     list->items[list->count] = NULL;
 }

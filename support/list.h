@@ -6,6 +6,7 @@
 struct list {
     char **items; /* ends with NULL, once there is an item */
     size_t count;
+    size_t capacity;
 };
 
 /* Appends `item`, and takes ownership of it. */
