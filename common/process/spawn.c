@@ -114,6 +114,8 @@ static bool arrange_descriptors(const struct spawn_plan *plan)
 {
     const int first = STDERR_FILENO + 1;
     int input_fd = plan->input_fd != STDIN_FILENO ? plan->input_fd : open("/dev/null", O_RDONLY);
+    if (input_fd < 0)
+        return false;
     if (dup2(input_fd, STDIN_FILENO) < 0 || dup2(plan->output_fd, STDOUT_FILENO) < 0 ||
         dup2(plan->error_fd, STDERR_FILENO) < 0)
         return false;
