@@ -1,5 +1,6 @@
 """Tests the limits on contexts and requests, and running out of descriptors or disk space."""
 
+import contextlib
 import os
 import resource
 from pathlib import Path
@@ -24,6 +25,14 @@ def cgroup_server(shared_server):
 
 def is_gone(pid):
     return not psutil.pid_exists(pid)
+
+
+def open_files(server):
+    names = []
+    for link in Path(f"/proc/{server.process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            names.append(str(link.readlink()))
+    return names
 
 
 def wait_for_status(process, status):
@@ -206,9 +215,10 @@ def test_running_out_of_descriptors_fails_only_that_request(server):
     assert server.new_context().run("1").text == "1"
 
 
-def test_running_out_of_spool_space_fails_only_that_cell(server):
+def test_running_out_of_spool_space_makes_the_cell_wait(server):
     server.psutil_process.rlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
-    unread = server.start("kept = 5\nwhile True: print('x' * 9999)")
-    assert server.run("kept").text == "5"
-    error = unread.finish().error
-    assert (error["name"], "too far behind" in error["value"]) == ("OutputLost", True)
+    unread = server.start("for _ in range(3000): print('x' * 9999)")
+    spool = "cellrun-spool"
+    wait_until(lambda: any(spool in name for name in open_files(server)), "the spool is in use")
+    outcome = unread.finish()
+    assert (outcome.error, len(outcome.stdout)) == (None, 30_000_000)

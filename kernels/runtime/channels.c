@@ -1,11 +1,13 @@
 #include "kernels/runtime/channels.h"
 
 #include "protocol/emit.h"
+#include "protocol/scan.h"
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/scoped.h"
 #include "support/system.h"
 
+#include <poll.h>
 #include <zmq.h>
 
 enum {
@@ -16,7 +18,7 @@ enum {
 };
 
 struct channels {
-    pthread_mutex_t lock; /* guards context, sockets, session and parent */
+    pthread_mutex_t lock; /* guards context, sockets, session, parent and server_id */
     void *context;        /* the ZeroMQ context; NULL after channels_close */
     void *sockets[CHANNEL_COUNT];
     int fds[CHANNEL_COUNT];
@@ -24,8 +26,16 @@ struct channels {
     struct buffer parent; /* the default parent header of published messages */
     int log_fd;
     atomic_size_t unsent_size; /* bytes of published content that ZeroMQ still has queued */
-    atomic_bool is_stalled;    /* a subscriber has stopped reading, so back-pressure is off */
     atomic_bool is_subscriber_wait_over; /* a subscriber has come, or the wait has timed out */
+
+    /* See channels_attach_server. */
+    atomic_bool has_server;
+    struct buffer server_id; /* the routing id of the server's sockets */
+
+    /* For noticing that a Jupyter client has stopped reading. */
+    atomic_bool is_stalled;         /* it has, so back-pressure is off */
+    atomic_size_t checked_size;     /* unsent_size at the latest check; 0 if that was in bounds */
+    _Atomic int64_t progress_at_ms; /* when unsent_size last shrank, or passed its bound */
 };
 
 static bool bind_channel(struct channels *channels, const struct connection *connection,
@@ -92,6 +102,7 @@ void channels_free(struct channels *channels)
     channels_close(channels);
     pthread_mutex_destroy(&channels->lock);
     buffer_free(&channels->parent);
+    buffer_free(&channels->server_id);
     free(channels);
 }
 
@@ -149,34 +160,78 @@ void channels_get_parent(struct channels *channels, struct buffer *header)
     buffer_add(header, channels->parent.data, channels->parent.size);
 }
 
-/*
- * Blocks while too much published content is queued, which slows heavy output to the pace of the
- * subscribers. If the queue does not shrink for STALL_TIMEOUT_MS, a subscriber has stopped reading,
- * and no call blocks again until the queue has drained.
- */
-static void apply_back_pressure(struct channels *channels)
+void channels_attach_server(struct channels *channels, const struct message *request)
+{
+    if (request->route.count != 1)
+        return;
+    HOLD_LOCK(&channels->lock);
+    buffer_clear(&channels->server_id);
+    buffer_add(&channels->server_id, request->route.items[0].data, request->route.items[0].size);
+    channels->has_server = true;
+}
+
+bool channels_have_server(const struct channels *channels)
+{
+    return channels->has_server;
+}
+
+bool channels_are_backed_up(struct channels *channels)
 {
     size_t size = channels->unsent_size;
-    if (size <= MAX_UNSENT_SIZE)
-        channels->is_stalled = false;
-    int64_t progress_at_ms = system_monotonic_ms();
-    while (size > MAX_UNSENT_SIZE && !channels->is_stalled) {
-        usleep(200);
-        size_t before = size;
-        size = channels->unsent_size;
-        if (size < before)
-            progress_at_ms = system_monotonic_ms();
-        else if (system_monotonic_ms() - progress_at_ms > STALL_TIMEOUT_MS)
-            channels->is_stalled = true;
+    if (size <= MAX_UNSENT_SIZE) {
+        if (channels->checked_size != 0) {
+            channels->checked_size = 0;
+            channels->is_stalled = false;
+        }
+        return false;
+    }
+    if (channels->has_server)
+        return true;
+
+    size_t before = atomic_exchange(&channels->checked_size, size);
+    if (before == 0 || size < before)
+        channels->progress_at_ms = system_monotonic_ms();
+    else if (system_monotonic_ms() - channels->progress_at_ms > STALL_TIMEOUT_MS)
+        channels->is_stalled = true;
+    return !channels->is_stalled;
+}
+
+static void send_exit_notices(struct channels *channels)
+{
+    HOLD_LOCK(&channels->lock);
+    struct span server_id = buffer_span(&channels->server_id);
+    send_locked(channels, CHANNEL_CONTROL, "cellrun_exit_notice",
+                (struct message){.route = {.items = &server_id, .count = 1}});
+    send_locked(channels, CHANNEL_IOPUB, "cellrun_exit_notice", (struct message){0});
+}
+
+/*
+ * The notice on the control channel makes the server read iopub, even if it had paused. The notice
+ * on iopub marks the end of the output, and the server acknowledges that one. Closing the socket
+ * any earlier would lose output: a ZeroMQ subscriber whose queue is full discards its unread bytes
+ * when the publisher hangs up.
+ */
+void channels_deliver_before_exit(struct channels *channels)
+{
+    if (!channels->has_server)
+        return;
+    send_exit_notices(channels);
+
+    struct pollfd readable = {.fd = channels->fds[CHANNEL_CONTROL], .events = POLLIN};
+    int64_t deadline_ms = system_monotonic_ms() + LINGER_MS;
+    for (int64_t left_ms; (left_ms = deadline_ms - system_monotonic_ms()) > 0;) {
+        AUTO(message_freep) struct message *message = channels_receive(channels, CHANNEL_CONTROL);
+        if (message == NULL)
+            poll(&readable, 1, (int)left_ms);
+        else if (scan_is(message_type(message), "cellrun_exit_ack"))
+            return;
     }
 }
 
 void channels_publish(struct channels *channels, const char *type, struct message message)
 {
-    if (strcmp(type, "status") != 0) {
-        apply_back_pressure(channels);
+    if (strcmp(type, "status") != 0)
         message.unsent_size = &channels->unsent_size;
-    }
     HOLD_LOCK(&channels->lock);
     struct span topic = span_of(type);
     message.route = (struct span_array){.items = &topic, .count = 1};

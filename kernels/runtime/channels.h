@@ -54,9 +54,28 @@ void channels_set_parent(struct channels *channels, struct span header);
 void channels_get_parent(struct channels *channels, struct buffer *header);
 
 /*
- * Publishes a message on iopub. Applies back-pressure to all types but `status`: blocks while more
- * than 1 MiB is queued, unless the subscribers have read nothing for a second.
+ * Records that `request` came from cellrun's server. The server stops reading iopub while its own
+ * client is behind, so the kernel must wait for the server for any length of time.
  */
+void channels_attach_server(struct channels *channels, const struct message *request);
+
+/* Returns true after channels_attach_server. */
+bool channels_have_server(const struct channels *channels);
+
+/*
+ * Returns true if publishers should wait, because more than 1 MiB is queued on iopub. Without
+ * cellrun's server, returns false once the subscribers have read nothing for a second, and until
+ * they have caught up: a Jupyter client need not read iopub at all.
+ */
+bool channels_are_backed_up(struct channels *channels);
+
+/*
+ * Tells cellrun's server, if it is attached, that the kernel is about to exit. Waits up to a second
+ * for the server to receive all that has been published. Discards any control requests meanwhile.
+ */
+void channels_deliver_before_exit(struct channels *channels);
+
+/* Publishes a message on iopub. Never blocks; see backpressure.h. */
 void channels_publish(struct channels *channels, const char *type, struct message message);
 
 /* Publishes the `status` message, busy or idle, for a request. */

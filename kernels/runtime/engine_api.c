@@ -6,6 +6,7 @@
 #include "support/system.h"
 
 #include <poll.h>
+#include <sys/param.h>
 
 enum {
     STDIN_CONNECT_TIMEOUT_MS = 2000,
@@ -17,10 +18,23 @@ static bool can_use_channels(const struct runtime *runtime)
     return runtime->is_serving && !runtime_in_forked_child();
 }
 
+/* Writes text a batch at a time, so that a long text is not copied whole into iopub's queue. */
+static void write_in_pieces(struct runtime *runtime, enum stream stream, struct span text)
+{
+    /* An interrupt takes effect only after this call, so the rest of the text must not wait. */
+    bool was_eased = runtime->backpressure.is_eased;
+    for (size_t done = 0; done < text.size; done += BATCH_SIZE) {
+        struct span piece = {text.data + done, MIN(text.size - done, (size_t)BATCH_SIZE)};
+        if (runtime->backpressure.is_eased == was_eased)
+            backpressure_wait(&runtime->backpressure, runtime->channels, piece.size);
+        output_write(runtime->output, stream, piece);
+    }
+}
+
 void runtime_write(struct runtime *runtime, enum stream stream, struct span text)
 {
     if (can_use_channels(runtime))
-        output_write(runtime->output, stream, text);
+        write_in_pieces(runtime, stream, text);
     else
         system_write(STDOUT_FILENO + (int)stream, text);
 }
@@ -33,14 +47,20 @@ void runtime_flush(struct runtime *runtime)
 
 void runtime_send_text(struct runtime *runtime)
 {
-    if (can_use_channels(runtime))
-        output_send(runtime->output);
+    if (!can_use_channels(runtime))
+        return;
+    backpressure_wait(&runtime->backpressure, runtime->channels, 0);
+    output_send(runtime->output);
 }
 
 void runtime_publish(struct runtime *runtime, const char *type, struct message message)
 {
     if (!can_use_channels(runtime))
         return;
+
+    /* An error ends its cell, and must not keep the reply back. */
+    if (strcmp(type, "error") != 0)
+        backpressure_wait(&runtime->backpressure, runtime->channels, message.content.size);
     output_send(runtime->output);
     channels_publish(runtime->channels, type, message);
 }

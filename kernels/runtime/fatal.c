@@ -6,10 +6,12 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <sys/eventfd.h>
 
 enum {
     FLUSH_TIMEOUT_MS = 100,
+    EXTENDED_TIMEOUT_MS = 1000,
     SIGNAL_STACK_SIZE = 64 * 1024,
 };
 
@@ -19,6 +21,7 @@ static const int fatal_signals[] = {SIGABRT, SIGALRM, SIGBUS, SIGFPE,  SIGHUP,  
 /* This state is global because signal handlers and atexit handlers take no argument of ours. */
 static struct {
     _Atomic pid_t owner_pid; /* the process that enabled flushing; 0 while it is disabled */
+    atomic_bool is_extended; /* see fatal_extend_flush */
     int request_fd;
     int done_fd;
     char stack[SIGNAL_STACK_SIZE]; /* lets the signal handler run after a stack overflow */
@@ -31,6 +34,13 @@ void fatal_flush_output(void)
     eventfd_write(handler_state.request_fd, 1);
     struct pollfd done = {.fd = handler_state.done_fd, .events = POLLIN};
     TEMP_FAILURE_RETRY(poll(&done, 1, FLUSH_TIMEOUT_MS));
+    if (handler_state.is_extended)
+        TEMP_FAILURE_RETRY(poll(&done, 1, EXTENDED_TIMEOUT_MS));
+}
+
+void fatal_extend_flush(void)
+{
+    handler_state.is_extended = true;
 }
 
 static void on_fatal_signal(int signal_number)

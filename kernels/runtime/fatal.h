@@ -16,8 +16,14 @@ void fatal_enable_flush(int request_fd, int done_fd);
 void fatal_disable_flush(void);
 
 /*
- * Asks the other thread to send the pending output, and waits for it for 100 ms at most. Is
+ * Asks the other thread to send the pending output, and waits 100 ms for it, unless extended. Is
  * async-signal-safe. Does nothing unless this very process, and not a parent that forked it, has
  * called fatal_enable_flush.
  */
 void fatal_flush_output(void);
+
+/*
+ * Lets a flush take a second longer. The service thread calls this once it has published the last
+ * output, which shows that it is not stuck on a lock that the crashed thread holds.
+ */
+void fatal_extend_flush(void);

@@ -204,6 +204,8 @@ static void on_change_directory(struct exchange *exchange)
 
 static void on_kernel_info(struct exchange *exchange)
 {
+    if (scan_bool(scan_member(exchange->request->metadata, "cellrun_server"), false))
+        channels_attach_server(exchange->runtime->channels, exchange->request);
     reply_add_members(&exchange->reply, buffer_span(&exchange->runtime->kernel_info));
 }
 
@@ -211,6 +213,7 @@ static void interrupt_cell(struct runtime *runtime)
 {
     runtime->was_interrupted = true;
     runtime->engine->interrupt(runtime->self);
+    backpressure_ease(&runtime->backpressure);
 }
 
 static void on_interrupt(struct exchange *exchange)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "kernels/runtime/backpressure.h"
 #include "kernels/runtime/channels.h"
 #include "kernels/runtime/descriptors.h"
 #include "kernels/runtime/runtime.h"
@@ -30,6 +31,7 @@ struct runtime {
      */
     struct channels *channels;
     struct output *output;
+    struct backpressure backpressure;
     int log_fd;                        /* a duplicate of descriptor 2 from before its capture */
     int stop_fd;                       /* an eventfd that wakes the main thread for a shutdown */
     struct descriptor_set descriptors; /* all that were opened to serve, including ZeroMQ's own */

@@ -44,6 +44,7 @@ static void queue_free(struct request_queue *queue)
 static void begin_shell_request(struct runtime *runtime)
 {
     runtime->was_interrupted = false;
+    backpressure_restore(&runtime->backpressure);
     if (runtime->has_first_request_timer)
         timer_delete(runtime->first_request_timer);
     runtime->has_first_request_timer = false;
@@ -96,6 +97,8 @@ void requests_serve(struct runtime *runtime, enum channel_name channel)
             .runtime = runtime, .request = request, .is_aborted = is_aborted};
         dispatch(&exchange, channel, &aborted);
         buffer_free(&exchange.reply);
+        if (channel == CHANNEL_SHELL)
+            backpressure_restore(&runtime->backpressure);
         if (!runtime_is_new_copy(runtime))
             channels_publish_status(runtime->channels, request, false);
     }

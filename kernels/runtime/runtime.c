@@ -171,6 +171,7 @@ static bool serve_connection(struct runtime *runtime, const char *connection_fil
     AUTO(descriptors_free) struct descriptor_set before = descriptors_list();
     runtime->log_fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     runtime->stop_fd = eventfd(0, EFD_CLOEXEC);
+    runtime->backpressure.main_thread = pthread_self();
     if (!channels_open(&connection, runtime->log_fd, &runtime->channels, err))
         return false;
     AUTO(closep) int wakeup_fd = open_wakeup_fd(runtime);

@@ -18,6 +18,7 @@ struct service {
     int finish_fd;   /* an eventfd that asks the thread to flush, close the channels and end */
     int finished_fd; /* an eventfd that the thread writes to when it has done so */
     int launcher_fd; /* a pidfd for the process that launched the kernel, or -1 */
+    int64_t waiting_since_us; /* for room on iopub; 0 if the output is not waiting */
 };
 
 /* Returns a pidfd for the process in JPY_PARENT_PID, which Jupyter's launchers set, or else -1. */
@@ -35,6 +36,24 @@ static int open_launcher_pidfd(void)
     if (fd >= 0)
         prctl(PR_SET_PDEATHSIG, 0);
     return fd;
+}
+
+/*
+ * Handles the output's events, unless iopub is backed up. The pipes then stay unread, which makes
+ * their writers wait. Returns 0, or else the microseconds after which to call this again.
+ */
+static long handle_output(struct service *service)
+{
+    struct runtime *runtime = service->runtime;
+    if (service->waiting_since_us == 0)
+        service->waiting_since_us = system_monotonic_us();
+    long delay_us =
+        backpressure_delay_us(&runtime->backpressure, runtime->channels, service->waiting_since_us);
+    if (delay_us == 0) {
+        service->waiting_since_us = 0;
+        output_handle_events(runtime->output);
+    }
+    return delay_us;
 }
 
 static void *run_thread(void *arg)
@@ -64,9 +83,9 @@ static void *run_thread(void *arg)
         watched[i].revents = i < LAUNCHER ? POLLIN : 0;
     }
 
-    while (watched[FINISH].revents == 0) {
-        if (watched[OUTPUT].revents != 0)
-            output_handle_events(runtime->output);
+    for (long delay_us = 0; watched[FINISH].revents == 0;) {
+        if (watched[OUTPUT].revents != 0 || delay_us > 0)
+            delay_us = handle_output(service);
         if (watched[IOPUB].revents != 0)
             channels_welcome_subscribers(runtime->channels);
         if (watched[CONTROL].revents != 0)
@@ -75,10 +94,15 @@ static void *run_thread(void *arg)
             channels_echo_heartbeats(runtime->channels);
         if (watched[LAUNCHER].revents != 0)
             processes_signal_session(getpid(), SIGKILL);
-        poll(watched, WATCHED_COUNT, -1);
+
+        watched[OUTPUT].events = delay_us > 0 ? 0 : POLLIN;
+        const struct timespec delay = {.tv_nsec = delay_us * 1000};
+        ppoll(watched, WATCHED_COUNT, delay_us > 0 ? &delay : NULL, NULL);
     }
 
     output_close(runtime->output);
+    fatal_extend_flush();
+    channels_deliver_before_exit(runtime->channels);
     channels_close(runtime->channels);
     eventfd_write(service->finished_fd, 1);
     return NULL;

@@ -120,6 +120,13 @@ static void enter_state(struct cell *cell, enum cell_state state)
         execution_restore_variables(kernel_of(cell), language_of(cell));
 }
 
+/* Makes the kernel wait while the client is too far behind, and lets it go on otherwise. */
+static void pace_kernel(struct cell *cell)
+{
+    if (cell->state == CELL_RUNNING && cell->output.can_wait)
+        kernel_set_output_paused(kernel_of(cell), cell_output_is_full(&cell->output));
+}
+
 /* Ending. */
 
 /* Returns the `outcome` that the log and the metrics give for a cell. */
@@ -185,10 +192,17 @@ static void stop(struct cell *cell, enum stop_reason reason)
     if (cell->stop_reason == STOP_NONE)
         cell->stop_reason = reason;
     cell->job.has_client = cell_output_is_open(&cell->output);
-    if (is_queued(cell))
+    if (is_queued(cell)) {
         finish(cell);
-    else
-        kernel_interrupt(kernel_of(cell));
+        return;
+    }
+    pace_kernel(cell);
+    kernel_interrupt(kernel_of(cell));
+}
+
+static void on_resume(void *arg)
+{
+    pace_kernel(arg);
 }
 
 static void on_disconnect(void *arg)
@@ -280,7 +294,9 @@ static void start(struct job *job)
 
 static void flush_or_stop(struct cell *cell)
 {
-    if (!cell_output_flush(&cell->output))
+    if (cell_output_flush(&cell->output))
+        pace_kernel(cell);
+    else
         stop(cell, STOP_TOO_MUCH_OUTPUT);
 }
 
@@ -434,7 +450,12 @@ void cell_submit(struct context *context, struct cell_request request, struct ev
     *cell = (struct cell){
         .job = {.ops = &ops, .has_client = true},
         .state = CELL_QUEUED,
-        .output = {.sink = sink, .max_output_mb = context_settings(context)->quotas.max_output_mb},
+        .output =
+            {
+                .sink = sink,
+                .max_output_mb = context_settings(context)->quotas.max_output_mb,
+                .can_wait = !context_language(context)->options.is_third_party,
+            },
         .telemetry = telemetry_cell_queued(context, request.request_id, request.code),
         .timeout = timer_new(context_event_base(context), on_timeout, cell),
         .variables = json_incref(request.variables),
@@ -445,6 +466,7 @@ void cell_submit(struct context *context, struct cell_request request, struct ev
     buffer_add(&cell->code, request.code.data, request.code.size);
     buffer_add(&cell->input, request.input.data, request.input.size);
     sink->on_disconnect = on_disconnect;
+    sink->on_resume = on_resume;
     sink->arg = cell;
     context_submit(context, &cell->job);
 }

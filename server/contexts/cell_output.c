@@ -61,10 +61,13 @@ bool cell_output_flush(struct cell_output *output)
             end_with_error(output, "OutputLimitExceeded", err.text);
             return false;
         }
-        if (!output->sink->ops->write(output->sink, lines, &err)) {
-            end_with_error(output, "OutputLost", err.text);
+        if (!output->can_wait && cell_output_is_full(output)) {
+            end_with_error(output, "OutputLost",
+                           "The client fell too far behind in reading the output, and this kernel "
+                           "cannot wait, so the cell was interrupted.");
             return false;
         }
+        output->sink->ops->write(output->sink, lines);
     }
     buffer_clear(&output->pending);
     return true;

@@ -9,13 +9,15 @@
 #pragma once
 
 #include "server/contexts/event_sink.h"
+#include "support/error.h"
 
 #include <stdint.h>
 
-/* To initialize it, set `sink` and `max_output_mb`, and zero the rest. */
+/* To initialize it, set `sink`, `max_output_mb` and `can_wait`, and zero the rest. */
 struct cell_output {
     struct event_sink *sink; /* borrowed; NULL once the output has ended or the client has left */
     int max_output_mb;       /* 0 for no limit */
+    bool can_wait;           /* the kernel can be paused while the sink is full */
     struct buffer pending;   /* events that have not been flushed yet */
     int64_t total_size;      /* the bytes flushed so far */
     bool has_error;          /* the one error event has been added */
@@ -30,6 +32,12 @@ static inline bool cell_output_is_open(const struct cell_output *output)
     return output->sink != NULL;
 }
 
+/* Returns true if a client is receiving the events, and has fallen too far behind. */
+static inline bool cell_output_is_full(const struct cell_output *output)
+{
+    return cell_output_is_open(output) && output->sink->ops->is_full(output->sink);
+}
+
 /* Forgets the sink without ending it. Call this when the client has left. */
 void cell_output_detach(struct cell_output *output);
 
@@ -41,8 +49,9 @@ void cell_output_add_kernel_error(struct cell_output *output, struct span conten
                                   bool value_from_traceback);
 
 /*
- * Writes the pending events to the sink. If they would pass the size limit, or the sink fails,
- * drops them, ends the output with an error that says why, and returns false.
+ * Writes the pending events to the sink. If they would pass the size limit, or the sink is full and
+ * the kernel cannot wait, drops them, ends the output with an error that says why, and returns
+ * false.
  */
 MUST_USE bool cell_output_flush(struct cell_output *output);
 

@@ -10,16 +10,19 @@
 #pragma once
 
 #include "support/buffer.h"
-#include "support/error.h"
 
 struct event_sink;
 
-/* Neither operation may block or call event_sink_disconnect. `lines` is borrowed for the call. */
+/* No operation may block or call back into the cell. `lines` is borrowed for the call. */
 struct event_sink_ops {
-    /* Sends one or more whole lines. If it fails, it must have sent none, and `end` follows. */
-    bool (*write)(struct event_sink *sink, struct span lines, struct error *err);
+    /* Sends one or more whole lines. A full sink takes them too, but has to keep them in memory. */
+    void (*write)(struct event_sink *sink, struct span lines);
 
-    /* Sends the cell's last lines and ends the stream. Must work even after a failed write. */
+    /* Returns true if the client is too far behind. event_sink_resume follows when there is room.
+     */
+    bool (*is_full)(struct event_sink *sink);
+
+    /* Sends the cell's last lines and ends the stream. */
     void (*end)(struct event_sink *sink, struct span lines);
 };
 
@@ -27,6 +30,7 @@ struct event_sink_ops {
 struct event_sink {
     const struct event_sink_ops *ops;
     void (*on_disconnect)(void *arg);
+    void (*on_resume)(void *arg);
     void *arg;
 };
 
@@ -34,4 +38,10 @@ struct event_sink {
 static inline void event_sink_disconnect(struct event_sink *sink)
 {
     sink->on_disconnect(sink->arg);
+}
+
+/* Tells the cell that a sink that was full has room again. */
+static inline void event_sink_resume(struct event_sink *sink)
+{
+    sink->on_resume(sink->arg);
 }

@@ -20,14 +20,23 @@ static void event_stream_free(struct event_stream *stream)
     free(stream);
 }
 
-static bool write_lines(struct event_sink *sink, struct span lines, struct error *err)
+static void write_lines(struct event_sink *sink, struct span lines)
 {
     struct event_stream *stream = CONTAINER_OF(sink, struct event_stream, sink);
-    if (http_stream_is_full(stream->http, NULL))
-        return error_set(err, ERROR_LIMIT, "The client has fallen too far behind.");
     http_stream_write(stream->http, lines);
     timer_start(stream->keepalive, KEEPALIVE_MS);
-    return true;
+}
+
+static void on_room(void *arg)
+{
+    struct event_stream *stream = arg;
+    event_sink_resume(&stream->sink);
+}
+
+static bool is_full(struct event_sink *sink)
+{
+    struct event_stream *stream = CONTAINER_OF(sink, struct event_stream, sink);
+    return http_stream_is_full(stream->http, on_room);
 }
 
 static void end_stream(struct event_sink *sink, struct span lines)
@@ -50,15 +59,13 @@ static void send_keepalive(evutil_socket_t fd, short what, void *arg)
     AUTO(buffer_free) struct buffer line = {0};
     emit_object_of(&line, "type", span_of("keepalive"));
     buffer_add_text(&line, "\n");
-
-    /* A write fails only when unread output cannot be spooled to disk. A keepalive can be lost. */
-    struct error ignored;
-    write_lines(&stream->sink, buffer_span(&line), &ignored);
+    write_lines(&stream->sink, buffer_span(&line));
 }
 
 struct event_sink *event_stream_open(struct http_request *request)
 {
-    static const struct event_sink_ops ops = {.write = write_lines, .end = end_stream};
+    static const struct event_sink_ops ops = {
+        .write = write_lines, .is_full = is_full, .end = end_stream};
 
     struct event_stream *stream = NEW(struct event_stream);
     *stream = (struct event_stream){

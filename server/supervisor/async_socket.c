@@ -20,6 +20,7 @@ struct async_socket {
     struct event *next_batch_timer;
     async_socket_reader *reader;
     void *arg;
+    bool is_paused;
 };
 
 static void read_batch(evutil_socket_t fd, short what, void *arg)
@@ -27,6 +28,8 @@ static void read_batch(evutil_socket_t fd, short what, void *arg)
     struct async_socket *socket = arg;
     ssize_t bytes = 0;
     for (int messages = 0; messages < BATCH_MAX_MESSAGES && bytes < BATCH_MAX_BYTES; messages++) {
+        if (socket->is_paused)
+            return;
         ssize_t size = socket->reader(socket->arg, socket->zmq);
         if (size < 0)
             return;
@@ -83,6 +86,17 @@ void *async_socket_use(struct async_socket *socket)
 {
     event_active(socket->readable, EV_READ, 0);
     return socket->zmq;
+}
+
+void async_socket_set_paused(struct async_socket *socket, bool is_paused)
+{
+    socket->is_paused = is_paused;
+    if (is_paused) {
+        event_del(socket->readable);
+    } else {
+        event_add(socket->readable, NULL);
+        timer_start(socket->next_batch_timer, 0);
+    }
 }
 
 void async_socket_read_now(struct async_socket *socket)

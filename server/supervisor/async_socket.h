@@ -31,6 +31,9 @@ void async_socket_free(struct async_socket *socket);
  */
 void *async_socket_use(struct async_socket *socket);
 
+/* Stops or resumes calling the reader, which may itself call this function. */
+void async_socket_set_paused(struct async_socket *socket, bool is_paused);
+
 /* Passes one batch of waiting messages to the reader, without waiting for the event loop. */
 void async_socket_read_now(struct async_socket *socket);
 

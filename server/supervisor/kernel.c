@@ -27,7 +27,9 @@ static void on_received(void *arg, enum channel_name channel, const struct messa
         kernel->is_iopub_connected = true;
 
     /* KERNEL_NEW is possible because a fork can send cellrun_move_reply before we learn its pid. */
-    if (kernel->state == KERNEL_NEW || kernel->state == KERNEL_STARTING)
+    if (scan_is(message_type(message), "cellrun_exit_notice"))
+        kernel_on_exit_notice(kernel, channel);
+    else if (kernel->state == KERNEL_NEW || kernel->state == KERNEL_STARTING)
         kernel_receive_while_starting(kernel, message);
     else
         request_receive(kernel->request, channel, message);
@@ -89,6 +91,11 @@ void kernel_request(struct kernel *kernel, const char *type, struct message requ
     kernel_take_oom_kill(kernel);
 
     request_send(kernel->request, type, request);
+}
+
+void kernel_set_output_paused(struct kernel *kernel, bool is_paused)
+{
+    request_want_pause(kernel->request, is_paused);
 }
 
 bool kernel_awaits_input(const struct kernel *kernel)

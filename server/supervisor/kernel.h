@@ -134,6 +134,13 @@ void kernel_set_limits(struct kernel *kernel, struct limits limits);
  */
 void kernel_request(struct kernel *kernel, const char *type, struct message request);
 
+/*
+ * Stops or resumes reading the current request's output. Only for our own kernels, which then wait
+ * and lose nothing. A pause ends with its request. Some output is delivered in spite of a pause:
+ * what was on its way when the request replied or was interrupted, or when the kernel died.
+ */
+void kernel_set_output_paused(struct kernel *kernel, bool is_paused);
+
 /* Returns true if the kernel has sent an input_request that has not been answered. */
 bool kernel_awaits_input(const struct kernel *kernel);
 
@@ -148,7 +155,8 @@ void kernel_interrupt(struct kernel *kernel);
 
 /*
  * Kills the process and everything in its session, unless the kernel is dying already. The
- * observer's `died` follows, with a copy of `why`.
+ * observer's `died` follows, with a copy of `why`. A kernel whose output is paused first gets a
+ * moment to deliver that output.
  */
 void kernel_kill(struct kernel *kernel, const char *why);
 

@@ -8,7 +8,6 @@
 
 enum {
     CLIENT_CHANNEL_COUNT = CHANNEL_STDIN + 1, /* all channels except the heartbeat */
-    READ_AHEAD_MESSAGES = 16,                 /* the length of iopub's queue, with backpressure */
 };
 
 struct client_channel {
@@ -139,6 +138,11 @@ bool kernel_client_send(struct kernel_client *client, enum channel_name channel,
         return false;
     memcpy(id, client->session.last_message_id, MESSAGE_ID_SIZE);
     return true;
+}
+
+void kernel_client_set_paused(struct kernel_client *client, bool is_paused)
+{
+    async_socket_set_paused(client->channels[CHANNEL_IOPUB].socket, is_paused);
 }
 
 bool kernel_client_has_input(struct kernel_client *client)

@@ -10,6 +10,10 @@
 #include "protocol/session.h"
 #include "server/supervisor/supervisor.h"
 
+enum {
+    READ_AHEAD_MESSAGES = 16 /* the length of iopub's queue, with backpressure */
+};
+
 struct kernel_client;
 
 /* Callbacks, which run on the event loop and must not free the client. */
@@ -49,6 +53,9 @@ void kernel_client_free(struct kernel_client *client);
 MUST_USE bool kernel_client_send(struct kernel_client *client, enum channel_name channel,
                                  const char *type, struct message message, char id[MESSAGE_ID_SIZE],
                                  struct error *err);
+
+/* Stops or resumes reading iopub. Only for a client with `use_backpressure`. */
+void kernel_client_set_paused(struct kernel_client *client, bool is_paused);
 
 /* Returns true if messages on iopub or shell are waiting to be delivered to the observer. */
 bool kernel_client_has_input(struct kernel_client *client);

@@ -16,7 +16,7 @@ enum kernel_state {
     KERNEL_NEW,      /* has no process yet */
     KERNEL_STARTING, /* awaits its kernel_info, an iopub message, its directory and limits */
     KERNEL_READY,    /* is idle, or is running a request */
-    KERNEL_KILLED,   /* has been sent SIGKILL, and has not exited yet */
+    KERNEL_KILLED,   /* has been sent a fatal signal, and has not exited yet */
     KERNEL_DRAINING, /* has exited; the last of its output is being read */
 };
 
@@ -65,6 +65,9 @@ void kernel_lifecycle_init(struct kernel *kernel);
 
 /* Handles a message that arrives in the state KERNEL_NEW or KERNEL_STARTING. */
 void kernel_receive_while_starting(struct kernel *kernel, const struct message *message);
+
+/* Handles the notice that one of our own kernels sends, on two channels, just before it exits. */
+void kernel_on_exit_notice(struct kernel *kernel, enum channel_name channel);
 
 /* Handles the closing of the kernel's end of iopub. `arg` is the kernel. */
 void kernel_on_disconnected(void *arg);

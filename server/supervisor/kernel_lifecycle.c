@@ -16,6 +16,9 @@ enum {
 
     /* Draining needs a limit: a process that left the session may be holding the sockets open. */
     DRAIN_DEADLINE_MS = 500,
+
+    /* From SIGTERM to SIGKILL, for a kernel that has output to deliver first. */
+    FLUSH_DEADLINE_MS = 1000,
 };
 
 /* Enters `state`. on_deadline runs if the kernel is still in that state after `deadline_ms`. */
@@ -68,12 +71,11 @@ void kernel_set_limits(struct kernel *kernel, struct limits limits)
 
 /* Starting. */
 
-static void send_while_starting(struct kernel *kernel, const char *type, struct span content)
+static void send_while_starting(struct kernel *kernel, const char *type, struct message message)
 {
     char id[MESSAGE_ID_SIZE];
     struct error err;
-    if (!kernel_client_send(kernel->client, CHANNEL_SHELL, type,
-                            (struct message){.content = content}, id, &err))
+    if (!kernel_client_send(kernel->client, CHANNEL_SHELL, type, message, id, &err))
         kernel_kill(kernel, "was killed because it took no requests");
 }
 
@@ -81,10 +83,15 @@ static void send_while_starting(struct kernel *kernel, const char *type, struct 
  * Sends a kernel_info_request, which also makes the kernel publish its status on iopub. Whatever a
  * kernel publishes before our subscription reaches it is lost. So the probe is repeated after each
  * reply, and the kernel is not ready until a message has arrived on iopub.
+ *
+ * The probe's metadata tells our own kernels to wait for as long as we do not read their output.
  */
 static void send_probe(struct kernel *kernel)
 {
-    send_while_starting(kernel, "kernel_info_request", (struct span){0});
+    struct message probe = {0};
+    if (!kernel->options.is_third_party)
+        probe.metadata = span_of("{\"cellrun_server\":true}");
+    send_while_starting(kernel, "kernel_info_request", probe);
 }
 
 static void on_probe_timer(evutil_socket_t fd, short what, void *arg)
@@ -147,7 +154,8 @@ void kernel_change_directory(struct kernel *kernel, const char *cwd)
     kernel->awaits_move_reply = true;
     if (kernel->state == KERNEL_READY)
         set_state(kernel, KERNEL_STARTING, KERNEL_FORK_DEADLINE_MS);
-    send_while_starting(kernel, "cellrun_move_request", buffer_span(&content));
+    send_while_starting(kernel, "cellrun_move_request",
+                        (struct message){.content = buffer_span(&content)});
 }
 
 /* Dying. */
@@ -161,8 +169,29 @@ void kernel_kill(struct kernel *kernel, const char *why)
         set_state(kernel, KERNEL_DRAINING, 0);
         return;
     }
-    set_state(kernel, KERNEL_KILLED, NO_DEADLINE);
-    kill(kernel->process.pid, SIGKILL); /* on_process_exited kills the rest of the session */
+
+    /* A paused kernel holds output, which SIGKILL would lose. On SIGTERM, it sends that and dies.
+     */
+    bool holds_output = request_wants_pause(kernel->request);
+    request_advance_output(kernel->request, OUTPUT_ENDING);
+    set_state(kernel, KERNEL_KILLED, holds_output ? FLUSH_DEADLINE_MS : NO_DEADLINE);
+
+    /* on_process_exited kills the rest of the session. */
+    kill(kernel->process.pid, holds_output ? SIGTERM : SIGKILL);
+}
+
+void kernel_on_exit_notice(struct kernel *kernel, enum channel_name channel)
+{
+    request_advance_output(kernel->request, OUTPUT_ENDING);
+    if (channel != CHANNEL_IOPUB)
+        return;
+
+    /* The notice is the kernel's last output, and the kernel waits to hear that it has arrived. */
+    char id[MESSAGE_ID_SIZE];
+    struct error err;
+    if (!kernel_client_send(kernel->client, CHANNEL_CONTROL, "cellrun_exit_ack",
+                            (struct message){0}, id, &err))
+        kernel_kill(kernel, "was killed because it took no requests");
 }
 
 static void on_process_exited(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
@@ -170,7 +199,10 @@ static void on_process_exited(struct child_watch *watch, pid_t pid, struct exit_
     struct kernel *kernel = CONTAINER_OF(watch, struct kernel, process);
     processes_signal_session(pid, SIGKILL);
 
-    bool died_of_our_kill = kernel->state == KERNEL_KILLED && exit_status.signal == SIGKILL;
+    request_advance_output(kernel->request, OUTPUT_FINAL);
+
+    bool died_of_our_kill = kernel->state == KERNEL_KILLED &&
+                            (exit_status.signal == SIGKILL || exit_status.signal == SIGTERM);
     if (!died_of_our_kill) {
         buffer_clear(&kernel->death_reason);
         AUTO(freep) char *why = exit_status_describe(exit_status);
@@ -213,6 +245,8 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
         kernel_kill(kernel, "did not answer in time");
     else if (kernel->state == KERNEL_READY)
         kernel_kill(kernel, "was killed because it closed its sockets, as an exec does");
+    else if (kernel->state == KERNEL_KILLED)
+        kill(kernel->process.pid, SIGKILL);
     else if (kernel_client_has_input(kernel->client))
         timer_start(kernel->deadline_timer, 0); /* keep draining */
     else

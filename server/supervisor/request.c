@@ -75,6 +75,8 @@ struct request {
     struct buffer reply;
     struct buffer input_request_header; /* empty unless an input_request is unanswered */
     struct event *silence_timer;
+    struct output_flow flow;
+    bool is_paused; /* iopub is not being read; changed only by apply_flow */
 
     enum interrupt_state interrupt_state; /* changed only by set_interrupt_state */
     char interrupt_id[MESSAGE_ID_SIZE];   /* the msg_id of the latest interrupt_request */
@@ -129,6 +131,47 @@ bool request_is_active(const struct request *request)
 bool request_ignored_interrupt(const struct request *request)
 {
     return request->interrupt_state == INTERRUPT_IGNORED;
+}
+
+/* Pausing. */
+
+/* Starts the wait for the second of the reply and the idle status. A pause is not a silence. */
+static void restart_silence_timer(struct request *request)
+{
+    bool is_interrupted = request->interrupt_state != INTERRUPT_NONE;
+    if (request->is_paused || !request_is_active(request) || is_executing(request))
+        evtimer_del(request->silence_timer);
+    else
+        timer_start(request->silence_timer,
+                    is_interrupted ? INTERRUPTED_SILENCE_TIMEOUT_MS : SILENCE_TIMEOUT_MS);
+}
+
+/* Stops or resumes reading iopub, after a change to request->flow. */
+static void apply_flow(struct request *request)
+{
+    bool must_pause = output_flow_must_pause(&request->flow);
+    if (must_pause == request->is_paused)
+        return;
+    request->is_paused = must_pause;
+    kernel_client_set_paused(request->client, must_pause);
+    restart_silence_timer(request);
+}
+
+void request_want_pause(struct request *request, bool wants_pause)
+{
+    output_flow_want_pause(&request->flow, wants_pause && request_is_active(request));
+    apply_flow(request);
+}
+
+bool request_wants_pause(const struct request *request)
+{
+    return request->flow.wants_pause;
+}
+
+void request_advance_output(struct request *request, enum output_stage stage)
+{
+    output_flow_advance(&request->flow, stage);
+    apply_flow(request);
 }
 
 /* Sending. */
@@ -213,6 +256,7 @@ void request_interrupt(struct request *request)
     if (!request_is_active(request) || request->interrupt_state != INTERRUPT_NONE)
         return;
     set_interrupt_state(request, INTERRUPT_REQUESTED);
+    request_advance_output(request, OUTPUT_ENDING);
 
     /*
      * A request that has not started is interrupted when it starts. The timer covers the case where
@@ -232,6 +276,8 @@ static void finish(struct request *request)
     set_interrupt_state(request, INTERRUPT_NONE);
     buffer_clear(&request->input_request_header);
     evtimer_del(request->silence_timer);
+    request->flow = (struct output_flow){0};
+    apply_flow(request);
 
     AUTO(buffer_free) struct buffer reply = request->reply;
     request->reply = (struct buffer){0};
@@ -248,6 +294,8 @@ static void receive_on_iopub(struct request *request, const struct message *mess
     bool is_first_message = apply_event(request, EVENT_IOPUB_MESSAGE);
     if (is_first_message && request->interrupt_state != INTERRUPT_NONE)
         send_interrupt(request);
+    output_flow_count(&request->flow, message->content.size);
+    apply_flow(request);
 
     if (!scan_is(message_type(message), "status"))
         request->observer->output(request->arg, message);
@@ -278,16 +326,14 @@ void request_receive(struct request *request, enum channel_name channel,
         bool is_first_reply = apply_event(request, EVENT_REPLY);
         if (is_first_reply)
             buffer_add(&request->reply, message->content.data, message->content.size);
+        request_advance_output(request, OUTPUT_ENDING);
     }
 
     /* Until the interrupt_reply has arrived, the interrupt could still hit the next request. */
-    if (request->state == REQUEST_COMPLETE && !request->awaits_interrupt_reply) {
+    if (request->state == REQUEST_COMPLETE && !request->awaits_interrupt_reply)
         finish(request);
-    } else if (!is_executing(request) && !is_background_output) {
-        bool is_interrupted = request->interrupt_state != INTERRUPT_NONE;
-        timer_start(request->silence_timer,
-                    is_interrupted ? INTERRUPTED_SILENCE_TIMEOUT_MS : SILENCE_TIMEOUT_MS);
-    }
+    else if (!is_executing(request) && !is_background_output)
+        restart_silence_timer(request);
 }
 
 /* Creating and freeing. */

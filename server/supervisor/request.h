@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "server/supervisor/kernel_client.h"
+#include "server/supervisor/output_flow.h"
 
 struct request;
 
@@ -54,6 +54,15 @@ void request_send(struct request *request, const char *type, struct message mess
 /* Handles a message from the kernel. Ignores a message that is not about the active request. */
 void request_receive(struct request *request, enum channel_name channel,
                      const struct message *message);
+
+/* Asks for a pause in the active request's output, or ends the pause. See output_flow.h. */
+void request_want_pause(struct request *request, bool wants_pause);
+
+/* Returns true if a pause has been asked for, whether or not the request is overrunning it. */
+bool request_wants_pause(const struct request *request);
+
+/* Reports that the kernel is about to exit (OUTPUT_ENDING), or has exited (OUTPUT_FINAL). */
+void request_advance_output(struct request *request, enum output_stage stage);
 
 /* Returns true if the kernel has sent an input_request that has not been answered. */
 bool request_awaits_input(const struct request *request);

@@ -8,17 +8,19 @@
 struct memory_sink {
     struct event_sink sink;
     struct buffer received;
-    bool fails_writes;
+    bool is_full;
     int end_count;
 };
 
-static bool write_lines(struct event_sink *sink, struct span lines, struct error *err)
+static void write_lines(struct event_sink *sink, struct span lines)
 {
     struct memory_sink *memory = CONTAINER_OF(sink, struct memory_sink, sink);
-    if (memory->fails_writes)
-        return error_set(err, ERROR_NO_SPACE, "full");
     buffer_add(&memory->received, lines.data, lines.size);
-    return true;
+}
+
+static bool is_full(struct event_sink *sink)
+{
+    return CONTAINER_OF(sink, struct memory_sink, sink)->is_full;
 }
 
 static void end_stream(struct event_sink *sink, struct span lines)
@@ -28,7 +30,8 @@ static void end_stream(struct event_sink *sink, struct span lines)
     memory->end_count++;
 }
 
-static const struct event_sink_ops ops = {.write = write_lines, .end = end_stream};
+static const struct event_sink_ops ops = {
+    .write = write_lines, .is_full = is_full, .end = end_stream};
 
 static void memory_sink_free(struct memory_sink *memory)
 {
@@ -66,15 +69,15 @@ static void test_output_past_the_limit_ends_the_sink_once(void **state)
     assert_int_equal(memory.end_count, 1);
 }
 
-static void test_a_failed_write_is_reported_as_lost_output(void **state)
+static void test_a_full_sink_loses_the_output_of_a_kernel_that_cannot_wait(void **state)
 {
-    AUTO(memory_sink_free) struct memory_sink memory = {.sink.ops = &ops, .fails_writes = true};
+    AUTO(memory_sink_free) struct memory_sink memory = {.sink.ops = &ops, .is_full = true};
     AUTO(cell_output_free) struct cell_output output = {.sink = &memory.sink};
     events_add_stdout(&output.pending, span_of("dropped"), 1);
     assert_false(cell_output_flush(&output));
-    assert_span(buffer_span(&memory.received),
-                "{\"type\":\"error\",\"name\":\"OutputLost\",\"value\":\"full\","
-                "\"traceback\":\"\"}\n" END_EVENT);
+    assert_contains(buffer_text(&memory.received), "OutputLost");
+    assert_contains(buffer_text(&memory.received), END_EVENT);
+    assert_null(strstr(buffer_text(&memory.received), "dropped"));
 }
 
 static void test_a_detached_sink_is_not_called(void **state)
@@ -94,7 +97,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_errors_after_the_first_become_lines_on_stderr),
         cmocka_unit_test(test_output_past_the_limit_ends_the_sink_once),
-        cmocka_unit_test(test_a_failed_write_is_reported_as_lost_output),
+        cmocka_unit_test(test_a_full_sink_loses_the_output_of_a_kernel_that_cannot_wait),
         cmocka_unit_test(test_a_detached_sink_is_not_called),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
