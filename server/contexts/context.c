@@ -93,6 +93,17 @@ void context_fail_job(struct job *job, const struct job_failure *failure)
     job->ops->fail(job, failure);
 }
 
+bool context_withdraw_job(struct job *job)
+{
+    if (job == job->context->running)
+        return false;
+    struct job_failure failure = {.name = "Interrupted"};
+    error_set(&failure.error, ERROR_UNAVAILABLE,
+              "The request was dropped, as its client had left.");
+    context_fail_job(job, &failure);
+    return true;
+}
+
 void context_fail_queue(struct context *context, const struct job_failure *failure)
 {
     while (!TAILQ_EMPTY(&context->queue))

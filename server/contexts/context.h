@@ -94,6 +94,9 @@ void context_restart(struct context *context, const char *cause);
  */
 void context_close(struct context *context, const char *error_name, const char *message);
 
+/* Closes a new context, because the client that asked for it has left without learning its id. */
+void context_abandon(struct context *context);
+
 /*
  * Gives a new context the process `pid`, which the kernel of `original` has just forked. `kernel`
  * is the object whose connection file that process uses. The context takes ownership of `kernel`
@@ -103,6 +106,9 @@ MUST_USE bool context_adopt_fork(struct context *context, const struct context *
                                  struct kernel *kernel, pid_t pid, struct error *err);
 
 /* For the implementations of jobs. */
+
+/* Fails a job whose client has left, and returns true. Does nothing to a job that is running. */
+bool context_withdraw_job(struct job *job);
 
 /*
  * Removes a queued or running job from its context, so that the next job can start. Does not free

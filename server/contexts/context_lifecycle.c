@@ -272,3 +272,11 @@ void context_close(struct context *context, const char *error_name, const char *
         kernel_kill(context->kernel, "was stopped");
     context_schedule_dispatch(context);
 }
+
+void context_abandon(struct context *context)
+{
+    if (context->state == CONTEXT_CLOSING)
+        return;
+    telemetry_context_event(context, "context_deleted", "", "abandoned");
+    context_close(context, "ContextDeleted", "The context was deleted, as its client had left.");
+}

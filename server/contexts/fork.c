@@ -10,7 +10,9 @@ struct fork_job {
     readiness_callback *callback;
     void *arg;
     struct kernel *child_kernel; /* owned here until the new context takes it */
+    struct context *child;       /* the new context, while its kernel starts; else NULL */
     struct event *deadline;
+    bool is_cancelled;
 };
 
 static void report_and_free(struct fork_job *fork, struct context *child, const struct error *err)
@@ -128,11 +130,14 @@ static void on_request_finished(struct job *job, struct span reply)
     /* The original context goes on to its next job while the child starts. */
     evtimer_del(fork->deadline);
     context_remove_job(job);
+    fork->child = child;
     readiness_await(child, on_child_ready, fork);
+    if (fork->is_cancelled)
+        context_abandon(child);
 }
 
-void fork_submit(struct registry *registry, struct context *original, readiness_callback *callback,
-                 void *arg)
+struct fork_job *fork_submit(struct registry *registry, struct context *original,
+                             readiness_callback *callback, void *arg)
 {
     static const struct job_ops ops = {
         .start = start,
@@ -149,4 +154,13 @@ void fork_submit(struct registry *registry, struct context *original, readiness_
         .deadline = timer_new(context_event_base(original), on_deadline, fork),
     };
     context_submit(original, &fork->job);
+    return fork;
+}
+
+void fork_cancel(struct fork_job *fork)
+{
+    if (fork->child != NULL)
+        context_abandon(fork->child);
+    else if (!context_withdraw_job(&fork->job))
+        fork->is_cancelled = true; /* the kernel is forking, and only its reply names the copy */
 }

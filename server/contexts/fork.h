@@ -8,10 +8,15 @@
 #include "server/contexts/readiness.h"
 #include "server/contexts/registry.h"
 
+struct fork_job;
+
 /*
  * Queues the fork behind the other jobs of `original`. Later, `callback` is called exactly once:
  * with the new context when it is ready, or else with an error. The error is ERROR_INVALID if the
- * kernel cannot fork. The registry owns the new context.
+ * kernel cannot fork. The registry owns the new context. The result is valid until the callback.
  */
-void fork_submit(struct registry *registry, struct context *original, readiness_callback *callback,
-                 void *arg);
+struct fork_job *fork_submit(struct registry *registry, struct context *original,
+                             readiness_callback *callback, void *arg);
+
+/* Drops the fork, or deletes the copy that it makes. The callback gets an error, now or later. */
+void fork_cancel(struct fork_job *fork);

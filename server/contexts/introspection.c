@@ -70,8 +70,8 @@ static void fail(struct job *job, const struct job_failure *failure)
     report_and_free(job, (struct span){0}, &failure->error);
 }
 
-void introspection_submit(struct context *context, const char *type, struct span content,
-                          introspection_callback *callback, void *arg)
+struct job *introspection_submit(struct context *context, const char *type, struct span content,
+                                 introspection_callback *callback, void *arg)
 {
     static const struct job_ops ops = {
         .start = start,
@@ -90,4 +90,5 @@ void introspection_submit(struct context *context, const char *type, struct span
     };
     buffer_add(&introspection->content, content.data, content.size);
     context_submit(context, &introspection->job);
+    return &introspection->job;
 }

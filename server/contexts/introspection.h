@@ -16,6 +16,7 @@ typedef void introspection_callback(void *arg, struct span reply, const struct e
 /*
  * Queues a request whose msg_type is `type`, which must be a static string. Copies `content`.
  * Later, `callback` is called exactly once. A request that runs for 30 seconds is interrupted.
+ * Returns the job, which context_withdraw_job accepts until the callback.
  */
-void introspection_submit(struct context *context, const char *type, struct span content,
-                          introspection_callback *callback, void *arg);
+struct job *introspection_submit(struct context *context, const char *type, struct span content,
+                                 introspection_callback *callback, void *arg);

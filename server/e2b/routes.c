@@ -151,6 +151,12 @@ static void on_inspected(void *request, struct span reply, const struct error *e
     reply_to_introspection(request, reply, err, view_inspection);
 }
 
+/* A request that is running goes on, since an interrupt would also hit the context's processes. */
+static void on_introspection_client_left(void *job)
+{
+    context_withdraw_job(job);
+}
+
 static bool submit_introspection(struct registry *registry, struct http_request *request,
                                  const char *type, introspection_callback *callback,
                                  struct error *err)
@@ -166,7 +172,8 @@ static bool submit_introspection(struct registry *registry, struct http_request 
         return false;
     if (!context_check_queue_limit(context, err))
         return false;
-    introspection_submit(context, type, buffer_span(&content), callback, request);
+    struct job *job = introspection_submit(context, type, buffer_span(&content), callback, request);
+    http_on_client_left(request, on_introspection_client_left, job);
     return true;
 }
 
@@ -208,9 +215,19 @@ static void on_created(void *request, struct context *context, const struct erro
         http_reply_error(request, err);
         return;
     }
+    if (http_client_has_left(request)) {
+        context_abandon(context);
+        http_reply_client_left(request);
+        return;
+    }
     AUTO(buffer_free) struct buffer json = {0};
     view_context(&json, context);
     http_reply_json(request, buffer_span(&json));
+}
+
+static void on_create_client_left(void *context)
+{
+    context_abandon(context);
 }
 
 static bool post_context(void *registry, struct http_request *request, struct error *err)
@@ -224,12 +241,22 @@ static bool post_context(void *registry, struct http_request *request, struct er
     };
     if (!body_read_context(body, &wanted, err))
         return false;
+    if (http_client_has_left(request)) {
+        http_reply_client_left(request);
+        return true;
+    }
 
     struct context *context;
     if (!registry_create(registry, wanted, &context, err))
         return false;
     readiness_await(context, on_created, request);
+    http_on_client_left(request, on_create_client_left, context);
     return true;
+}
+
+static void on_fork_client_left(void *fork)
+{
+    fork_cancel(fork);
 }
 
 static bool post_fork(void *registry, struct http_request *request, struct error *err)
@@ -241,8 +268,13 @@ static bool post_fork(void *registry, struct http_request *request, struct error
         return false;
     if (!registry_check_can_create(registry, err))
         return false;
+    if (http_client_has_left(request)) {
+        http_reply_client_left(request);
+        return true;
+    }
     telemetry_context_event(context, "context_forking", request->request_id, "");
-    fork_submit(registry, context, on_created, request);
+    struct fork_job *fork = fork_submit(registry, context, on_created, request);
+    http_on_client_left(request, on_fork_client_left, fork);
     return true;
 }
 
