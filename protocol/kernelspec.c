@@ -161,12 +161,16 @@ bool kernelspec_save(const struct kernelspec *spec, const char *display_name, co
 }
 
 /* Returns a copy of `word` with its placeholders replaced. The caller frees the copy. */
-static char *fill_placeholders(const char *word, const char *file, const char *directory)
+static char *fill_placeholders(const char *word, const char *file, const struct kernelspec *spec)
 {
     const struct {
         const char *name;
         const char *value;
-    } placeholders[] = {{"{connection_file}", file}, {"{resource_dir}", directory}};
+    } placeholders[] = {
+        {"{connection_file}", file},
+        {"{resource_dir}", spec->directory},
+        {"{prefix}", spec->prefix != NULL ? spec->prefix : "{prefix}"},
+    };
 
     struct buffer out = {0};
     while (*word != '\0') {
@@ -188,14 +192,14 @@ struct list kernelspec_command(const struct kernelspec *spec, const char *connec
 {
     struct list command = {0};
     for (size_t i = 0; i < spec->argv.count; i++)
-        list_add(&command,
-                 fill_placeholders(spec->argv.items[i], connection_file, spec->directory));
+        list_add(&command, fill_placeholders(spec->argv.items[i], connection_file, spec));
     return command;
 }
 
 void kernelspec_free(struct kernelspec *spec)
 {
     free(spec->directory);
+    free(spec->prefix);
     free(spec->language);
     list_free(&spec->argv);
     list_free(&spec->variables);

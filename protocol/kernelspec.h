@@ -11,6 +11,7 @@
 /* The struct owns everything that it points to. A zeroed struct is safe to free. */
 struct kernelspec {
     char *directory;           /* where kernel.json is; replaces {resource_dir} in the command */
+    char *prefix;              /* replaces {prefix} in the command; NULL leaves it as it is */
     char *language;            /* in lower case; may be empty */
     struct list argv;          /* the command, with its placeholders not yet replaced */
     struct list variables;     /* NAME=value, with $NAME expanded from this process's environment */
@@ -30,7 +31,7 @@ MUST_USE bool kernelspec_load(const char *directory, struct kernelspec *spec, st
 MUST_USE bool kernelspec_save(const struct kernelspec *spec, const char *display_name,
                               const char *directory, struct error *err);
 
-/* Returns the command, with {connection_file} and {resource_dir} replaced. The caller frees it. */
+/* Returns the command, with its placeholders replaced. The caller frees it. */
 struct list kernelspec_command(const struct kernelspec *spec, const char *connection_file);
 
 /* Frees the spec's contents, and leaves the struct zeroed. */

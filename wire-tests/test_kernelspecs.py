@@ -1,5 +1,7 @@
 """Tests third-party kernels that the server finds through their Jupyter kernelspecs."""
 
+import sys
+
 from harness.server import IPYKERNEL
 from harness.waiting import wait_until
 
@@ -78,3 +80,10 @@ print("signed")
 def test_a_wrongly_signed_message_is_dropped_and_logged(server):
     assert server.run(SEND_WRONG_SIGNATURE, language="python3").stdout == "signed\n"
     assert wait_until(lambda: "its signature is wrong" in server.log, "the drop is logged")
+
+
+def test_prefix_is_the_environment_of_the_servers_python(server):
+    argv = ["{prefix}/bin/python", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    server.environment.add_kernelspec("ir", {"argv": argv})
+    for_stock_language = server.run("import sys; sys.orig_argv[0]", language="r")
+    assert for_stock_language.text == f"{sys.prefix}/bin/python"

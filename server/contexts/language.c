@@ -88,11 +88,37 @@ static struct list list_kernelspecs(struct installation installation)
     return catalog_list(prefix);
 }
 
-static bool load_third_party_kernelspec(const char *directory, struct language *language,
-                                        struct error *err)
+/* Returns PREFIX for the path PREFIX/bin/python. The caller frees it. */
+static char *prefix_of(const char *python)
+{
+    char *prefix = text_copy(python);
+    for (int i = 0; i < 2; i++) {
+        char *slash = strrchr(prefix, '/');
+        if (slash != NULL)
+            *slash = '\0';
+    }
+    return prefix;
+}
+
+/*
+ * Returns the interpreter's sys.prefix, which the caller frees. As Python does, this follows the
+ * interpreter's symbolic links unless it is in a venv.
+ */
+static char *find_python_prefix(const char *python)
+{
+    AUTO(freep) char *prefix = prefix_of(python);
+    AUTO(freep) char *venv_file = text_format("%s/pyvenv.cfg", prefix);
+    AUTO(freep) char *target = realpath(python, NULL);
+    bool is_venv = access(venv_file, F_OK) == 0;
+    return prefix_of(is_venv || target == NULL ? python : target);
+}
+
+static bool load_third_party_kernelspec(const char *directory, struct installation installation,
+                                        struct language *language, struct error *err)
 {
     if (!kernelspec_load(directory, &language->spec, err))
         return false;
+    language->spec.prefix = find_python_prefix(installation.python);
     language->quirks = kernel_quirks_find(language->spec.language);
 
     /* Several third-party kernels support only TCP and HMAC-SHA256. */
@@ -128,9 +154,10 @@ static bool resolve_stock(const struct builtin *builtin, struct installation ins
         directory = find_kernelspec_for_language(&directories, builtin->name);
     if (directory == NULL)
         return error_set(err, ERROR_INVALID, "there is no kernelspec for it");
-    if (!load_third_party_kernelspec(directory, language, err))
+    if (!load_third_party_kernelspec(directory, installation, language, err))
         return false;
-    return check_program_exists(language->spec.argv.items[0], err);
+    AUTO(list_free) struct list command = kernelspec_command(&language->spec, "");
+    return check_program_exists(command.items[0], err);
 }
 
 /* The built-in languages. */
@@ -250,7 +277,7 @@ static bool resolve_kernelspec_name(const char *name, struct installation instal
     AUTO(list_free) struct list directories = list_kernelspecs(installation);
     const char *directory = catalog_find(&directories, name);
     if (directory != NULL)
-        return load_third_party_kernelspec(directory, language, err);
+        return load_third_party_kernelspec(directory, installation, language, err);
 
     AUTO(list_free) struct list names = language_names(installation);
     AUTO(buffer_free) struct buffer known = {0};
