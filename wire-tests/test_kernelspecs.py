@@ -2,6 +2,8 @@
 
 import sys
 
+import psutil
+
 from harness.server import IPYKERNEL
 from harness.waiting import wait_until
 
@@ -87,3 +89,18 @@ def test_prefix_is_the_environment_of_the_servers_python(server):
     server.environment.add_kernelspec("ir", {"argv": argv})
     for_stock_language = server.run("import sys; sys.orig_argv[0]", language="r")
     assert for_stock_language.text == f"{sys.prefix}/bin/python"
+
+
+def test_the_server_seldom_wakes_while_a_slow_kernel_starts(server):
+    def count_wakeups():
+        threads = server.psutil_process.threads()
+        return sum(psutil.Process(thread.id).num_ctx_switches().voluntary for thread in threads)
+
+    server.environment.add_kernelspec(
+        "slow", {"argv": ["sh", "-c", 'sleep 2; exec "$@"', "sh", *IPYKERNEL]}
+    )
+    server.wait_for_spares()
+    before = count_wakeups()
+    context = server.new_context(language="slow")
+    assert count_wakeups() - before < 500
+    assert context.run("1").text == "1"

@@ -148,7 +148,9 @@ bool pool_take(struct pool *pool, const char *cwd, bool cold,
         *out = detach_spare(TAILQ_FIRST(&pool->spares));
         kernel_set_observer(*out, observer, arg);
     } else {
-        if (!kernel_new(pool->supervisor, OWN_KERNEL_OPTIONS, observer, arg, out, err))
+        struct kernel_options options = OWN_KERNEL_OPTIONS;
+        options.starts_slowly = cold;
+        if (!kernel_new(pool->supervisor, options, observer, arg, out, err))
             return false;
         if (cold) {
             fork_server_manager_start_kernel_cold(pool->fork_servers, *out, cwd);

@@ -8,10 +8,6 @@ enum {
     /* Messages are read in batches, so that a flood on one socket cannot starve the event loop. */
     BATCH_MAX_MESSAGES = 128,
     BATCH_MAX_BYTES = 512 * 1024,
-
-    /* We connect before the kernel listens, and by default ZeroMQ retries only after 100 ms. */
-    RECONNECT_MS = 1,
-    RECONNECT_MAX_MS = 2,
 };
 
 struct async_socket {
@@ -51,8 +47,6 @@ bool async_socket_new(const struct supervisor *supervisor, int type, async_socke
 
     /* Queue without limit, because third-party kernels drop output when a subscriber stalls. */
     zmq_setsockopt(zmq, ZMQ_RCVHWM, &(int){0}, sizeof(int));
-    zmq_setsockopt(zmq, ZMQ_RECONNECT_IVL, &(int){RECONNECT_MS}, sizeof(int));
-    zmq_setsockopt(zmq, ZMQ_RECONNECT_IVL_MAX, &(int){RECONNECT_MAX_MS}, sizeof(int));
     if (type == ZMQ_SUB)
         zmq_setsockopt(zmq, ZMQ_SUBSCRIBE, "", 0);
     int fd = -1;

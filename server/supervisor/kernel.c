@@ -179,8 +179,10 @@ static bool open_connection(struct kernel *kernel, struct error *err)
             return false;
     }
     bool use_backpressure = !options->is_third_party;
-    return kernel_client_new(kernel->supervisor, runtime_dir_connection(kernel->runtime_dir),
-                             use_backpressure, &observer, kernel, &kernel->client, err);
+    if (!kernel_client_new(kernel->supervisor, runtime_dir_connection(kernel->runtime_dir),
+                           use_backpressure, &observer, kernel, &kernel->client, err))
+        return false;
+    return kernel_connect(kernel, err);
 }
 
 bool kernel_new(const struct supervisor *supervisor, struct kernel_options options,
@@ -243,6 +245,7 @@ void kernel_free(struct kernel *kernel)
     reaper_unwatch(&kernel->process);
     limiter_free(kernel->limiter);
     request_free(kernel->request);
+    listen_watch_free(kernel->listen_watch);
     kernel_client_free(kernel->client);
     runtime_dir_free(kernel->runtime_dir);
     tail_free(kernel->stderr_tail);

@@ -63,6 +63,7 @@ struct kernel_options {
     enum signature_scheme scheme;
     bool interrupt_by_message; /* interrupt with an interrupt_request instead of SIGINT */
     bool is_third_party;       /* not one of our own kernels; see the top of this file */
+    bool starts_slowly;        /* unlike a fork; true of any third-party kernel, even if not set */
 };
 
 /*
@@ -119,7 +120,8 @@ MUST_USE bool kernel_adopt(struct kernel *kernel, pid_t pid, int deadline_ms, st
 
 /*
  * Tells one of our own kernels to change its working directory. The kernel must be idle or not yet
- * ready. The observer's `ready` is called once the kernel has changed directory.
+ * ready, and not one that `starts_slowly`. The observer's `ready` is called once the kernel has
+ * changed directory.
  */
 void kernel_change_directory(struct kernel *kernel, const char *cwd);
 

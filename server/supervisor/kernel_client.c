@@ -8,6 +8,11 @@
 
 enum {
     CLIENT_CHANNEL_COUNT = CHANNEL_STDIN + 1, /* all channels except the heartbeat */
+
+    /* ZeroMQ doubles the interval between attempts, up to a maximum. Its default is 100 ms. */
+    RECONNECT_MS = 1,
+    EARLY_RECONNECT_MAX_MS = 2, /* for a kernel that will listen in a few milliseconds */
+    LATE_RECONNECT_MAX_MS = 32, /* for the other ports of a kernel whose shell port is open */
 };
 
 struct client_channel {
@@ -20,6 +25,7 @@ struct kernel_client {
     struct session session;
     struct client_channel channels[CLIENT_CHANNEL_COUNT];
     struct async_socket *monitor; /* receives ZeroMQ's disconnection events for iopub */
+    const struct connection *connection;
     bool use_backpressure;
     const struct kernel_client_observer *observer;
     void *arg;
@@ -69,9 +75,8 @@ static bool monitor_iopub(struct kernel_client *client, const struct supervisor 
     return true;
 }
 
-static bool connect_channel(struct kernel_client *client, const struct supervisor *supervisor,
-                            const struct connection *connection, enum channel_name name,
-                            struct error *err)
+static bool open_channel(struct kernel_client *client, const struct supervisor *supervisor,
+                         enum channel_name name, struct error *err)
 {
     struct client_channel *channel = &client->channels[name];
     *channel = (struct client_channel){.client = client, .name = name};
@@ -90,10 +95,20 @@ static bool connect_channel(struct kernel_client *client, const struct superviso
         zmq_setsockopt(async_socket_use(channel->socket), ZMQ_ROUTING_ID, client->session.id,
                        strlen(client->session.id));
     }
+    return true;
+}
 
-    AUTO(freep) char *endpoint = connection_endpoint(connection, name);
-    if (zmq_connect(async_socket_use(channel->socket), endpoint) < 0)
-        return error_errno(err, "cannot connect to %s", endpoint);
+bool kernel_client_connect(struct kernel_client *client, bool is_listening, struct error *err)
+{
+    int max_interval_ms = is_listening ? LATE_RECONNECT_MAX_MS : EARLY_RECONNECT_MAX_MS;
+    for (enum channel_name name = 0; name <= CHANNEL_STDIN; name++) {
+        void *socket = async_socket_use(client->channels[name].socket);
+        zmq_setsockopt(socket, ZMQ_RECONNECT_IVL, &(int){RECONNECT_MS}, sizeof(int));
+        zmq_setsockopt(socket, ZMQ_RECONNECT_IVL_MAX, &max_interval_ms, sizeof(int));
+        AUTO(freep) char *endpoint = connection_endpoint(client->connection, name);
+        if (zmq_connect(socket, endpoint) < 0)
+            return error_errno(err, "cannot connect to %s", endpoint);
+    }
     return true;
 }
 
@@ -103,11 +118,12 @@ bool kernel_client_new(const struct supervisor *supervisor, const struct connect
 {
     struct kernel_client *client = NEW(struct kernel_client);
     client->use_backpressure = use_backpressure;
+    client->connection = connection;
     client->observer = observer;
     client->arg = arg;
     session_init(&client->session, connection);
     for (enum channel_name name = 0; name <= CHANNEL_STDIN; name++) {
-        if (!connect_channel(client, supervisor, connection, name, err)) {
+        if (!open_channel(client, supervisor, name, err)) {
             kernel_client_free(client);
             return false;
         }

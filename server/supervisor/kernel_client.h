@@ -32,8 +32,7 @@ struct kernel_client_observer {
 };
 
 /*
- * Creates the sockets and starts connecting them; the kernel need not be listening yet. Borrows
- * `supervisor` and `observer`.
+ * Creates the sockets, without connecting them. Borrows `supervisor`, `connection` and `observer`.
  *
  * Set `use_backpressure` only for a kernel that waits, rather than drops output, when we read too
  * slowly. The client then queues just a few iopub messages, instead of any number.
@@ -42,6 +41,13 @@ MUST_USE bool kernel_client_new(const struct supervisor *supervisor,
                                 const struct connection *connection, bool use_backpressure,
                                 const struct kernel_client_observer *observer, void *arg,
                                 struct kernel_client **out, struct error *err);
+
+/*
+ * Starts connecting, after which messages can be sent. Unless `is_listening` is set, retries every
+ * 2 ms until the kernel listens.
+ */
+MUST_USE bool kernel_client_connect(struct kernel_client *client, bool is_listening,
+                                    struct error *err);
 
 /* Closes the sockets. Accepts NULL. */
 void kernel_client_free(struct kernel_client *client);

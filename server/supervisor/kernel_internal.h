@@ -6,6 +6,7 @@
 #pragma once
 
 #include "server/supervisor/kernel.h"
+#include "server/supervisor/listen_watch.h"
 #include "server/supervisor/request.h"
 
 /*
@@ -57,11 +58,15 @@ struct kernel {
     /* The Jupyter connection. */
     struct runtime_dir *runtime_dir;
     struct kernel_client *client;
+    struct listen_watch *listen_watch; /* NULL once the client has been told to connect */
     struct request *request;
 };
 
 /* Creates the timers and the limiter of a new kernel. kernel_free frees them. */
 void kernel_lifecycle_init(struct kernel *kernel);
+
+/* Connects the client: at once, or if the kernel starts slowly, when the kernel listens. */
+MUST_USE bool kernel_connect(struct kernel *kernel, struct error *err);
 
 /* Handles a message that arrives in the state KERNEL_NEW or KERNEL_STARTING. */
 void kernel_receive_while_starting(struct kernel *kernel, const struct message *message);

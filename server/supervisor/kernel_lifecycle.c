@@ -99,6 +99,31 @@ static void on_probe_timer(evutil_socket_t fd, short what, void *arg)
     send_probe(arg);
 }
 
+static void on_listening(void *arg)
+{
+    struct kernel *kernel = arg;
+    listen_watch_free(kernel->listen_watch);
+    kernel->listen_watch = NULL;
+
+    struct error err;
+    if (!kernel_client_connect(kernel->client, true, &err)) {
+        AUTO(freep) char *why = text_format("could not be reached: %s", err.text);
+        kernel_kill(kernel, why);
+    } else if (kernel->state == KERNEL_STARTING) {
+        send_probe(kernel);
+    }
+}
+
+bool kernel_connect(struct kernel *kernel, struct error *err)
+{
+    if (!kernel->options.starts_slowly && !kernel->options.is_third_party)
+        return kernel_client_connect(kernel->client, false, err);
+    kernel->listen_watch =
+        listen_watch_new(kernel->supervisor->base, runtime_dir_connection(kernel->runtime_dir),
+                         on_listening, kernel);
+    return true;
+}
+
 static void become_ready_if_possible(struct kernel *kernel)
 {
     if (kernel->state != KERNEL_STARTING || kernel->info.size == 0 || !kernel->is_iopub_connected ||
@@ -137,7 +162,8 @@ bool kernel_adopt(struct kernel *kernel, pid_t pid, int deadline_ms, struct erro
         return true;
     }
     set_state(kernel, KERNEL_STARTING, deadline_ms);
-    send_probe(kernel);
+    if (kernel->listen_watch == NULL)
+        send_probe(kernel);
 
     /* A fork starts no helper processes, so its limits can be applied during the handshake. */
     bool is_fork = kernel->stderr_tail == NULL;
