@@ -119,6 +119,20 @@ static bool parse_frames(struct received *received, const struct signer *signer,
     return true;
 }
 
+/*
+ * Returns true for an execute_input with a large content. Looks at the header's bytes without
+ * parsing them, since the signature has not been checked.
+ */
+static bool is_large_echo(const struct received *received)
+{
+    static const char type[] = "\"execute_input\"";
+    if (received->count < SIGNED_PARTS)
+        return false;
+    const struct span *parts = received->spans + received->count - SIGNED_PARTS;
+    return parts[PART_CONTENT].size >= LARGE_MESSAGE_SIZE && parts[PART_HEADER].data != NULL &&
+           memmem(parts[PART_HEADER].data, parts[PART_HEADER].size, type, strlen(type)) != NULL;
+}
+
 enum receive_result message_receive(void *socket, const struct signer *signer,
                                     struct message **message, struct error *err)
 {
@@ -127,6 +141,10 @@ enum receive_result message_receive(void *socket, const struct signer *signer,
         return RECEIVE_NONE;
 
     *message = &received->view;
+    if (is_large_echo(received)) {
+        message_freep(message);
+        return RECEIVE_SKIPPED;
+    }
     if (parse_frames(received, signer, err))
         return RECEIVE_OK;
     message_freep(message);
@@ -209,6 +227,50 @@ bool message_send(void *socket, const struct signer *signer, const struct messag
     if (!sign_and_send(socket, signer, message))
         return error_errno(err, "cannot send a message");
     return true;
+}
+
+void signed_message_sign(struct signed_message *message, const struct signer *signer)
+{
+    struct span parts[SIGNED_PARTS];
+    for (size_t i = 0; i < SIGNED_PARTS; i++) {
+        if (message->parts[i].size == 0)
+            buffer_add_text(&message->parts[i], "{}");
+        parts[i] = buffer_span(&message->parts[i]);
+    }
+    message->signature[signer_sign(signer, parts, message->signature).size] = '\0';
+}
+
+static void free_bytes(void *bytes, void *arg)
+{
+    free(bytes);
+}
+
+/* Gives the buffer's memory to ZeroMQ as the next frame, and leaves the buffer empty. */
+static bool send_buffer(void *socket, struct buffer *bytes, bool more_follow)
+{
+    AUTO(zmq_msg_close) zmq_msg_t frame;
+    if (zmq_msg_init_data(&frame, bytes->data, bytes->size, free_bytes, NULL) < 0)
+        memory_exhausted();
+    *bytes = (struct buffer){0};
+    int flags = ZMQ_DONTWAIT | (more_follow ? ZMQ_SNDMORE : 0);
+    return TEMP_FAILURE_RETRY(zmq_msg_send(&frame, socket, flags)) >= 0;
+}
+
+bool signed_message_send(struct signed_message *message, void *socket, struct error *err)
+{
+    const struct span prefix[] = {span_of(delimiter), span_of(message->signature)};
+    bool is_sent = send_frames(socket, prefix, COUNT_OF(prefix), true);
+    for (size_t i = 0; is_sent && i < SIGNED_PARTS; i++)
+        is_sent = send_buffer(socket, &message->parts[i], i + 1 < SIGNED_PARTS);
+    if (!is_sent)
+        return error_errno(err, "cannot send a message");
+    return true;
+}
+
+void signed_message_free(struct signed_message *message)
+{
+    for (size_t i = 0; i < SIGNED_PARTS; i++)
+        buffer_free(&message->parts[i]);
 }
 
 struct span message_type(const struct message *message)

@@ -13,6 +13,11 @@
 
 #include <stdatomic.h>
 
+/* From this size on, parsing, escaping or signing text takes too long for an event loop. */
+enum {
+    LARGE_MESSAGE_SIZE = 128 * 1024
+};
+
 struct span_array {
     const struct span *items;
     size_t count;
@@ -44,6 +49,7 @@ enum receive_result {
     RECEIVE_NONE,    /* no message was waiting */
     RECEIVE_OK,      /* a valid message was received */
     RECEIVE_DROPPED, /* an invalid message was discarded, and the error says what was wrong */
+    RECEIVE_SKIPPED, /* a large execute_input, which only echoes a cell, was discarded unchecked */
 };
 
 /*
@@ -62,6 +68,28 @@ void message_freep(struct message **message);
  */
 MUST_USE bool message_send(void *socket, const struct signer *signer, const struct message *message,
                            struct error *err);
+
+enum message_part {
+    PART_HEADER,
+    PART_PARENT,
+    PART_METADATA,
+    PART_CONTENT,
+};
+
+/* A large message, which one thread can sign and another send. It owns its parts. Zero it first. */
+struct signed_message {
+    struct buffer parts[SIGNED_PARTS]; /* indexed by enum message_part */
+    char signature[SIGNATURE_SIZE];
+};
+
+/* Signs the parts. An empty part becomes {}. */
+void signed_message_sign(struct signed_message *message, const struct signer *signer);
+
+/* Like message_send, but without a route, and gives the parts to ZeroMQ instead of copying them. */
+MUST_USE bool signed_message_send(struct signed_message *message, void *socket, struct error *err);
+
+/* Frees the parts that have not been sent. */
+void signed_message_free(struct signed_message *message);
 
 /* Returns the header's msg_type as a JSON string, with its quotes. Compare it with scan_is. */
 struct span message_type(const struct message *message);

@@ -19,8 +19,11 @@ void session_init(struct session *session, const struct connection *connection)
     random_uuid(session->id);
 }
 
-static void write_header(const struct session *session, const char *type, struct buffer *header)
+void session_write_header(struct session *session, const char *type, struct buffer *header)
 {
+    session->sent_count++;
+    snprintf(session->last_message_id, sizeof session->last_message_id, "%s_%" PRIu64, session->id,
+             session->sent_count);
     int64_t now_ns = system_unix_ns();
     const struct timespec now = {.tv_sec = now_ns / 1000000000, .tv_nsec = now_ns % 1000000000};
 
@@ -41,11 +44,8 @@ static void write_header(const struct session *session, const char *type, struct
 bool session_send(struct session *session, void *socket, const char *type, struct message message,
                   struct error *err)
 {
-    session->sent_count++;
-    snprintf(session->last_message_id, sizeof session->last_message_id, "%s_%" PRIu64, session->id,
-             session->sent_count);
     AUTO(buffer_free) struct buffer header = {0};
-    write_header(session, type, &header);
+    session_write_header(session, type, &header);
     message.header = buffer_span(&header);
     return message_send(socket, &session->signer, &message, err);
 }

@@ -29,6 +29,9 @@ struct session {
 /* Starts a session with a random id, which signs with the connection's key and scheme. */
 void session_init(struct session *session, const struct connection *connection);
 
+/* Writes the header of a new message, and sets last_message_id. session_send does this itself. */
+void session_write_header(struct session *session, const char *type, struct buffer *header);
+
 /*
  * Sends `message` on the ZeroMQ socket, under a new header whose msg_type is `type`. Fails rather
  * than block, if the socket cannot take the message.

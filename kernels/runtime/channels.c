@@ -119,9 +119,10 @@ struct message *channels_receive(struct channels *channels, enum channel_name na
         struct error err;
         enum receive_result result =
             message_receive(channels->sockets[name], &channels->session.signer, &message, &err);
-        if (result != RECEIVE_DROPPED)
+        if (result == RECEIVE_OK || result == RECEIVE_NONE)
             return message;
-        log_to(channels->log_fd, "dropped a message: %s", err.text);
+        if (result == RECEIVE_DROPPED)
+            log_to(channels->log_fd, "dropped a message: %s", err.text);
     }
 }
 

@@ -78,7 +78,11 @@ static void run_cell(const struct exchange *exchange, struct cell *cell,
 {
     struct runtime *runtime = exchange->runtime;
     channels_set_parent(runtime->channels, exchange->request->header);
-    if (!cell->silent)
+
+    /* cellrun's server has no use for the echo, and a large one would delay the cell. */
+    bool is_echo_wasted =
+        cell->code.size >= LARGE_MESSAGE_SIZE && channels_have_server(runtime->channels);
+    if (!cell->silent && !is_echo_wasted)
         publish_execute_input(runtime, cell);
     output_open(runtime->output);
 

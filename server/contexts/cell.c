@@ -4,7 +4,7 @@
 #include "server/contexts/cell_output.h"
 #include "server/contexts/events.h"
 #include "server/contexts/execution.h"
-#include "server/contexts/telemetry.h"
+#include "server/contexts/large_document.h"
 #include "support/system.h"
 #include "support/timer.h"
 
@@ -37,10 +37,12 @@ struct cell {
     struct cell_telemetry telemetry;
     struct event *timeout;
 
-    /* Copied from struct cell_request. */
-    struct buffer code;
+    /* From struct cell_request. */
+    json_t *document; /* owns the next three fields; NULL once the kernel needs no more of them */
+    struct span code;
     json_t *variables;
-    struct buffer input; /* the part that the kernel has not been given yet */
+    struct span input; /* the part that the kernel has not been given yet */
+    bool is_large;
     bool allow_stdin;
     int timeout_ms;
     char *access_token;
@@ -71,13 +73,22 @@ static bool sets_variables_by_code(const struct cell *cell)
     return cell->variables != NULL && language_of(cell)->options.is_third_party;
 }
 
+static void release_document(struct cell *cell)
+{
+    if (cell->is_large)
+        large_document_release(context_settings(cell->job.context)->supervisor->workers,
+                               cell->document);
+    else
+        json_decref(cell->document);
+    cell->document = cell->variables = NULL;
+    cell->code = cell->input = (struct span){0};
+}
+
 static void cell_free(struct cell *cell)
 {
     cell_output_free(&cell->output);
     event_free(cell->timeout);
-    buffer_free(&cell->code);
-    buffer_free(&cell->input);
-    json_decref(cell->variables);
+    release_document(cell);
     free(cell->access_token);
     free(cell);
 }
@@ -88,31 +99,29 @@ static void cell_free(struct cell *cell)
 static void send_code(struct cell *cell)
 {
     const struct language *language = language_of(cell);
-    if (language->quirks != NULL && language->quirks->rejects_crlf) {
-        AUTO(buffer_free) struct buffer original = cell->code;
-        cell->code = (struct buffer){0};
-        buffer_add_lines(&cell->code, buffer_span(&original));
-    }
-
-    struct execution execution = {.code = buffer_span(&cell->code)};
+    struct execution execution = {
+        .code = cell->code,
+        .large_owner = cell->is_large ? cell->document : NULL,
+    };
     if (language->options.is_third_party) {
         execution.allow_stdin = cell->allow_stdin || cell->input.size > 0;
-        execution_run(kernel_of(cell), execution);
+        execution_run(kernel_of(cell), language, execution);
     } else {
         execution.allow_stdin = cell->allow_stdin;
         execution.variables = cell->variables;
-        execution.input = buffer_span(&cell->input);
-        execution_run(kernel_of(cell), execution);
-        buffer_free(&cell->input);
+        execution.input = cell->input;
+        execution_run(kernel_of(cell), language, execution);
+        release_document(cell);
     }
-    buffer_free(&cell->code);
 }
 
 /* Changes the cell's state, and sends the kernel request that belongs to the new state, if any. */
 static void enter_state(struct cell *cell, enum cell_state state)
 {
     cell->state = state;
-    if (state == CELL_SETTING_VARIABLES)
+    if (state == CELL_SETTING_VARIABLES && cell->is_large)
+        execution_set_large_variables(kernel_of(cell), language_of(cell), cell->variables);
+    else if (state == CELL_SETTING_VARIABLES)
         execution_set_variables(kernel_of(cell), language_of(cell), cell->variables);
     else if (state == CELL_RUNNING)
         send_code(cell);
@@ -340,7 +349,7 @@ static void on_raw_stdout(struct job *job, struct span text)
 /* Answers a prompt with the next line of the cell's stdin, without its LF or CRLF. */
 static void send_input_line(struct cell *cell)
 {
-    struct span line = buffer_span(&cell->input);
+    struct span line = cell->input;
     size_t consumed = line.size;
     const char *newline = memchr(line.data, '\n', line.size);
     if (newline != NULL) {
@@ -350,7 +359,7 @@ static void send_input_line(struct cell *cell)
     if (line.size > 0 && line.data[line.size - 1] == '\r')
         line.size--;
     kernel_send_input(kernel_of(cell), line);
-    buffer_drop(&cell->input, consumed);
+    cell->input = (struct span){cell->input.data + consumed, cell->input.size - consumed};
 }
 
 /*
@@ -456,15 +465,17 @@ void cell_submit(struct context *context, struct cell_request request, struct ev
                 .max_output_mb = context_settings(context)->quotas.max_output_mb,
                 .can_wait = !context_language(context)->options.is_third_party,
             },
-        .telemetry = telemetry_cell_queued(context, request.request_id, request.code),
+        .telemetry = telemetry_cell_queued(context, request.request_id, request.code_summary),
         .timeout = timer_new(context_event_base(context), on_timeout, cell),
-        .variables = json_incref(request.variables),
+        .document = json_incref(request.document),
+        .code = request.code,
+        .variables = request.variables,
+        .input = request.input,
+        .is_large = request.is_large,
         .allow_stdin = request.allow_stdin,
         .timeout_ms = request.timeout_ms,
         .access_token = request.access_token != NULL ? text_copy(request.access_token) : NULL,
     };
-    buffer_add(&cell->code, request.code.data, request.code.size);
-    buffer_add(&cell->input, request.input.data, request.input.size);
     sink->on_disconnect = on_disconnect;
     sink->on_resume = on_resume;
     sink->arg = cell;

@@ -7,12 +7,17 @@
 
 #include "server/contexts/context.h"
 #include "server/contexts/event_sink.h"
+#include "server/contexts/telemetry.h"
 
 #include <jansson.h>
 
-/* What to run, and how. cell_submit copies what it needs, so nothing here must outlive the call. */
+/* What to run, and how. cell_submit keeps a reference to `document`, and copies the rest. */
 struct cell_request {
+    json_t *document; /* owns the memory of `code`, `variables` and `input`; must not change */
+    bool is_large;    /* the document is too large to process or free on the event loop */
+
     struct span code;
+    struct code_summary code_summary;
 
     /*
      * Environment variables for this cell only, or NULL. The object must have passed

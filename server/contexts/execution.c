@@ -1,6 +1,7 @@
 #include "server/contexts/execution.h"
 
 #include "protocol/emit.h"
+#include "support/memory.h"
 
 /* Appends our extension to the request's metadata, which carries variables and stdin. */
 static void emit_metadata(struct buffer *out, struct execution execution, bool silent)
@@ -33,38 +34,84 @@ static void emit_content(struct buffer *out, struct execution execution, bool si
     emit_end_object(out);
 }
 
-static void send_request(struct kernel *kernel, struct execution execution, bool silent)
-{
-    AUTO(buffer_free) struct buffer metadata = {0};
-    if (execution.variables != NULL || execution.input.size > 0)
-        emit_metadata(&metadata, execution, silent);
+/* All that is needed to build a request, on any thread. */
+struct request_plan {
+    struct execution execution;
+    bool silent;
+    const struct kernel_quirks *quirks; /* NULL for our own kernels, and for unknown languages */
+};
 
+static void build_request(const struct request_plan *plan, struct buffer *metadata,
+                          struct buffer *content)
+{
+    struct execution execution = plan->execution;
+    const struct kernel_quirks *quirks = plan->quirks;
+    AUTO(buffer_free) struct buffer code = {0};
+    if (quirks != NULL && execution.variables != NULL) {
+        quirks->write_set_variables(&code, execution.variables);
+        execution = (struct execution){.code = buffer_span(&code)};
+    } else if (quirks != NULL && quirks->rejects_crlf) {
+        buffer_add_lines(&code, execution.code);
+        execution.code = buffer_span(&code);
+    }
+
+    if (execution.variables != NULL || execution.input.size > 0)
+        emit_metadata(metadata, execution, plan->silent);
+    emit_content(content, execution, plan->silent);
+}
+
+/* A message_builder, whose `arg` is a request_plan. */
+static void build_large_request(void *arg, struct buffer *metadata, struct buffer *content)
+{
+    AUTO(freep) struct request_plan *plan = arg;
+    build_request(plan, metadata, content);
+    json_decref(plan->execution.large_owner);
+}
+
+static void send_request(struct kernel *kernel, const struct language *language,
+                         struct execution execution, bool silent)
+{
+    const struct request_plan plan = {execution, silent, language->quirks};
+    if (execution.large_owner != NULL) {
+        struct request_plan *copy = NEW(struct request_plan);
+        *copy = plan;
+        json_incref(execution.large_owner);
+        kernel_request_large(kernel, "execute_request",
+                             (struct message_builder){build_large_request, copy});
+        return;
+    }
+
+    AUTO(buffer_free) struct buffer metadata = {0};
     AUTO(buffer_free) struct buffer content = {0};
-    emit_content(&content, execution, silent);
+    build_request(&plan, &metadata, &content);
     kernel_request(
         kernel, "execute_request",
         (struct message){.metadata = buffer_span(&metadata), .content = buffer_span(&content)});
 }
 
-void execution_run(struct kernel *kernel, struct execution execution)
+void execution_run(struct kernel *kernel, const struct language *language,
+                   struct execution execution)
 {
-    send_request(kernel, execution, false);
+    send_request(kernel, language, execution, false);
 }
 
 void execution_set_variables(struct kernel *kernel, const struct language *language,
                              json_t *variables)
 {
-    if (language->options.is_third_party) {
-        AUTO(buffer_free) struct buffer code = {0};
-        language->quirks->write_set_variables(&code, variables);
-        send_request(kernel, (struct execution){.code = buffer_span(&code)}, true);
-    } else {
-        send_request(kernel, (struct execution){.code = span_of(""), .variables = variables}, true);
-    }
+    struct execution execution = {.code = span_of(""), .variables = variables};
+    send_request(kernel, language, execution, true);
+}
+
+void execution_set_large_variables(struct kernel *kernel, const struct language *language,
+                                   json_t *variables)
+{
+    struct execution execution = {
+        .code = span_of(""), .variables = variables, .large_owner = variables};
+    send_request(kernel, language, execution, true);
 }
 
 void execution_restore_variables(struct kernel *kernel, const struct language *language)
 {
     struct span code = span_of(language->quirks->restore_variables_code);
-    send_request(kernel, (struct execution){.code = code}, true);
+    send_request(kernel, language, (struct execution){.code = code}, true);
 }

@@ -10,16 +10,23 @@
 
 #include "server/contexts/language.h"
 
-/* A cell to run. Everything is borrowed for the call. */
+/* A cell to run. Everything is borrowed for the call, or else belongs to `large_owner`. */
 struct execution {
     struct span code;
-    json_t *variables; /* for this cell only; may be NULL; only our own kernels read them */
+    json_t *variables; /* for this cell only; may be NULL; must be NULL for a third-party kernel */
     struct span input; /* the cell's stdin; only our own kernels read it */
     bool allow_stdin;  /* whether the kernel may send input_requests */
+
+    /*
+     * NULL, unless the fields above are too large to handle on the event loop. It is then the JSON
+     * value that owns them, to which a worker keeps a reference while it builds the request.
+     */
+    json_t *large_owner;
 };
 
 /* Runs a cell, with its output shown and its code stored in the kernel's history. */
-void execution_run(struct kernel *kernel, struct execution execution);
+void execution_run(struct kernel *kernel, const struct language *language,
+                   struct execution execution);
 
 /*
  * Sets environment variables with a silent request. They last until execution_restore_variables, or
@@ -27,6 +34,10 @@ void execution_run(struct kernel *kernel, struct execution execution);
  */
 void execution_set_variables(struct kernel *kernel, const struct language *language,
                              json_t *variables);
+
+/* Like execution_set_variables, for variables that are too large to handle on the event loop. */
+void execution_set_large_variables(struct kernel *kernel, const struct language *language,
+                                   json_t *variables);
 
 /* Undoes the latest execution_set_variables with a silent request. Not for our own kernels. */
 void execution_restore_variables(struct kernel *kernel, const struct language *language);

@@ -29,11 +29,27 @@ static void report_and_free(struct job *job, struct span reply, const struct err
     free(introspection);
 }
 
+/* A message_builder, whose `arg` is a buffer that holds the content already. */
+static void move_content(void *arg, struct buffer *metadata, struct buffer *content)
+{
+    AUTO(freep) struct buffer *built = arg;
+    *content = *built;
+}
+
 static void start(struct job *job)
 {
     struct introspection_job *introspection = introspection_of(job);
-    kernel_request(context_kernel(job->context), introspection->type,
-                   (struct message){.content = buffer_span(&introspection->content)});
+    struct kernel *kernel = context_kernel(job->context);
+    if (introspection->content.size < LARGE_MESSAGE_SIZE) {
+        kernel_request(kernel, introspection->type,
+                       (struct message){.content = buffer_span(&introspection->content)});
+    } else {
+        struct buffer *content = NEW(struct buffer);
+        *content = introspection->content;
+        introspection->content = (struct buffer){0};
+        kernel_request_large(kernel, introspection->type,
+                             (struct message_builder){move_content, content});
+    }
     timer_start(introspection->deadline, DEADLINE_MS);
 }
 
@@ -70,8 +86,9 @@ static void fail(struct job *job, const struct job_failure *failure)
     report_and_free(job, (struct span){0}, &failure->error);
 }
 
-struct job *introspection_submit(struct context *context, const char *type, struct span content,
-                                 introspection_callback *callback, void *arg)
+struct job *introspection_submit_buffer(struct context *context, const char *type,
+                                        struct buffer *content, introspection_callback *callback,
+                                        void *arg)
 {
     static const struct job_ops ops = {
         .start = start,
@@ -84,11 +101,20 @@ struct job *introspection_submit(struct context *context, const char *type, stru
     *introspection = (struct introspection_job){
         .job.ops = &ops,
         .type = type,
+        .content = *content,
         .callback = callback,
         .arg = arg,
         .deadline = timer_new(context_event_base(context), on_deadline, &introspection->job),
     };
-    buffer_add(&introspection->content, content.data, content.size);
+    *content = (struct buffer){0};
     context_submit(context, &introspection->job);
     return &introspection->job;
+}
+
+struct job *introspection_submit(struct context *context, const char *type, struct span content,
+                                 introspection_callback *callback, void *arg)
+{
+    struct buffer copy = {0};
+    buffer_add(&copy, content.data, content.size);
+    return introspection_submit_buffer(context, type, &copy, callback, arg);
 }

@@ -20,3 +20,8 @@ typedef void introspection_callback(void *arg, struct span reply, const struct e
  */
 struct job *introspection_submit(struct context *context, const char *type, struct span content,
                                  introspection_callback *callback, void *arg);
+
+/* Like introspection_submit, but takes the memory of `content`, and leaves that buffer empty. */
+struct job *introspection_submit_buffer(struct context *context, const char *type,
+                                        struct buffer *content, introspection_callback *callback,
+                                        void *arg);

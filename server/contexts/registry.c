@@ -21,6 +21,7 @@ struct entry {
 struct registry {
     struct context_settings settings;
     TAILQ_HEAD(, entry) entries; /* oldest first */
+    struct arrivals arrivals;
     bool is_closed;
     struct event *idle_timer;
 };
@@ -57,6 +58,7 @@ struct registry *registry_new(struct context_settings settings)
     registry->settings = settings;
     registry->idle_timer = timer_new(settings.supervisor->base, close_idle_contexts, registry);
     TAILQ_INIT(&registry->entries);
+    TAILQ_INIT(&registry->arrivals);
     if (settings.quotas.idle_timeout_ms > 0)
         timer_start(registry->idle_timer, settings.quotas.idle_timeout_ms);
     return registry;
@@ -75,6 +77,10 @@ static void remove_entry(void *arg, struct context *context)
 
 void registry_free(struct registry *registry)
 {
+    /* A request that a worker is still parsing will use the registry when the worker is done. */
+    if (!TAILQ_EMPTY(&registry->arrivals))
+        worker_pool_drain(registry->settings.supervisor->workers);
+
     for (struct entry *entry = TAILQ_FIRST(&registry->entries), *next; entry != NULL;
          entry = next) {
         next = TAILQ_NEXT(entry, link);
@@ -87,6 +93,11 @@ void registry_free(struct registry *registry)
 const struct context_settings *registry_settings(const struct registry *registry)
 {
     return &registry->settings;
+}
+
+struct arrivals *registry_arrivals(struct registry *registry)
+{
+    return &registry->arrivals;
 }
 
 /* Creating contexts. */

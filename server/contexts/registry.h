@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "server/contexts/arrivals.h"
 #include "server/contexts/context.h"
 
 struct registry;
@@ -19,6 +20,9 @@ struct registry *registry_new(struct context_settings settings);
 void registry_free(struct registry *registry);
 
 const struct context_settings *registry_settings(const struct registry *registry);
+
+/* Returns the list of requests that wait for a large one to be parsed. */
+struct arrivals *registry_arrivals(struct registry *registry);
 
 /* Creating contexts. A new context starts its kernel when it gets its first job. */
 

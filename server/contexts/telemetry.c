@@ -6,7 +6,6 @@
 
 enum {
     MAX_EXTRA_FIELDS = 3,
-    CODE_HASH_DIGITS = 16,
 };
 
 static const struct metric cells_total = {
@@ -117,18 +116,22 @@ void telemetry_kernel_lost(const struct context *context, const char *cause, con
     log_for_context(context, "kernel_lost", fields);
 }
 
-struct cell_telemetry telemetry_cell_queued(const struct context *context, const char *request_id,
-                                            struct span code)
+struct code_summary telemetry_summarize_code(struct span code)
 {
+    struct code_summary summary = {.size = code.size};
     unsigned char hash[crypto_hash_sha256_BYTES];
-    char hex[CODE_HASH_DIGITS + 1];
     crypto_hash_sha256(hash, (const unsigned char *)code.data, code.size);
-    sodium_bin2hex(hex, sizeof hex, hash, CODE_HASH_DIGITS / 2);
+    sodium_bin2hex(summary.hash, sizeof summary.hash, hash, CODE_HASH_DIGITS / 2);
+    return summary;
+}
 
+struct cell_telemetry telemetry_cell_queued(const struct context *context, const char *request_id,
+                                            struct code_summary code)
+{
     const struct log_field fields[MAX_EXTRA_FIELDS] = {
         {.name = "request", .text = request_id},
         {.name = "code_bytes", .number = (int64_t)code.size},
-        {.name = "code_sha256", .text = hex},
+        {.name = "code_sha256", .text = code.hash},
     };
     log_for_context(context, "cell_queued", fields);
     return (struct cell_telemetry){

@@ -27,6 +27,19 @@ void telemetry_kernel_failed(const struct context *context, const char *detail);
  */
 void telemetry_kernel_lost(const struct context *context, const char *cause, const char *detail);
 
+enum {
+    CODE_HASH_DIGITS = 16
+};
+
+/* What the log says about a cell's code. */
+struct code_summary {
+    size_t size;
+    char hash[CODE_HASH_DIGITS + 1];
+};
+
+/* Hashes the code. Any thread may call this. */
+struct code_summary telemetry_summarize_code(struct span code);
+
 /* What is kept about a cell between the three calls below. Times are on the monotonic clock. */
 struct cell_telemetry {
     char *request_id;
@@ -36,7 +49,7 @@ struct cell_telemetry {
 
 /* Logs a cell's arrival. The caller must pass the result to telemetry_cell_ended exactly once. */
 struct cell_telemetry telemetry_cell_queued(const struct context *context, const char *request_id,
-                                            struct span code);
+                                            struct code_summary code);
 
 /* Records that a cell has left the queue to run, and how long it waited. */
 void telemetry_cell_started(const struct context *context, struct cell_telemetry *cell);

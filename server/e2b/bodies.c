@@ -63,6 +63,8 @@ bool body_read_cell(json_t *body, struct cell_request *request, struct error *er
 
     if (!body_read_string(body, "code", &request->code, err))
         return false;
+    request->document = body;
+    request->code_summary = telemetry_summarize_code(request->code);
     bool has_stdin = get_optional(body, "stdin") != NULL;
     if (has_stdin && !body_read_string(body, "stdin", &request->input, err))
         return false;

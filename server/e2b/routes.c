@@ -10,11 +10,13 @@
 #include "server/contexts/telemetry.h"
 #include "server/e2b/bodies.h"
 #include "server/e2b/event_stream.h"
+#include "server/e2b/intake.h"
 #include "server/e2b/views.h"
 
 /*
  * Each handler below either answers its request, now or from a callback, or fails and leaves it to
- * the HTTP server to answer with the error.
+ * the HTTP server to answer with the error. A route that has a body, or whose order among a
+ * context's requests matters, goes through intake.h.
  */
 
 /* Routes about the server as a whole. */
@@ -51,49 +53,41 @@ static void reply_null(void *request)
     http_reply_json(request, span_of("null"));
 }
 
-/* Finds the context with this id, or else the language's default. Either argument may be NULL. */
-static bool choose_context(struct registry *registry, const char *id, const char *language,
-                           struct context **context, struct error *err)
+static bool read_cell(struct intake *intake, struct error *err)
 {
-    if (id == NULL)
-        return registry_get_default(registry, language, context, err);
-    if (language != NULL)
-        return error_set(err, ERROR_INVALID, "Give context_id or language, but not both");
-    return registry_find(registry, id, context, err);
+    if (!document_optional_text(intake->body, "context_id", &intake->context_id, err))
+        return false;
+    if (!document_optional_text(intake->body, "language", &intake->language, err))
+        return false;
+    intake->cell.timeout_ms = registry_settings(intake->registry)->quotas.timeout_ms;
+    return body_read_cell(intake->body, &intake->cell, err);
+}
+
+static bool submit_cell(struct intake *intake, struct error *err)
+{
+    struct context *context;
+    if (!intake_find_context(intake->registry, intake->context_id, intake->language, &context, err))
+        return false;
+    if (!context_check_queue_limit(context, err))
+        return false;
+    intake->cell.request_id = intake->request->request_id;
+    intake->cell.access_token = http_header(intake->request, E2B_ACCESS_TOKEN_HEADER);
+    cell_submit(context, intake->cell, event_stream_open(intake->request));
+    return true;
 }
 
 static bool post_execute(void *registry, struct http_request *request, struct error *err)
 {
-    json_auto_t *body = NULL;
-    if (!body_parse(request->body, &body, err))
-        return false;
-    const char *id;
-    if (!document_optional_text(body, "context_id", &id, err))
-        return false;
-    const char *language;
-    if (!document_optional_text(body, "language", &language, err))
-        return false;
-    struct cell_request cell = {
-        .timeout_ms = registry_settings(registry)->quotas.timeout_ms,
-        .request_id = request->request_id,
-        .access_token = http_header(request, E2B_ACCESS_TOKEN_HEADER),
-    };
-    if (!body_read_cell(body, &cell, err))
-        return false;
-
-    struct context *context;
-    if (!choose_context(registry, id, language, &context, err))
-        return false;
-    if (!context_check_queue_limit(context, err))
-        return false;
-    cell_submit(context, cell, event_stream_open(request));
-    return true;
+    static const struct intake_route route = {
+        .read = read_cell, .handle = submit_cell, .has_context_in_body = true};
+    return intake_start(registry, request, &route, err);
 }
 
-static bool post_interrupt(void *registry, struct http_request *request, struct error *err)
+static bool interrupt(struct intake *intake, struct error *err)
 {
+    struct http_request *request = intake->request;
     struct context *context;
-    if (!registry_find(registry, request->id, &context, err))
+    if (!registry_find(intake->registry, request->id, &context, err))
         return false;
     telemetry_context_event(context, "context_interrupted", request->request_id, "");
     context_interrupt(context);
@@ -101,24 +95,35 @@ static bool post_interrupt(void *registry, struct http_request *request, struct 
     return true;
 }
 
-static bool post_input(void *registry, struct http_request *request, struct error *err)
+static bool post_interrupt(void *registry, struct http_request *request, struct error *err)
 {
-    struct context *context;
-    if (!registry_find(registry, request->id, &context, err))
-        return false;
-    json_auto_t *body = NULL;
-    if (!body_parse(request->body, &body, err))
-        return false;
-    struct span value;
-    if (!body_read_string(body, "value", &value, err))
-        return false;
+    static const struct intake_route route = {.handle = interrupt};
+    return intake_start(registry, request, &route, err);
+}
 
+static bool read_input(struct intake *intake, struct error *err)
+{
+    return body_read_string(intake->body, "value", &intake->input, err);
+}
+
+static bool send_input(struct intake *intake, struct error *err)
+{
+    struct http_request *request = intake->request;
+    struct context *context;
+    if (!registry_find(intake->registry, request->id, &context, err))
+        return false;
     struct kernel *kernel = context_kernel(context);
     if (kernel == NULL || !kernel_awaits_input(kernel))
         return error_set(err, ERROR_CONFLICT, "No cell of this context is waiting for input");
-    kernel_send_input(kernel, value);
+    kernel_send_input(kernel, intake->input);
     reply_null(request);
     return true;
+}
+
+static bool post_input(void *registry, struct http_request *request, struct error *err)
+{
+    static const struct intake_route route = {.read = read_input, .handle = send_input};
+    return intake_start(registry, request, &route, err);
 }
 
 /* Routes for completion and inspection. */
@@ -157,34 +162,48 @@ static void on_introspection_client_left(void *job)
     context_withdraw_job(job);
 }
 
-static bool submit_introspection(struct registry *registry, struct http_request *request,
-                                 const char *type, introspection_callback *callback,
-                                 struct error *err)
+static bool read_introspection(struct intake *intake, struct error *err)
 {
+    return body_read_introspection(intake->body, &intake->content, err);
+}
+
+static bool submit_introspection(struct intake *intake, const char *type,
+                                 introspection_callback *callback, struct error *err)
+{
+    struct http_request *request = intake->request;
     struct context *context;
-    if (!registry_find(registry, request->id, &context, err))
-        return false;
-    json_auto_t *body = NULL;
-    if (!body_parse(request->body, &body, err))
-        return false;
-    AUTO(buffer_free) struct buffer content = {0};
-    if (!body_read_introspection(body, &content, err))
+    if (!registry_find(intake->registry, request->id, &context, err))
         return false;
     if (!context_check_queue_limit(context, err))
         return false;
-    struct job *job = introspection_submit(context, type, buffer_span(&content), callback, request);
+    struct job *job =
+        introspection_submit_buffer(context, type, &intake->content, callback, request);
     http_on_client_left(request, on_introspection_client_left, job);
     return true;
 }
 
+static bool submit_completion(struct intake *intake, struct error *err)
+{
+    return submit_introspection(intake, "complete_request", on_completed, err);
+}
+
+static bool submit_inspection(struct intake *intake, struct error *err)
+{
+    return submit_introspection(intake, "inspect_request", on_inspected, err);
+}
+
 static bool post_complete(void *registry, struct http_request *request, struct error *err)
 {
-    return submit_introspection(registry, request, "complete_request", on_completed, err);
+    static const struct intake_route route = {.read = read_introspection,
+                                              .handle = submit_completion};
+    return intake_start(registry, request, &route, err);
 }
 
 static bool post_inspect(void *registry, struct http_request *request, struct error *err)
 {
-    return submit_introspection(registry, request, "inspect_request", on_inspected, err);
+    static const struct intake_route route = {.read = read_introspection,
+                                              .handle = submit_inspection};
+    return intake_start(registry, request, &route, err);
 }
 
 /* Routes that manage contexts. */
@@ -230,28 +249,33 @@ static void on_create_client_left(void *context)
     context_abandon(context);
 }
 
-static bool post_context(void *registry, struct http_request *request, struct error *err)
+static bool read_new_context(struct intake *intake, struct error *err)
 {
-    json_auto_t *body = NULL;
-    if (!body_parse(request->body, &body, err))
-        return false;
-    struct context_request wanted = {
-        .limits = registry_settings(registry)->quotas.limits,
-        .request_id = request->request_id,
-    };
-    if (!body_read_context(body, &wanted, err))
-        return false;
+    intake->new_context.limits = registry_settings(intake->registry)->quotas.limits;
+    return body_read_context(intake->body, &intake->new_context, err);
+}
+
+static bool create_context(struct intake *intake, struct error *err)
+{
+    struct http_request *request = intake->request;
+    intake->new_context.request_id = request->request_id;
     if (http_client_has_left(request)) {
         http_reply_client_left(request);
         return true;
     }
 
     struct context *context;
-    if (!registry_create(registry, wanted, &context, err))
+    if (!registry_create(intake->registry, intake->new_context, &context, err))
         return false;
     readiness_await(context, on_created, request);
     http_on_client_left(request, on_create_client_left, context);
     return true;
+}
+
+static bool post_context(void *registry, struct http_request *request, struct error *err)
+{
+    static const struct intake_route route = {.read = read_new_context, .handle = create_context};
+    return intake_start(registry, request, &route, err);
 }
 
 static void on_fork_client_left(void *fork)
@@ -259,23 +283,30 @@ static void on_fork_client_left(void *fork)
     fork_cancel(fork);
 }
 
-static bool post_fork(void *registry, struct http_request *request, struct error *err)
+static bool submit_fork(struct intake *intake, struct error *err)
 {
+    struct http_request *request = intake->request;
     struct context *context;
-    if (!registry_find(registry, request->id, &context, err))
+    if (!registry_find(intake->registry, request->id, &context, err))
         return false;
     if (!context_check_queue_limit(context, err))
         return false;
-    if (!registry_check_can_create(registry, err))
+    if (!registry_check_can_create(intake->registry, err))
         return false;
     if (http_client_has_left(request)) {
         http_reply_client_left(request);
         return true;
     }
     telemetry_context_event(context, "context_forking", request->request_id, "");
-    struct fork_job *fork = fork_submit(registry, context, on_created, request);
+    struct fork_job *fork = fork_submit(intake->registry, context, on_created, request);
     http_on_client_left(request, on_fork_client_left, fork);
     return true;
+}
+
+static bool post_fork(void *registry, struct http_request *request, struct error *err)
+{
+    static const struct intake_route route = {.handle = submit_fork};
+    return intake_start(registry, request, &route, err);
 }
 
 static void on_restarted(void *request, struct context *context, const struct error *err)
@@ -286,15 +317,22 @@ static void on_restarted(void *request, struct context *context, const struct er
         reply_null(request);
 }
 
-static bool post_restart(void *registry, struct http_request *request, struct error *err)
+static bool restart(struct intake *intake, struct error *err)
 {
+    struct http_request *request = intake->request;
     struct context *context;
-    if (!registry_find(registry, request->id, &context, err))
+    if (!registry_find(intake->registry, request->id, &context, err))
         return false;
     telemetry_context_event(context, "context_restarting", request->request_id, "");
     context_restart(context, "request");
     readiness_await(context, on_restarted, request);
     return true;
+}
+
+static bool post_restart(void *registry, struct http_request *request, struct error *err)
+{
+    static const struct intake_route route = {.handle = restart};
+    return intake_start(registry, request, &route, err);
 }
 
 static bool delete_context(void *registry, struct http_request *request, struct error *err)

@@ -81,16 +81,31 @@ static void on_kill_kernel(void *arg, const char *why)
     kernel_kill(arg, why);
 }
 
+static void on_send_failed(void *arg)
+{
+    kernel_kill(arg, "was killed because it took no more requests");
+}
+
 /* Requests. */
 
-void kernel_request(struct kernel *kernel, const char *type, struct message request)
+/* Discards the stdout and the OOM kills from before a request, which did not cause them. */
+static void discard_earlier_events(struct kernel *kernel)
 {
-    /* Discard the stdout and the OOM kills from before this request, which did not cause them. */
     tail_read_now(kernel->stdout_tail);
     buffer_clear(&kernel->partial_stdout);
     kernel_take_oom_kill(kernel);
+}
 
+void kernel_request(struct kernel *kernel, const char *type, struct message request)
+{
+    discard_earlier_events(kernel);
     request_send(kernel->request, type, request);
+}
+
+void kernel_request_large(struct kernel *kernel, const char *type, struct message_builder builder)
+{
+    discard_earlier_events(kernel);
+    request_send_large(kernel->request, type, builder);
 }
 
 void kernel_set_output_paused(struct kernel *kernel, bool is_paused)
@@ -165,6 +180,7 @@ static bool open_connection(struct kernel *kernel, struct error *err)
     static const struct kernel_client_observer observer = {
         .received = on_received,
         .disconnected = kernel_on_disconnected,
+        .send_failed = on_send_failed,
     };
 
     if (!supervisor_check_descriptors(err))

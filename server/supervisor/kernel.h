@@ -16,6 +16,7 @@
 #include "protocol/kernelspec.h"
 #include "protocol/message.h"
 #include "protocol/runtime_dir.h"
+#include "server/supervisor/message_builder.h"
 #include "server/supervisor/supervisor.h"
 
 enum {
@@ -135,6 +136,9 @@ void kernel_set_limits(struct kernel *kernel, struct limits limits);
  * or from the observer's `finished`. The request ends with either `finished` or `died`.
  */
 void kernel_request(struct kernel *kernel, const char *type, struct message request);
+
+/* Like kernel_request, for a request that has to be built and signed on a worker thread. */
+void kernel_request_large(struct kernel *kernel, const char *type, struct message_builder builder);
 
 /*
  * Stops or resumes reading the current request's output. Only for our own kernels, which then wait

@@ -19,12 +19,23 @@ struct client_channel {
     struct kernel_client *client;
     enum channel_name name;
     struct async_socket *socket;
+    struct large_send *large; /* the large message that is being built, or NULL */
+};
+
+/* A message that a worker is building and signing. It outlives its client if need be. */
+struct large_send {
+    struct work work;
+    struct client_channel *channel; /* NULL once the message has been cancelled */
+    struct message_builder builder;
+    struct signer signer;
+    struct signed_message message;
 };
 
 struct kernel_client {
     struct session session;
     struct client_channel channels[CLIENT_CHANNEL_COUNT];
     struct async_socket *monitor; /* receives ZeroMQ's disconnection events for iopub */
+    struct worker_pool *workers;
     const struct connection *connection;
     bool use_backpressure;
     const struct kernel_client_observer *observer;
@@ -40,6 +51,8 @@ static ssize_t read_message(void *arg, void *socket)
     enum receive_result result = message_receive(socket, &client->session.signer, &message, &err);
     if (result == RECEIVE_NONE)
         return -1;
+    if (result == RECEIVE_SKIPPED)
+        return LARGE_MESSAGE_SIZE;
     if (result == RECEIVE_DROPPED) {
         log_line("dropped a message from a kernel: %s", err.text);
         return 0;
@@ -118,6 +131,7 @@ bool kernel_client_new(const struct supervisor *supervisor, const struct connect
 {
     struct kernel_client *client = NEW(struct kernel_client);
     client->use_backpressure = use_backpressure;
+    client->workers = supervisor->workers;
     client->connection = connection;
     client->observer = observer;
     client->arg = arg;
@@ -141,8 +155,10 @@ void kernel_client_free(struct kernel_client *client)
     if (client->monitor != NULL)
         zmq_socket_monitor(async_socket_use(client->channels[CHANNEL_IOPUB].socket), NULL, 0);
     async_socket_free(client->monitor);
-    for (size_t i = 0; i < CLIENT_CHANNEL_COUNT; i++)
-        async_socket_free(client->channels[i].socket);
+    for (enum channel_name name = 0; name <= CHANNEL_STDIN; name++) {
+        kernel_client_cancel_large(client, name);
+        async_socket_free(client->channels[name].socket);
+    }
     free(client);
 }
 
@@ -154,6 +170,56 @@ bool kernel_client_send(struct kernel_client *client, enum channel_name channel,
         return false;
     memcpy(id, client->session.last_message_id, MESSAGE_ID_SIZE);
     return true;
+}
+
+static bool build_and_sign(struct work *work, struct error *err)
+{
+    struct large_send *send = CONTAINER_OF(work, struct large_send, work);
+    struct buffer *parts = send->message.parts;
+    send->builder.build(send->builder.arg, &parts[PART_METADATA], &parts[PART_CONTENT]);
+    signed_message_sign(&send->message, &send->signer);
+    return true;
+}
+
+static void on_signed(struct work *work, const struct error *unused)
+{
+    AUTO(freep) struct large_send *send = CONTAINER_OF(work, struct large_send, work);
+    struct client_channel *channel = send->channel;
+    if (channel != NULL) {
+        channel->large = NULL;
+        struct error err;
+        if (!signed_message_send(&send->message, async_socket_use(channel->socket), &err))
+            channel->client->observer->send_failed(channel->client->arg);
+    }
+    signed_message_free(&send->message);
+}
+
+void kernel_client_send_large(struct kernel_client *client, enum channel_name channel,
+                              const char *type, struct span parent, struct message_builder builder,
+                              char id[MESSAGE_ID_SIZE])
+{
+    struct large_send *send = NEW(struct large_send);
+    *send = (struct large_send){
+        .work = {.run = build_and_sign, .done = on_signed},
+        .channel = &client->channels[channel],
+        .builder = builder,
+        .signer = client->session.signer,
+    };
+    session_write_header(&client->session, type, &send->message.parts[PART_HEADER]);
+    memcpy(id, client->session.last_message_id, MESSAGE_ID_SIZE);
+    buffer_add(&send->message.parts[PART_PARENT], parent.data, parent.size);
+
+    kernel_client_cancel_large(client, channel);
+    send->channel->large = send;
+    worker_pool_submit(client->workers, &send->work);
+}
+
+void kernel_client_cancel_large(struct kernel_client *client, enum channel_name channel)
+{
+    struct large_send *send = client->channels[channel].large;
+    if (send != NULL)
+        send->channel = NULL;
+    client->channels[channel].large = NULL;
 }
 
 void kernel_client_set_paused(struct kernel_client *client, bool is_paused)

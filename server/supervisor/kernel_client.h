@@ -8,6 +8,7 @@
 #pragma once
 
 #include "protocol/session.h"
+#include "server/supervisor/message_builder.h"
 #include "server/supervisor/supervisor.h"
 
 enum {
@@ -29,6 +30,9 @@ struct kernel_client_observer {
      * either been delivered or is waiting in our socket.
      */
     void (*disconnected)(void *arg);
+
+    /* Reports that a message from kernel_client_send_large could not be queued. */
+    void (*send_failed)(void *arg);
 };
 
 /*
@@ -59,6 +63,17 @@ void kernel_client_free(struct kernel_client *client);
 MUST_USE bool kernel_client_send(struct kernel_client *client, enum channel_name channel,
                                  const char *type, struct message message, char id[MESSAGE_ID_SIZE],
                                  struct error *err);
+
+/*
+ * Like kernel_client_send, but builds and signs the message on a worker thread first, so later
+ * messages may overtake it. Copies `parent`. Cancels the channel's previous large message.
+ */
+void kernel_client_send_large(struct kernel_client *client, enum channel_name channel,
+                              const char *type, struct span parent, struct message_builder builder,
+                              char id[MESSAGE_ID_SIZE]);
+
+/* Discards the channel's large message, if it has one that is still being built. */
+void kernel_client_cancel_large(struct kernel_client *client, enum channel_name channel);
 
 /* Stops or resumes reading iopub. Only for a client with `use_backpressure`. */
 void kernel_client_set_paused(struct kernel_client *client, bool is_paused);

@@ -191,22 +191,50 @@ void request_send(struct request *request, const char *type, struct message mess
     send_on_shell(request, type, message, request->id);
 }
 
+void request_send_large(struct request *request, const char *type, struct message_builder builder)
+{
+    apply_event(request, EVENT_SEND);
+    kernel_client_send_large(request->client, CHANNEL_SHELL, type, (struct span){0}, builder,
+                             request->id);
+}
+
 bool request_awaits_input(const struct request *request)
 {
     return request->input_request_header.size > 0;
 }
 
+/* A message_builder for an input_reply. `arg` is a buffer that holds the line. */
+static void build_input_reply(void *arg, struct buffer *metadata, struct buffer *content)
+{
+    AUTO(freep) struct buffer *line = arg;
+    emit_object_of(content, "value", buffer_span(line));
+    buffer_free(line);
+}
+
 void request_send_input(struct request *request, struct span line)
 {
-    AUTO(buffer_free) struct buffer content = {0};
-    emit_object_of(&content, "value", line);
-    struct message reply = {.parent = buffer_span(&request->input_request_header),
-                            .content = buffer_span(&content)};
+    struct span parent = buffer_span(&request->input_request_header);
     char id[MESSAGE_ID_SIZE];
-    struct error err;
-    if (!kernel_client_send(request->client, CHANNEL_STDIN, "input_reply", reply, id, &err))
-        request->observer->kill_kernel(request->arg, "was killed because it took no answer");
+    if (line.size >= LARGE_MESSAGE_SIZE) {
+        struct buffer *copy = NEW(struct buffer);
+        buffer_add(copy, line.data, line.size);
+        kernel_client_send_large(request->client, CHANNEL_STDIN, "input_reply", parent,
+                                 (struct message_builder){build_input_reply, copy}, id);
+    } else {
+        AUTO(buffer_free) struct buffer content = {0};
+        emit_object_of(&content, "value", line);
+        struct message reply = {.parent = parent, .content = buffer_span(&content)};
+        struct error err;
+        if (!kernel_client_send(request->client, CHANNEL_STDIN, "input_reply", reply, id, &err))
+            request->observer->kill_kernel(request->arg, "was killed because it took no answer");
+    }
     buffer_clear(&request->input_request_header);
+}
+
+static void forget_prompt(struct request *request)
+{
+    buffer_clear(&request->input_request_header);
+    kernel_client_cancel_large(request->client, CHANNEL_STDIN);
 }
 
 /* Interrupting. */
@@ -223,7 +251,7 @@ static void send_interrupt(struct request *request)
         return;
 
     /* Forget any pending prompt. The kernel would take a late answer for its next prompt. */
-    buffer_clear(&request->input_request_header);
+    forget_prompt(request);
 
     struct error err;
     if (!request->interrupt_by_message)
@@ -274,7 +302,7 @@ static void finish(struct request *request)
 {
     apply_event(request, EVENT_FINISH);
     set_interrupt_state(request, INTERRUPT_NONE);
-    buffer_clear(&request->input_request_header);
+    forget_prompt(request);
     evtimer_del(request->silence_timer);
     request->flow = (struct output_flow){0};
     apply_flow(request);

@@ -51,6 +51,9 @@ bool request_is_active(const struct request *request);
  */
 void request_send(struct request *request, const char *type, struct message message);
 
+/* Like request_send, for a message that is built on a worker thread. */
+void request_send_large(struct request *request, const char *type, struct message_builder builder);
+
 /* Handles a message from the kernel. Ignores a message that is not about the active request. */
 void request_receive(struct request *request, enum channel_name channel,
                      const struct message *message);
