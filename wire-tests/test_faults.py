@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from harness.client import Client
+from harness.floods import wait_until_blocked
 from harness.server import IPYKERNEL, checked_server
 from harness.waiting import TIMEOUT_S, wait_until
 
@@ -161,8 +162,8 @@ def test_a_slow_client_gets_a_gigabyte_while_server_memory_stays_low(server):
     connection = server.connect()
     connection.request("POST", "/execute", json.dumps({"code": flood, "context_id": context.id}))
     response = connection.getresponse()
-    while context.status()["state"] == "busy":
-        assert server.run("import time; time.sleep(0.1); 1").text == "1"
+    wait_until_blocked(context)
+    assert server.run("1").text == "1"
 
     count, rest = 0, ""
     for line in response:
