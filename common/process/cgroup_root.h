@@ -51,6 +51,6 @@ const char *cgroup_root_advice(const struct cgroup_root *root);
 
 /*
  * Removes the cgroups that the dead process `server` left behind, and kills their members. It
- * blocks, and is meant for the janitor process (process_tree.h).
+ * blocks, and is meant for the janitor process (janitor.h).
  */
 void cgroup_root_remove_leftovers(const struct cgroup_root *root, pid_t server);

@@ -74,7 +74,7 @@ static void restart_bash(struct shell *shell)
  */
 static void interrupt_all(const struct child *child)
 {
-    kill(child->pid, SIGINT);
+    processes_signal_one(child->pid, SIGINT);
     child_signal_others(child, SIGINT);
 }
 
@@ -105,7 +105,7 @@ struct shell_outcome shell_run_request(struct shell *shell, struct span request,
             break;
         case CHILD_TIMEOUT:
             /* Repeat the signal to bash only, so that its commands have time to clean up. */
-            kill(child->pid, SIGINT);
+            processes_signal_one(child->pid, SIGINT);
             break;
         case CHILD_EXITED:
             restart_bash(shell);

@@ -58,7 +58,7 @@ void child_free(struct child *child)
     if (child->runtime == NULL)
         return;
     if (child->pid > 0) {
-        kill(child->pid, SIGKILL);
+        processes_signal_one(child->pid, SIGKILL);
         reap(child);
     }
     child_signal_others(child, SIGKILL);

@@ -87,7 +87,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
     struct fork_server *server = arg;
     replace_text(&server->exit_reason, "it did not answer in time");
-    kill(server->process.pid, SIGKILL);
+    processes_signal_one(server->process.pid, SIGKILL);
 }
 
 static void on_exited(struct child_watch *watch, pid_t pid, struct exit_status exit_status)

@@ -117,7 +117,7 @@ static void on_forked(void *arg, pid_t pid, const char *why)
     if (request->kernel == NULL) {
         /* The kernel was freed meanwhile. Kill the unwanted process, if it is really our child. */
         if (pid > 0 && processes_status(pid).parent == getpid())
-            kill(pid, SIGKILL);
+            processes_signal_one(pid, SIGKILL);
     } else if (pid <= 0) {
         fail_kernel(request->kernel, why);
     } else if (!kernel_adopt(request->kernel, pid, KERNEL_START_DEADLINE_MS, &err)) {

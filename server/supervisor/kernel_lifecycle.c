@@ -203,7 +203,7 @@ void kernel_kill(struct kernel *kernel, const char *why)
     set_state(kernel, KERNEL_KILLED, holds_output ? FLUSH_DEADLINE_MS : NO_DEADLINE);
 
     /* on_process_exited kills the rest of the session. */
-    kill(kernel->process.pid, holds_output ? SIGTERM : SIGKILL);
+    processes_signal_one(kernel->process.pid, holds_output ? SIGTERM : SIGKILL);
 }
 
 void kernel_on_exit_notice(struct kernel *kernel, enum channel_name channel)
@@ -272,7 +272,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
     else if (kernel->state == KERNEL_READY)
         kernel_kill(kernel, "was killed because it closed its sockets, as an exec does");
     else if (kernel->state == KERNEL_KILLED)
-        kill(kernel->process.pid, SIGKILL);
+        processes_signal_one(kernel->process.pid, SIGKILL);
     else if (kernel_client_has_input(kernel->client))
         timer_start(kernel->deadline_timer, 0); /* keep draining */
     else
