@@ -3,6 +3,9 @@
 They cover what the fork inherits, what stays with the parent, and forks that fail.
 """
 
+import contextlib
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -229,3 +232,24 @@ def test_a_third_party_kernel_cannot_fork(shared_server):
     assert (reply.status, "cannot fork" in reply.text) == (400, True)
     assert context.run("1").text == "1"
     assert shared_server.call("POST", "/contexts/nobody/fork").status == 404
+
+
+@pytest.mark.parametrize("method", ["DELETE", "POST"], ids=["delete", "restart"])
+def test_a_fork_whose_original_ends_meanwhile_names_that_cause(server, method):
+    original, marker = server.new_context(), server.cwd / "forked"
+    # The copy is held up before it answers, while it is still starting.
+    original.run(
+        f"import os, time; os.register_at_fork(after_in_child=lambda: (open({str(marker)!r}, 'w').write(str(os.getpid())), time.sleep(600)))"
+    )
+    with ThreadPoolExecutor(1) as thread:
+        fork = thread.submit(server.call, "POST", f"/contexts/{original.id}/fork")
+        wait_until(lambda: len(server.contexts("python")) == 3, "the copy is listed")
+        server.call(method, f"/contexts/{original.id}" + ("/restart" if method == "POST" else ""))
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(
+                int(wait_until(lambda: marker.exists() and marker.read_text(), "its pid")),
+                signal.SIGKILL,
+            )
+        reply = fork.result()
+    cause = "was deleted" if method == "DELETE" else "was restarted"
+    assert (reply.status, cause in reply.text) == (503, True), reply.text

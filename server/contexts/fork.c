@@ -12,6 +12,12 @@ struct fork_job {
     struct kernel *child_kernel; /* owned here until the new context takes it */
     struct context *child;       /* the new context, while its kernel starts; else NULL */
     struct event *deadline;
+
+    /* Identify the original and its kernel while the child starts, since either may end meanwhile.
+     */
+    char *original_id;
+    char *original_connection_file;
+
     bool is_cancelled;
 };
 
@@ -20,6 +26,8 @@ static void report_and_free(struct fork_job *fork, struct context *child, const 
     fork->callback(fork->arg, child, err);
     kernel_free(fork->child_kernel);
     event_free(fork->deadline);
+    free(fork->original_id);
+    free(fork->original_connection_file);
     free(fork);
 }
 
@@ -102,14 +110,35 @@ static bool create_child_context(struct fork_job *fork, struct span reply, struc
     return context_adopt_fork(*child, original, kernel, pid, err);
 }
 
+/*
+ * Says why the child did not start. Until the child has a cgroup of its own it is in the original
+ * kernel's, and so it is killed if that kernel ends.
+ */
+static void explain_failed_start(const struct fork_job *fork, const struct error *cause,
+                                 struct error *err)
+{
+    struct context *original;
+    if (!registry_find(fork->registry, fork->original_id, &original, err)) {
+        error_set(err, ERROR_UNAVAILABLE, "The context was deleted.");
+        return;
+    }
+    const struct kernel *kernel = context_kernel(original);
+    if (kernel == NULL ||
+        strcmp(kernel_connection_file(kernel), fork->original_connection_file) != 0)
+        error_set(err, ERROR_UNAVAILABLE,
+                  "The context was restarted, or its kernel died, during the fork.");
+    else
+        error_set(err, ERROR_SYSTEM,
+                  "The fork failed, and the original is unharmed. A lock that one of its threads "
+                  "held can cause this. %s",
+                  cause->text);
+}
+
 static void on_child_ready(void *arg, struct context *child, const struct error *err)
 {
     struct error explained;
     if (err != NULL && err->kind == ERROR_SYSTEM) {
-        error_set(&explained, ERROR_SYSTEM,
-                  "The fork failed, and the original is unharmed. A lock that one of its threads "
-                  "held can cause this. %s",
-                  err->text);
+        explain_failed_start(arg, err, &explained);
         err = &explained;
     }
     report_and_free(arg, child, err);
@@ -129,6 +158,9 @@ static void on_request_finished(struct job *job, struct span reply)
 
     /* The original context goes on to its next job while the child starts. */
     evtimer_del(fork->deadline);
+    fork->original_id = text_copy(context_id(job->context));
+    fork->original_connection_file =
+        text_copy(kernel_connection_file(context_kernel(job->context)));
     context_remove_job(job);
     fork->child = child;
     readiness_await(child, on_child_ready, fork);

@@ -42,10 +42,13 @@ class Faults:
 
     def explain_message(self, message, since, target):
         """Returns whether `message` names a cause that a fault on the context `target` explains."""
-        if "was deleted" in message:
-            return self.explain("delete", since, target)
-        if "was restarted" in message:
-            return self.explain("restart", since, target)
-        return self.explain("kill", since) and any(
-            symptom in message for symptom in ("signal 9", "template ended", "hung or died")
+        causes = {
+            "delete": ["was deleted"],
+            "restart": ["was restarted"],
+            "kill": ["signal 9", "template ended", "hung or died", "kernel died"],
+        }
+        return any(
+            self.explain(kind, since, None if kind == "kill" else target)
+            for kind, symptoms in causes.items()
+            if any(symptom in message for symptom in symptoms)
         )
