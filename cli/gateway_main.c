@@ -16,10 +16,12 @@
 #include "support/memory.h"
 
 #include <sodium.h>
+#include <sys/param.h>
 
 enum {
     MAX_BODY_MB = 64,
     MAX_HEADER_KB = 64,
+    RESERVED_MEMORY_MB = 128, /* for a sandbox's server, its fork server and one kernel */
 };
 
 struct gateway {
@@ -228,6 +230,21 @@ static void drop_unenforceable_limits(struct gateway *gateway)
                  drops_cpus ? ", the processor limit does not hold" : "", cgroup_root_advice(root));
 }
 
+/*
+ * Lowers a template's disk to what fits in its memory. Killing processes frees no files, so files
+ * that filled the memory would cost the sandbox its server.
+ */
+static void fit_disk_in_memory(struct sandbox_template *template)
+{
+    int memory_mb = template->limits.memory_mb;
+    int most_mb = memory_mb - MIN(RESERVED_MEMORY_MB, memory_mb / 2);
+    if (memory_mb == 0 || template->disk_mb <= most_mb)
+        return;
+    log_line("warning: files count as memory, so the disk of \"%s\" is %d MiB rather than %d",
+             template->names.items[0], most_mb, template->disk_mb);
+    template->disk_mb = most_mb;
+}
+
 /* Opens the host, and makes each template ready for starting sandboxes. */
 static bool prepare(struct gateway *gateway, struct error *err)
 {
@@ -239,6 +256,8 @@ static bool prepare(struct gateway *gateway, struct error *err)
         return error_set(err, ERROR_SYSTEM, "cannot start libsodium");
     for (size_t i = 0; i < gateway->templates.count; i++) {
         struct sandbox_template *template = &gateway->templates.items[i];
+        if (cgroup_root_has_controller(host->cgroup_root, CONTROLLER_MEMORY))
+            fit_disk_in_memory(template);
         if (!mounts_prepare(host, template, settings->node, err))
             return error_wrap(err, "the template \"%s\"", template->names.items[0]);
     }

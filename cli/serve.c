@@ -198,6 +198,7 @@ static void open_workspace(struct service *service, const struct supervisor *sup
         .base = service->loop.base,
         .reaper = supervisor->reaper,
         .workers = supervisor->workers,
+        .oom_monitor = supervisor->oom_monitor,
         .home = settings->cwd,
         .account = &settings->account,
         .variables = supervisor->settings.variables,

@@ -5,6 +5,7 @@ cellrun_part(process process USES support PkgConfig::libevent Threads::Threads
 cellrun_part(options options USES http process)
 
 # One of these runs for each command and each sandbox, so it links no library but libc.
-add_executable(cellrun-subreaper process/subreaper_main.c)
+add_executable(cellrun-subreaper process/subreaper_main.c process/oom_launcher.c
+                                 process/oom_score.c)
 target_link_libraries(cellrun-subreaper support)
 add_dependencies(process cellrun-subreaper)

@@ -5,7 +5,9 @@
 #include "support/processes.h"
 #include "support/system.h"
 
+#include <fcntl.h>
 #include <ftw.h>
+#include <limits.h>
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -76,11 +78,32 @@ bool cgroup_join(const char *path, pid_t pid, struct error *err)
     return true;
 }
 
-long cgroup_oom_kills(const char *path, bool is_v2)
+long long cgroup_memory_limit(const char *path, bool is_v2)
+{
+    AUTO(freep) char *text = cgroup_file_read(path, is_v2 ? "memory.max" : "memory.limit_in_bytes");
+    long long bytes = strtoll(text, NULL, 10);
+    return bytes < LLONG_MAX / 2 ? bytes : 0; /* v1 shows no limit as a huge number */
+}
+
+int cgroup_open_oom_counter(const char *path, bool is_v2)
 {
     AUTO(freep)
-    char *events = cgroup_file_read(path, is_v2 ? "memory.events" : "memory.oom_control");
-    return (long)system_labelled_number(events, "oom_kill ");
+    char *file = text_format("%s/%s", path, is_v2 ? "memory.events" : "memory.oom_control");
+    return open(file, O_RDONLY | O_CLOEXEC);
+}
+
+long cgroup_read_oom_counter(int fd)
+{
+    char text[512] = "";
+    if (fd < 0 || pread(fd, text, sizeof text - 1, 0) < 0)
+        return 0;
+    return (long)system_labelled_number(text, "oom_kill ");
+}
+
+long cgroup_oom_kills(const char *path, bool is_v2)
+{
+    AUTO(closep) int fd = cgroup_open_oom_counter(path, is_v2);
+    return cgroup_read_oom_counter(fd);
 }
 
 /* Removes one cgroup that nftw has found, or else kills its members. */

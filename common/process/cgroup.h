@@ -32,8 +32,15 @@ MUST_USE bool cgroup_make(const char *path, bool is_v2, enum controller controll
 /* Moves a process into the cgroup. A process that has already exited is not an error. */
 MUST_USE bool cgroup_join(const char *path, pid_t pid, struct error *err);
 
+/* Returns the cgroup's own limit in bytes, or 0 if it has none. */
+long long cgroup_memory_limit(const char *path, bool is_v2);
+
 /* Returns how many of the cgroup's processes the OOM killer has killed. */
 long cgroup_oom_kills(const char *path, bool is_v2);
+
+/* The same count, for reading often. The first returns a descriptor for the second, or -1. */
+int cgroup_open_oom_counter(const char *path, bool is_v2);
+long cgroup_read_oom_counter(int fd);
 
 /*
  * Removes the cgroup and those below it, and returns true. If they still have members, kills those

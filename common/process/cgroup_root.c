@@ -75,7 +75,7 @@ static void remove_all_with_retries(uint64_t owner, const char *parent)
     }
 }
 
-void cgroup_root_remove_leftovers(const struct cgroup_root *root, pid_t server)
+void cgroup_root_remove_leftovers(const struct cgroup_root *root)
 {
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         if (root->parents.paths[i] != NULL)

@@ -12,7 +12,7 @@
 
 #define DEFAULT_CGROUP_ROOT "/sys/fs/cgroup"
 
-/* Only cgroup_root.c and limits.c may use the fields. */
+/* Only cgroup_root.c and limits.c may change the fields. */
 struct cgroup_root {
     struct event_base *base;
     struct worker_pool *workers;
@@ -50,7 +50,7 @@ bool cgroup_root_has_controller(const struct cgroup_root *root, enum controller 
 const char *cgroup_root_advice(const struct cgroup_root *root);
 
 /*
- * Removes the cgroups that the dead process `server` left behind, and kills their members. It
- * blocks, and is meant for the janitor process (janitor.h).
+ * Removes the cgroups that the root's dead owner left behind, and kills their members. It blocks,
+ * and is meant for the janitor process (janitor.h), which has a copy of the root.
  */
-void cgroup_root_remove_leftovers(const struct cgroup_root *root, pid_t server);
+void cgroup_root_remove_leftovers(const struct cgroup_root *root);

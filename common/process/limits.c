@@ -6,8 +6,12 @@
 #include "support/system.h"
 #include "support/timer.h"
 
-#include <fcntl.h>
 #include <sys/resource.h>
+
+enum {
+    MAX_SCANS = 5,           /* of /proc, for processes that the session forks meanwhile */
+    MAX_SCORE_ATTEMPTS = 50, /* a millisecond apart */
+};
 
 enum limiter_state {
     LIMITER_IDLE,
@@ -19,6 +23,7 @@ struct limiter {
     struct cgroup_root *root;
     enum limiter_state state;
     char *name;
+    enum oom_score oom_score;
     long oom_kills_seen;
     struct event *removal_timer;
     int removal_attempts;
@@ -73,10 +78,11 @@ static void try_removal(evutil_socket_t fd, short what, void *arg)
     free(limiter);
 }
 
-struct limiter *limiter_new(struct cgroup_root *root)
+struct limiter *limiter_new(struct cgroup_root *root, enum oom_score oom_score)
 {
     struct limiter *limiter = NEW(struct limiter);
     limiter->root = root;
+    limiter->oom_score = oom_score;
     AUTO(freep) char *label = text_format("%d-%lu", getpid(), ++root->last_serial);
     limiter->name = cgroup_owner_name(root->owner, label);
     limiter->removal_timer = timer_new(root->base, try_removal, limiter);
@@ -104,22 +110,66 @@ static double amount_of(struct limits limits, enum controller controller)
     return amounts[controller];
 }
 
+/* Makes or updates the cgroup for one controller, unless the limits or the host have no use for it.
+ */
+static bool make_cgroup(struct limiter *limiter, struct limits limits, enum controller controller,
+                        struct error *err)
+{
+    const struct cgroup_parents *parents = &limiter->root->parents;
+    double amount = amount_of(limits, controller);
+    if (parents->paths[controller] == NULL || (controller != CONTROLLER_NONE && amount == 0))
+        return true;
+    char **path = &limiter->paths[controller];
+    if (*path == NULL)
+        *path = text_format("%s/%s", parents->paths[controller], limiter->name);
+    return cgroup_make(*path, parents->is_v2, controller, amount, err);
+}
+
+bool limiter_make_memory_cgroup(struct limiter *limiter, struct limits limits, struct error *err)
+{
+    return make_cgroup(limiter, limits, CONTROLLER_MEMORY, err);
+}
+
+const char *limiter_memory_cgroup(const struct limiter *limiter)
+{
+    return limiter->paths[CONTROLLER_MEMORY];
+}
+
 /* One application of the limits. A failure does not stop it: the other steps still help. */
 struct application {
     const struct limiter *limiter;
+    struct buffer limited_pids; /* an array of pid_t */
     bool has_failed;
     struct error *err;
 };
+
+/* The child of a server that is not dumpable refuses a score until it has finished its exec. */
+static void set_oom_score(pid_t pid, enum oom_score score)
+{
+    for (int attempt = 0; attempt < MAX_SCORE_ATTEMPTS; attempt++) {
+        if (oom_score_set(pid, score) || errno != EACCES || processes_status(pid).state == 'Z')
+            return;
+        usleep(1000);
+    }
+}
+
+static bool is_limited(const struct application *application, pid_t pid)
+{
+    struct span pids = buffer_span(&application->limited_pids);
+    for (size_t at = 0; at < pids.size; at += sizeof pid)
+        if (memcmp(pids.data + at, &pid, sizeof pid) == 0)
+            return true;
+    return false;
+}
 
 static void limit_process_if_in_session(pid_t pid, void *arg)
 {
     struct application *application = arg;
     const struct limiter *limiter = application->limiter;
-    if (getsid(pid) != limiter->leader)
+    if (getsid(pid) != limiter->leader || is_limited(application, pid))
         return;
-    AUTO(freep) char *score_path = text_format("/proc/%d/oom_score_adj", pid);
-    AUTO(closep) int score_fd = open(score_path, O_WRONLY | O_CLOEXEC);
-    system_write(score_fd, span_of("1000"));
+    buffer_add(&application->limited_pids, &pid, sizeof pid);
+    set_oom_score(pid, limiter->oom_score);
 
     for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         if (limiter->paths[i] != NULL && !cgroup_join(limiter->paths[i], pid, application->err))
@@ -139,19 +189,20 @@ static void limit_process_if_in_session(pid_t pid, void *arg)
 static bool limit_session(struct work *work, struct error *err)
 {
     struct limiter *limiter = CONTAINER_OF(work, struct limiter, work);
-    const struct cgroup_parents *parents = &limiter->root->parents;
     struct application application = {.limiter = limiter, .err = err};
-    for (enum controller controller = 0; controller < CONTROLLER_COUNT; controller++) {
-        double amount = amount_of(limiter->limits, controller);
-        if (parents->paths[controller] == NULL || (controller != CONTROLLER_NONE && amount == 0))
-            continue;
-        char **path = &limiter->paths[controller];
-        if (*path == NULL)
-            *path = text_format("%s/%s", parents->paths[controller], limiter->name);
-        if (!cgroup_make(*path, parents->is_v2, controller, amount, err))
+    for (enum controller controller = 0; controller < CONTROLLER_COUNT; controller++)
+        if (!make_cgroup(limiter, limiter->limits, controller, err))
             application.has_failed = true;
+
+    /* A process may fork before its turn, so scan until a scan finds no new process. */
+    limit_process_if_in_session(limiter->leader, &application);
+    for (int scan = 0; scan < MAX_SCANS; scan++) {
+        size_t size_before = buffer_span(&application.limited_pids).size;
+        processes_each(limit_process_if_in_session, &application);
+        if (buffer_span(&application.limited_pids).size == size_before)
+            break;
     }
-    processes_each(limit_process_if_in_session, &application);
+    buffer_free(&application.limited_pids);
 
     /* Without limits, the cgroup is only a help in killing the session later. */
     return !application.has_failed || !limits_any(limiter->limits);

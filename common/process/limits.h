@@ -8,6 +8,7 @@
 #pragma once
 
 #include "common/process/cgroup_root.h"
+#include "common/process/oom_score.h"
 
 /* In each field, 0 means no limit. */
 struct limits {
@@ -40,18 +41,26 @@ MUST_USE bool limits_check_enforceable(struct limits limits, const struct cgroup
 
 struct limiter;
 
-/* Borrows `root`. The limiter holds no process until limiter_apply. */
-struct limiter *limiter_new(struct cgroup_root *root);
+/* Borrows `root`. The limiter holds no process until limiter_apply, which gives them `oom_score`.
+ */
+struct limiter *limiter_new(struct cgroup_root *root, enum oom_score oom_score);
 
 /* Kills the processes in its cgroups and removes those. No callback follows. Accepts NULL. */
 void limiter_free(struct limiter *limiter);
+
+/* Makes the memory cgroup ahead of limiter_apply, if `limits` needs one and the host allows it. */
+MUST_USE bool limiter_make_memory_cgroup(struct limiter *limiter, struct limits limits,
+                                         struct error *err);
+
+/* Returns the directory of the memory cgroup, or NULL if there is none. Not while applying. */
+const char *limiter_memory_cgroup(const struct limiter *limiter);
 
 /* Called from the event loop. `err` is NULL unless a limit could not be set. */
 typedef void limiter_applied(void *arg, const struct error *err);
 
 /*
- * Puts the session of `leader` under the limits, and makes its processes the OOM killer's first
- * choice. That takes some milliseconds. Do not call this again before `applied` has been called.
+ * Puts the session of `leader` under the limits. That takes some milliseconds. Do not call this
+ * again before `applied` has been called.
  */
 void limiter_apply(struct limiter *limiter, pid_t leader, struct limits limits,
                    limiter_applied *applied, void *arg);

@@ -1,5 +1,7 @@
 #include "common/process/spawn.h"
 
+#include "common/process/oom_launcher.h"
+#include "common/process/oom_score.h"
 #include "support/memory.h"
 #include "support/processes.h"
 #include "support/scoped.h"
@@ -134,15 +136,24 @@ static bool arrange_descriptors(const struct spawn_plan *plan)
     return true;
 }
 
+static void execute_file(const char *path, char *const *argv, char *const *environment,
+                         char **launcher_argv)
+{
+    if (launcher_argv != NULL)
+        oom_launcher_execute(launcher_argv, path, environment);
+    else
+        execvpe(path, argv, environment);
+}
+
 /* Searches the child's PATH, where execvpe would search the parent's. Returns only on failure. */
-static void execute(char *const *argv, char *const *environment)
+static void execute(char *const *argv, char *const *environment, char **launcher_argv)
 {
     const char *search = "/usr/bin:/bin";
     for (char *const *entry = environment; *entry != NULL; entry++)
         if (text_starts_with(*entry, "PATH="))
             search = *entry + strlen("PATH=");
     if (strchr(argv[0], '/') != NULL) {
-        execvpe(argv[0], argv, environment);
+        execute_file(argv[0], argv, environment, launcher_argv);
         return;
     }
     int errnum = ENOENT;
@@ -151,15 +162,16 @@ static void execute(char *const *argv, char *const *environment)
         char path[PATH_MAX];
         snprintf(path, sizeof path, "%.*s%s/%s", (int)(end - search), search,
                  end == search ? "." : "", argv[0]);
-        execvpe(path, argv, environment);
+        execute_file(path, argv, environment, launcher_argv);
         if (errno != ENOENT && errno != ENOTDIR)
             errnum = errno;
     }
     errno = errnum;
 }
 
-/* Returns only on failure. */
-static enum step set_up_and_exec(const struct spawn_plan *plan, char *const *environment)
+/* Returns only on failure. `launcher_argv` is NULL, or from oom_launcher_new_argv. */
+static enum step set_up_and_exec(const struct spawn_plan *plan, char *const *environment,
+                                 char **launcher_argv)
 {
     if (plan->user_namespace_fd != 0 && setns(plan->user_namespace_fd, CLONE_NEWUSER) < 0)
         return STEP_NAMESPACE;
@@ -174,7 +186,7 @@ static enum step set_up_and_exec(const struct spawn_plan *plan, char *const *env
         return STEP_DIRECTORY;
 
     reset_signals();
-    execute(plan->argv, environment);
+    execute(plan->argv, environment, launcher_argv);
     return STEP_EXEC;
 }
 
@@ -184,7 +196,7 @@ static _Noreturn void run_child(const struct spawn_plan *plan, char *const *envi
     setsid();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == parent) {
-        child_failure->step = set_up_and_exec(plan, environment);
+        child_failure->step = set_up_and_exec(plan, environment, NULL);
         child_failure->errnum = errno;
     }
     _exit(127);
@@ -198,6 +210,7 @@ static _Noreturn void run_child(const struct spawn_plan *plan, char *const *envi
 struct subreaper_plan {
     const struct spawn_plan *leader;
     char *const *environment; /* the leader's */
+    char **launcher_argv;
     const char *path;
     int socket_fd;
     pid_t parent;
@@ -217,7 +230,10 @@ static pid_t start_leader(const struct subreaper_plan *plan,
     if (leader == 0) {
         setsid();
         send(plan->socket_fd, &(pid_t){getpid()}, sizeof(pid_t), MSG_NOSIGNAL);
-        child_failure->step = set_up_and_exec(plan->leader, plan->environment);
+        bool needs_launcher =
+            plan->leader->is_user_code && !oom_score_set(0, OOM_SCORE_USER_CODE) && errno == EACCES;
+        child_failure->step = set_up_and_exec(plan->leader, plan->environment,
+                                              needs_launcher ? plan->launcher_argv : NULL);
         child_failure->errnum = errno;
         _exit(127);
     }
@@ -350,7 +366,9 @@ bool spawn_under_subreaper(const struct spawn_plan *plan, const char *subreaper_
     AUTO(closep) int ours = ends[0];
     AUTO(closep) int theirs = ends[1];
     AUTO(list_free) struct list environment = make_environment(plan->variables);
+    AUTO(freep) char **launcher_argv = oom_launcher_new_argv(subreaper_path, plan->argv);
     const struct subreaper_plan subreaper_plan = {
+        .launcher_argv = launcher_argv,
         .leader = plan,
         .environment = environment.items != NULL ? environment.items : (char *[]){NULL},
         .path = subreaper_path,

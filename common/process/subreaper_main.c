@@ -7,6 +7,7 @@
  * that is already a subreaper and the leader's parent. Descriptor 0 is a socket to the owner
  * (subreaper.h). All signals are blocked, and the owner's death sends SIGCONT.
  */
+#include "common/process/oom_launcher.h"
 #include "common/process/subreaper.h"
 #include "support/cleanup.h"
 #include "support/log.h"
@@ -138,6 +139,8 @@ static void run(struct subreaper *subreaper)
 
 int main(int argc, char **argv)
 {
+    if (argc > 3 && strcmp(argv[1], OOM_LAUNCHER_OPTION) == 0)
+        return oom_launcher_main(argv);
     if (argc != 3) {
         log_line("cellrun-subreaper is a part of cellrun, and is not meant to be run by hand");
         return EXIT_FAILURE;

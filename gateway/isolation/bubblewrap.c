@@ -2,6 +2,7 @@
 
 #include "common/process/spawn.h"
 #include "common/process/tail.h"
+#include "gateway/isolation/sandbox_memory.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -46,6 +47,7 @@ struct bubblewrap {
     pid_t init_pid; /* 0 until the init process has reported */
     int init_pidfd;
     struct limiter *limiter;
+    struct sandbox_memory *memory; /* NULL without a memory cgroup */
 };
 
 /* State changes. */
@@ -146,6 +148,7 @@ void bubblewrap_free(struct bubblewrap *bubblewrap)
     bubblewrap_kill(bubblewrap);
     process_tree_free(bubblewrap->tree);
     reaper_unwatch(&bubblewrap->inotify_helper);
+    sandbox_memory_free(bubblewrap->memory);
     limiter_free(bubblewrap->limiter);
     tail_free(bubblewrap->output);
     if (bubblewrap->handshake_event != NULL)
@@ -227,7 +230,6 @@ static void on_init_reported(evutil_socket_t fd, short what, void *arg)
         bubblewrap_fail(bubblewrap, &err);
         return;
     }
-    bubblewrap->limiter = limiter_new(bubblewrap->host->cgroup_root);
     limiter_apply(bubblewrap->limiter, bubblewrap->init_pid, bubblewrap->limits, on_limits_applied,
                   bubblewrap);
 }
@@ -297,6 +299,7 @@ static bool spawn_bwrap(struct bubblewrap *bubblewrap, struct bubblewrap_spec sp
     AUTO(list_free) struct list argv = {0};
     LIST_ADD(&argv, host->bwrap_path, "--args", "4", "--seccomp", "5");
     LIST_ADD(&argv, "--setenv", "E2B_SANDBOX_ID", spec.id);
+    bubblewrap->memory = sandbox_memory_new(host->cgroup_root, bubblewrap->limiter, spec.id, &argv);
     LIST_ADD(&argv, "/bin/sh", "-c", init_script, INIT_SCRIPT_NAME);
     list_add_all(&argv, spec.command);
     const struct spawn_plan plan = {
@@ -323,13 +326,15 @@ bool bubblewrap_start(struct host *host, struct bubblewrap_spec spec,
         .state = BUBBLEWRAP_STARTING,
         .host = host,
         .limits = spec.limits,
+        .limiter = limiter_new(host->cgroup_root, OOM_SCORE_SANDBOX),
         .observer = observer,
         .arg = arg,
         .tree = process_tree_new(&host->process_trees, on_tree_changed, bubblewrap),
         .handshake_fd = -1,
         .init_pidfd = -1,
     };
-    if (!spawn_bwrap(bubblewrap, spec, err)) {
+    if (!limiter_make_memory_cgroup(bubblewrap->limiter, spec.limits, err) ||
+        !spawn_bwrap(bubblewrap, spec, err)) {
         bubblewrap_free(bubblewrap);
         return false;
     }

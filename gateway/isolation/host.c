@@ -33,7 +33,7 @@ static void clean_up_after_gateway(void *arg)
 {
     const struct host *host = arg;
     nftw(host->directory, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-    cgroup_root_remove_leftovers(host->cgroup_root, host->gateway_pid);
+    cgroup_root_remove_leftovers(host->cgroup_root);
 }
 
 /* Makes the private directory, and starts the janitor that will remove it. */
@@ -85,7 +85,6 @@ bool host_open(struct host *host, struct event_base *base, const struct account 
     host->descriptor_limit = spawn_raise_descriptor_limit();
     host->sockets_fd = -1;
     host->bwrap_path = system_find_program("bwrap");
-    host->gateway_pid = getpid();
     if (host->bwrap_path == NULL)
         return error_set(err, ERROR_UNAVAILABLE,
                          "sandboxes need bubblewrap; install it with `apt-get install bubblewrap`");

@@ -36,7 +36,6 @@ struct host {
 
     /* Private to host.c. */
     int janitor_fd;
-    pid_t gateway_pid;
     bool has_bind_directory;
     struct list bound_paths; /* the real path of each bind mount's source, by the mount's number */
 };

@@ -265,7 +265,8 @@ static void add_opening_events(struct cell *cell)
         char *text = text_format("the state was lost before this cell: the kernel %s", death);
         events_add_notice(events, text, system_unix_ns());
     }
-    if (kernel_take_oom_kill(kernel_of(cell)))
+    AUTO(freep) char *exceeded_limit = kernel_take_oom_kill(kernel_of(cell));
+    if (exceeded_limit != NULL)
         events_add_notice(
             events, "before this cell, a process ran out of memory (memory_mb), and was killed",
             system_unix_ns());
@@ -401,10 +402,13 @@ static void add_reply(struct cell *cell, struct span reply)
     struct cell_output *output = &cell->output;
     struct span status = scan_member(reply, "status");
     add_payloads(output, reply);
-    if (kernel_take_oom_kill(kernel_of(cell)))
-        cell_output_add_error(
-            output, "OutOfMemory",
-            "A process of the context ran out of memory (memory_mb), and was killed.");
+    AUTO(freep) char *exceeded_limit = kernel_take_oom_kill(kernel_of(cell));
+    if (exceeded_limit != NULL) {
+        AUTO(freep)
+        char *text = text_format("A process of the context ran out of memory (%s), and was killed.",
+                                 exceeded_limit);
+        cell_output_add_error(output, "OutOfMemory", text);
+    }
     if (output->has_error || scan_is(status, "ok") || cell->stop_reason == STOP_TIMEOUT)
         return;
     if (scan_is(status, "error"))

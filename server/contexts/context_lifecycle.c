@@ -100,10 +100,11 @@ static const char *death_cause(const struct kernel *kernel, bool was_oom_killed)
 /* Handles the death of a kernel that was ready, and that the context did not kill. */
 static void handle_unplanned_death(struct context *context, const char *how)
 {
-    bool was_oom_killed = kernel_take_oom_kill(context->kernel);
+    AUTO(freep) char *exceeded_limit = kernel_take_oom_kill(context->kernel);
+    bool was_oom_killed = exceeded_limit != NULL;
     AUTO(freep) char *why = NULL;
     if (was_oom_killed)
-        why = text_format("ran out of memory (memory_mb is %d)", context->limits.memory_mb);
+        why = text_format("ran out of memory (%s)", exceeded_limit);
     else
         why = text_copy(how);
 

@@ -68,6 +68,7 @@ static void on_output(void *arg, const struct message *message)
 static void on_finished(void *arg, struct span reply)
 {
     struct kernel *kernel = arg;
+    oom_watch_set_busy(&kernel->oom_watch, false);
     kernel->observer->finished(kernel->arg, reply);
 }
 
@@ -93,7 +94,8 @@ static void discard_earlier_events(struct kernel *kernel)
 {
     tail_read_now(kernel->stdout_tail);
     buffer_clear(&kernel->partial_stdout);
-    kernel_take_oom_kill(kernel);
+    free(kernel_take_oom_kill(kernel));
+    oom_watch_set_busy(&kernel->oom_watch, true);
 }
 
 void kernel_request(struct kernel *kernel, const char *type, struct message request)
@@ -140,9 +142,14 @@ bool kernel_ignored_interrupt(const struct kernel *kernel)
     return request_ignored_interrupt(kernel->request);
 }
 
-bool kernel_take_oom_kill(struct kernel *kernel)
+char *kernel_take_oom_kill(struct kernel *kernel)
 {
-    return limiter_take_oom_kill(kernel->limiter);
+    bool is_counted_by_monitor = oom_watch_take_kill(&kernel->oom_watch);
+    if (limiter_take_oom_kill(kernel->limiter))
+        return text_format("memory_mb is %d", kernel->limits.memory_mb);
+    if (is_counted_by_monitor)
+        return oom_monitor_describe_limit(kernel->supervisor->oom_monitor);
+    return NULL;
 }
 
 struct usage kernel_usage(const struct kernel *kernel)
@@ -259,6 +266,7 @@ void kernel_free(struct kernel *kernel)
         *kernel->weak_pointer = NULL;
     signal_session(kernel, SIGKILL);
     reaper_unwatch(&kernel->process);
+    oom_watch_stop(&kernel->oom_watch);
     limiter_free(kernel->limiter);
     request_free(kernel->request);
     listen_watch_free(kernel->listen_watch);

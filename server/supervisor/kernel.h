@@ -175,10 +175,11 @@ bool kernel_is_idle(const struct kernel *kernel);
 bool kernel_ignored_interrupt(const struct kernel *kernel);
 
 /*
- * Returns true if the memory limit has killed one of the kernel's processes since the previous call
- * or the start of the latest request, whichever came later.
+ * If a memory limit has killed one of the kernel's processes, returns a phrase that gives the
+ * limit, which the caller frees. Otherwise returns NULL. Each kill is reported once, and
+ * kernel_request discards those that are unreported.
  */
-bool kernel_take_oom_kill(struct kernel *kernel);
+char *kernel_take_oom_kill(struct kernel *kernel);
 
 /* Returns the CPU time and memory of all processes in the kernel's session. */
 struct usage kernel_usage(const struct kernel *kernel);

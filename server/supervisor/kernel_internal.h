@@ -54,6 +54,7 @@ struct kernel {
     struct limiter *limiter;
     struct limits limits;
     enum limits_state limits_state;
+    struct oom_watch oom_watch; /* for the limit that all kernels share */
 
     /* The Jupyter connection. */
     struct runtime_dir *runtime_dir;

@@ -55,6 +55,7 @@ static void on_limits_applied(void *arg, const struct error *err)
 static void apply_limits(struct kernel *kernel)
 {
     kernel->limits_state = LIMITS_APPLYING;
+    kernel->oom_watch.leader = kernel->process.pid;
     limiter_apply(kernel->limiter, kernel->process.pid, kernel->limits, on_limits_applied, kernel);
 }
 
@@ -223,6 +224,10 @@ void kernel_on_exit_notice(struct kernel *kernel, enum channel_name channel)
 static void on_process_exited(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
 {
     struct kernel *kernel = CONTAINER_OF(watch, struct kernel, process);
+    if (kernel->state == KERNEL_KILLED)
+        oom_watch_stop(&kernel->oom_watch);
+    else
+        oom_watch_end(&kernel->oom_watch, exit_status);
     processes_signal_session(pid, SIGKILL);
 
     request_advance_output(kernel->request, OUTPUT_FINAL);
@@ -282,7 +287,8 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
 void kernel_lifecycle_init(struct kernel *kernel)
 {
     kernel->process.ended = on_process_exited;
-    kernel->limiter = limiter_new(kernel->supervisor->cgroup_root);
+    kernel->limiter = limiter_new(kernel->supervisor->cgroup_root, OOM_SCORE_USER_CODE);
+    oom_watch_start(&kernel->oom_watch, kernel->supervisor->oom_monitor);
     kernel->deadline_timer = timer_new(kernel->supervisor->base, on_deadline, kernel);
     kernel->probe_timer = timer_new(kernel->supervisor->base, on_probe_timer, kernel);
 }

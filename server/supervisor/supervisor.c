@@ -27,6 +27,7 @@ bool supervisor_init(struct supervisor *supervisor, struct event_base *base,
     supervisor->reaper = reaper_new(base);
     supervisor->workers = worker_pool_new(base);
     supervisor->cgroup_root = cgroup_root_new(base, supervisor->workers, settings.cgroup_root);
+    supervisor->oom_monitor = oom_monitor_new(supervisor->cgroup_root);
     return true;
 }
 
@@ -88,6 +89,7 @@ bool supervisor_launch(const struct supervisor *supervisor, struct launch_option
 
 void supervisor_release(struct supervisor *supervisor)
 {
+    oom_monitor_free(supervisor->oom_monitor);
     cgroup_root_free(supervisor->cgroup_root);
     worker_pool_free(supervisor->workers);
     reaper_free(supervisor->reaper);

@@ -7,6 +7,7 @@
 
 #include "common/process/account.h"
 #include "common/process/limits.h"
+#include "common/process/oom_monitor.h"
 #include "common/process/reaper.h"
 #include "common/process/tail.h"
 #include "protocol/kernelspec.h"
@@ -26,6 +27,7 @@ struct supervisor_settings {
 struct supervisor {
     struct supervisor_settings settings;
     struct cgroup_root *cgroup_root;
+    struct oom_monitor *oom_monitor;
     struct event_base *base;
     struct reaper *reaper;
     struct worker_pool *workers;

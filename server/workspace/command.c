@@ -53,8 +53,20 @@ static char *describe_exit(struct exit_status exit_status)
     return text_format("signal: %s", signal_name);
 }
 
-static void emit_exit_event(struct buffer *json, struct exit_status exit_status)
+static void emit_out_of_memory(struct buffer *json, const struct command *command,
+                               const char *exit_description)
 {
+    AUTO(freep) char *limit = oom_monitor_describe_limit(command->workspace->settings.oom_monitor);
+    AUTO(freep)
+    char *text = text_format(
+        "OutOfMemory: a process of the command ran out of memory (%s), and was killed; %s", limit,
+        exit_description);
+    emit_text_member(json, "error", text);
+}
+
+static void emit_exit_event(struct buffer *json, const struct command *command)
+{
+    struct exit_status exit_status = command->exit_status;
     bool has_exited_normally = exit_status.signal == 0;
     int exit_code = has_exited_normally ? exit_status.status : -1;
     AUTO(freep) char *description = describe_exit(exit_status);
@@ -62,7 +74,9 @@ static void emit_exit_event(struct buffer *json, struct exit_status exit_status)
     emit_integer_member(json, "exitCode", exit_code);
     emit_bool_member(json, "exited", has_exited_normally);
     emit_text_member(json, "status", description);
-    if (exit_code != 0)
+    if (command->ran_out_of_memory)
+        emit_out_of_memory(json, command, description);
+    else if (exit_code != 0)
         emit_text_member(json, "error", description);
     end_event(json);
 }
@@ -120,7 +134,7 @@ static void end_subscribers(struct command *command, const struct error *err)
 static void report_exit(struct command *command)
 {
     AUTO(buffer_free) struct buffer json = {0};
-    emit_exit_event(&json, command->exit_status);
+    emit_exit_event(&json, command);
     broadcast(command, buffer_span(&json));
     end_subscribers(command, NULL);
 }
@@ -165,6 +179,7 @@ static void on_output(void *arg, const char *stream_name, struct span bytes)
 
 static void command_free(struct command *command)
 {
+    oom_watch_stop(&command->oom_watch);
     process_tree_free(command->tree);
     pipes_free(command->pipes);
     event_free(command->timer);
@@ -221,12 +236,26 @@ static void answer_signal_calls(struct command *command)
     LIST_INIT(&command->signal_calls);
 }
 
+/* Finds out whether the command lost a process to the OOM killer. Call it when the process exits.
+ */
+static void end_oom_watch(struct command *command)
+{
+    if (command->state == COMMAND_SIGNALLED && command->exit_status.signal != 0) {
+        oom_watch_stop(&command->oom_watch); /* a client or the timeout has ended the command */
+        return;
+    }
+    oom_watch_end(&command->oom_watch, command->exit_status);
+    command->ran_out_of_memory = oom_watch_take_kill(&command->oom_watch);
+}
+
 /* Acts on the exit of the process, and on the end of the sending of signals. */
 static void on_tree_changed(void *arg)
 {
     struct command *command = arg;
     bool has_exited = process_tree_has_exited(command->tree, &command->exit_status);
     bool is_signalling = process_tree_is_signalling(command->tree);
+    if (has_exited && (command->state == COMMAND_RUNNING || command->state == COMMAND_SIGNALLED))
+        end_oom_watch(command);
     if (has_exited && command->state == COMMAND_RUNNING)
         set_state(command, COMMAND_AWAITING_EOF);
     else if (has_exited && command->state == COMMAND_SIGNALLED)
@@ -302,10 +331,14 @@ bool command_start(struct workspace *workspace, struct http_request *request, js
         .tree = process_tree_new(&workspace->process_trees, on_tree_changed, command),
         .timer = timer_new(workspace->settings.base, on_timer, command),
     };
+    plan.is_user_code = true;
+    oom_watch_start(&command->oom_watch, workspace->settings.oom_monitor);
     if (!spawn_process(command, options, plan, err)) {
         command_free(command);
         return false;
     }
+    command->oom_watch.leader = command->pid;
+    oom_watch_set_busy(&command->oom_watch, true);
     LIST_INSERT_HEAD(&workspace->commands, command, link);
 
     /*

@@ -32,6 +32,8 @@ struct command {
     enum command_state state;
     struct process_tree *tree;      /* the process and its descendants */
     struct exit_status exit_status; /* valid once the process has exited */
+    struct oom_watch oom_watch;
+    bool ran_out_of_memory; /* valid once the process has exited */
     LIST_HEAD(, signal_call) signal_calls;
     struct event *timer; /* kills the command at its timeout; later, frees it */
     LIST_HEAD(, subscriber) subscribers;

@@ -7,6 +7,7 @@
 
 #include "common/http/server.h"
 #include "common/process/account.h"
+#include "common/process/oom_monitor.h"
 #include "common/process/reaper.h"
 #include "common/process/worker_pool.h"
 
@@ -18,6 +19,7 @@ struct workspace_settings {
     struct event_base *base;
     struct reaper *reaper;
     struct worker_pool *workers;
+    struct oom_monitor *oom_monitor;
     const char *home;                      /* the default user's "~" and base of relative paths */
     const struct account *account;         /* the account of --user; zeroed without that flag */
     const struct list *variables;          /* NAME=value, for the environment of commands */

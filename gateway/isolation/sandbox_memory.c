@@ -1,0 +1,93 @@
+#include "gateway/isolation/sandbox_memory.h"
+
+#include "support/log.h"
+#include "support/timer.h"
+
+#include <sys/stat.h>
+
+enum {
+    POLL_INTERVAL_MS = 500,
+    MIB = 1024 * 1024,
+};
+
+struct sandbox_memory {
+    char *sandbox_id;
+    char *cgroup;
+    bool is_v2;
+    long kills_logged;
+    struct event *timer;
+};
+
+static void log_new_kills(struct sandbox_memory *memory)
+{
+    long kills = cgroup_oom_kills(memory->cgroup, memory->is_v2);
+    if (kills <= memory->kills_logged)
+        return;
+    const struct log_field fields[] = {
+        {.name = "sandbox", .text = memory->sandbox_id},
+        {.name = "error", .text = "OutOfMemory"},
+        {.name = "memory_mb", .number = cgroup_memory_limit(memory->cgroup, memory->is_v2) / MIB},
+        {.name = "processes_killed", .number = kills - memory->kills_logged},
+        {0},
+    };
+    log_event("sandbox_out_of_memory", fields);
+    memory->kills_logged = kills;
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *arg)
+{
+    struct sandbox_memory *memory = arg;
+    log_new_kills(memory);
+    timer_start(memory->timer, POLL_INTERVAL_MS);
+}
+
+/* Under root, bubblewrap runs as another user, who must be able to enter every directory above. */
+static bool can_bubblewrap_reach(const char *cgroup)
+{
+    if (geteuid() != 0)
+        return true;
+    AUTO(freep) char *path = text_copy(cgroup);
+    for (char *slash; (slash = strrchr(path, '/')) != NULL; *slash = '\0') {
+        struct stat info;
+        if (stat(path, &info) < 0 || (info.st_mode & S_IXOTH) == 0)
+            return false;
+    }
+    return true;
+}
+
+struct sandbox_memory *sandbox_memory_new(const struct cgroup_root *root,
+                                          const struct limiter *limiter, const char *sandbox_id,
+                                          struct list *bwrap_options)
+{
+    const char *cgroup = limiter_memory_cgroup(limiter);
+    if (cgroup == NULL)
+        return NULL;
+    bool is_v2 = root->parents.is_v2;
+    if (can_bubblewrap_reach(cgroup))
+        LIST_ADD(bwrap_options, "--ro-bind", cgroup,
+                 is_v2 ? DEFAULT_CGROUP_ROOT : DEFAULT_CGROUP_ROOT "/memory");
+    else
+        log_line("warning: a sandbox cannot report OutOfMemory, since its user cannot reach %s",
+                 cgroup);
+
+    struct sandbox_memory *memory = NEW(struct sandbox_memory);
+    *memory = (struct sandbox_memory){
+        .sandbox_id = text_copy(sandbox_id),
+        .cgroup = text_copy(cgroup),
+        .is_v2 = is_v2,
+        .timer = timer_new(root->base, on_timer, memory),
+    };
+    timer_start(memory->timer, POLL_INTERVAL_MS);
+    return memory;
+}
+
+void sandbox_memory_free(struct sandbox_memory *memory)
+{
+    if (memory == NULL)
+        return;
+    log_new_kills(memory);
+    event_free(memory->timer);
+    free(memory->sandbox_id);
+    free(memory->cgroup);
+    free(memory);
+}
