@@ -1,5 +1,7 @@
 #include "common/http/parser.h"
 
+#include "common/http/bytes.h"
+
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -209,7 +211,7 @@ static llhttp_errno_t parse_piece(struct http_parser *parser, struct evbuffer *i
         llhttp_resume(&parser->llhttp);
     }
     if (parser->is_piece_all_body)
-        evbuffer_remove_buffer(input, parser->body, used); /* moves the memory, without a copy */
+        http_move_bytes(input, parser->body, used);
     else
         evbuffer_drain(input, used);
     return code;

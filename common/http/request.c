@@ -1,5 +1,6 @@
 #include "common/http/request.h"
 
+#include "common/http/bytes.h"
 #include "common/http/connection.h"
 #include "support/timer.h"
 #include "support/url.h"
@@ -123,9 +124,10 @@ void http_body_continue(struct http_request *view)
 bool http_body_take(struct http_request *view, struct evbuffer *out)
 {
     struct server_request *request = server_request_of(view);
-    if (evbuffer_get_length(request->arrived) >= HTTP_BUFFERED_BODY_SIZE)
-        wake_connection(request); /* which has paused, and may now read again */
-    evbuffer_add_buffer(out, request->arrived);
+    size_t size = evbuffer_get_length(request->arrived);
+    if (size >= HTTP_BUFFERED_BODY_SIZE)
+        wake_connection(request); /* the connection has paused, and may now read again */
+    http_move_bytes(request->arrived, out, size);
     return request->is_body_complete;
 }
 

@@ -1,5 +1,6 @@
 #include "common/http/transport.h"
 
+#include "common/http/bytes.h"
 #include "support/memory.h"
 
 #include <poll.h>
@@ -37,9 +38,9 @@ static void on_readable(struct bufferevent *socket, void *arg)
 {
     struct transport *transport = arg;
     struct evbuffer *received = bufferevent_get_input(socket);
-    bool may_have_more = evbuffer_get_length(received) >= LIBEVENT_READ_SIZE;
-    evbuffer_add_buffer(transport->input, received);
-    if (may_have_more)
+    size_t size = evbuffer_get_length(received);
+    http_move_bytes(received, transport->input, size);
+    if (size >= LIBEVENT_READ_SIZE)
         read_more(transport);
     transport->changed(transport->arg);
 }
@@ -121,14 +122,7 @@ void http_frame_body(struct evbuffer *out, struct evbuffer *bytes, bool is_chunk
         return;
     if (is_chunked)
         evbuffer_add_printf(out, "%zx\r\n", size);
-
-    /* Small pieces are copied, or each would keep a block of memory far larger than itself. */
-    if (size < LIBEVENT_READ_SIZE) {
-        evbuffer_add(out, evbuffer_pullup(bytes, -1), size);
-        evbuffer_drain(bytes, size);
-    } else {
-        evbuffer_add_buffer(out, bytes);
-    }
+    http_move_bytes(bytes, out, size);
     if (is_chunked)
         evbuffer_add(out, "\r\n", 2);
 }

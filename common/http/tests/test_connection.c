@@ -1,3 +1,4 @@
+#include "common/http/connection.h"
 #include "common/http/spool.h"
 #include "common/http/tests/loopback.h"
 #include "support/tests/testing.h"
@@ -220,6 +221,36 @@ static void test_an_unread_body_stops_its_client_whose_leaving_is_still_seen(voi
     http_reply_client_left(kept.request);
 }
 
+static int count_blocks(struct evbuffer *buffer)
+{
+    return evbuffer_peek(buffer, -1, NULL, NULL, 0);
+}
+
+static void test_bytes_that_arrive_one_at_a_time_share_their_memory(void **state)
+{
+    static const char bytes[1000];
+    struct kept kept = {0};
+    AUTO(loopback_close)
+    struct loopback loopback = open_keeping(&kept, POST("/keep") "Content-Length: 2000\r\n\r\n");
+    const struct server_request *request = server_request_of(kept.request);
+
+    struct evbuffer *taken = evbuffer_new();
+    for (size_t i = 0; i < sizeof bytes; i++) {
+        loopback_send(&loopback, (struct span){bytes, 1}, 1);
+        http_body_take(kept.request, taken);
+    }
+    assert_in_range(count_blocks(taken), 1, 4);
+    evbuffer_free(taken);
+
+    loopback_send(&loopback, (struct span){bytes, sizeof bytes}, 1);
+    assert_in_range(count_blocks(request->arrived), 1, 4);
+
+    /* These come after the body, so they wait as the start of a pipelined request. */
+    loopback_send(&loopback, (struct span){bytes, sizeof bytes}, 1);
+    assert_in_range(count_blocks(connection_transport(request->connection)->input), 1, 4);
+    http_reply_no_content(kept.request);
+}
+
 static void test_a_backlog_is_limited_and_is_delivered_in_order(void **state)
 {
     struct kept kept = {0};
@@ -256,6 +287,7 @@ int main(void)
         cmocka_unit_test(test_a_head_is_answered_before_its_body_is_sent),
         cmocka_unit_test(test_endless_headers_trailers_and_chunks_are_refused),
         cmocka_unit_test(test_an_unread_body_stops_its_client_whose_leaving_is_still_seen),
+        cmocka_unit_test(test_bytes_that_arrive_one_at_a_time_share_their_memory),
         cmocka_unit_test(test_a_backlog_is_limited_and_is_delivered_in_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
