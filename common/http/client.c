@@ -80,7 +80,7 @@ static void on_idle_timeout(evutil_socket_t fd, short what, void *connection)
 }
 
 /* Returns true if the server has closed the connection, or has sent what nobody asked for. */
-static bool is_spoiled(const struct transport *transport)
+static bool is_unfit_for_reuse(const struct transport *transport)
 {
     return transport->has_eof || transport->write_errno != 0 ||
            evbuffer_get_length(transport->input) > 0;
@@ -93,7 +93,7 @@ static void on_connection_changed(void *arg)
     struct client_connection *connection = arg;
     if (connection->exchange != NULL) {
         advance_exchange(connection->exchange);
-    } else if (is_spoiled(&connection->transport)) {
+    } else if (is_unfit_for_reuse(&connection->transport)) {
         remove_from_idle(connection);
         connection_free(connection);
     }
@@ -140,7 +140,7 @@ static void release_connection(struct http_exchange *exchange)
     struct transport *transport = &connection->transport;
     bool is_complete = exchange->is_request_complete && exchange->is_reply_complete &&
                        evbuffer_get_length(transport->output) == 0;
-    if (!is_complete || !exchange->keeps_alive || is_spoiled(transport) ||
+    if (!is_complete || !exchange->keeps_alive || is_unfit_for_reuse(transport) ||
         client->idle_count == MAX_IDLE_CONNECTIONS) {
         connection_free(connection);
         return;

@@ -153,8 +153,7 @@ void connection_abort_reply(struct server_request *request)
     connection_end_reply(request);
 }
 
-/* Ends the connection over a fault in what the client sends, and tells it why if that is possible.
- */
+/* Ends the connection for a client's fault. Replies with the reason, unless a reply has begun. */
 static void refuse(struct http_connection *connection, int status, const char *text)
 {
     const struct server_request *request = connection->request;

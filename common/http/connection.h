@@ -45,7 +45,7 @@ struct server_request {
         http_callback *call; /* may be NULL */
         void *arg;
     } on_body, on_left, on_drained;
-    struct event *left_earlier; /* calls an `on_left` that was set after the connection closed */
+    struct event *already_left; /* a timer, for an `on_left` set after the connection closed */
 };
 
 static inline struct server_request *server_request_of(const struct http_request *request)
@@ -60,8 +60,7 @@ void server_request_free(struct server_request *request);
 /* Takes the connected, non-blocking socket `fd`. The connection frees itself when it is over. */
 void connection_open(struct connection_group *group, int fd);
 
-/* Closes every connection. The handlers of unanswered requests are told that the client has left.
- */
+/* Closes every connection. Each unanswered request's handler is told that its client has left. */
 void connection_group_close(struct connection_group *group);
 
 /* Returns true if some reply has been started, and has not all been sent. */

@@ -128,7 +128,7 @@ static bool start_route(const struct http_settings *settings, struct route_match
 {
     if (match.api->check_head != NULL && !match.api->check_head(match.arg, request, err))
         return false;
-    /* No GET has a use for a body, and one may come from a stranger: /health needs no token. */
+    /* The body of a GET is not collected. No route uses it, and GET /health needs no token. */
     bool is_get = request->method == HTTP_METHOD_GET || request->method == HTTP_METHOD_HEAD;
     if (match.api->streams_bodies || is_get)
         return match.route->handle(match.arg, request, err);

@@ -42,8 +42,8 @@ void server_request_free(struct server_request *request)
     http_headers_free(&request->reply_headers);
     evbuffer_free(request->arrived);
     buffer_free(&request->whole_body);
-    if (request->left_earlier != NULL)
-        event_free(request->left_earlier);
+    if (request->already_left != NULL)
+        event_free(request->already_left);
     free(request->id);
     free(request->request_id);
     free(request);
@@ -78,7 +78,7 @@ static void wake_connection(struct server_request *request)
         transport_wake(connection_transport(request->connection));
 }
 
-static void on_left_earlier(evutil_socket_t fd, short what, void *arg)
+static void on_already_left(evutil_socket_t fd, short what, void *arg)
 {
     struct server_request *request = arg;
     if (request->on_left.call != NULL)
@@ -90,9 +90,9 @@ void http_on_client_left(struct http_request *view, http_callback *left, void *a
     struct server_request *request = server_request_of(view);
     request->on_left = (struct request_callback){left, arg};
     if (request->connection == NULL) {
-        if (request->left_earlier == NULL)
-            request->left_earlier = timer_new(view->base, on_left_earlier, request);
-        timer_start(request->left_earlier, 0);
+        if (request->already_left == NULL)
+            request->already_left = timer_new(view->base, on_already_left, request);
+        timer_start(request->already_left, 0);
     } else if (connection_transport(request->connection)->has_eof) {
         wake_connection(request);
     }

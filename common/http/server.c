@@ -24,7 +24,7 @@ struct http_server {
     struct event *trim;
 };
 
-/* malloc keeps the memory that large requests and replies have freed, unless it is told not to. */
+/* Returns to the system the memory that large requests and replies have freed. */
 static void trim_memory(evutil_socket_t fd, short what, void *arg)
 {
     malloc_trim(0);

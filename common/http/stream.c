@@ -11,7 +11,7 @@ enum {
     SPOOL_BLOCK_SIZE = 256 * 1024, /* how much is written to the spool, or read back, at a time */
 };
 
-/* The backlog is in three places. From the oldest bytes: the socket's output, `spool`, `newest`. */
+/* The backlog's oldest bytes are in the socket's output, the next in `spool`, then in `newest`. */
 struct http_stream {
     struct server_request *request;
     enum body_framing framing;
@@ -104,7 +104,7 @@ static void on_drained(void *arg)
         spill_to_disk(stream);
     } else {
         log_line("%s", err.text);
-        abort_and_tell_writer(stream); /* which is better than a body with a gap in it */
+        abort_and_tell_writer(stream); /* otherwise the body would have a gap in it */
         return;
     }
 

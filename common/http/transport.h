@@ -13,8 +13,7 @@ enum {
     /* A reader pauses, and a writer is told to wait, when this much of a body is buffered. */
     HTTP_BUFFERED_BODY_SIZE = 256 * 1024,
 
-    /* A connection is dropped after this long without a request, or with a peer that reads nothing.
-     */
+    /* A connection is dropped after this long with no request, or if its peer reads nothing. */
     HTTP_IDLE_TIMEOUT_S = 640,
 };
 

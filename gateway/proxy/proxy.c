@@ -150,7 +150,7 @@ static bool is_forwarded_request_header(const struct http_header *header)
     return strcasestr(header->name, "X-Metadata-") == header->name;
 }
 
-/* Passes on what has arrived of the body. While the sandbox is behind, it stays with the client. */
+/* Forwards what has arrived of the body. While the sandbox is behind, the client must wait. */
 static void forward_body(void *arg)
 {
     const struct proxied *proxied = arg;

@@ -41,7 +41,10 @@ bool gunzip_add(struct gunzip *gunzip, struct span compressed, struct error *err
     zlib->next_in = (Bytef *)compressed.data;
     zlib->avail_in = (uInt)compressed.size;
 
-    /* zlib may hold back output for want of room. The next call gets it, before the checksum. */
+    /*
+     * If `output` fills as the input runs out, zlib keeps the rest for the next call. In a whole
+     * body there is a next call, because zlib reads the checksum only after that rest.
+     */
     while (zlib->avail_in > 0) {
         if (gunzip->is_at_member_end)
             inflateReset(zlib); /* a gzip file may have several members */

@@ -11,8 +11,7 @@
 enum {
     MIB = 1024 * 1024,
 
-    /* How far a form or gzip may make the body longer than its files, before the head is refused.
-     */
+    /* The part of Content-Length that is assumed to be form or gzip overhead, and not content. */
     ENCODING_ALLOWANCE = 16 * MIB,
 
     /* The most of a form that is not in any file. A small gzip body could expand to any amount. */
@@ -119,6 +118,8 @@ static bool add_decoded(void *arg, struct span bytes, struct error *err)
     if (writer->form_size - writer->content_size > MAX_FORM_OVERHEAD_MB * (int64_t)MIB)
         return error_set(err, ERROR_TOO_LARGE, "the form holds over %d MiB besides its files",
                          MAX_FORM_OVERHEAD_MB);
+
+    /* The whole form may be twice the limit on its files. */
     return check_limit(writer->options, writer->form_size / 2, err);
 }
 
