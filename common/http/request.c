@@ -85,53 +85,53 @@ static void on_already_left(evutil_socket_t fd, short what, void *arg)
         request->on_left.call(request->on_left.arg);
 }
 
-void http_on_client_left(struct http_request *view, http_callback *left, void *arg)
+void http_on_client_left(struct http_request *request, http_callback *left, void *arg)
 {
-    struct server_request *request = server_request_of(view);
-    request->on_left = (struct request_callback){left, arg};
-    if (request->connection == NULL) {
-        if (request->already_left == NULL)
-            request->already_left = timer_new(view->base, on_already_left, request);
-        timer_start(request->already_left, 0);
-    } else if (connection_transport(request->connection)->has_eof) {
-        wake_connection(request);
+    struct server_request *owner = server_request_of(request);
+    owner->on_left = (struct request_callback){left, arg};
+    if (owner->connection == NULL) {
+        if (owner->already_left == NULL)
+            owner->already_left = timer_new(request->base, on_already_left, owner);
+        timer_start(owner->already_left, 0);
+    } else if (connection_transport(owner->connection)->has_eof) {
+        wake_connection(owner);
     }
 }
 
-bool http_client_has_left(const struct http_request *view)
+bool http_client_has_left(const struct http_request *request)
 {
-    struct http_connection *connection = server_request_of(view)->connection;
+    struct http_connection *connection = server_request_of(request)->connection;
     return connection == NULL || transport_peer_has_closed(connection_transport(connection));
 }
 
-void http_body_listen(struct http_request *view, http_callback *arrived, void *arg)
+void http_body_listen(struct http_request *request, http_callback *arrived, void *arg)
 {
-    struct server_request *request = server_request_of(view);
-    request->on_body = (struct request_callback){arrived, arg};
-    request->has_body_news = request->is_body_complete || evbuffer_get_length(request->arrived) > 0;
-    wake_connection(request);
+    struct server_request *owner = server_request_of(request);
+    owner->on_body = (struct request_callback){arrived, arg};
+    owner->has_body_news = owner->is_body_complete || evbuffer_get_length(owner->arrived) > 0;
+    wake_connection(owner);
 }
 
-void http_body_continue(struct http_request *view)
+void http_body_continue(struct http_request *request)
 {
-    struct server_request *request = server_request_of(view);
-    if (request->awaits_continue && request->connection != NULL)
-        evbuffer_add_printf(connection_transport(request->connection)->output,
+    struct server_request *owner = server_request_of(request);
+    if (owner->awaits_continue && owner->connection != NULL)
+        evbuffer_add_printf(connection_transport(owner->connection)->output,
                             "HTTP/1.1 100 Continue\r\n\r\n");
-    request->awaits_continue = false;
+    owner->awaits_continue = false;
 }
 
-bool http_body_take(struct http_request *view, struct evbuffer *out)
+bool http_body_take(struct http_request *request, struct evbuffer *out)
 {
-    struct server_request *request = server_request_of(view);
-    size_t size = evbuffer_get_length(request->arrived);
+    struct server_request *owner = server_request_of(request);
+    size_t size = evbuffer_get_length(owner->arrived);
     if (size >= HTTP_BUFFERED_BODY_SIZE)
-        wake_connection(request); /* the connection has paused, and may now read again */
-    http_move_bytes(request->arrived, out, size);
-    return request->is_body_complete;
+        wake_connection(owner); /* the connection has paused, and may now read again */
+    http_move_bytes(owner->arrived, out, size);
+    return owner->is_body_complete;
 }
 
-void http_body_allow_idle(struct http_request *view)
+void http_body_allow_idle(struct http_request *request)
 {
-    server_request_of(view)->may_idle = true;
+    server_request_of(request)->may_idle = true;
 }
