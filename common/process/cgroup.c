@@ -85,6 +85,17 @@ long long cgroup_memory_limit(const char *path, bool is_v2)
     return bytes < LLONG_MAX / 2 ? bytes : 0; /* v1 shows no limit as a huge number */
 }
 
+long long cgroup_memory_needed(const char *path, bool is_v2)
+{
+    AUTO(freep)
+    char *usage = cgroup_file_read(path, is_v2 ? "memory.current" : "memory.usage_in_bytes");
+    AUTO(freep) char *stat = cgroup_file_read(path, "memory.stat");
+    return strtoll(usage, NULL, 10) -
+           system_labelled_number(stat, is_v2 ? "active_file " : "total_active_file ") -
+           system_labelled_number(stat, is_v2 ? "inactive_file " : "total_inactive_file ") -
+           system_labelled_number(stat, "slab_reclaimable ");
+}
+
 int cgroup_open_oom_counter(const char *path, bool is_v2)
 {
     AUTO(freep)

@@ -35,6 +35,9 @@ MUST_USE bool cgroup_join(const char *path, pid_t pid, struct error *err);
 /* Returns the cgroup's own limit in bytes, or 0 if it has none. */
 long long cgroup_memory_limit(const char *path, bool is_v2);
 
+/* Returns the bytes that the cgroup uses, less the caches that Linux would drop to make room. */
+long long cgroup_memory_needed(const char *path, bool is_v2);
+
 /* Returns how many of the cgroup's processes the OOM killer has killed. */
 long cgroup_oom_kills(const char *path, bool is_v2);
 

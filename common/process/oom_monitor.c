@@ -3,15 +3,21 @@
 #include "support/system.h"
 #include "support/timer.h"
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
 enum {
     /* The traces of a kill fade, and an old kill must not be taken for a later `kill -9`. */
     POLL_INTERVAL_MS = 200,
 
     SHELL_STATUS_KILLED = 128 + SIGKILL,
     MIB = 1024 * 1024,
+    HEADROOM_BYTES = 32 * MIB, /* what files leave free, so that processes can carry on */
 };
 
 struct oom_monitor {
+    char *limited_cgroup; /* NULL if there is no limit */
+    bool is_v2;
     long long limit_bytes; /* 0 if there is no limit */
     int counter_fd;        /* -1 if there is no limit */
     long kills_seen;
@@ -204,6 +210,9 @@ struct oom_monitor *oom_monitor_new(const struct cgroup_root *root)
     if (limited == NULL)
         return monitor;
 
+    monitor->limited_cgroup = text_copy(limited);
+    monitor->is_v2 = parents->is_v2;
+
     /* v2 also counts a kill in the ancestors of the victim's cgroup, but v1 does not. */
     const char *counted = parents->is_v2 ? limited : parents->own_memory;
     monitor->counter_fd = cgroup_open_oom_counter(counted, parents->is_v2);
@@ -215,12 +224,22 @@ void oom_monitor_free(struct oom_monitor *monitor)
 {
     closep(&monitor->counter_fd);
     event_free(monitor->timer);
+    free(monitor->limited_cgroup);
     free(monitor);
 }
 
 char *oom_monitor_describe_limit(const struct oom_monitor *monitor)
 {
     return text_format("the sandbox's memory limit is %lld MiB", monitor->limit_bytes / MIB);
+}
+
+bool oom_monitor_file_can_grow(const struct oom_monitor *monitor, int fd, size_t size)
+{
+    struct statfs disk;
+    if (monitor->limited_cgroup == NULL || fstatfs(fd, &disk) < 0 || disk.f_type != TMPFS_MAGIC)
+        return true;
+    long long needed = cgroup_memory_needed(monitor->limited_cgroup, monitor->is_v2);
+    return needed + (long long)size + HEADROOM_BYTES <= monitor->limit_bytes;
 }
 
 /* Watches. */

@@ -21,6 +21,12 @@ void oom_monitor_free(struct oom_monitor *monitor);
 /* Returns a phrase such as "the sandbox's memory limit is 512 MiB". The caller frees it. */
 char *oom_monitor_describe_limit(const struct oom_monitor *monitor);
 
+/*
+ * Returns false if the file `fd` is kept in memory, and `size` more bytes would bring the cgroup so
+ * near its limit that a process might be killed. Any thread may call this.
+ */
+bool oom_monitor_file_can_grow(const struct oom_monitor *monitor, int fd, size_t size);
+
 /* The session of one kernel or command. Embed it, zeroed, in your own struct. */
 struct oom_watch {
     pid_t leader; /* the owner sets this once the process has started */

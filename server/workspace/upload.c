@@ -140,6 +140,7 @@ static bool read_options(const struct workspace *workspace, struct http_request 
 {
     options->body_length = request->body_length;
     options->max_mb = workspace->settings.max_upload_mb;
+    options->oom_monitor = workspace->settings.oom_monitor;
     if (!identity_from_request(workspace, request, &options->identity, err))
         return false;
     if (!http_parameter(request, "path", &options->path, err))

@@ -80,6 +80,19 @@ static bool begin_file(void *arg, const char *field, const char *filename, struc
                             identity_is_other_user(identity), err);
 }
 
+/* Fails if the upload would take memory that processes need. Checks once for each MiB. */
+static bool check_memory(const struct upload_writer *writer, size_t size, struct error *err)
+{
+    const struct oom_monitor *monitor = writer->options->oom_monitor;
+    if (writer->content_size / MIB == (writer->content_size - (int64_t)size) / MIB)
+        return true;
+    if (oom_monitor_file_can_grow(monitor, writer->current->content.fd, size))
+        return true;
+    AUTO(freep) char *limit = oom_monitor_describe_limit(monitor);
+    return error_set(err, ERROR_NO_SPACE, "cannot write %s: %s (files count as memory, and %s)",
+                     writer->current->path, strerror(ENOSPC), limit);
+}
+
 static bool write_to_file(void *arg, struct span bytes, struct error *err)
 {
     struct upload_writer *writer = arg;
@@ -87,6 +100,8 @@ static bool write_to_file(void *arg, struct span bytes, struct error *err)
         return true;
     writer->content_size += (int64_t)bytes.size;
     if (!check_limit(writer->options, writer->content_size, err))
+        return false;
+    if (!check_memory(writer, bytes.size, err))
         return false;
     return atomic_file_write(&writer->current->content, bytes, err);
 }

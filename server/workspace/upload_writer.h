@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "common/process/oom_monitor.h"
 #include "server/workspace/identity.h"
 
 /* What the request's head says. The writer borrows it, and all that it points to. */
@@ -18,6 +19,7 @@ struct upload_options {
     struct list metadata; /* is stored with every file */
     int64_t body_length;  /* or HTTP_UNKNOWN_LENGTH */
     int max_mb;           /* for all the files together; 0 for no limit but the disk */
+    const struct oom_monitor *oom_monitor; /* borrowed */
 };
 
 struct upload_writer;

@@ -119,12 +119,12 @@ def test_a_sandbox_can_read_its_limit_but_not_change_it(sandbox):
     assert " ro," in sandbox.commands.run("grep ' /sys/fs/cgroup' /proc/mounts").stdout
 
 
-@pytest.mark.parametrize("held_mb", [0, 300])
-def test_uploads_never_cost_the_sandbox(sandbox, held_mb):
+@pytest.mark.parametrize(("held_mb", "fits"), [(0, True), (300, False)])
+def test_uploads_cost_neither_the_sandbox_nor_a_context(sandbox, held_mb, fits):
     sandbox.run_code(f"held = b'x' * ({held_mb} << 20)")
-    assert [upload(sandbox, name, 240) for name in ("first", "second")] == [True, False]
-    assert sandbox.files.get_info("first").size == 240 * MIB
-    assert cell_stdout(sandbox, "print(1)") == "1"
+    paths = ("first", "second", "/dev/shm/third")
+    assert [upload(sandbox, path, 240) for path in paths] == [fits, False, False]
+    assert cell_stdout(sandbox, "print(len(held) >> 20)") == str(held_mb)
 
 
 @pytest.mark.parametrize("directories", ["/tmp", "/tmp /dev/shm"])
