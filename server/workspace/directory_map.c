@@ -116,9 +116,14 @@ void directory_map_remove(struct directory_map *map, struct directory *directory
     }
 }
 
-void directory_map_free(struct directory_map *map)
+void directory_map_clear(struct directory_map *map)
 {
     while (map->by_wd != NULL)
         directory_map_remove(map, directory_in(map->by_wd));
+}
+
+void directory_map_free(struct directory_map *map)
+{
+    directory_map_clear(map);
     inotify_queue_close(&map->queue);
 }

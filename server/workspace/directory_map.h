@@ -53,3 +53,6 @@ void directory_map_remove(struct directory_map *map, struct directory *directory
 
 /* Removes all the directories, and closes the queue. */
 void directory_map_free(struct directory_map *map);
+
+/* Stops watching every directory. The map must still be freed. */
+void directory_map_clear(struct directory_map *map);

@@ -24,7 +24,7 @@ enum watcher_state {
     WATCHER_IDLE,          /* waiting for events in its inotify queue */
     WATCHER_READING,       /* reading events, and then delivering them in batches */
     WATCHER_READING_STALE, /* reading, but a poll came after the read began and needs a new read */
-    WATCHER_FAILING,       /* delivering the events that were read before a failure */
+    WATCHER_FAILING,       /* delivering the events before a failure, and removing the watches */
     WATCHER_FAILED,        /* waiting to report the failure to the client */
     WATCHER_REMOVED,       /* out of the workspace's list, and waiting for its work to be done */
     WATCHER_CLOSING,       /* removing the inotify watches, after which the watcher is freed */
@@ -94,6 +94,13 @@ static bool yield_to_loop(struct work *work, struct error *err)
 static bool close_inotify(struct work *work, struct error *err)
 {
     inotify_tree_free(&watcher_of(work)->inotify);
+    return true;
+}
+
+/* Gives a failed watcher's watches back, since its client may be slow to learn of the failure. */
+static bool release_watches(struct work *work, struct error *err)
+{
+    directory_map_clear(&watcher_of(work)->inotify.map);
     return true;
 }
 
@@ -235,21 +242,36 @@ static void read_or_wait(struct watcher *watcher)
     }
 }
 
+static void update_client(struct watcher *watcher)
+{
+    if (watcher->waiting_request != NULL)
+        answer_poll(watcher);
+    else if (watcher->kind == WATCHER_KIND_STREAMING)
+        send_backlog(watcher);
+}
+
+static void on_watches_released(struct work *work, const struct error *err)
+{
+    struct watcher *watcher = watcher_of(work);
+    if (watcher->state == WATCHER_REMOVED) {
+        set_state(watcher, WATCHER_CLOSING);
+        return;
+    }
+    set_state(watcher, WATCHER_FAILED);
+    update_client(watcher);
+}
+
 /* Leaves the reading states, after every event that was read has been delivered. */
 static void finish_reading(struct watcher *watcher)
 {
     if (watcher->state == WATCHER_READING_STALE) {
         set_state(watcher, WATCHER_READING);
-        return;
-    }
-    if (watcher->state == WATCHER_FAILING)
-        set_state(watcher, WATCHER_FAILED);
-    else
+    } else if (watcher->state == WATCHER_FAILING) {
+        submit_work(watcher, release_watches, on_watches_released);
+    } else {
         read_or_wait(watcher);
-    if (watcher->waiting_request != NULL)
-        answer_poll(watcher);
-    else if (watcher->kind == WATCHER_KIND_STREAMING)
-        send_backlog(watcher);
+        update_client(watcher);
+    }
 }
 
 /* Delivers one batch of events. Called after a read, and again for each further batch. */

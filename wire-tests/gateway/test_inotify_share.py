@@ -1,9 +1,12 @@
 """Tests that a sandbox cannot use more than its share of the host's inotify."""
 
+import contextlib
+
 import pytest
 from e2b import RateLimitException
 
 from harness.gateway import cell_stdout
+from harness.waiting import wait_until
 
 READ_LIMIT = "print(open('/proc/sys/user/max_inotify_{}').read())"
 TAKE_INSTANCES = """
@@ -46,6 +49,25 @@ def test_a_watcher_gets_only_its_share_of_watches(gateway, sandbox):
         sandbox.files.watch_dir("big", recursive=True)
     with gateway.create() as other:
         assert_can_watch(other)
+
+
+def test_a_watcher_that_outgrows_the_share_gives_its_watches_back_unpolled(sandbox):
+    share = read_share(sandbox, "watches")
+    sandbox.files.make_dir("growing")
+    handle = sandbox.files.watch_dir("growing", recursive=True)
+    cell_stdout(sandbox, f"import os\nfor n in range({share}): os.mkdir(f'growing/{{n}}')")
+
+    def can_watch():
+        with contextlib.suppress(RateLimitException):
+            return sandbox.files.watch_dir("/tmp")
+
+    def poll_for_ever():
+        while True:
+            handle.get_new_events()
+
+    wait_until(can_watch, "the watches are given back")
+    with pytest.raises(RateLimitException, match="max_user_watches"):
+        poll_for_ever()
 
 
 def test_a_sandbox_full_of_watchers_leaves_others_free_to_watch(gateway, sandbox):
