@@ -33,7 +33,7 @@ const struct option_row serve_options[] = {
      "The workspace's own port; 0 picks a free one. It answers on --port too.", option_parse_port,
      FIELD(workspace_port)},
     {"max-upload-mb", "MIB", NULL,
-     "The largest upload, after inflating. Default: the room on the disk.", option_parse_count,
+     "The largest upload, once decompressed. Default: the room on the disk.", option_parse_count,
      FIELD(max_upload_mb)},
     {"watcher-timeout", "TIME", "1h",
      "Remove directory watchers that have not been polled for this long.", option_parse_duration,

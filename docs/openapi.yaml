@@ -230,9 +230,8 @@ components:
   responses:
     Refused:
       description: >-
-        The request was refused, and the body gives the cause in plain text. A 413, and the 400 for
-        a request that is not valid HTTP, have an HTML body instead.
-      content: { text/plain: { schema: { type: string } }, text/html: {} }
+        The request was refused, and the body gives the cause in plain text.
+      content: { text/plain: { schema: { type: string } } }
     Failed:
       description: >-
         A kernel did not start (500), or the context went away while the request waited (503).
