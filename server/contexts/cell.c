@@ -1,67 +1,12 @@
 #include "server/contexts/cell.h"
 
 #include "protocol/scan.h"
-#include "server/contexts/cell_output.h"
+#include "server/contexts/cell_internal.h"
 #include "server/contexts/events.h"
 #include "server/contexts/execution.h"
 #include "server/contexts/large_document.h"
 #include "support/system.h"
 #include "support/timer.h"
-
-/*
- * A cell goes through these states in order, and may skip any but the first. The two states for
- * variables apply only to a third-party kernel, which has to be given them by silent code.
- */
-enum cell_state {
-    CELL_QUEUED,
-    CELL_REQUEUED, /* waiting again, behind the job from the first_cell_hook */
-    CELL_SETTING_VARIABLES,
-    CELL_RUNNING,
-    CELL_RESTORING_VARIABLES, /* the output has ended already; only the next job has to wait */
-};
-
-/* Why the server cut a cell short. If there are several reasons, the first counts. */
-enum stop_reason {
-    STOP_NONE,
-    STOP_DISCONNECTED,
-    STOP_INTERRUPTED,
-    STOP_TIMEOUT,
-    STOP_TOO_MUCH_OUTPUT,
-};
-
-struct cell {
-    struct job job;
-    enum cell_state state; /* changed only by enter_state */
-    enum stop_reason stop_reason;
-    struct cell_output output;
-    struct cell_telemetry telemetry;
-    struct event *timeout;
-
-    /* From struct cell_request. */
-    json_t *document; /* owns the next three fields; NULL once the kernel needs no more of them */
-    struct span code;
-    json_t *variables;
-    struct span input; /* the part that the kernel has not been given yet */
-    bool is_large;
-    bool allow_stdin;
-    int timeout_ms;
-    char *access_token;
-};
-
-static struct cell *cell_of(struct job *job)
-{
-    return CONTAINER_OF(job, struct cell, job);
-}
-
-static struct kernel *kernel_of(const struct cell *cell)
-{
-    return context_kernel(cell->job.context);
-}
-
-static const struct language *language_of(const struct cell *cell)
-{
-    return context_language(cell->job.context);
-}
 
 static bool is_queued(const struct cell *cell)
 {
@@ -300,124 +245,14 @@ static void start(struct job *job)
     }
 }
 
-/* Turning the kernel's messages into events. */
+/* Running. */
 
-static void flush_or_stop(struct cell *cell)
+void cell_flush_or_stop(struct cell *cell)
 {
     if (cell_output_flush(&cell->output))
         pace_kernel(cell);
     else
         stop(cell, STOP_TOO_MUCH_OUTPUT);
-}
-
-static void add_kernel_error(struct cell *cell, struct span content)
-{
-    /* After a timeout, the error comes from our own interrupt, and finish adds a clearer one. */
-    if (cell->stop_reason == STOP_TIMEOUT)
-        return;
-    cell_output_add_kernel_error(&cell->output, content,
-                                 language_error_is_vague(language_of(cell), content));
-}
-
-static void on_iopub_message(struct job *job, const struct message *message)
-{
-    struct cell *cell = cell_of(job);
-    struct buffer *events = &cell->output.pending;
-    if (cell->state != CELL_RUNNING || !cell_output_is_open(&cell->output))
-        return;
-
-    struct span type = message_type(message);
-    if (scan_is(type, "stream"))
-        events_add_stream(events, message->content, system_unix_ns());
-    else if (scan_is(type, "execute_result"))
-        events_add_result(events, message->content, true);
-    else if (scan_is(type, "display_data"))
-        events_add_result(events, message->content, false);
-    else if (scan_is(type, "error"))
-        add_kernel_error(cell, message->content);
-    flush_or_stop(cell);
-}
-
-static void on_raw_stdout(struct job *job, struct span text)
-{
-    struct cell *cell = cell_of(job);
-    if (cell->state != CELL_RUNNING)
-        return;
-    events_add_stdout(&cell->output.pending, text, system_unix_ns());
-    flush_or_stop(cell);
-}
-
-/* Answers a prompt with the next line of the cell's stdin, without its LF or CRLF. */
-static void send_input_line(struct cell *cell)
-{
-    struct span line = cell->input;
-    size_t consumed = line.size;
-    const char *newline = memchr(line.data, '\n', line.size);
-    if (newline != NULL) {
-        line.size = (size_t)(newline - line.data);
-        consumed = line.size + 1;
-    }
-    if (line.size > 0 && line.data[line.size - 1] == '\r')
-        line.size--;
-    kernel_send_input(kernel_of(cell), line);
-    cell->input = (struct span){cell->input.data + consumed, cell->input.size - consumed};
-}
-
-/*
- * Answers a prompt from the cell's stdin (only a third-party kernel gets stdin this way), or else
- * passes the prompt on to the client, or else answers that the input has ended.
- */
-static void on_input_requested(struct job *job, struct span content)
-{
-    struct cell *cell = cell_of(job);
-    const struct kernel_quirks *quirks = language_of(cell)->quirks;
-    if (cell->input.size > 0) {
-        send_input_line(cell);
-    } else if (cell->allow_stdin && cell->stop_reason == STOP_NONE) {
-        events_add_input_request(&cell->output.pending, content);
-        flush_or_stop(cell);
-    } else if (quirks != NULL && quirks->end_of_input != NULL) {
-        kernel_send_input(kernel_of(cell), span_of(quirks->end_of_input));
-    } else {
-        kernel_send_input(kernel_of(cell), span_of(""));
-    }
-}
-
-/* Reports the reply's payloads, which ask a notebook to open a pager (for `name?`) or to exit. */
-static void add_payloads(struct cell_output *output, struct span reply)
-{
-    struct scan_cursor cursor = scan_items(scan_member(reply, "payload"));
-    for (struct span payload; scan_next_item(&cursor, &payload);) {
-        struct span source = scan_member(payload, "source");
-        if (scan_is(source, "page"))
-            events_add_result(&output->pending, payload, false);
-        else if (scan_is(source, "ask_exit") && !output->has_error)
-            cell_output_add_error(output, "ExitRequested", "The cell asked its kernel to exit.");
-    }
-}
-
-/* Adds the events for the execute_reply, so that a cell that did not succeed has an error. */
-static void add_reply(struct cell *cell, struct span reply)
-{
-    struct cell_output *output = &cell->output;
-    struct span status = scan_member(reply, "status");
-    add_payloads(output, reply);
-    AUTO(freep) char *exceeded_limit = kernel_take_oom_kill(kernel_of(cell));
-    if (exceeded_limit != NULL) {
-        AUTO(freep)
-        char *text = text_format("A process of the context ran out of memory (%s), and was killed.",
-                                 exceeded_limit);
-        cell_output_add_error(output, "OutOfMemory", text);
-    }
-    if (output->has_error || scan_is(status, "ok") || cell->stop_reason == STOP_TIMEOUT)
-        return;
-    if (scan_is(status, "error"))
-        add_kernel_error(cell, reply);
-    else if (cell->stop_reason == STOP_INTERRUPTED)
-        cell_output_add_error(output, "Interrupted", "The cell was interrupted.");
-    else
-        cell_output_add_error(output, "ExecutionAborted",
-                              "The kernel ended the cell without completing it.");
 }
 
 static void on_variables_set(struct cell *cell, struct span reply)
@@ -440,7 +275,7 @@ static void on_request_finished(struct job *job, struct span reply)
     if (cell->state == CELL_SETTING_VARIABLES) {
         on_variables_set(cell, reply);
     } else if (cell->state == CELL_RUNNING) {
-        add_reply(cell, reply);
+        cell_add_reply(cell, reply);
         finish(cell);
     } else {
         remove_and_free(cell);
@@ -452,9 +287,9 @@ void cell_submit(struct context *context, struct cell_request request, struct ev
     static const struct job_ops ops = {
         .start = start,
         .request_finished = on_request_finished,
-        .iopub_message = on_iopub_message,
-        .raw_stdout = on_raw_stdout,
-        .input_requested = on_input_requested,
+        .iopub_message = cell_on_iopub_message,
+        .raw_stdout = cell_on_raw_stdout,
+        .input_requested = cell_on_input_requested,
         .interrupt = interrupt,
         .fail = fail,
     };
