@@ -19,7 +19,7 @@
 #include <sys/param.h>
 
 enum {
-    MAX_BODY_MB = 64,
+    MAX_BODY_MB = 1, /* for the gateway's own routes; a sandbox keeps its metadata in memory */
     MAX_HEADER_KB = 64,
     RESERVED_MEMORY_MB = 128, /* for a sandbox's server, its fork server and one kernel */
 };
@@ -88,6 +88,7 @@ static bool start_listening(struct gateway *gateway, struct error *err)
         .guard = guard,
         .max_body_mb = MAX_BODY_MB,
         .max_header_kb = MAX_HEADER_KB,
+        .has_fixed_sizes = true,
         .header_timeout_ms = settings->header_timeout_ms,
         .body_timeout_ms = settings->body_timeout_ms,
     };

@@ -131,10 +131,13 @@ def test_the_route_that_needs_no_token_keeps_no_body(front):
         assert raw.read_reply() == (200, '"OK"')
 
 
-def test_the_control_plane_checks_its_key_on_the_head(build):
+def test_the_control_plane_checks_its_key_and_its_limit_on_the_head(build):
     with checked_gateway(build, "--pool=0") as gateway, RawConnection(gateway) as raw:
         raw.send_head("POST", "/sandboxes", {"X-API-Key": "wrong", "Content-Length": MIB})
         assert raw.read_reply()[0] == 401
+        with RawConnection(gateway) as large:
+            large.send_head("POST", "/sandboxes", {"Content-Length": MIB + 1})
+            assert large.read_reply() == (413, '{"code":413,"message":"The body is over 1 MiB"}')
 
 
 def test_a_client_that_sends_a_whole_refused_body_first_still_gets_the_reason(front):

@@ -174,8 +174,9 @@ static void refuse(struct http_connection *connection, int status, const char *t
 static void refuse_malformed(struct http_connection *connection, struct error *err)
 {
     if (err->kind == ERROR_TOO_LARGE) {
-        error_set(err, ERROR_TOO_LARGE, "The headers are over %d KiB (--max-header-kb)",
-                  connection->group->max_header_kb);
+        error_set(err, ERROR_TOO_LARGE, "The headers are over %d KiB%s",
+                  connection->group->max_header_kb,
+                  connection->group->has_fixed_sizes ? "" : " (--max-header-kb)");
         refuse(connection, HTTP_STATUS_REQUEST_HEADER_FIELDS_TOO_LARGE, err->text);
     } else {
         error_wrap(err, "The request is not valid HTTP");

@@ -13,6 +13,7 @@
 struct connection_group {
     struct event_base *base;
     int max_header_kb;
+    bool has_fixed_sizes; /* as in struct http_settings */
     int head_timeout_ms;
     int body_timeout_ms;
     void (*handle)(struct connection_group *group, struct http_request *request);

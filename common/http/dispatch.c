@@ -64,14 +64,14 @@ static void refuse(const struct http_api *api, struct http_request *request,
 struct collector {
     struct http_request *request;
     struct route_match match;
-    int max_body_mb;
+    const struct http_settings *settings;
 };
 
-static bool check_body_size(int64_t size, int max_body_mb, struct error *err)
+static bool check_body_size(int64_t size, const struct http_settings *settings, struct error *err)
 {
-    if (size > max_body_mb * INT64_C(1024) * 1024)
-        return error_set(err, ERROR_TOO_LARGE, "The body is over %d MiB (--max-body-mb)",
-                         max_body_mb);
+    if (size > settings->max_body_mb * INT64_C(1024) * 1024)
+        return error_set(err, ERROR_TOO_LARGE, "The body is over %d MiB%s", settings->max_body_mb,
+                         settings->has_fixed_sizes ? "" : " (--max-body-mb)");
     return true;
 }
 
@@ -88,7 +88,7 @@ static void on_body_arrived(void *arg)
     struct buffer *body = &request->whole_body;
     size_t size = evbuffer_get_length(request->arrived);
     struct error err;
-    bool fits = check_body_size((int64_t)(body->size + size), collector.max_body_mb, &err);
+    bool fits = check_body_size((int64_t)(body->size + size), collector.settings, &err);
     if (fits && size > 0)
         body->size += (size_t)evbuffer_remove(request->arrived, buffer_reserve(body, size), size);
     if (fits && !request->is_body_complete)
@@ -101,10 +101,11 @@ static void on_body_arrived(void *arg)
         refuse(collector.match.api, collector.request, &err);
 }
 
-static void collect_body(struct http_request *request, struct route_match match, int max_body_mb)
+static void collect_body(struct http_request *request, struct route_match match,
+                         const struct http_settings *settings)
 {
     struct collector *collector = NEW(struct collector);
-    *collector = (struct collector){.request = request, .match = match, .max_body_mb = max_body_mb};
+    *collector = (struct collector){.request = request, .match = match, .settings = settings};
     http_on_client_left(request, on_left_while_collecting, collector);
     http_body_continue(request);
     http_body_listen(request, on_body_arrived, collector);
@@ -132,9 +133,9 @@ static bool start_route(const struct http_settings *settings, struct route_match
     bool is_get = request->method == HTTP_METHOD_GET || request->method == HTTP_METHOD_HEAD;
     if (match.api->streams_bodies || is_get)
         return match.route->handle(match.arg, request, err);
-    if (!check_body_size(request->body_length, settings->max_body_mb, err))
+    if (!check_body_size(request->body_length, settings, err))
         return false;
-    collect_body(request, match, settings->max_body_mb);
+    collect_body(request, match, settings);
     return true;
 }
 

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#define UNSUPPORTED_VERSION "only HTTP/1.0 and HTTP/1.1 are supported"
+
 /* llhttp's callbacks. It may deliver one target, name or value in several parts. */
 
 static int on_message_begin(llhttp_t *llhttp)
@@ -118,7 +120,7 @@ static bool check_framing(const struct http_parser *parser, struct error *err)
 {
     const struct http_headers *headers = &parser->head.headers;
     if (parser->llhttp.http_major != 1)
-        return error_set(err, ERROR_INVALID, "only HTTP/1.0 and HTTP/1.1 are spoken here");
+        return error_set(err, ERROR_INVALID, UNSUPPORTED_VERSION);
     if (parser->llhttp.content_length > INT64_MAX)
         return error_set(err, ERROR_INVALID, "Content-Length is too large");
     if (http_headers_count(headers, "Host") > 1)
@@ -183,6 +185,25 @@ static size_t ascii_prefix_size(struct span text)
     return size;
 }
 
+/* Replaces llhttp's reason for the mistakes that people make by hand, which it does not name. */
+static void explain_error(llhttp_t *llhttp, struct span piece)
+{
+    const char *at = llhttp_get_error_pos(llhttp);
+    struct span parsed = {piece.data, MIN((size_t)(at - piece.data) + 1, piece.size)};
+    bool has_bare_lf = false;
+    for (size_t i = 1; i < parsed.size; i++)
+        if (parsed.data[i] == '\n' && parsed.data[i - 1] != '\r')
+            has_bare_lf = true;
+
+    const struct http_parser *parser = llhttp->data;
+    if (llhttp_get_errno(llhttp) == HPE_PAUSED_H2_UPGRADE)
+        llhttp_set_error_reason(llhttp, UNSUPPORTED_VERSION);
+    else if (has_bare_lf && parser->state != PARSER_IN_BODY)
+        llhttp_set_error_reason(llhttp, "lines must end in CRLF, and not in LF alone");
+    else if (llhttp->type == HTTP_REQUEST && llhttp_get_errno(llhttp) == HPE_INVALID_CONSTANT)
+        llhttp_set_error_reason(llhttp, "HTTP/1.1 must follow the URL, in which a space is %20");
+}
+
 /* Gives llhttp one piece of the input, and removes what it has used. */
 static llhttp_errno_t parse_piece(struct http_parser *parser, struct evbuffer *input)
 {
@@ -209,6 +230,8 @@ static llhttp_errno_t parse_piece(struct http_parser *parser, struct evbuffer *i
         used = (size_t)(llhttp_get_error_pos(&parser->llhttp) - piece.data);
         parser->overhead_size -= MIN(parser->overhead_size, piece.size - used);
         llhttp_resume(&parser->llhttp);
+    } else if (code != HPE_OK) {
+        explain_error(&parser->llhttp, piece);
     }
     if (parser->is_piece_all_body)
         http_move_bytes(input, parser->body, used);

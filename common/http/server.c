@@ -88,6 +88,7 @@ struct http_server *http_server_new(struct event_base *base, struct http_setting
     server->group = (struct connection_group){
         .base = base,
         .max_header_kb = settings.max_header_kb,
+        .has_fixed_sizes = settings.has_fixed_sizes,
         .head_timeout_ms = settings.header_timeout_ms,
         .body_timeout_ms = settings.body_timeout_ms,
         .handle = on_request,

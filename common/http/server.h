@@ -52,6 +52,7 @@ struct http_settings {
     struct guard guard; /* /health needs no token */
     int max_body_mb;    /* for bodies that are not streamed */
     int max_header_kb;
+    bool has_fixed_sizes;  /* no option sets those two limits, so errors do not name one */
     int header_timeout_ms; /* for a whole head to arrive; 0 for none */
     int body_timeout_ms;   /* for the next bytes of a body to arrive; 0 for none */
 };

@@ -220,8 +220,8 @@ struct subreaper_plan {
 extern pid_t nested_vfork(void) __asm__("__vfork") __attribute__((returns_twice));
 
 /*
- * The leader carries on if its subreaper is killed. So it gets no parent-death signal, and it sends
- * its pid on the socket itself.
+ * The leader must outlive a killed subreaper, so it sets no parent-death signal, and sends its own
+ * pid on the socket.
  */
 static pid_t start_leader(const struct subreaper_plan *plan,
                           volatile struct child_failure *child_failure)

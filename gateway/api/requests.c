@@ -6,13 +6,10 @@
 enum {
     DEFAULT_TIMEOUT_S = 300,
     MAX_IDEMPOTENCY_KEY_SIZE = 255,
-    MAX_BODY_SIZE = 1024 * 1024, /* a sandbox keeps its metadata and variables in memory */
 };
 
 static bool parse_body(struct span body, json_t **object, struct error *err)
 {
-    if (body.size > MAX_BODY_SIZE)
-        return error_set(err, ERROR_TOO_LARGE, "the body is over 1 MiB");
     if (span_trim(body).size == 0)
         body = span_of("{}");
     if (!document_parse(body, object, err))

@@ -1,7 +1,7 @@
 /*
  * Parses the JSON bodies of the control plane's requests, for control.c. An empty body counts as an
- * empty object, and a null member as an absent one. Unknown members are ignored. A body over 1 MiB
- * fails with ERROR_TOO_LARGE. Every error's text is meant for the client.
+ * empty object, and a null member as an absent one. Unknown members are ignored.
+ * Every error's text is meant for the client.
  */
 #pragma once
 

@@ -41,6 +41,7 @@ def sandbox_client(build, tmp_path_factory):
     copy = tmp_path_factory.mktemp("impostor")
     copy.chmod(0o755)
     shutil.copy(build / "cellrun-gateway", copy)
+    shutil.copy(build / "cellrun-subreaper", copy)
     shutil.copytree(build / "gateway", copy / "gateway")
     (copy / "cellrun").write_text(FAKE_SERVER)
     (copy / "cellrun").chmod(0o755)

@@ -111,6 +111,22 @@ static void test_ambiguous_framing_is_refused_and_nothing_after_it_is_read(void 
     }
 }
 
+static void test_a_mistake_made_by_hand_is_named(void **state)
+{
+    static const struct example examples[] = {
+        {"GET /echo HTTP/1.1\nHost: localhost\n\n", "lines must end in CRLF"},
+        {GET("/echo?a b") "\r\n", "a space is %20"},
+        {"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "only HTTP/1.0 and HTTP/1.1"},
+    };
+    for (size_t i = 0; i < COUNT_OF(examples); i++) {
+        AUTO(loopback_close) struct loopback loopback = loopback_open();
+        loopback_send(&loopback, span_of(examples[i].sent), SIZE_MAX);
+        AUTO(buffer_free) struct buffer summary = {0};
+        assert_true(loopback_summarize(&loopback, &summary));
+        assert_contains(buffer_text(&summary), examples[i].replies);
+    }
+}
+
 static void test_a_reply_to_head_has_no_body(void **state)
 {
     AUTO(loopback_close) struct loopback loopback = loopback_open();
@@ -283,6 +299,7 @@ int main(void)
         cmocka_unit_test(test_pipelined_requests_are_answered_in_order_however_they_are_split),
         cmocka_unit_test(test_the_connection_closes_when_the_client_asks),
         cmocka_unit_test(test_ambiguous_framing_is_refused_and_nothing_after_it_is_read),
+        cmocka_unit_test(test_a_mistake_made_by_hand_is_named),
         cmocka_unit_test(test_a_reply_to_head_has_no_body),
         cmocka_unit_test(test_a_head_is_answered_before_its_body_is_sent),
         cmocka_unit_test(test_endless_headers_trailers_and_chunks_are_refused),
