@@ -19,25 +19,29 @@ const { Buffer } = require("node:buffer");
 const { constants, fstatSync, openSync, readSync, writeSync } = require("node:fs");
 const { Socket } = require("node:net");
 
-const { Atomics, Int32Array, JSON } = globalThis;
+const { Atomics, Int32Array, JSON, Math } = globalThis;
 const SOCKET_FD = 3;
+const LONGEST_SLEEP_MS = 50;
 const acknowledgements = Buffer.alloc(64);
 /** Atomics.wait on this array is a synchronous sleep, because nothing ever notifies it. */
 const neverNotified = new Int32Array(new SharedArrayBuffer(4));
 
 /**
- * Writes all the bytes synchronously. Retries on EAGAIN, because a child process that shares the
- * pipe may have made it non-blocking.
+ * Writes all the bytes synchronously. Node makes descriptors 1 and 2 non-blocking, so a full pipe
+ * gives EAGAIN. We then sleep and retry, which unlike a blocking write can be interrupted. The
+ * sleeps grow, so that a cell whose client has stopped reading uses almost no CPU time.
  * @param {number} fd
  * @param {Uint8Array} bytes
  */
 function writeAll(fd, bytes) {
+  let retries = 0;
   for (let done = 0; done < bytes.length;) {
     try {
       done += writeSync(fd, bytes, done);
+      retries = 0;
     } catch (error) {
       if (/** @type {NodeJS.ErrnoException} */ (error).code !== "EAGAIN") throw error;
-      Atomics.wait(neverNotified, 0, 0, 1);
+      Atomics.wait(neverNotified, 0, 0, Math.min(++retries, LONGEST_SLEEP_MS));
     }
   }
 }
