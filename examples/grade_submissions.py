@@ -32,7 +32,7 @@ def grade(submission: str, seconds: int) -> str:
     if execution.error is None:
         return "passed" if execution.text == "42" else "wrong"
     # Past the memory limit, a cgroup kills the kernel. Without a cgroup, Python raises MemoryError.
-    is_out_of_memory = execution.error.name == "MemoryError" or "SIGKILL" in execution.error.value
+    is_out_of_memory = execution.error.name in ("OutOfMemory", "MemoryError")
     return "ran out of memory" if is_out_of_memory else execution.error.name
 
 

@@ -104,7 +104,7 @@ static void handle_unplanned_death(struct context *context, const char *how)
     bool was_oom_killed = exceeded_limit != NULL;
     AUTO(freep) char *why = NULL;
     if (was_oom_killed)
-        why = text_format("ran out of memory (%s)", exceeded_limit);
+        why = text_format("ran out of memory (%s), and %s", exceeded_limit, how);
     else
         why = text_copy(how);
 

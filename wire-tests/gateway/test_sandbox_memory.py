@@ -70,6 +70,12 @@ def test_a_cell_that_passes_the_limit_gets_out_of_memory(limited_gateway, sandbo
     wait_until(lambda: line in limited_gateway.log, "the gateway logs the kill")
 
 
+def test_a_kernel_that_ran_out_of_memory_still_names_its_signal(sandbox):
+    """Programs that were written before `OutOfMemory` existed look for the signal's name."""
+    error = sandbox.run_code("[b'x' * 10**8 for _ in range(100)]").error
+    assert (error.name, "signal 9 (SIGKILL" in error.value) == ("OutOfMemory", True)
+
+
 @pytest.mark.parametrize(
     "command", [HOG, f"{HOG}; exit", f"{HOG}; true", f"{HOG}; sleep 0.5; false"]
 )
