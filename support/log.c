@@ -36,10 +36,10 @@ static void add_escaped(struct buffer *line, const char *text, const char *speci
 
 static void add_text_field(struct buffer *line, const struct log_field *field)
 {
-    if (strcmp(field->name, "message") == 0) {
-        add_escaped(line, field->text, "");
-    } else if (field->text == NULL) {
+    if (field->text == NULL) {
         buffer_printf(line, " %s=%" PRId64, field->name, field->number);
+    } else if (strcmp(field->name, "message") == 0) {
+        add_escaped(line, field->text, "");
     } else {
         const char *mark = strpbrk(field->text, " \"=") != NULL ? "\"" : "";
         buffer_printf(line, " %s=%s", field->name, mark);
