@@ -99,12 +99,15 @@ class StockKernel:
         """Waits until the kernel answers on both the shell and the IOPub channel.
 
         jupyter_client's own wait_for_ready ends by waiting for 0.2 s of silence, which would
-        unfairly count against the kernel.
+        unfairly count against the kernel. xeus-python first sends greetings with a null
+        `parent_header`, which jupyter_client fails on during a cell, so they are read here.
         """
         while True:
             self._client.kernel_info(reply=True, timeout=60)
             with contextlib.suppress(queue.Empty):
-                return self._client.get_iopub_msg(timeout=0.01)
+                while self._client.get_iopub_msg(timeout=0.01)["parent_header"] is None:
+                    pass
+                return
 
     @property
     def pid(self):
