@@ -1,5 +1,6 @@
 """Benchmarks under load: many contexts at once, a flood of output, and ten times the input size."""
 
+import json
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -75,17 +76,32 @@ def growth(build):
 
 
 def flood(build):
-    """Measures how long other requests wait while one client leaves a gigabyte of output unread."""
-    with closing(Server(build)) as server, closing(Connection(server)) as ours:
-        noisy = server.new_context()
-        unread = noisy.start(cells.BULK.format(1000))
+    """Measures how long other requests wait while a cell prints a gigabyte.
+
+    The cell's client reads nothing at first, so that the backlog fills and the kernel waits.
+    """
+    with (
+        closing(Server(build)) as server,
+        closing(Connection(server)) as ours,
+        closing(Connection(server)) as noisy,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        body = json.dumps({"code": cells.BULK.format(1000), "context_id": noisy.create()}).encode()
+
+        def read_late():
+            pieces = noisy.exchange("POST", "/execute", body)
+            first = next(pieces)
+            time.sleep(RUN_S)
+            return len(first) + sum(map(len, pieces))
+
+        received = thread.submit(read_late)
         health, others = [], []
-        while noisy.status()["state"] == "busy":
+        while not received.done():
             health.append(milliseconds(lambda: ours.call("GET", "/health")))
             others.append(milliseconds(lambda: ours.run("1+1")))
             time.sleep(0.01)
         status = Path(f"/proc/{server.process.pid}/status").read_text()
-        unread.disconnect()
+        assert received.result() > 10**9
     yield Row("During a flood of 1 GB, the slowest `/health`", "ms", [max(health)], max_value=100)
     yield Row("The same, the slowest `1+1` elsewhere", "ms", [max(others)], max_value=100)
     yield Row(
