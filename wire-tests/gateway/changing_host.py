@@ -15,21 +15,11 @@ import sys
 import threading
 from pathlib import Path
 
+from harness.dns import serve_dns
 from harness.gateway import checked_gateway
 from harness.waiting import wait_until
 
 RESOLV_CONF = Path("/etc/resolv.conf")
-
-
-def serve_dns(resolver, address):
-    """Answers every query for an IPv4 address with `address`, and other queries with no record."""
-    while True:
-        query, client = resolver.recvfrom(512)
-        question = query[12 : query.index(0, 12) + 5]
-        is_for_ipv4 = question[-3] == 1
-        record = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4" + socket.inet_aton(address)
-        head = query[:2] + b"\x81\x80\0\1\0" + bytes([is_for_ipv4]) + bytes(4)
-        resolver.sendto(head + question + record * is_for_ipv4, client)
 
 
 def start_resolver(number):

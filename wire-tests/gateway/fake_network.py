@@ -16,6 +16,7 @@ import tempfile
 import threading
 from pathlib import Path
 
+from harness.dns import serve_dns
 from harness.gateway import cell_stdout, checked_gateway
 
 PUBLIC = "203.0.113.7"
@@ -59,17 +60,6 @@ print(json.dumps(reached))
 """
 
 
-def serve_dns(resolver):
-    """Answers every query for an IPv4 address with PUBLIC, and other queries with no record."""
-    while True:
-        query, client = resolver.recvfrom(512)
-        question = query[12 : query.index(0, 12) + 5]
-        is_for_ipv4 = question[-3] == 1
-        record = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4" + socket.inet_aton(PUBLIC)
-        head = query[:2] + b"\x81\x80\0\1\0" + bytes([is_for_ipv4]) + bytes(4)
-        resolver.sendto(head + question + record * is_for_ipv4, client)
-
-
 def reachable_from(sandbox, udp_server):
     """Returns the names of the addresses that the sandbox reaches by TCP or by UDP."""
     reached = set(json.loads(cell_stdout(sandbox, PROBE_CELL)))
@@ -101,7 +91,7 @@ with (
     subprocess.run(["mount", "--bind", resolv_conf.name, "/etc/resolv.conf"], check=True)
     udp_server.bind(("", 8000))
     resolver.bind(("127.0.0.53", 53))
-    threading.Thread(target=serve_dns, args=[resolver], daemon=True).start()
+    threading.Thread(target=serve_dns, args=[resolver, PUBLIC], daemon=True).start()
     for host in SERVERS.values():
         socket.create_connection((host, 8000)).close()  # The host itself must reach every server.
 
