@@ -2,14 +2,17 @@
 
 A case's steps run in order, in one new context of the case's language. Each step has `code`,
 optional `env_vars`, and `expect`, whose keys are the keys of CHECKS. A step must not end with an
-error unless its `expect` has the key `error`.
+error unless its `expect` has the key `error`. A case's optional `needs` lists the Python packages
+that it imports, beyond those of requirements/run.in.
 """
 
+import importlib.util
 import json
 from pathlib import Path
 
 import pytest
 
+from harness.prerequisites import require
 from harness.server import RECENT_NODE, checked_server
 
 FILES = sorted((Path(__file__).parent / "cases").glob("*.json"))
@@ -74,6 +77,10 @@ def test_case_on_the_newer_node(newer_node_server, case):
 
 
 def run_case(server, case):
+    # The server's kernels run on the same Python as the tests.
+    for package in case.get("needs", ()):
+        require(importlib.util.find_spec(package) is not None, f"the Python package {package}")
+
     context = server.new_context(language=case["language"])
     for step in case["steps"]:
         outcome = context.run(step["code"], env_vars=step.get("env_vars"))
