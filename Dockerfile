@@ -12,7 +12,12 @@ RUN apt-get update && apt-get install -y --no-install-recommends \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
     && useradd --create-home --uid 1000 --shell /bin/bash user \
     && install -d -o user -g user /opt/venv
-ENV PATH=/opt/venv/bin:$PATH LANG=C.UTF-8 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+# Login shells keep the PATH that they inherit. Debian's /etc/profile and ~/.profile would change it.
+RUN sed -i '1i _inherited_path=$PATH' /etc/profile \
+    && echo 'PATH=$_inherited_path _cellrun_has_logged_in=1' >/etc/profile.d/00-keep-path.sh \
+    && echo 'if [ "${BASH-}" ]; then . ~/.bashrc; fi' >/home/user/.profile
+ENV PATH=/opt/venv/bin:/home/user/.local/bin:$PATH
+ENV LANG=C.UTF-8 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 COPY requirements/image.txt /opt/requirements.txt
 # The venv belongs to `user`, so that cells can install packages into it.
 USER user

@@ -11,6 +11,14 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+/*
+ * A login shell keeps the PATH that it inherits, and so needs no help from bash/login.bash. The
+ * host's start-up files are not run: they overwrite PATH, and name files that a sandbox lacks.
+ */
+static const char profile[] = "_cellrun_has_logged_in=1\n"
+                              "if [ \"${BASH-}\" ]; then . /etc/bash.bashrc; fi\n";
+static const char bashrc[] = "if [ \"${PS1-}\" ]; then PS1='\\u@\\h:\\w\\$ '; fi\n";
+
 static const struct {
     const char *name;
     const char *contents;
@@ -21,6 +29,8 @@ static const struct {
     {"group", "root:x:0:\nuser:x:" SANDBOX_USER_ID ":\nnogroup:x:65534:\n"},
     {"hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
     {"resolv.conf", "nameserver " NETWORK_DNS_ADDRESS "\n"},
+    {"profile", profile},
+    {"bash.bashrc", bashrc},
 };
 
 bool etc_build(const char *parent, char **directory, struct error *err)

@@ -1,8 +1,9 @@
 /*
- * The directory that a template's sandboxes see as /etc. It holds their own passwd, group, hosts
- * and resolv.conf, and a symbolic link for each other entry of the host's /etc. mounts.c mounts it.
+ * The directory that a template's sandboxes see as /etc. It holds their own accounts, host names
+ * and shell start-up files, and a symbolic link for each other entry of the host's /etc. mounts.c
+ * mounts it.
  *
- * Mounting those four files over the host's would not last: when the host replaces a file, Linux
+ * Mounting those files over the host's would not last: when the host replaces a file, Linux
  * removes the mounts on that file from every namespace.
  */
 #pragma once
@@ -15,7 +16,7 @@
  */
 #define SANDBOX_HOST_ETC_PATH "/.host-etc"
 
-/* Makes a new directory in `parent`, with the four files. The caller frees *directory, even after a
+/* Makes a new directory in `parent`, with the own files. The caller frees *directory, even after a
  * failure. */
 MUST_USE bool etc_build(const char *parent, char **directory, struct error *err);
 

@@ -6,6 +6,7 @@
 #include "support/memory.h"
 #include "support/system.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <libgen.h>
 #include <limits.h>
@@ -212,15 +213,15 @@ static bool mount_node(struct builder *builder, const char *node, struct error *
         return true;
     AUTO(freep) char *copy = text_copy(program);
     const char *bin_directory = dirname(copy);
-    buffer_add_text(&builder->search_path, SANDBOX_NODE_PATH "/bin:");
+    buffer_add_text(&builder->search_path, ":" SANDBOX_NODE_PATH "/bin");
 
     if (is_visible(builder, program)) {
         /* The link is needed because the program may have another name, such as node22. */
         LIST_ADD(builder->options, "--symlink", program, SANDBOX_NODE_PATH "/bin/node");
 
-        /* add_variables adds /usr/bin, which must stay after /usr/local/bin. */
+        /* finish_search_path adds /usr/bin, which must stay after /usr/local/bin. */
         if (strcmp(bin_directory, "/usr/bin") != 0)
-            buffer_printf(&builder->search_path, "%s:", bin_directory);
+            buffer_printf(&builder->search_path, ":%s", bin_directory);
         return true;
     }
 
@@ -236,13 +237,50 @@ static bool mount_node(struct builder *builder, const char *node, struct error *
 
 /* The whole sandbox. */
 
+static bool is_name_character(char character)
+{
+    return isalnum((unsigned char)character) || character == '_';
+}
+
+/* Returns `value` with each $PATH and ${PATH} replaced by `search_path`. The caller frees it. */
+static char *expand_search_path(const char *value, const char *search_path)
+{
+    AUTO(buffer_free) struct buffer expanded = {0};
+    while (*value != '\0') {
+        size_t size = 0;
+        if (text_starts_with(value, "${PATH}"))
+            size = strlen("${PATH}");
+        else if (text_starts_with(value, "$PATH") && !is_name_character(value[strlen("$PATH")]))
+            size = strlen("$PATH");
+        if (size > 0)
+            buffer_add_text(&expanded, search_path);
+        else
+            buffer_add(&expanded, value, 1);
+        value += size > 0 ? size : 1;
+    }
+    return text_copy(buffer_text(&expanded));
+}
+
+/* Ends the search path with the system's directories, and then that of the host's Python. */
+static void finish_search_path(struct builder *builder, const char *python_prefix)
+{
+    AUTO(freep) char *python_directory = text_format("%s/bin", python_prefix);
+    const char *const directories[] = {"/usr/local/bin",  "/usr/bin",  "/bin",  python_directory,
+                                       "/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/games"};
+    for (size_t i = 0; i < COUNT_OF(directories); i++) {
+        AUTO(freep) char *real_path = realpath(directories[i], NULL);
+        if (real_path != NULL && is_visible(builder, real_path))
+            buffer_printf(&builder->search_path, ":%s", directories[i]);
+    }
+}
+
 /* Adds the environment variables. The template's own come last, so they override the others. */
 static void add_variables(struct builder *builder, const struct sandbox_template *template,
                           const char *python_prefix)
 {
     struct list *options = builder->options;
     AUTO(freep) char *jupyter_path = text_format("%s/share/jupyter", python_prefix);
-    buffer_printf(&builder->search_path, "/usr/local/bin:/usr/bin:/bin:%s/bin", python_prefix);
+    finish_search_path(builder, python_prefix);
     LIST_ADD(options, "--setenv", "PATH", buffer_text(&builder->search_path));
     LIST_ADD(options, "--setenv", "JUPYTER_PATH", jupyter_path);
     LIST_ADD(options, "--setenv", "HOME", SANDBOX_HOME_PATH, "--setenv", "LANG", "C.UTF-8");
@@ -253,7 +291,8 @@ static void add_variables(struct builder *builder, const struct sandbox_template
         AUTO(freep) char *name = text_copy(template->variables.items[i]);
         char *value = name;
         strsep(&value, "=");
-        LIST_ADD(options, "--setenv", name, value);
+        AUTO(freep) char *expanded = expand_search_path(value, buffer_text(&builder->search_path));
+        LIST_ADD(options, "--setenv", name, expanded);
     }
 }
 
@@ -274,6 +313,8 @@ bool mounts_prepare(struct host *host, struct sandbox_template *template, const 
     warn_of_missing_modules(template);
 
     AUTO(builder_free) struct builder builder = {.host = host, .options = &template->bwrap_options};
+    buffer_add_text(&builder.search_path,
+                    SANDBOX_VENV_PATH "/bin:" SANDBOX_HOME_PATH "/.local/bin");
     add_base_options(builder.options, template->disk_mb);
     if (!mount_system(&builder, err))
         return false;

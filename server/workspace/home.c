@@ -22,6 +22,18 @@ static bool variable_is_set(const char *name)
     return getenv(name) != NULL || getenv(lower_case_name) != NULL;
 }
 
+/* Returns the assignment of our own PATH, with `first` moved to its front. The caller frees it. */
+static char *make_path_variable(const char *first)
+{
+    AUTO(buffer_free) struct buffer variable = {0};
+    buffer_printf(&variable, "PATH=%s", first);
+    AUTO(freep) char *path = text_copy(system_variable("PATH", "/usr/local/bin:/usr/bin:/bin"));
+    for (char *rest = path, *entry; (entry = strsep(&rest, ":")) != NULL;)
+        if (strcmp(entry, first) != 0)
+            buffer_printf(&variable, ":%s", entry);
+    return text_copy(buffer_text(&variable));
+}
+
 struct list home_variables(const char *home, const char *python, const struct account *account)
 {
     /*
@@ -57,8 +69,7 @@ struct list home_variables(const char *home, const char *python, const struct ac
     list_add(&variables, text_format("HOME=%s", home));
 
     AUTO(freep) char *python_directory = path_parent(python);
-    const char *path = system_variable("PATH", "/usr/local/bin:/usr/bin:/bin");
-    list_add(&variables, text_format("PATH=%s:%s", python_directory, path));
+    list_add(&variables, make_path_variable(python_directory));
     return variables;
 }
 

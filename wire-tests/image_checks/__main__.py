@@ -35,7 +35,16 @@ def cell_output(sandbox, code, language=None):
     return ("".join(execution.logs.stdout) + (execution.text or "")).strip()
 
 
+def check_one_path(sandbox):
+    path = cell_output(sandbox, "import os; print(os.environ['PATH'])")
+    for shell in ("sh -c", "sh -lc", "bash -lc", "bash -ic"):
+        command = f"{shell} 'echo $PATH' 2>/dev/null"
+        assert cell_output(sandbox, command, "bash") == path, shell
+
+
 def check_slim(sandbox):
+    sandbox.commands.run("mkdir -p ~/.local/bin; ln -s /bin/true ~/.local/bin/mine; sh -lc mine")
+    check_one_path(sandbox)
     sandbox.files.write("note", "shared")
     assert sandbox.commands.run("cat ~/note; command -v pip").stdout == "shared/opt/venv/bin/pip\n"
     assert cell_output(sandbox, "id -un; pwd", "bash") == "user\n/home/user"
@@ -73,6 +82,7 @@ def check_full(sandbox):
 def check_existing(sandbox):
     """Checks cellrun added to a user's image, where it must use that image's own Python."""
     assert cell_output(sandbox, "import sys; sys.executable") == "/opt/python/bin/python3"
+    check_one_path(sandbox)
     # This Python is older than the headers that the kernel was built with. Its None is not
     # immortal, so the kernel must count its references to None correctly.
     code = "n = sys.getrefcount(None)\nfor _ in range(1000): sys.stdout.flush()\nsys.getrefcount(None) > n - 500"
