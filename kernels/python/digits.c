@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdint.h>
+#include <sys/param.h>
 
 typedef unsigned __int128 uint128;
 
@@ -19,25 +20,37 @@ static uint128 power_of_ten(int exponent)
     return (uint128)powers[exponent / 2] * powers[exponent - exponent / 2];
 }
 
-/* Appends number / 10^places with exactly `places` digits after the point, or no point for 0. */
+/* Returns how many decimal digits a number has. Zero has one. */
+static int count_digits(uint64_t number)
+{
+    int count = 1;
+    for (; number >= 10000; number /= 10000)
+        count += 4;
+    return count + (number >= 10) + (number >= 100) + (number >= 1000);
+}
+
+/*
+ * Appends number / 10^places with exactly `places` digits after the point, or no point for 0. The
+ * digits go straight into the buffer, last digit first, because copying them would take as long.
+ */
 static void add_decimal(struct buffer *out, bool is_negative, uint64_t number, int places)
 {
-    char text[32];
-    char *const end = text + sizeof text;
-    char *start = end;
+    int digits = MAX(count_digits(number), places + 1);
+    int size = is_negative + digits + (places > 0);
+    char *at = buffer_reserve(out, (size_t)size) + size;
+    out->size += (size_t)size;
     for (int i = 0; i < places; i++) {
-        *--start = (char)('0' + number % 10);
+        *--at = (char)('0' + number % 10);
         number /= 10;
     }
     if (places > 0)
-        *--start = '.';
+        *--at = '.';
     do {
-        *--start = (char)('0' + number % 10);
+        *--at = (char)('0' + number % 10);
         number /= 10;
     } while (number > 0);
     if (is_negative)
-        *--start = '-';
-    buffer_add(out, start, (size_t)(end - start));
+        *--at = '-';
 }
 
 void digits_add_integer(struct buffer *out, long long value)

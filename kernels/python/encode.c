@@ -90,7 +90,7 @@ static bool add_array(struct encoder *encoder, PyObject *sequence)
 {
     bool is_list = PyList_Check(sequence);
     emit_begin_array(&encoder->out);
-    for (Py_ssize_t i = 0; i < (is_list ? PyList_Size(sequence) : PyTuple_Size(sequence)); i++) {
+    for (Py_ssize_t i = 0; i < Py_SIZE(sequence); i++) {
         PyObject *borrowed = is_list ? PyList_GetItem(sequence, i) : PyTuple_GetItem(sequence, i);
         AUTO(py_releasep) PyObject *item = Py_NewRef(borrowed);
         emit_item(&encoder->out);
@@ -101,33 +101,92 @@ static bool add_array(struct encoder *encoder, PyObject *sequence)
     return true;
 }
 
-static bool has_only_string_keys(PyObject *dict)
+/*
+ * Returns whether the value is an int, a finite float, a string, or a tuple of such values. Two
+ * different keys of this kind have the same str() only if one of them is a string.
+ */
+static bool is_plain_key(PyObject *key, int depth)
 {
-    Py_ssize_t position = 0;
-    PyObject *key;
-    while (PyDict_Next(dict, &position, &key, NULL))
-        if (!PyUnicode_Check(key))
+    if (PyLong_CheckExact(key) || PyUnicode_CheckExact(key))
+        return true;
+    if (PyFloat_CheckExact(key))
+        return isfinite(PyFloat_AsDouble(key));
+    if (!PyTuple_CheckExact(key) || depth == MAX_DEPTH)
+        return false;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(key); i++)
+        if (!is_plain_key(PyTuple_GetItem(key, i), depth + 1))
             return false;
     return true;
 }
 
+/* Returns whether the str() of a key that is not a string fails, or is itself a key of the dict. */
+static bool has_colliding_keys(PyObject *dict)
+{
+    Py_ssize_t position = 0;
+    PyObject *key;
+    while (PyDict_Next(dict, &position, &key, NULL)) {
+        if (PyUnicode_Check(key))
+            continue;
+        AUTO(py_releasep) PyObject *text = PyObject_Str(key);
+        if (text == NULL || PyDict_Contains(dict, text) != 0)
+            return true;
+    }
+    return false;
+}
+
+/* Returns whether add_object can write the dict's keys. May return false with an exception set. */
+static bool has_plain_keys(PyObject *dict)
+{
+    Py_ssize_t string_count = 0;
+    Py_ssize_t position = 0;
+    PyObject *key;
+    while (PyDict_Next(dict, &position, &key, NULL)) {
+        if (PyUnicode_Check(key))
+            string_count++;
+        else if (!is_plain_key(key, 0))
+            return false;
+    }
+    if (string_count == 0 || string_count == PyDict_Size(dict))
+        return true;
+    return !has_colliding_keys(dict);
+}
+
+/* Appends a key's str() as a JSON string. */
+static bool add_key(struct encoder *encoder, PyObject *key)
+{
+    if (PyUnicode_Check(key))
+        return add_string(encoder, key);
+    if (PyLong_CheckExact(key) || PyFloat_CheckExact(key)) {
+        buffer_add_text(&encoder->out, "\"");
+        bool is_added = add_value(encoder, key);
+        buffer_add_text(&encoder->out, "\"");
+        return is_added;
+    }
+    AUTO(py_releasep) PyObject *text = PyObject_Str(key);
+    if (text == NULL)
+        return false;
+    return add_string(encoder, text);
+}
+
 /*
- * Appends a dict whose keys are all strings. `convert` runs Python code that may change the dict,
- * so the loop holds a reference to the current value.
+ * Appends a dict that has passed has_plain_keys. `convert` runs Python code that may change the
+ * dict, so the loop holds references to the current key and value.
  */
 static bool add_object(struct encoder *encoder, PyObject *dict)
 {
     emit_begin_object(&encoder->out);
     Py_ssize_t position = 0;
-    PyObject *key;
+    PyObject *borrowed_key;
     PyObject *borrowed;
-    for (bool is_first = true; PyDict_Next(dict, &position, &key, &borrowed); is_first = false) {
+    for (bool is_first = true; PyDict_Next(dict, &position, &borrowed_key, &borrowed);
+         is_first = false) {
+        AUTO(py_releasep) PyObject *key = Py_NewRef(borrowed_key);
         AUTO(py_releasep) PyObject *value = Py_NewRef(borrowed);
 
         /* emit_key takes a C string, but this key may hold a NUL or a lone surrogate. */
         if (!is_first)
             buffer_add_text(&encoder->out, ",");
-        if (!add_string(encoder, key))
+        if (!add_key(encoder, key))
             return false;
         buffer_add_text(&encoder->out, ":");
 
@@ -143,8 +202,10 @@ static bool add_container_or_converted(struct encoder *encoder, PyObject *value)
 {
     if (PyList_Check(value) || PyTuple_Check(value))
         return add_array(encoder, value);
-    if (PyDict_CheckExact(value) && has_only_string_keys(value))
+    if (PyDict_CheckExact(value) && has_plain_keys(value))
         return add_object(encoder, value);
+    if (PyErr_Occurred())
+        return false;
 
     AUTO(py_releasep)
     PyObject *converted = PyObject_CallFunctionObjArgs(encoder->convert, value, NULL);
@@ -163,10 +224,10 @@ static bool add_by_type(struct encoder *encoder, PyObject *value)
         emit_bool(&encoder->out, value == Py_True);
         return true;
     }
-    if (PyUnicode_Check(value))
-        return add_string(encoder, value);
     if (PyLong_Check(value))
         return add_integer(encoder, value);
+    if (PyUnicode_Check(value))
+        return add_string(encoder, value);
     if (PyFloat_Check(value))
         return add_float(encoder, PyFloat_AsDouble(value));
 

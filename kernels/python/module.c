@@ -6,6 +6,7 @@
 #include "kernels/python/encode.h"
 #include "kernels/python/engine.h"
 #include "kernels/python/environ.h"
+#include "kernels/python/pretty.h"
 #include "kernels/runtime/runtime.h"
 #include "support/memory.h"
 #include "support/processes.h"
@@ -254,6 +255,7 @@ static PyMethodDef functions[] = {
     {"parent_header", parent_header, METH_NOARGS, NULL},
     {"encode", native_encode, METH_VARARGS, NULL},
     {"encode_dates", native_encode_dates, METH_VARARGS, NULL},
+    {"pretty", native_pretty, METH_VARARGS, NULL},
     {"read_environ", native_read_environ, METH_NOARGS, NULL},
     {"replace_environ", native_replace_environ, METH_O, NULL},
     {"request_input", request_input, METH_VARARGS, NULL},

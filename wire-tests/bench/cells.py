@@ -22,6 +22,18 @@ LINES = "for n in range({}): print(n)"
 BULK = "for _ in range({} * 10): print(('x' * 99 + '\\n') * 1000, end='')"
 LOOP = "def spin():\n    t = 0\n    for n in range(2_000_000): t += n * n % 7\nspin()"
 
+COLLECTIONS = {
+    "A list of 500,000 integers": "list(range(500_000))",
+    "A tuple of 500,000 floats": "tuple(random.random() for _ in range(500_000))",
+    "A list of 500,000 strings": "[f'word{n}' for n in range(500_000)]",
+    "A set of 500,000 integers": "set(random.sample(range(10**9), 500_000))",
+    "A set of 500,000 strings": "{f'word{n}' for n in range(500_000)}",
+    "A dict of 500,000 integers": "{n: n * n for n in range(500_000)}",
+    "A list of 100,000 records": (
+        "[{'id': n, 'name': f'user{n}', 'at': (n / 8, 0.5)} for n in range(100_000)]"
+    ),
+}
+
 
 def cell_timer(client, code, error=None, **fields):
     """Returns a function that runs `code` once and returns the milliseconds that it took.
@@ -89,4 +101,23 @@ def results(build):
         yield compare(clients, "A line plot of 1,000 points", plot, 20, 1 / 1.3)
 
 
-BENCHMARKS = [small, output, results]
+def collections(build):
+    """Times large collections as results, against a cell that only takes their repr."""
+    with closing(Server(build)) as server, closing(Connection(server)) as ours:
+
+        def receive():
+            reply = ours.exchange("POST", "/execute", b'{"code": "value"}')
+            assert sum(map(len, reply)) > 1_000_000
+
+        for name, code in COLLECTIONS.items():
+            assert ours.run(f"import random; random.seed(1); value = {code}") is None
+            timers = [lambda: milliseconds(receive), cell_timer(ours, "len(repr(value))")]
+            yield Row(
+                f"{name}, against `repr`", "ms", *sample_interleaved(timers, 10), min_ratio=1 / 5
+            )
+            if name.startswith("A list of 500,000 integers"):
+                times = sample_interleaved([cell_timer(ours, "value"), timers[1]], 10)
+                yield Row("The same, until the client has parsed it", "ms", *times)
+
+
+BENCHMARKS = [small, output, results, collections]

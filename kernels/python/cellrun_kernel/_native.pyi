@@ -46,9 +46,10 @@ def parent_header() -> bytes | None:
 def encode(value: object, convert: Callable[[Any], object], limit: int = ..., /) -> bytes:
     """Returns the value as JSON, with null for NaN and infinities.
 
-    None, numbers, strings, lists, tuples and exact dicts with string keys are encoded directly.
-    Any other value is passed to `convert`, and the result is encoded in its place. Raises
-    BufferError once the output is over `limit` bytes, and RecursionError for a cycle.
+    None, numbers, strings, lists, tuples and exact dicts are encoded directly, if the dict's keys
+    are strings, numbers or tuples of those, and no two keys have the same str(). Any other value is
+    passed to `convert`, and the result is encoded in its place. Raises BufferError once the output
+    is over `limit` bytes, and RecursionError for a cycle.
     """
 
 def encode_dates(local: bytes, utc: bytes, ticks_per_second: int, /) -> bytes:
@@ -56,6 +57,21 @@ def encode_dates(local: bytes, utc: bytes, ticks_per_second: int, /) -> bytes:
 
     `local` is an array of int64 ticks since 1970, in local time. `utc` is either empty, or holds
     the same instants in UTC, in which case each time is written with its UTC offset.
+    """
+
+def pretty(
+    value: object,
+    width: int,
+    sort: Callable[[Any], list[Any]],
+    describe: Callable[[Any], str | tuple[str, tuple[Any, ...]] | None],
+    /,
+) -> str | None:
+    """Returns the text that IPython's pretty printer gives for the value, with lines of `width`.
+
+    None, bools, ints, floats, strings, lists, tuples, dicts and sets are written directly, and
+    `sort` orders the items of a set. Any other value is passed to `describe`, which returns its
+    text on one line, or the start of a call and its arguments, or None. This function returns None
+    if `describe` does, and for a value that contains itself or has an irregular layout in IPython.
     """
 
 def read_environ() -> list[bytes]:

@@ -31,6 +31,9 @@ def convert_strict(value: Any) -> object:
     8601 strings, and pandas's missing values become None.
     """
     if isinstance(value, dict):
+        # The encoder writes these keys itself, which is much faster than `key_text`.
+        if type(value) is not dict and set(map(type, value)) in ({int}, {str}):
+            return dict(value.items())
         converted = {key_text(key): item for key, item in value.items()}
         if len(converted) < len(value):
             raise NotJson("two keys have the same text")

@@ -17,6 +17,7 @@ from IPython.lib import pretty
 
 from cellrun_kernel.import_hooks import is_instance
 from cellrun_kernel.results import e2b_fields, figures
+from cellrun_kernel.results.plain_text import TextFormatter
 
 Bundle = tuple[dict[str, Any], dict[str, Any]]
 
@@ -72,6 +73,9 @@ _BUILTINS = {bool, int, float, str, list, tuple, dict}
 
 
 class Formatter(DisplayFormatter):
+    def _formatters_default(self) -> dict[str, Any]:
+        return {**super()._formatters_default(), "text/plain": TextFormatter(parent=self)}
+
     def format(self, obj: Any, include: Any = None, exclude: Any = None) -> Bundle:
         """Returns the value's MIME bundle and its metadata. An empty bundle shows nothing."""
         is_plain = type(obj) in _BUILTINS and not include and not exclude
