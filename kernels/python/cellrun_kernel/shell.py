@@ -10,6 +10,7 @@ import inspect
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -32,7 +33,7 @@ from cellrun_kernel import (
 )
 from cellrun_kernel.compiler import Compiler
 from cellrun_kernel.lazy_loop import LazyLoop
-from cellrun_kernel.results import display_hooks, formatter
+from cellrun_kernel.results import display_hooks, failures, formatter
 from cellrun_kernel.site_packages import SitePackages
 
 
@@ -58,6 +59,8 @@ class Shell(InteractiveShell):
     cell_source = ""
     # The last error that the current cell has reported.
     cell_error: dict[str, Any] | None = None
+    # While a cell runs, the failures to show a value that wait to be reported. Otherwise None.
+    _deferred: list[failures.Failure] | None = None
 
     @classmethod
     def create(cls) -> "Shell":
@@ -228,6 +231,7 @@ class Shell(InteractiveShell):
             cell, failure = raw_cell, sys.exc_info()
 
         outer_source, self.cell_source = self.cell_source, cell
+        outer_deferred, self._deferred = self._deferred, []
         result = None
         try:
             # run_code never suspends, so one step runs the whole cell.
@@ -242,10 +246,35 @@ class Shell(InteractiveShell):
             result = stop.value
         finally:
             self.cell_source = outer_source
+            # matplotlib shows the open figures in this event.
             self.events.trigger("post_execute")
+            deferred, self._deferred = self._deferred, outer_deferred
+            if deferred:
+                self._report_deferred(deferred, result)
             if not silent:
                 self.events.trigger("post_run_cell", result)
         return result
+
+    def defer_error(self, failure: failures.Failure) -> bool:
+        """Makes a failure to show a value the cell's error, once the cell has run to its end.
+
+        Returns False if no cell is running in this thread.
+        """
+        if self._deferred is None or threading.current_thread() is not threading.main_thread():
+            return False
+        self._deferred.append(failure)
+        return True
+
+    def _report_deferred(self, deferred: list[failures.Failure], result: Any) -> None:
+        """Reports the first failure as the cell's error, unless it has one. Warns of the rest."""
+        if result is None or self.cell_error is not None:
+            failures.warn(deferred)
+            return
+        failures.warn(deferred[1:])
+        _, error, frames = deferred[0]
+        result.error_in_exec = error
+        self.last_execution_succeeded = False
+        self.showtraceback((type(error), error, frames))
 
     async def run_code(
         self, code_obj: CodeType, result: Any = None, *, async_: bool = False
@@ -265,14 +294,14 @@ class Shell(InteractiveShell):
         return False
 
     def showtraceback(self, exc_tuple: Any = None, *args: Any, **kwargs: Any) -> None:
-        """Publishes an exception as the cell's error, or only warns if a repr method raised it."""
+        """Publishes an exception as the cell's error, unless a repr method raised it."""
         try:
             _, error, frames = self._get_exc_info(exc_tuple)
         except ValueError:
             print("No traceback available to show.", file=sys.stderr)
             return
-        if formatter.is_formatting():
-            messages.warn_omitted(formatter.failed_format(frames), error)
+        if failures.is_formatting():
+            failures.record(error, frames)
         else:
             self.cell_error = tracebacks.describe(error, frames)
             messages.publish("error", self.cell_error)

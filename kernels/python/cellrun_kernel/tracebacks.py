@@ -6,7 +6,7 @@ The traceback is plain text, and leaves out the frames of IPython and of this ke
 import os
 import re
 import traceback
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Any
 
 import IPython
@@ -29,6 +29,17 @@ def describe(error: BaseException, frames: TracebackType | None) -> dict[str, An
     except Exception:
         text = f"{name}: {value}"
     return {"ename": name, "evalue": value, "traceback": text.rstrip("\n").split("\n")}
+
+
+def with_callers(frames: TracebackType | None, caller: FrameType | None) -> TracebackType | None:
+    """Returns a traceback as if its exception had gone on up from `caller` to the cell's code."""
+    extended = frames
+    while caller is not None:
+        extended = TracebackType(extended, caller, caller.f_lasti, caller.f_lineno or 0)
+        if _is_cell(caller.f_code.co_filename):
+            frames = extended
+        caller = caller.f_back
+    return frames
 
 
 def _is_cell(filename: str) -> bool:

@@ -26,9 +26,18 @@ class ResultHook(DisplayHook):
 
     # A plain attribute in place of IPython's trait, which would be validated twice in every cell.
     exec_result = None
+    # The value of the last expression while it is being formatted, or None.
+    pending_result: Any = None
 
     def write_output_prompt(self) -> None:
         """Does nothing, because clients draw their own Out[n] prompt."""
+
+    def compute_format_data(self, result: Any) -> Any:
+        self.pending_result = result
+        try:
+            return super().compute_format_data(result)
+        finally:
+            self.pending_result = None
 
     def write_format_data(self, format_dict: Any, md_dict: Any = None) -> None:
         count = self.shell.cell_number

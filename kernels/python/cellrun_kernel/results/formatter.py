@@ -2,21 +2,19 @@
 
 `Formatter` extends IPython's display formatter. It adds E2B's fields, skips figures that have been
 shown already, and has a fast path for built-in types. A repr method that fails loses only its own
-field, and does not fail the cell.
+field. The cell fails if nothing is left to show of its result, or of a figure.
 """
 
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import TracebackType
 from typing import Any
 
 from IPython.core.formatters import DisplayFormatter
 from IPython.lib import pretty
 
 from cellrun_kernel.import_hooks import is_instance
-from cellrun_kernel.results import e2b_fields, figures
+from cellrun_kernel.results import e2b_fields, failures, figures
 from cellrun_kernel.results.plain_text import TextFormatter
 
 Bundle = tuple[dict[str, Any], dict[str, Any]]
@@ -26,43 +24,15 @@ Bundle = tuple[dict[str, Any], dict[str, Any]]
 _MAX_DIGITS = 200_000
 
 
-class _PerThread(threading.local):
-    formatting = False
-
-
-_thread = _PerThread()
-
-
-def is_formatting() -> bool:
-    """Returns whether this thread is formatting a value.
-
-    IPython reports a failed repr method and a failed cell in the same way, and the shell uses this
-    function to tell them apart.
-    """
-    return _thread.formatting
-
-
-def failed_format(frames: TracebackType | None) -> str:
-    """Returns the MIME type whose formatter raised the exception with this traceback.
-
-    IPython does not say which formatter failed, but the traceback starts in a method of that
-    formatter.
-    """
-    formatter = frames.tb_frame.f_locals.get("self") if frames is not None else None
-    return getattr(formatter, "format_type", "one format")
-
-
 @contextmanager
-def _formatting() -> Iterator[None]:
-    """Marks this thread as formatting, and meanwhile lets Python print longer integers."""
-    outer, _thread.formatting = _thread.formatting, True
+def _long_integers() -> Iterator[None]:
+    """Lets Python print longer integers meanwhile."""
     digits = sys.get_int_max_str_digits() if hasattr(sys, "get_int_max_str_digits") else 0
     if 0 < digits < _MAX_DIGITS:
         sys.set_int_max_str_digits(_MAX_DIGITS)
     try:
         yield
     finally:
-        _thread.formatting = outer
         if 0 < digits < _MAX_DIGITS:
             sys.set_int_max_str_digits(digits)
 
@@ -79,20 +49,36 @@ class Formatter(DisplayFormatter):
     def format(self, obj: Any, include: Any = None, exclude: Any = None) -> Bundle:
         """Returns the value's MIME bundle and its metadata. An empty bundle shows nothing."""
         is_plain = type(obj) in _BUILTINS and not include and not exclude
-        if is_plain and not self._has_rich_printer(type(obj)):
-            return self._format_plain(obj), {}
-
+        is_plain = is_plain and not self._has_rich_printer(type(obj))
+        if is_plain and self._is_shown_by_repr(obj):
+            return {"text/plain": repr(obj)}, {}
         is_figure = is_instance(obj, "matplotlib.figure", "Figure")
         if is_figure and figures.was_shown(obj):
             return {}, {}
-        with _formatting():
-            bundle, metadata = super().format(obj, include, exclude)
-            # The bundle is empty if the object has displayed itself, or if all of its repr methods
-            # failed. Only the second case gets E2B's fields.
-            if bundle or not hasattr(type(obj), "_ipython_display_"):
+
+        bundle: dict[str, Any] = {}
+        metadata: dict[str, Any] = {}
+        with _long_integers(), failures.collect(obj) as failed:
+            if not is_plain:
+                bundle, metadata = super().format(obj, include, exclude)
+            elif (text := self.formatters["text/plain"](obj)) is not None:
+                bundle = {"text/plain": text}
+            # An object that has displayed itself has an empty bundle, and a figure that cannot be
+            # drawn has no use for a chart.
+            has_displayed = not bundle and not failed and hasattr(type(obj), "_ipython_display_")
+            is_undrawable = is_figure and failed and failures.is_unshowable(obj, bundle)
+            if not has_displayed and not is_undrawable:
                 e2b_fields.add(obj, bundle, include, exclude)
         if is_figure:
             figures.record_shown(obj)
+
+        if not failed:
+            return bundle, metadata
+        is_result = obj is self.parent.displayhook.pending_result
+        if (is_result or is_figure) and failures.is_unshowable(obj, bundle):
+            failures.fail_cell(failed)
+            return {}, {}
+        failures.warn(failed)
         return bundle, metadata
 
     def _has_rich_printer(self, cls: type) -> bool:
@@ -116,14 +102,8 @@ class Formatter(DisplayFormatter):
                 return True
         return False
 
-    def _format_plain(self, obj: Any) -> dict[str, Any]:
-        """Returns the bundle of a built-in value, using only the plain text formatter."""
-        plain = self.formatters["text/plain"]
+    def _is_shown_by_repr(self, obj: Any) -> bool:
+        """Returns whether the value is a string or a short integer with the default printer."""
         is_short = type(obj) is str or (type(obj) is int and obj.bit_length() < 1000)
-        if is_short and plain.type_printers.get(type(obj)) is pretty._repr_pprint:
-            return {"text/plain": repr(obj)}
-        with _formatting():
-            text = plain(obj)
-            bundle = {} if text is None else {"text/plain": text}
-            e2b_fields.add(obj, bundle)
-        return bundle
+        printers = self.formatters["text/plain"].type_printers
+        return is_short and printers.get(type(obj)) is pretty._repr_pprint

@@ -10,6 +10,7 @@ import types
 from typing import Any
 
 from IPython.core.formatters import PlainTextFormatter
+from IPython.core.getipython import get_ipython
 from IPython.lib import pretty
 
 from cellrun_kernel import _native
@@ -39,7 +40,7 @@ class TextFormatter(PlainTextFormatter):
         try:
             return self._format_in_c(obj) or _format_with_ipython(self, obj)
         except Exception:
-            self.parent.parent.showtraceback(sys.exc_info())
+            get_ipython().showtraceback(sys.exc_info())
             return None
 
     def _format_in_c(self, obj: Any) -> str | None:
