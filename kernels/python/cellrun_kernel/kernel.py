@@ -53,8 +53,6 @@ class Kernel:
         self.shell = Shell.create()
         self.shell.kernel = self
         self.shell.max_data_mb = max_data_mb
-        # Only the cellrun server passes the limit, so without it the client is Jupyter.
-        self._serves_jupyter = max_data_mb is None
         self._is_seeded = False
         # True in a fork that has not run a cell yet. Such a fork runs no background work, so that
         # it keeps the state that it was forked with.
@@ -113,13 +111,14 @@ class Kernel:
         self.shell.begin_cell(count, store_history)
         figures.begin_cell()
         pid = os.getpid()
-        if self._serves_jupyter and allow_stdin and code.strip() in _EXIT_COMMANDS:
+        if self.shell.serves_jupyter and allow_stdin and code.strip() in _EXIT_COMMANDS:
             # The user of a Jupyter console wants to leave it.
             self.shell.ask_exit()
             return self._reply(None, None)
 
         saved = environment.apply(variables_json) if variables_json else {}
         self._prompts.begin_cell(allow_stdin, has_input)
+        self.shell.has_input = allow_stdin or has_input
         try:
             source = code.decode(errors="replace")
             result = self._call_interruptibly(self.shell.run_cell, source, store_history, silent)
@@ -130,7 +129,7 @@ class Kernel:
         error = None if result is not None and result.success else self.shell.cell_error
         if error is not None and os.getpid() != pid:
             _end_forked_child(error)
-        if self._serves_jupyter:
+        if self.shell.serves_jupyter:
             comms.wait_for_client_reaction()
         return self._reply(error, expressions_json)
 

@@ -1,6 +1,6 @@
 """The IPython shell that runs the cells.
 
-`Shell` adapts IPython's InteractiveShell to a kernel that programs drive. It keeps nothing on disk,
+`Shell` adapts IPython's InteractiveShell to a kernel that programs drive. It has no profile,
 skips the work that only an interactive user needs, and reports results and errors as Jupyter
 messages. `kernel.Kernel` owns the one instance. Most methods override IPython's.
 """
@@ -15,8 +15,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from IPython.core import interactiveshell
-from IPython.core.history import HistoryManager
+from IPython.core import async_helpers, interactiveshell
 from IPython.core.inputtransformer2 import leading_indent
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.core.profiledir import ProfileDir
@@ -25,6 +24,7 @@ from traitlets.config import Config
 
 from cellrun_kernel import (
     cell_definitions,
+    magics,
     messages,
     script_builtins,
     shell_commands,
@@ -32,15 +32,12 @@ from cellrun_kernel import (
     tracebacks,
 )
 from cellrun_kernel.compiler import Compiler
+from cellrun_kernel.import_hooks import is_instance
 from cellrun_kernel.lazy_loop import LazyLoop
+from cellrun_kernel.magics import interactive
+from cellrun_kernel.magics.history import HistoryManager
 from cellrun_kernel.results import display_hooks, failures, formatter
 from cellrun_kernel.site_packages import SitePackages
-
-
-class _History(HistoryManager):
-    """IPython's history, with the recent inputs as plain attributes, which are faster to set."""
-
-    _i = _ii = _iii = _i00 = ""
 
 
 class Shell(InteractiveShell):
@@ -53,6 +50,8 @@ class Shell(InteractiveShell):
     # The size limit of E2B's result fields. None leaves those fields out, because a notebook may
     # not hold them.
     max_data_mb: int | None = None
+    # Whether the current cell has standard input, or may ask the client for it.
+    has_input = False
     # Text to write to the next cell's stderr.
     pending_warning = ""
     cell_number = 0
@@ -70,8 +69,7 @@ class Shell(InteractiveShell):
         config.HistoryManager.enabled = False
         config.HistoryManager.hist_file = ":memory:"
         config.PlainTextFormatter.max_seq_length = 0
-        # Use a dict as the store of %bookmark and %store. Older versions of IPython would create a
-        # directory for that store at once.
+        # IPython 8 makes its own `db`, and would create a directory for it at once.
         vars(interactiveshell)["PickleShareDB"] = lambda path: {}
         shell = cls.instance(
             config=config,
@@ -81,7 +79,9 @@ class Shell(InteractiveShell):
             displayhook_class=display_hooks.ResultHook,
             display_pub_class=display_hooks.Publisher,
         )
-        shell.db = {}
+        vars(shell).pop("db", None)
+        magics.register(shell)
+        interactive.install()
         LazyLoop(shell).install()
         shell.site_packages = SitePackages()
         shell.set_hook("show_in_pager", cls._page, 99)
@@ -89,8 +89,19 @@ class Shell(InteractiveShell):
         shell.input_transformer_manager.cleanup_transforms.remove(leading_indent)
         return shell
 
+    @property
+    def serves_jupyter(self) -> bool:
+        """Whether the client is one of Jupyter's. Only the cellrun server sets `max_data_mb`."""
+        return self.max_data_mb is None
+
+    @functools.cached_property
+    def db(self) -> Any:
+        from cellrun_kernel.magics.database import Database
+
+        return Database()
+
     def init_ipython_dir(self, ipython_dir: object) -> None:
-        """Does nothing, because this kernel keeps no files on disk."""
+        """Does nothing, because this kernel has no profile on disk."""
 
     def init_profile_dir(self, profile_dir: object) -> None:
         self.profile_dir = ProfileDir()
@@ -107,11 +118,11 @@ class Shell(InteractiveShell):
         return vars(self)["Completer"]
 
     def init_history(self) -> None:
-        self.history_manager = _History(shell=self, parent=self)
+        self.history_manager = HistoryManager(shell=self, parent=self)
         self.configurables.append(self.history_manager)
 
     def init_display_formatter(self) -> None:
-        self.display_formatter = formatter.Formatter(parent=self)
+        self.display_formatter = formatter.DisplayFormatter(parent=self)
         self.configurables.append(self.display_formatter)
 
     def begin_cell(self, count: int, store_history: bool) -> None:
@@ -150,11 +161,18 @@ class Shell(InteractiveShell):
 
     def set_next_input(self, text: str, replace: bool = False) -> None:
         """Asks the client to put `text` in the next cell. %load and %recall call this."""
+        if not self.serves_jupyter:
+            magics.explain("there is no next cell to fill in, so the code is shown and not run")
+            self._page(text)
+            return
         payload = {"source": "set_next_input", "text": text, "replace": replace}
         self.payload_manager.write_payload(payload)
 
-    def enable_gui(self, gui: object = None) -> None:
-        """Does nothing, because there is no screen. %matplotlib calls this."""
+    enable_gui = staticmethod(interactive.enable_gui)
+    ask_yes_no = staticmethod(interactive.ask_yes_no)
+
+    def enable_matplotlib(self, gui: str | None = None) -> Any:
+        return super().enable_matplotlib(interactive.choose_backend(gui))
 
     def init_user_ns(self) -> None:
         super().init_user_ns()
@@ -203,10 +221,14 @@ class Shell(InteractiveShell):
 
         The transforms are slow, and they can alter the inside of a string literal.
         """
-        if self.automagic and cell.strip().count("\n") == 0:
+        if cell.strip().count("\n") == 0:
+            # A one-line cell such as `ls -l` parses as Python, but may be a magic or a macro.
             first_word = (cell.split(maxsplit=1) or [""])[0]
-            # A one-line cell such as `ls -l` or `pwd` parses as Python, but is a magic.
-            if first_word not in self.user_ns and self.find_magic(first_word):
+            if first_word in self.user_ns:
+                value = self.user_ns[first_word]
+                if self.autocall or is_instance(value, "IPython.core.macro", "Macro"):
+                    return False
+            elif self.automagic and self.find_magic(first_word):
                 return False
         return self.compile.try_parse(cell, self.execution_count)
 
@@ -284,14 +306,23 @@ class Shell(InteractiveShell):
             self.loop.enter()
             outcome = eval(code_obj, self.user_global_ns, self.user_ns)
             if code_obj.co_flags & inspect.CO_COROUTINE:
-                self.loop.run_statement(outcome)
+                self._run_awaiting(outcome)
             cell_definitions.record_classes(code_obj, self.user_ns)
         except BaseException as error:
             if result is not None:
                 result.error_in_exec = error
             self.showtraceback()
+            if self.call_pdb:
+                interactive.debug_error(error)
             return True
         return False
+
+    def _run_awaiting(self, statement: Any) -> None:
+        """Runs a statement that awaits: on the cells' loop, or with what %autoawait has chosen."""
+        if self.loop_runner is async_helpers._asyncio_runner:
+            self.loop.run_statement(statement)
+        else:
+            self.loop_runner(statement)
 
     def showtraceback(self, exc_tuple: Any = None, *args: Any, **kwargs: Any) -> None:
         """Publishes an exception as the cell's error, unless a repr method raised it."""
@@ -302,16 +333,18 @@ class Shell(InteractiveShell):
             return
         if failures.is_formatting():
             failures.record(error, frames)
-        else:
-            self.cell_error = tracebacks.describe(error, frames)
-            messages.publish("error", self.cell_error)
+            return
+        # IPython formats the traceback only if %xmode has asked for one of its other layouts.
+        layout = None if self.InteractiveTB.mode == "Plain" else self.InteractiveTB
+        self.cell_error = tracebacks.describe(error, frames, layout)
+        messages.publish("error", self.cell_error)
 
     def showsyntaxerror(self, *args: Any, **kwargs: Any) -> None:
         self.showtraceback()
 
     def _format_exception_for_storage(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        """Returns a blank record, so that IPython 9 does not format each error a second time."""
-        return {"ename": "", "evalue": "", "traceback": []}
+        """Returns the error as it was published, so that IPython 9 does not format it again."""
+        return self.cell_error or {"ename": "", "evalue": "", "traceback": []}
 
 
 # Take the name of ipykernel's shell class, because rich, plotly and others check these names to

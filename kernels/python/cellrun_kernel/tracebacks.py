@@ -16,19 +16,25 @@ _IPYTHON_DIRECTORY = os.path.dirname(IPython.__file__) + os.sep
 _CELL_FILE = re.compile(r'File "<ipython-input-(\d+)-\w+>"')
 
 
-def describe(error: BaseException, frames: TracebackType | None) -> dict[str, Any]:
-    """Returns the `ename`, `evalue` and `traceback` of an exception, even if its str() fails."""
+def describe(
+    error: BaseException, frames: TracebackType | None, layout: Any = None
+) -> dict[str, Any]:
+    """Returns the `ename`, `evalue` and `traceback` of an exception, even if its str() fails.
+
+    `layout` is one of IPython's traceback formatters, to use in place of Python's format.
+    """
     try:
         value = str(error)
     except Exception:
         value = "<exception str() failed>"
     name = type(error).__name__
     try:
-        text = _format(error, frames)
+        text = _format(error, frames) if layout is None else _format_as(layout, error, frames)
     # An exception class can override nearly anything that formatting uses.
     except Exception:
         text = f"{name}: {value}"
-    return {"ename": name, "evalue": value, "traceback": text.rstrip("\n").split("\n")}
+    lines = text.rstrip("\n").split("\n")
+    return {"ename": name, "evalue": value, "traceback": lines}
 
 
 def with_callers(frames: TracebackType | None, caller: FrameType | None) -> TracebackType | None:
@@ -44,6 +50,16 @@ def with_callers(frames: TracebackType | None, caller: FrameType | None) -> Trac
 
 def _is_cell(filename: str) -> bool:
     return filename.startswith("<ipython-input-")
+
+
+def _format_as(layout: Any, error: BaseException, frames: TracebackType | None) -> str:
+    """Returns the traceback in one of IPython's layouts, without the frames that ran the cell."""
+    internal = (_KERNEL_DIRECTORY, _IPYTHON_DIRECTORY)
+    while frames is not None and frames.tb_frame.f_code.co_filename.startswith(internal):
+        frames = frames.tb_next
+    if frames is None:
+        return _format(error, None)
+    return layout.stb2text(layout.structured_traceback(type(error), error, frames, tb_offset=0))
 
 
 def _format(error: BaseException, frames: TracebackType | None) -> str:

@@ -46,7 +46,9 @@ class ResultHook(DisplayHook):
     def log_output(self, format_dict: Any) -> None:
         """Keeps only the result's text. IPython would keep every image and table as well."""
         reprs = self.shell.history_manager.output_hist_reprs
-        reprs[self.shell.cell_number] = format_dict.get("text/plain")
+        text = reprs[self.shell.cell_number] = format_dict.get("text/plain")
+        if text is not None and self.shell.logger.log_output:
+            self.shell.logger.log_write(text, "output")
 
     def finish_displayhook(self) -> None:
         self._is_active = False

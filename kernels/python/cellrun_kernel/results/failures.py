@@ -1,7 +1,7 @@
 """Decides what a failed repr method means: a line on stderr, or the cell's error.
 
 IPython catches the exception of each format and passes it to the shell's `showtraceback`. While a
-value is being formatted, the shell hands the exception to `record`, and `formatter` calls `fail_cell`
+value is being formatted, the shell hands the exception to `record`. `formatter` calls `fail_cell`
 or `warn` once it knows which formats have worked.
 """
 
@@ -56,7 +56,7 @@ def is_formatting() -> bool:
 
 @contextmanager
 def collect(value: Any) -> Iterator[list[Failure]]:
-    """Yields a list that gets the failures of the value's formats. A failed query ends the block."""
+    """Yields a list for the failures of the value's formats. A failed query ends the block."""
     failures: list[Failure] = []
     outer, _thread.current = _thread.current, (value, failures)
     try:

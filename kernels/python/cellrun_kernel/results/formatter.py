@@ -1,6 +1,6 @@
 """Builds the MIME bundle of a value, for results and for display().
 
-`Formatter` extends IPython's display formatter. It adds E2B's fields, skips figures that have been
+`DisplayFormatter` extends IPython's class. It adds E2B's fields, skips figures that have been
 shown already, and has a fast path for built-in types. A repr method that fails loses only its own
 field. The cell fails if nothing is left to show of its result, or of a figure.
 """
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from IPython.core.formatters import DisplayFormatter
+from IPython.core import formatters
 from IPython.lib import pretty
 
 from cellrun_kernel.import_hooks import is_instance
@@ -42,7 +42,8 @@ def _long_integers() -> Iterator[None]:
 _BUILTINS = {bool, int, float, str, list, tuple, dict}
 
 
-class Formatter(DisplayFormatter):
+# The class has the name of IPython's, because %config finds it by its name.
+class DisplayFormatter(formatters.DisplayFormatter):
     def _formatters_default(self) -> dict[str, Any]:
         return {**super()._formatters_default(), "text/plain": TextFormatter(parent=self)}
 
