@@ -34,7 +34,21 @@ def describe(
     except Exception:
         text = f"{name}: {value}"
     lines = text.rstrip("\n").split("\n")
-    return {"ename": name, "evalue": value, "traceback": lines}
+    return {"ename": name, "evalue": value, "traceback": lines + _install_hint(error)}
+
+
+def _install_hint(error: BaseException) -> list[str]:
+    """Returns the line that says how to install the error's missing module, or no line."""
+    if not isinstance(error, ImportError):
+        return []
+    try:
+        from cellrun_kernel import install_hints
+
+        hint = install_hints.for_error(error)
+    # The cell may have broken the import system, or removed its working directory.
+    except Exception:
+        return []
+    return [] if hint is None else [hint]
 
 
 def with_callers(frames: TracebackType | None, caller: FrameType | None) -> TracebackType | None:
