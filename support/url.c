@@ -60,3 +60,22 @@ bool url_query_parameter(const char *query, const char *name, char **value, stru
     }
     return true;
 }
+
+char *url_host_name(const char *authority)
+{
+    AUTO(freep) char *folded = text_normalize(authority);
+    bool is_bracketed = folded[0] == '[';
+    const char *name = is_bracketed ? folded + 1 : folded;
+    size_t size = strcspn(name, is_bracketed ? "]" : ":");
+    if (size > 0 && name[size - 1] == '.')
+        size--;
+    return memory_check(strndup(name, size));
+}
+
+bool url_is_in_domain(const char *name, const char *domain)
+{
+    if (strlen(name) < strlen(domain))
+        return false;
+    const char *end = name + strlen(name) - strlen(domain);
+    return strcmp(end, domain) == 0 && (end == name || end[-1] == '.');
+}

@@ -20,3 +20,12 @@ char *url_decode_query_text(const char *text);
  */
 MUST_USE bool url_query_parameter(const char *query, const char *name, char **value,
                                   struct error *err);
+
+/*
+ * Returns the name or address in `authority`, which is a host with an optional port, as in a Host
+ * header. The result is in lower case, without brackets or a final dot. The caller frees it.
+ */
+char *url_host_name(const char *authority);
+
+/* Returns true if `name` is `domain`, or is any number of levels under it. */
+bool url_is_in_domain(const char *name, const char *domain);

@@ -7,8 +7,10 @@
 #include <netinet/tcp.h>
 #include <sys/queue.h>
 
+#define INVALID_REPLY "the server's reply is not valid HTTP"
+
 enum {
-    MAX_HEAD_SIZE = 16 * 1024,
+    MAX_HEAD_SIZE = 64 * 1024,
     MAX_IDLE_CONNECTIONS = 4,
     MAX_INTERIM_REPLIES = 8,
 
@@ -45,12 +47,15 @@ struct http_exchange {
 
     /* The request. */
     bool is_head;
+    bool is_tunneled;
+    bool may_upgrade;
     bool is_chunked;
     bool is_request_complete;
     bool is_writer_waiting;
 
     /* The reply. */
-    int status; /* 0 until the final head has come */
+    bool awaits_tunnel; /* the reply to the CONNECT, which comes first, has not come */
+    int status;         /* 0 until the final head has come */
     int interim_count;
     bool keeps_alive;
     bool is_reply_complete;
@@ -114,7 +119,7 @@ static struct client_connection *connect_anew(struct http_client *client)
     struct client_connection *connection = NEW(struct client_connection);
     connection->client = client;
     connection->idle_timeout = timer_new(client->base, on_idle_timeout, connection);
-    transport_open(&connection->transport, client->base, take_fd(&fd), on_connection_changed,
+    transport_open(&connection->transport, client->base, take_fd(&fd), NULL, on_connection_changed,
                    connection);
     http_parser_init(&connection->transport.parser, HTTP_RESPONSE, MAX_HEAD_SIZE);
     return connection;
@@ -138,10 +143,9 @@ static void release_connection(struct http_exchange *exchange)
     struct http_client *client = exchange->client;
     struct client_connection *connection = exchange->connection;
     struct transport *transport = &connection->transport;
-    bool is_complete = exchange->is_request_complete && exchange->is_reply_complete &&
-                       evbuffer_get_length(transport->output) == 0;
+    bool is_complete = exchange->is_request_complete && exchange->is_reply_complete;
     if (!is_complete || !exchange->keeps_alive || is_unfit_for_reuse(transport) ||
-        client->idle_count == MAX_IDLE_CONNECTIONS) {
+        evbuffer_get_length(transport->output) > 0 || client->idle_count == MAX_IDLE_CONNECTIONS) {
         connection_free(connection);
         return;
     }
@@ -154,17 +158,34 @@ static void release_connection(struct http_exchange *exchange)
 
 /* Reading the reply. */
 
+/* Takes the reply to the CONNECT. The next message then comes from the tunnel's target. */
+static bool take_tunnel_head(struct http_exchange *exchange, int status, struct error *err)
+{
+    if (status == HTTP_STATUS_BAD_GATEWAY)
+        return error_set(err, ERROR_NOT_FOUND, "nothing listens on the port");
+    if (status != HTTP_STATUS_OK)
+        return error_set(err, ERROR_UNAVAILABLE, "the server answered CONNECT with %d", status);
+    http_parser_skip_body(&exchange->connection->transport.parser);
+    exchange->awaits_tunnel = false;
+    return true;
+}
+
 static bool take_head(struct http_exchange *exchange, struct error *err)
 {
     struct http_parser *parser = &exchange->connection->transport.parser;
     AUTO(http_head_free) struct http_head head = http_parser_take_head(parser);
-    if (head.status < HTTP_STATUS_CONTINUE || head.status == HTTP_STATUS_SWITCHING_PROTOCOLS ||
-        head.status > 599)
-        return error_set(err, ERROR_INVALID, "its status is %d", head.status);
+    if (exchange->awaits_tunnel)
+        return take_tunnel_head(exchange, head.status, err);
 
-    if (head.status < HTTP_STATUS_OK) {
+    bool is_upgrade = head.status == HTTP_STATUS_SWITCHING_PROTOCOLS;
+    if (head.status < HTTP_STATUS_CONTINUE || head.status > 599 ||
+        (is_upgrade && !exchange->may_upgrade))
+        return error_set(err, ERROR_SYSTEM, INVALID_REPLY ": its status is %d", head.status);
+
+    if (head.status < HTTP_STATUS_OK && !is_upgrade) {
         if (++exchange->interim_count > MAX_INTERIM_REPLIES)
-            return error_set(err, ERROR_INVALID, "it has too many interim responses");
+            return error_set(err, ERROR_SYSTEM,
+                             INVALID_REPLY ": it has too many interim responses");
         if (head.status == HTTP_STATUS_CONTINUE && exchange->observer->continued != NULL)
             exchange->observer->continued(exchange->arg);
         return true;
@@ -172,7 +193,7 @@ static bool take_head(struct http_exchange *exchange, struct error *err)
     if (exchange->is_head)
         http_parser_skip_body(parser);
     exchange->status = head.status;
-    exchange->keeps_alive = head.keeps_alive;
+    exchange->keeps_alive = head.keeps_alive && !is_upgrade && !exchange->is_tunneled;
     if (exchange->observer->began != NULL)
         exchange->observer->began(exchange->arg, &head);
     return true;
@@ -191,7 +212,11 @@ static bool parse_reply(struct http_exchange *exchange, struct error *err)
 
         if (result == HTTP_PARSE_NEEDS_INPUT)
             break;
-        if (result == HTTP_PARSE_ERROR || (result == HTTP_PARSE_HEAD && !take_head(exchange, err)))
+        if (result == HTTP_PARSE_ERROR) {
+            err->kind = ERROR_SYSTEM;
+            return error_wrap(err, INVALID_REPLY);
+        }
+        if (result == HTTP_PARSE_HEAD && !take_head(exchange, err))
             return false;
         if (result == HTTP_PARSE_END && exchange->status != 0)
             exchange->is_reply_complete = true;
@@ -208,8 +233,6 @@ static void advance_exchange(struct http_exchange *exchange)
     const struct transport *transport = &exchange->connection->transport;
     struct error err;
     if (!parse_reply(exchange, &err)) {
-        error_prefix(&err, "the server's reply is not valid HTTP");
-        err.kind = ERROR_SYSTEM;
         exchange->observer->ended(exchange->arg, exchange->status, &err);
     } else if (exchange->is_reply_complete) {
         exchange->observer->ended(exchange->arg, exchange->status, NULL);
@@ -241,15 +264,25 @@ static void write_head(const struct http_exchange *exchange, struct http_client_
 {
     const struct endpoint *endpoint = &exchange->client->endpoint;
     AUTO(buffer_free) struct buffer head = {0};
-    buffer_printf(&head, "%s %s%s HTTP/1.1\r\nHost: %s\r\n", http_method_name(request.method),
-                  endpoint->prefix, request.target, endpoint->authority);
+
+    /* The request follows at once. A server that refuses the CONNECT closes without reading it. */
+    if (request.tunnel_target != NULL)
+        buffer_printf(&head, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n\r\n", request.tunnel_target,
+                      request.tunnel_target);
+
+    bool is_other = request.method == HTTP_METHOD_OTHER;
+    buffer_printf(&head, "%s %s%s HTTP/1.1\r\nHost: %s\r\n",
+                  is_other ? request.method_name : http_method_name(request.method),
+                  endpoint->prefix, request.target,
+                  request.host != NULL ? request.host : endpoint->authority);
     if (request.headers != NULL)
         http_headers_write(request.headers, &head);
 
     int64_t length = request.streams_body ? request.streamed_length : (int64_t)request.body.size;
     if (exchange->is_chunked)
         buffer_add_text(&head, "Transfer-Encoding: chunked\r\n");
-    else if (length > 0 || request.method == HTTP_METHOD_POST)
+    else if (length > 0 ||
+             (request.method & (HTTP_METHOD_POST | HTTP_METHOD_PUT | HTTP_METHOD_PATCH)))
         buffer_printf(&head, "Content-Length: %lld\r\n", (long long)length);
     buffer_add_text(&head, "\r\n");
     evbuffer_add(exchange->connection->transport.output, head.data, head.size);
@@ -265,6 +298,9 @@ struct http_exchange *http_client_send(struct http_client *client,
         .observer = observer,
         .arg = arg,
         .is_head = request.method == HTTP_METHOD_HEAD,
+        .is_tunneled = request.tunnel_target != NULL,
+        .awaits_tunnel = request.tunnel_target != NULL,
+        .may_upgrade = request.may_upgrade,
         .is_chunked = request.streams_body && request.streamed_length == HTTP_UNKNOWN_LENGTH,
         .is_request_complete = !request.streams_body,
         .body = memory_check(evbuffer_new()),
@@ -310,6 +346,11 @@ void http_exchange_set_paused(struct http_exchange *exchange, bool is_paused)
 {
     if (exchange->connection != NULL)
         transport_set_reading(&exchange->connection->transport, !is_paused);
+}
+
+struct transport *http_exchange_transport(struct http_exchange *exchange)
+{
+    return &exchange->connection->transport;
 }
 
 void http_exchange_free(struct http_exchange *exchange)

@@ -29,13 +29,21 @@ void http_client_free(struct http_client *client);
 /* http_client_send borrows it only for the call. */
 struct http_client_request {
     enum http_method method;
+    const char *method_name;            /* only for HTTP_METHOD_OTHER */
     const char *target;                 /* the path and the query, percent-encoded */
     const struct http_headers *headers; /* besides Host and the body's framing; may be NULL */
+    const char *host;                   /* for the Host header; NULL for the endpoint's own */
     struct span body;
 
     /* If true, `body` is not used, and the body follows through http_exchange_write. */
     bool streams_body;
     int64_t streamed_length; /* of that body, or HTTP_UNKNOWN_LENGTH */
+
+    /* If set, the server is asked to CONNECT to this HOST:PORT, and the request goes there. */
+    const char *tunnel_target;
+
+    /* If true, a 101 is accepted. It ends the exchange, and tunnel.h can take the connection. */
+    bool may_upgrade;
 };
 
 /*
@@ -49,7 +57,8 @@ struct http_client_observer {
     /* After http_exchange_is_behind returned true: the request's body so far has been sent. */
     void (*caught_up)(void *arg);
 
-    /* The reply's head, with a status from 200 to 599. It is borrowed for the call. */
+    /* The reply's head, with a status from 200 to 599, or an allowed 101. It is borrowed for the
+     * call. */
     void (*began)(void *arg, const struct http_head *head);
 
     /* The next part of the reply's body. Whatever the callback leaves in `bytes` is dropped. */
@@ -58,7 +67,8 @@ struct http_client_observer {
     /*
      * `status` is 0 if no head came. `err` is NULL after a whole reply. It is ERROR_UPSTREAM_GONE
      * if nothing listens or the server closed the connection, ERROR_UNAVAILABLE if we could not
-     * open a connection for another reason, and ERROR_SYSTEM if the reply is not valid HTTP.
+     * open a connection for another reason, ERROR_NOT_FOUND if nothing listens at the tunnel's
+     * target, and ERROR_SYSTEM if the reply is not valid HTTP.
      */
     void (*ended)(void *arg, int status, const struct error *err);
 };

@@ -1,9 +1,9 @@
 #include "common/http/connection.h"
 
+#include "common/http/relay.h"
 #include "support/system.h"
 #include "support/timer.h"
 
-#include <sys/socket.h>
 #include <time.h>
 
 enum {
@@ -13,10 +13,11 @@ enum {
 };
 
 enum connection_state {
-    CONNECTION_IDLE,     /* between requests */
-    CONNECTION_IN_HEAD,  /* new, or part of a head has arrived */
-    CONNECTION_HANDLING, /* a handler has the request, whose body may still be arriving */
-    CONNECTION_SENDING,  /* the whole reply is in the output buffer */
+    CONNECTION_IDLE,      /* between requests */
+    CONNECTION_IN_HEAD,   /* new, or part of a head has arrived */
+    CONNECTION_HANDLING,  /* a handler has the request, whose body may still be arriving */
+    CONNECTION_TUNNELING, /* HTTP has ended, and bytes are relayed to and from `peer` */
+    CONNECTION_SENDING,   /* the whole reply is in the output buffer */
 
     /*
      * We have closed our side, and discard what still arrives. To close fully with unread input
@@ -29,6 +30,7 @@ enum connection_state {
 struct http_connection {
     struct connection_group *group;
     struct transport transport;
+    struct transport *peer; /* NULL unless it is tunneling */
     enum connection_state state;
     struct server_request *request; /* while handling, and usually while sending */
     bool closes_after_reply;
@@ -79,9 +81,18 @@ static void release_request(struct http_connection *connection)
         call_once(&request->on_left);
 }
 
+static void close_peer(struct http_connection *connection)
+{
+    if (connection->peer != NULL)
+        transport_close(connection->peer);
+    free(connection->peer);
+    connection->peer = NULL;
+}
+
 static void connection_free(struct http_connection *connection)
 {
     release_request(connection);
+    close_peer(connection);
     LIST_REMOVE(connection, link);
     transport_close(&connection->transport);
     event_free(connection->deadline);
@@ -153,6 +164,28 @@ void connection_abort_reply(struct server_request *request)
     connection_end_reply(request);
 }
 
+static void advance(void *arg);
+
+void connection_start_tunnel(struct server_request *request, int status, struct transport *peer)
+{
+    struct http_connection *connection = request->connection;
+    if (connection == NULL) {
+        transport_close(peer);
+        server_request_free(request);
+        return;
+    }
+    AUTO(buffer_free) struct buffer head = {0};
+    add_status_line_and_date(&head, status);
+    http_headers_write(&request->reply_headers, &head);
+    evbuffer_add_printf(connection->transport.output, "%s\r\n", buffer_text(&head));
+    request->reply_state = REPLY_COMPLETE;
+
+    connection->peer = NEW(struct transport);
+    transport_move(peer, connection->peer, advance, connection);
+    set_state(connection, CONNECTION_TUNNELING);
+    transport_wake(&connection->transport);
+}
+
 /* Ends the connection for a client's fault. Replies with the reason, unless a reply has begun. */
 static void refuse(struct http_connection *connection, int status, const char *text)
 {
@@ -220,6 +253,7 @@ static void start_request(struct http_connection *connection)
     struct server_request *request =
         server_request_new(group->base, http_parser_take_head(&connection->transport.parser));
     request->connection = connection;
+    request->view.is_encrypted = connection->transport.tls != NULL;
     connection->request = request;
     set_state(connection, CONNECTION_HANDLING);
 
@@ -263,6 +297,22 @@ static void serve_handler(struct http_connection *connection)
         call_once(&request->on_drained);
 }
 
+/* A tunnel ends with its peer's input. If the client's ends first, the peer gets a while to finish.
+ */
+static void run_tunnel(struct http_connection *connection)
+{
+    release_request(connection);
+    bool has_client_ended = relay_forward(&connection->transport, connection->peer);
+    if (has_client_ended)
+        set_deadline(connection, LINGER_MS);
+    if (relay_forward(connection->peer, &connection->transport)) {
+        close_peer(connection);
+        set_state(connection, CONNECTION_LINGERING);
+    } else if (connection->peer->write_errno == ETIMEDOUT) {
+        set_state(connection, CONNECTION_CLOSED);
+    }
+}
+
 static void discard_input(struct http_connection *connection)
 {
     evbuffer_drain(connection->transport.input, SIZE_MAX);
@@ -277,7 +327,7 @@ static void finish_sending(struct http_connection *connection)
         return;
     release_request(connection);
     if (connection->closes_after_reply)
-        shutdown(bufferevent_getfd(transport->socket), SHUT_WR);
+        transport_end_output(transport);
     set_state(connection, connection->closes_after_reply ? CONNECTION_LINGERING : CONNECTION_IDLE);
 }
 
@@ -290,6 +340,9 @@ static void step(struct http_connection *connection)
         break;
     case CONNECTION_HANDLING:
         serve_handler(connection);
+        break;
+    case CONNECTION_TUNNELING:
+        run_tunnel(connection);
         break;
     case CONNECTION_SENDING:
         finish_sending(connection);
@@ -339,7 +392,7 @@ static void advance(void *arg)
 
     if (connection->state == CONNECTION_CLOSED)
         connection_free(connection);
-    else
+    else if (connection->state != CONNECTION_TUNNELING)
         apply_back_pressure(connection);
 }
 
@@ -371,13 +424,13 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
     advance(connection);
 }
 
-void connection_open(struct connection_group *group, int fd)
+void connection_open(struct connection_group *group, int fd, const struct http_tls *tls)
 {
     struct http_connection *connection = NEW(struct http_connection);
     connection->group = group;
     connection->deadline = timer_new(group->base, on_deadline, connection);
     connection->paused_poll = timer_new(group->base, on_paused_poll, connection);
-    transport_open(&connection->transport, group->base, fd, advance, connection);
+    transport_open(&connection->transport, group->base, fd, tls, advance, connection);
     http_parser_init(&connection->transport.parser, HTTP_REQUEST,
                      (size_t)group->max_header_kb * 1024);
     LIST_INSERT_HEAD(&group->connections, connection, link);

@@ -25,6 +25,7 @@ struct server_request {
     struct http_request view;           /* what handlers see */
     struct http_connection *connection; /* NULL once nothing more can be sent or received */
     struct http_head head;
+    char *path;
     char *id;
     char *request_id;
 
@@ -58,8 +59,11 @@ static inline struct server_request *server_request_of(const struct http_request
 struct server_request *server_request_new(struct event_base *base, struct http_head head);
 void server_request_free(struct server_request *request);
 
-/* Takes the connected, non-blocking socket `fd`. The connection frees itself when it is over. */
-void connection_open(struct connection_group *group, int fd);
+/*
+ * Takes the connected, non-blocking socket `fd`. `tls` is NULL for plain HTTP. The connection frees
+ * itself when it is over.
+ */
+void connection_open(struct connection_group *group, int fd, const struct http_tls *tls);
 
 /* Closes every connection. Each unanswered request's handler is told that its client has left. */
 void connection_group_close(struct connection_group *group);
@@ -86,3 +90,9 @@ void connection_end_reply(struct server_request *request);
 
 /* Like connection_end_reply, but then closes, so the client sees that the reply is incomplete. */
 void connection_abort_reply(struct server_request *request);
+
+/*
+ * Answers the request with a head of that status, and from then on relays bytes between the client
+ * and `peer`. Takes over `peer`, and leaves it closed. The caller must not use the request again.
+ */
+void connection_start_tunnel(struct server_request *request, int status, struct transport *peer);

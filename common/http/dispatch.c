@@ -139,25 +139,29 @@ static bool start_route(const struct http_settings *settings, struct route_match
     return true;
 }
 
+static struct route_match find_route(const struct router *router, struct http_request *request)
+{
+    struct server_request *owner = server_request_of(request);
+    request->path = skip_extra_slashes(request->path);
+    const struct route_match match = router_match(router, request);
+    request->id = owner->id = decode_id(match.id);
+    request->request_id = owner->request_id = choose_request_id(request);
+    return match;
+}
+
 void dispatch_request(const struct http_settings *settings, const struct router *router,
                       struct http_request *request)
 {
     const struct guard *guard = &settings->guard;
-    struct server_request *owner = server_request_of(request);
-    owner->request_id = choose_request_id(request);
-    request->request_id = owner->request_id;
+    request->path = skip_extra_slashes(request->path);
+    bool has_token = guard_check_token(guard, request->headers, &request->path);
+    const struct route_match match = find_route(router, request);
     http_set_header(request, "X-Request-Id", "%s", request->request_id);
 
-    const char *path = skip_extra_slashes(request->path);
-    bool has_token = guard_check_token(guard, request->headers, &path);
-    request->path = skip_extra_slashes(path);
-    const struct route_match match = router_match(router, request);
-    owner->id = decode_id(match.id);
-    request->id = owner->id;
-
     struct error err;
-    bool is_preflight;
-    bool is_allowed = guard_check_origin(guard, request, &is_preflight, &err);
+    bool is_preflight = false;
+    bool is_allowed = guard_check_host(guard, request, &err) &&
+                      guard_check_origin(guard, request, &is_preflight, &err);
     if (is_allowed && !is_preflight && !has_token)
         is_allowed = admit_without_token(guard, request, match.api, &err);
 
@@ -166,5 +170,17 @@ void dispatch_request(const struct http_settings *settings, const struct router 
     else if (is_allowed && match.route == NULL)
         router_refuse(router, request);
     else if (!is_allowed || !start_route(settings, match, request, &err))
+        refuse(match.api, request, &err);
+}
+
+void dispatch_to_virtual_host(const struct http_settings *settings, const struct router *router,
+                              struct http_request *request)
+{
+    const struct route_match match = find_route(router, request);
+    struct error err;
+    if (match.route == NULL)
+        router_refuse(router, request);
+    else if (!guard_check_host(&settings->guard, request, &err) ||
+             !start_route(settings, match, request, &err))
         refuse(match.api, request, &err);
 }

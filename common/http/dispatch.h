@@ -10,3 +10,7 @@
 /* Borrows `settings` until the request has been answered, or its connection has closed. */
 void dispatch_request(const struct http_settings *settings, const struct router *router,
                       struct http_request *request);
+
+/* The same for a virtual host's router. Of the guard's checks, only that of the Host applies. */
+void dispatch_to_virtual_host(const struct http_settings *settings, const struct router *router,
+                              struct http_request *request);

@@ -8,28 +8,30 @@
 
 #include <arpa/inet.h>
 
-static bool ends_with(const char *text, const char *end)
-{
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
-
 /* Stops DNS rebinding: a page could point its own name at 127.0.0.1, and so share our origin. */
 bool guard_allows_host(const struct guard *guard, const char *host)
 {
     if (guard->only_host == NULL || host == NULL)
         return true;
-    AUTO(freep) char *folded = text_normalize(host);
-    char *name = folded + (folded[0] == '[');
-    name[strcspn(name, folded[0] == '[' ? "]" : ":")] = '\0';
-    if (ends_with(name, "."))
-        name[strlen(name) - 1] = '\0';
-
+    AUTO(freep) char *name = url_host_name(host);
     struct in_addr v4;
     struct in6_addr v6;
-    return strcmp(name, "localhost") == 0 || ends_with(name, ".localhost") ||
-           strcmp(name, guard->only_host) == 0 ||
+    return url_is_in_domain(name, "localhost") || strcmp(name, guard->only_host) == 0 ||
+           (guard->domain != NULL && url_is_in_domain(name, guard->domain)) ||
            (inet_pton(AF_INET, name, &v4) == 1 && ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET) ||
            (inet_pton(AF_INET6, name, &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6));
+}
+
+bool guard_check_host(const struct guard *guard, const struct http_request *request,
+                      struct error *err)
+{
+    const char *host = http_header(request, "Host");
+    if (guard_allows_host(guard, host))
+        return true;
+    return error_set(
+        err, ERROR_FORBIDDEN, "Host %.200s is not a name for loopback; use localhost, or %s", host,
+        guard->domain != NULL ? "give the gateway that name with --domain"
+                              : "start the server with --no-auth if a proxy checks requests");
 }
 
 static bool lists_origin(const struct guard *guard, const char *origin)
@@ -54,14 +56,8 @@ static void allow_preflight(struct http_request *request)
 bool guard_check_origin(const struct guard *guard, struct http_request *request, bool *is_preflight,
                         struct error *err)
 {
-    const char *host = http_header(request, "Host");
     const char *origin = http_header(request, "Origin");
     *is_preflight = false;
-    if (!guard_allows_host(guard, host))
-        return error_set(err, ERROR_FORBIDDEN,
-                         "Host %.200s is not a name for loopback; use localhost, or start the "
-                         "server with --no-auth if a proxy checks requests",
-                         host);
     if (origin == NULL)
         return true;
     if (!lists_origin(guard, origin)) {

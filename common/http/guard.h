@@ -16,11 +16,16 @@ struct guard {
     const char *exposed_headers; /* the reply headers that a web page may read */
     const struct list *origins;  /* the allowed origins, in lower case; "*" allows all */
     const char *only_host;       /* if set, Host must be this or a name for loopback */
+    const char *domain;          /* if set, Host may also be this or any name under it */
     bool trusts_proxy;           /* a proxy in front checks requests, so no origin is refused */
 };
 
+/* Fails with ERROR_FORBIDDEN if the request's Host is not allowed. */
+MUST_USE bool guard_check_host(const struct guard *guard, const struct http_request *request,
+                               struct error *err);
+
 /*
- * Fails with ERROR_FORBIDDEN if the request's Host or Origin is not allowed. For an allowed origin,
+ * Fails with ERROR_FORBIDDEN if the request's Origin is not allowed. For an allowed origin,
  * adds the CORS headers to the reply. Sets *is_preflight if the request asks only for those.
  */
 MUST_USE bool guard_check_origin(const struct guard *guard, struct http_request *request,

@@ -6,9 +6,10 @@ static const struct {
     enum http_method method;
     const char *name;
 } methods[] = {
-    {HTTP_METHOD_GET, "GET"},     {HTTP_METHOD_POST, "POST"},     {HTTP_METHOD_HEAD, "HEAD"},
-    {HTTP_METHOD_PUT, "PUT"},     {HTTP_METHOD_DELETE, "DELETE"}, {HTTP_METHOD_OPTIONS, "OPTIONS"},
-    {HTTP_METHOD_PATCH, "PATCH"},
+    {HTTP_METHOD_GET, "GET"},       {HTTP_METHOD_POST, "POST"},
+    {HTTP_METHOD_HEAD, "HEAD"},     {HTTP_METHOD_PUT, "PUT"},
+    {HTTP_METHOD_DELETE, "DELETE"}, {HTTP_METHOD_OPTIONS, "OPTIONS"},
+    {HTTP_METHOD_PATCH, "PATCH"},   {HTTP_METHOD_CONNECT, "CONNECT"},
 };
 
 const char *http_method_name(enum http_method method)
@@ -33,10 +34,18 @@ const char *http_status_phrase(int status)
         int status;
         const char *phrase;
     } phrases[] = {
+        {101, "Switching Protocols"},
         {200, "OK"},
         {201, "Created"},
+        {202, "Accepted"},
         {204, "No Content"},
         {206, "Partial Content"},
+        {301, "Moved Permanently"},
+        {302, "Found"},
+        {303, "See Other"},
+        {304, "Not Modified"},
+        {307, "Temporary Redirect"},
+        {308, "Permanent Redirect"},
         {400, "Bad Request"},
         {401, "Unauthorized"},
         {403, "Forbidden"},
@@ -96,6 +105,27 @@ size_t http_headers_count(const struct http_headers *headers, const char *name)
         if (strcasecmp(headers->items[i].name, name) == 0)
             count++;
     return count;
+}
+
+static bool list_has_token(const char *list, const char *token)
+{
+    while (*list != '\0') {
+        size_t size = strcspn(list, ", \t");
+        if (size == strlen(token) && strncasecmp(list, token, size) == 0)
+            return true;
+        list += size + strspn(list + size, ", \t");
+    }
+    return false;
+}
+
+bool http_headers_have_token(const struct http_headers *headers, const char *name,
+                             const char *token)
+{
+    for (size_t i = 0; i < headers->count; i++)
+        if (strcasecmp(headers->items[i].name, name) == 0 &&
+            list_has_token(headers->items[i].value, token))
+            return true;
+    return false;
 }
 
 void http_headers_write(const struct http_headers *headers, struct buffer *out)

@@ -15,8 +15,9 @@ enum http_method {
     HTTP_METHOD_DELETE = 1 << 4,
     HTTP_METHOD_OPTIONS = 1 << 5,
     HTTP_METHOD_PATCH = 1 << 6,
-    HTTP_METHOD_OTHER = 1 << 7,
-    HTTP_METHOD_ANY = (1 << 8) - 1,
+    HTTP_METHOD_CONNECT = 1 << 7,
+    HTTP_METHOD_OTHER = 1 << 8,
+    HTTP_METHOD_ANY = (1 << 9) - 1,
 };
 
 /* Returns the name of one method, such as "GET". */
@@ -48,6 +49,10 @@ const char *http_headers_find(const struct http_headers *headers, const char *na
 
 /* Returns how many headers have that name, in any letter case. */
 size_t http_headers_count(const struct http_headers *headers, const char *name);
+
+/* Returns true if a header with that name has `token` in its comma-separated list, in any case. */
+bool http_headers_have_token(const struct http_headers *headers, const char *name,
+                             const char *token);
 
 /* Appends one "Name: value" line for each header. */
 void http_headers_write(const struct http_headers *headers, struct buffer *out);

@@ -5,15 +5,20 @@
 #include "support/timer.h"
 #include "support/url.h"
 
-/* Splits the target in place. A request to a proxy has "http://host" before the path. */
-static void split_target(char *target, struct http_request *request)
+/* Fills in the target, the path and the query. A request to a proxy starts with "http://host". */
+static void split_target(struct server_request *request)
 {
+    char *target = buffer_text(&request->head.target);
     *strchrnul(target, '#') = '\0';
-    char *query = target;
-    char *path = strsep(&query, "?");
-    char *scheme_end = path[0] != '/' ? strstr(path, "://") : NULL;
-    request->path = scheme_end != NULL ? strchrnul(scheme_end + strlen("://"), '/') : path;
-    request->query = query != NULL ? query : "";
+    char *scheme_end = target[0] != '/' ? strstr(target, "://") : NULL;
+    if (scheme_end != NULL) {
+        char *host = scheme_end + strlen("://");
+        target = host + strcspn(host, "/?");
+    }
+    const char *query = strchrnul(target, '?');
+    request->view.target = target;
+    request->view.path = request->path = memory_check(strndup(target, (size_t)(query - target)));
+    request->view.query = *query == '?' ? query + 1 : "";
 }
 
 struct server_request *server_request_new(struct event_base *base, struct http_head head)
@@ -32,7 +37,7 @@ struct server_request *server_request_new(struct event_base *base, struct http_h
         .body = span_of(""),
         .base = base,
     };
-    split_target(buffer_text(&request->head.target), &request->view);
+    split_target(request);
     return request;
 }
 
@@ -44,6 +49,7 @@ void server_request_free(struct server_request *request)
     buffer_free(&request->whole_body);
     if (request->already_left != NULL)
         event_free(request->already_left);
+    free(request->path);
     free(request->id);
     free(request->request_id);
     free(request);

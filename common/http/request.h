@@ -17,6 +17,7 @@
 struct http_request {
     enum http_method method;
     const char *method_name;
+    const char *target;     /* the path and the query as they were sent, or a CONNECT's HOST:PORT */
     const char *path;       /* percent-encoded, and without a /t/TOKEN prefix */
     const char *query;      /* the text after the "?"; "" if there is none */
     const char *id;         /* the decoded text that matched {id} in the route, or NULL */
@@ -24,6 +25,7 @@ struct http_request {
     const struct http_headers *headers;
     int64_t body_length; /* as the head announces it, or HTTP_UNKNOWN_LENGTH */
     struct span body;    /* the whole body, unless the route streams it */
+    bool is_encrypted;   /* it came over TLS */
     struct event_base *base;
 };
 

@@ -17,6 +17,19 @@ void router_free(struct router *router)
     free(router->entries);
 }
 
+bool router_find_virtual_host(const struct router *virtual_hosts,
+                              const struct http_request *request, struct router *found)
+{
+    for (size_t i = 0; i < virtual_hosts->count; i++) {
+        struct router_entry *entry = &virtual_hosts->entries[i];
+        if (entry->api->serves_host(entry->arg, request)) {
+            *found = (struct router){.entries = entry, .count = 1};
+            return true;
+        }
+    }
+    return false;
+}
+
 bool route_matches(const char *pattern, const char *path, struct span *id)
 {
     *id = (struct span){0};
@@ -57,7 +70,7 @@ struct route_match router_match(const struct router *router, const struct http_r
     for (size_t i = 0; i < router->count; i++) {
         const struct http_api *api = router->entries[i].api;
         bool is_claimed = api->claims != NULL && api->claims(request);
-        if (best.route != NULL && !is_claimed)
+        if (!is_claimed && (best.route != NULL || api->takes_only_claimed))
             continue;
         struct route_match match = match_in_api(router->entries[i], request);
         if (match.route != NULL)
@@ -70,10 +83,14 @@ struct route_match router_match(const struct router *router, const struct http_r
 static void list_allowed_methods(const struct router *router, const char *path, struct buffer *out)
 {
     unsigned methods = 0;
-    for (size_t i = 0; i < router->count; i++)
-        for (const struct http_route *route = router->entries[i].api->routes; route->path; route++)
+    for (size_t i = 0; i < router->count; i++) {
+        const struct http_api *api = router->entries[i].api;
+        if (api->takes_only_claimed)
+            continue;
+        for (const struct http_route *route = api->routes; route->path != NULL; route++)
             if (route_matches(route->path, path, &(struct span){0}))
                 methods |= route->methods;
+    }
     for (unsigned method = 1; method < HTTP_METHOD_OTHER; method <<= 1)
         if (methods & method)
             buffer_printf(out, "%s%s", out->size > 0 ? ", " : "", http_method_name(method));

@@ -3,7 +3,7 @@
 
 #include "common/http/server.h"
 
-/* A zeroed router has no routes. */
+/* APIs in the order in which they were added. A zeroed router has no routes. */
 struct router {
     struct router_entry {
         const struct http_api *api;
@@ -21,6 +21,13 @@ struct route_match {
 
 void router_add(struct router *router, const struct http_api *api, void *arg);
 void router_free(struct router *router);
+
+/*
+ * Finds the API among `virtual_hosts` that serves the request's Host. Sets *found to a router with
+ * only that API, which borrows from `virtual_hosts`. Returns false if there is none.
+ */
+bool router_find_virtual_host(const struct router *virtual_hosts,
+                              const struct http_request *request, struct router *found);
 
 struct route_match router_match(const struct router *router, const struct http_request *request);
 

@@ -2,6 +2,7 @@
 
 #include "common/http/connection.h"
 #include "common/http/dispatch.h"
+#include "common/http/tls_detection.h"
 #include "support/log.h"
 #include "support/timer.h"
 
@@ -17,6 +18,8 @@ struct http_server {
     struct connection_group group;
     struct http_settings settings;
     struct router router;
+    struct router virtual_hosts;
+    struct silent_sockets silent_sockets;
     struct evconnlistener *listeners[LISTENERS_MAX];
     size_t listener_count;
     struct event *resume_accepting;
@@ -35,12 +38,19 @@ static void on_request(struct connection_group *group, struct http_request *requ
     struct http_server *server = CONTAINER_OF(group, struct http_server, group);
     if (!evtimer_pending(server->trim, NULL))
         timer_start(server->trim, TRIM_DELAY_MS);
-    dispatch_request(&server->settings, &server->router, request);
+    struct router host;
+    if (router_find_virtual_host(&server->virtual_hosts, request, &host))
+        dispatch_to_virtual_host(&server->settings, &host, request);
+    else
+        dispatch_request(&server->settings, &server->router, request);
 }
 
 void http_server_serve_socket(struct http_server *server, int fd)
 {
-    connection_open(&server->group, fd);
+    if (server->settings.tls != NULL)
+        tls_detection_start(&server->silent_sockets, &server->group, server->settings.tls, fd);
+    else
+        connection_open(&server->group, fd, NULL);
 }
 
 static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd,
@@ -100,10 +110,12 @@ struct http_server *http_server_new(struct event_base *base, struct http_setting
 
 void http_server_free(struct http_server *server)
 {
+    tls_detection_close_all(&server->silent_sockets);
     connection_group_close(&server->group);
     for (size_t i = 0; i < server->listener_count; i++)
         evconnlistener_free(server->listeners[i]);
     router_free(&server->router);
+    router_free(&server->virtual_hosts);
     event_free(server->resume_accepting);
     event_free(server->trim);
     free(server);
@@ -111,7 +123,7 @@ void http_server_free(struct http_server *server)
 
 void http_server_add_api(struct http_server *server, const struct http_api *api, void *arg)
 {
-    router_add(&server->router, api, arg);
+    router_add(api->serves_host != NULL ? &server->virtual_hosts : &server->router, api, arg);
 }
 
 bool http_server_is_replying(const struct http_server *server)

@@ -12,6 +12,7 @@
 
 #include "common/http/guard.h"
 #include "common/http/listen.h"
+#include "common/http/tls.h"
 
 /*
  * Answers the request, now or later, and returns true. Or else returns false without answering,
@@ -34,6 +35,13 @@ struct http_api {
 
     /* Returns true if this API should get a request that an earlier API also has a route for. */
     bool (*claims)(const struct http_request *request);
+    bool takes_only_claimed; /* for other requests, its routes do not exist */
+
+    /*
+     * If set, the API is a virtual host. It gets the requests for which this returns true, and no
+     * others, and no other API gets them. The server leaves their Origin for the API to check.
+     */
+    bool (*serves_host)(void *arg, const struct http_request *request);
 
     /* Decides on a request that lacks the server's `token`. Without it, those are refused. */
     bool (*authorize)(const struct http_request *request, const char *token, struct error *err);
@@ -52,9 +60,10 @@ struct http_settings {
     struct guard guard; /* /health needs no token */
     int max_body_mb;    /* for bodies that are not streamed */
     int max_header_kb;
-    bool has_fixed_sizes;  /* no option sets those two limits, so errors do not name one */
-    int header_timeout_ms; /* for a whole head to arrive; 0 for none */
-    int body_timeout_ms;   /* for the next bytes of a body to arrive; 0 for none */
+    bool has_fixed_sizes;       /* no option sets those two limits, so errors do not name one */
+    int header_timeout_ms;      /* for a whole head to arrive; 0 for none */
+    int body_timeout_ms;        /* for the next bytes of a body to arrive; 0 for none */
+    const struct http_tls *tls; /* if set, each client may choose between TLS and plain HTTP */
 };
 
 struct http_server;

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 
 enum {
     LIBEVENT_READ_SIZE = 4096,
@@ -40,7 +41,7 @@ static void on_readable(struct bufferevent *socket, void *arg)
     struct evbuffer *received = bufferevent_get_input(socket);
     size_t size = evbuffer_get_length(received);
     http_move_bytes(received, transport->input, size);
-    if (size >= LIBEVENT_READ_SIZE)
+    if (size >= LIBEVENT_READ_SIZE && transport->tls == NULL)
         read_more(transport);
     transport->changed(transport->arg);
 }
@@ -55,9 +56,16 @@ static void on_ended(struct bufferevent *socket, short what, void *arg)
 {
     struct transport *transport = arg;
     int errnum = what & BEV_EVENT_ERROR ? errno : 0;
-    if (what & BEV_EVENT_READING) {
+    if (what & BEV_EVENT_CONNECTED)
+        return; /* a TLS handshake has succeeded */
+    if (transport->tls != NULL && (what & BEV_EVENT_ERROR)) {
+        transport->has_eof = true;
+        transport->read_errno = transport->write_errno = EPROTO;
+    } else if (what & BEV_EVENT_READING) {
         transport->has_eof = true;
         transport->read_errno = errnum;
+        if (transport->tls != NULL)
+            bufferevent_enable(socket, EV_WRITE); /* with TLS, libevent has stopped writing too */
     } else {
         transport->write_errno = errnum != 0 ? errnum : ETIMEDOUT;
     }
@@ -65,11 +73,13 @@ static void on_ended(struct bufferevent *socket, short what, void *arg)
 }
 
 void transport_open(struct transport *transport, struct event_base *base, int fd,
-                    void (*changed)(void *arg), void *arg)
+                    const struct http_tls *tls, void (*changed)(void *arg), void *arg)
 {
-    struct bufferevent *socket = memory_check(bufferevent_socket_new(base, fd, 0));
+    struct bufferevent *socket = memory_check(tls != NULL ? tls->accept(tls->arg, base, fd)
+                                                          : bufferevent_socket_new(base, fd, 0));
     *transport = (struct transport){
         .socket = socket,
+        .tls = tls,
         .input = memory_check(evbuffer_new()),
         .output = bufferevent_get_output(socket),
         .changed = changed,
@@ -81,15 +91,40 @@ void transport_open(struct transport *transport, struct event_base *base, int fd
     transport_set_reading(transport, true);
 }
 
-/* libevent would close the socket only in a later turn of the loop, which may never come. */
+void transport_move(struct transport *from, struct transport *to, void (*changed)(void *arg),
+                    void *arg)
+{
+    http_parser_free(&from->parser);
+    *to = *from;
+    *from = (struct transport){0};
+    to->changed = changed;
+    to->arg = arg;
+    bufferevent_setcb(to->socket, on_readable, on_drained, on_ended, to);
+}
+
+void transport_end_output(struct transport *transport)
+{
+    if (transport->is_output_ended)
+        return;
+    transport->is_output_ended = true;
+    if (transport->tls != NULL)
+        transport->tls->send_close_notify(transport->socket);
+    shutdown(bufferevent_getfd(transport->socket), SHUT_WR);
+}
+
+/* libevent closes a socket only in a later turn of the loop, so a plain one is closed here. */
 void transport_close(struct transport *transport)
 {
+    if (transport->socket == NULL)
+        return;
     int fd = bufferevent_getfd(transport->socket);
     bufferevent_disable(transport->socket, EV_READ | EV_WRITE);
     bufferevent_free(transport->socket);
-    close(fd);
+    if (transport->tls == NULL)
+        close(fd);
     evbuffer_free(transport->input);
     http_parser_free(&transport->parser);
+    *transport = (struct transport){0};
 }
 
 void transport_set_reading(struct transport *transport, bool is_reading)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/http/parser.h"
+#include "common/http/tls.h"
 
 #include <event2/bufferevent.h>
 #include <event2/event.h>
@@ -20,10 +21,12 @@ enum {
 /* Embed it, and keep it in place. Its owner may read the fields. */
 struct transport {
     struct bufferevent *socket;
-    struct evbuffer *input; /* received, and not parsed yet */
+    const struct http_tls *tls; /* NULL unless `socket` encrypts */
+    struct evbuffer *input;     /* received, and not parsed yet */
     struct evbuffer *output;
-    struct http_parser parser;
+    struct http_parser parser; /* the owner initializes it after transport_open */
     bool is_reading;
+    bool is_output_ended;
     bool has_eof;    /* nothing more will arrive: the peer has closed its side, or reading failed */
     int read_errno;  /* why reading failed; 0 after a plain close */
     int write_errno; /* why nothing more can be sent; 0 while sending works */
@@ -32,14 +35,21 @@ struct transport {
 };
 
 /*
- * Takes the non-blocking socket `fd`, and starts reading. `changed` is called from the loop when
- * bytes have arrived, when the output has drained, and when either direction ends. It may close
- * the transport. The caller initializes transport->parser next.
+ * Takes the non-blocking socket `fd`, and starts reading. With `tls`, which may be NULL, the peer
+ * must start with a TLS handshake. `changed` is called from the loop when bytes have arrived, when
+ * the output has drained, and when either direction ends. It may close the transport.
  */
 void transport_open(struct transport *transport, struct event_base *base, int fd,
-                    void (*changed)(void *arg), void *arg);
+                    const struct http_tls *tls, void (*changed)(void *arg), void *arg);
 
-/* Closes the socket, and drops whatever has not been sent. */
+/* Moves an open transport to a new owner, who gives its own `changed`. Leaves `from` closed. */
+void transport_move(struct transport *from, struct transport *to, void (*changed)(void *arg),
+                    void *arg);
+
+/* Tells the peer that nothing more will be sent. Call it when the output is empty. */
+void transport_end_output(struct transport *transport);
+
+/* Closes the socket, and drops whatever has not been sent. Accepts a closed or zeroed transport. */
 void transport_close(struct transport *transport);
 
 void transport_set_reading(struct transport *transport, bool is_reading);
@@ -49,6 +59,10 @@ void transport_wake(struct transport *transport);
 
 /* Returns true if the peer has closed its side, even if that has not been read yet. */
 bool transport_peer_has_closed(const struct transport *transport);
+
+/* Returns the transport of a client's exchange (client.h), which must have a connection. */
+struct http_exchange;
+struct transport *http_exchange_transport(struct http_exchange *exchange);
 
 /* Moves all of `bytes` to `out`, as one chunk if `is_chunked`. Empty bytes add nothing. */
 void http_frame_body(struct evbuffer *out, struct evbuffer *bytes, bool is_chunked);
