@@ -1,9 +1,9 @@
-cellrun_part(cli . USES options e2b workspace EXCEPT main.c gateway_main.c)
+cellrun_part(cli . USES options e2b ports workspace EXCEPT main.c gateway_main.c gateway_address.c)
 
 add_executable(cellrun main.c)
 target_link_libraries(cellrun cli)
 
 if(CELLRUN_GATEWAY)
-    add_executable(cellrun-gateway gateway_main.c)
+    add_executable(cellrun-gateway gateway_main.c gateway_address.c)
     target_link_libraries(cellrun-gateway cli gateway)
 endif()

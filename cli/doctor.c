@@ -14,6 +14,8 @@
 #include "support/memory.h"
 #include "support/system.h"
 
+#include <netdb.h>
+
 struct settings {
     char *python;
     char *node;
@@ -133,6 +135,24 @@ static void check_gateway(const struct settings *settings)
         printf("missing  %s\n", err.text);
 }
 
+/* Prints whether Python and Node can find previews. Browsers and curl resolve *.localhost anyway.
+ */
+static void check_preview_names(void)
+{
+    printf("%-11s ", "previews");
+    fflush(stdout);
+    struct addrinfo *addresses;
+    if (getaddrinfo("8000-id." GATEWAY_DEFAULT_DOMAIN, NULL, NULL, &addresses) != 0) {
+        puts("missing  *.localhost does not resolve, so Python and Node cannot reach a sandbox's "
+             "ports.");
+        printf("%-21s%s\n", "",
+               "Install libnss-myhostname, and list myhostname under hosts in /etc/nsswitch.conf.");
+        return;
+    }
+    freeaddrinfo(addresses);
+    puts("ok       *.localhost resolves");
+}
+
 static int run(char **arguments)
 {
     AUTO(settings_free) struct settings settings = {0};
@@ -153,6 +173,7 @@ static int run(char **arguments)
     }
     event_base_free(base);
     check_gateway(&settings);
+    check_preview_names();
     return all_passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

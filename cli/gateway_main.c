@@ -4,12 +4,14 @@
  * listen for clients. It then runs the event loop until a signal stops it.
  */
 #include "cli/command.h"
+#include "cli/gateway_address.h"
 #include "cli/gateway_settings.h"
 #include "cli/json_log.h"
 #include "cli/loop.h"
 #include "gateway/api/control.h"
 #include "gateway/network/network.h"
 #include "gateway/proxy/proxy.h"
+#include "gateway/templates/hidden_paths.h"
 #include "gateway/templates/mounts.h"
 #include "protocol/e2b/names.h"
 #include "support/log.h"
@@ -31,7 +33,9 @@ struct gateway {
     char *slirp4netns_path; /* NULL if sandboxes get no network */
     struct templates templates;
     struct sandbox_pool *pool;
+    struct gateway_address address; /* zeroed with --check */
     struct control control;
+    struct proxy proxy;
     struct http_server *http; /* NULL until every template has passed its check */
     size_t checks_passed;
 };
@@ -44,23 +48,6 @@ struct startup_check {
 
 /* Listening. */
 
-/* Prints a shell's command that sets a variable, with quotes if the value needs them. */
-static void print_export(const char *name, const char *value)
-{
-    if (strpbrk(value, "!\"#$&'()*;<>?[\\]^`{|}~") == NULL) {
-        printf("export %s=%s\n", name, value);
-        return;
-    }
-    printf("export %s='", name);
-    for (; *value != '\0'; value++) {
-        if (*value == '\'')
-            fputs("'\\''", stdout); /* ends the quotes, adds an escaped one, and resumes */
-        else
-            putchar(*value);
-    }
-    puts("'");
-}
-
 /*
  * Prints the variables that the SDKs need, and starts the HTTP server. The variables come first, so
  * a script that finds the port open can rely on their having been printed.
@@ -68,21 +55,16 @@ static void print_export(const char *name, const char *value)
 static bool start_listening(struct gateway *gateway, struct error *err)
 {
     const struct gateway_settings *settings = gateway->settings;
-    AUTO(listeners_close) struct listeners listeners = {0};
-    if (!listeners_bind(&listeners, settings->host, settings->port, "--port", err))
-        return false;
-    AUTO(freep) char *url = listeners_url(&listeners, settings->host);
-    print_export("E2B_API_URL", url);
-    print_export("E2B_SANDBOX_URL", url);
-    print_export("E2B_API_KEY", settings->api_key);
-    fflush(stdout);
-    if (!listeners_listen(&listeners, err))
+    struct gateway_address *address = &gateway->address;
+    gateway_address_print(address, settings->api_key);
+    if (!listeners_listen(&address->listeners, err))
         return false;
 
     const struct guard guard = {
         .origins = &settings->origins,
         .exposed_headers = "X-Request-Id, Should-Retry, X-Total-Running, " E2B_NEXT_TOKEN_HEADER,
-        .only_host = listeners.is_exposed ? NULL : settings->host,
+        .only_host = address->listeners.is_exposed ? NULL : settings->host,
+        .domain = settings->domain.name,
     };
     const struct http_settings http_settings = {
         .guard = guard,
@@ -91,17 +73,23 @@ static bool start_listening(struct gateway *gateway, struct error *err)
         .has_fixed_sizes = true,
         .header_timeout_ms = settings->header_timeout_ms,
         .body_timeout_ms = settings->body_timeout_ms,
+        .tls = tls_server_interface(address->tls),
     };
     gateway->control = (struct control){
         .pool = gateway->pool,
         .templates = &gateway->templates,
         .api_key = settings->api_key,
     };
+    gateway->proxy = (struct proxy){
+        .pool = gateway->pool,
+        .domain = settings->domain.name,
+        .api_key = settings->api_key,
+    };
     gateway->http = http_server_new(gateway->loop.base, http_settings);
     control_add_routes(gateway->http, &gateway->control);
-    proxy_add_routes(gateway->http, gateway->pool);
-    http_server_accept(gateway->http, &listeners);
-    log_line("gateway " CELLRUN_VERSION " listening on %s", url);
+    proxy_add_routes(gateway->http, &gateway->proxy);
+    http_server_accept(gateway->http, &address->listeners);
+    log_line("gateway " CELLRUN_VERSION " listening on %s", address->url);
     return true;
 }
 
@@ -183,6 +171,7 @@ static void run(struct gateway *gateway)
     gateway->pool = sandbox_pool_new((struct sandbox_pool_settings){
         .sandbox.host = &gateway->host,
         .sandbox.slirp4netns_path = gateway->slirp4netns_path,
+        .sandbox.domain = gateway->address.domain_with_port,
         .sandbox.max_upload_mb = settings->max_upload_mb,
         .templates = &gateway->templates,
         .max_sandboxes = settings->max_sandboxes,
@@ -255,12 +244,21 @@ static bool prepare(struct gateway *gateway, struct error *err)
         return false;
     if (sodium_init() < 0)
         return error_set(err, ERROR_SYSTEM, "cannot start libsodium");
+    if (!settings->is_check_only &&
+        !gateway_address_open(&gateway->address, settings, host->directory, err))
+        return false;
     for (size_t i = 0; i < gateway->templates.count; i++) {
         struct sandbox_template *template = &gateway->templates.items[i];
         if (cgroup_root_has_controller(host->cgroup_root, CONTROLLER_MEMORY))
             fit_disk_in_memory(template);
         if (!mounts_prepare(host, template, settings->node, err))
             return error_wrap(err, "the template \"%s\"", template->names.items[0]);
+
+        /* Under root, sandboxes run as another user, whom the files' permissions keep out. */
+        if (geteuid() != 0) {
+            hidden_paths_add(template, gateway->address.state_dir);
+            hidden_paths_add(template, settings->tls_key_path);
+        }
     }
     drop_unenforceable_limits(gateway);
 
@@ -303,6 +301,7 @@ int main(int argc, char **argv)
         run(&gateway);
     else
         loop_stop(&gateway.loop, command_failed(&err));
+    gateway_address_free(&gateway.address);
     host_close(&gateway.host);
     free(gateway.slirp4netns_path);
     templates_free(&gateway.templates);

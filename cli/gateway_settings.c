@@ -4,8 +4,50 @@
 #include "protocol/random.h"
 #include "support/memory.h"
 #include "support/system.h"
+#include "support/url.h"
+
+#include <ctype.h>
 
 #define FIELD(name) offsetof(struct gateway_settings, name)
+
+enum {
+    MAX_DOMAIN_SIZE = 253 - sizeof "65535-" - 20 /* leaves room for a preview's label */
+};
+
+/* Returns true for two or more DNS labels, of which the last is not a number. */
+static bool is_domain_name(const char *name)
+{
+    const char *last_dot = strrchr(name, '.');
+    return strlen(name) <= MAX_DOMAIN_SIZE && name[0] != '.' && strstr(name, "..") == NULL &&
+           name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.")] == '\0' &&
+           last_dot != NULL && isalpha((unsigned char)last_dot[1]);
+}
+
+/* Parses NAME or NAME:PORT. People also paste the name of their certificate, *.NAME. */
+static bool parse_domain(const char *text, void *field, struct error *err)
+{
+    struct gateway_domain *domain = field;
+    AUTO(freep) char *folded = text_normalize(text);
+    const char *authority = text_starts_with(folded, "*.") ? folded + strlen("*.") : folded;
+    domain->name = url_host_name(authority);
+    if (!is_domain_name(domain->name))
+        return error_set(err, ERROR_INVALID,
+                         "\"%s\" is not a name such as sandboxes.example.com, which has a dot, is "
+                         "in ASCII, and is neither a URL nor an address",
+                         text);
+    const char *colon = strchr(authority, ':');
+    return colon == NULL || option_parse_port(colon + 1, &domain->port, err);
+}
+
+/* Stores an absolute path, since clients are given paths below it. */
+static bool parse_state_dir(const char *text, void *field, struct error *err)
+{
+    AUTO(freep) char *cwd = getcwd(NULL, 0);
+    if (cwd == NULL && text[0] != '/')
+        return error_errno(err, "cannot find the current directory");
+    *(char **)field = system_absolute_path(text, cwd);
+    return true;
+}
 
 const struct option_row gateway_options[] = {
     {"host", "HOST", "localhost", "The address to listen on; localhost means 127.0.0.1 and ::1.",
@@ -22,6 +64,18 @@ const struct option_row gateway_options[] = {
      option_parse_user, FIELD(account)},
     {"check", NULL, NULL, "Only start a sandbox of each template, and say whether that worked.",
      option_parse_switch, FIELD(is_check_only)},
+
+    {"domain", "NAME[:PORT]", GATEWAY_DEFAULT_DOMAIN,
+     "Ports are at PORT-ID.NAME. Give a port if clients connect to another than --port.",
+     parse_domain, FIELD(domain)},
+    {"tls-cert", "PATH", NULL,
+     "A certificate for *.NAME, in PEM. Default: one from the gateway's own CA.", option_parse_text,
+     FIELD(tls_certificate_path)},
+    {"tls-key", "PATH", NULL, "That certificate's private key.", option_parse_text,
+     FIELD(tls_key_path)},
+    {"state-dir", "DIRECTORY", NULL,
+     "Where the gateway keeps its CA. Default: cellrun in XDG_STATE_HOME or ~/.local/state.",
+     parse_state_dir, FIELD(state_dir)},
 
     {"templates", "PATH", NULL,
      "A JSON file of templates. The options from --python to --pool are their defaults.",
@@ -74,6 +128,8 @@ bool gateway_settings_read(char **arguments, struct gateway_settings *settings, 
     if (!options_parse(gateway_options, arguments, settings, err))
         return false;
     options_hide_secret(arguments, "api-key");
+    if ((settings->tls_certificate_path == NULL) != (settings->tls_key_path == NULL))
+        return error_set(err, ERROR_INVALID, "--tls-cert and --tls-key must be given together");
     if (settings->api_key == NULL) {
         char digits[RANDOM_KEY_SIZE];
         random_key(digits);
@@ -92,6 +148,10 @@ void gateway_settings_free(struct gateway_settings *settings)
     free(settings->api_key);
     list_free(&settings->origins);
     account_free(&settings->account);
+    free(settings->domain.name);
+    free(settings->tls_certificate_path);
+    free(settings->tls_key_path);
+    free(settings->state_dir);
     free(settings->templates_path);
     free(settings->python);
     free(settings->node);

@@ -8,6 +8,15 @@
 #include "common/process/account.h"
 #include "common/process/limits.h"
 
+#define GATEWAY_DEFAULT_DOMAIN "cellrun.localhost"
+
+/* --domain */
+struct gateway_domain {
+    char *name;
+    int port; /* the one that clients connect to; 0 if that is the port that the gateway listens on
+               */
+};
+
 /* The parsed options, which gateway_settings.c describes. The struct owns its strings. */
 struct gateway_settings {
     char *host;
@@ -18,6 +27,11 @@ struct gateway_settings {
     bool is_check_only;     /* exit after the start-up check, without listening */
     char *templates_path;   /* NULL if only the built-in template is wanted */
     char *node;             /* NULL if the host has no Node */
+
+    struct gateway_domain domain;
+    char *tls_certificate_path; /* NULL, as is the key's, if the gateway's own CA is used */
+    char *tls_key_path;
+    char *state_dir; /* NULL for the default */
 
     /* The defaults for templates. */
     char *python;

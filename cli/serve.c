@@ -13,6 +13,7 @@
 #include "server/contexts/readiness.h"
 #include "server/e2b/envd.h"
 #include "server/e2b/routes.h"
+#include "server/ports/ports.h"
 #include "server/workspace/home.h"
 #include "server/workspace/workspace.h"
 #include "support/log.h"
@@ -256,6 +257,8 @@ static void serve_until_stopped(struct service *service, const struct supervisor
     service->main_port.http = http_server_new(service->loop.base, http_settings_of(service));
     service->workspace_port.http = http_server_new(service->loop.base, http_settings_of(service));
     e2b_add_routes(service->main_port.http, service->registry);
+    if (settings->tunnels_ports)
+        ports_add_routes(service->main_port.http);
     if (settings->has_workspace)
         open_workspace(service, supervisor, sandbox_variables);
 

@@ -15,6 +15,8 @@ const struct option_row serve_options[] = {
      option_parse_port, FIELD(port)},
     {"listen-fd", "NUMBER", NULL, "Serve on this inherited socket, and on no port.",
      option_parse_size, FIELD(listen_fd)},
+    {"tunnel-ports", NULL, NULL, "Let CONNECT reach this machine's ports, as the gateway needs.",
+     option_parse_switch, FIELD(tunnels_ports)},
     {"cwd", "DIRECTORY", NULL,
      "Where contexts start. Default: " SANDBOX_HOME " if it is writable, else the current one.",
      option_parse_directory, FIELD(cwd)},

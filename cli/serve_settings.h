@@ -14,6 +14,7 @@ struct serve_settings {
     char *host;
     int port;
     int listen_fd; /* an inherited socket to serve on instead of any port; 0 for none */
+    bool tunnels_ports;
     char *cwd;
     char *python;
     char *node; /* NULL for the default */

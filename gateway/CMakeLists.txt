@@ -1,7 +1,12 @@
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+pkg_check_modules(openssl REQUIRED IMPORTED_TARGET openssl>=3)
+# Its pkg-config file would add all of libevent, beside the libevent_core that we use.
+find_library(LIBEVENT_OPENSSL event_openssl HINTS ${libevent_LIBRARY_DIRS} REQUIRED)
 
 cellrun_part(gateway_isolation isolation USES process PkgConfig::seccomp)
 cellrun_part(gateway_network network USES process)
+cellrun_part(gateway_storage storage USES support)
+cellrun_part(gateway_tls tls USES gateway_storage http ${LIBEVENT_OPENSSL} PkgConfig::openssl)
 cellrun_part(gateway_templates templates USES gateway_isolation gateway_network protocol)
 cellrun_part(gateway_sandboxes sandboxes
              USES gateway_isolation gateway_network gateway_templates http)
@@ -9,6 +14,6 @@ cellrun_part(gateway_api api USES gateway_sandboxes gateway_templates e2b_protoc
 cellrun_part(gateway_proxy proxy USES gateway_sandboxes e2b_protocol)
 
 add_library(gateway INTERFACE)
-target_link_libraries(gateway INTERFACE gateway_api gateway_proxy)
+target_link_libraries(gateway INTERFACE gateway_api gateway_proxy gateway_tls)
 
 configure_file(templates/make_venv.py make_venv.py COPYONLY)

@@ -124,20 +124,11 @@ static bool have_same_key(const struct sandbox_spec *a, const struct sandbox_spe
            strcmp(a->idempotency_key, b->idempotency_key) == 0;
 }
 
-/* Compares two JSON objects. NULL counts as an empty object. */
-static bool have_same_members(const json_t *a, const json_t *b)
-{
-    return (json_object_size(a) == 0 && json_object_size(b) == 0) || json_equal(a, b);
-}
-
 /* Fails if `repeat` asks for another sandbox than `first` did, such as one without a network. */
 static bool check_repeat(const struct sandbox_spec *first, const struct sandbox_spec *repeat,
                          struct error *err)
 {
-    if (first->template != repeat->template || first->timeout_s != repeat->timeout_s ||
-        first->is_offline != repeat->is_offline ||
-        !have_same_members(first->metadata, repeat->metadata) ||
-        !have_same_members(first->variables, repeat->variables))
+    if (!sandbox_spec_equals(first, repeat))
         return error_set(err, ERROR_CONFLICT,
                          "the Idempotency-Key %s belongs to a create with other settings",
                          repeat->idempotency_key);

@@ -3,9 +3,12 @@
 #include "protocol/document.h"
 #include "support/memory.h"
 
+#include <ctype.h>
+
 enum {
     DEFAULT_TIMEOUT_S = 300,
     MAX_IDEMPOTENCY_KEY_SIZE = 255,
+    MAX_HOST_MASK_SIZE = 255,
 };
 
 static bool parse_body(struct span body, json_t **object, struct error *err)
@@ -64,18 +67,35 @@ static bool check_metadata(json_t *metadata, struct error *err)
     return true;
 }
 
-/* Sets *is_offline if the body denies internet access, under either spelling of the member. */
-static bool read_internet_access(const json_t *object, bool *is_offline, struct error *err)
+/* Sets *is_false if the member is false, and otherwise leaves it as it is. */
+static bool read_opt_out(const json_t *object, const char *name, bool *is_false, struct error *err)
 {
-    static const char *const spellings[] = {"allow_internet_access", "allowInternetAccess"};
-    *is_offline = false;
-    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
-        const json_t *allowed = get_member(object, spellings[i]);
-        if (allowed != NULL && !json_is_boolean(allowed))
-            return error_set(err, ERROR_MALFORMED, "%s must be true or false", spellings[i]);
-        if (json_is_false(allowed))
-            *is_offline = true;
-    }
+    const json_t *value = get_member(object, name);
+    if (value != NULL && !json_is_boolean(value))
+        return error_set(err, ERROR_MALFORMED, "%s must be true or false", name);
+    if (json_is_false(value))
+        *is_false = true;
+    return true;
+}
+
+static bool read_host_mask(const json_t *network, char **mask, struct error *err)
+{
+    const char *text;
+    if (!document_optional_text(network, "maskRequestHost", &text, err))
+        return false;
+    const struct span host = span_trim(span_of(text != NULL ? text : ""));
+    if (host.size == 0)
+        return true;
+    *mask = memory_check(strndup(host.data, host.size));
+    bool is_valid = host.size <= MAX_HOST_MASK_SIZE;
+    for (const char *at = *mask; *at != '\0'; at++)
+        if (!isgraph((unsigned char)*at) || *at == '/')
+            is_valid = false;
+    if (!is_valid)
+        return error_set(err, ERROR_INVALID,
+                         "maskRequestHost must be a host name in ASCII of up to %d characters, "
+                         "such as localhost:${PORT}",
+                         MAX_HOST_MASK_SIZE);
     return true;
 }
 
@@ -83,18 +103,36 @@ static bool read_internet_access(const json_t *object, bool *is_offline, struct 
  * Rejects the network rules that the gateway cannot enforce. Ignoring such a rule would leave open
  * what the client believes to be blocked.
  */
-static bool check_network_rules(json_t *rules, struct error *err)
+static bool check_network_rule(const char *name, const json_t *rule, struct error *err)
 {
-    if (rules != NULL && !json_is_object(rules))
+    if (is_empty(rule) || strcmp(name, "allowPublicTraffic") == 0 ||
+        strcmp(name, "exposeLocalhostPorts") == 0 || strcmp(name, "maskRequestHost") == 0)
+        return true;
+    if (strcmp(name, "httpsPorts") == 0)
+        return error_set(err, ERROR_INVALID,
+                         "network.httpsPorts is not offered; serve plain HTTP in the sandbox, and "
+                         "the gateway adds TLS");
+    return error_set(err, ERROR_INVALID,
+                     "network.%s is not offered; there are allow_internet_access, and a "
+                     "template's allowed_networks",
+                     name);
+}
+
+static bool read_network(json_t *network, struct port_settings *ports, struct error *err)
+{
+    if (network == NULL)
+        return true;
+    if (!json_is_object(network))
         return error_set(err, ERROR_MALFORMED, "network must be an object");
     const char *name;
     json_t *rule;
-    json_object_foreach(rules, name, rule)
-        if (strcmp(name, "allowPublicTraffic") != 0 && !is_empty(rule))
-            return error_set(err, ERROR_INVALID,
-                             "network.%s is not offered; there are allow_internet_access, and a "
-                             "template's allowed_networks",
-                             name);
+    json_object_foreach(network, name, rule)
+        if (!check_network_rule(name, rule, err))
+            return false;
+    if (!read_opt_out(network, "allowPublicTraffic", &ports->needs_token, err) ||
+        !read_opt_out(network, "exposeLocalhostPorts", &ports->hides_loopback, err) ||
+        !read_host_mask(network, &ports->host_mask, err))
+        return error_wrap(err, "network");
     return true;
 }
 
@@ -119,9 +157,10 @@ bool requests_parse_create(struct span body, const struct templates *templates,
         return false;
     if (!check_metadata(spec->metadata, err))
         return false;
-    if (!read_internet_access(object, &spec->is_offline, err))
+    if (!read_opt_out(object, "allow_internet_access", &spec->is_offline, err) ||
+        !read_opt_out(object, "allowInternetAccess", &spec->is_offline, err))
         return false;
-    if (!check_network_rules(get_member(object, "network"), err))
+    if (!read_network(get_member(object, "network"), &spec->ports, err))
         return false;
     return templates_find(templates, spec->template_name, &spec->template, err);
 }

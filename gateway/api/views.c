@@ -6,9 +6,6 @@
 /* The SDKs enable features by the version of E2B's envd. This is the lowest that enables all. */
 #define ENVD_VERSION "0.6.4"
 
-/* Older SDKs derive the interpreter's address from the domain, and without one use E2B's cloud. */
-#define DOMAIN "cellrun.localhost"
-
 static const long long bytes_per_mib = 1024LL * 1024;
 
 /* Returns the sandbox's processor limit, rounded up, or the host's processors if it has none. */
@@ -39,7 +36,7 @@ static void add_identity_members(struct buffer *json, const struct sandbox *sand
     emit_text_member(json, "alias", sandbox->spec.template_name);
     emit_text_member(json, "clientID", "cellrun");
     emit_text_member(json, "envdVersion", ENVD_VERSION);
-    emit_text_member(json, "domain", DOMAIN);
+    emit_text_member(json, "domain", sandbox->settings->domain);
 }
 
 void view_sandbox_connection(struct buffer *json, const struct sandbox *sandbox)
@@ -48,6 +45,17 @@ void view_sandbox_connection(struct buffer *json, const struct sandbox *sandbox)
     add_identity_members(json, sandbox);
     emit_text_member(json, "envdAccessToken", sandbox->access_token);
     emit_text_member(json, "trafficAccessToken", sandbox->traffic_token);
+    emit_end_object(json);
+}
+
+static void add_network_member(struct buffer *json, const struct port_settings *ports)
+{
+    emit_key(json, "network");
+    emit_begin_object(json);
+    emit_bool_member(json, "allowPublicTraffic", !ports->needs_token);
+    emit_bool_member(json, "exposeLocalhostPorts", !ports->hides_loopback);
+    if (ports->host_mask != NULL)
+        emit_text_member(json, "maskRequestHost", ports->host_mask);
     emit_end_object(json);
 }
 
@@ -69,6 +77,7 @@ void view_sandbox_info(struct buffer *json, const struct sandbox *sandbox)
     emit_integer_member(json, "memoryMB", memory_mb(sandbox));
     emit_integer_member(json, "diskSizeMB", sandbox->template->disk_mb);
     emit_bool_member(json, "allowInternetAccess", !sandbox->spec.is_offline);
+    add_network_member(json, &sandbox->spec.ports);
     AUTO(freep) char *metadata = json_dumps(sandbox->spec.metadata, JSON_COMPACT);
     emit_value_member(json, "metadata", span_of(metadata != NULL ? metadata : "{}"));
     emit_end_object(json);

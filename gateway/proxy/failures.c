@@ -11,15 +11,64 @@ enum {
     CONNECT_END_STREAM_FLAG = 2
 };
 
-void failures_reply_not_found(struct http_request *request, const char *sandbox_id)
+static void add_html_text(struct buffer *html, const char *text)
 {
+    for (; *text != '\0'; text++) {
+        if (*text == '<' || *text == '&')
+            buffer_printf(html, "&#%d;", *text);
+        else
+            buffer_add(html, text, 1);
+    }
+}
+
+static void reply_page(struct http_request *request, const char *message, const char *sandbox_id,
+                       int port)
+{
+    struct buffer html = {0};
+    buffer_add_text(&html, "<!doctype html>\n<title>502 Bad Gateway</title>\n<h1>");
+    add_html_text(&html, message);
+    buffer_add_text(&html, "</h1>\n<p>Sandbox ");
+    add_html_text(&html, sandbox_id);
+    if (port != 0)
+        buffer_printf(&html, ", port %d", port);
+    buffer_add_text(&html, "</p>\n");
+    http_reply_buffer(request, HTTP_STATUS_BAD_GATEWAY, "text/html; charset=utf-8", &html);
+}
+
+/* Sends a 502: a page to a browser, and JSON to any other client. `port` may be 0 for none. */
+static void reply_bad_gateway(struct http_request *request, const char *message,
+                              const char *sandbox_id, int port)
+{
+    const char *accepted = http_header(request, "Accept");
+    if (accepted != NULL && strcasestr(accepted, "text/html") != NULL) {
+        reply_page(request, message, sandbox_id, port);
+        return;
+    }
     struct buffer json = {0};
     emit_begin_object(&json);
     emit_integer_member(&json, "code", HTTP_STATUS_BAD_GATEWAY);
-    emit_text_member(&json, "message", "The sandbox was not found");
+    emit_text_member(&json, "message", message);
     emit_text_member(&json, "sandboxId", sandbox_id);
+    if (port != 0)
+        emit_integer_member(&json, "port", port);
     emit_end_object(&json);
     http_reply_buffer(request, HTTP_STATUS_BAD_GATEWAY, "application/json", &json);
+}
+
+void failures_reply_not_found(struct http_request *request, const char *sandbox_id)
+{
+    reply_bad_gateway(request, "The sandbox was not found", sandbox_id, 0);
+}
+
+void failures_reply_port_error(struct http_request *request, const char *sandbox_id, int port,
+                               const struct error *cause)
+{
+    struct error err = *cause;
+    if (cause->kind == ERROR_NOT_FOUND)
+        error_set(&err, ERROR_NOT_FOUND, "The sandbox is running but port is not open");
+    else
+        error_prefix(&err, "The request to port %d failed", port);
+    reply_bad_gateway(request, err.text, sandbox_id, port);
 }
 
 /*

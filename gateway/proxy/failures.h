@@ -11,3 +11,7 @@ void failures_reply_not_found(struct http_request *request, const char *sandbox_
 
 /* Reports why a request did not reach a live sandbox, in a form that the SDKs show to the user. */
 void failures_reply_error(struct http_request *request, const struct error *cause);
+
+/* Sends a 502 for a request that a program on `port` has not answered, or that found none there. */
+void failures_reply_port_error(struct http_request *request, const char *sandbox_id, int port,
+                               const struct error *cause);

@@ -360,8 +360,8 @@ static struct list make_server_command(const struct sandbox *sandbox)
 {
     struct list command = {0};
     LIST_ADD(&command, SANDBOX_CELLRUN_PATH "/cellrun", "serve", "--listen-fd=3", "--workspace",
-             "--no-auth", "--log-format=text", "--spares=0", "--cwd=" SANDBOX_HOME_PATH,
-             "--python=" SANDBOX_VENV_PATH "/bin/python");
+             "--tunnel-ports", "--no-auth", "--log-format=text", "--spares=0",
+             "--cwd=" SANDBOX_HOME_PATH, "--python=" SANDBOX_VENV_PATH "/bin/python");
     LIST_ADD(&command, "--header-timeout=0", "--body-timeout=0"); /* the gateway keeps these */
     list_add(&command, text_format("--max-upload-mb=%d", sandbox->settings->max_upload_mb));
     const struct list *preload = &sandbox->template->preload;

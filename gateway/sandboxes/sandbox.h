@@ -32,6 +32,7 @@ struct sandbox_settings {
     struct host *host;
     const char *slirp4netns_path; /* NULL if sandboxes get no network */
     struct resolver *resolver;    /* the pool makes this itself */
+    const char *domain;           /* that of previews, with the port that clients use */
     int max_upload_mb;            /* 0 for no limit but the disk */
 };
 
@@ -59,10 +60,12 @@ struct sandbox_observer {
 /* Other modules may read the fields above the private ones, but only sandbox.c writes any. */
 struct sandbox {
     enum sandbox_state state;
+    const struct sandbox_settings *settings;
     const struct sandbox_template *template;
     char id[SANDBOX_ID_SIZE];
     char access_token[RANDOM_KEY_SIZE];  /* a client needs this for files and commands */
-    char traffic_token[RANDOM_KEY_SIZE]; /* a client needs this for the code interpreter */
+    char traffic_token[RANDOM_KEY_SIZE]; /* a client needs this for the interpreter and private
+                                            ports */
     struct http_client *upstream;        /* sends HTTP requests to the sandbox's server */
     bool was_lost; /* it is ending because its server or its slirp4netns has died */
 
@@ -74,7 +77,6 @@ struct sandbox {
     size_t sample_count;
 
     /* Private to sandbox.c. */
-    const struct sandbox_settings *settings;
     const struct sandbox_observer *observer;
     struct bubblewrap *bubblewrap;
     struct network *network;        /* NULL if it has none */

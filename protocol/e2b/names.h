@@ -15,3 +15,10 @@
 
 /* In a reply that lists sandboxes: where the next page starts. */
 #define E2B_NEXT_TOKEN_HEADER "X-Next-Token"
+
+/*
+ * The hosts in the CONNECT by which the gateway reaches a sandbox's port. The first finds a server
+ * on any of the sandbox's addresses. The second finds only a server that listens on all of them.
+ */
+#define CONNECT_HOST_ANY "localhost"
+#define CONNECT_HOST_WILDCARD "127.0.0.2"

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import signal
 import subprocess
@@ -24,7 +25,7 @@ class Gateway(Client):
     """A running gateway process, and a raw client that sends the gateway's API key.
 
     `templates` becomes the gateway's templates file. `prefix` is a command that wraps the gateway,
-    such as `unshare`. The attribute `variables` holds the three E2B_* variables that the gateway
+    such as `unshare`. The attribute `variables` holds the variables that the gateway
     prints, `options` holds the same settings as SDK arguments, and `directory` is the gateway's
     runtime directory.
     """
@@ -48,9 +49,10 @@ class Gateway(Client):
                 text=True,
                 user=user,
             )
-        exports = "".join(self.process.stdout.readline() for _ in range(3))
+        # The gateway prints all of its variables in one write.
+        exports = os.read(self.process.stdout.fileno(), 65536).decode()
         self.variables = dict(re.findall(r"^export (\w+)=(.*)$", exports, re.MULTILINE))
-        assert len(self.variables) == 3, self.log
+        assert self.variables, self.log
         self.url, self.key = self.variables["E2B_API_URL"], self.variables["E2B_API_KEY"]
         self.options = {
             "api_url": self.url,
@@ -96,7 +98,7 @@ class Gateway(Client):
     def run_client(self, *command):
         """Runs a program that must succeed, and returns its stdout.
 
-        The program's only E2B settings are the three variables that the gateway printed.
+        The program's only E2B settings are the variables that the gateway printed.
         """
         done = subprocess.run(
             command, env=self.environment.env | self.variables, capture_output=True, text=True

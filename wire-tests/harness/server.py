@@ -62,6 +62,7 @@ class TempEnvironment:
             "HOME": str(self.home),
             "TMPDIR": str(self.tmp),
             "WIRE_TEST_ROOT": str(self.root),
+            "RES_OPTIONS": "attempts:0",  # glibc then sends no DNS query
             # All tests share this cache, so that matplotlib indexes the fonts only once.
             "MPLCONFIGDIR": str(Path(sys.prefix) / "matplotlib-cache"),
             # A cell that crashes on purpose must die of its own signal, not in ASan's handler.
