@@ -68,7 +68,7 @@ need_unpacked() {
 
 need_build_tools() {
     need_packages ca-certificates cmake gcc libc6-dev make ninja-build pkg-config \
-        libevent-dev libjansson-dev libsodium-dev libzmq3-dev libseccomp-dev \
+        libevent-dev libjansson-dev libsodium-dev libzmq3-dev libseccomp-dev libssl-dev \
         libexpat1-dev zlib1g-dev python3-dev python3-venv
     # Debian 12 has no llhttp library, but one of Node's packages has the C sources.
     if ! pkg-config --exists libllhttp && [[ ! -f /usr/share/llhttp/llhttp.c ]]; then
