@@ -5,7 +5,8 @@ install(TARGETS cellrun cellrun-subreaper cellrun-python cellrun-node cellrun-ba
 install(TARGETS python_native DESTINATION ${home}/python/cellrun_kernel)
 if(CELLRUN_GATEWAY)
     install(TARGETS cellrun-gateway DESTINATION ${home})
-    install(FILES gateway/templates/make_venv.py DESTINATION ${home}/gateway)
+    install(FILES gateway/templates/cellrun_site.py gateway/templates/make_venv.py
+            DESTINATION ${home}/gateway)
 endif()
 foreach(engine python javascript bash)
     install(DIRECTORY ${PROJECT_BINARY_DIR}/${engine} DESTINATION ${home}

@@ -4,7 +4,8 @@
 
 The venv is written to DIRECTORY, and will be used at PATH_IN_SANDBOX. It holds no packages of its
 own. It imports those of the Python that runs this script, which are read-only in a sandbox, and
-`pip install` in a sandbox adds to that sandbox's copy of the venv.
+`pip install` in a sandbox adds to that sandbox's copy of the venv. cellrun_site.py runs whenever
+the venv's Python starts.
 
 The script prints a JSON object for the gateway, with three lists:
 
@@ -15,6 +16,7 @@ The script prints a JSON object for the gateway, with three lists:
 
 import json
 import os
+import shutil
 import site
 import sys
 import sysconfig
@@ -88,11 +90,16 @@ def main(directory: Path, venv: str, preload: list[str]) -> None:
     packages = directory / f"lib/python{version}/site-packages"
     packages.mkdir(parents=True)
     (directory / "lib64").symlink_to("lib")
+    # Python and pip allow a user site only in a venv that includes the system's packages.
     (directory / "pyvenv.cfg").write_text(
-        f"home = {interpreter.parent}\ninclude-system-site-packages = false\n", "utf-8"
+        f"home = {interpreter.parent}\ninclude-system-site-packages = true\n", "utf-8"
     )
+    shutil.copyfile(Path(__file__).with_name("cellrun_site.py"), packages / "cellrun_site.py")
+    (directory / "system").mkdir()
+    (directory / "system/python3").symlink_to(interpreter)
     (packages / "host.pth").write_text(
-        "".join(f"import site; site.addsitedir({path!a})\n" for path in sites)
+        "import cellrun_site\n"
+        + "".join(f"import site; site.addsitedir({path!a})\n" for path in sites)
         + "".join(f"import sys; sys.path.append({path!a})\n" for path in wheels)
     )
     sys.path += wheels  # so that pip's console scripts get launchers too
