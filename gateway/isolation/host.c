@@ -106,6 +106,7 @@ void host_close(struct host *host)
     reaper_free(host->reaper);
     closep(&host->sockets_fd);
     buffer_free(&host->seccomp_program);
+    list_free(&host->logged_warnings);
     list_free(&host->bound_paths);
     free(host->directory);
     free(host->bwrap_path);

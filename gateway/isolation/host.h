@@ -34,6 +34,8 @@ struct host {
     char *bwrap_path;
     struct inotify_share inotify_share; /* each sandbox's; set by the caller of host_open */
 
+    struct list logged_warnings; /* so that one that holds for several templates is logged once */
+
     /* Private to host.c. */
     int janitor_fd;
     bool has_bind_directory;

@@ -384,12 +384,13 @@ bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *setti
     memcpy(sandbox->id, digits, SANDBOX_ID_SIZE - 1);
 
     struct host *host = settings->host;
-    if (!mounts_refresh(host, template, err))
+    AUTO(list_free) struct list options = {0};
+    if (!mounts_refresh(host, template, &options, err))
         return false;
     AUTO(list_free) struct list command = make_server_command(sandbox);
     const struct bubblewrap_spec spec = {
         .id = sandbox->id,
-        .options = &template->bwrap_options,
+        .options = &options,
         .command = &command,
         .limits = template->limits,
     };

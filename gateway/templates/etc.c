@@ -31,19 +31,35 @@ static const struct {
     {"resolv.conf", "nameserver " NETWORK_DNS_ADDRESS "\n"},
     {"profile", profile},
     {"bash.bashrc", bashrc},
+    {ETC_EMPTY_NAME, ""},
 };
+
+static const char *const other_own_names[] = {ETC_PIP_NAME, ETC_UV_NAME, ETC_NPM_NAME,
+                                              ETC_CERTIFICATES_NAME};
+
+bool etc_write(const char *directory, const char *name, struct span contents, struct error *err)
+{
+    AUTO(freep) char *path = text_format("%s/%s", directory, name);
+    for (char *slash = path + strlen(directory); (slash = strchr(slash + 1, '/')) != NULL;) {
+        *slash = '\0';
+        if ((mkdir(path, 0755) < 0 && errno != EEXIST) || chmod(path, 0755) < 0)
+            return error_errno(err, "cannot make %s", path);
+        *slash = '/';
+    }
+    AUTO(closep) int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+    if (fd < 0 || fchmod(fd, 0644) < 0 || !system_write(fd, contents))
+        return error_errno(err, "cannot write %s", path);
+    return true;
+}
 
 bool etc_build(const char *parent, char **directory, struct error *err)
 {
     *directory = text_format("%s/etc-XXXXXX", parent);
     if (mkdtemp(*directory) == NULL || chmod(*directory, 0755) < 0)
         return error_errno(err, "cannot make %s", *directory);
-    for (size_t i = 0; i < COUNT_OF(own_files); i++) {
-        AUTO(freep) char *path = text_format("%s/%s", *directory, own_files[i].name);
-        AUTO(closep) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-        if (fd < 0 || fchmod(fd, 0644) < 0 || !system_write(fd, span_of(own_files[i].contents)))
-            return error_errno(err, "cannot write %s", path);
-    }
+    for (size_t i = 0; i < COUNT_OF(own_files); i++)
+        if (!etc_write(*directory, own_files[i].name, span_of(own_files[i].contents), err))
+            return false;
     return true;
 }
 
@@ -51,6 +67,9 @@ static bool needs_link(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(own_files); i++)
         if (strcmp(name, own_files[i].name) == 0)
+            return false;
+    for (size_t i = 0; i < COUNT_OF(other_own_names); i++)
+        if (strcmp(name, other_own_names[i]) == 0)
             return false;
     return strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
 }

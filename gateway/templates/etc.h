@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "support/buffer.h"
 #include "support/error.h"
 
 /*
@@ -15,6 +16,17 @@
  * links that lead out of /etc still work.
  */
 #define SANDBOX_HOST_ETC_PATH "/.host-etc"
+
+/* Own entries that other modules write with etc_write, or use. */
+#define ETC_PIP_NAME "pip.conf"
+#define ETC_UV_NAME "uv"
+#define ETC_NPM_NAME "npmrc"
+#define ETC_CERTIFICATES_NAME "host-certificates"
+#define ETC_EMPTY_NAME ".empty"
+
+/* Writes the file `name` in `directory`, and any directories that lead to it, for all to read. */
+MUST_USE bool etc_write(const char *directory, const char *name, struct span contents,
+                        struct error *err);
 
 /* Makes a new directory in `parent`, with the own files. The caller frees *directory, even after a
  * failure. */

@@ -2,6 +2,8 @@
 
 #include "gateway/isolation/bubblewrap.h"
 #include "gateway/templates/etc.h"
+#include "gateway/templates/hidden_files.h"
+#include "gateway/templates/registries.h"
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -15,17 +17,20 @@
 
 #define SANDBOX_NODE_PATH "/opt/sandbox/node"
 
+/* The start of PATH: where a sandbox installs programs. cellrun_site.py explains "system". */
+static const char own_search_path[] = SANDBOX_VENV_PATH
+    "/bin:" SANDBOX_HOME_PATH "/.local/bin:" SANDBOX_NPM_PREFIX "/bin:" SANDBOX_VENV_PATH "/system";
+
 /* The work in progress on one template's options. */
 struct builder {
     struct host *host;
     struct list *options;
-    struct list visible_paths; /* host paths that are mounted at the same path in the sandbox */
-    struct buffer search_path; /* the value of the sandbox's PATH */
+    struct list *visible_paths; /* the template's */
+    struct buffer search_path;  /* the value of the sandbox's PATH */
 };
 
 static void builder_free(struct builder *builder)
 {
-    list_free(&builder->visible_paths);
     buffer_free(&builder->search_path);
 }
 
@@ -42,8 +47,8 @@ static bool mount_at(struct builder *builder, const char *path, const char *targ
 
 static bool is_visible(const struct builder *builder, const char *path)
 {
-    for (size_t i = 0; i < builder->visible_paths.count; i++)
-        if (system_is_within(path, builder->visible_paths.items[i]))
+    for (size_t i = 0; i < builder->visible_paths->count; i++)
+        if (system_is_within(path, builder->visible_paths->items[i]))
             return true;
     return false;
 }
@@ -53,7 +58,7 @@ static bool mount_in_place(struct builder *builder, const char *path, struct err
 {
     if (is_visible(builder, path) || access(path, F_OK) < 0)
         return true;
-    list_add(&builder->visible_paths, text_copy(path));
+    list_add(builder->visible_paths, text_copy(path));
     return mount_at(builder, path, path, err);
 }
 
@@ -83,6 +88,8 @@ static void add_base_options(struct list *options, int disk_mb)
     LIST_ADD(options, "--remount-ro", "/dev");
     LIST_ADD(options, "--perms", "1777", "--dir", "/tmp", "--perms", "1777", "--dir", "/var/tmp");
     LIST_ADD(options, "--dir", "/root", "--dir", "/run", "--symlink", "../run", "/var/run");
+    LIST_ADD(options, "--dir", SANDBOX_NPM_PREFIX "/bin", "--dir",
+             SANDBOX_NPM_PREFIX "/lib/node_modules");
     LIST_ADD(options, "--dir", SANDBOX_HOME_PATH, "--chdir", SANDBOX_HOME_PATH);
 }
 
@@ -114,7 +121,7 @@ static bool mount_etc(struct builder *builder, struct sandbox_template *template
 {
     if (!etc_build(builder->host->directory, &template->etc_directory, err))
         return false;
-    list_add(&builder->visible_paths, text_copy("/etc"));
+    list_add(builder->visible_paths, text_copy("/etc"));
     if (!mount_at(builder, template->etc_directory, "/etc", err))
         return false;
     return mount_at(builder, "/etc", SANDBOX_HOST_ETC_PATH, err);
@@ -274,6 +281,25 @@ static void finish_search_path(struct builder *builder, const char *python_prefi
     }
 }
 
+/* Passes on the host's registry settings, and hides the files that they come from. */
+static bool add_registries(struct builder *builder, struct sandbox_template *template,
+                           const struct skeleton *skeleton, const char *node, struct error *err)
+{
+    AUTO(freep) char *node_program = node != NULL ? realpath(node, NULL) : NULL;
+    const struct registries_spec spec = {
+        .template = template,
+        .python_prefix = skeleton->python_prefixes.items[0],
+        .node_prefix = node_program != NULL ? dirname(dirname(node_program)) : NULL,
+        .warnings = &builder->host->logged_warnings,
+    };
+    if (!registries_prepare(spec, builder->options, &template->hidden_files, err))
+        return false;
+    for (size_t i = 1; i < skeleton->python_prefixes.count; i++)
+        list_add(&template->hidden_files,
+                 text_format("%s/pip.conf", skeleton->python_prefixes.items[i]));
+    return true;
+}
+
 /* Adds the environment variables. The template's own come last, so they override the others. */
 static void add_variables(struct builder *builder, const struct sandbox_template *template,
                           const char *python_prefix)
@@ -312,9 +338,13 @@ bool mounts_prepare(struct host *host, struct sandbox_template *template, const 
     list_add_all(&template->missing_preload, &skeleton.missing_modules);
     warn_of_missing_modules(template);
 
-    AUTO(builder_free) struct builder builder = {.host = host, .options = &template->bwrap_options};
-    buffer_add_text(&builder.search_path,
-                    SANDBOX_VENV_PATH "/bin:" SANDBOX_HOME_PATH "/.local/bin");
+    AUTO(builder_free)
+    struct builder builder = {
+        .host = host,
+        .options = &template->bwrap_options,
+        .visible_paths = &template->visible_paths,
+    };
+    buffer_add_text(&builder.search_path, own_search_path);
     add_base_options(builder.options, template->disk_mb);
     if (!mount_system(&builder, err))
         return false;
@@ -331,14 +361,18 @@ bool mounts_prepare(struct host *host, struct sandbox_template *template, const 
         return false;
     if (!mount_at(&builder, skeleton.root_directory, SANDBOX_SKELETON_PATH, err))
         return false;
+    if (!add_registries(&builder, template, &skeleton, node, err))
+        return false;
     add_variables(&builder, template, skeleton.python_prefixes.items[0]);
     return true;
 }
 
 bool mounts_refresh(const struct host *host, const struct sandbox_template *template,
-                    struct error *err)
+                    struct list *options, struct error *err)
 {
     if (!host_refresh_shared_paths(host, err))
         return false;
+    list_add_all(options, &template->bwrap_options);
+    hidden_files_add_options(host, template, options);
     return etc_update_links(template->etc_directory, err);
 }

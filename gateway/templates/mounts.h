@@ -20,8 +20,8 @@ MUST_USE bool mounts_prepare(struct host *host, struct sandbox_template *templat
                              struct error *err);
 
 /*
- * Catches up with what the host has added or replaced since mounts_prepare. Call it before each
- * start of a sandbox.
+ * Catches up with what the host has added or replaced since mounts_prepare, and appends to
+ * `options` all of bubblewrap's options for a sandbox that starts now. Call it before each start.
  */
 MUST_USE bool mounts_refresh(const struct host *host, const struct sandbox_template *template,
-                             struct error *err);
+                             struct list *options, struct error *err);

@@ -369,6 +369,8 @@ void templates_free(struct templates *templates)
         free(template->files);
         list_free(&template->bwrap_options);
         list_free(&template->missing_preload);
+        list_free(&template->visible_paths);
+        list_free(&template->hidden_files);
         free(template->etc_directory);
     }
     free(templates->items);

@@ -34,6 +34,8 @@ struct sandbox_template {
     /* Empty until mounts_prepare (mounts.h) fills them. */
     struct list bwrap_options;
     struct list missing_preload; /* the modules of `preload` that are not installed */
+    struct list visible_paths;   /* host paths that are mounted at the same path in a sandbox */
+    struct list hidden_files;    /* host paths that sandboxes must not read; see hidden_files.h */
     char *etc_directory;         /* on the host; see etc.h */
 };
 
