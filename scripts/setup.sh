@@ -91,10 +91,15 @@ need_venv() {
         "$base_python" -m venv --clear "$venv"
         echo "$origin" >"$venv/origin"
     fi
-    if ! cmp -s "$lock" "$venv/lock"; then
-        say "installing ${lock#"$root"/} there"
-        "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps -r "$lock"
-        cp "$lock" "$venv/lock"
+    need_pins "$venv" "$lock" lock
+}
+
+# need_pins VENV LOCK_FILE STAMP: STAMP names the copy of LOCK_FILE that records the install in VENV.
+need_pins() {
+    if ! cmp -s "$2" "$1/$3"; then
+        say "installing ${2#"$root"/} in $1"
+        "$1/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps -r "$2"
+        cp "$2" "$1/$3"
     fi
 }
 
@@ -177,6 +182,25 @@ need_sandbox_tools() {
     need_packages bubblewrap slirp4netns
 }
 
+# Gives the Node from requirements/node an npm of its own, since Debian's works only with Debian's
+# Node. The gateway looks for npm in the prefix of the real program, so that is copied there too.
+need_own_npm() {
+    [[ -L $root/build/node && ! -e $own_node/npm ]] || return 0
+    say "installing npm in ${own_node%/bin}"
+    cp --remove-destination "$(readlink -f "$own_node/node")" "$own_node/node"
+    npm install --global --prefix "${own_node%/bin}" --loglevel=error --no-audit --no-fund npm@10.9.4
+}
+
+# The programs and the font that code in a sandbox expects. Sandboxes see the host's /usr.
+need_sandbox_programs() {
+    need_packages curl fonts-wqy-microhei git jq
+    need_own_npm
+}
+
+need_sandbox_packages() {
+    need_pins "$root/.venv" "$root/requirements/image.txt" image-lock
+}
+
 set_up_to_run() {
     need_build_tools
     need_venv "$root/.venv" "$root/requirements/run.txt"
@@ -190,6 +214,7 @@ tools=$root/.tools/venv
 set_up_to_measure() {
     set_up_to_run
     need_sandbox_tools
+    need_sandbox_programs
     need_venv "$tools" "$root/requirements/test.txt"
     need_unpacked nginx usr/sbin/nginx
     need_packages r-cran-irkernel
