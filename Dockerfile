@@ -11,17 +11,24 @@ RUN apt-get update && apt-get install -y --no-install-recommends \
         libzmq5 python3 python3-venv \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
     && useradd --create-home --uid 1000 --shell /bin/bash user \
-    && install -d -o user -g user /opt/venv
+    && install -d -o user -g user /opt/venv /opt/npm /opt/npm/bin /opt/npm/lib
 # Login shells keep the PATH that they inherit. Debian's /etc/profile and ~/.profile would change it.
 RUN sed -i '1i _inherited_path=$PATH' /etc/profile \
     && echo 'PATH=$_inherited_path _cellrun_has_logged_in=1' >/etc/profile.d/00-keep-path.sh \
     && echo 'if [ "${BASH-}" ]; then . ~/.bashrc; fi' >/home/user/.profile
-ENV PATH=/opt/venv/bin:/home/user/.local/bin:$PATH
+ENV PATH=/opt/venv/bin:/home/user/.local/bin:/opt/npm/bin:/opt/venv/system:$PATH
 ENV LANG=C.UTF-8 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 COPY requirements/image.txt /opt/requirements.txt
-# The venv belongs to `user`, so that cells can install packages into it.
+# The venv belongs to `user`, so that cells can install packages into it. As in the gateway's
+# sandboxes, cellrun_site.py makes `pip install --user` and `uv pip install --system` work, and gives
+# matplotlib its font for Chinese, Japanese and Korean.
+COPY gateway/templates/cellrun_site.py /opt/
 USER user
-RUN python3 -m venv /opt/venv && pip install --constraint /opt/requirements.txt ipython pip
+RUN python3 -m venv --system-site-packages /opt/venv \
+    && packages=$(echo /opt/venv/lib/python3*/site-packages) \
+    && cp /opt/cellrun_site.py "$packages" && echo 'import cellrun_site' >"$packages/cellrun.pth" \
+    && mkdir /opt/venv/system && ln -s /usr/bin/python3 /opt/venv/system/python3 \
+    && pip install --constraint /opt/requirements.txt ipython pip
 WORKDIR /home/user
 ENV CELLRUN_HOST=0.0.0.0 CELLRUN_WORKSPACE=true
 EXPOSE 49999 49983
@@ -48,13 +55,11 @@ ARG DEBIAN_FRONTEND=noninteractive
 RUN apt-get update && apt-get install -y --no-install-recommends \
         curl fonts-wqy-microhei git jq nodejs \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+RUN echo prefix=/opt/npm >/etc/npmrc
+ENV NPM_CONFIG_GLOBALCONFIG=/etc/npmrc NODE_PATH=/opt/npm/lib/node_modules
 USER user
-# WenQuanYi Micro Hei is matplotlib's fallback font for Chinese and Japanese. Importing pyplot
-# builds matplotlib's font index, so that the index is part of the image.
-RUN pip install --no-deps --requirement /opt/requirements.txt \
-    && settings=$(python -c 'import matplotlib; print(matplotlib.matplotlib_fname())') \
-    && echo 'font.family: sans-serif, WenQuanYi Micro Hei' >>"$settings" \
-    && python -c 'import matplotlib.pyplot'
+# Importing pyplot builds matplotlib's font index, so that the index is part of the image.
+RUN pip install --no-deps --requirement /opt/requirements.txt && python -c 'import matplotlib.pyplot'
 ENV CELLRUN_PRELOAD=numpy,pandas,matplotlib.pyplot
 
 FROM default-base AS full-base

@@ -16,10 +16,11 @@ import time
 import psutil
 from e2b_code_interpreter import Sandbox
 
+from harness.packages import make_npm_package, make_wheel, upload
 from harness.waiting import TIMEOUT_S, wait_until
 
-LIBRARIES = "numpy, pandas, matplotlib, seaborn, plotly, scipy, sklearn, sympy, PIL, openpyxl, requests, bs4, pytest"
-PLOT = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.title('销售额 売上 ひらがな'); plt.show()"
+LIBRARIES = "numpy, pandas, matplotlib, seaborn, plotly, scipy, sklearn, sympy, PIL, openpyxl, requests, bs4, pytest, aiohttp, docx, pytz, xlrd, yaml"
+PLOT = "import matplotlib.pyplot as plt, seaborn; seaborn.set_theme(); plt.plot([1, 2]); plt.title('销售额 売上 ひらがな'); plt.show()"
 
 
 def buildah(*arguments):
@@ -42,7 +43,14 @@ def check_one_path(sandbox):
         assert cell_output(sandbox, command, "bash") == path, shell
 
 
+def check_python_installer(sandbox, installer, name):
+    sandbox.commands.run(f"{installer} --no-index {upload(sandbox, make_wheel(name))}")
+    assert cell_output(sandbox, f"import {name}; print({name}.name)") == name
+    assert sandbox.commands.run(f"sh -lc {name}").stdout == f"{name}\n"
+
+
 def check_slim(sandbox):
+    check_python_installer(sandbox, "pip install --user", "by_user")
     sandbox.commands.run("mkdir -p ~/.local/bin; ln -s /bin/true ~/.local/bin/mine; sh -lc mine")
     check_one_path(sandbox)
     sandbox.files.write("note", "shared")
@@ -70,6 +78,10 @@ def check_default(sandbox):
     )
     assert cell_output(sandbox, "import isOdd from 'is-odd'; isOdd(3 as number)", "ts") == "true"
     assert cell_output(sandbox, "6 * 7", "js") == "42"
+    sandbox.commands.run(f"npm install -g {upload(sandbox, make_npm_package('by_npm'))}")
+    assert sandbox.commands.run("sh -lc by_npm").stdout == "by_npm\n"
+    assert cell_output(sandbox, "console.log(require('by_npm').name)", "js") == "by_npm"
+    check_python_installer(sandbox, "uv pip install --system", "by_uv")
     check_slim(sandbox)
 
 
