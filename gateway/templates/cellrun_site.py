@@ -19,6 +19,17 @@ if TYPE_CHECKING:
 _CJK_FONTS = ("WenQuanYi Micro Hei", "Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Zen Hei")
 
 
+def _leave_out_base_packages() -> None:
+    """Keeps the packages of the venv's base Python off sys.path.
+
+    pyvenv.cfg includes them only so that pip accepts --user. Python 3.15 has added them by now, and
+    earlier versions are about to. Python 3.14 adds them regardless, but after all others.
+    """
+    site.PREFIXES[:] = [sys.prefix]
+    base_directories = site.getsitepackages([sys.base_prefix, sys.base_exec_prefix])
+    sys.path[:] = [path for path in sys.path if path not in base_directories]
+
+
 def _add_user_site() -> None:
     """Puts the user site on sys.path, ahead of the host's packages, even if it does not exist yet.
 
@@ -90,7 +101,7 @@ class _FontManagerFinder:
         return spec
 
 
-site.PREFIXES[:] = [sys.prefix]  # leaves out the packages of the Python that the venv is based on
+_leave_out_base_packages()
 if not sys.flags.no_user_site:
     _add_user_site()
 if os.path.dirname(sys.executable) == os.path.join(sys.prefix, "system"):

@@ -82,3 +82,17 @@ def test_matplotlib_draws_cjk_text_whatever_the_theme(build):
         sandbox.files.write("draw.py", code)
         done = sandbox.commands.run("python draw.py")
         assert (done.stdout, done.stderr) == ("drawn\n", "")
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize("version", ["3.10", "3.15"])
+def test_the_user_site_comes_before_the_hosts_packages_in_other_pythons(build, version):
+    python = Path(__file__).parents[2] / f".tools/python{version}/bin/python"
+    require(python.exists(), f"Python {version}")
+    with checked_gateway(build, "--pool=0", f"--python={python}") as gateway:
+        sandbox = gateway.create()
+        assert cell_stdout(sandbox, "print(1)") == "1"
+        wheel = upload(sandbox, make_wheel("pexpect", "99"))
+        sandbox.commands.run(f"pip install --user --no-index {wheel}")
+        code = "import sys; sys.modules.pop('pexpect', 0); import pexpect; print(pexpect.version)"
+        assert cell_stdout(sandbox, code) == "99"
