@@ -50,7 +50,7 @@ def output(sandbox, command):
 def assert_works(sandboxes, resolver_number):
     lookup = "RES_OPTIONS='timeout:1 attempts:1' getent ahostsv4 server.example"
     for sandbox in sandboxes:
-        assert output(sandbox, "echo $(id -un) $(id -gn) $(getent hosts sandbox)").startswith(
+        assert output(sandbox, "echo $(id -un) $(id -gn) $(getent ahostsv4 sandbox)").startswith(
             "user user 127.0.0.1"
         )
         wait_until(
