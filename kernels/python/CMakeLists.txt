@@ -5,12 +5,17 @@ set(kernel_directory ${PROJECT_BINARY_DIR}/python)
 file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
 cellrun_scripts(python ${python_files})
 
+include(${PROJECT_SOURCE_DIR}/cmake/Cloudpickle.cmake)
+set(cloudpickle_directory ${kernel_directory}/cellrun_kernel/_cloudpickle)
+cellrun_cloudpickle(${cloudpickle_directory})
+
 # Compile the Python files at build time. Many images set PYTHONDONTWRITEBYTECODE, and there every
 # start of a kernel would compile the files again.
 list(TRANSFORM python_files PREPEND ${kernel_directory}/ OUTPUT_VARIABLE copies)
 add_custom_command(
     OUTPUT compiled
     COMMAND ${Python3_EXECUTABLE} -m compileall -q --invalidation-mode checked-hash ${copies}
+            ${cloudpickle_directory}
     COMMAND ${CMAKE_COMMAND} -E touch compiled
     DEPENDS python_scripts ${copies}
     COMMENT "Compiling the Python kernel")
