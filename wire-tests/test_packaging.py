@@ -41,11 +41,31 @@ def test_the_installed_tree_works_after_a_move_and_needs_no_checkout(moved_insta
     with checked_server(moved_install / "bin") as server:
         source = server.run("import cellrun_kernel; cellrun_kernel.__file__").text
         assert source.startswith(str(moved_install))
+        spawned = "import multiprocessing as mp\nwith mp.get_context('spawn').Pool(1) as p: n = p.apply(lambda: 42)\nn"
+        assert server.run(spawned).text == "42"
+        assert "Redistribution" in (Path(source).parent / "_cloudpickle/LICENSE").read_text()
         assert server.run("enum E { A = 42 }; E.A", language="ts").text == "42"
         assert server.run("echo 42", language="bash").stdout == "42\n"
     for path in moved_install.rglob("*"):
         assert path.resolve().is_relative_to(moved_install)
         assert not path.is_file() or os.fsencode(ROOT) not in path.read_bytes(), path
+
+
+def test_the_build_refuses_a_wrong_cloudpickle_and_says_how_to_work_offline(tmp_path):
+    script = tmp_path / "script.cmake"
+    script.write_text(f"include({ROOT}/cmake/Cloudpickle.cmake)\ncellrun_cloudpickle(out)")
+    (tmp_path / "wrong.whl").write_text("")
+
+    def failure(*options):
+        settings = [f"-DPROJECT_BINARY_DIR={tmp_path}", f"-DPython3_EXECUTABLE={sys.executable}"]
+        offline = os.environ | {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(tmp_path)}
+        command = ["cmake", *settings, *options, "-P", script]
+        done = subprocess.run(command, capture_output=True, text=True, env=offline, cwd=tmp_path)
+        assert done.returncode != 0
+        return done.stderr
+
+    assert "SHA-256" in failure(f"-DCLOUDPICKLE_WHEEL={tmp_path}/wrong.whl")
+    assert "-DCLOUDPICKLE_WHEEL" in failure()
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,15 @@
 """Makes `inspect` and `multiprocessing` work with the functions and classes that cells define.
 
 Both expect definitions to be in a file, and cells are not. `inspect` finds the source of a class
-through the file of its module, so this module records the cell that defined each class. A spawned
-process finds functions by running the main script again, so this module sends it the definitions
-from the cells instead.
+through the file of its module, so this module records the cell that defined each class. The package
+`processes` deals with `multiprocessing`, and this module loads that package when it is needed.
 """
 
-import ast
 import contextlib
 import functools
 import inspect
-import pickle
 import weakref
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any
 
 from IPython.core.getipython import get_ipython
@@ -20,22 +17,6 @@ from IPython.core.getipython import get_ipython
 from cellrun_kernel.import_hooks import when_imported
 
 _cell_file_by_class: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
-
-_IMPORTS = ast.Import | ast.ImportFrom
-_DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-
-# This code runs in the spawned child, which cannot import this package. It restores the values both
-# before and after the definitions, because either may depend on the other.
-_REPLAY = """
-import contextlib, pickle, sys
-namespace = vars(sys.modules["__main__"])
-for step in (*imports, *values, *definitions, *values):
-    with contextlib.suppress(Exception):
-        if isinstance(step, str):
-            exec(step, namespace)
-        else:
-            namespace[step[0]] = pickle.loads(step[1])
-"""
 
 
 def install() -> None:
@@ -49,7 +30,8 @@ def install() -> None:
 
     inspect.getfile = getfile_or_cell
     when_imported("multiprocessing.context", _prefer_fork)
-    when_imported("multiprocessing.spawn", _patch_spawn)
+    for name in ("connection", "popen_fork", "spawn"):
+        when_imported(f"multiprocessing.{name}", _patch_multiprocessing)
 
 
 def record_classes(statement: CodeType, namespace: dict[str, Any]) -> None:
@@ -84,46 +66,18 @@ def _prefer_fork(module: Any) -> None:
     module._default_context._default_context = module._concrete_contexts["fork"]
 
 
-def _patch_spawn(module: Any) -> None:
-    """Adds a `_Replay` to the data that multiprocessing pickles for each spawned process."""
-    prepare = module.get_preparation_data
-
-    @functools.wraps(prepare)
-    def prepare_with_cells(name: str) -> dict[str, Any]:
-        return prepare(name) | {"cellrun_replay": _Replay()}
-
-    module.get_preparation_data = prepare_with_cells
+def _patch_multiprocessing(module: Any) -> None:
+    _process_hooks().PATCHES[module.__name__](module)
 
 
-class _Replay:
-    """An object that, when a spawned child unpickles it, recreates the cells' definitions there.
+@functools.cache
+def _process_hooks() -> Any:
+    """Returns the module `processes.hooks`, which the first call imports and installs."""
+    from cellrun_kernel.processes import receiver
 
-    The child gets the top-level imports, functions and classes, and the variables that they name.
-    """
+    # `__main__` may be a script that `%run` is running. The other modules import this name.
+    receiver.namespace = get_ipython().user_global_ns
+    from cellrun_kernel.processes import hooks
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        shell = get_ipython()
-        statements: list[ast.stmt] = []
-        for source in shell.history_manager.input_hist_parsed:
-            with contextlib.suppress(SyntaxError, ValueError):
-                statements += ast.parse(source).body
-
-        definitions = [s for s in statements if isinstance(s, _DEFINITIONS)]
-        used = {n.id for d in definitions for n in ast.walk(d) if isinstance(n, ast.Name)}
-        imports = [ast.unparse(s) for s in statements if isinstance(s, _IMPORTS)]
-        values = []
-        for name in used & (shell.user_ns.keys() - shell.user_ns_hidden.keys()):
-            # Import the module by name, because the cell's own import may not be at the top level,
-            # for example inside a `try`.
-            if isinstance(shell.user_ns[name], ModuleType):
-                imports.append(f"import {shell.user_ns[name].__name__} as {name}")
-            else:
-                with contextlib.suppress(Exception):
-                    values.append((name, pickle.dumps(shell.user_ns[name])))
-
-        steps = {
-            "imports": imports,
-            "values": values,
-            "definitions": [*map(ast.unparse, definitions)],
-        }
-        return exec, (_REPLAY, steps)
+    hooks.install_in_kernel(get_ipython())
+    return hooks

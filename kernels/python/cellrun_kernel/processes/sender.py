@@ -1,0 +1,327 @@
+"""Decides which globals a message must bring along for this process's children.
+
+Any worker of a pool may get a message, so the message brings every global that it uses and that has
+changed since the oldest running child started. Each value has a version, by which a worker skips
+what it already has. What the worker has done to such a value is therefore kept.
+"""
+
+import contextlib
+import dataclasses
+import dis
+import functools
+import pickle
+import sys
+import time
+import weakref
+from collections.abc import Callable, Iterable
+from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+from cellrun_kernel.processes.receiver import Origin, Update, namespace
+
+# A smaller value is pickled again for each message, to see whether it has changed in place. For a
+# larger value that happens only once in each cell, and whenever a process is spawned.
+_LARGE_BYTES = 64 * 1024
+
+SCALARS = (type(None), bool, int, float, complex, str, bytes)
+LRU_CACHE = type(functools.cache(len))
+_WRAPPERS = (FunctionType, LRU_CACHE, staticmethod, classmethod)
+_CONSTANTS = (*SCALARS, *_WRAPPERS, CodeType, MemberDescriptorType, property)
+_GLOBAL_READS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
+
+
+@dataclasses.dataclass
+class Pickled:
+    """The pickled values of some globals."""
+
+    data: bytes = b""
+    error: str = ""
+    # The other globals whose values are parts of these values, and so must be loaded first.
+    parts: set[str] = dataclasses.field(default_factory=set)
+    # The globals that the functions among these values read.
+    reads: set[str] = dataclasses.field(default_factory=set)
+
+
+_Pickle = Callable[[tuple[str, ...]], Pickled]
+
+
+@dataclasses.dataclass
+class _Binding:
+    """What is known about one global, since it was last assigned."""
+
+    get_value: Callable[[], object]
+    assigned_at: int
+    changed_at: int = 0
+    pickled: Pickled | None = None
+    # What `_constant_contents` returned when the value was pickled.
+    contents: list[object] | None = None
+    is_checked_in_this_cell: bool = False
+    update: Update | None = None
+
+
+@functools.lru_cache(maxsize=1024)
+def globals_read(code: CodeType) -> frozenset[str]:
+    """Returns the global names that the code reads, also in its inner functions and classes."""
+    names = {op.argval for op in dis.get_instructions(code) if op.opname in _GLOBAL_READS}
+    return frozenset(names).union(*(globals_read(c) for c in code.co_consts if type(c) is CodeType))
+
+
+def _reference(value: object) -> Callable[[], object]:
+    """Returns a function that returns the value, by a weak reference if the value allows one."""
+    try:
+        weak = weakref.ref(value)
+    except TypeError:
+        return lambda: value
+    # A dead reference gives None, which a global may hold.
+    return lambda: weak if weak() is None else weak()
+
+
+def _is_definition(value: object) -> bool:
+    """Returns whether the value is a function or a class, or a decorator's wrapper of either."""
+    if callable(value):
+        with contextlib.suppress(Exception):
+            return isinstance(getattr(value, "__name__", None), str)
+    return False
+
+
+def _is_always_sent(value: object) -> bool:
+    """Returns whether a spawned process gets the value even if no function names it.
+
+    Code can find such a value by `eval`, by `pickle.loads` or through an annotation in a string.
+    """
+    if type(value) in SCALARS:
+        return sys.getsizeof(value) < _LARGE_BYTES
+    is_type_hint = type(value).__module__ in ("typing", "types")
+    return is_type_hint or issubclass(type(value), ModuleType) or _is_definition(value)
+
+
+def _reachable(roots: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    """Returns the roots, their neighbours, the neighbours of those, and so on."""
+    found = set(roots)
+    pending = list(found)
+    while pending:
+        new = set(neighbours(pending.pop())) - found
+        found |= new
+        pending += new
+    return found
+
+
+class Sender:
+    """The state of one process as a sender of globals. It is not thread-safe."""
+
+    def __init__(self, hidden: dict[str, Any]) -> None:
+        # The globals that the shell has set, such as `In` and `exit`. They are never sent.
+        self._hidden = hidden
+        self._bindings: dict[str, _Binding] = {}
+        # multiprocessing's Popen object of each child, with how and when the child started.
+        self._children: weakref.WeakKeyDictionary[Any, tuple[Origin, int]]
+        self._children = weakref.WeakKeyDictionary()
+        self._last_time = 0
+
+    def _now(self) -> int:
+        """Returns a time that is later than any that it has returned before."""
+        self._last_time = max(self._last_time + 1, time.monotonic_ns())
+        return self._last_time
+
+    def _start_times(self, origin: Origin, since: int) -> list[int]:
+        """Returns when each running child of that origin started, if that was after `since`."""
+        return [
+            started_at
+            for child, (child_origin, started_at) in self._children.items()
+            if child_origin is origin and started_at > since and child.returncode is None
+        ]
+
+    def _globals(self) -> dict[str, Any]:
+        """Returns a copy of the globals that the user's code has set."""
+        return {
+            name: value
+            for name, value in namespace.copy().items()
+            if self._hidden.get(name, self) is not value and name != "__builtins__"
+        }
+
+    def _binding(self, name: str, value: object) -> _Binding:
+        """Returns the record of a global, which is a new one if the global has been assigned."""
+        binding = self._bindings.get(name)
+        if binding is None or binding.get_value() is not value:
+            binding = self._bindings[name] = _Binding(_reference(value), self._now())
+        return binding
+
+    def end_cell(self) -> None:
+        """Lets go of the values if no child runs, and else has large values checked again."""
+        if all(child.returncode is not None for child in self._children):
+            self._bindings.clear()
+        self._expire_checks()
+
+    def _expire_checks(self) -> None:
+        for binding in self._bindings.values():
+            binding.is_checked_in_this_cell = False
+
+    def add_forked_child(self, child: object) -> int:
+        """Records a child that is about to inherit all globals, and returns the current time."""
+        values = self._globals()
+        self._bindings = {name: self._binding(name, value) for name, value in values.items()}
+        started_at = self._now()
+        self._children[child] = (Origin.FORK, started_at)
+        return started_at
+
+    def add_spawned_child(self, child: object, named: set[str], read: set[str]) -> list[Update]:
+        """Records a child that is about to be spawned, and returns the globals that it starts with.
+
+        The arguments and the errors are as for `updates`.
+        """
+        self._expire_checks()
+        values = self._globals()
+        always = {name for name, value in values.items() if _is_always_sent(value)}
+        updates = self._pickle(named | read | always, values)
+        _raise_if_unsent(named, updates)
+        self._children[child] = (Origin.SPAWN, self._now())
+        return updates
+
+    def updates(
+        self, named: set[str], read: set[str], pipe_made_at: int
+    ) -> dict[Origin, list[Update]]:
+        """Returns the globals that a message must bring along, for each kind of child.
+
+        `named` has the functions and classes that the message holds by name, and `read` has the
+        globals that its other functions read. A child that is older than the message's pipe cannot
+        get the message. Raises PicklingError if every other child would lack one of `named`,
+        because a worker that cannot unpickle its task makes the pool wait forever.
+        """
+        forks = self._start_times(Origin.FORK, pipe_made_at)
+        spawns = self._start_times(Origin.SPAWN, pipe_made_at)
+        updates = {}
+        if forks:
+            used = updates[Origin.FORK] = self._updates_for_forks(named, read, min(forks))
+            _raise_if_unsent(named, [update for update in used if update.assigned_at > max(forks)])
+        if spawns:
+            used = self._pickle(named | read, self._globals())
+            if not forks:
+                _raise_if_unsent(named, used)
+            updates[Origin.SPAWN] = [update for update in used if update.version > min(spawns)]
+        elif read and not forks:
+            # The message waits in a queue for a process that has not been started yet.
+            updates[Origin.SPAWN] = self._pickle(read, self._globals())
+        return {origin: needed for origin, needed in updates.items() if needed}
+
+    def _updates_for_forks(self, named: set[str], read: set[str], forked_at: int) -> list[Update]:
+        """Returns the definitions that are newer than the fork, with the new globals they use.
+
+        A function that the child has inherited sees the inherited variables, as in a script.
+        """
+
+        def is_new(name: str) -> bool:
+            value = namespace.get(name, self)
+            if value is self or self._hidden.get(name, self) is value:
+                return False
+            return self._binding(name, value).assigned_at > forked_at
+
+        used = _reachable(named | read, _read_by_definition)
+        roots = {n for n in used if (n in read or _is_definition(namespace.get(n))) and is_new(n)}
+        if not roots:
+            return []
+        return self._pickle(roots, self._globals(), is_new)
+
+    def _pickle(
+        self, roots: set[str], values: dict[str, Any], is_wanted: Callable[[str], bool] = bool
+    ) -> list[Update]:
+        """Pickles the roots and the wanted globals that they use, with parts before wholes."""
+        from cellrun_kernel.processes.by_value import pickle_globals
+
+        # A value with several names belongs to the first one.
+        owners = {id(v): name for name, v in reversed(values.items()) if type(v) not in SCALARS}
+        pickle_together = functools.partial(pickle_globals, values=values, owners=owners)
+        pickles: dict[str, Pickled] = {}
+
+        def pickle_one(name: str) -> Iterable[str]:
+            pickled = pickles[name] = self._current_pickle(name, values[name], pickle_together)
+            return filter(is_wanted, (pickled.parts | pickled.reads) & values.keys())
+
+        _reachable(roots & values.keys(), pickle_one)
+        return self._in_loading_order(pickles, pickle_together)
+
+    def _current_pickle(self, name: str, value: object, pickle_together: _Pickle) -> Pickled:
+        """Returns the pickle of one global, which gets a new version if it has changed."""
+        binding = self._binding(name, value)
+        old, contents = binding.pickled, _constant_contents(value)
+        if old is not None and binding.is_checked_in_this_cell:
+            is_costly = len(old.data) > _LARGE_BYTES or bool(old.error)
+            if is_costly or (contents is not None and contents == binding.contents):
+                return old
+        new = pickle_together((name,))
+        if new != old:
+            binding.changed_at = self._now()
+        binding.pickled, binding.contents, binding.is_checked_in_this_cell = new, contents, True
+        return new
+
+    def _in_loading_order(
+        self, pickles: dict[str, Pickled], pickle_together: _Pickle
+    ) -> list[Update]:
+        """Turns the pickles into updates. Values that contain each other become one update."""
+        parts = {
+            name: _reachable([name], lambda whole: pickles[whole].parts & pickles.keys())
+            for name in pickles
+        }
+        updates = []
+        for name in sorted(pickles, key=lambda name: len(parts[name])):
+            cycle = tuple(sorted(part for part in parts[name] if name in parts[part]))
+            if name == cycle[0]:
+                bindings = [self._bindings[part] for part in sorted(parts[name])]
+                # A value must be loaded again when one of its parts is.
+                version = max(binding.changed_at for binding in bindings)
+                first = self._bindings[name]
+                if first.update is None or first.update[:2] != (cycle, version):
+                    pickled = pickles[name] if len(cycle) == 1 else pickle_together(cycle)
+                    errors = (pickles[part].error for part in sorted(parts[name]))
+                    error = pickled.error or next(filter(None, errors), "")
+                    assigned_at = max(self._bindings[member].assigned_at for member in cycle)
+                    first.update = Update(cycle, version, assigned_at, pickled.data, error)
+                updates.append(first.update)
+        return updates
+
+
+def _read_by_definition(name: str) -> set[str]:
+    """Returns the globals that a global function reads, or the methods of a global class."""
+    value: Any = namespace.get(name)
+    members = [value]
+    if issubclass(type(value), type):
+        classes = [cls for cls in value.__mro__ if cls.__module__ == "__main__"]
+        members = [member for cls in classes for member in list(vars(cls).values())]
+    names: set[str] = set()
+    for member in members:
+        if type(member) is FunctionType and member.__globals__ is namespace:
+            names |= globals_read(member.__code__)
+        if type(member) is property:
+            members.append(member.fget)
+        elif type(member) in _WRAPPERS and hasattr(member, "__wrapped__"):
+            members.append(member.__wrapped__)
+    return names
+
+
+def _constant_contents(value: Any) -> list[object] | None:
+    """Returns the attributes of a function or a class, or None if one could change in place.
+
+    Comparing these is much faster than pickling the definition again. Attributes with names such as
+    `__annotations__` and `_member_map_` belong to Python, and count as constant.
+    """
+    if type(value) in SCALARS or type(value) is ModuleType:
+        return []
+    if type(value) is FunctionType and not (value.__closure__ or value.__kwdefaults__):
+        attributes = [value.__code__, *(value.__defaults__ or ()), *vars(value).values()]
+    elif issubclass(type(value), type):
+        attributes = [
+            attribute
+            for name, attribute in vars(value).copy().items()
+            if not (name.startswith("_") and name.endswith("_")) or type(attribute) is FunctionType
+        ]
+    else:
+        return None
+    if all(type(attribute) in _CONSTANTS for attribute in attributes):
+        return [(type(attribute), attribute) for attribute in attributes]
+    return None
+
+
+def _raise_if_unsent(names: set[str], updates: list[Update]) -> None:
+    for update in updates:
+        if update.error and not names.isdisjoint(update.names):
+            name = min(names.intersection(update.names))
+            raise pickle.PicklingError(f"cannot send {name!r} to another process ({update.error})")
