@@ -210,9 +210,9 @@ bool registries_prepare(struct registries_spec spec, struct list *options, struc
     LIST_ADD(options, "--setenv", "NODE_PATH", SANDBOX_NPM_PREFIX "/lib/node_modules");
 
     if (collector.credential_sources.size > 0)
-        registry_settings_warn(&spec,
-                               "sandboxes do not get the registry credentials in %s; to share any, "
+        registry_settings_warn(
+            &spec, text_format("sandboxes do not get the registry credentials in %s; to share any, "
                                "put them in a template's envs",
-                               buffer_text(&collector.credential_sources));
+                               buffer_text(&collector.credential_sources)));
     return true;
 }

@@ -7,8 +7,6 @@
 
 #include <fnmatch.h>
 #include <netdb.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 enum setting_kind {
     SETTING_UNKNOWN,
@@ -48,13 +46,9 @@ static enum setting_kind kind_of(const char *key)
     return SETTING_UNKNOWN;
 }
 
-void registry_settings_warn(const struct registries_spec *spec, const char *format, ...)
+void registry_settings_warn(const struct registries_spec *spec, char *message)
 {
-    char text[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    AUTO(freep) char *text = message;
     for (size_t i = 0; i < spec->warnings->count; i++)
         if (strcmp(spec->warnings->items[i], text) == 0)
             return;
@@ -85,8 +79,9 @@ static void warn_if_unreachable(const struct registries_spec *spec, const char *
 {
     AUTO(freep) char *host = memory_check(strndup(location, strcspn(location, ":/")));
     if (location[0] == '[') {
-        registry_settings_warn(spec, "sandboxes have no IPv6, and cannot reach the registry %s",
-                               location);
+        registry_settings_warn(
+            spec,
+            text_format("sandboxes have no IPv6, and cannot reach the registry %s", location));
         return;
     }
     struct addrinfo *found;
@@ -98,15 +93,15 @@ static void warn_if_unreachable(const struct registries_spec *spec, const char *
     freeaddrinfo(found);
 
     if (address >> 24 == IN_LOOPBACKNET || address == INADDR_ANY)
-        registry_settings_warn(spec,
-                               "no sandbox can reach the registry %s on the host's loopback; serve "
-                               "it on another address, and add that to allowed_networks",
-                               host);
+        registry_settings_warn(
+            spec, text_format("no sandbox can reach the registry %s on the host's loopback; serve "
+                              "it on another address, and add that to allowed_networks",
+                              host));
     else if (is_blocked(spec->template, address))
-        registry_settings_warn(spec,
-                               "sandboxes of \"%s\" cannot reach the registry %s; add \"%s\" to "
-                               "the template's allowed_networks",
-                               spec->template->names.items[0], host, digits);
+        registry_settings_warn(
+            spec, text_format("sandboxes of \"%s\" cannot reach the registry %s; add \"%s\" to "
+                              "the template's allowed_networks",
+                              spec->template->names.items[0], host, digits));
 }
 
 /* Filtering one location or path. Each function appends what sandboxes get to `kept`. */
@@ -150,10 +145,11 @@ static void filter_location(struct registry_filter *filter, enum setting_kind ki
     if (is_visible || kind == SETTING_REGISTRY)
         buffer_add_text(kept, location);
     if (!is_visible)
-        registry_settings_warn(filter->spec,
-                               "%s names packages in %s, which sandboxes see only if that is in "
-                               "their template's folders",
-                               filter->source, path);
+        registry_settings_warn(
+            filter->spec,
+            text_format("%s names packages in %s, which sandboxes see only if that is in "
+                        "their template's folders",
+                        filter->source, path));
 }
 
 /* Expands a leading ~ or ${NAME}, as pip and npm do. The caller frees the result. */
@@ -180,8 +176,9 @@ static void filter_certificates(const struct registry_filter *filter, const char
     if (certificates_copy(path, filter->spec->template->etc_directory, &copy, &err))
         buffer_add_text(kept, copy);
     else
-        registry_settings_warn(filter->spec, "sandboxes do not get the certificates of %s: %s",
-                               filter->source, err.text);
+        registry_settings_warn(filter->spec,
+                               text_format("sandboxes do not get the certificates of %s: %s",
+                                           filter->source, err.text));
 }
 
 /* Filtering values. */

@@ -22,6 +22,5 @@ json_t *registry_settings_filter(struct registry_filter *filter, const char *key
 /* Applies registry_settings_filter to each member of `config`, and returns a new object. */
 json_t *registry_settings_filter_all(struct registry_filter *filter, json_t *config);
 
-/* Logs a warning, unless an earlier call for this gateway has logged the same one. */
-PRINTF_LIKE(2, 3)
-void registry_settings_warn(const struct registries_spec *spec, const char *format, ...);
+/* Logs a warning, unless an earlier call for this gateway has logged the same. Frees `message`. */
+void registry_settings_warn(const struct registries_spec *spec, char *message);
