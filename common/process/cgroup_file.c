@@ -12,11 +12,17 @@ bool cgroup_file_write(const char *cgroup, const char *file, const char *format,
 {
     AUTO(freep) char *path = text_format("%s/%s", cgroup, file);
     AUTO(closep) int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    char value[256];
     va_list args;
     va_start(args, format);
-    bool written = fd >= 0 && vdprintf(fd, format, args) > 0;
+    vsnprintf(value, sizeof value, format, args);
     va_end(args);
-    return written;
+
+    /* system_write retries, which matters: any pending signal fails a write of a v1 memory limit.
+     */
+    return system_write(fd, span_of(value));
 }
 
 char *cgroup_file_read(const char *cgroup, const char *file)
