@@ -4,47 +4,27 @@ A script replaces that server, as if the sandbox's code had taken it over.
 """
 
 import http.client
-import shutil
 import socket
 
 import pytest
+from fake_server import build_with_fake_server
 
 from harness.gateway import checked_gateway
 
-# Stands in for `cellrun`. It sends a request's body back as the raw response, so that a test can
-# choose any response. For a request without a body, it echoes the request line and the headers.
-FAKE_SERVER = r"""#!/usr/bin/python3
-import os, re, socket, sys
-if sys.argv[1] == "gateway":
-    os.execv(sys.argv[0] + "-gateway", sys.argv[1:])
-listener = socket.socket(fileno=3)
-while True:
-    with listener.accept()[0] as client:
-        head, _, body = client.recv(65536).partition(b"\r\n\r\n")
-        length = re.search(rb"Content-Length: (\d+)", head)
-        while length and len(body) < int(length[1]):
-            body += client.recv(65536)
-        try:
-            if body == b"stall":
-                client.recv(1)
-            client.sendall(body or b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n" + head)
-            while body.endswith(b"endless"):
-                client.sendall(b": header\r\nMore")
-        except OSError:
-            pass
-"""
+# The server sends a request's body back as the raw response, so that a test can choose any
+# response. For a request without a body, it echoes the request line and the headers.
+ANSWER = r"""(
+    client.recv(1) if body == "stall"
+    else itertools.chain([body.encode()], itertools.repeat(b": header\r\nMore"))
+    if body.endswith("endless")
+    else body.encode() or reply(200, head)
+)"""
 
 
 @pytest.fixture(scope="module")
 def sandbox_client(build, tmp_path_factory):
-    """A client for a sandbox that runs FAKE_SERVER. It sends the API key and both tokens."""
-    copy = tmp_path_factory.mktemp("impostor")
-    copy.chmod(0o755)
-    shutil.copy(build / "cellrun-gateway", copy)
-    shutil.copy(build / "cellrun-subreaper", copy)
-    shutil.copytree(build / "gateway", copy / "gateway")
-    (copy / "cellrun").write_text(FAKE_SERVER)
-    (copy / "cellrun").chmod(0o755)
+    """A client for a sandbox with that server. It sends the API key and both tokens."""
+    copy = build_with_fake_server(build, tmp_path_factory.mktemp("impostor"), ANSWER)
     with checked_gateway(copy, "--pool=0") as gateway:
         client = gateway.sandbox_client(gateway.create_raw())
         client.headers |= gateway.headers | {"Authorization": f"Bearer {gateway.key}"}
@@ -100,5 +80,5 @@ def test_an_unanswered_request_ends_when_its_client_disconnects(sandbox_client):
     connection.sock.shutdown(socket.SHUT_WR)
     assert connection.getresponse().status == 400
     connection.close()
-    # FAKE_SERVER serves one request at a time, so this shows that the stalled request has ended.
+    # The server serves one request at a time, so this shows that the stalled request has ended.
     assert sandbox_client.call("GET", "/health").status == 200
