@@ -18,12 +18,10 @@
 #include "support/memory.h"
 
 #include <sodium.h>
-#include <sys/param.h>
 
 enum {
     MAX_BODY_MB = 1, /* for the gateway's own routes; a sandbox keeps its metadata in memory */
     MAX_HEADER_KB = 64,
-    RESERVED_MEMORY_MB = 128, /* for a sandbox's server, its fork server and one kernel */
 };
 
 struct gateway {
@@ -220,14 +218,10 @@ static void drop_unenforceable_limits(struct gateway *gateway)
                  drops_cpus ? ", the processor limit does not hold" : "", cgroup_root_advice(root));
 }
 
-/*
- * Lowers a template's disk to what fits in its memory. Killing processes frees no files, so files
- * that filled the memory would cost the sandbox its server.
- */
 static void fit_disk_in_memory(struct sandbox_template *template)
 {
     int memory_mb = template->limits.memory_mb;
-    int most_mb = memory_mb - MIN(RESERVED_MEMORY_MB, memory_mb / 2);
+    int most_mb = sandbox_kind_max_disk_mb(memory_mb);
     if (memory_mb == 0 || template->disk_mb <= most_mb)
         return;
     log_line("warning: files count as memory, so the disk of \"%s\" is %d MiB rather than %d",

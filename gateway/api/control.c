@@ -4,6 +4,7 @@
 #include "common/http/request.h"
 #include "gateway/api/listing.h"
 #include "gateway/api/requests.h"
+#include "gateway/api/unsupported.h"
 #include "gateway/api/views.h"
 #include "protocol/emit.h"
 #include "protocol/secret.h"
@@ -185,16 +186,6 @@ static bool handle_kill(void *control, struct http_request *request, struct erro
     return true;
 }
 
-/*
- * Answers 501 for the parts of E2B's API that the gateway lacks. The SDKs would take a 404 to mean
- * that the sandbox is gone, and the JavaScript SDK would retry a 503.
- */
-static bool handle_unsupported(void *control, struct http_request *request, struct error *err)
-{
-    return error_set(err, ERROR_UNSUPPORTED, "this gateway does not offer %s %.200s",
-                     request->method_name, request->path);
-}
-
 void control_add_routes(struct http_server *server, struct control *control)
 {
     static const struct http_route routes[] = {
@@ -210,13 +201,15 @@ void control_add_routes(struct http_server *server, struct control *control)
         {HTTP_METHOD_POST, "/sandboxes/{id}/timeout", handle_set_timeout},
         {HTTP_METHOD_GET, "/sandboxes/{id}/metrics", handle_metrics},
 
-        {HTTP_METHOD_ANY, "/sandboxes/{id}/*", handle_unsupported},
-        {HTTP_METHOD_ANY, "/snapshots*", handle_unsupported},
-        {HTTP_METHOD_ANY, "/volumes*", handle_unsupported},
-        {HTTP_METHOD_ANY, "/secrets*", handle_unsupported},
-        {HTTP_METHOD_ANY, "/templates*", handle_unsupported},
-        {HTTP_METHOD_ANY, "/default-templates", handle_unsupported},
-        {HTTP_METHOD_ANY, "/v{id}/*", handle_unsupported},
+        {HTTP_METHOD_ANY, "/sandboxes/{id}/*", unsupported_handle},
+        {HTTP_METHOD_ANY, "/snapshots*", unsupported_handle},
+        {HTTP_METHOD_ANY, "/volumes*", unsupported_handle},
+        {HTTP_METHOD_ANY, "/secrets*", unsupported_handle},
+        {HTTP_METHOD_ANY, "/templates*", unsupported_handle},
+        {HTTP_METHOD_ANY, "/default-templates", unsupported_handle},
+        {HTTP_METHOD_ANY, "/events/*", unsupported_handle},
+        {HTTP_METHOD_ANY, "/unstable/*", unsupported_handle},
+        {HTTP_METHOD_ANY, "/v{id}/*", unsupported_handle},
         {0},
     };
     static const struct http_api api = {

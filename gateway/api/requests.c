@@ -1,5 +1,6 @@
 #include "gateway/api/requests.h"
 
+#include "gateway/api/unsupported.h"
 #include "protocol/document.h"
 #include "support/memory.h"
 
@@ -51,6 +52,17 @@ static bool read_timeout(const json_t *object, bool is_required, long *seconds, 
     *seconds = (long)number;
     if ((double)*seconds < number)
         (*seconds)++;
+    return true;
+}
+
+/* Reads an optional size, rounded up. Sizes past any template's limit are all alike. */
+static bool read_size(const json_t *object, const char *name, int *size, struct error *err)
+{
+    const json_t *value = get_member(object, name);
+    double number = json_number_value(value);
+    if (value != NULL && (!json_is_number(value) || number < 0))
+        return error_set(err, ERROR_MALFORMED, "%s must be a positive number", name);
+    *size = number < LIMITS_MAX_COUNT ? (int)(number + 0.999) : LIMITS_MAX_COUNT;
     return true;
 }
 
@@ -152,8 +164,12 @@ bool requests_parse_create(struct span body, const struct templates *templates,
     if (spec->variables != NULL && !document_check_variables(spec->variables, err))
         return error_wrap(err, "envVars");
     if (!is_empty(get_member(object, "volumeMounts")))
-        return error_set(err, ERROR_UNSUPPORTED, "this gateway does not offer volumes");
+        return error_set(err, ERROR_UNSUPPORTED,
+                         "this gateway does not offer volumes; " UNSUPPORTED_VOLUMES_ADVICE);
     if (!read_timeout(object, false, &spec->timeout_s, err))
+        return false;
+    if (!read_size(object, "memoryMB", &spec->memory_mb, err) ||
+        !read_size(object, "cpuCount", &spec->cpu_count, err))
         return false;
     if (!check_metadata(spec->metadata, err))
         return false;

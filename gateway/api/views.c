@@ -8,20 +8,6 @@
 
 static const long long bytes_per_mib = 1024LL * 1024;
 
-/* Returns the sandbox's processor limit, rounded up, or the host's processors if it has none. */
-static int cpu_count(const struct sandbox *sandbox)
-{
-    double cpus = sandbox->template->limits.cpus;
-    return cpus > 0 ? (int)(cpus + 0.999) : (int)sysconf(_SC_NPROCESSORS_ONLN);
-}
-
-/* Returns the sandbox's memory limit, or the host's memory if it has none. */
-static long long memory_mb(const struct sandbox *sandbox)
-{
-    int limit = sandbox->template->limits.memory_mb;
-    return limit > 0 ? limit : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / bytes_per_mib;
-}
-
 static void add_time_member(struct buffer *json, const char *name, int64_t unix_ms)
 {
     emit_key(json, name);
@@ -73,9 +59,9 @@ void view_sandbox_info(struct buffer *json, const struct sandbox *sandbox)
     emit_null(json);
 
     emit_text_member(json, "state", "running");
-    emit_integer_member(json, "cpuCount", cpu_count(sandbox));
-    emit_integer_member(json, "memoryMB", memory_mb(sandbox));
-    emit_integer_member(json, "diskSizeMB", sandbox->template->disk_mb);
+    emit_integer_member(json, "cpuCount", sandbox_kind_cpu_count(&sandbox->kind));
+    emit_integer_member(json, "memoryMB", sandbox_kind_memory_mb(&sandbox->kind));
+    emit_integer_member(json, "diskSizeMB", sandbox->kind.disk_mb);
     emit_bool_member(json, "allowInternetAccess", !sandbox->spec.is_offline);
     add_network_member(json, &sandbox->spec.ports);
     AUTO(freep) char *metadata = json_dumps(sandbox->spec.metadata, JSON_COMPACT);
@@ -89,14 +75,14 @@ static void add_sample(struct buffer *json, const struct sandbox *sandbox,
     emit_begin_object(json);
     emit_integer_member(json, "timestampUnix", sample->unix_ms / 1000);
     add_time_member(json, "timestamp", sample->unix_ms);
-    emit_integer_member(json, "cpuCount", cpu_count(sandbox));
+    emit_integer_member(json, "cpuCount", sandbox_kind_cpu_count(&sandbox->kind));
     emit_key(json, "cpuUsedPct");
-    emit_fixed(json, sample->cpu_percent / cpu_count(sandbox), 2);
+    emit_fixed(json, sample->cpu_percent / sandbox_kind_cpu_count(&sandbox->kind), 2);
     emit_integer_member(json, "memUsed", sample->usage.processes.resident_bytes);
-    emit_integer_member(json, "memTotal", memory_mb(sandbox) * bytes_per_mib);
+    emit_integer_member(json, "memTotal", sandbox_kind_memory_mb(&sandbox->kind) * bytes_per_mib);
     emit_integer_member(json, "memCache", 0);
     emit_integer_member(json, "diskUsed", sample->usage.disk_bytes);
-    emit_integer_member(json, "diskTotal", sandbox->template->disk_mb * bytes_per_mib);
+    emit_integer_member(json, "diskTotal", sandbox->kind.disk_mb * bytes_per_mib);
     emit_end_object(json);
 }
 

@@ -337,8 +337,8 @@ static void on_confined(void *arg, pid_t init_pid)
     struct host *host = sandbox->settings->host;
     const struct network_spec spec = {
         .pid = init_pid,
-        .allowed_ranges = sandbox->template->allowed_ranges,
-        .allowed_range_count = sandbox->template->allowed_range_count,
+        .allowed_ranges = sandbox->kind.template->allowed_ranges,
+        .allowed_range_count = sandbox->kind.template->allowed_range_count,
         .slirp4netns_path = sandbox->settings->slirp4netns_path,
         .resolver = sandbox->settings->resolver,
         .base = host->base,
@@ -364,35 +364,35 @@ static struct list make_server_command(const struct sandbox *sandbox)
              "--cwd=" SANDBOX_HOME_PATH, "--python=" SANDBOX_VENV_PATH "/bin/python");
     LIST_ADD(&command, "--header-timeout=0", "--body-timeout=0"); /* the gateway keeps these */
     list_add(&command, text_format("--max-upload-mb=%d", sandbox->settings->max_upload_mb));
-    const struct list *preload = &sandbox->template->preload;
+    const struct list *preload = &sandbox->kind.template->preload;
     for (size_t i = 0; i < preload->count; i++)
         list_add(&command, text_format("--preload=%s", preload->items[i]));
     return command;
 }
 
 bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *settings,
-                   const struct sandbox_template *template, const struct sandbox_observer *observer,
+                   const struct sandbox_kind *kind, const struct sandbox_observer *observer,
                    struct error *err)
 {
     static const struct bubblewrap_observer bubblewrap_observer = {
         .confined = on_confined,
         .ended = on_bubblewrap_ended,
     };
-    *sandbox = (struct sandbox){.template = template, .settings = settings, .observer = observer};
+    *sandbox = (struct sandbox){.kind = *kind, .settings = settings, .observer = observer};
     char digits[RANDOM_KEY_SIZE];
     random_key(digits);
     memcpy(sandbox->id, digits, SANDBOX_ID_SIZE - 1);
 
     struct host *host = settings->host;
     AUTO(list_free) struct list options = {0};
-    if (!mounts_refresh(host, template, &options, err))
+    if (!mounts_refresh(host, kind->template, kind->disk_mb, &options, err))
         return false;
     AUTO(list_free) struct list command = make_server_command(sandbox);
     const struct bubblewrap_spec spec = {
         .id = sandbox->id,
         .options = &options,
         .command = &command,
-        .limits = template->limits,
+        .limits = kind->limits,
     };
     if (!bubblewrap_start(host, spec, &bubblewrap_observer, sandbox, &sandbox->bubblewrap, err))
         return false;

@@ -10,7 +10,7 @@
 
 #include "common/http/client.h"
 #include "gateway/isolation/bubblewrap.h"
-#include "gateway/sandboxes/spec.h"
+#include "gateway/sandboxes/kind.h"
 #include "protocol/random.h"
 
 enum {
@@ -61,7 +61,7 @@ struct sandbox_observer {
 struct sandbox {
     enum sandbox_state state;
     const struct sandbox_settings *settings;
-    const struct sandbox_template *template;
+    struct sandbox_kind kind;
     char id[SANDBOX_ID_SIZE];
     char access_token[RANDOM_KEY_SIZE];  /* a client needs this for files and commands */
     char traffic_token[RANDOM_KEY_SIZE]; /* a client needs this for the interpreter and private
@@ -88,13 +88,13 @@ struct sandbox {
 };
 
 /*
- * Starts a sandbox of `template` in the caller's struct, which must stay at the same address.
+ * Starts a sandbox of that kind in the caller's struct, which must stay at the same address.
  * `became_ready` follows when the sandbox is a spare; if the start fails later or takes over a
- * minute, `ended` follows instead. Borrows `settings`, `template` and `observer`. If this call
+ * minute, `ended` follows instead. Borrows `settings` and `observer`. If this call
  * fails, there is nothing to destroy and no callback follows.
  */
 MUST_USE bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *settings,
-                            const struct sandbox_template *template,
+                            const struct sandbox_kind *kind,
                             const struct sandbox_observer *observer, struct error *err);
 
 /*

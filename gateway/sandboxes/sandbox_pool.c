@@ -31,6 +31,7 @@ void sandbox_pool_acquire(struct sandbox_pool *pool, struct sandbox_spec spec,
     *waiter = (struct waiter){
         .pool = pool,
         .spec = spec,
+        .kind = sandbox_kind_of_spec(&spec, pool->settings.sandbox.host->cgroup_root),
         .acquired = acquired,
         .arg = arg,
         .earlier_starts = pool->start_count,

@@ -82,7 +82,7 @@ static struct preload_report *preload_report_of(const struct sandbox_pool *pool,
 static void on_sandbox_logged(struct sandbox *sandbox, struct span bytes)
 {
     struct entry *entry = entry_of(sandbox);
-    struct preload_report *report = preload_report_of(entry->pool, sandbox->template);
+    struct preload_report *report = preload_report_of(entry->pool, sandbox->kind.template);
     bool was_complete = preload_report_is_complete(report);
     preload_report_read(report, &entry->log_line, bytes);
 
@@ -109,20 +109,20 @@ static bool grant_another_attempt(struct waiter *waiter, const struct entry *fai
 
 /*
  * Handles a sandbox that could not be started, or that died before a client got it. The error goes
- * either to the oldest waiter for its template or to the log.
+ * either to the oldest waiter for its kind or to the log.
  */
 static void report_failed_start(const struct entry *entry, const struct error *why)
 {
     struct sandbox_pool *pool = entry->pool;
-    const struct sandbox_template *template = entry->sandbox.template;
+    const struct sandbox_kind *kind = &entry->sandbox.kind;
     struct waiter *waiter;
     TAILQ_FOREACH(waiter, &pool->waiters, link)
-        if (waiter->has_slot && waiter->spec.template == template)
+        if (waiter->has_slot && sandbox_kind_equals(&waiter->kind, kind))
             break;
     if (waiter != NULL && !grant_another_attempt(waiter, entry))
         scheduler_fail_waiter(waiter, why);
     else if (!pool->is_closed)
-        log_line("a spare sandbox of %s failed: %s", template->names.items[0], why->text);
+        log_line("a spare sandbox of %s failed: %s", kind->template->names.items[0], why->text);
     timer_start(pool->refill_timer, REFILL_DELAY_AFTER_FAILURE_MS);
 }
 
@@ -160,53 +160,76 @@ void scheduler_remove_sandbox(struct sandbox *sandbox, const struct error *why)
 /* Scheduling: giving spares to waiters, and starting more sandboxes. */
 
 /*
- * Returns how many spares of `template` to keep. A template without a pool has one spare until the
+ * Returns how many spares of that kind to keep. A template without a pool has one spare until the
  * gateway has learned from it whether the preloads work.
  */
-static int count_wanted_spares(const struct sandbox_pool *pool,
-                               const struct sandbox_template *template)
+static int count_wanted_spares(const struct sandbox_pool *pool, const struct sandbox_kind *kind)
 {
+    const struct sandbox_template *template = kind->template;
+    const struct sandbox_kind full_size = sandbox_kind_of_template(template);
+    if (!sandbox_kind_equals(kind, &full_size))
+        return 0;
     if (template->pool_size == 0 && !preload_report_is_complete(preload_report_of(pool, template)))
         return 1;
     return template->pool_size;
 }
 
-/* Counts the sandboxes of `template` that are in `state`. A NULL template matches every one. */
-static int count_sandboxes(const struct sandbox_pool *pool, const struct sandbox_template *template,
-                           enum sandbox_state state)
+/* Counts the waiters for that kind that have a slot, up to but without `end`, which may be NULL. */
+static int count_waiters(const struct sandbox_pool *pool, const struct sandbox_kind *kind,
+                         const struct waiter *end)
+{
+    int count = 0;
+    for (const struct waiter *at = TAILQ_FIRST(&pool->waiters); at != end;
+         at = TAILQ_NEXT(at, link))
+        if (at->has_slot && sandbox_kind_equals(&at->kind, kind))
+            count++;
+    return count;
+}
+
+static bool is_unassigned(const struct sandbox *sandbox)
+{
+    return sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_SPARE;
+}
+
+/* Counts the unassigned sandboxes of that kind, up to but without `end`, which may be NULL. */
+static int count_unassigned(const struct sandbox_pool *pool, const struct sandbox_kind *kind,
+                            const struct entry *end)
+{
+    int count = 0;
+    for (const struct entry *at = TAILQ_FIRST(&pool->entries); at != end; at = TAILQ_NEXT(at, link))
+        if (is_unassigned(&at->sandbox) && sandbox_kind_equals(&at->sandbox.kind, kind))
+            count++;
+    return count;
+}
+
+static int count_starting(const struct sandbox_pool *pool)
 {
     int count = 0;
     const struct entry *entry;
-    TAILQ_FOREACH(entry, &pool->entries, link) {
-        const struct sandbox *sandbox = &entry->sandbox;
-        if (sandbox->state == state && (template == NULL || sandbox->template == template))
+    TAILQ_FOREACH(entry, &pool->entries, link)
+        if (entry->sandbox.state == SANDBOX_STARTING)
             count++;
-    }
     return count;
 }
 
 /*
- * Starts sandboxes of `template` until `wanted` of them are starting or spare, as far as
- * max_starting allows. Returns false if a start failed, which may have removed a waiter.
+ * Starts sandboxes of that kind until `wanted` of them are unassigned, as far as max_starting
+ * allows. Returns false if a start failed, which may have removed a waiter.
  */
-static bool start_sandboxes(struct sandbox_pool *pool, const struct sandbox_template *template,
-                            int wanted)
+static bool start_sandboxes(struct sandbox_pool *pool, struct sandbox_kind kind, int wanted)
 {
     static const struct sandbox_observer observer = {
         .became_ready = on_sandbox_ready,
         .logged = on_sandbox_logged,
         .ended = scheduler_remove_sandbox,
     };
-    while (count_sandboxes(pool, NULL, SANDBOX_STARTING) < pool->max_starting) {
-        int unassigned = count_sandboxes(pool, template, SANDBOX_STARTING) +
-                         count_sandboxes(pool, template, SANDBOX_SPARE);
-        if (unassigned >= wanted)
-            break;
+    while (count_starting(pool) < pool->max_starting &&
+           count_unassigned(pool, &kind, NULL) < wanted) {
         struct entry *entry = NEW(struct entry);
         entry->pool = pool;
         entry->start_number = ++pool->start_count;
         struct error err;
-        if (!sandbox_start(&entry->sandbox, &pool->settings.sandbox, template, &observer, &err)) {
+        if (!sandbox_start(&entry->sandbox, &pool->settings.sandbox, &kind, &observer, &err)) {
             report_failed_start(entry, &err);
             free(entry);
             return false;
@@ -216,13 +239,13 @@ static bool start_sandboxes(struct sandbox_pool *pool, const struct sandbox_temp
     return true;
 }
 
-/* If the waiter's template has a spare, takes the waiter out of the queue and gives it that one. */
+/* If the waiter's kind has a spare, takes the waiter out of the queue and gives it that one. */
 static void assign_spare(struct sandbox_pool *pool, struct waiter *waiter)
 {
     struct entry *entry;
     TAILQ_FOREACH(entry, &pool->entries, link)
         if (entry->sandbox.state == SANDBOX_SPARE &&
-            entry->sandbox.template == waiter->spec.template)
+            sandbox_kind_equals(&entry->sandbox.kind, &waiter->kind))
             break;
     if (entry == NULL)
         return;
@@ -257,17 +280,11 @@ static void serve_waiters(struct sandbox_pool *pool)
  */
 static bool start_sandboxes_for_waiters(struct sandbox_pool *pool)
 {
-    const struct templates *templates = pool->settings.templates;
-    AUTO(freep) int *wanted = memory_check(calloc(templates->count, sizeof(int)));
     const struct waiter *waiter;
-    TAILQ_FOREACH(waiter, &pool->waiters, link) {
-        if (!waiter->has_slot)
-            continue;
-        ptrdiff_t template_index = waiter->spec.template - templates->items;
-        wanted[template_index]++;
-        if (!start_sandboxes(pool, waiter->spec.template, wanted[template_index]))
+    TAILQ_FOREACH(waiter, &pool->waiters, link)
+        if (waiter->has_slot &&
+            !start_sandboxes(pool, waiter->kind, count_waiters(pool, &waiter->kind, waiter) + 1))
             return false;
-    }
     return true;
 }
 
@@ -278,40 +295,26 @@ static void refill_spares(struct sandbox_pool *pool)
     for (size_t i = 0; i < templates->count; i++) {
         if (evtimer_pending(pool->refill_timer, NULL))
             return;
-        start_sandboxes(pool, &templates->items[i],
-                        count_wanted_spares(pool, &templates->items[i]));
+        const struct sandbox_kind kind = sandbox_kind_of_template(&templates->items[i]);
+        start_sandboxes(pool, kind, count_wanted_spares(pool, &kind));
     }
 }
 
-/* Kills the template's newest unassigned sandboxes, if neither a waiter nor the pool needs them. */
-static void discard_surplus_of(struct sandbox_pool *pool, const struct sandbox_template *template)
-{
-    int wanted = count_wanted_spares(pool, template);
-    const struct waiter *waiter;
-    TAILQ_FOREACH(waiter, &pool->waiters, link)
-        if (waiter->has_slot && waiter->spec.template == template)
-            wanted++;
-
-    struct entry *entry;
-    TAILQ_FOREACH(entry, &pool->entries, link) {
-        struct sandbox *sandbox = &entry->sandbox;
-        bool is_unassigned = sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_SPARE;
-        if (sandbox->template != template || !is_unassigned)
-            continue;
-        if (wanted > 0) {
-            wanted--;
-            continue;
-        }
-        entry->is_discarded = true;
-        sandbox_kill(sandbox, "surplus");
-    }
-}
-
+/* Kills the newest unassigned sandboxes of each kind, if neither a waiter nor the pool needs them.
+ */
 static void discard_surplus(struct sandbox_pool *pool)
 {
-    const struct templates *templates = pool->settings.templates;
-    for (size_t i = 0; i < templates->count; i++)
-        discard_surplus_of(pool, &templates->items[i]);
+    struct entry *entry;
+    TAILQ_FOREACH(entry, &pool->entries, link) {
+        if (!is_unassigned(&entry->sandbox))
+            continue;
+        const struct sandbox_kind *kind = &entry->sandbox.kind;
+        int wanted = count_wanted_spares(pool, kind) + count_waiters(pool, kind, NULL);
+        if (count_unassigned(pool, kind, entry) < wanted)
+            continue;
+        entry->is_discarded = true;
+        sandbox_kill(&entry->sandbox, "surplus");
+    }
 }
 
 static void fail_all_waiters(struct sandbox_pool *pool)

@@ -11,6 +11,7 @@
 struct waiter {
     struct sandbox_pool *pool;
     struct sandbox_spec spec;
+    struct sandbox_kind kind; /* of the sandbox that it needs */
     sandbox_pool_acquired *acquired;
     void *arg;
     bool has_slot;

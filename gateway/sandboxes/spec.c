@@ -38,6 +38,7 @@ static bool have_same_port_settings(const struct port_settings *a, const struct 
 bool sandbox_spec_equals(const struct sandbox_spec *a, const struct sandbox_spec *b)
 {
     return a->template == b->template && a->timeout_s == b->timeout_s &&
+           a->memory_mb == b->memory_mb && a->cpu_count == b->cpu_count &&
            a->is_offline == b->is_offline && have_same_port_settings(&a->ports, &b->ports) &&
            have_same_members(a->metadata, b->metadata) &&
            have_same_members(a->variables, b->variables);

@@ -18,6 +18,8 @@ struct sandbox_spec {
     json_t *variables;     /* an object of environment variables, or NULL */
     char *idempotency_key; /* the create's Idempotency-Key, or NULL */
     long timeout_s;        /* how long the sandbox lives, counted from when it goes live */
+    int memory_mb;         /* 0 for the template's */
+    int cpu_count;         /* 0 for the template's */
     bool is_offline;       /* the sandbox must have no network */
     struct port_settings ports;
 

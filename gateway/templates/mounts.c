@@ -345,7 +345,6 @@ bool mounts_prepare(struct host *host, struct sandbox_template *template, const 
         .visible_paths = &template->visible_paths,
     };
     buffer_add_text(&builder.search_path, own_search_path);
-    add_base_options(builder.options, template->disk_mb);
     if (!mount_system(&builder, err))
         return false;
     if (!mount_etc(&builder, template, err))
@@ -367,11 +366,12 @@ bool mounts_prepare(struct host *host, struct sandbox_template *template, const 
     return true;
 }
 
-bool mounts_refresh(const struct host *host, const struct sandbox_template *template,
+bool mounts_refresh(const struct host *host, const struct sandbox_template *template, int disk_mb,
                     struct list *options, struct error *err)
 {
     if (!host_refresh_shared_paths(host, err))
         return false;
+    add_base_options(options, disk_mb);
     list_add_all(options, &template->bwrap_options);
     hidden_files_add_options(host, template, options);
     return etc_update_links(template->etc_directory, err);

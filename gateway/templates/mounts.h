@@ -24,4 +24,4 @@ MUST_USE bool mounts_prepare(struct host *host, struct sandbox_template *templat
  * `options` all of bubblewrap's options for a sandbox that starts now. Call it before each start.
  */
 MUST_USE bool mounts_refresh(const struct host *host, const struct sandbox_template *template,
-                             struct list *options, struct error *err);
+                             int disk_mb, struct list *options, struct error *err);

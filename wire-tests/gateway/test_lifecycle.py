@@ -168,13 +168,15 @@ def test_a_sandbox_ends_when_its_server_stops(sandbox):
     wait_until(lambda: not sandbox.is_running(), "the sandbox is gone")
 
 
-def test_an_unsupported_feature_is_named_in_the_error(gateway, sandbox):
-    for call, name in [(sandbox.pause, "pause"), (sandbox.create_snapshot, "snapshots")]:
-        with pytest.raises(SandboxException, match=f"501.*{name}"):
+def test_an_unsupported_feature_is_named_in_the_error_with_an_alternative(gateway, sandbox):
+    calls = {sandbox.pause: "pause.*set_timeout", sandbox.create_snapshot: "snapshots.*`files`"}
+    for call, message in calls.items():
+        with pytest.raises(SandboxException, match=f"501.*{message}"):
             call()
-    for path in ("/volumes", "/secrets", "/v3/templates"):
+    paths = {"/volumes": "`folders`", "/secrets": "`envs`", "/v3/templates": "--templates"}
+    for path, advice in (paths | {"/v9/new": "gateway.md"}).items():
         reply = gateway.call("POST", path, {})
-        assert (reply.status, path in json.loads(reply.text)["message"]) == (501, True)
+        assert (reply.status, path in reply.text, advice in reply.text) == (501, True, True)
     with pytest.raises(SandboxException, match=r"no template mine; .* code-interpreter-v1, base"):
         gateway.create("mine")
     with pytest.raises(SandboxException, match=r"400.*network\.denyOut"):
@@ -205,7 +207,7 @@ def test_the_key_and_each_token_guard_their_own_routes(gateway):
         secure=False, autoPause=True, novel=1, network={"allowPublicTraffic": True}
     )
     other = gateway.create_raw(templateID=" Base ")
-    assert mine["domain"].endswith(".localhost")
+    assert mine["domain"] == f"cellrun.localhost:{gateway.port}"
     assert re.fullmatch("e2b_[0-9a-f]{40}", gateway.key)
     right, others = gateway.sandbox_client(mine).headers, gateway.sandbox_client(other).headers
 

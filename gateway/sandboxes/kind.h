@@ -1,0 +1,37 @@
+/*
+ * What is fixed when a sandbox starts: its template and its size. A spare can serve only a request
+ * for the same kind, so a create that asks for a smaller sandbox has one started for it.
+ */
+#pragma once
+
+#include "gateway/sandboxes/spec.h"
+
+struct sandbox_kind {
+    const struct sandbox_template *template; /* borrowed */
+    struct limits limits;
+    int disk_mb;
+};
+
+/* Returns the kind of the template's spares. */
+struct sandbox_kind sandbox_kind_of_template(const struct sandbox_template *template);
+
+/*
+ * Returns the kind that serves `spec`: its template's, with the limits lowered to what the spec
+ * asks for. The processors are not lowered if `cgroups` cannot limit them.
+ */
+struct sandbox_kind sandbox_kind_of_spec(const struct sandbox_spec *spec,
+                                         const struct cgroup_root *cgroups);
+
+bool sandbox_kind_equals(const struct sandbox_kind *a, const struct sandbox_kind *b);
+
+/* Returns the processor limit, rounded up, or the host's processors if there is no limit. */
+int sandbox_kind_cpu_count(const struct sandbox_kind *kind);
+
+/* Returns the memory limit, or the host's memory if there is no limit. */
+long long sandbox_kind_memory_mb(const struct sandbox_kind *kind);
+
+/*
+ * Returns the largest disk for that memory limit. Files count as memory, and killing processes
+ * frees no files, so files that filled the memory would cost the sandbox its server.
+ */
+int sandbox_kind_max_disk_mb(int memory_mb);
