@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -51,7 +51,7 @@ class Gateway(Client):
             )
         # The gateway prints all of its variables in one write.
         exports = os.read(self.process.stdout.fileno(), 65536).decode()
-        self.variables = dict(re.findall(r"^export (\w+)=(.*)$", exports, re.MULTILINE))
+        self.variables = dict(word.split("=", 1) for word in shlex.split(exports)[1::2])
         assert self.variables, self.log
         self.url, self.key = self.variables["E2B_API_URL"], self.variables["E2B_API_KEY"]
         self.options = {
