@@ -19,6 +19,8 @@ enum {
     THREAD_WAIT_MS = 3000
 };
 
+static PyModuleDef definition;
+
 /* Returns the module's state, which is one pointer to the runtime. */
 static struct runtime **module_state(PyObject *module)
 {
@@ -28,7 +30,8 @@ static struct runtime **module_state(PyObject *module)
 /* Returns the runtime, or NULL with an exception set if prepare() has not been called. */
 static struct runtime *runtime_of(PyObject *module)
 {
-    struct runtime *runtime = *module_state(module);
+    /* PyState_FindModule gives no module while the interpreter shuts down. */
+    struct runtime *runtime = module == NULL ? NULL : *module_state(module);
     if (runtime == NULL)
         PyErr_SetString(PyExc_RuntimeError, "the kernel is not prepared");
     return runtime;
@@ -137,14 +140,14 @@ static PyObject *write_text(PyObject *module, enum stream stream, PyObject *text
     return PyLong_FromSsize_t(PyUnicode_GetLength(text));
 }
 
-static PyObject *write_stdout(PyObject *module, PyObject *text)
+static PyObject *write_stdout(PyObject *stream, PyObject *text)
 {
-    return write_text(module, STREAM_STDOUT, text);
+    return write_text(PyState_FindModule(&definition), STREAM_STDOUT, text);
 }
 
-static PyObject *write_stderr(PyObject *module, PyObject *text)
+static PyObject *write_stderr(PyObject *stream, PyObject *text)
 {
-    return write_text(module, STREAM_STDERR, text);
+    return write_text(PyState_FindModule(&definition), STREAM_STDERR, text);
 }
 
 static PyObject *write_bytes(PyObject *module, PyObject *args)
@@ -167,6 +170,26 @@ static PyObject *flush(PyObject *module, PyObject *unused)
     runtime_flush(runtime);
     fflush(stdout);
     return Py_NewRef(Py_None);
+}
+
+static PyObject *flush_stream(PyObject *stream, PyObject *unused)
+{
+    return flush(PyState_FindModule(&definition), NULL);
+}
+
+static PyObject *stream_methods(PyObject *module, PyObject *args)
+{
+    static PyMethodDef stdout_write = {"write", write_stdout, METH_O, NULL};
+    static PyMethodDef stderr_write = {"write", write_stderr, METH_O, NULL};
+    static PyMethodDef stream_flush = {"flush", flush_stream, METH_NOARGS, NULL};
+
+    PyObject *stream;
+    int fd;
+    if (!PyArg_ParseTuple(args, "Oi", &stream, &fd))
+        return NULL;
+    PyMethodDef *stream_write = fd == STDOUT_FILENO ? &stdout_write : &stderr_write;
+    return Py_BuildValue("{sNsN}", "write", PyCFunction_NewEx(stream_write, stream, NULL), "flush",
+                         PyCFunction_NewEx(&stream_flush, stream, NULL));
 }
 
 static PyObject *publish(PyObject *module, PyObject *args)
@@ -247,8 +270,7 @@ static PyMethodDef functions[] = {
     {"prepare", prepare, METH_O, NULL},
     {"serve", serve, METH_O, NULL},
     {"fork", fork_kernel, METH_VARARGS, NULL},
-    {"write_stdout", write_stdout, METH_O, NULL},
-    {"write_stderr", write_stderr, METH_O, NULL},
+    {"stream_methods", stream_methods, METH_VARARGS, NULL},
     {"write_bytes", write_bytes, METH_VARARGS, NULL},
     {"flush", flush, METH_NOARGS, NULL},
     {"publish", publish, METH_VARARGS, NULL},

@@ -23,11 +23,11 @@ def fork(other_threads: tuple[int, ...], /) -> int:
     if that takes too long, or if the fork fails.
     """
 
-def write_stdout(text: str, /) -> int:
-    """Adds text to the cell's stdout, and returns the number of characters."""
+def stream_methods(stream: object, fd: int, /) -> dict[str, object]:
+    """Returns the methods `write` and `flush` for sys.stdout if `fd` is 1, or else for sys.stderr.
 
-def write_stderr(text: str, /) -> int:
-    """Adds text to the cell's stderr, and returns the number of characters."""
+    They are bound to `stream`, so that they pickle as its methods.
+    """
 
 def write_bytes(fd: int, data: bytes, /) -> int:
     """Adds bytes to the cell's stdout if `fd` is 1, or else to its stderr. Returns their number."""

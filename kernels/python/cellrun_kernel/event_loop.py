@@ -19,6 +19,8 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from cellrun_kernel.replacements import replace
+
 Statement = Coroutine[Any, Any, Any]
 Loop = asyncio.AbstractEventLoop
 
@@ -35,12 +37,14 @@ class CellLoop:
 
         base = asyncio.BaseEventLoop
         base.run_until_complete = _cancel_on_interrupt(base.run_until_complete)  # type: ignore[method-assign]
-        entries = [(asyncio, "run"), (base, "run_until_complete"), (base, "run_forever")]
+        entries: list[tuple[type, str]] = [(base, "run_until_complete"), (base, "run_forever")]
         if hasattr(asyncio, "Runner"):
-            entries += [(asyncio.Runner, "run"), (asyncio.Runner, "close")]
+            entries += [(asyncio.Runner, name) for name in ("_lazy_init", "run", "close")]
         for owner, name in entries:
             setattr(owner, name, self._unregister_during(getattr(owner, name)))
-        asyncio.set_event_loop = self._track_user_loop(asyncio.set_event_loop)
+        replace(asyncio, "run", self._unregister_during(asyncio.run))
+        self._set_event_loop = asyncio.set_event_loop
+        replace(asyncio, "set_event_loop", self._track_user_loop(asyncio.set_event_loop))
 
     def _is_registered_but_idle(self) -> bool:
         """Returns whether the cells' loop is registered as running but is not really running."""
@@ -108,7 +112,7 @@ class CellLoop:
             return self._user_loop
         if self._default_loop is None or not _can_run(self._default_loop):
             self._default_loop = asyncio.SelectorEventLoop()
-            asyncio.events.set_event_loop(self._default_loop)
+            self._set_event_loop(self._default_loop)
         return self._default_loop
 
     def run_statement(self, statement: Statement) -> None:

@@ -7,7 +7,7 @@ and they would slow down its start.
 import importlib.util
 import sys
 from collections.abc import Callable
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from typing import Any
 
 Callback = Callable[[Any], None]
@@ -41,6 +41,9 @@ class _ImportWatcher:
         def exec_module(module: Any) -> None:
             execute(module)
             if module.__name__ == name and name in self.callbacks:
+                # The module keeps its loader, which could not be pickled with this function in it.
+                if type(loader) is SourceFileLoader:
+                    vars(loader).pop("exec_module", None)
                 _run_callback(self.callbacks.pop(name), module)
 
         loader.exec_module = exec_module

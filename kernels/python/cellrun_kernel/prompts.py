@@ -12,6 +12,7 @@ import threading
 from typing import TextIO
 
 from cellrun_kernel import _native
+from cellrun_kernel.replacements import Builtin, replace
 
 
 class Prompts:
@@ -23,8 +24,8 @@ class Prompts:
         self._cell_stdin: TextIO | None = None
         self._saved_stdin = sys.stdin
         self._builtin_input = builtins.input
-        builtins.input = self.input
-        getpass.getpass = self.getpass
+        replace(builtins, "input", Builtin(self.input))
+        replace(getpass, "getpass", Builtin(self.getpass))
 
     def begin_cell(self, may_ask: bool, has_input: bool) -> None:
         """Sets up input for a cell.

@@ -8,8 +8,10 @@ import builtins
 import functools
 from typing import Any, NoReturn
 
+from cellrun_kernel.replacements import Builtin
 
-def _exit(code: object = None) -> NoReturn:
+
+def exit(code: object = None) -> NoReturn:
     raise SystemExit(code) if code is not None else SystemExit
 
 
@@ -21,5 +23,5 @@ def _open(file: Any, *args: Any, **kwargs: Any) -> Any:
     return builtins.open(file, *args, **kwargs)
 
 
-EXITS = {"exit": _exit, "quit": _exit}
-NAMES = {**EXITS, "open": _open}
+EXITS = {name: Builtin(exit, f"builtins:{name}") for name in ("exit", "quit")}
+NAMES = {**EXITS, "open": Builtin(_open, "builtins:open")}

@@ -7,13 +7,13 @@ works.
 import functools
 import io
 import os
-import posix
 import subprocess
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from cellrun_kernel import _native
+from cellrun_kernel.replacements import Builtin, replace
 
 
 class _BinaryStream(io.BufferedIOBase):
@@ -46,8 +46,11 @@ class _BinaryStream(io.BufferedIOBase):
     def writable(self) -> bool:
         return True
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("cannot pickle '_io.BufferedWriter' object")
 
-def _open(fd: int, name: str, write: Callable[[str], int]) -> io.TextIOWrapper:
+
+def _open(fd: int, name: str) -> io.TextIOWrapper:
     """Returns a text stream whose `write` and `flush` are the runtime's own C functions."""
     stream = io.TextIOWrapper(
         _BinaryStream(fd, name),
@@ -55,12 +58,12 @@ def _open(fd: int, name: str, write: Callable[[str], int]) -> io.TextIOWrapper:
         errors="backslashreplace",
         write_through=True,
     )
-    vars(stream).update(write=write, flush=_native.flush, mode="w")
+    vars(stream).update(_native.stream_methods(stream, fd), mode="w")
     return stream
 
 
-stdout = _open(1, "<stdout>", _native.write_stdout)
-stderr = _open(2, "<stderr>", _native.write_stderr)
+stdout = _open(1, "<stdout>")
+stderr = _open(2, "<stderr>")
 stdout_bytes = stdout.buffer
 
 
@@ -81,8 +84,7 @@ def install() -> None:
         ("posix_spawnp", _native.flush),
         ("_exit", _native.flush_before_exit),
     ]:
-        # Replace the function in posix as well, because pickle looks it up there.
-        vars(os)[name] = vars(posix)[name] = _call_before(before, vars(posix)[name])
+        replace(os, name, Builtin(_call_before(before, getattr(os, name))))
 
 
 def _call_before(before: Callable[[], None], function: Callable[..., Any]) -> Callable[..., Any]:

@@ -21,6 +21,7 @@ from cellrun_kernel.import_hooks import when_imported
 from cellrun_kernel.processes import receiver
 from cellrun_kernel.processes.receiver import Origin, namespace
 from cellrun_kernel.processes.sender import LRU_CACHE, Sender
+from cellrun_kernel.replacements import Builtin
 
 # The first code that a spawned process runs. The kernel's package is not on its import path.
 _BOOTSTRAP = """
@@ -164,14 +165,17 @@ def _patch_pickling() -> None:
     @functools.wraps(standard_dumps)
     def dumps(cls: type, obj: object, protocol: int | None = None) -> memoryview:
         if cls is standard and _is_main_the_cells():
-            return _dumps(obj, protocol, sys._getframe(1))
+            # Frame 1 is that of `Builtin`.
+            return _dumps(obj, protocol, sys._getframe(2))
         return standard_dumps(cls, obj, protocol)
 
     @functools.wraps(standard_dump)
     def dump(obj: object, file: Any, protocol: int | None = None) -> None:
         file.write(standard.dumps(obj, protocol))
 
-    standard.dumps = classmethod(dumps)
+    # cloudpickle and dill would send the plain function of a class method by value.
+    path = "multiprocessing.reduction:ForkingPickler.dumps.__func__"
+    standard.dumps = classmethod(Builtin(dumps, path))
     reduction.dump = dump
 
 
