@@ -36,6 +36,8 @@ def _patch_comm(package: Any) -> None:
             if msg_type == "comm_msg":
                 _recent_senders.add(self.comm_id)
 
+    # Let pickle find the class by the name of the function that it replaces.
+    Comm.__module__, Comm.__qualname__ = package.__name__, "create_comm"
     package.create_comm = Comm
 
 

@@ -120,6 +120,7 @@ def _patch_pyplot(pyplot: Any) -> None:
     """
     refresh = pyplot._draw_all_if_interactive
 
+    @functools.wraps(refresh)
     def refresh_windows() -> None:
         if pyplot.get_fignums() and pyplot.get_backend() not in (_INLINE, "inline"):
             refresh()

@@ -38,7 +38,7 @@ def _to_png(image: Any) -> bytes:
     return out.getvalue()
 
 
-def _show(image: Any, title: object = None) -> None:
+def _show(image: Any) -> None:
     display(image, include=["text/plain", "image/png"])
 
 
@@ -53,5 +53,9 @@ def _patch_pillow(module: Any) -> None:
         if isinstance(fp, str) and not figures.is_drawing():
             _show(image)
 
+    @functools.wraps(module.Image.show)
+    def show(image: Any, title: object = None) -> None:
+        _show(image)
+
     module.Image.save = save_and_show
-    module.Image.show = _show
+    module.Image.show = show
