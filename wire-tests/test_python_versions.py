@@ -48,3 +48,22 @@ def test_cells_the_fork_server_and_forks_work_on_another_python(request, build, 
             stream.read_until("stdout")
             stream.disconnect()
             assert tested.run("await seven()").text == "7"
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.15"])
+def test_a_fork_and_its_parent_both_list_the_asyncio_tasks(request, build, version):
+    python = request.config.rootpath / f".tools/python{version}/bin/python"
+    require(python.exists(), "a Python that scripts/test installs where there is micromamba")
+
+    with checked_server(build, "--python", python) as server:
+        parent = server.new_context()
+        parent.run(
+            "import asyncio\ngo = asyncio.Event()\n"
+            "tasks = [asyncio.create_task(go.wait(), name=name) for name in 'ab']\n"
+            "def names(): return sorted(task.get_name() for task in asyncio.all_tasks())\n"
+            "await asyncio.sleep(0)"
+        )
+        child = parent.fork()
+        for tested in (child.fork(), child, parent):
+            assert tested.run("names()").text == "['a', 'b', 'cell']"
+            assert tested.run("go.set(); await asyncio.wait(tasks); names()").text == "['cell']"

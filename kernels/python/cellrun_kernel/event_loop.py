@@ -16,7 +16,7 @@ import functools
 import selectors
 import signal
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
 from cellrun_kernel.replacements import replace
@@ -129,6 +129,24 @@ class CellLoop:
     def close(self) -> None:
         if self._default_loop is not None:
             self._default_loop.close()
+
+    @contextlib.contextmanager
+    def keeping_tasks(self) -> Iterator[None]:
+        """Surrounds a fork, so that `asyncio.all_tasks` still finds the tasks in the child.
+
+        From Python 3.14, a fork empties asyncio's list of tasks, yet each task still counts as
+        being in that list. So the tasks leave the list before the fork, and both processes add them
+        again.
+        """
+        loops = {self._default_loop, self._user_loop} - {None}
+        tasks = [task for loop in loops for task in asyncio.all_tasks(loop)]
+        try:
+            for task in tasks:
+                asyncio._unregister_task(task)
+            yield
+        finally:
+            for task in tasks:
+                asyncio._register_task(task)
 
     def after_fork(self) -> None:
         """Repairs the loops in a forked kernel.

@@ -82,7 +82,8 @@ def fork_running_kernel(shell: Any) -> int:
         warning = ""
 
     others = (thread for thread in threading.enumerate() if thread is not threading.main_thread())
-    pid = _native.fork(tuple(thread.native_id for thread in others if thread.native_id))
+    with shell.loop.keeping_tasks():
+        pid = _native.fork(tuple(thread.native_id for thread in others if thread.native_id))
     if pid == 0:
         random.setstate(random_state)
         shell.pending_warning = warning

@@ -3,6 +3,7 @@
 Importing asyncio would take a tenth of the kernel's start-up time, and many cells never need it.
 """
 
+import contextlib
 import importlib
 from typing import Any
 
@@ -40,6 +41,9 @@ class LazyLoop:
 
     def has_background_work(self) -> bool:
         return False
+
+    def keeping_tasks(self) -> contextlib.nullcontext[None]:
+        return contextlib.nullcontext()
 
     def after_fork(self) -> None:
         """Does nothing, because there is no loop to repair yet."""
