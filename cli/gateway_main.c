@@ -11,7 +11,6 @@
 #include "gateway/api/control.h"
 #include "gateway/network/network.h"
 #include "gateway/proxy/proxy.h"
-#include "gateway/templates/hidden_paths.h"
 #include "gateway/templates/mounts.h"
 #include "protocol/e2b/names.h"
 #include "support/log.h"
@@ -247,12 +246,10 @@ static bool prepare(struct gateway *gateway, struct error *err)
             fit_disk_in_memory(template);
         if (!mounts_prepare(host, template, settings->node, err))
             return error_wrap(err, "the template \"%s\"", template->names.items[0]);
-
-        /* Under root, sandboxes run as another user, whom the files' permissions keep out. */
-        if (geteuid() != 0) {
-            hidden_paths_add(template, gateway->address.state_dir);
-            hidden_paths_add(template, settings->tls_key_path);
-        }
+        if (settings->tls_key_path != NULL)
+            LIST_ADD(&template->hidden_files, settings->tls_key_path);
+        if (gateway->address.state_dir != NULL)
+            LIST_ADD(&template->hidden_files, gateway->address.state_dir);
     }
     drop_unenforceable_limits(gateway);
 

@@ -25,32 +25,32 @@ static bool is_reachable(const struct account *account, const char *directory, c
     return !is_refused;
 }
 
-/* Returns where sandboxes see the host's file at the real `path`, or NULL. The caller frees it. */
-static char *find_in_sandbox(const struct host *host, const struct sandbox_template *template,
-                             const char *path)
+/* Covers the host's real `path` in each of the template's mounts that includes it. */
+static void hide(const struct host *host, const struct sandbox_template *template, const char *path,
+                 bool is_directory, struct list *options)
 {
-    for (size_t i = 0; i < template->visible_paths.count; i++) {
-        const char *directory = template->visible_paths.items[i];
-        if (!system_is_within(path, directory) || !is_reachable(host->account, directory, path))
+    AUTO(freep) char *empty_file = text_format("%s/" ETC_EMPTY_NAME, template->etc_directory);
+    for (size_t i = 0; i < template->mount_sources.count; i++) {
+        const char *source = template->mount_sources.items[i];
+        if (!system_is_within(path, source) || !is_reachable(host->account, source, path))
             continue;
-        if (strcmp(directory, "/etc") == 0)
-            return text_format(SANDBOX_HOST_ETC_PATH "%s", path + strlen(directory));
-        return text_copy(path);
+        AUTO(freep)
+        char *target = text_format("%s%s", template->mount_targets.items[i], path + strlen(source));
+        if (is_directory)
+            LIST_ADD(options, "--tmpfs", target, "--remount-ro", target);
+        else
+            LIST_ADD(options, "--ro-bind", empty_file, target);
     }
-    return NULL;
 }
 
 void hidden_files_add_options(const struct host *host, const struct sandbox_template *template,
                               struct list *options)
 {
-    AUTO(freep) char *empty_file = text_format("%s/" ETC_EMPTY_NAME, template->etc_directory);
     for (size_t i = 0; i < template->hidden_files.count; i++) {
         AUTO(freep) char *path = realpath(template->hidden_files.items[i], NULL);
         struct stat info;
-        if (path == NULL || stat(path, &info) < 0 || !S_ISREG(info.st_mode))
-            continue;
-        AUTO(freep) char *target = find_in_sandbox(host, template, path);
-        if (target != NULL)
-            LIST_ADD(options, "--ro-bind", empty_file, target);
+        if (path != NULL && stat(path, &info) == 0 &&
+            (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode)))
+            hide(host, template, path, S_ISDIR(info.st_mode), options);
     }
 }

@@ -1,6 +1,7 @@
 /*
- * Hides single files in the host's directories that sandboxes otherwise see, by mounting an empty
- * file over each. They are the configuration files of pip, uv and npm, which may hold credentials.
+ * Hides files and directories among those of the host that sandboxes otherwise see, by mounting an
+ * empty one over each. They hold secrets: the configuration files of pip, uv and npm, the state
+ * directory, and the key of --tls-key.
  */
 #pragma once
 

@@ -24,9 +24,9 @@ static const char own_search_path[] = SANDBOX_VENV_PATH
 /* The work in progress on one template's options. */
 struct builder {
     struct host *host;
-    struct list *options;
-    struct list *visible_paths; /* the template's */
-    struct buffer search_path;  /* the value of the sandbox's PATH */
+    struct sandbox_template *template;
+    struct list *options;      /* the template's bwrap_options */
+    struct buffer search_path; /* the value of the sandbox's PATH */
 };
 
 static void builder_free(struct builder *builder)
@@ -42,13 +42,16 @@ static bool mount_at(struct builder *builder, const char *path, const char *targ
     if (!host_share_path(builder->host, path, &source, err))
         return false;
     LIST_ADD(builder->options, "--ro-bind", source, target);
+    AUTO(freep) char *real_path = realpath(path, NULL);
+    LIST_ADD(&builder->template->mount_sources, real_path != NULL ? real_path : path);
+    LIST_ADD(&builder->template->mount_targets, target);
     return true;
 }
 
 static bool is_visible(const struct builder *builder, const char *path)
 {
-    for (size_t i = 0; i < builder->visible_paths->count; i++)
-        if (system_is_within(path, builder->visible_paths->items[i]))
+    for (size_t i = 0; i < builder->template->visible_paths.count; i++)
+        if (system_is_within(path, builder->template->visible_paths.items[i]))
             return true;
     return false;
 }
@@ -58,7 +61,7 @@ static bool mount_in_place(struct builder *builder, const char *path, struct err
 {
     if (is_visible(builder, path) || access(path, F_OK) < 0)
         return true;
-    list_add(builder->visible_paths, text_copy(path));
+    list_add(&builder->template->visible_paths, text_copy(path));
     return mount_at(builder, path, path, err);
 }
 
@@ -121,7 +124,7 @@ static bool mount_etc(struct builder *builder, struct sandbox_template *template
 {
     if (!etc_build(builder->host->directory, &template->etc_directory, err))
         return false;
-    list_add(builder->visible_paths, text_copy("/etc"));
+    list_add(&builder->template->visible_paths, text_copy("/etc"));
     if (!mount_at(builder, template->etc_directory, "/etc", err))
         return false;
     return mount_at(builder, "/etc", SANDBOX_HOST_ETC_PATH, err);
@@ -342,7 +345,7 @@ bool mounts_prepare(struct host *host, struct sandbox_template *template, const 
     struct builder builder = {
         .host = host,
         .options = &template->bwrap_options,
-        .visible_paths = &template->visible_paths,
+        .template = template,
     };
     buffer_add_text(&builder.search_path, own_search_path);
     if (!mount_system(&builder, err))

@@ -370,6 +370,8 @@ void templates_free(struct templates *templates)
         list_free(&template->bwrap_options);
         list_free(&template->missing_preload);
         list_free(&template->visible_paths);
+        list_free(&template->mount_sources);
+        list_free(&template->mount_targets);
         list_free(&template->hidden_files);
         free(template->etc_directory);
     }

@@ -35,6 +35,8 @@ struct sandbox_template {
     struct list bwrap_options;
     struct list missing_preload; /* the modules of `preload` that are not installed */
     struct list visible_paths;   /* host paths that are mounted at the same path in a sandbox */
+    struct list mount_sources;   /* the real host path of each mount */
+    struct list mount_targets;   /* and, at the same index, its path in a sandbox */
     struct list hidden_files;    /* host paths that sandboxes must not read; see hidden_files.h */
     char *etc_directory;         /* on the host; see etc.h */
 };

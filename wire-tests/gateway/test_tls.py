@@ -226,6 +226,18 @@ def test_a_teams_certificate_is_served_and_read_again_when_it_changes(build, tmp
         assert is_healthy(gateway, "api.sbx.example.test", second)
 
 
+def test_a_shared_folder_does_not_show_the_teams_key(build, tmp_path):
+    tmp_path.chmod(0o755)
+    certificate, key = make_certificate(tmp_path / "team", "DNS:*.cellrun.localhost")
+    key.chmod(0o644)
+    arguments = "--pool=0", "--tls-cert", certificate, "--tls-key", key
+    with checked_gateway(
+        build, *arguments, templates={"base": {"folders": [str(tmp_path)]}}
+    ) as gateway:
+        files = gateway.create("base").files
+        assert (files.read(str(certificate)), files.read(str(key))) == (certificate.read_text(), "")
+
+
 def test_a_certificate_for_another_domain_gets_a_warning(build, tmp_path):
     certificate, key = make_certificate(tmp_path / "other", "DNS:*.example.test")
     with checked_gateway(build, "--pool=0", "--tls-cert", certificate, "--tls-key", key) as gateway:
