@@ -151,6 +151,16 @@ def test_a_package_installed_after_its_import_failed_is_found(context, tmp_path,
 
 
 @in_language("javascript")
+def test_completion_and_inspection_see_a_name_that_shadows_a_built_in(context):
+    context.run("const URL = { rye: 1 }, Object = 2, Set = 3; function process(rows) { Map }")
+    assert context.post("complete", code="URL.ry", cursor_pos=6).json["matches"] == ["rye"]
+    built_in = context.post("complete", code="globalThis.URL.canP", cursor_pos=19)
+    assert built_in.json["matches"] == ["canParse"]
+    inspected = context.post("inspect", code="process", cursor_pos=7)
+    assert "function process(rows) { Map }" in json.dumps(inspected.json)
+
+
+@in_language("javascript")
 def test_an_abort_ends_the_cell_after_its_output(context):
     outcome = context.run("console.log('last'); process.kill(process.pid, 'SIGABRT'); for (;;);")
     assert (outcome.stdout, "SIGABRT" in outcome.error["value"]) == ("last\n", True)

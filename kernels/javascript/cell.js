@@ -1,7 +1,7 @@
 /**
  * Runs one cell for main.js. It sets the cell's environment variables, parses and rewrites the code
- * (parse.js, rewrite.js), loads the imports, declares the top-level names as globals, and evaluates
- * the rest.
+ * (parse.js, rewrite.js), loads the imports, declares the top-level names (globals.js), and
+ * evaluates the rest.
  */
 "use strict";
 
@@ -29,14 +29,6 @@ const NEVER_SETTLES = { then() {} };
  * @property {Record<string, string>} variables environment variables to set during the cell
  * @property {boolean} keepVariables whether those variables stay set after the cell
  */
-
-// Rewritten code calls these helpers; see HELPERS in rewrite.js.
-Object.defineProperty(globalThis, Symbol.for("cellrun"), {
-  value: {
-    meta: modules.meta,
-    guarded: globals.guarded,
-  },
-});
 
 /**
  * Keeps a cell that was interrupted during a top-level `await` from continuing later. Rewritten
@@ -94,7 +86,7 @@ class Cell {
     const { silent, count } = this.request;
     this.#setVariables();
 
-    const { parsed, plan } = globals.withBuiltIns(() => this.#translate());
+    const { parsed, plan } = this.#translate();
     const first = parsed.tree.body[0];
     const strictPrefix =
       first && "directive" in first && first.directive === "use strict" ? '"use strict";' : "";
@@ -142,7 +134,7 @@ class Cell {
   #translate() {
     try {
       const parsed = parse(this.request.code);
-      return { parsed, plan: rewrite(parsed, globals.constants) };
+      return { parsed, plan: rewrite(parsed) };
     } catch (/** @type {any} */ error) {
       if (!error.loc) throw error;
       const message = error.message.replace(/ \(\d+:\d+\)$/, "");

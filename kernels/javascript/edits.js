@@ -20,8 +20,7 @@ class Edits {
    * @param {string} text
    */
   replace(start, end, text) {
-    const newlines = this.code.slice(start, end).split("\n").length - 1;
-    this.#list.push({ start, end, text: text + "\n".repeat(newlines) });
+    this.#list.push({ start, end, text: text + this.#newlinesIn(start, end) });
   }
 
   /**
@@ -36,33 +35,49 @@ class Edits {
   }
 
   /**
-   * Replaces a node by an empty statement. Returns the node's text, with the edits inside it
-   * applied.
-   * @param {{start: number, end: number}} node
+   * Applies all edits, and moves some statements out of the code. Returns the text of each of those
+   * statements, and the rest of the code, which has empty statements in their places.
+   * @param {{start: number, end: number}[]} statements in the order of the code
+   * @returns {{moved: string[], rest: string}}
    */
-  cut({ start, end }) {
-    const isInside = (/** @type {{start: number}} */ edit) =>
-      edit.start > start && edit.start < end;
-    const text = this.#render(this.#list.filter(isInside), start, end);
-    this.#list = this.#list.filter((edit) => !isInside(edit));
-    this.replace(start, end, ";");
-    return text;
-  }
-
-  /** Returns the code with all edits applied. */
-  toString() {
-    return this.#render(this.#list, 0, this.code.length);
+  apply(statements) {
+    const sorted = this.#list.toSorted((a, b) => a.start - b.start || a.end - b.end);
+    let next = 0;
+    const takeEditsBefore = (/** @type {number} */ offset) => {
+      const first = next;
+      while (next < sorted.length && sorted[next].start < offset) next++;
+      return sorted.slice(first, next);
+    };
+    const moved = [];
+    let rest = "";
+    let from = 0;
+    for (const { start, end } of statements) {
+      // An insertion at the statement's very start belongs to the statement before it.
+      rest += this.#render(takeEditsBefore(start + 1), from, start);
+      rest += ";" + this.#newlinesIn(start, end);
+      moved.push(this.#render(takeEditsBefore(end), start, end));
+      from = end;
+    }
+    return { moved, rest: rest + this.#render(sorted.slice(next), from, this.code.length) };
   }
 
   /**
-   * Returns the code between two offsets, with the given edits applied.
+   * @param {number} start
+   * @param {number} end
+   */
+  #newlinesIn(start, end) {
+    return "\n".repeat(this.code.slice(start, end).split("\n").length - 1);
+  }
+
+  /**
+   * Returns the code between two offsets, with the given sorted edits applied.
    * @param {{start: number, end: number, text: string}[]} edits
    * @param {number} from
    * @param {number} to
    */
   #render(edits, from, to) {
     let text = "";
-    for (const edit of edits.toSorted((a, b) => a.start - b.start || a.end - b.end)) {
+    for (const edit of edits) {
       text += this.code.slice(from, edit.start) + edit.text;
       from = edit.end;
     }

@@ -6,6 +6,8 @@
 
 const { inspect, types } = require("node:util");
 
+const { restore } = require("./references.js");
+
 const { Error, String } = globalThis;
 
 /**
@@ -24,29 +26,18 @@ function withoutStack(name, value) {
 }
 
 /**
- * Replaces the rewritten code (see rewrite.js) that V8 quotes in an error message by what V8 would
- * have said about the user's original code.
- * @param {string} text
- */
-function undoRewrites(text) {
-  return text
-    .replaceAll("$cell.take(...)", "(intermediate value)")
-    .replaceAll("globalThis[Symbol.for(...)].meta", "import.meta");
-}
-
-/**
  * Returns the Jupyter error for any thrown value. Never throws.
  * @param {any} thrown
  * @returns {JupyterError}
  */
 function describe(thrown) {
   try {
-    const shown = undoRewrites(inspect(thrown));
+    const shown = restore(inspect(thrown));
     if (types.isNativeError(thrown) || thrown instanceof Error) {
       const traceback = shown.split("\n");
       return {
         ename: String(thrown.name),
-        evalue: undoRewrites(String(thrown.message)),
+        evalue: restore(String(thrown.message)),
         traceback,
       };
     }
@@ -84,12 +75,12 @@ function userFrames(frames) {
   return others.slice(0, last + 1);
 }
 
-/** Makes all stack traces leave out the kernel's frames. */
+/** Makes all stack traces leave out the kernel's frames and its rewriting. */
 function install() {
   /** @type {typeof Error.prepareStackTrace} */
   const format =
     Error.prepareStackTrace ?? ((error, frames) => [error, ...frames].join("\n    at "));
-  Error.prepareStackTrace = (error, frames) => format(error, userFrames(frames));
+  Error.prepareStackTrace = (error, frames) => restore(format(error, userFrames(frames)));
   Error.stackTraceLimit = 30;
 }
 

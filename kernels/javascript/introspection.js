@@ -6,7 +6,7 @@
 
 const { inspect, types } = require("node:util");
 
-const { withBuiltIns } = require("./globals.js");
+const globals = require("./globals.js");
 const { parse } = require("./parse.js");
 
 const NAME_PART = /[\p{ID_Continue}$.]/u;
@@ -27,11 +27,12 @@ function prototypeChain(value) {
  * @returns {unknown}
  */
 function lookUp(names) {
+  const root = globals.isShadowed(names[0]) ? globals.builtIns : globalThis;
   return names.reduce((/** @type {any} */ value, name) => {
     const owner = prototypeChain(value).find((object) => Object.hasOwn(object, name));
     if (owner === globalThis) return value[name]; // Node's own globals are getters
     return owner && Object.getOwnPropertyDescriptor(owner, name)?.value;
-  }, globalThis);
+  }, root);
 }
 
 /**
@@ -100,7 +101,7 @@ const HANDLERS = {
  */
 function handleRequest(type, content) {
   if (!(type in HANDLERS)) return {};
-  return { status: "ok", ...withBuiltIns(() => HANDLERS[type](content)) };
+  return { status: "ok", ...HANDLERS[type](content) };
 }
 
 module.exports = { handleRequest };

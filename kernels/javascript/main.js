@@ -23,6 +23,7 @@ const claimReply = require("./watchdog.js").start(watchdogPipePath, mainPipePath
 const { Cell } = require("./cell.js");
 const errors = require("./errors.js");
 const ipc = require("./ipc.js");
+const modules = require("./modules.js");
 const stdin = require("./stdin.js");
 const streams = require("./streams.js");
 
@@ -149,7 +150,9 @@ stdin.install();
 streams.install();
 errors.install();
 require("./display.js").install();
-require("./modules.js").install();
+modules.install();
+require("./globals.js").install();
+require("./references.js").install(modules.meta);
 process.argv.length = 2;
 process.execArgv.length = 0;
 process.exit = exit;

@@ -9,9 +9,8 @@
 const walk = require("acorn-walk");
 
 const { Edits } = require("./edits.js");
-
-/** The expression by which rewritten code reaches the helpers that cell.js defines. */
-const HELPERS = 'globalThis[Symbol.for("cellrun")]';
+const { References, referenceTo } = require("./references.js");
+const { declaresTopLevelNames, isInFunction, targetsOf } = require("./scopes.js");
 
 /**
  * @typedef {import("acorn").AnyNode} Node
@@ -25,36 +24,6 @@ const HELPERS = 'globalThis[Symbol.for("cellrun")]';
  * @property {string} body the remaining code, as the body of an async function that takes `$cell`
  *   and returns the value of the cell's last expression
  */
-
-/**
- * Returns the identifiers that a pattern binds or assigns to.
- * @param {Node | null | undefined} pattern
- * @returns {import("acorn").Identifier[]}
- */
-function targetsOf(pattern) {
-  switch (pattern?.type) {
-    case "Identifier":
-      return [pattern];
-    case "ObjectPattern":
-      return pattern.properties.flatMap((part) => targetsOf("value" in part ? part.value : part));
-    case "ArrayPattern":
-      return pattern.elements.flatMap(targetsOf);
-    case "RestElement":
-      return targetsOf(pattern.argument);
-    case "AssignmentPattern":
-      return targetsOf(pattern.left);
-    default:
-      return [];
-  }
-}
-
-/**
- * Returns true if any node on the path is a function or a class's static block.
- * @param {Node[]} path
- */
-function isInFunction(path) {
-  return path.some((node) => node.type.includes("Function") || node.type === "StaticBlock");
-}
 
 /** @param {any} node an identifier or a string literal */
 const nameOf = (node) => node.name ?? node.value;
@@ -72,21 +41,17 @@ function importedName({ type, imported }) {
 class Rewriter {
   /** @type {Plan} */
   plan = { names: new Map(), imports: [], functions: [], body: "" };
+  references = new References();
   /**
-   * The names that are declared in any scope other than the top level.
-   * @type {Set<string>}
+   * The top-level function declarations.
+   * @type {import("acorn").FunctionDeclaration[]}
    */
-  innerNames = new Set();
+  functions = [];
   /**
    * The names that any expression refers to.
    * @type {Set<string>}
    */
   usedNames = new Set();
-  /**
-   * The identifiers that an assignment, `++` or `--` changes.
-   * @type {import("acorn").Identifier[]}
-   */
-  assignmentTargets = [];
 
   /** @param {string} code */
   constructor(code) {
@@ -99,43 +64,24 @@ class Rewriter {
    * @param {Node[]} path the nodes from the program down to `node`
    */
   visit(node, path) {
-    const parent = path[path.length - 2];
-    const isTopLevel = parent?.type === "Program" || parent?.type.startsWith("Export");
+    this.references.visit(node, path);
     switch (node.type) {
       case "Identifier":
         this.usedNames.add(node.name);
         break;
-      case "AssignmentExpression":
-      case "UpdateExpression": {
-        const target = "left" in node ? node.left : node.argument;
-        if (target.type === "Identifier") this.assignmentTargets.push(target);
-        break;
-      }
       case "MetaProperty":
-        if (node.meta.name === "import")
-          this.edits.replace(node.start, node.end, `${HELPERS}.meta`);
+        if (node.meta.name === "import") this.edits.replace(node.start, node.end, "$cellrun.meta");
         break;
-      case "VariableDeclaration": {
-        const isGlobal =
-          node.kind === "var" ? !isInFunction(path) : isTopLevel && !node.kind.includes("using");
-        if (isGlobal) this.convertToAssignment(node, parent);
-        else this.recordInnerNames(node.declarations.map(({ id }) => id));
+      case "VariableDeclaration":
+        if (declaresTopLevelNames(path)) this.convertToAssignment(node, path[path.length - 2]);
         break;
-      }
       case "CatchClause":
         // A rejected `await` skips the check that follows it, so the handler needs its own.
         if (!isInFunction(path)) this.addInterruptCheck(node.body);
-        this.recordInnerNames([node.param]);
         break;
       case "ClassDeclaration":
       case "FunctionDeclaration":
-        if (isTopLevel && node.id) this.plan.names.set(node.id.name, false);
-        else this.recordInnerNames([node.id]);
-        if ("params" in node) this.recordInnerNames(node.params);
-        break;
-      case "FunctionExpression":
-      case "ArrowFunctionExpression":
-        this.recordInnerNames(node.params);
+        if (node.id && declaresTopLevelNames(path)) this.plan.names.set(node.id.name, false);
         break;
       case "AwaitExpression":
         if (!isInFunction(path)) {
@@ -156,11 +102,6 @@ class Rewriter {
     this.edits.wrap(body, "{ if ($cell.isShut) await $cell.never; ", " }");
   }
 
-  /** @param {(Node | null | undefined)[]} patterns */
-  recordInnerNames(patterns) {
-    for (const { name } of patterns.flatMap(targetsOf)) this.innerNames.add(name);
-  }
-
   /**
    * Turns a declaration into assignments: `let a, {b} = c` becomes `void (a = void 0, {b} = c);`.
    * @param {import("acorn").VariableDeclaration} node
@@ -171,6 +112,7 @@ class Rewriter {
     for (const { id, init } of declarations) {
       for (const { name } of targetsOf(id)) this.plan.names.set(name, kind === "const");
       if (!init && kind === "let") this.edits.wrap(id, "", " = void 0");
+      if (init && id.type === "Identifier") this.keepFunctionName(id.name, init);
     }
     const isLoopTarget = "left" in parent && parent.left === node;
     this.edits.replace(start, start + kind.length, isLoopTarget ? "" : "void (");
@@ -180,14 +122,26 @@ class Rewriter {
   }
 
   /**
+   * Lets an anonymous function or class take the name of the variable that it initializes. An
+   * assignment to a property, such as `$builtIns.process`, would leave it without a name.
+   * @param {string} name
+   * @param {Node} value
+   */
+  keepFunctionName(name, value) {
+    const isNameable = value.type.includes("Function") || value.type === "ClassExpression";
+    if (isNameable && referenceTo(name) !== name) this.edits.wrap(value, `{${name}:`, `}.${name}`);
+  }
+
+  /**
    * Rewrites one top-level statement. Moves a function declaration or an import into the plan,
    * turns a class declaration into an assignment, and removes `export`.
    * @param {Node} node
    */
   hoist(node) {
-    if ((node.type === "FunctionDeclaration" || node.type === "ClassDeclaration") && node.id) {
-      if (node.type === "ClassDeclaration") this.edits.wrap(node, `void (${node.id.name} = `, ");");
-      else this.plan.functions.push({ text: this.edits.cut(node), start: node.start });
+    if (node.type === "FunctionDeclaration" && node.id) {
+      this.functions.push(node);
+    } else if (node.type === "ClassDeclaration" && node.id) {
+      this.edits.wrap(node, `void (${referenceTo(node.id.name)} = `, ");");
     } else if ("declaration" in node && node.declaration) {
       const { declaration } = node;
       const isNamed =
@@ -197,7 +151,7 @@ class Rewriter {
       if (isValue) this.edits.wrap(declaration, "void (", ");");
       else this.hoist(declaration);
     } else if (node.type === "ImportDeclaration" || node.type.startsWith("Export")) {
-      this.edits.cut(node);
+      this.edits.replace(node.start, node.end, ";");
       if ("source" in node && node.source) this.addImport(node);
     }
   }
@@ -227,39 +181,32 @@ class Rewriter {
     });
   }
 
-  /**
-   * Rewrites assignments to constants so that they throw. `constants` has those of earlier cells. A
-   * name that some inner scope also declares is skipped, since the assignment may be to that
-   * variable.
-   *
-   * The global object cannot do this check: a read-only property would ignore the assignment
-   * silently, and an accessor would make loops much slower.
-   * @param {Set<string>} constants
-   */
-  guardConstants(constants) {
-    for (const { name, start, end } of this.assignmentTargets) {
-      if ((this.plan.names.get(name) ?? constants.has(name)) && !this.innerNames.has(name)) {
-        this.edits.replace(start, end, `${HELPERS}.guarded.${name}`);
-      }
-    }
+  /** Applies the edits, and returns the finished plan. */
+  finish() {
+    const { moved, rest } = this.edits.apply(this.functions);
+    const functions = this.functions.map(({ id: { name }, start }, index) => {
+      // A declaration would replace the global, so a built-in's name gets an assignment instead.
+      const target = referenceTo(name);
+      return { text: target === name ? moved[index] : `${target} = ${moved[index]}`, start };
+    });
+    return { ...this.plan, functions, body: rest };
   }
 }
 
 /**
- * Returns the plan for running a parsed cell. `constants` has the constants of earlier cells.
+ * Returns the plan for running a parsed cell.
  * @param {import("./parse.js").Parsed} parsed
- * @param {Set<string>} constants
  * @returns {Plan}
  */
-function rewrite({ code, tree }, constants) {
+function rewrite({ code, tree }) {
   const rewriter = new Rewriter(code);
   walk.fullAncestor(tree, (node, _, path) => rewriter.visit(node, path));
-  rewriter.guardConstants(constants);
   for (const node of tree.body) rewriter.hoist(node);
+  rewriter.references.rewrite(rewriter.edits, rewriter.plan.names);
 
   const last = tree.body.findLast((node) => node.type !== "EmptyStatement");
   if (last?.type === "ExpressionStatement") rewriter.edits.wrap(last.expression, "return ", "");
-  return { ...rewriter.plan, body: String(rewriter.edits) };
+  return rewriter.finish();
 }
 
 module.exports = { rewrite };
