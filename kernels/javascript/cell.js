@@ -87,10 +87,8 @@ class Cell {
     this.#setVariables();
 
     const { parsed, plan } = this.#translate();
-    const first = parsed.tree.body[0];
-    const strictPrefix =
-      first && "directive" in first && first.directive === "use strict" ? '"use strict";' : "";
-    const body = this.#compile(`(async ($cell) => {${plan.body}\n})`, 1);
+    const strictPrefix = isStrict(parsed) ? '"use strict";' : "";
+    const body = this.#compile(`(async ($cell) => {${strictPrefix}${plan.body}\n})`, 1);
     const lineOf = lineCounter(parsed.code);
     const functions = plan.functions.map(({ text, start }) =>
       this.#compile(strictPrefix + text, lineOf(start)),
@@ -195,6 +193,16 @@ class Cell {
     }
     return values;
   }
+}
+
+/**
+ * Returns true if a cell runs in strict mode, because it is a module or asks for that mode.
+ * @param {import("./parse.js").Parsed} parsed
+ */
+function isStrict({ isModule, tree }) {
+  return (
+    isModule || tree.body.some((node) => "directive" in node && node.directive === "use strict")
+  );
 }
 
 /**

@@ -21,6 +21,7 @@ const OPTIONS = {
  * @property {string} code JavaScript without types; each line has the same number as in the source
  * @property {acorn.Program} tree the syntax tree of `code`
  * @property {boolean} hadTypes whether any TypeScript syntax was removed or translated
+ * @property {boolean} isModule whether the source has an `import` or `export` declaration
  * @property {string[]} enums the names of the TypeScript enums that the source declares
  */
 
@@ -33,7 +34,9 @@ const OPTIONS = {
  */
 function parseJavaScript(code) {
   try {
-    return { code, tree: acorn.parse(code, OPTIONS), hadTypes: false, enums: [] };
+    const tree = acorn.parse(code, OPTIONS);
+    const isModule = tree.body.some(({ type }) => /^(Import|Export)/.test(type));
+    return { code, tree, hadTypes: false, isModule, enums: [] };
   } catch (error) {
     // acorn rejects the older `assert {...}` syntax for import attributes. Retry with `with`,
     // padded to the same length.
@@ -57,7 +60,7 @@ function stripTypes(source) {
 /**
  * Returns the tokens of TypeScript source, from sucrase's parser.
  * @param {string} source
- * @returns {{text: string, start: number, end: number, isType: boolean}[]}
+ * @returns {{type: number, text: string, start: number, end: number, isType: boolean}[]}
  */
 function tokensOf(source) {
   // @ts-expect-error: sucrase keeps this module's type declarations in another folder
@@ -121,19 +124,39 @@ function holdsValues(body) {
 }
 
 /**
+ * Returns true if the tokens have a top-level `import` or `export` declaration. This also finds
+ * those that are removed with the types, such as `import type` and `export interface`.
+ * @param {ReturnType<typeof tokensOf>} tokens
+ */
+function hasModuleDeclaration(tokens) {
+  // @ts-expect-error: sucrase keeps this module's type declarations in another folder
+  const { TokenType } = require("sucrase/dist/parser/tokenizer/types");
+  let depth = 0;
+  return tokens.some(({ type }, index) => {
+    if (type === TokenType.braceL || type === TokenType.dollarBraceL) depth++;
+    if (type === TokenType.braceR) depth--;
+    const isImport = type === TokenType._import && !["(", "."].includes(tokens[index + 1].text);
+    return depth === 0 && (isImport || type === TokenType._export);
+  });
+}
+
+/**
  * Strips the types from the source, and parses the rest. Throws a ParseError.
  * @param {string} source
  * @returns {Parsed}
  */
 function parseTypeScript(source) {
   const code = stripTypes(source);
-  const needsTokens = ["namespace", "module", "enum"].some((word) => source.includes(word));
+  const parsed = parseJavaScript(code);
+  const needsTokens =
+    /namespace|module|enum/.test(source) || (!parsed.isModule && /import|export/.test(source));
   const tokens = needsTokens ? tokensOf(source) : [];
   rejectValueNamespaces(source, tokens);
   const enums = tokens
     .filter((_, index) => tokens[index - 1]?.text === "enum")
     .map(({ text }) => text);
-  return { ...parseJavaScript(code), hadTypes: code !== source, enums };
+  const isModule = parsed.isModule || hasModuleDeclaration(tokens);
+  return { ...parsed, hadTypes: code !== source, isModule, enums };
 }
 
 /**
