@@ -16,6 +16,7 @@ if (parseInt(process.versions.node) < OLDEST_NODE) {
   process.exit(1);
 }
 
+const { AsyncResource } = require("node:async_hooks");
 const { setImmediate } = require("node:timers");
 
 const [language, requestPath, mainPipePath, watchdogPipePath, stdinPath] = process.argv.slice(2);
@@ -34,6 +35,12 @@ const readRequest = ipc.openRequestFile(requestPath);
  * @type {{number: number, cell: InstanceType<typeof Cell>} | undefined}
  */
 let running;
+
+/**
+ * The async context in which cells start. An interrupt replaces it, because a terminated
+ * `AsyncLocalStorage.run` leaves its store there.
+ */
+let cellScope = new AsyncResource("Cell");
 
 /**
  * Ends request `number` by sending `message`, unless that request has already had its reply.
@@ -97,6 +104,7 @@ function introspect(type, content) {
  */
 function onNotification(number) {
   if (number < 0) {
+    cellScope = new AsyncResource("Cell");
     // Defer the reply. A chain of process.nextTick callbacks may resume after this function, and
     // the watchdog stops terminating code as soon as the reply has been sent.
     setImmediate(
@@ -108,7 +116,7 @@ function onNotification(number) {
   }
   const { type, content } = readRequest();
   if (type === "execute_request") {
-    execute(number, content);
+    cellScope.runInAsyncScope(execute, undefined, number, content);
   } else {
     reply(number, { reply: introspect(type, content) });
   }

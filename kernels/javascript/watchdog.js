@@ -3,20 +3,34 @@
  * terminates the running code through the inspector, which is the only way to stop such a loop
  * after an `await`. main.js calls `start`, and the worker then runs this same file.
  *
- * The two threads share one integer, `lastReplied`: the number of the last request that has had its
- * reply. While a termination is in progress, that integer is TERMINATING instead. The main thread
- * cannot reply during that time, so a termination hits neither a reply nor the next cell.
+ * The main thread itself decides whether it may be terminated, and waits at that point until the
+ * termination has been requested. So a termination hits neither a reply, nor the next cell, nor
+ * Node's own bookkeeping (see termination.js).
  */
 "use strict";
 
 const { openSync, readSync, writeSync } = require("node:fs");
-const { Worker, isMainThread, workerData } = require("node:worker_threads");
+const { Worker, isMainThread, parentPort, workerData } = require("node:worker_threads");
+
+const { prepare, repairFor } = require("./termination.js");
 
 const { Atomics } = globalThis;
-const TERMINATING = -1;
 const REPLY_TIMEOUT_MS = 40;
 const POLL_INTERVAL_MS = 5;
+const SAFE_POINT_TIMEOUT_MS = 1000;
 const CLOCK_TICK_MS = 10; // the unit of the CPU times in /proc
+
+/** @typedef {import("node:inspector/promises").Session} Session */
+/** @typedef {import("./termination.js").Options} Options */
+
+/**
+ * What the worker gets from the main thread. Each array is one integer in shared memory.
+ * @typedef {object} Shared
+ * @property {string} watchdogPipePath
+ * @property {string} mainPipePath
+ * @property {Int32Array} lastReplied the number of the last request that has had its reply
+ * @property {Int32Array} isAwaitingTermination 1 while the main thread waits to be terminated
+ */
 
 /**
  * Starts the worker. Returns a function that the main thread calls before it replies to a request,
@@ -28,15 +42,28 @@ const CLOCK_TICK_MS = 10; // the unit of the CPU times in /proc
  */
 function start(watchdogPipePath, mainPipePath) {
   const lastReplied = new Int32Array(new SharedArrayBuffer(4));
-  const workerData = { watchdogPipePath, mainPipePath, lastReplied };
-  new Worker(__filename, { workerData, execArgv: [], env: {} }).unref();
-  return (number) => {
-    for (;;) {
-      const previous = Atomics.compareExchange(lastReplied, 0, number - 1, number);
-      if (previous !== TERMINATING) return previous === number - 1;
-      Atomics.wait(lastReplied, 0, TERMINATING, 1);
-    }
-  };
+  const isAwaitingTermination = new Int32Array(new SharedArrayBuffer(4));
+  const workerData = { watchdogPipePath, mainPipePath, lastReplied, isAwaitingTermination };
+  const worker = new Worker(__filename, { workerData, execArgv: [], env: {} });
+  worker.unref();
+
+  /**
+   * Has the worker terminate the running code, if that is safe and the request is still unanswered.
+   * @param {Options} options
+   */
+  function offerTermination(options) {
+    if (lastReplied[0] >= options.request) return "idle";
+    const verdict = prepare(offerTermination, options);
+    if (verdict !== "ready") return verdict;
+    Atomics.store(isAwaitingTermination, 0, 1);
+    worker.postMessage(null);
+    // Spin, because the interrupted code may be in Atomics.wait, which cannot be nested.
+    while (Atomics.load(isAwaitingTermination, 0) === 1);
+    return verdict;
+  }
+  require("./globals.js").defineHidden("$cellrunOfferTermination", offerTermination);
+
+  return (number) => Atomics.compareExchange(lastReplied, 0, number - 1, number) === number - 1;
 }
 
 /**
@@ -55,8 +82,7 @@ function readMainThreadStat(statFd) {
 /**
  * Blocks until `lastReplied` changes from `previous`, or the main thread has run or slept for
  * REPLY_TIMEOUT_MS. Time that the thread spends waiting for a CPU does not count. Otherwise, on a
- * busy machine, a termination could hit code that is not stuck, such as Node's own timer lists, and
- * leave its work half done.
+ * busy machine, a termination could hit a callback that is not stuck, and leave its work half done.
  * @param {Int32Array} lastReplied
  * @param {number} previous
  * @param {number} statFd
@@ -74,19 +100,86 @@ function waitForReply(lastReplied, previous, statFd) {
   }
 }
 
-/** Terminates the JavaScript that the main thread is running. */
-async function terminate() {
-  const session = new (require("node:inspector").Session)();
+/**
+ * Pauses the main thread in the debugger, and runs the repairs of termination.js in its frames. The
+ * debugger is slow to start in a large program, so it is on only during this function.
+ * @param {Session} session
+ * @param {Options} options
+ */
+async function repair(session, options) {
+  session.on("Debugger.paused", ({ params }) => {
+    const ignore = () => {}; // the session may end before a response arrives
+    for (const { functionName, callFrameId } of params.callFrames) {
+      const expression = repairFor(functionName, options);
+      if (!expression) continue;
+      session.post("Debugger.evaluateOnCallFrame", { callFrameId, expression }).catch(ignore);
+    }
+    session.post("Debugger.resume").catch(ignore);
+  });
+  await session.post("Debugger.enable");
+  await askForOffer(session, { ...options, hasDebugger: true });
+  await session.post("Debugger.disable");
+}
+
+/**
+ * Asks the main thread to offer a termination, and returns its verdict once it is at a safe point.
+ * Returns undefined if it was unable to answer, as happens when its stack is full.
+ * @param {Session} session
+ * @param {Options} options
+ * @returns {Promise<import("./termination.js").Verdict | undefined>}
+ */
+async function askForOffer(session, options) {
+  let deadline;
+  for (;;) {
+    const expression = `$cellrunOfferTermination(${JSON.stringify(options)})`;
+    const verdict = (await session.post("Runtime.evaluate", { expression })).result.value;
+    if (verdict === "needs-deoptimizing") {
+      // Counting calls turns the optimizing compilers off, until the session ends.
+      await session.post("Profiler.enable");
+      await session.post("Profiler.startPreciseCoverage", { callCount: true });
+      options.isDeoptimized = true;
+    } else if ((verdict && verdict !== "unsafe") || options.isOverdue) {
+      return verdict;
+    }
+    options.isRetry = true;
+    deadline ??= performance.now() + SAFE_POINT_TIMEOUT_MS;
+    options.isOverdue = performance.now() > deadline;
+    // Let the main thread move on. It would answer an immediate request from the same point.
+    await new Promise((done) => setTimeout(done, 1));
+  }
+}
+
+/**
+ * Terminates the JavaScript that the main thread is running, and returns true if it did.
+ *
+ * Code that needs repairs only gets those, and is left for the next call. Straight after a pause,
+ * Node would handle the request inside `offerTermination`, and terminate that function alone.
+ * @param {Options} options
+ * @param {Int32Array} isAwaitingTermination
+ */
+async function terminate(options, isAwaitingTermination) {
+  const session = new (require("node:inspector/promises").Session)();
   session.connectToMainThread();
-  await new Promise((done) => session.post("Runtime.terminateExecution", done));
+  let terminated;
+  const requestTermination = () => {
+    terminated = session.post("Runtime.terminateExecution");
+    Atomics.store(isAwaitingTermination, 0, 0);
+  };
+  parentPort?.once("message", requestTermination);
+  const verdict = await askForOffer(session, options);
+  parentPort?.off("message", requestTermination);
+  if (verdict === undefined) requestTermination();
+  if (verdict === "needs-debugger") await repair(session, options);
+  await terminated;
   session.disconnect();
+  return terminated !== undefined;
 }
 
 /**
  * The worker's main loop. For each interrupt, terminates code until the request has had its reply.
- * @param {{watchdogPipePath: string, mainPipePath: string, lastReplied: Int32Array}} shared
+ * @param {Shared} shared
  */
-async function watch({ watchdogPipePath, mainPipePath, lastReplied }) {
+async function watch({ watchdogPipePath, mainPipePath, lastReplied, isAwaitingTermination }) {
   // Open every file at the start, because a cell may use up all descriptors.
   const [watchdogPipeFd, mainPipeFd] = [
     openSync(watchdogPipePath, "r"),
@@ -98,15 +191,17 @@ async function watch({ watchdogPipePath, mainPipePath, lastReplied }) {
 
   const received = new Int32Array(1);
   while (readSync(watchdogPipeFd, received) > 0) {
-    const previous = received[0] - 1;
+    const [request] = received;
+    const previous = request - 1;
     // Repeat, because another callback may be stuck too. Also notify the main thread again each
     // time, because the terminated code may have been the handler of the interrupt itself.
+    let terminations = 0;
     for (;;) {
       waitForReply(lastReplied, previous, statFd);
-      if (Atomics.compareExchange(lastReplied, 0, previous, TERMINATING) !== previous) break;
-      await terminate();
-      Atomics.store(lastReplied, 0, previous);
-      writeSync(mainPipeFd, Int32Array.of(-received[0]));
+      if (Atomics.load(lastReplied, 0) !== previous) break;
+      const options = { request, terminations };
+      if (await terminate(options, isAwaitingTermination)) terminations++;
+      writeSync(mainPipeFd, Int32Array.of(-request));
     }
   }
 }
