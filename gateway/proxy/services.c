@@ -92,16 +92,39 @@ static bool check_token(const struct sandbox *sandbox, struct http_request *requ
     return true;
 }
 
+/*
+ * Returns true if a request names a sandbox, by its id or by its access token alone. After
+ * `connect`, older SDKs such as Python's 2.20 send only the token to E2B_SANDBOX_URL.
+ */
+static bool names_sandbox(const struct proxy *proxy, const struct http_request *request)
+{
+    return address_of(request, proxy->domain).id[0] != '\0' ||
+           http_header(request, E2B_ACCESS_TOKEN_HEADER) != NULL;
+}
+
+/* Returns the live sandbox that has the request's access token, or NULL. */
+static const struct sandbox *find_by_access_token(const struct proxy *proxy,
+                                                  const struct http_request *request)
+{
+    const char *token = http_header(request, E2B_ACCESS_TOKEN_HEADER);
+    const struct sandbox *sandbox = sandbox_pool_next(proxy->pool, NULL);
+    while (sandbox != NULL && !secret_equals(sandbox->access_token, token))
+        sandbox = sandbox_pool_next(proxy->pool, sandbox);
+    return sandbox;
+}
+
 /* Forwards a request to the sandbox that it names, if it has the required token. */
 static bool authorize_and_forward(const struct proxy *proxy, struct http_request *request,
                                   enum token_kind required, struct error *err)
 {
-    const struct sandbox_address address = address_of(request, proxy->domain);
-    if (address.id[0] == '\0')
+    if (!names_sandbox(proxy, request))
         return error_set(
             err, ERROR_INVALID,
             "the header E2b-Sandbox-Id is missing; with this gateway, unset E2B_DEBUG");
-    const struct sandbox *sandbox = sandbox_pool_find(proxy->pool, address.id);
+    const struct sandbox_address address = address_of(request, proxy->domain);
+    const struct sandbox *sandbox = address.id[0] != '\0'
+                                        ? sandbox_pool_find(proxy->pool, address.id)
+                                        : find_by_access_token(proxy, request);
     if (sandbox == NULL) {
         failures_reply_not_found(request, address.id);
         return true;
@@ -142,7 +165,7 @@ static bool handle_metrics(void *arg, struct http_request *request, struct error
 static bool handle_health(void *arg, struct http_request *request, struct error *err)
 {
     const struct proxy *proxy = arg;
-    if (address_of(request, proxy->domain).id[0] != '\0')
+    if (names_sandbox(proxy, request))
         return authorize_and_forward(proxy, request, TOKEN_NONE, err);
     http_reply_json(request, span_of("\"OK\""));
     return true;

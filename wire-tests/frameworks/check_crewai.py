@@ -21,8 +21,6 @@ def use_files(run, action, path, **options):
 
 
 def test_a_crew_analyses_a_csv_file_with_three_tools_in_one_sandbox(start_agent, gateway):
-    # After `connect`, this SDK names the sandbox only in the host name.
-    del gateway.variables["E2B_SANDBOX_URL"]
     run = start_agent("crewai", "shared", "Chart the revenue. Which region is best?")
     csv, out = "/home/user/sales.csv", "/home/user/out"
 
