@@ -65,11 +65,16 @@ class Gateway(Client):
         wait_until(lambda: "listening" in self.log, "the gateway listens")
 
         self.psutil_process = psutil.Process(self.process.pid)
+        self.directory = self._find_directory()
+
+    def _find_directory(self):
+        if os.geteuid() != 0:  # the gateway is not dumpable, so only root sees its descriptors
+            return next(self.environment.tmp.glob("cellrun-gateway-*"))
         opened = []
         for link in Path(f"/proc/{self.process.pid}/fd").iterdir():
             with contextlib.suppress(FileNotFoundError):
                 opened.append(link.readlink())
-        self.directory = next(path.parent for path in opened if path.name == "sockets")
+        return next(path.parent for path in opened if path.name == "sockets")
 
     @property
     def log(self):
