@@ -21,6 +21,11 @@ const SCHEDULER_FILES = [
   "node:internal/fixed_queue",
   "node:internal/timers",
 ];
+/**
+ * The functions of node:timers that change the queues only through further calls. V8 stops code
+ * almost only at the start of a function, so a loop that sets timers has few other safe points.
+ */
+const SAFE_TIMER_FUNCTIONS = ["setTimeout", "setInterval", "setImmediate", "clearTimeout"];
 const TASK_LOOP_FILE = "node:internal/process/task_queues";
 
 /**
@@ -51,13 +56,13 @@ const CANCEL_OWN_TICKS = `{
 /**
  * What `prepare` found.
  * - "ready": the code can be terminated.
- * - "idle": no code is running.
+ * - "answered": the request has had its reply. Only watchdog.js gives this verdict.
  * - "unsafe": the code cannot be terminated at this point. A later try may succeed.
  * - "needs-deoptimizing": the code keeps calling Node's scheduler. A termination takes effect at the
  *   next call that V8 has not inlined, which in optimized code may be deep inside the scheduler.
  * - "needs-debugger": a frame needs a repair, and the debugger is off.
  * - "repaired": the repairs are done, and a later try will be ready.
- * @typedef {"ready" | "idle" | "unsafe" | "needs-deoptimizing" | "needs-debugger" | "repaired"} Verdict
+ * @typedef {"ready" | "answered" | "unsafe" | "needs-deoptimizing" | "needs-debugger" | "repaired"} Verdict
  */
 
 /** Identifies the stuck callback for which the repairs were last run. */
@@ -100,7 +105,10 @@ function interruptedFrames(entry) {
  * @param {NodeJS.CallSite[]} frames
  */
 function isInScheduler(frames) {
-  for (const frame of frames) {
+  const isAtSafeStart =
+    frames[0].getFileName() === "node:timers" &&
+    SAFE_TIMER_FUNCTIONS.includes(frames[0].getFunctionName() ?? "");
+  for (const frame of frames.slice(isAtSafeStart ? 1 : 0)) {
     const file = frame.getFileName();
     if (file && SCHEDULER_FILES.includes(file)) return true;
     const isOutsideNode = file ? !file.startsWith("node:") : frame.getLineNumber() !== null;
@@ -141,8 +149,9 @@ function clearAsyncIds() {
  */
 function prepare(entry, options) {
   const frames = interruptedFrames(entry);
-  if (frames.length === 0) return "idle";
   if (!options.isOverdue) {
+    // Between two microtasks there are no frames, just as when no code is running.
+    if (frames.length === 0) return "unsafe";
     if (isInScheduler(frames)) return options.isDeoptimized ? "unsafe" : "needs-deoptimizing";
     if (!options.isDeoptimized && hasQueuedCallbacks()) {
       return options.isRetry ? "needs-deoptimizing" : "unsafe";

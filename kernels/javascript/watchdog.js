@@ -52,7 +52,7 @@ function start(watchdogPipePath, mainPipePath) {
    * @param {Options} options
    */
   function offerTermination(options) {
-    if (lastReplied[0] >= options.request) return "idle";
+    if (lastReplied[0] >= options.request) return "answered";
     const verdict = prepare(offerTermination, options);
     if (verdict !== "ready") return verdict;
     Atomics.store(isAwaitingTermination, 0, 1);
