@@ -74,7 +74,12 @@ function loaderFor(specifier, code) {
     const folders = loader.require.resolve.paths(name) ?? [];
     const hasPackage = (/** @type {string} */ folder) =>
       [name, `${name}.js`].some((entry) => existsSync(path.join(folder, entry)));
-    if (folders.some(hasPackage)) return loader;
+    const folder = folders.find(hasPackage);
+    if (folder === undefined) continue;
+    // Node's `import` ignores NODE_PATH, so a global package is loaded from beside its folder.
+    const isLocal = loader.module.filename.startsWith(path.join(folder, "../"));
+    const isGlobal = !isLocal && path.basename(folder) === "node_modules";
+    return isGlobal ? loaderIn(path.dirname(folder)) : loader;
   }
   const message = `Cannot find module '${specifier}'. To install it, run in ${startDirectory}: npm install ${name}`;
   throw Object.assign(new Error(message), { code });

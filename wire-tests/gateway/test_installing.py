@@ -58,6 +58,8 @@ def test_a_global_npm_package_is_usable_at_once_and_private(gateway, sandbox):
     sandbox.commands.run(f"npm install -g --offline {upload(sandbox, make_npm_package('mine'))}")
     assert sandbox.commands.run("sh -lc mine").stdout == "mine\n"
     assert cell_stdout(sandbox, "console.log(require('mine').name)", language="js") == "mine"
+    code = "import { name } from 'mine'; console.log(name, (await import('mine')).name)"
+    assert cell_stdout(sandbox, code, language="ts") == "mine mine"
     with gateway.create() as other:
         assert other.commands.run("command -v mine; ls $NODE_PATH").stdout == ""
 
