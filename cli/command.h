@@ -34,6 +34,11 @@ struct command {
      option_parse_duration, offsetof(type, header_timeout_ms)},                                   \
     {"body-timeout", "TIME", "60s", "Refuse a request whose body pauses this long; 0 is no limit.", \
      option_parse_duration, offsetof(type, body_timeout_ms)}
+
+/* The option --parent-pid, for a `type` with a field of that name. */
+#define PARENT_PID_OPTION(type)                                                                   \
+    {"parent-pid", "PID", NULL, "Shut down when this process ends.", option_parse_pid,            \
+     offsetof(type, parent_pid)}
 /* clang-format on */
 
 /* These two print the reason on stderr, and return the status to exit with. */

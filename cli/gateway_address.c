@@ -77,17 +77,24 @@ void gateway_address_print(const struct gateway_address *address, const char *ap
     print_export("E2B_API_URL", address->url);
     print_export("E2B_SANDBOX_URL", address->url);
     print_export("E2B_API_KEY", api_key);
+    print_export("E2B_VOLUME_API_URL", address->url);
     print_export("E2B_DOMAIN", address->domain_with_port);
     const struct authority *authority = &address->authority;
     if (authority->bundle_path != NULL)
         for (const char *const *name = authority_trust_variables; *name != NULL; name++)
             print_export(*name, authority->bundle_path);
-    fflush(stdout);
+    if (freopen("/dev/null", "w", stdout) == NULL) /* so that a reader need not count the lines */
+        log_line("cannot close stdout: %s", strerror(errno));
+}
 
+void gateway_address_log(const struct gateway_address *address)
+{
+    const struct authority *authority = &address->authority;
     if (authority->certificate_path != NULL)
         log_line("for https://*.%s, a browser must trust the CA in %s. A client of another user, "
                  "or on another machine, needs its own copy of %s",
                  address->domain_with_port, authority->certificate_path, authority->bundle_path);
+    log_line("gateway " CELLRUN_VERSION " listening on %s", address->url);
 }
 
 void gateway_address_free(struct gateway_address *address)

@@ -27,7 +27,10 @@ MUST_USE bool gateway_address_open(struct gateway_address *address,
                                    const struct gateway_settings *settings,
                                    const char *temporary_directory, struct error *err);
 
-/* Prints on stdout the shell commands that point a client at the gateway. */
+/* Prints on stdout the shell commands that point a client at the gateway, and closes it. */
 void gateway_address_print(const struct gateway_address *address, const char *api_key);
+
+/* Logs where the gateway listens, and what else must trust its CA. */
+void gateway_address_log(const struct gateway_address *address);
 
 void gateway_address_free(struct gateway_address *address);

@@ -46,15 +46,28 @@ struct startup_check {
 /* Listening. */
 
 /*
- * Prints the variables that the SDKs need, and starts the HTTP server. The variables come first, so
- * a script that finds the port open can rely on their having been printed.
+ * Prints the variables that the SDKs need, and opens the port. A script that polls a fixed port may
+ * read the variables as soon as it is open, so they come first. Any other caller waits for the
+ * variables and then connects, so the port comes first.
  */
+static bool announce_and_listen(struct gateway *gateway, struct error *err)
+{
+    const struct gateway_settings *settings = gateway->settings;
+    bool may_be_polled = settings->port != 0 && settings->parent_pid == 0;
+    if (may_be_polled)
+        gateway_address_print(&gateway->address, settings->api_key);
+    if (!listeners_listen(&gateway->address.listeners, err))
+        return false;
+    if (!may_be_polled)
+        gateway_address_print(&gateway->address, settings->api_key);
+    return true;
+}
+
 static bool start_listening(struct gateway *gateway, struct error *err)
 {
     const struct gateway_settings *settings = gateway->settings;
     struct gateway_address *address = &gateway->address;
-    gateway_address_print(address, settings->api_key);
-    if (!listeners_listen(&address->listeners, err))
+    if (!announce_and_listen(gateway, err))
         return false;
 
     const struct guard guard = {
@@ -86,7 +99,8 @@ static bool start_listening(struct gateway *gateway, struct error *err)
     control_add_routes(gateway->http, &gateway->control);
     proxy_add_routes(gateway->http, &gateway->proxy);
     http_server_accept(gateway->http, &address->listeners);
-    log_line("gateway " CELLRUN_VERSION " listening on %s", address->url);
+    if (!settings->is_quiet)
+        gateway_address_log(address);
     return true;
 }
 
@@ -286,9 +300,11 @@ int main(int argc, char **argv)
     }
     if (settings.logs_json)
         log_set_formatter(json_log_format);
+    if (settings.is_quiet)
+        log_hide_events();
 
     loop_init(&gateway.loop);
-    if (prepare(&gateway, &err))
+    if (prepare(&gateway, &err) && loop_stop_with(&gateway.loop, settings.parent_pid, &err))
         run(&gateway);
     else
         loop_stop(&gateway.loop, command_failed(&err));

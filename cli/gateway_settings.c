@@ -52,7 +52,8 @@ static bool parse_state_dir(const char *text, void *field, struct error *err)
 const struct option_row gateway_options[] = {
     {"host", "HOST", "localhost", "The address to listen on; localhost means 127.0.0.1 and ::1.",
      option_parse_host, FIELD(host)},
-    {"port", "PORT", "3000", "The port to listen on; 0 picks a free one.", option_parse_port,
+    {"port", "PORT", "3000",
+     "The port to listen on; 0 picks a free one, as a command does by default.", option_parse_port,
      FIELD(port)},
     {"api-key", "KEY", NULL,
      "The key that clients must send. Default: a new one, which is printed.", option_parse_token,
@@ -64,6 +65,7 @@ const struct option_row gateway_options[] = {
      option_parse_user, FIELD(account)},
     {"check", NULL, NULL, "Only start a sandbox of each template, and say whether that worked.",
      option_parse_switch, FIELD(is_check_only)},
+    PARENT_PID_OPTION(struct gateway_settings),
 
     {"domain", "NAME[:PORT]", GATEWAY_DEFAULT_DOMAIN,
      "Ports are at PORT-ID.NAME. Give a port if clients connect to another than --port.",
@@ -104,6 +106,8 @@ const struct option_row gateway_options[] = {
     HTTP_TIMEOUT_OPTIONS(struct gateway_settings),
     {"cgroup-root", "DIRECTORY", DEFAULT_CGROUP_ROOT, "Where cgroups are mounted.",
      option_parse_text, FIELD(cgroup_root)},
+    {"quiet", NULL, NULL, "Log only warnings and errors. That is the default with a command.",
+     option_parse_switch, FIELD(is_quiet)},
     {"log-format", "FORMAT", "text", "text or json.", option_parse_log_format, FIELD(logs_json)},
     {0},
 };
@@ -158,24 +162,3 @@ void gateway_settings_free(struct gateway_settings *settings)
     list_free(&settings->preload);
     free(settings->cgroup_root);
 }
-
-/*
- * Replaces this process with cellrun-gateway, and returns only on failure. The gateway is a
- * separate program so that the server in each sandbox does not load the gateway's libraries.
- */
-static int exec_gateway(char **arguments)
-{
-    AUTO(freep) char *program = system_beside_executable(GATEWAY_PROGRAM);
-    arguments[-1] = program; /* becomes argv[0], in place of the word "gateway" */
-    execv(program, arguments - 1);
-    struct error err;
-    error_fill(&err, ERROR_SYSTEM, errno, "this installation has no gateway: %s", program);
-    return command_failed(&err);
-}
-
-const struct command gateway_command = {
-    .name = "gateway",
-    .summary = "give each Sandbox.create() an isolated sandbox on this machine.",
-    .options = gateway_options,
-    .run = exec_gateway,
-};

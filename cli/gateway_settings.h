@@ -1,6 +1,6 @@
 /*
- * The command-line options of `cellrun gateway`. That subcommand only prints their help, or
- * executes the program cellrun-gateway (gateway_main.c), which parses them.
+ * The command-line options of `cellrun gateway`. That subcommand (gateway.c) only prints their
+ * help, or runs the program cellrun-gateway (gateway_main.c), which parses them.
  */
 #pragma once
 
@@ -25,6 +25,7 @@ struct gateway_settings {
     struct list origins;
     struct account account; /* whom sandboxes run as; zeroed for the gateway's own user */
     bool is_check_only;     /* exit after the start-up check, without listening */
+    int parent_pid;         /* 0 for none */
     char *templates_path;   /* NULL if only the built-in template is wanted */
     char *node;             /* NULL if the host has no Node */
 
@@ -46,6 +47,7 @@ struct gateway_settings {
     int header_timeout_ms;
     int body_timeout_ms;
     char *cgroup_root;
+    bool is_quiet;
     bool logs_json;
 };
 

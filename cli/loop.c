@@ -3,6 +3,7 @@
 #include "support/timer.h"
 
 #include <signal.h>
+#include <sys/syscall.h>
 
 enum {
     STOP_DEADLINE_MS = 2000
@@ -17,7 +18,7 @@ void loop_stop(struct loop *loop, int status)
     event_base_loopbreak(loop->base);
 }
 
-static void on_signal(evutil_socket_t number, short what, void *loop)
+static void on_stop_request(evutil_socket_t fd, short what, void *loop)
 {
     loop_stop(loop, EXIT_SUCCESS);
 }
@@ -29,15 +30,34 @@ void loop_init(struct loop *loop)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* a file that cannot grow fails its own request */
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        loop->signals[i] = memory_check(evsignal_new(loop->base, numbers[i], on_signal, loop));
+        loop->signals[i] =
+            memory_check(evsignal_new(loop->base, numbers[i], on_stop_request, loop));
         /* If we were started with SIGHUP ignored, as by nohup, it stays ignored. */
         if (numbers[i] != SIGHUP || signal(SIGHUP, SIG_IGN) != SIG_IGN)
             evsignal_add(loop->signals[i], NULL);
     }
 }
 
+/* PR_SET_PDEATHSIG would not do: it fires when the parent's thread ends, and not its process. */
+bool loop_stop_with(struct loop *loop, int parent_pid, struct error *err)
+{
+    if (parent_pid == 0)
+        return true;
+    int fd = (int)syscall(SYS_pidfd_open, parent_pid, 0);
+    if (fd < 0)
+        return error_errno(err, "--parent-pid: cannot watch the process %d", parent_pid);
+    loop->parent_ended = memory_check(event_new(loop->base, fd, EV_READ, on_stop_request, loop));
+    event_add(loop->parent_ended, NULL);
+    return true;
+}
+
 void loop_free(struct loop *loop)
 {
+    if (loop->parent_ended != NULL) {
+        int fd = event_get_fd(loop->parent_ended);
+        event_free(loop->parent_ended);
+        close(fd);
+    }
     for (size_t i = 0; i < COUNT_OF(loop->signals); i++)
         event_free(loop->signals[i]);
     event_base_free(loop->base);

@@ -4,19 +4,24 @@
  */
 #pragma once
 
+#include "support/error.h"
+
 #include <event2/event.h>
-#include <stdbool.h>
 
 struct loop {
     struct event_base *base;
     bool is_stopping;
     int status; /* for the process to exit with */
     struct event *signals[3];
+    struct event *parent_ended; /* NULL unless loop_stop_with has been called */
 };
 
 /* Makes the event base. SIGINT, SIGTERM and SIGHUP then stop the loop. *loop must not move. */
 void loop_init(struct loop *loop);
 void loop_free(struct loop *loop);
+
+/* Makes the loop stop when the process `parent_pid` ends. Does nothing if that is 0. */
+MUST_USE bool loop_stop_with(struct loop *loop, int parent_pid, struct error *err);
 
 /* Runs until loop_stop is called. Returns at once if that has happened already. */
 void loop_run(struct loop *loop);

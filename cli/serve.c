@@ -363,7 +363,7 @@ static int run(char **arguments)
         log_set_formatter(json_log_format);
     struct service service = {.settings = &settings};
     loop_init(&service.loop);
-    if (!serve(&service, &err))
+    if (!loop_stop_with(&service.loop, settings.parent_pid, &err) || !serve(&service, &err))
         loop_stop(&service.loop, command_failed(&err));
     listeners_close(&service.main_port.listeners);
     listeners_close(&service.workspace_port.listeners);

@@ -17,6 +17,7 @@ const struct option_row serve_options[] = {
      option_parse_size, FIELD(listen_fd)},
     {"tunnel-ports", NULL, NULL, "Let CONNECT reach this machine's ports, as the gateway needs.",
      option_parse_switch, FIELD(tunnels_ports)},
+    PARENT_PID_OPTION(struct serve_settings),
     {"cwd", "DIRECTORY", NULL,
      "Where contexts start. Default: " SANDBOX_HOME " if it is writable, else the current one.",
      option_parse_directory, FIELD(cwd)},

@@ -15,6 +15,7 @@ struct serve_settings {
     int port;
     int listen_fd; /* an inherited socket to serve on instead of any port; 0 for none */
     bool tunnels_ports;
+    int parent_pid; /* 0 for none */
     char *cwd;
     char *python;
     char *node; /* NULL for the default */

@@ -13,6 +13,7 @@ static log_formatter format_as_text;
 
 /* These are global because the log is: a process has one stderr. */
 static log_formatter *format_line = format_as_text;
+static bool hides_events;
 static atomic_long dropped;
 
 void log_set_formatter(log_formatter *formatter)
@@ -71,9 +72,15 @@ static void write_event(int fd, const char *event, const struct log_field *field
     system_write(fd, buffer_span(&lines));
 }
 
+void log_hide_events(void)
+{
+    hides_events = true;
+}
+
 void log_event(const char *event, const struct log_field *fields)
 {
-    write_event(STDERR_FILENO, event, fields);
+    if (!hides_events)
+        write_event(STDERR_FILENO, event, fields);
 }
 
 void log_to(int fd, const char *format, ...)

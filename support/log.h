@@ -29,3 +29,7 @@ typedef void log_formatter(struct buffer *line, const char *event, const struct 
 
 /* Replaces the default format, which is text. Call it before any thread starts. */
 void log_set_formatter(log_formatter *formatter);
+
+/* Makes log_event do nothing, so that only messages are logged. Call it before any thread starts.
+ */
+void log_hide_events(void);

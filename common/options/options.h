@@ -55,6 +55,7 @@ typedef bool option_parser(const char *text, void *field, struct error *err);
 
 /* int */
 MUST_USE option_parser option_parse_port;
+MUST_USE option_parser option_parse_pid;
 MUST_USE option_parser option_parse_count;    /* from 0 */
 MUST_USE option_parser option_parse_size;     /* from 1 */
 MUST_USE option_parser option_parse_duration; /* such as 1.5s or 10m; stores milliseconds */

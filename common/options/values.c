@@ -26,6 +26,11 @@ bool option_parse_port(const char *text, void *field, struct error *err)
     return parse_number(text, 0, 65535, field, err);
 }
 
+bool option_parse_pid(const char *text, void *field, struct error *err)
+{
+    return parse_number(text, 1, INT_MAX, field, err);
+}
+
 bool option_parse_count(const char *text, void *field, struct error *err)
 {
     return parse_number(text, 0, 1000000, field, err);
