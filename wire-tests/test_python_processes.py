@@ -242,8 +242,34 @@ def test_a_large_global_is_not_pickled_for_each_task(run, method):
         "large = Counted(); open('pickled', 'w').close()\ndef size(_): return len(large)"
     )
     run(f"with mp.get_context({method!r}).Pool(1) as pool: sizes = pool.map(size, range(50), 1)")
-    expected = "x" if method == "spawn" else ""
+    expected = "xx" if method == "spawn" else ""  # for the spawn, and for the call of `map`
     assert run("set(sizes), open('pickled').read()") == str(({100_000}, expected))
+
+
+@pytest.mark.parametrize("pool", ["spawn.Pool(1)", "ProcessPoolExecutor(1, spawn)"])
+def test_a_change_inside_a_large_global_is_seen_within_the_cell(run, pool):
+    run("weights = bytearray(100_000); seen = []\ndef first(_): return weights[0]")
+    run(
+        f"with {pool} as pool:\n"
+        "    for weights[0] in (1, 2, 2, 3): seen += pool.map(first, range(2))"
+    )
+    assert run("seen") == "[1, 1, 2, 2, 2, 2, 3, 3]"
+
+
+def test_a_costly_global_that_stays_the_same_is_not_checked_for_every_submission(run):
+    run(
+        "import time\nchecks = []\nclass Costly:\n    def __reduce__(self):\n"
+        "        __import__('__main__').checks.append(end := time.thread_time() + 0.3)\n"
+        "        while time.thread_time() < end: pass\n"
+        "        return bytes, (bytes(100_000),)\n"
+        "costly, weights = Costly(), bytearray(100_000)\n"
+        "def read(): return costly[0] + weights[0]"
+    )
+    run(
+        "with spawn.Pool(1) as pool:\n"
+        "    seen = [pool.apply(read) for weights[0] in range(20)]"
+    )
+    assert run("seen == list(range(20)), len(checks)") == "(True, 3)"
 
 
 def test_a_forked_pool_keeps_the_inherited_variables_for_inherited_functions(run):

@@ -30,8 +30,9 @@ def install() -> None:
 
     inspect.getfile = getfile_or_cell
     when_imported("multiprocessing.context", _prefer_fork)
-    for name in ("connection", "popen_fork", "spawn"):
+    for name in ("connection", "pool", "popen_fork", "spawn"):
         when_imported(f"multiprocessing.{name}", _patch_multiprocessing)
+    when_imported("concurrent.futures.process", _patch_multiprocessing)
 
 
 def record_classes(statement: CodeType, namespace: dict[str, Any]) -> None:

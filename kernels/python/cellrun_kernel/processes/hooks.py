@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from multiprocessing import context, process, reduction
 from types import FrameType, FunctionType
 from typing import Any
@@ -231,7 +232,22 @@ def _patch_forking(popen_fork: Any) -> None:
     popen._launch = launch
 
 
-PATCHES = {
+def _count_submissions(cls: type, method: str) -> None:
+    """Counts the calls of a method that gives tasks to a pool, so that the globals are checked."""
+    standard = getattr(cls, method)
+
+    @functools.wraps(standard)
+    def counted(*args: Any, **kwargs: Any) -> Any:
+        _state.sender.submissions += 1
+        return standard(*args, **kwargs)
+
+    setattr(cls, method, counted)
+
+
+PATCHES: dict[str, Callable[[Any], None]] = {
+    "concurrent.futures.process": lambda m: _count_submissions(m.ProcessPoolExecutor, "submit"),
+    # Each of Pool's methods that takes tasks calls `_check_running` first.
+    "multiprocessing.pool": lambda m: _count_submissions(m.Pool, "_check_running"),
     "multiprocessing.connection": _patch_pipes,
     "multiprocessing.popen_fork": _patch_forking,
     "multiprocessing.spawn": _patch_spawning,

@@ -19,9 +19,12 @@ from typing import Any
 
 from cellrun_kernel.processes.receiver import Origin, Update, namespace
 
-# A smaller value is pickled again for each message, to see whether it has changed in place. For a
-# larger value that happens only once in each cell, and whenever a process is spawned.
+# A value is checked for changes in place by pickling it again. A value up to this size is checked
+# for each message. A larger one is checked once for each submission, such as a call of `Pool.map`.
 _LARGE_BYTES = 64 * 1024
+# When the checks of a large value have taken this long without finding a change, they stop until
+# the next cell or the next spawn. A loop of submissions would otherwise be slowed without limit.
+_MAX_CHECKING_S = 0.5
 
 SCALARS = (type(None), bool, int, float, complex, str, bytes)
 LRU_CACHE = type(functools.cache(len))
@@ -55,7 +58,10 @@ class _Binding:
     pickled: Pickled | None = None
     # What `_constant_contents` returned when the value was pickled.
     contents: list[object] | None = None
-    is_checked_in_this_cell: bool = False
+    # The value of `Sender.submissions` at the last check, or None if a check is due in any case.
+    checked_at_submission: int | None = None
+    # The time spent on checks that found no change.
+    checking_s: float = 0
     update: Update | None = None
 
 
@@ -117,6 +123,8 @@ class Sender:
         self._children: weakref.WeakKeyDictionary[Any, tuple[Origin, int]]
         self._children = weakref.WeakKeyDictionary()
         self._last_time = 0
+        # How many times the user's code has given tasks to a pool. Any thread may increase this.
+        self.submissions = 0
 
     def _now(self) -> int:
         """Returns a time that is later than any that it has returned before."""
@@ -154,7 +162,7 @@ class Sender:
 
     def _expire_checks(self) -> None:
         for binding in self._bindings.values():
-            binding.is_checked_in_this_cell = False
+            binding.checked_at_submission = None
 
     def add_forked_child(self, child: object) -> int:
         """Records a child that is about to inherit all globals, and returns the current time."""
@@ -243,14 +251,22 @@ class Sender:
         """Returns the pickle of one global, which gets a new version if it has changed."""
         binding = self._binding(name, value)
         old, contents = binding.pickled, _constant_contents(value)
-        if old is not None and binding.is_checked_in_this_cell:
-            is_costly = len(old.data) > _LARGE_BYTES or bool(old.error)
-            if is_costly or (contents is not None and contents == binding.contents):
+        if old is not None and binding.checked_at_submission is not None:
+            if old.error or (contents is not None and contents == binding.contents):
                 return old
+            is_fresh = binding.checked_at_submission == self.submissions
+            if len(old.data) > _LARGE_BYTES and (is_fresh or binding.checking_s > _MAX_CHECKING_S):
+                return old
+
+        submission, started_s = self.submissions, time.thread_time()
         new = pickle_together((name,))
         if new != old:
             binding.changed_at = self._now()
-        binding.pickled, binding.contents, binding.is_checked_in_this_cell = new, contents, True
+        if new != old or binding.checked_at_submission is None:
+            binding.checking_s = 0
+        else:
+            binding.checking_s += time.thread_time() - started_s
+        binding.pickled, binding.contents, binding.checked_at_submission = new, contents, submission
         return new
 
     def _in_loading_order(
