@@ -369,3 +369,13 @@ def test_our_cloudpickle_is_imported_only_when_needed_and_under_its_own_name(run
     assert "cellrun_kernel._cloudpickle" in run(
         f"with spawn.Pool(1) as pool: pool.apply(one)\n{loaded}"
     )
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_pool_does_not_keep_a_deleted_global_alive(run, method):
+    run(f"import weakref\nPool = mp.get_context({method!r}).Pool\ndef size(): return len(data)")
+    make = "data = [{1}]; item = weakref.ref(data[0])\n"
+    assert run(make + "with Pool(1) as pool: pool.apply(size)\ndel data\nitem()") is None
+    run(make + "pool = Pool(1); pool.apply(size); del data")
+    assert run("item()") is None
+    run("pool.terminate()")

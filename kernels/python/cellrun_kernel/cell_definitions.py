@@ -30,7 +30,7 @@ def install() -> None:
 
     inspect.getfile = getfile_or_cell
     when_imported("multiprocessing.context", _prefer_fork)
-    for name in ("connection", "pool", "popen_fork", "spawn"):
+    for name in ("connection", "pool", "popen_fork", "popen_forkserver", "spawn"):
         when_imported(f"multiprocessing.{name}", _patch_multiprocessing)
     when_imported("concurrent.futures.process", _patch_multiprocessing)
 

@@ -230,6 +230,23 @@ def _patch_forking(popen_fork: Any) -> None:
                 _state.fork = None
 
     popen._launch = launch
+    _patch_polling(popen_fork)
+
+
+def _patch_polling(module: Any) -> None:
+    """Lets go of the globals' old values when a child has ended, so that `del` frees them."""
+    standard = module.Popen.poll
+
+    @functools.wraps(standard)
+    def poll(child: Any, *args: Any, **kwargs: Any) -> int | None:
+        was_running = child.returncode is None
+        returncode = standard(child, *args, **kwargs)
+        if was_running and returncode is not None:
+            with _state.lock:
+                _state.sender.release_values()
+        return returncode
+
+    module.Popen.poll = poll
 
 
 def _count_submissions(cls: type, method: str) -> None:
@@ -250,6 +267,7 @@ PATCHES: dict[str, Callable[[Any], None]] = {
     "multiprocessing.pool": lambda m: _count_submissions(m.Pool, "_check_running"),
     "multiprocessing.connection": _patch_pipes,
     "multiprocessing.popen_fork": _patch_forking,
+    "multiprocessing.popen_forkserver": _patch_polling,
     "multiprocessing.spawn": _patch_spawning,
 }
 

@@ -155,10 +155,19 @@ class Sender:
         return binding
 
     def end_cell(self) -> None:
-        """Lets go of the values if no child runs, and else has large values checked again."""
-        if all(child.returncode is not None for child in self._children):
-            self._bindings.clear()
+        """Frees what is no longer needed, and has the other values checked again."""
+        self.release_values()
         self._expire_checks()
+
+    def release_values(self) -> None:
+        """Forgets the values that no global holds any more, or all values if no child runs."""
+        if all(child.returncode is not None for child in self._children):
+            self._bindings = {}
+        self._bindings = {
+            name: binding
+            for name, binding in self._bindings.items()
+            if binding.get_value() is namespace.get(name, self)
+        }
 
     def _expire_checks(self) -> None:
         for binding in self._bindings.values():
@@ -239,18 +248,20 @@ class Sender:
         owners = {id(v): name for name, v in reversed(values.items()) if type(v) not in SCALARS}
         pickle_together = functools.partial(pickle_globals, values=values, owners=owners)
         pickles: dict[str, Pickled] = {}
+        # A finalizer that joins a process may call `release_values` at any point, so keep a copy.
+        bindings: dict[str, _Binding] = {}
 
         def pickle_one(name: str) -> Iterable[str]:
-            pickled = pickles[name] = self._current_pickle(name, values[name], pickle_together)
+            binding = bindings[name] = self._binding(name, values[name])
+            pickled = pickles[name] = self._current_pickle(name, binding, pickle_together)
             return filter(is_wanted, (pickled.parts | pickled.reads) & values.keys())
 
         _reachable(roots & values.keys(), pickle_one)
-        return self._in_loading_order(pickles, pickle_together)
+        return _in_loading_order(pickles, bindings, pickle_together)
 
-    def _current_pickle(self, name: str, value: object, pickle_together: _Pickle) -> Pickled:
+    def _current_pickle(self, name: str, binding: _Binding, pickle_together: _Pickle) -> Pickled:
         """Returns the pickle of one global, which gets a new version if it has changed."""
-        binding = self._binding(name, value)
-        old, contents = binding.pickled, _constant_contents(value)
+        old, contents = binding.pickled, _constant_contents(binding.get_value())
         if old is not None and binding.checked_at_submission is not None:
             if old.error or (contents is not None and contents == binding.contents):
                 return old
@@ -269,30 +280,31 @@ class Sender:
         binding.pickled, binding.contents, binding.checked_at_submission = new, contents, submission
         return new
 
-    def _in_loading_order(
-        self, pickles: dict[str, Pickled], pickle_together: _Pickle
-    ) -> list[Update]:
-        """Turns the pickles into updates. Values that contain each other become one update."""
-        parts = {
-            name: _reachable([name], lambda whole: pickles[whole].parts & pickles.keys())
-            for name in pickles
-        }
-        updates = []
-        for name in sorted(pickles, key=lambda name: len(parts[name])):
-            cycle = tuple(sorted(part for part in parts[name] if name in parts[part]))
-            if name == cycle[0]:
-                bindings = [self._bindings[part] for part in sorted(parts[name])]
-                # A value must be loaded again when one of its parts is.
-                version = max(binding.changed_at for binding in bindings)
-                first = self._bindings[name]
-                if first.update is None or first.update[:2] != (cycle, version):
-                    pickled = pickles[name] if len(cycle) == 1 else pickle_together(cycle)
-                    errors = (pickles[part].error for part in sorted(parts[name]))
-                    error = pickled.error or next(filter(None, errors), "")
-                    assigned_at = max(self._bindings[member].assigned_at for member in cycle)
-                    first.update = Update(cycle, version, assigned_at, pickled.data, error)
-                updates.append(first.update)
-        return updates
+
+def _in_loading_order(
+    pickles: dict[str, Pickled], bindings: dict[str, _Binding], pickle_together: _Pickle
+) -> list[Update]:
+    """Turns the pickles into updates. Values that contain each other become one update."""
+    parts = {
+        name: _reachable([name], lambda whole: pickles[whole].parts & pickles.keys())
+        for name in pickles
+    }
+    updates = []
+    for name in sorted(pickles, key=lambda name: len(parts[name])):
+        cycle = tuple(sorted(part for part in parts[name] if name in parts[part]))
+        if name != cycle[0]:
+            continue
+        # A value must be loaded again when one of its parts is.
+        version = max(bindings[part].changed_at for part in parts[name])
+        first = bindings[name]
+        if first.update is None or first.update[:2] != (cycle, version):
+            pickled = pickles[name] if len(cycle) == 1 else pickle_together(cycle)
+            errors = (pickles[part].error for part in sorted(parts[name]))
+            error = pickled.error or next(filter(None, errors), "")
+            assigned_at = max(bindings[member].assigned_at for member in cycle)
+            first.update = Update(cycle, version, assigned_at, pickled.data, error)
+        updates.append(first.update)
+    return updates
 
 
 def _read_by_definition(name: str) -> set[str]:
