@@ -379,3 +379,17 @@ def test_a_pool_does_not_keep_a_deleted_global_alive(run, method):
     run(make + "pool = Pool(1); pool.apply(size); del data")
     assert run("item()") is None
     run("pool.terminate()")
+
+
+def test_repeated_tasks_of_a_forked_pool_are_analysed_once_and_follow_a_new_helper(run):
+    run(
+        "from cellrun_kernel.processes import sender\nimport unittest.mock\n"
+        "sender._reachable = spy = unittest.mock.Mock(wraps=sender._reachable)\n"
+        "def helper(): return 1\ndef task(_): return helper()"
+    )
+    run(
+        "with mp.Pool(1) as pool:\n"
+        "    before = set(pool.map(task, range(100), 1)); walks = spy.call_count\n"
+        "    def helper(): return 2\n    after = pool.apply(task, [0])"
+    )
+    assert run("before, walks, after") == "({1}, 1, 2)"

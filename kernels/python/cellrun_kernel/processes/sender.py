@@ -9,6 +9,7 @@ import contextlib
 import dataclasses
 import dis
 import functools
+import operator
 import pickle
 import sys
 import time
@@ -90,6 +91,11 @@ def _is_definition(value: object) -> bool:
     return False
 
 
+def _callables(names: set[str]) -> list[object]:
+    """Returns the values of the globals, with None in place of each that is not callable."""
+    return [value if callable(value) else None for value in map(namespace.get, names)]
+
+
 def _is_always_sent(value: object) -> bool:
     """Returns whether a spawned process gets the value even if no function names it.
 
@@ -122,6 +128,9 @@ class Sender:
         # multiprocessing's Popen object of each child, with how and when the child started.
         self._children: weakref.WeakKeyDictionary[Any, tuple[Origin, int]]
         self._children = weakref.WeakKeyDictionary()
+        # The messages that have needed no updates since a child last started, by the names in the
+        # message and the time of its pipe. Each has the globals that it uses, and their callables.
+        self._plain_messages: dict[tuple[frozenset[str], int], tuple[set[str], list[object]]] = {}
         self._last_time = 0
         # How many times the user's code has given tasks to a pool. Any thread may increase this.
         self.submissions = 0
@@ -161,6 +170,7 @@ class Sender:
 
     def release_values(self) -> None:
         """Forgets the values that no global holds any more, or all values if no child runs."""
+        self._plain_messages = {}
         if all(child.returncode is not None for child in self._children):
             self._bindings = {}
         self._bindings = {
@@ -177,8 +187,12 @@ class Sender:
         """Records a child that is about to inherit all globals, and returns the current time."""
         values = self._globals()
         self._bindings = {name: self._binding(name, value) for name, value in values.items()}
+        return self._add_child(child, Origin.FORK)
+
+    def _add_child(self, child: object, origin: Origin) -> int:
         started_at = self._now()
-        self._children[child] = (Origin.FORK, started_at)
+        self._children[child] = (origin, started_at)
+        self._plain_messages = {}
         return started_at
 
     def add_spawned_child(self, child: object, named: set[str], read: set[str]) -> list[Update]:
@@ -191,7 +205,7 @@ class Sender:
         always = {name for name, value in values.items() if _is_always_sent(value)}
         updates = self._pickle(named | read | always, values)
         _raise_if_unsent(named, updates)
-        self._children[child] = (Origin.SPAWN, self._now())
+        self._add_child(child, Origin.SPAWN)
         return updates
 
     def updates(
@@ -204,8 +218,20 @@ class Sender:
         get the message. Raises PicklingError if every other child would lack one of `named`,
         because a worker that cannot unpickle its task makes the pool wait forever.
         """
+        key = (frozenset(named), pipe_made_at)
+        if not read and key in self._plain_messages:
+            names, callables = self._plain_messages[key]
+            if all(map(operator.is_, callables, _callables(names))):
+                return {}
+
         forks = self._start_times(Origin.FORK, pipe_made_at)
         spawns = self._start_times(Origin.SPAWN, pipe_made_at)
+        if not read and not spawns:
+            names = _reachable(named, _read_by_definition)
+            callables = _callables(names)
+            if not forks or not self._new_definitions(names, min(forks)):
+                self._plain_messages[key] = (names, callables)
+                return {}
         updates = {}
         if forks:
             used = updates[Origin.FORK] = self._updates_for_forks(named, read, min(forks))
@@ -220,20 +246,25 @@ class Sender:
             updates[Origin.SPAWN] = self._pickle(read, self._globals())
         return {origin: needed for origin, needed in updates.items() if needed}
 
+    def _is_assigned_since(self, since: int, name: str) -> bool:
+        value = namespace.get(name, self)
+        if value is self or self._hidden.get(name, self) is value:
+            return False
+        return self._binding(name, value).assigned_at > since
+
+    def _new_definitions(self, names: set[str], since: int) -> set[str]:
+        """Returns the names that have been given a function or a class after that time."""
+        definitions = (name for name in names if _is_definition(namespace.get(name)))
+        return {name for name in definitions if self._is_assigned_since(since, name)}
+
     def _updates_for_forks(self, named: set[str], read: set[str], forked_at: int) -> list[Update]:
         """Returns the definitions that are newer than the fork, with the new globals they use.
 
         A function that the child has inherited sees the inherited variables, as in a script.
         """
-
-        def is_new(name: str) -> bool:
-            value = namespace.get(name, self)
-            if value is self or self._hidden.get(name, self) is value:
-                return False
-            return self._binding(name, value).assigned_at > forked_at
-
+        is_new = functools.partial(self._is_assigned_since, forked_at)
         used = _reachable(named | read, _read_by_definition)
-        roots = {n for n in used if (n in read or _is_definition(namespace.get(n))) and is_new(n)}
+        roots = self._new_definitions(used, forked_at) | set(filter(is_new, read))
         if not roots:
             return []
         return self._pickle(roots, self._globals(), is_new)
