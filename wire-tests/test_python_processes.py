@@ -393,3 +393,33 @@ def test_repeated_tasks_of_a_forked_pool_are_analysed_once_and_follow_a_new_help
         "    def helper(): return 2\n    after = pool.apply(task, [0])"
     )
     assert run("before, walks, after") == "({1}, 1, 2)"
+
+
+def test_a_spawned_process_has_the_globals_that_are_named_in_strings(run):
+    run("TABLE = {'k': 5}\ndef find(name): return globals().get(name), eval(name + '[\"k\"]')")
+    assert run("with spawn.Pool(1) as pool: got = pool.apply(find, ['TABLE'])\ngot") == "({'k': 5}, 5)"
+
+
+def test_structures_and_context_variables_are_sent(run):
+    run(
+        "import contextvars, ctypes, struct\n"
+        "HEADER, user = struct.Struct('<hh'), contextvars.ContextVar('user', default=7)\n"
+        "class Point(ctypes.Structure):\n    _pack_ = 1\n    _layout_ = 'ms'\n    scale = 1\n"
+        "    _fields_ = [('tag', ctypes.c_char * 3), ('x', ctypes.c_double), ('to', ctypes.POINTER(ctypes.c_int))]\n"
+        "def move(points): points[1].x += HEADER.size + user.get()\n"
+        "def measure(): return ctypes.sizeof(Point) * Point.scale"
+    )
+    run("points = spawn.Array(Point, [(b'a', 1), (b'b', 2)])")
+    run("child = spawn.Process(target=move, args=[points]); child.start(); child.join()")
+    assert run("points[1].tag, points[1].x") == "(b'b', 13.0)"
+    run("with spawn.Pool(1) as pool: sizes = [pool.apply(measure) for Point.scale in (1, 2)]")
+    assert run("sizes") == "[19, 38]"
+
+
+def test_a_spawned_process_has_the_globals_that_a_pandas_query_names(python):
+    outcome = python.run(
+        "import multiprocessing, pandas\nALLOWED = [1, 2]\n"
+        "def query(): return len(pandas.DataFrame({'a': [2, 3]}).query('a in @ALLOWED'))\n"
+        "with multiprocessing.get_context('spawn').Pool(1) as pool: got = pool.apply(query)\ngot"
+    )
+    assert outcome.text == "1"

@@ -5,7 +5,8 @@ pickle sends a function or a class as a name in `__main__`, and a spawned proces
 objects instead:
 
 - `hooks` patches multiprocessing, and notes which globals each message uses.
-- `sender` pickles those globals, and picks the ones that some child process lacks.
+- `sender` picks, among those globals, the ones that some child process lacks.
+- `global_values` pickles them.
 - `receiver` puts them into the child's own `__main__`, so that all tasks there share their globals.
 - `by_value` is the pickler for functions and classes. Only it imports cloudpickle.
 

@@ -6,10 +6,12 @@ cloudpickle leaves out, such as `__slots__`, the attributes of enum members, and
 """
 
 import contextlib
+import contextvars
 import enum
 import functools
 import importlib
 import io
+import operator
 import pickle
 import sys
 import threading
@@ -21,7 +23,7 @@ from typing import Any
 
 from cellrun_kernel._cloudpickle import cloudpickle
 from cellrun_kernel.processes.receiver import namespace
-from cellrun_kernel.processes.sender import SCALARS, Pickled, globals_read
+from cellrun_kernel.processes.sender import globals_read
 
 Reduced = tuple[Any, ...]
 
@@ -39,7 +41,7 @@ def _module_globals(name: str) -> dict[str, Any]:
     return namespace if name == "__main__" else vars(importlib.import_module(name))
 
 
-def _module_attribute(module: str, name: str) -> Any:
+def module_attribute(module: str, name: str) -> Any:
     return _module_globals(module)[name]
 
 
@@ -107,10 +109,14 @@ def _set_class_state(cls: Any, state: tuple[dict[str, Any], dict[str, Any]]) -> 
     attributes, members = state
     if cls not in _copied_classes:
         return
+    # A ctypes structure takes its fields only once, and after `_pack_` and the like.
+    fields = attributes.pop("_fields_", None) if "ctypes" in type(cls).__module__ else None
     for deleted in (_copied_classes[cls] - attributes.keys()) & vars(cls).keys():
         delattr(cls, deleted)
     _copied_classes[cls] = set(attributes)
     cloudpickle._class_setstate(cls, (attributes, {}))
+    if fields is not None and "_fields_" not in vars(cls):
+        cls._fields_ = fields
     for name, member_attributes in members.items():
         vars(cls[name]).update(member_attributes)
         # The value may be unhashable.
@@ -126,9 +132,24 @@ def _enum_arguments(member: Any) -> Any:
     return member._value_
 
 
+def _reduce_ctypes_class(cls: Any) -> Reduced | None:
+    """Reduces the classes of ctypes that cannot be imported, such as `c_char * 4`."""
+    if type(cls).__name__ == "PyCArrayType" and "_Array_" in cls.__name__:
+        return operator.mul, (cls._type_, cls._length_)
+    if type(cls).__name__ == "PyCPointerType" and cls.__name__.startswith("LP_"):
+        return sys.modules["ctypes"].POINTER, (cls._type_,)
+    if cls.__module__ == "_ctypes":
+        for base in vars(sys.modules["_ctypes"]).values():
+            if type(base) is cls:
+                return type, (base,)
+    return None
+
+
 def _reduce_class(cls: Any) -> Reduced:
     annotations = _annotations(cls) if "__annotate_func__" in vars(cls) else None
     make, arguments, (attributes, _), *_ = cloudpickle._dynamic_class_reduce(cls)
+    # Setting `_fields_` makes the fields of a ctypes structure again.
+    attributes = {n: a for n, a in attributes.items() if type(a).__name__ != "CField"}
     attributes["__qualname__"] = cls.__qualname__
     # These are caches. With them, a class that has only been used would seem to have changed.
     for name in ("__slotnames__", "__annotations_cache__"):
@@ -175,12 +196,24 @@ def _reduce_text_file(file: object) -> Any:
     """Refuses all but the standard streams. cloudpickle would send a copy of the file's text."""
     for name in ("stdin", "stdout", "stderr"):
         if file is getattr(sys, name):
-            return _module_attribute, ("sys", name)
+            return module_attribute, ("sys", name)
     return NotImplemented
 
 
 def _refuse_connection(connection: object) -> Reduced:
     raise TypeError("cannot pickle a Connection, whose descriptor belongs to one process")
+
+
+def _make_context_variable(name: str, options: dict[str, Any]) -> object:
+    return contextvars.ContextVar(name, **options)
+
+
+def _reduce_context_variable(variable: Any) -> Reduced:
+    """Keeps the variable's name and its default, which is its value in an empty context."""
+    options = {}
+    with contextlib.suppress(LookupError):
+        options["default"] = contextvars.Context().run(variable.get)
+    return _make_context_variable, (variable.name, options)
 
 
 def _make_type_alias(name: str, value: object, parameters: Reduced) -> Any:
@@ -191,11 +224,13 @@ def _make_type_alias(name: str, value: object, parameters: Reduced) -> Any:
 # Pythons. A lock starts out free, and a thread's data empty, as if the script had run again.
 _REDUCERS: dict[str, Callable[[Any], Any]] = {
     "builtins.code": _reduce_code,
+    "_contextvars.ContextVar": _reduce_context_variable,
     "_io.TextIOWrapper": _reduce_text_file,
+    "_struct.Struct": lambda packer: (type(packer), (packer.format,)),
     "_thread.lock": lambda _: (_make_lock, ()),
     "_thread.RLock": lambda _: (threading.RLock, ()),
     "_thread._local": lambda _: (threading.local, ()),
-    "dataclasses._MISSING_TYPE": lambda _: (_module_attribute, ("dataclasses", "MISSING")),
+    "dataclasses._MISSING_TYPE": lambda _: (module_attribute, ("dataclasses", "MISSING")),
     "functools._lru_cache_wrapper": _reduce_lru_cache,
     "multiprocessing.connection.Connection": _refuse_connection,
     "typing.NewType": lambda new: (type(new), (new.__name__, new.__supertype__), vars(new)),
@@ -240,7 +275,7 @@ class Pickler(cloudpickle.Pickler):
             return self._reduce_function(obj)
         if issubclass(type(obj), type):
             if obj.__module__ != "builtins" and not cloudpickle._should_pickle_by_reference(obj):
-                return _reduce_class(obj)
+                return _reduce_ctypes_class(obj) or _reduce_class(obj)
             return cloudpickle._class_reduce(obj)
         return self.reduce_other(obj)
 
@@ -302,77 +337,3 @@ def _submodules(code: CodeType, packages: list[ModuleType]) -> list[ModuleType]:
         candidates = (sys.modules.get(f"{package.__name__}.{name}") for name in sorted(names))
         found += [m for m in candidates if isinstance(m, ModuleType) and m not in found]
     return found[len(packages) :]
-
-
-class _GlobalsPickler(Pickler):
-    """Pickles the values of some globals, and the values of all other globals as their names.
-
-    So an object that is part of two globals is still one object in the receiver.
-    """
-
-    def __init__(self, file: io.BytesIO, names: tuple[str, ...], owners: dict[int, str]) -> None:
-        super().__init__(file)
-        self.parts: set[str] = set()
-        self._names, self._owners = names, owners
-
-    def persistent_id(self, obj: object) -> str | None:
-        name = self._owners.get(id(obj))
-        if name is None or name in self._names:
-            return None
-        self.parts.add(name)
-        return name
-
-
-def _find_import(name: str, value: object) -> tuple[str, str] | None:
-    """Returns a module that has the value as an attribute, and the attribute's name."""
-    names = [name]
-    with contextlib.suppress(Exception):
-        names.append(str(value.__name__))  # type: ignore[attr-defined]
-    for module_name, module in sys.modules.copy().items():
-        if type(module) is ModuleType and vars(module) is not namespace:
-            for attribute in names:
-                if vars(module).get(attribute) is value:
-                    return module_name, attribute
-    return None
-
-
-class _Import:
-    """An object that is unpickled as an attribute of a module."""
-
-    def __init__(self, module_and_name: tuple[str, str]) -> None:
-        self._module_and_name = module_and_name
-
-    def __reduce__(self) -> Reduced:
-        return _module_attribute, self._module_and_name
-
-
-def _must_not_be_copied(value: object) -> bool:
-    """Returns whether a copy of the value would be wrong, if the value comes from a module.
-
-    For example, copies of `random.randint` would give every process the same numbers.
-    """
-    kind = type(value)
-    if kind in (*SCALARS, FunctionType) or issubclass(kind, type):
-        return False
-    is_method = callable(value) and hasattr(kind, "__self__")
-    return is_method or kind is object or value is vars(sys.modules["os"])["environ"]
-
-
-def pickle_globals(
-    names: tuple[str, ...], values: dict[str, Any], owners: dict[int, str]
-) -> Pickled:
-    """Pickles the values of the names as one tuple. `owners` maps each value's id to its name."""
-    name, value = names[0], values[names[0]]
-    source = _find_import(name, value) if _must_not_be_copied(value) else None
-    if source is None or len(names) > 1:
-        file = io.BytesIO()
-        pickler = _GlobalsPickler(file, names, owners)
-        try:
-            pickler.dump(tuple(values[name] for name in names))
-            return Pickled(file.getvalue(), "", pickler.parts, pickler.reads)
-        except Exception as error:
-            # A value that a cell has imported can be imported again.
-            source = _find_import(name, value) if len(names) == 1 else None
-            if source is None:
-                return Pickled(error=f"{type(error).__name__}: {error}")
-    return Pickled(pickle.dumps((_Import(source),)))

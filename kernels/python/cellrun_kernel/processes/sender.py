@@ -11,6 +11,7 @@ import dis
 import functools
 import operator
 import pickle
+import re
 import sys
 import time
 import weakref
@@ -32,6 +33,8 @@ LRU_CACHE = type(functools.cache(len))
 _WRAPPERS = (FunctionType, LRU_CACHE, staticmethod, classmethod)
 _CONSTANTS = (*SCALARS, *_WRAPPERS, CodeType, MemberDescriptorType, property)
 _GLOBAL_READS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
+# A function that calls one of these built-ins may read any global.
+_DYNAMIC_LOOKUPS = {"eval", "exec", "globals"}
 
 
 @dataclasses.dataclass
@@ -70,6 +73,10 @@ class _Binding:
 def globals_read(code: CodeType) -> frozenset[str]:
     """Returns the global names that the code reads, also in its inner functions and classes."""
     names = {op.argval for op in dis.get_instructions(code) if op.opname in _GLOBAL_READS}
+    # A query of pandas names a variable inside a string, as in `df.query("age > @LIMIT")`.
+    for constant in code.co_consts:
+        if type(constant) is str:
+            names.update(re.findall(r"@(\w+)", constant))
     return frozenset(names).union(*(globals_read(c) for c in code.co_consts if type(c) is CodeType))
 
 
@@ -203,6 +210,8 @@ class Sender:
         self._expire_checks()
         values = self._globals()
         always = {name for name, value in values.items() if _is_always_sent(value)}
+        if not _DYNAMIC_LOOKUPS.isdisjoint(_reachable(read | always, _read_by_definition)):
+            always = set(values)
         updates = self._pickle(named | read | always, values)
         _raise_if_unsent(named, updates)
         self._add_child(child, Origin.SPAWN)
@@ -273,7 +282,7 @@ class Sender:
         self, roots: set[str], values: dict[str, Any], is_wanted: Callable[[str], bool] = bool
     ) -> list[Update]:
         """Pickles the roots and the wanted globals that they use, with parts before wholes."""
-        from cellrun_kernel.processes.by_value import pickle_globals
+        from cellrun_kernel.processes.global_values import pickle_globals
 
         # A value with several names belongs to the first one.
         owners = {id(v): name for name, v in reversed(values.items()) if type(v) not in SCALARS}
