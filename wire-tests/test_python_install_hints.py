@@ -30,6 +30,8 @@ def test_the_hint_leaves_the_name_and_the_value_alone(python):
     ("code", "distribution"),
     [
         ("import cv2", "opencv-python-headless"),
+        ("import tabula", "tabula-py"),
+        ("%load_ext sql", "jupysql"),
         ("from skimage.io import imread", "scikit-image"),
         ("import sentence_transformers as st", "sentence-transformers"),
         ("import importlib; importlib.import_module('fitz')", "pymupdf"),
@@ -48,6 +50,7 @@ def test_the_hint_names_the_distribution(python, code, distribution):
         "import numpy.nonesuch",
         "from json import nonesuch",
         "import winreg",
+        "import win32com.client",
         "import _nonesuch",
         "import urllib2",
         "from .sibling import name",
