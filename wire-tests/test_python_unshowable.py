@@ -95,3 +95,15 @@ def test_other_failures_stay_a_line_on_stderr(python, code):
     outcome = python.run(code)
     assert (outcome.error, outcome.stderr.count("\n")) == (None, 1)
     assert "is left out of this result: ValueError" in outcome.stderr
+
+
+@pytest.mark.parametrize("method", ["_ipython_display_", "_repr_mimebundle_"])
+def test_the_warning_names_a_failed_method_that_has_no_mime_type(python, method):
+    outcome = python.run(
+        f"class Shown:\n    def {method}(self, **options): raise ValueError('no')\n"
+        "    def __repr__(self): return 'text'\nShown()"
+    )
+    assert outcome.text == "text"
+    assert outcome.stderr == (
+        f"cellrun: the output of {method} is left out of this result: ValueError: no\n"
+    )

@@ -30,6 +30,8 @@ _LABEL_ONLY_TYPES = (
 )
 # Every format of these types runs the same query, so the first failure ends the formatting.
 _QUERY_TYPES = (("duckdb", "DuckDBPyRelation"),)
+# The formatters of these methods have no MIME type of their own, and claim to be text/plain.
+_METHODS_WITHOUT_TYPE = ("_ipython_display_", "_repr_mimebundle_")
 
 
 class Failure(NamedTuple):
@@ -72,7 +74,10 @@ def record(error: BaseException, frames: TracebackType | None) -> None:
     value, failures = _thread.current
     # IPython does not say which formatter failed, but the traceback starts in one of its methods.
     formatter = frames.tb_frame.f_locals.get("self") if frames is not None else None
-    failures.append(Failure(getattr(formatter, "format_type", "one format"), error, frames))
+    mime_type = getattr(formatter, "format_type", "one format")
+    if getattr(formatter, "print_method", None) in _METHODS_WITHOUT_TYPE:
+        mime_type = f"the output of {formatter.print_method}"  # type: ignore[union-attr]
+    failures.append(Failure(mime_type, error, frames))
     if _is_one_of(value, _QUERY_TYPES):
         raise _QueryFailed
 
