@@ -5,9 +5,12 @@
  * - `limit = 1` becomes `$cellrun.guarded.limit = 1` if `limit` is a constant, so that it throws. A
  *   read-only global would ignore the assignment silently, and an accessor would slow loops down.
  *
- * `restore` undoes these changes in text that the user sees.
+ * `restore` undoes these changes in text that the user sees. V8 quotes code in its error messages,
+ * so every `catch (error)` block starts with a call that restores the message.
  */
 "use strict";
+
+const { isNativeError } = require("node:util/types");
 
 const acorn = require("acorn");
 const walk = require("acorn-walk");
@@ -15,6 +18,8 @@ const walk = require("acorn-walk");
 const { Edits } = require("./edits.js");
 const globals = require("./globals.js");
 const { Scopes, isFunction } = require("./scopes.js");
+
+const { Reflect } = globalThis;
 
 /** @typedef {import("acorn").AnyNode} Node */
 
@@ -29,6 +34,7 @@ const ORIGINALS = [
   [/(?:\$builtIns,)?\(\$builtIns ?, ?\$builtIns\.([\w$]+)\)/g, "$1"],
   [/\/\*\$builtIns\*\/:\$builtIns\.[\w$]+/g, ""],
   [/\$cellrun\.forEval\("[^"]*",|\/\*\$cellrun\*\/\)/g, ""],
+  [/\$cellrun\.restoreMessage\([^)]*\);/g, ""],
   [/\$builtIns\.|\$cellrun\.guarded\./g, ""],
   [/\$cellrun\.meta/g, "import.meta"],
   [/\$cell\.take\(\.\.\.\)/g, "(intermediate value)"],
@@ -41,6 +47,18 @@ const ORIGINALS = [
 function restore(text) {
   if (!text.includes("$builtIns") && !text.includes("$cell")) return text;
   return ORIGINALS.reduce((result, [form, original]) => result.replace(form, original), text);
+}
+
+/**
+ * Removes the kernel's rewriting from the message of an error that a cell has caught.
+ * @param {unknown} error
+ */
+function restoreMessage(error) {
+  if (!isNativeError(error)) return;
+  const message = Reflect.getOwnPropertyDescriptor(error, "message")?.value;
+  if (typeof message !== "string") return;
+  const value = restore(message);
+  if (value !== message) Reflect.defineProperty(error, "message", { value });
 }
 
 /**
@@ -186,7 +204,7 @@ function forEval(locals, code) {
  */
 function install(meta) {
   globals.defineHidden("$builtIns", globals.builtIns);
-  globals.defineHidden("$cellrun", { forEval, guarded: globals.guarded, meta });
+  globals.defineHidden("$cellrun", { forEval, guarded: globals.guarded, meta, restoreMessage });
   const { apply } = Reflect;
   Function.prototype.toString = new Proxy(Function.prototype.toString, {
     apply: (toString, self) => restore(apply(toString, self, [])),

@@ -76,6 +76,10 @@ class Rewriter {
         if (declaresTopLevelNames(path)) this.convertToAssignment(node, path[path.length - 2]);
         break;
       case "CatchClause":
+        if (node.param?.type === "Identifier") {
+          const { start } = node.body;
+          this.edits.replace(start, start + 1, `{$cellrun.restoreMessage(${node.param.name});`);
+        }
         // A rejected `await` skips the check that follows it, so the handler needs its own.
         if (!isInFunction(path)) this.addInterruptCheck(node.body);
         break;
