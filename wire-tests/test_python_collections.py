@@ -152,3 +152,22 @@ def test_no_python_function_is_called_for_each_item(each_venv_server, value):
 def test_keys_that_are_not_strings(shared_server, value, expected):
     result = run(shared_server, value).main
     assert (list(result["json"]) if "json" in result else None) == expected, json.dumps(result)
+
+
+@pytest.mark.parametrize(
+    "item", ["Pair(n, 'é')", "Row(n)", "Colour.RED", "uuid.UUID(int=n)", "pathlib.Path(str(n))"]
+)
+def test_records_get_ipythons_text_without_its_printer(each_venv_server, item):
+    code = f"""
+import dataclasses, enum, pathlib, uuid
+from cellrun_kernel.results import plain_text
+Pair = collections.namedtuple('Pair', 'left right')
+Row = dataclasses.make_dataclass('Row', ['value'])
+Colour = enum.Enum('Colour', 'RED')
+compare([Row(np.eye(2)), Pair(np.eye(2), 1)])
+plain_text._format_with_ipython = None
+for size in (1, 3, 40):
+    items = [{item} for n in range(size)]
+    compare(items), compare({{'key': items, 'first': items[0]}})
+"""
+    run(each_venv_server, code)

@@ -4,7 +4,6 @@ Both ways give the same text. The C printer (kernels/python/pretty.c) is used on
 its default printers for the types involved, so %precision and a library's own printers still apply.
 """
 
-import datetime
 import sys
 import types
 from typing import Any
@@ -29,6 +28,21 @@ _CALL_PRINTERS = (
 )
 # The printers of classes and functions, which appear as the factory of a defaultdict.
 _NAME_PRINTERS = (pretty._type_pprint, pretty._function_pprint)
+
+# The types whose repr is one short line, by module and name.
+_SIMPLE_TYPES = (
+    ("builtins", "bytes"),
+    ("builtins", "complex"),
+    ("builtins", "range"),
+    ("datetime", "date"),
+    ("datetime", "time"),
+    ("datetime", "timedelta"),
+    ("enum", "Enum"),
+    ("numbers", "Number"),
+    ("numpy", "generic"),
+    ("pathlib", "PurePath"),
+    ("uuid", "UUID"),
+)
 
 # IPython's method without its decorator, which would hide a NotImplementedError from `__repr__`.
 _format_with_ipython = PlainTextFormatter.__call__.__wrapped__
@@ -70,14 +84,13 @@ def _is_float_printer(printer: object) -> bool:
 
 
 def _has_simple_repr(value: object) -> bool:
-    """Returns whether the value's repr is short, and is safe to call more than once."""
-    return (
-        issubclass(
-            type(value), bytes | complex | datetime.date | datetime.time | datetime.timedelta
-        )
-        or is_instance(value, "numbers", "Number")
-        or is_instance(value, "numpy", "generic")
-    )
+    """Returns whether the value's repr is likely to be one line, and is safe to call twice."""
+    cls = type(value)
+    is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields")
+    is_dataclass = hasattr(cls, "__dataclass_fields__")
+    if is_named_tuple or is_dataclass:
+        return True
+    return any(is_instance(value, module, name) for module, name in _SIMPLE_TYPES)
 
 
 class _CallRecorder:
