@@ -265,10 +265,7 @@ def test_a_costly_global_that_stays_the_same_is_not_checked_for_every_submission
         "costly, weights = Costly(), bytearray(100_000)\n"
         "def read(): return costly[0] + weights[0]"
     )
-    run(
-        "with spawn.Pool(1) as pool:\n"
-        "    seen = [pool.apply(read) for weights[0] in range(20)]"
-    )
+    run("with spawn.Pool(1) as pool:\n    seen = [pool.apply(read) for weights[0] in range(20)]")
     assert run("seen == list(range(20)), len(checks)") == "(True, 3)"
 
 
@@ -397,7 +394,9 @@ def test_repeated_tasks_of_a_forked_pool_are_analysed_once_and_follow_a_new_help
 
 def test_a_spawned_process_has_the_globals_that_are_named_in_strings(run):
     run("TABLE = {'k': 5}\ndef find(name): return globals().get(name), eval(name + '[\"k\"]')")
-    assert run("with spawn.Pool(1) as pool: got = pool.apply(find, ['TABLE'])\ngot") == "({'k': 5}, 5)"
+    assert (
+        run("with spawn.Pool(1) as pool: got = pool.apply(find, ['TABLE'])\ngot") == "({'k': 5}, 5)"
+    )
 
 
 def test_structures_and_context_variables_are_sent(run):

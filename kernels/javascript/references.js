@@ -70,13 +70,13 @@ function referenceTo(name) {
 }
 
 /**
- * Returns true if the built-in at the end of the path must find a shadow that a later cell declares.
- * Only functions and class fields can run that late. The operand of `delete`, and a name that a
- * `with` statement may supply, would change their meaning if they were rewritten.
+ * Returns true if this use of a built-in must be rewritten in case a later cell shadows the name.
+ * That is so in functions and class fields, which can outlive the cell. The operand of `delete`, and
+ * a name that a `with` statement may supply, would change their meaning if they were rewritten.
  * @param {string} name
  * @param {Node[]} path
  */
-function needsLaterShadow(name, path) {
+function mayBeShadowedLater(name, path) {
   const parent = path[path.length - 2];
   const isDeleted = parent.type === "UnaryExpression" && parent.operator === "delete";
   if (SPECIAL_NAMES.has(name) || isDeleted) return false;
@@ -151,7 +151,7 @@ class References {
       if (isAssigned && (declared.get(name) ?? globals.constants.has(name))) {
         edits.replace(start, end, `$cellrun.guarded.${name}`);
       } else if (globals.isBuiltIn(name)) {
-        if (declared.has(name) || globals.isShadowed(name) || needsLaterShadow(name, path)) {
+        if (declared.has(name) || globals.isShadowed(name) || mayBeShadowedLater(name, path)) {
           edits.replace(start, end, replacementFor(name, path));
         } else if (name === "eval") {
           this.#rewriteEval(edits, path);

@@ -12,7 +12,6 @@ import functools
 import importlib
 import io
 import operator
-import pickle
 import sys
 import threading
 import typing

@@ -1,4 +1,4 @@
-"""Pickles the value of a global for `sender`: as a copy, or else as the import that it came from."""
+"""Pickles the value of a global for `sender`: as a copy, or as the import that it came from."""
 
 import contextlib
 import io
@@ -54,8 +54,8 @@ class _Import:
         return by_value.module_attribute, self._module_and_name
 
 
-def _must_not_be_copied(value: object) -> bool:
-    """Returns whether a copy of the value would be wrong, if the value comes from a module.
+def _is_better_imported(value: object) -> bool:
+    """Returns whether the receiver should import the value, if a module has it, and not copy it.
 
     For example, copies of `random.randint` would give every process the same numbers.
     """
@@ -71,7 +71,7 @@ def pickle_globals(
 ) -> Pickled:
     """Pickles the values of the names as one tuple. `owners` maps each value's id to its name."""
     name, value = names[0], values[names[0]]
-    source = _find_import(name, value) if _must_not_be_copied(value) else None
+    source = _find_import(name, value) if _is_better_imported(value) else None
     if source is None or len(names) > 1:
         file = io.BytesIO()
         pickler = _GlobalsPickler(file, names, owners)

@@ -39,9 +39,10 @@ _pipe_times: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary(
 
 
 class _State:
-    """The state of this process, which a fork must not inherit."""
+    """What this process knows about its children. A forked process starts with a new one."""
 
     def __init__(self, hidden: dict[str, Any]) -> None:
+        # The globals that the shell has set, which are never sent.
         self.hidden = hidden
         self.sender = Sender(hidden)
         # Guards `sender`, because pools and queues pickle their messages on threads.
@@ -112,7 +113,7 @@ class _MessagePickler(reduction.ForkingPickler):
         return self.by_value.reducer_override(obj)
 
 
-def _is_main_the_cells() -> bool:
+def _is_main_the_cell_namespace() -> bool:
     """Returns False while `%run` has made a script `__main__`. Such a script needs no help."""
     return vars(sys.modules["__main__"]) is namespace
 
@@ -165,7 +166,7 @@ def _patch_pickling() -> None:
 
     @functools.wraps(standard_dumps)
     def dumps(cls: type, obj: object, protocol: int | None = None) -> memoryview:
-        if cls is standard and _is_main_the_cells():
+        if cls is standard and _is_main_the_cell_namespace():
             # Frame 1 is that of `Builtin`.
             return _dumps(obj, protocol, sys._getframe(2))
         return standard_dumps(cls, obj, protocol)
@@ -205,7 +206,7 @@ def _patch_spawning(spawn: Any) -> None:
         # multiprocessing replaces "" with the working directory at the time of its own import.
         if "" in sys.path:
             data["sys_path"].insert(sys.path.index(""), os.getcwd())
-        if _is_main_the_cells():
+        if _is_main_the_cell_namespace():
             # A cell may have set `__file__`, but that file is not the main script.
             data.pop("init_main_from_path", None)
             arguments = {"path": cellrun_kernel.__file__, "depth": receiver.current.depth + 1}
