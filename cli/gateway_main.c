@@ -9,6 +9,7 @@
 #include "cli/json_log.h"
 #include "cli/loop.h"
 #include "gateway/api/control.h"
+#include "gateway/isolation/prerequisites.h"
 #include "gateway/network/network.h"
 #include "gateway/proxy/proxy.h"
 #include "gateway/templates/mounts.h"
@@ -121,9 +122,13 @@ static void print_check_result(const struct gateway *gateway)
 static void log_failed_check(const struct sandbox_template *template, const struct error *err)
 {
     log_line("cannot start a sandbox of \"%s\": %s", template->names.items[0], err->text);
-    if (err->kind == ERROR_FORBIDDEN)
-        log_line("the gateway never runs without isolation, which takes bubblewrap 0.8 and user "
-                 "namespaces; gateway.md in the manual has the settings for Docker and AppArmor");
+    if (err->kind != ERROR_FORBIDDEN)
+        return;
+    log_line("the gateway never runs without isolation, which takes bubblewrap 0.8 and user "
+             "namespaces; gateway.md in the manual has the settings for Docker and AppArmor");
+    AUTO(freep) char *advice = prerequisites_namespace_advice();
+    if (advice != NULL)
+        log_line("%s", advice);
 }
 
 static void on_check_finished(void *arg, struct sandbox *sandbox, const struct error *err)

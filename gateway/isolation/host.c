@@ -2,6 +2,7 @@
 
 #include "common/process/janitor.h"
 #include "common/process/spawn.h"
+#include "gateway/isolation/prerequisites.h"
 #include "gateway/isolation/seccomp.h"
 #include "support/log.h"
 #include "support/memory.h"
@@ -72,6 +73,18 @@ static bool make_bind_directory(const struct host *host)
     return mount(BIND_DIRECTORY, path, "tmpfs", 0, "mode=711") == 0;
 }
 
+/* The sandboxes' user executes bubblewrap, and may not be able to enter the directories above it.
+ */
+static bool use_bundled_bwrap(struct host *host, struct error *err)
+{
+    AUTO(freep) char *installation = system_beside_executable(".");
+    AUTO(freep) char *shared = NULL;
+    if (!host_share_path(host, installation, &shared, err))
+        return false;
+    host->bwrap_path = text_format("%s/" BUNDLED_BWRAP, shared);
+    return true;
+}
+
 bool host_open(struct host *host, struct event_base *base, const struct account *account,
                const char *cgroup_path, struct error *err)
 {
@@ -84,16 +97,18 @@ bool host_open(struct host *host, struct event_base *base, const struct account 
     host->janitor_fd = -1;
     host->descriptor_limit = spawn_raise_descriptor_limit();
     host->sockets_fd = -1;
-    host->bwrap_path = system_find_program("bwrap");
-    if (host->bwrap_path == NULL)
-        return error_set(err, ERROR_UNAVAILABLE,
-                         "sandboxes need bubblewrap; install it with `apt-get install bubblewrap`");
+    if (!prerequisites_find_bwrap(account, &host->bwrap_path, err))
+        return false;
+    if (!prerequisites_check_start_programs(err))
+        return false;
     if (!make_private_directory(host, err))
         return false;
     if (!seccomp_filter_compile(&host->seccomp_program, err))
         return false;
     if (geteuid() == 0)
         host->has_bind_directory = make_bind_directory(host);
+    if (host->bwrap_path == NULL)
+        return use_bundled_bwrap(host, err);
     return true;
 }
 

@@ -45,7 +45,8 @@ struct host {
 /*
  * Sets up a zeroed host. `cgroup_path` is where the cgroup file system is mounted. Call this before
  * the process has threads or children, because it forks, and may change the process's cgroup and
- * mount namespace. It fails if bubblewrap is not installed. Call host_close after a failure too.
+ * mount namespace. It fails if a program that sandboxes need is missing. Call host_close after a
+ * failure too.
  */
 MUST_USE bool host_open(struct host *host, struct event_base *base, const struct account *account,
                         const char *cgroup_path, struct error *err);

@@ -47,10 +47,24 @@ char *network_find_slirp4netns(const char **why_not)
         *why_not = "/dev/net/tun cannot be opened";
         return NULL;
     }
+    if (access("/usr/bin/unshare", X_OK) < 0) {
+        *why_not = "/usr/bin/unshare is missing; install util-linux";
+        return NULL;
+    }
+    if (access("/bin/mount", X_OK) < 0) {
+        *why_not = "/bin/mount is missing; install the package mount, or util-linux";
+        return NULL;
+    }
     char *path = system_find_program("slirp4netns");
-    if (path == NULL)
-        *why_not = "slirp4netns is not installed";
-    return path;
+    if (path != NULL)
+        return path;
+
+    /* The self-contained wheel brings one. */
+    AUTO(freep) char *bundled = system_beside_executable("tools/slirp4netns");
+    if (access(bundled, X_OK) == 0)
+        return text_copy(bundled);
+    *why_not = "slirp4netns is not installed";
+    return NULL;
 }
 
 /* Enters a state, and lets go of what only the set-up needs once that is over. */

@@ -1,0 +1,25 @@
+/* What sandboxes need from the host machine: a few programs, and user namespaces. */
+#pragma once
+
+#include "common/process/account.h"
+#include "support/error.h"
+
+/* The bubblewrap that the self-contained wheel brings, relative to cellrun's own executable. */
+#define BUNDLED_BWRAP "tools/bwrap"
+
+/*
+ * Sets *path, which the caller frees, to the bubblewrap in PATH. That one is preferred, because the
+ * host's AppArmor may allow no other. Sets *path to NULL if BUNDLED_BWRAP must be used, because the
+ * host's is missing, too old, or out of `account`'s reach. Fails if there is no bubblewrap at all.
+ */
+MUST_USE bool prerequisites_find_bwrap(const struct account *account, char **path,
+                                       struct error *err);
+
+/* Fails, and names the program, if the host lacks one with which every sandbox starts. */
+MUST_USE bool prerequisites_check_start_programs(struct error *err);
+
+/*
+ * Returns what is most likely to keep bubblewrap from making its namespaces here, with the remedy.
+ * The caller frees it. Returns NULL if no known cause applies.
+ */
+char *prerequisites_namespace_advice(void);
