@@ -22,10 +22,10 @@ struct command {
 /* clang-format off */
 #define INTERPRETER_OPTIONS(type)                                                                 \
     {"python", "PATH", NULL,                                                                      \
-     "The Python for Python cells. Default: the venv that scripts/run makes, or PATH's python3.",   \
+     "The Python for Python cells. Default: the one that pip or scripts/run set up, or PATH's.",    \
      option_parse_program, offsetof(type, python)},                                               \
     {"node", "PATH", NULL,                                                                        \
-     "The Node for JavaScript and TypeScript. Default: the one that scripts/run chose, or PATH's.", \
+     "The Node for JavaScript and TypeScript. Default: PATH's, unless scripts/run chose another.", \
      option_parse_program, offsetof(type, node)}
 
 /* The options for the deadlines of struct http_settings, for a `type` with fields of those names. */

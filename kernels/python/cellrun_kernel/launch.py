@@ -27,8 +27,8 @@ def main() -> None:
         sys.exit(_USAGE)
     if importlib.util.find_spec("IPython") is None:
         sys.exit(
-            f"{sys.executable} has no IPython. Start with scripts/run, which makes a venv that has"
-            f" it, or install it: {shlex.quote(sys.executable)} -m pip install ipython"
+            f"{sys.executable} has no IPython. Give --python a Python that has it, or install it:"
+            f" {shlex.quote(sys.executable)} -m pip install ipython"
         )
 
     # The objects that start-up creates are kept, so collecting garbage now would only cost time.
