@@ -27,7 +27,27 @@ function(download_cloudpickle directory)
     endif()
 endfunction()
 
+# Copies the cloudpickle that pip has installed for the build, as pyproject.toml asks.
+function(copy_installed_cloudpickle directory)
+    execute_process(COMMAND ${Python3_EXECUTABLE} -c "
+import importlib.metadata
+found = importlib.metadata.distribution('cloudpickle')
+print(found.version, found.locate_file(''), sep=';', end='')"
+                    OUTPUT_VARIABLE found ERROR_QUIET)
+    list(POP_FRONT found version site)
+    if(NOT version STREQUAL cloudpickle_version)
+        message(FATAL_ERROR "A build without isolation needs cloudpickle==${cloudpickle_version} "
+                            "installed for ${Python3_EXECUTABLE}.")
+    endif()
+    file(COPY ${site}/cloudpickle/ ${site}/cloudpickle-${version}.dist-info/licenses/LICENSE
+         DESTINATION ${directory} PATTERN __pycache__ EXCLUDE)
+endfunction()
+
 function(cellrun_cloudpickle directory)
+    if(SKBUILD AND NOT CLOUDPICKLE_WHEEL)
+        copy_installed_cloudpickle(${directory})
+        return()
+    endif()
     set(downloads ${PROJECT_BINARY_DIR}/cloudpickle)
     set(wheel ${CLOUDPICKLE_WHEEL})
     if(NOT wheel)

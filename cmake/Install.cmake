@@ -1,17 +1,6 @@
 # The programs find their files beside themselves, and all links are relative, so the tree can move.
 set(home lib/cellrun)
-install(TARGETS cellrun cellrun-subreaper cellrun-python cellrun-node cellrun-bash
-        DESTINATION ${home})
-install(TARGETS python_native DESTINATION ${home}/python/cellrun_kernel)
-if(CELLRUN_GATEWAY)
-    install(TARGETS cellrun-gateway DESTINATION ${home})
-    install(FILES gateway/templates/cellrun_site.py gateway/templates/make_venv.py
-            DESTINATION ${home}/gateway)
-endif()
-foreach(engine python javascript bash)
-    install(DIRECTORY ${PROJECT_BINARY_DIR}/${engine} DESTINATION ${home}
-            PATTERN __pycache__ EXCLUDE PATTERN *.so EXCLUDE)
-endforeach()
+include(${CMAKE_CURRENT_LIST_DIR}/Programs.cmake)
 
 set(staged ${PROJECT_BINARY_DIR}/staged)
 file(MAKE_DIRECTORY ${staged})

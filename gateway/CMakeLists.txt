@@ -16,5 +16,6 @@ cellrun_part(gateway_proxy proxy USES gateway_sandboxes e2b_protocol)
 add_library(gateway INTERFACE)
 target_link_libraries(gateway INTERFACE gateway_api gateway_proxy gateway_tls)
 
+configure_file(templates/cellrun_bytecode.py cellrun_bytecode.py COPYONLY)
 configure_file(templates/cellrun_site.py cellrun_site.py COPYONLY)
 configure_file(templates/make_venv.py make_venv.py COPYONLY)

@@ -25,6 +25,8 @@ from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
+import cellrun_bytecode
+
 LAUNCHER = """#!{venv}/bin/python
 import sys
 from pkgutil import resolve_name
@@ -108,6 +110,7 @@ def main(directory: Path, venv: str, preload: list[str]) -> None:
     prefixes = [os.path.realpath(path) for path in (sys.prefix, sys.base_prefix)]
     needed = [str(interpreter), *sites, *wheels]
     missing = [name for name in preload if not has_module(name)]
+    cellrun_bytecode.write_missing(preload)
     json.dump({"prefixes": prefixes, "needed": needed, "missing": missing}, sys.stdout)
 
 

@@ -30,6 +30,11 @@ set_target_properties(python_native PROPERTIES
 
 add_executable(cellrun-python main.c)
 target_link_libraries(cellrun-python support)
+target_include_directories(cellrun-python SYSTEM PRIVATE ${Python3_INCLUDE_DIRS})
+if(SKBUILD)
+    target_compile_definitions(cellrun-python PRIVATE CELLRUN_NO_EMBEDDING)
+    return()
+endif()
 
 # Link libpython statically if the python3 binary does, because a shared libpython runs Python code
 # more slowly. The static library is not position-independent, so it needs -no-pie.
@@ -44,7 +49,6 @@ print(get('MODLIBS'), get('LIBS'), get('SYSLIBS'), end='')"
 list(GET linkage 0 static_library)
 list(GET linkage 1 static_needs)
 
-target_include_directories(cellrun-python SYSTEM PRIVATE ${Python3_INCLUDE_DIRS})
 if(static_library STREQUAL "")
     target_link_libraries(cellrun-python Python3::Python)
 elseif(EXISTS "${static_library}" AND NOT static_needs MATCHES "Modules/")

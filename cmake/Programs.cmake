@@ -1,0 +1,14 @@
+# Installs the programs, and the files that they look for beside themselves, in the directory `home`.
+install(TARGETS cellrun cellrun-subreaper cellrun-python cellrun-node cellrun-bash
+        DESTINATION ${home})
+install(TARGETS python_native DESTINATION ${home}/python/cellrun_kernel)
+if(CELLRUN_GATEWAY)
+    install(TARGETS cellrun-gateway DESTINATION ${home})
+    install(FILES gateway/templates/cellrun_bytecode.py gateway/templates/cellrun_site.py
+                  gateway/templates/make_venv.py
+            DESTINATION ${home}/gateway)
+endif()
+foreach(engine python javascript bash)
+    install(DIRECTORY ${PROJECT_BINARY_DIR}/${engine} DESTINATION ${home}
+            PATTERN __pycache__ EXCLUDE PATTERN *.so EXCLUDE)
+endforeach()
