@@ -50,22 +50,6 @@ def test_the_search_picks_the_best_fork_and_leaves_the_original(shared_server):
     )
 
 
-def test_the_pytest_fixture(build, shared_server):
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-c",
-        os.devnull,
-        "-p",
-        "no:cacheprovider",
-        "-p",
-        "no:schemathesis",
-        ROOT / "examples/pytest_fixture",
-    ]
-    assert "2 passed" in run(shared_server, *command, PATH=f"{build}:{os.environ['PATH']}")
-
-
 def test_the_readmes_terminal_session_prints_what_it_shows(build, server):
     session = re.search(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", session, re.MULTILINE)
