@@ -16,10 +16,11 @@
  * The sandbox's init process. Its stdin is one end of the handshake socket. The script writes a
  * byte there to report that the namespaces are ready, and Linux attaches the script's pid to that
  * byte. It then waits for a line, which releases it. If the gateway dies first, the script exits.
+ * $1 is a limit on each process's memory in KiB, or is empty. The rest is the command.
  */
 static const char init_script[] =
-    "echo >&0 && read -r _ && umask 022 && /bin/cp -R " SANDBOX_SKELETON_PATH
-    "/. / && exec \"$@\" </dev/null";
+    "echo >&0 && read -r _ && { [ -z \"$1\" ] || ulimit -d \"$1\"; } && shift && umask 022 && "
+    "/bin/cp -R " SANDBOX_SKELETON_PATH "/. / && exec \"$@\" </dev/null";
 
 /* The script's $0, which the shell puts in its error messages. */
 #define INIT_SCRIPT_NAME "doorman"
@@ -280,6 +281,20 @@ static int open_options_file(const struct list *options)
     return system_memory_file(buffer_span(&text));
 }
 
+/*
+ * Returns the init script's $1, which the caller frees. Without a cgroup, the script sets the
+ * memory limit instead of the limiter, which would need CAP_SYS_RESOURCE for another user's
+ * process.
+ */
+static char *take_process_memory_limit(struct bubblewrap *bubblewrap)
+{
+    int memory_mb = bubblewrap->limits.memory_mb;
+    if (memory_mb == 0 || limiter_memory_cgroup(bubblewrap->limiter) != NULL)
+        return text_copy("");
+    bubblewrap->limits.memory_mb = 0;
+    return text_format("%lld", memory_mb * 1024LL);
+}
+
 static bool spawn_bwrap(struct bubblewrap *bubblewrap, struct bubblewrap_spec spec,
                         struct error *err)
 {
@@ -301,6 +316,7 @@ static bool spawn_bwrap(struct bubblewrap *bubblewrap, struct bubblewrap_spec sp
     LIST_ADD(&argv, "--setenv", "E2B_SANDBOX_ID", spec.id);
     bubblewrap->memory = sandbox_memory_new(host->cgroup_root, bubblewrap->limiter, spec.id, &argv);
     LIST_ADD(&argv, "/bin/sh", "-c", init_script, INIT_SCRIPT_NAME);
+    list_add(&argv, take_process_memory_limit(bubblewrap));
     list_add_all(&argv, spec.command);
     const struct spawn_plan plan = {
         .argv = argv.items,
