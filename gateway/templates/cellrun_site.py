@@ -2,7 +2,8 @@
 
 A .pth file imports this module whenever the venv's Python starts, so it imports next to nothing.
 
-- What `pip install --user` installs can be imported at once, even by a running process.
+- What `pip install --user` installs can be imported at once, even by a running process, and can be
+  upgraded and uninstalled.
 - `uv pip install --system` installs into the venv.
 - matplotlib draws Chinese, Japanese and Korean text, if a font for them is installed.
 """
@@ -14,6 +15,7 @@ from importlib import machinery
 
 TYPE_CHECKING = False  # importing typing would slow down every start of Python
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _CJK_FONTS = ("WenQuanYi Micro Hei", "Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Zen Hei")
@@ -82,22 +84,42 @@ def _add_fallback_font(font_manager: "Any") -> None:
     manager._find_fonts_by_props = find_fonts_and_fallback
 
 
-class _FontManagerLoader(machinery.SourceFileLoader):
+def _let_pip_remove_user_files(owner: "Any", check_name: str) -> None:
+    """Widens one of the two checks by which pip, in a venv, removes only files under that venv.
+
+    The check's last argument is a real path.
+    """
+    check = getattr(owner, check_name, None)
+    user_base = os.path.realpath(site.getuserbase()) + os.sep
+    if check is not None:
+        setattr(owner, check_name, lambda *args: args[-1].startswith(user_base) or check(*args))
+
+
+_PATCHES: "dict[str, Callable[[Any], None]]" = {
+    "matplotlib.font_manager": _add_fallback_font,
+    "pip._internal.utils.misc": lambda module: _let_pip_remove_user_files(module, "is_local"),
+    "pip._internal.req.req_uninstall": lambda module: _let_pip_remove_user_files(
+        getattr(module, "UninstallPathSet", None), "_permitted"
+    ),
+}
+
+
+class _PatchingLoader(machinery.SourceFileLoader):
     def exec_module(self, module: "Any") -> None:
         super().exec_module(module)
-        _add_fallback_font(module)
+        _PATCHES[self.name](module)
 
 
-class _FontManagerFinder:
-    """A finder on sys.meta_path that has matplotlib.font_manager loaded by _FontManagerLoader."""
+class _PatchingFinder:
+    """A finder on sys.meta_path that has the modules in _PATCHES loaded by _PatchingLoader."""
 
     @staticmethod
     def find_spec(name: str, path: "Any", target: object = None) -> machinery.ModuleSpec | None:
-        if name != "matplotlib.font_manager":
+        if name not in _PATCHES:
             return None
         spec = machinery.PathFinder.find_spec(name, path)
         if spec is not None and isinstance(spec.loader, machinery.SourceFileLoader):
-            spec.loader = _FontManagerLoader(name, spec.loader.path)
+            spec.loader = _PatchingLoader(name, spec.loader.path)
         return spec
 
 
@@ -106,4 +128,4 @@ if not sys.flags.no_user_site:
     _add_user_site()
 if os.path.dirname(sys.executable) == os.path.join(sys.prefix, "system"):
     _pose_as_system_python()
-sys.meta_path.insert(0, _FontManagerFinder)
+sys.meta_path.insert(0, _PatchingFinder)

@@ -152,8 +152,11 @@ static void filter_location(struct registry_filter *filter, enum setting_kind ki
                         filter->source, path));
 }
 
-/* Expands a leading ~ or ${NAME}, as pip and npm do. The caller frees the result. */
-static char *expand_path(const char *path)
+/*
+ * Expands a leading ~ or ${NAME}, as pip and npm do. A variable later in a URL is usually a token,
+ * and so is not expanded. The caller frees the result.
+ */
+static char *expand_start(const char *path)
 {
     if (text_starts_with(path, "~/"))
         return text_format("%s%s", system_variable("HOME", ""), path + 1);
@@ -164,13 +167,12 @@ static char *expand_path(const char *path)
     return text_format("%s%s", system_variable(name, ""), end + 1);
 }
 
-static void filter_certificates(const struct registry_filter *filter, const char *given,
+static void filter_certificates(const struct registry_filter *filter, const char *path,
                                 struct buffer *kept)
 {
     /* To npm, "cert" is the text of a client's certificate. */
-    if (text_starts_with(given, "-----"))
+    if (text_starts_with(path, "-----"))
         return;
-    AUTO(freep) char *path = expand_path(given);
     AUTO(freep) char *copy = NULL;
     struct error err;
     if (certificates_copy(path, filter->spec->template->etc_directory, &copy, &err))
@@ -192,10 +194,11 @@ static json_t *filter_text(struct registry_filter *filter, enum setting_kind kin
         if (word[0] == '\0')
             continue;
         AUTO(buffer_free) struct buffer kept = {0};
+        AUTO(freep) char *expanded = expand_start(word);
         if (kind == SETTING_CERTIFICATES)
-            filter_certificates(filter, word, &kept);
+            filter_certificates(filter, expanded, &kept);
         else
-            filter_location(filter, kind, word, &kept);
+            filter_location(filter, kind, expanded, &kept);
         if (kept.size > 0 && result.size > 0)
             buffer_add(&result, separators, 1);
         buffer_add(&result, kept.data, kept.size);

@@ -1,5 +1,6 @@
 """Tests that packages can be installed in a sandbox in the usual ways, and that CJK text is drawn."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,16 @@ def test_a_user_install_takes_the_place_of_the_hosts_package(sandbox):
     code = "import tqdm; print(tqdm.version)"
     assert cell_stdout(sandbox, code) == "99"
     assert sandbox.commands.run(f"python -c '{code}'").stdout == "99\n"
+
+
+def test_a_user_install_can_be_upgraded_and_removed(sandbox):
+    files = "find ~/.local -iname 'mine*' -printf '%f\\n' | sort"
+    for version in ("1", "2"):
+        wheel = upload(sandbox, make_wheel("mine", version))
+        sandbox.commands.run(f"pip install --user --no-index {wheel}")
+    assert re.findall(r".*dist-info", sandbox.commands.run(files).stdout) == ["mine-2.dist-info"]
+    sandbox.commands.run("pip uninstall -y mine")
+    assert sandbox.commands.run(files).stdout == ""
 
 
 def test_uv_still_installs_into_a_projects_own_venv(sandbox):

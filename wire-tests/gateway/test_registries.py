@@ -80,10 +80,10 @@ def settings_in_files(home):
     )
     write(
         home / ".npmrc",
-        f"registry = {URL}/ ; ours\ncafile=${{HOME}}/ca.pem\nprefix=/usr\n"
+        f"registry = ${{REGISTRY}}/ ; ours\ncafile=${{HOME}}/ca.pem\nprefix=/usr\n"
         f"//127.0.0.1:8443/:_authToken={SECRET}\n",
     )
-    return {}
+    return {"REGISTRY": URL}
 
 
 def settings_in_variables(home):
