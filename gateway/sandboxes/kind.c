@@ -4,6 +4,9 @@
 
 enum {
     RESERVED_MEMORY_MB = 128, /* for a sandbox's server, its fork server and one kernel */
+
+    /* Without a cgroup, the limit counts memory that is only reserved, as numpy does a lot. */
+    MIN_MEMORY_WITHOUT_CGROUP_MB = 512,
     BYTES_PER_MIB = 1024 * 1024,
 };
 
@@ -17,7 +20,9 @@ struct sandbox_kind sandbox_kind_of_spec(const struct sandbox_spec *spec,
                                          const struct cgroup_root *cgroups)
 {
     struct sandbox_kind kind = sandbox_kind_of_template(spec->template);
-    int memory_mb = MAX(spec->memory_mb, RESERVED_MEMORY_MB);
+    bool has_cgroup = cgroup_root_has_controller(cgroups, CONTROLLER_MEMORY);
+    int least_mb = has_cgroup ? RESERVED_MEMORY_MB : MIN_MEMORY_WITHOUT_CGROUP_MB;
+    int memory_mb = MAX(spec->memory_mb, least_mb);
     if (spec->memory_mb > 0 && memory_mb < sandbox_kind_memory_mb(&kind)) {
         kind.limits.memory_mb = memory_mb;
         kind.disk_mb = MIN(kind.disk_mb, sandbox_kind_max_disk_mb(memory_mb));

@@ -55,7 +55,15 @@ def test_sizes_are_clamped_and_each_of_many_creates_gets_its_own(gateway):
         assert list(pool.map(create, [*granted] * 2)) == [*granted.values()] * 2
 
 
+def test_without_a_cgroup_a_small_sandbox_still_has_room_for_numpy(build, tmp_path):
+    with checked_gateway(build, "--pool=0", "--cgroup-root", tmp_path) as gateway:
+        sandbox = gateway.create(memory_mb=128)
+        assert sandbox.get_info().memory_mb == 512
+        assert sandbox.run_code("import numpy; numpy.ones(3).size").text == "3"
+        assert sandbox.run_code("b'x' * 600_000_000").error.name == "MemoryError"
+
+
 @pytest.mark.parametrize("body", [{"memoryMB": "512"}, {"cpuCount": -1}])
-def test_a_size_that_is_no_positive_number_is_refused_by_name(gateway, body):
+def test_a_size_that_is_negative_or_no_number_is_refused_by_name(gateway, body):
     reply = gateway.call("POST", "/sandboxes", body)
     assert (reply.status, next(iter(body)) in reply.text) == (400, True)
