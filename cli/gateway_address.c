@@ -34,7 +34,7 @@ bool gateway_address_open(struct gateway_address *address, const struct gateway_
         return false;
     address->url = listeners_url(&address->listeners, settings->host);
 
-    /* Some clients take any port in a domain to mean plain HTTP, so that of HTTPS is left out. */
+    /* Some clients take any port in a domain to mean plain HTTP, so port 443 is left out. */
     const struct gateway_domain *domain = &settings->domain;
     int port = domain->port != 0 ? domain->port : address->listeners.port;
     address->domain_with_port =

@@ -31,21 +31,20 @@ static bool parse_domain(const char *text, void *field, struct error *err)
     const char *authority = text_starts_with(folded, "*.") ? folded + strlen("*.") : folded;
     domain->name = url_host_name(authority);
     if (!is_domain_name(domain->name))
-        return error_set(err, ERROR_INVALID,
-                         "\"%s\" is not a name such as sandboxes.example.com, which has a dot, is "
-                         "in ASCII, and is neither a URL nor an address",
-                         text);
+        return error_set(
+            err, ERROR_INVALID,
+            "\"%s\" is not a domain name; use one like sandboxes.example.com, in ASCII", text);
     const char *colon = strchr(authority, ':');
     return colon == NULL || option_parse_port(colon + 1, &domain->port, err);
 }
 
-/* Stores an absolute path, since clients are given paths below it. */
-static bool parse_state_dir(const char *text, void *field, struct error *err)
+/* Stores an absolute path. The file need not exist. */
+static bool parse_path(const char *text, void *field, struct error *err)
 {
     AUTO(freep) char *cwd = getcwd(NULL, 0);
     if (cwd == NULL && text[0] != '/')
         return error_errno(err, "cannot find the current directory");
-    *(char **)field = system_absolute_path(text, cwd);
+    *(char **)field = system_expand_path(text, cwd);
     return true;
 }
 
@@ -68,16 +67,15 @@ const struct option_row gateway_options[] = {
     PARENT_PID_OPTION(struct gateway_settings),
 
     {"domain", "NAME[:PORT]", GATEWAY_DEFAULT_DOMAIN,
-     "Ports are at PORT-ID.NAME. Give a port if clients connect to another than --port.",
+     "Ports are at PORT-ID.NAME. Add :PORT if clients use a different port from --port.",
      parse_domain, FIELD(domain)},
     {"tls-cert", "PATH", NULL,
-     "A certificate for *.NAME, in PEM. Default: one from the gateway's own CA.", option_parse_text,
+     "A certificate for *.NAME, in PEM. Default: one from the gateway's own CA.", parse_path,
      FIELD(tls_certificate_path)},
-    {"tls-key", "PATH", NULL, "That certificate's private key.", option_parse_text,
-     FIELD(tls_key_path)},
+    {"tls-key", "PATH", NULL, "That certificate's private key.", parse_path, FIELD(tls_key_path)},
     {"state-dir", "DIRECTORY", NULL,
      "Where the gateway keeps its CA. Default: cellrun in XDG_STATE_HOME or ~/.local/state.",
-     parse_state_dir, FIELD(state_dir)},
+     parse_path, FIELD(state_dir)},
 
     {"templates", "PATH", NULL,
      "A JSON file of templates. The options from --python to --pool are their defaults.",

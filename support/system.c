@@ -50,6 +50,13 @@ char *system_absolute_path(const char *path, const char *base)
     return text_format("%s%s%s", base, base[strlen(base) - 1] == '/' ? "" : "/", path);
 }
 
+char *system_expand_path(const char *path, const char *base)
+{
+    if (path[0] == '~' && (path[1] == '/' || path[1] == '\0'))
+        return text_format("%s%s", system_variable("HOME", ""), path + 1);
+    return system_absolute_path(path, base);
+}
+
 bool system_is_within(const char *path, const char *directory)
 {
     size_t size = strcmp(directory, "/") == 0 ? 0 : strlen(directory);

@@ -24,6 +24,9 @@ bool system_can_enter(const char *path);
 /* Returns `path` if it is absolute, and else `base`/`path`. The caller frees the result. */
 char *system_absolute_path(const char *path, const char *base);
 
+/* Like system_absolute_path, but also expands a leading ~, which a shell leaves in --name=~/x. */
+char *system_expand_path(const char *path, const char *base);
+
 /* Returns true if `path` is `directory` or lies below it. Compares names; follows no links. */
 bool system_is_within(const char *path, const char *directory);
 

@@ -41,8 +41,18 @@ static bool check_version(const char *root, struct error *err)
     }
     if (!span_equals(span_trim(buffer_span(&text)), span_of(FORMAT_VERSION)))
         return error_set(err, ERROR_INVALID,
-                         "%s does not hold " FORMAT_VERSION
-                         ", so the directory is a later release's, or is not cellrun's",
+                         "%s has an unknown format version; a later release may have written it",
+                         path);
+    return true;
+}
+
+static bool check_is_private(const char *path, struct error *err)
+{
+    struct stat info;
+    if (stat(path, &info) < 0)
+        return error_errno(err, "cannot open %s", path);
+    if (info.st_uid != geteuid() || (info.st_mode & S_IWOTH) != 0)
+        return error_set(err, ERROR_FORBIDDEN, "%s belongs to another user, or all may write to it",
                          path);
     return true;
 }
@@ -55,13 +65,17 @@ bool state_dir_lock(const char *root, const char *name, int *lock_fd, struct err
     struct stat info;
     if (fd < 0 || fstat(fd, &info) < 0)
         return error_errno(err, "cannot open %s", root);
-    if (info.st_uid != geteuid())
+
+    /* With sudo's HOME, root would leave files there that the home's owner cannot read. */
+    if (geteuid() == 0 && info.st_uid != 0)
         return error_set(err, ERROR_FORBIDDEN, "%s belongs to another user", root);
     if (flock(fd, LOCK_EX) < 0)
         return error_errno(err, "cannot lock %s", root);
 
+    /* `root` itself may be open to others, as a container's volume often is. */
     AUTO(freep) char *directory = system_absolute_path(name, root);
-    if (!check_version(root, err) || !make_directories(directory, err))
+    if (!check_version(root, err) || !make_directories(directory, err) ||
+        !check_is_private(directory, err))
         return false;
     *lock_fd = take_fd(&fd);
     return true;
@@ -76,7 +90,8 @@ bool state_dir_write_file(const char *path, struct span bytes, mode_t mode, stru
     AUTO(freep) char *temporary = text_format("%s.new", path);
     AUTO(closep)
     int fd = open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
-    if (fd >= 0 && system_write(fd, bytes) && fsync(fd) == 0 && rename(temporary, path) == 0)
+    if (fd >= 0 && fchmod(fd, mode) == 0 && system_write(fd, bytes) && fsync(fd) == 0 &&
+        rename(temporary, path) == 0)
         return true;
     error_errno(err, "cannot write %s", path);
     unlink(temporary);

@@ -44,21 +44,13 @@ static bool read_count(const json_t *value, int minimum, int *count, struct erro
     return true;
 }
 
-/* Expands a leading ~, or puts a relative path under `directory`. The caller frees the result. */
-static char *make_absolute(const char *path, const char *directory)
-{
-    if (path[0] == '~' && (path[1] == '/' || path[1] == '\0'))
-        return text_format("%s%s", system_variable("HOME", ""), path + 1);
-    return system_absolute_path(path, directory);
-}
-
 /* Sets *path, which the caller frees, to the real path of the directory that `given` names. */
 static bool resolve_directory(const struct reader *reader, const char *given, char **path,
                               struct error *err)
 {
     if (given[0] == '\0')
         return error_set(err, ERROR_INVALID, "a path is empty");
-    AUTO(freep) char *absolute = make_absolute(given, reader->directory);
+    AUTO(freep) char *absolute = system_expand_path(given, reader->directory);
     if (!system_can_enter(absolute))
         return error_errno(err, "cannot use %s", absolute);
     *path = memory_check(realpath(absolute, NULL));
@@ -95,7 +87,8 @@ static bool read_python(const struct reader *reader, json_t *value, struct error
     if (given == NULL)
         return error_set(err, ERROR_INVALID, "must be a string");
     bool is_path = strchr(given, '/') != NULL;
-    AUTO(freep) char *name = is_path ? make_absolute(given, reader->directory) : text_copy(given);
+    AUTO(freep)
+    char *name = is_path ? system_expand_path(given, reader->directory) : text_copy(given);
     free(reader->template->python);
     reader->template->python = system_find_program(name);
     if (reader->template->python == NULL)

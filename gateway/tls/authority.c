@@ -6,6 +6,12 @@
 #include "support/memory.h"
 #include "support/system.h"
 
+#include <sodium.h>
+#include <sys/stat.h>
+
+#define BUNDLE_NAME "bundle.pem"
+#define PUBLIC_DIRECTORY "/run/cellrun-gateway"
+
 const char *const authority_trust_variables[] = {
     "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", NULL,
 };
@@ -58,20 +64,23 @@ static bool load_or_make_ca(const char *path, const char *domain, struct certifi
 
 /* The bundle. */
 
-/* Appends the file's certificates that `bundle` lacks. They are not parsed, which would be slow. */
-static void add_roots(BIO *bundle, const char *path)
+/*
+ * Appends the file's certificates that `bundle` lacks, except for its first `skipped` ones. They
+ * are not parsed, which would be slow.
+ */
+static void add_roots(BIO *bundle, const char *path, int skipped)
 {
     AUTO(bio_freep) BIO *file = BIO_new_file(path, "r");
     char *label;
     char *header;
     unsigned char *data;
     long size;
-    while (file != NULL && PEM_read_bio(file, &label, &header, &data, &size)) {
+    for (int i = 0; file != NULL && PEM_read_bio(file, &label, &header, &data, &size); i++) {
         AUTO(bio_freep) BIO *encoded = memory_check(BIO_new(BIO_s_mem()));
         PEM_write_bio(encoded, label, header, data, size);
         const struct span root = bio_span(encoded);
         const struct span known = bio_span(bundle);
-        if (strstr(label, "CERTIFICATE") != NULL &&
+        if (i >= skipped && strstr(label, "CERTIFICATE") != NULL &&
             memmem(known.data, known.size, root.data, root.size) == NULL)
             BIO_write(bundle, root.data, (int)root.size);
         OPENSSL_free(label);
@@ -81,20 +90,76 @@ static void add_roots(BIO *bundle, const char *path)
     ERR_clear_error(); /* the end of the file counts as an error */
 }
 
+/*
+ * Appends the roots that the trust variables name. They may name one of our own bundles in
+ * `directory`, from an earlier start. That bundle's CA is left out, in case it has been replaced.
+ */
+static void add_configured_roots(BIO *bundle, const char *directory)
+{
+    AUTO(freep) char *plain_bundle = system_absolute_path(BUNDLE_NAME, directory);
+    for (const char *const *name = authority_trust_variables; *name != NULL; name++) {
+        const char *path = system_variable(*name, "");
+        if (strcmp(path, plain_bundle) != 0)
+            add_roots(bundle, path, system_is_within(path, directory) ? 1 : 0);
+    }
+}
+
+/* Returns the path of a bundle in `directory` whose name depends on `roots`. The caller frees it.
+ */
+static char *hashed_bundle_path(const char *directory, struct span roots)
+{
+    unsigned char hash[crypto_generichash_BYTES];
+    char hex[2 * sizeof hash + 1];
+    crypto_generichash(hash, sizeof hash, (const unsigned char *)roots.data, roots.size, NULL, 0);
+    sodium_bin2hex(hex, sizeof hex, hash, sizeof hash);
+    return text_format("%s/bundle-%.12s.pem", directory, hex);
+}
+
+/*
+ * Under sudo, clients run as the user who called it, and cannot read root's state directory. Some
+ * fail at once on such a bundle, even if they use no TLS. So they get a public copy.
+ */
+static void publish_bundle_under_sudo(struct authority *authority, struct span bundle)
+{
+    if (geteuid() != 0 || getenv("SUDO_UID") == NULL)
+        return;
+    if (mkdir(PUBLIC_DIRECTORY, 0755) == 0)
+        chmod(PUBLIC_DIRECTORY, 0755); /* whatever the umask */
+    AUTO(freep) char *path = hashed_bundle_path(PUBLIC_DIRECTORY, bundle);
+    struct error err;
+    if (!state_dir_write_file(path, bundle, 0644, &err)) {
+        log_line("warning: only root can read the bundle of roots: %s", err.text);
+        return;
+    }
+    free(authority->bundle_path);
+    authority->bundle_path = text_copy(path);
+}
+
 /* A trust variable replaces a client's own roots, so the bundle must have those as well. */
-static bool write_public_files(const struct authority *authority, struct error *err)
+static bool write_public_files(struct authority *authority, const char *directory,
+                               struct error *err)
 {
     AUTO(bio_freep) BIO *text = memory_check(BIO_new(BIO_s_mem()));
     PEM_write_bio_X509(text, authority->ca.x509);
+    authority->certificate_path = system_absolute_path("ca.pem", directory);
     if (!state_dir_write_file(authority->certificate_path, bio_span(text), 0644, err))
         return false;
 
-    add_roots(text, X509_get_default_cert_file());
+    add_roots(text, X509_get_default_cert_file(), 0);
     for (size_t i = 0; i < COUNT_OF(system_bundles); i++)
-        add_roots(text, system_bundles[i]);
-    for (const char *const *name = authority_trust_variables; *name != NULL; name++)
-        add_roots(text, system_variable(*name, ""));
-    return state_dir_write_file(authority->bundle_path, bio_span(text), 0644, err);
+        add_roots(text, system_bundles[i], 0);
+    size_t common_size = bio_span(text).size;
+    add_configured_roots(text, directory);
+
+    /* Gateways that were started with different roots must not overwrite each other's bundle. */
+    const struct span bundle = bio_span(text);
+    const struct span configured = {bundle.data + common_size, bundle.size - common_size};
+    authority->bundle_path = configured.size > 0 ? hashed_bundle_path(directory, configured)
+                                                 : system_absolute_path(BUNDLE_NAME, directory);
+    if (!state_dir_write_file(authority->bundle_path, bundle, 0644, err))
+        return false;
+    publish_bundle_under_sudo(authority, bundle);
+    return true;
 }
 
 bool authority_open(const char *state_dir, const char *domain, struct authority *authority,
@@ -104,11 +169,10 @@ bool authority_open(const char *state_dir, const char *domain, struct authority 
     AUTO(closep) int lock_fd = -1;
     if (!state_dir_lock(state_dir, name, &lock_fd, err))
         return false;
-    AUTO(freep) char *key_path = text_format("%s/%s/ca-key.pem", state_dir, name);
-    authority->certificate_path = text_format("%s/%s/ca.pem", state_dir, name);
-    authority->bundle_path = text_format("%s/%s/bundle.pem", state_dir, name);
+    AUTO(freep) char *directory = system_absolute_path(name, state_dir);
+    AUTO(freep) char *key_path = system_absolute_path("ca-key.pem", directory);
     return load_or_make_ca(key_path, domain, &authority->ca, err) &&
-           write_public_files(authority, err);
+           write_public_files(authority, directory, err);
 }
 
 void authority_free(struct authority *authority)

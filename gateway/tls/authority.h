@@ -3,7 +3,8 @@
  *
  *     ca-key.pem   the CA's private key, and then its certificate
  *     ca.pem       the certificate alone, for a browser or for another machine
- *     bundle.pem   the certificate, and every root that programs here trusted before
+ *     bundle.pem   the certificate, and then the system's roots
+ *     bundle-*.pem the same, and then the roots that the gateway's environment names
  */
 #pragma once
 

@@ -147,6 +147,46 @@ def test_the_bundle_keeps_every_other_root_once(build, tmp_path):
             assert len(set(roots)) == len(roots)
 
 
+def test_a_later_start_neither_takes_roots_from_a_bundle_nor_keeps_a_deleted_ca(build, tmp_path):
+    def start(env):
+        with checked_gateway(build, "--pool=0", "--state-dir", tmp_path, env=env) as gateway:
+            return gateway.variables, ca_of(gateway)
+
+    company, _ = make_certificate(tmp_path / "company", "DNS:company.test")
+    first, ca = start({"SSL_CERT_FILE": str(company)})
+    start({})
+    assert company.read_text() in Path(first["SSL_CERT_FILE"]).read_text()
+
+    old_ca = ca.read_text()
+    ca.with_name("ca-key.pem").unlink()
+    bundle = Path(start(first)[0]["SSL_CERT_FILE"]).read_text()
+    assert [root in bundle for root in (company.read_text(), ca.read_text(), old_ca)] == [
+        True,
+        True,
+        False,
+    ]
+
+
+def test_under_sudo_the_calling_user_can_read_the_bundle(build):
+    require_root()
+    private_run = (
+        "unshare",
+        "-m",
+        "sh",
+        "-c",
+        'mount -t tmpfs none /run && umask 77 && exec "$@"',
+        "sh",
+    )
+    with checked_gateway(
+        build, "--pool=0", env={"SUDO_UID": "65534"}, prefix=private_run
+    ) as gateway:
+        as_nobody = "nsenter", "-m", "-t", str(gateway.process.pid), "-S", "65534", "-G", "65534"
+        bundle = subprocess.check_output(
+            [*as_nobody, "cat", gateway.variables["SSL_CERT_FILE"]], text=True
+        )
+        assert next(gateway.environment.home.rglob("ca.pem")).read_text() in bundle
+
+
 def test_a_state_directory_of_version_1_opens_with_its_ca(build, tmp_path):
     state = shutil.copytree(STATE_VERSION_1, tmp_path / "state")
     with checked_gateway(
@@ -173,6 +213,11 @@ def test_state_that_cannot_be_read_is_refused_and_left_alone(build, tmp_path, na
     (state / name).write_text(text)
     assert message in refusal_of(build, "--domain=fixture.test", "--state-dir", state)
     assert (state / name).read_text() == text
+
+
+def test_a_path_may_start_with_a_tilde(build):
+    with checked_gateway(build, "--pool=0", "--state-dir=~/state") as gateway:
+        assert ca_of(gateway).is_relative_to(gateway.environment.home / "state")
 
 
 def test_without_a_writable_home_the_ca_is_temporary(build):
@@ -259,7 +304,7 @@ def test_unusable_tls_files_are_refused_by_name(build, tmp_path):
     ["localhost", "https://a.test", "10.0.0.1", "a..test", "bücher.test", "a.test,DNS:b.c"],
 )
 def test_a_domain_that_cannot_work_is_refused(build, domain):
-    assert "is not a name such as" in refusal_of(build, "--domain", domain)
+    assert "is not a domain name" in refusal_of(build, "--domain", domain)
 
 
 # Connections.
