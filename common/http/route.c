@@ -70,7 +70,7 @@ struct route_match router_match(const struct router *router, const struct http_r
     for (size_t i = 0; i < router->count; i++) {
         const struct http_api *api = router->entries[i].api;
         bool is_claimed = api->claims != NULL && api->claims(request);
-        if (!is_claimed && (best.route != NULL || api->takes_only_claimed))
+        if (!is_claimed && (best.route != NULL || api->requires_claim))
             continue;
         struct route_match match = match_in_api(router->entries[i], request);
         if (match.route != NULL)
@@ -85,7 +85,7 @@ static void list_allowed_methods(const struct router *router, const char *path, 
     unsigned methods = 0;
     for (size_t i = 0; i < router->count; i++) {
         const struct http_api *api = router->entries[i].api;
-        if (api->takes_only_claimed)
+        if (api->requires_claim)
             continue;
         for (const struct http_route *route = api->routes; route->path != NULL; route++)
             if (route_matches(route->path, path, &(struct span){0}))

@@ -19,7 +19,7 @@ struct http_server {
     struct http_settings settings;
     struct router router;
     struct router virtual_hosts;
-    struct silent_sockets silent_sockets;
+    struct undetected_sockets undetected_sockets;
     struct evconnlistener *listeners[LISTENERS_MAX];
     size_t listener_count;
     struct event *resume_accepting;
@@ -48,7 +48,7 @@ static void on_request(struct connection_group *group, struct http_request *requ
 void http_server_serve_socket(struct http_server *server, int fd)
 {
     if (server->settings.tls != NULL)
-        tls_detection_start(&server->silent_sockets, &server->group, server->settings.tls, fd);
+        tls_detection_start(&server->undetected_sockets, &server->group, server->settings.tls, fd);
     else
         connection_open(&server->group, fd, NULL);
 }
@@ -110,7 +110,7 @@ struct http_server *http_server_new(struct event_base *base, struct http_setting
 
 void http_server_free(struct http_server *server)
 {
-    tls_detection_close_all(&server->silent_sockets);
+    tls_detection_close_all(&server->undetected_sockets);
     connection_group_close(&server->group);
     for (size_t i = 0; i < server->listener_count; i++)
         evconnlistener_free(server->listeners[i]);

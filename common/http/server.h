@@ -35,7 +35,6 @@ struct http_api {
 
     /* Returns true if this API should get a request that an earlier API also has a route for. */
     bool (*claims)(const struct http_request *request);
-    bool takes_only_claimed; /* for other requests, its routes do not exist */
 
     /*
      * If set, the API is a virtual host. It gets the requests for which this returns true, and no
@@ -54,6 +53,8 @@ struct http_api {
      * If true, it is called on the head, reads with http_body_listen, and sets its own size limit.
      */
     bool streams_bodies;
+
+    bool requires_claim; /* its routes exist only for the requests that `claims` accepts */
 };
 
 struct http_settings {

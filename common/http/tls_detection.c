@@ -8,15 +8,15 @@ enum {
     TLS_HANDSHAKE_RECORD = 22 /* a control character, with which no HTTP request starts */
 };
 
-struct silent_socket {
+struct undetected_socket {
     struct connection_group *group;
     const struct http_tls *tls;
     struct event *readable;
-    LIST_ENTRY(silent_socket) link;
+    LIST_ENTRY(undetected_socket) link;
 };
 
 /* Frees the record, and returns its descriptor. */
-static int release(struct silent_socket *socket)
+static int release(struct undetected_socket *socket)
 {
     int fd = event_get_fd(socket->readable);
     LIST_REMOVE(socket, link);
@@ -27,7 +27,7 @@ static int release(struct silent_socket *socket)
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
-    const struct silent_socket socket = *(struct silent_socket *)arg;
+    const struct undetected_socket socket = *(struct undetected_socket *)arg;
     release(arg);
     unsigned char first;
     if (recv(fd, &first, 1, MSG_PEEK) == 1)
@@ -36,10 +36,10 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
         close(fd);
 }
 
-void tls_detection_start(struct silent_sockets *sockets, struct connection_group *group,
+void tls_detection_start(struct undetected_sockets *sockets, struct connection_group *group,
                          const struct http_tls *tls, int fd)
 {
-    struct silent_socket *socket = NEW(struct silent_socket);
+    struct undetected_socket *socket = NEW(struct undetected_socket);
     socket->group = group;
     socket->tls = tls;
     socket->readable = memory_check(event_new(group->base, fd, EV_READ, on_readable, socket));
@@ -50,9 +50,9 @@ void tls_detection_start(struct silent_sockets *sockets, struct connection_group
         event_add(socket->readable, NULL);
 }
 
-void tls_detection_close_all(struct silent_sockets *sockets)
+void tls_detection_close_all(struct undetected_sockets *sockets)
 {
-    for (struct silent_socket *socket = LIST_FIRST(sockets), *next; socket; socket = next) {
+    for (struct undetected_socket *socket = LIST_FIRST(sockets), *next; socket; socket = next) {
         next = LIST_NEXT(socket, link);
         close(release(socket));
     }

@@ -55,13 +55,13 @@ static bool read_timeout(const json_t *object, bool is_required, long *seconds, 
     return true;
 }
 
-/* Reads an optional size, rounded up. Sizes past any template's limit are all alike. */
+/* Reads an optional size, rounded up. Very large values are capped. */
 static bool read_size(const json_t *object, const char *name, int *size, struct error *err)
 {
     const json_t *value = get_member(object, name);
     double number = json_number_value(value);
     if (value != NULL && (!json_is_number(value) || number < 0))
-        return error_set(err, ERROR_MALFORMED, "%s must be a positive number", name);
+        return error_set(err, ERROR_MALFORMED, "%s must be a number, and not negative", name);
     *size = number < LIMITS_MAX_COUNT ? (int)(number + 0.999) : LIMITS_MAX_COUNT;
     return true;
 }
@@ -79,14 +79,14 @@ static bool check_metadata(json_t *metadata, struct error *err)
     return true;
 }
 
-/* Sets *is_false if the member is false, and otherwise leaves it as it is. */
-static bool read_opt_out(const json_t *object, const char *name, bool *is_false, struct error *err)
+/* Sets *flag if the optional member `name` is false, and otherwise leaves it as it is. */
+static bool set_if_false(const json_t *object, const char *name, bool *flag, struct error *err)
 {
     const json_t *value = get_member(object, name);
     if (value != NULL && !json_is_boolean(value))
         return error_set(err, ERROR_MALFORMED, "%s must be true or false", name);
     if (json_is_false(value))
-        *is_false = true;
+        *flag = true;
     return true;
 }
 
@@ -125,7 +125,7 @@ static bool check_network_rule(const char *name, const json_t *rule, struct erro
                          "network.httpsPorts is not offered; serve plain HTTP in the sandbox, and "
                          "the gateway adds TLS");
     return error_set(err, ERROR_INVALID,
-                     "network.%s is not offered; there are allow_internet_access, and a "
+                     "network.%s is not offered; use allow_internet_access, or a "
                      "template's allowed_networks",
                      name);
 }
@@ -141,8 +141,8 @@ static bool read_network(json_t *network, struct port_settings *ports, struct er
     json_object_foreach(network, name, rule)
         if (!check_network_rule(name, rule, err))
             return false;
-    if (!read_opt_out(network, "allowPublicTraffic", &ports->needs_token, err) ||
-        !read_opt_out(network, "exposeLocalhostPorts", &ports->hides_loopback, err) ||
+    if (!set_if_false(network, "allowPublicTraffic", &ports->needs_token, err) ||
+        !set_if_false(network, "exposeLocalhostPorts", &ports->hides_loopback, err) ||
         !read_host_mask(network, &ports->host_mask, err))
         return error_wrap(err, "network");
     return true;
@@ -173,8 +173,8 @@ bool requests_parse_create(struct span body, const struct templates *templates,
         return false;
     if (!check_metadata(spec->metadata, err))
         return false;
-    if (!read_opt_out(object, "allow_internet_access", &spec->is_offline, err) ||
-        !read_opt_out(object, "allowInternetAccess", &spec->is_offline, err))
+    if (!set_if_false(object, "allow_internet_access", &spec->is_offline, err) ||
+        !set_if_false(object, "allowInternetAccess", &spec->is_offline, err))
         return false;
     if (!read_network(get_member(object, "network"), &spec->ports, err))
         return false;

@@ -144,7 +144,7 @@ static void on_continue(void *arg)
     http_body_continue(proxied->request);
 }
 
-void forward_request(struct http_request *request, struct forwarding forwarding)
+void forward_request(struct http_request *request, struct forward_options options)
 {
     static const struct http_client_observer observer = {
         .continued = on_continue,
@@ -153,7 +153,7 @@ void forward_request(struct http_request *request, struct forwarding forwarding)
         .received = on_response_body,
         .ended = on_response_ended,
     };
-    struct http_client_request message = forwarding.message;
+    struct http_client_request message = options.message;
     message.method = request->method;
     message.method_name = request->method_name;
     message.streams_body = true;
@@ -161,11 +161,11 @@ void forward_request(struct http_request *request, struct forwarding forwarding)
 
     struct proxied *proxied = NEW(struct proxied);
     proxied->request = request;
-    proxied->pool = forwarding.pool;
-    memcpy(proxied->sandbox_id, forwarding.sandbox->id, sizeof proxied->sandbox_id);
-    proxied->port = forwarding.port;
-    proxied->copy_response_headers = forwarding.copy_response_headers;
-    proxied->exchange = http_client_send(forwarding.sandbox->upstream, message, &observer, proxied);
+    proxied->pool = options.pool;
+    memcpy(proxied->sandbox_id, options.sandbox->id, sizeof proxied->sandbox_id);
+    proxied->port = options.port;
+    proxied->copy_response_headers = options.copy_response_headers;
+    proxied->exchange = http_client_send(options.sandbox->upstream, message, &observer, proxied);
     http_on_client_left(request, on_client_left, proxied);
     http_body_listen(request, forward_body, proxied);
 }

@@ -10,7 +10,7 @@
 /* Adds to the reply to `request` those of the response's headers that the client may get. */
 typedef void response_header_copier(struct http_request *request, const struct http_head *response);
 
-struct forwarding {
+struct forward_options {
     const struct sandbox_pool *pool;
     const struct sandbox *sandbox;
     int port; /* of one of the user's programs; 0 for the sandbox's own server */
@@ -20,5 +20,5 @@ struct forwarding {
     response_header_copier *copy_response_headers;
 };
 
-/* Answers `request` later. Of `forwarding`, it keeps only the pool and the function. */
-void forward_request(struct http_request *request, struct forwarding forwarding);
+/* Answers `request` later. Of `options`, it keeps only the pool and the function. */
+void forward_request(struct http_request *request, struct forward_options options);

@@ -10,7 +10,7 @@
 
 /* These describe one connection, or are written anew for the next one. */
 static const char *const hop_headers[] = {
-    "Connection", "Content-Length",    "Date",    "Expect", "Host", "Keep-Alive", "Proxy-*", "TE",
+    "Connection", "Content-Length",    "Expect",  "Host", "Keep-Alive", "Proxy-*", "TE",
     "Trailer",    "Transfer-Encoding", "Upgrade", NULL,
 };
 
@@ -37,6 +37,11 @@ static bool is_listed(const char *const *patterns, const char *name)
         if (fnmatch(*patterns, name, FNM_CASEFOLD) == 0)
             return true;
     return false;
+}
+
+static bool is_hop_header(const struct http_headers *headers, const char *name)
+{
+    return is_listed(hop_headers, name) || http_headers_have_token(headers, "Connection", name);
 }
 
 /* Requests. */
@@ -84,7 +89,7 @@ void port_headers_of_request(const struct proxy *proxy, const struct sandbox *sa
     for (size_t i = 0; i < request->headers->count; i++) {
         const struct http_header *header = &request->headers->items[i];
         bool is_replaced = is_host_masked && strcasecmp(header->name, "X-Forwarded-Host") == 0;
-        if (!is_replaced && !is_listed(hop_headers, header->name) &&
+        if (!is_replaced && !is_hop_header(request->headers, header->name) &&
             !has_our_secret(proxy, sandbox, header))
             http_headers_add(headers, header->name, span_of(header->value));
     }
@@ -119,6 +124,12 @@ char *port_headers_strip_cookie_domain(const char *cookie)
     return buffer_text(&kept);
 }
 
+/* The gateway's reply has a Date of its own. */
+static bool is_for_client(const struct http_head *response, const char *name)
+{
+    return !is_hop_header(&response->headers, name) && strcasecmp(name, "Date") != 0;
+}
+
 static void confirm_upgrade(struct http_request *request, const struct http_head *response)
 {
     if (response->status != HTTP_STATUS_SWITCHING_PROTOCOLS)
@@ -134,7 +145,7 @@ void port_headers_copy_for_preview(struct http_request *request, const struct ht
         if (strcasecmp(header->name, "Set-Cookie") == 0) {
             AUTO(freep) char *cookie = port_headers_strip_cookie_domain(header->value);
             http_set_header(request, header->name, "%s", cookie);
-        } else if (!is_listed(hop_headers, header->name)) {
+        } else if (is_for_client(response, header->name)) {
             http_set_header(request, header->name, "%s", header->value);
         }
     }
@@ -146,7 +157,7 @@ void port_headers_copy_for_own_origin(struct http_request *request,
 {
     for (size_t i = 0; i < response->headers.count; i++) {
         const struct http_header *header = &response->headers.items[i];
-        if (!is_listed(hop_headers, header->name) && !is_listed(origin_headers, header->name))
+        if (is_for_client(response, header->name) && !is_listed(origin_headers, header->name))
             http_set_header(request, header->name, "%s", header->value);
     }
     http_set_header(request, "Cache-Control", "no-store"); /* all sandboxes share these URLs */

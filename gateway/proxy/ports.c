@@ -34,20 +34,19 @@ static char *fill_in_port(const char *mask, int port)
 }
 
 static void forward(const struct proxy *proxy, struct http_request *request,
-                    struct forwarding forwarding)
+                    struct forward_options options)
 {
-    const struct port_settings *settings = &forwarding.sandbox->spec.ports;
+    const struct port_settings *settings = &options.sandbox->spec.ports;
     AUTO(http_headers_free) struct http_headers headers = {0};
-    port_headers_of_request(proxy, forwarding.sandbox, request, &headers);
+    port_headers_of_request(proxy, options.sandbox, request, &headers);
     AUTO(freep) char *masked_host = NULL;
     if (settings->host_mask != NULL)
-        masked_host = fill_in_port(settings->host_mask, forwarding.port);
+        masked_host = fill_in_port(settings->host_mask, options.port);
     AUTO(freep)
-    char *tunnel_target =
-        text_format("%s:%d", settings->hides_loopback ? CONNECT_HOST_WILDCARD : CONNECT_HOST_ANY,
-                    forwarding.port);
+    char *tunnel_target = text_format(
+        "%s:%d", settings->hides_loopback ? CONNECT_HOST_WILDCARD : CONNECT_HOST_ANY, options.port);
 
-    forwarding.message = (struct http_client_request){
+    options.message = (struct http_client_request){
         .target = request->target,
         .headers = &headers,
         .host = masked_host != NULL ? masked_host : http_header(request, "Host"),
@@ -55,7 +54,7 @@ static void forward(const struct proxy *proxy, struct http_request *request,
         .may_upgrade = port_headers_ask_for_websocket(request),
     };
     http_body_continue(request); /* many small servers would never answer an Expect header */
-    forward_request(request, forwarding);
+    forward_request(request, options);
 }
 
 static bool authorize_and_forward(const struct proxy *proxy, struct http_request *request,
@@ -73,13 +72,13 @@ static bool authorize_and_forward(const struct proxy *proxy, struct http_request
     }
     if (!check_traffic_token(sandbox, request, err))
         return false;
-    const struct forwarding forwarding = {
+    const struct forward_options options = {
         .pool = proxy->pool,
         .sandbox = sandbox,
         .port = address.port,
         .copy_response_headers = copy_response_headers,
     };
-    forward(proxy, request, forwarding);
+    forward(proxy, request, options);
     return true;
 }
 

@@ -62,7 +62,7 @@ void proxy_add_routes(struct http_server *server, struct proxy *proxy)
         .routes = header_routes,
         .refuse = http_reply_json_error,
         .claims = is_for_port_by_headers,
-        .takes_only_claimed = true,
+        .requires_claim = true,
         .streams_bodies = true,
     };
     static const struct http_api services_by_host = {

@@ -61,13 +61,13 @@ static void forward(const struct proxy *proxy, const struct sandbox *sandbox, in
     }
     const char *separator = request->query[0] != '\0' ? "?" : "";
     AUTO(freep) char *target = text_format("%s%s%s", request->path, separator, request->query);
-    const struct forwarding forwarding = {
+    const struct forward_options options = {
         .pool = proxy->pool,
         .sandbox = sandbox,
         .message = {.target = target, .headers = &headers},
         .copy_response_headers = copy_response_headers,
     };
-    forward_request(request, forwarding);
+    forward_request(request, options);
 }
 
 /* Authorization and routes. */

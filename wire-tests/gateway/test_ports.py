@@ -160,6 +160,11 @@ def test_many_requests_at_once_get_their_own_answers_and_leave_nothing_open(app,
     wait_until(lambda: process.num_fds() < before + 20, "the connections are closed")
 
 
+def test_a_requests_headers_pass_unless_they_are_for_one_connection(web):
+    seen = seen_by(web, {"Date": "signed", "Connection": "X-Hop", "X-Hop": "1", "TE": "trailers"})
+    assert (seen["date"], seen.keys() & {"x-hop", "te"}) == ("signed", set())
+
+
 def test_a_responses_headers_pass_but_its_cookies_lose_their_domain(web):
     response = (
         b"HTTP/1.1 302 Found\r\nLocation: /next\r\nContent-Length: 0\r\nKeep-Alive: timeout=1\r\n"
