@@ -4,12 +4,18 @@ import os
 import sys
 from pathlib import Path
 
+import cellrun
+
 _COMMANDS_THAT_RUN_CELLS = ("serve", "gateway", "doctor", "install-kernel")
 
 
 def program() -> Path:
     """Returns the `cellrun` executable: $CELLRUN_PROGRAM if that is set, or the package's own."""
-    return Path(os.environ.get("CELLRUN_PROGRAM") or Path(__file__).parent / "bin/cellrun")
+    if os.environ.get("CELLRUN_PROGRAM"):
+        return Path(os.environ["CELLRUN_PROGRAM"])
+    # After `pip install -e`, the package has two directories: the sources, and what was built.
+    paths = [Path(directory, "bin/cellrun") for directory in cellrun.__path__]
+    return next((path for path in paths if path.exists()), paths[0])
 
 
 def command_line(arguments: list[str]) -> list[str]:
