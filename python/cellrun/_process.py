@@ -63,7 +63,7 @@ class PrivateProcess:
         self._command = command
         self._stdout = tempfile.TemporaryFile()  # noqa: SIM115
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, _close_files, self._stdout, self._stderr).atexit = False
+        weakref.finalize(self, _close_files, self._stdout, self._stderr)
 
         options = {"port": 0, **{name: v for name, v in options.items() if v is not None}}
         environment = {name: v for name, v in os.environ.items() if name not in _IGNORED_VARIABLES}
@@ -149,6 +149,8 @@ def _accepts_connections(url: str) -> bool:
 
 def _read_all(file: IO[bytes]) -> bytes:
     """Reads a file without moving its offset, which the writing process shares."""
+    if file.closed:  # Python is exiting
+        return b""
     return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
 
 

@@ -14,6 +14,7 @@ from harness.server import TempEnvironment
 from harness.waiting import wait_until
 
 PACKAGE_PATH = Path(cellrun.__file__).parents[1]
+PYTHON = [sys.executable, "-u", "-Wdefault::ResourceWarning"]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -61,7 +62,7 @@ class Scripts:
     def start(self, source, *arguments, **variables):
         """Starts a program in a process group of its own, as a shell in a terminal does."""
         process = subprocess.Popen(
-            [sys.executable, "-u", "-c", textwrap.dedent(source), *arguments],
+            [*PYTHON, "-c", textwrap.dedent(source), *arguments],
             env=self.env | variables,
             cwd=self.environment.cwd,
             stdin=subprocess.PIPE,

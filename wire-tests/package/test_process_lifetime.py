@@ -91,3 +91,18 @@ def test_ctrl_c_interrupts_the_cell_and_leaves_the_session_usable(scripts, sandb
     os.killpg(python.pid, signal.SIGINT)
     assert (python.stdout.read().split(), python.stderr.read()) == (["42"], "")
     scripts.wait_until_nothing_is_left()
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_is_left_of_a_start_that_is_cut_short(scripts, signal_number):
+    python = scripts.start("""
+        import signal, cellrun
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        cellrun.Session()
+        input()
+    """)
+    parent = psutil.Process(python.pid)
+    wait_until(lambda: len(parent.children(recursive=True)) > 1, "the gateway has a child")
+    python.send_signal(signal_number)
+    assert python.wait() == -signal_number
+    scripts.wait_until_nothing_is_left()
