@@ -79,6 +79,12 @@ class AsyncSession:
         """The gateway's id for the sandbox, while the session is open and has one."""
         return None if self._contexts is None or self.closed else self._contexts.host.sandbox_id
 
+    @property
+    def log(self) -> str:
+        """The log of the session's private gateway or server. It is empty for one at a URL."""
+        process = None if self._contexts is None else self._transport.endpoint.process
+        return "" if process is None else process.log
+
     # Cells.
 
     async def run(

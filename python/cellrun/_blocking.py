@@ -140,6 +140,11 @@ class Session:
         """The gateway's id for the sandbox, while the session is open and has one."""
         return self._inner.sandbox_id
 
+    @property
+    def log(self) -> str:
+        """The log of the session's private gateway or server. It is empty for one at a URL."""
+        return self._inner.log
+
     def __enter__(self) -> "Session":
         return self
 

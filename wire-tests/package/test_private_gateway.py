@@ -38,6 +38,12 @@ def test_gateways_nest_and_restore_the_environment(monkeypatch, tmp_path, capfd)
     assert capfd.readouterr() == ("", "")
 
 
+def test_the_sdk_can_connect_to_a_sessions_sandbox(gateway):
+    with cellrun.Session(gateway) as session, gateway.environment():
+        session.run("x = 6")
+        assert Sandbox.connect(session.sandbox_id).run_code("x * 7").text == "42"
+
+
 def test_blocks_may_end_in_any_order(gateway):
     before = dict(os.environ)
     with contextlib.ExitStack() as first, contextlib.ExitStack() as second:

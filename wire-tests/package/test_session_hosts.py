@@ -37,6 +37,7 @@ def test_sessions_are_isolated_and_share_one_gateway(scripts):
         with cellrun.Session() as first, cellrun.Session() as second:
             first.files.write("note", "")
             assert not second.files.exists("note")
+            assert first.sandbox_id in second.log
             assert not first.files.exists(os.path.abspath("secret"))
             [gateway] = psutil.Process().children()
         with cellrun.Session():
