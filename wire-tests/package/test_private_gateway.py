@@ -11,6 +11,8 @@ from e2b_code_interpreter import Sandbox
 
 import cellrun
 
+pytestmark = pytest.mark.release_only
+
 
 def test_gateways_nest_and_restore_the_environment(monkeypatch, tmp_path, capfd):
     monkeypatch.setenv("E2B_DEBUG", "true")

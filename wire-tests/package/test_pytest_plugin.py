@@ -3,9 +3,12 @@
 import textwrap
 from pathlib import Path
 
+import pytest
+
 from harness.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.release_only
 
 
 def run_pytest(scripts, *arguments, tests="", ini=""):

@@ -3,7 +3,10 @@
 import re
 from pathlib import Path
 
+import pytest
+
 PAGE = Path(__file__).parents[2] / "docs/python-api.md"
+pytestmark = pytest.mark.release_only
 
 
 def test_the_examples_print_what_their_comments_say(scripts):

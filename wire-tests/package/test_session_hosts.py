@@ -29,6 +29,7 @@ def check_variables(session):
     assert session.run("echo $A", language="bash").stdout == "a\n"
 
 
+@pytest.mark.release_only
 def test_sessions_are_isolated_and_share_one_gateway(scripts):
     (scripts.environment.cwd / "secret").touch()
     scripts.run("""
