@@ -2,6 +2,7 @@
 #   slim     Python with IPython, and Bash
 #   default  also data science packages, JavaScript and TypeScript
 #   full     also R and Java
+#   gateway  `cellrun gateway`, whose sandboxes have what default has; compose.yaml runs it
 # The base is Debian 13, because JavaScript cells need Node 20.
 
 FROM docker.io/library/debian:trixie-slim AS slim-base
@@ -39,15 +40,17 @@ FROM slim-base AS build
 USER root
 ARG DEBIAN_FRONTEND=noninteractive
 RUN apt-get update && apt-get install -y --no-install-recommends \
-        cmake gcc libc6-dev libevent-dev libexpat1-dev libjansson-dev libllhttp-dev libsodium-dev \
-        libzmq3-dev ninja-build npm pkg-config python3-dev zlib1g-dev
+        cmake gcc libc6-dev libevent-dev libexpat1-dev libjansson-dev libllhttp-dev libseccomp-dev \
+        libsodium-dev libssl-dev libzmq3-dev ninja-build npm pkg-config python3-dev zlib1g-dev
 # Stage a standalone npm for the final images. Installing Debian's npm there would pull in hundreds
 # of packages, and headers.
 RUN npm install --global --prefix /staged-npm --no-audit --no-fund npm@10.9.4
 COPY . /source
-RUN cmake -S /source -B /build -G Ninja -DCELLRUN_GATEWAY=OFF && cmake --build /build \
+RUN cmake -S /source -B /build -G Ninja && cmake --build /build \
     && cmake --install /build --strip --prefix /staged \
-    && ln -s /opt/venv /staged/lib/cellrun/venv
+    && ln -s /opt/venv /staged/lib/cellrun/venv \
+    && mkdir -p /staged-gateway/lib/cellrun \
+    && mv /staged/lib/cellrun/cellrun-gateway /staged-gateway/lib/cellrun
 
 FROM slim-base AS default-base
 USER root
@@ -73,6 +76,24 @@ RUN mkdir -p /usr/share/man/man1 \
 USER user
 RUN pip install jjava==1.0a8
 
+FROM default-base AS gateway-base
+USER root
+ARG DEBIAN_FRONTEND=noninteractive
+RUN apt-get update && apt-get install -y --no-install-recommends \
+        bubblewrap libevent-openssl-2.1-7t64 libseccomp2 openssl slirp4netns \
+    && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
+    && install -d -m 700 -o user -g user /var/lib/cellrun
+USER user
+COPY packaging/gateway/entrypoint.bash /opt/gateway-entrypoint
+# `cellrun health` reads CELLRUN_PORT too. The state is in a subdirectory of the volume, because the
+# gateway must own its state directory, and root owns the top of a Kubernetes volume.
+ENV CELLRUN_PORT=3000 CELLRUN_STATE_DIR=/var/lib/cellrun/state
+VOLUME /var/lib/cellrun
+EXPOSE 3000
+HEALTHCHECK --interval=10s --start-period=60s CMD ["cellrun", "health"]
+ENTRYPOINT ["/opt/gateway-entrypoint"]
+CMD []
+
 # Each final image adds cellrun as its last layer, so that a change to cellrun rebuilds no other
 # layer.
 
@@ -81,6 +102,9 @@ COPY --from=build /staged /usr/local
 
 FROM full-base AS full
 COPY --from=build /staged-npm /staged /usr/local/
+
+FROM gateway-base AS gateway
+COPY --from=build /staged-npm /staged /staged-gateway /usr/local/
 
 FROM default-base AS default
 COPY --from=build /staged-npm /staged /usr/local/

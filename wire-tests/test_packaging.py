@@ -148,6 +148,58 @@ def test_the_kubernetes_manifests_fit_the_schemas_and_each_other():
     assert pool["spec"]["sandboxTemplateRef"]["name"] == template["metadata"]["name"]
 
 
+def test_the_gateways_manifests_fit_the_schemas_and_each_other():
+    stateful_set, service = manifests("gateway.yaml")
+    for manifest in (stateful_set, service):
+        kubernetes_validate.validate(manifest, "1.34", strict=True)
+    spec, (port,) = stateful_set["spec"], service["spec"]["ports"]
+    pod = spec["template"]
+    assert (
+        pod["metadata"]["labels"] == spec["selector"]["matchLabels"] == service["spec"]["selector"]
+    )
+    assert spec["serviceName"] == service["metadata"]["name"]
+
+    (container,) = pod["spec"]["containers"]
+    assert container["ports"] == [{"name": port["targetPort"], "containerPort": port["port"]}]
+    claims = [claim["metadata"] for claim in spec["volumeClaimTemplates"]]
+    volumes = {volume["name"] for volume in pod["spec"]["volumes"] + claims}
+    assert {mount["name"] for mount in container["volumeMounts"]} == volumes
+
+
+def run_entrypoint(build, state_dir, **variables):
+    """Starts and stops the gateway as its image does, and returns the variables that it printed."""
+    environment = TempEnvironment()
+    env = environment.env | variables
+    env |= {"PATH": f"{build}:{os.environ['PATH']}", "CELLRUN_STATE_DIR": str(state_dir)}
+    command = [ROOT / "packaging/gateway/entrypoint.bash", "--port=0", "--pool=0"]
+    with subprocess.Popen(
+        [*command, "--python", sys.executable], env=env, stdout=subprocess.PIPE, text=True
+    ) as process:
+        exports = process.stdout.readline()  # the gateway has printed all of them by now
+        process.terminate()
+        exports += process.stdout.read()
+    environment.remove()
+    assert process.returncode == 0
+    return dict(word.split("=", 1) for word in shlex.split(exports)[1::2])
+
+
+def test_the_gateway_image_keeps_a_key_that_it_made_and_hides_one_that_it_was_given(
+    build, tmp_path
+):
+    key_file = tmp_path / "state/api-key"
+    first = run_entrypoint(build, key_file.parent)
+    assert all(name.startswith("E2B_") for name in first)
+    assert (key_file.read_text().strip(), key_file.stat().st_mode & 0o777) == (
+        first["E2B_API_KEY"],
+        0o600,
+    )
+    second = run_entrypoint(build, key_file.parent, CELLRUN_API_KEY=" ")
+    assert second["E2B_API_KEY"] == first["E2B_API_KEY"]
+
+    third = run_entrypoint(build, key_file.parent, CELLRUN_API_KEY="e2b_5e")
+    assert ("E2B_API_KEY" in third, key_file.exists()) == (False, False)
+
+
 def test_the_e2b_template_serialises_and_its_commands_work(build):
     module = runpy.run_path(ROOT / "packaging/e2b/template.py")
     built = json.loads(Template.to_json(module["define"]("example/cellrun")))

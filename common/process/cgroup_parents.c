@@ -6,6 +6,7 @@
 #include "support/system.h"
 
 #include <fnmatch.h>
+#include <sys/statvfs.h>
 
 /*
  * Returns the directory of this process's cgroup for `controller`, or NULL if there is none.
@@ -79,6 +80,12 @@ void cgroup_parents_free(struct cgroup_parents *parents)
     free(parents->memory_mount);
 }
 
+static bool is_read_only(const char *path)
+{
+    struct statvfs info;
+    return statvfs(path, &info) == 0 && (info.f_flag & ST_RDONLY) != 0;
+}
+
 const char *cgroup_parents_advice(const struct cgroup_parents *parents)
 {
     bool is_root = geteuid() == 0;
@@ -94,6 +101,9 @@ const char *cgroup_parents_advice(const struct cgroup_parents *parents)
     if (is_root)
         return "Start cellrun in a cgroup that has the memory, pids and cpu controllers, and no "
                "process from outside its pid namespace";
+    if (is_read_only(own))
+        return "The cgroup file system is read-only, as in a container. Limit the container as a "
+               "whole, or see deployment.md in the manual";
     if (!has_systemd || !parents->is_v2)
         return "Run cellrun as root, or in a cgroup that root has given to your user";
     if (parents->paths[CONTROLLER_NONE] != NULL)

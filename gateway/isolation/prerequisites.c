@@ -83,6 +83,9 @@ char *prerequisites_namespace_advice(void)
     if (sysctl_equals("kernel/unprivileged_userns_clone", 0))
         return text_copy("this host allows user namespaces only to root; as root, run "
                          "`sysctl -w kernel.unprivileged_userns_clone=1`");
+    if (getenv("KUBERNETES_SERVICE_HOST") != NULL)
+        return text_copy("a pod needs `hostUsers: false`, `procMount: Unmasked`, and Unconfined "
+                         "seccomp and AppArmor profiles; see deployment.md in the manual");
     if (access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0)
         return text_copy("a container forbids user namespaces by default; start it with "
                          "`--security-opt seccomp=unconfined --security-opt apparmor=unconfined "

@@ -44,7 +44,8 @@ char *network_find_slirp4netns(const char **why_not)
 {
     AUTO(closep) int tun_fd = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
     if (tun_fd < 0) {
-        *why_not = "/dev/net/tun cannot be opened";
+        *why_not = "/dev/net/tun cannot be opened. A container needs `--device /dev/net/tun`, and "
+                   "a host needs the module tun and the mode 666 on that file";
         return NULL;
     }
     if (access("/usr/bin/unshare", X_OK) < 0) {

@@ -5,7 +5,6 @@ The checks are in the function check_NAME, or in check_minimal if there is no su
 """
 
 import contextlib
-import json
 import os
 import re
 import secrets
@@ -18,22 +17,7 @@ from e2b_code_interpreter import Sandbox
 
 from harness.packages import make_npm_package, make_wheel, upload
 from harness.waiting import TIMEOUT_S, wait_until
-
-LIBRARIES = "numpy, pandas, matplotlib, seaborn, plotly, scipy, sklearn, sympy, PIL, openpyxl, requests, bs4, pytest, aiohttp, docx, pytz, xlrd, yaml"
-PLOT = "import matplotlib.pyplot as plt, seaborn; seaborn.set_theme(); plt.plot([1, 2]); plt.title('销售额 売上 ひらがな'); plt.show()"
-
-
-def buildah(*arguments):
-    return subprocess.run(
-        ["buildah", *arguments], check=True, stdout=subprocess.PIPE, text=True
-    ).stdout.strip()
-
-
-def cell_output(sandbox, code, language=None):
-    """Returns a cell's stdout followed by its result's text. The cell must not fail or warn."""
-    execution = sandbox.run_code(code, language=language)
-    assert (execution.error, execution.logs.stderr) == (None, []), execution
-    return ("".join(execution.logs.stdout) + (execution.text or "")).strip()
+from image_checks.common import LIBRARIES, PLOT, buildah, cell_output, image_config, unpacked_mib
 
 
 def check_one_path(sandbox):
@@ -106,16 +90,12 @@ def check_minimal(sandbox):
 
 
 def main(name):
-    config = json.loads(buildah("inspect", "--type", "image", f"cellrun:{name}"))["Docker"][
-        "config"
-    ]
+    config = image_config(name)
     token = secrets.token_hex()
     with contextlib.ExitStack() as stack:
         container = buildah("from", "--pull-never", f"cellrun:{name}")
         stack.callback(buildah, "rm", container)
-        size = subprocess.check_output(
-            ["du", "-sxm", buildah("mount", container)], text=True
-        ).split()[0]
+        size = unpacked_mib(buildah("mount", container))
 
         # The container shares the machine's network, so the server must listen only on loopback.
         run = [
