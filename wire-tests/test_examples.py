@@ -1,4 +1,4 @@
-"""Runs the programs in examples/, and the commands in README.md and docs/start.md."""
+"""Runs the programs in examples/, and the commands in docs/start.md."""
 
 import json
 import os
@@ -50,8 +50,9 @@ def test_the_search_picks_the_best_fork_and_leaves_the_original(shared_server):
     )
 
 
-def test_the_readmes_terminal_session_prints_what_it_shows(build, server):
-    session = re.search(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+def test_the_start_pages_terminal_session_prints_what_it_shows(build, server):
+    page = (ROOT / "docs/start.md").read_text()
+    session = re.search(r"```console\n(.*?)```", page, re.DOTALL)[1]
     steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", session, re.MULTILINE)
     assert steps
     for command, output in steps:

@@ -104,9 +104,9 @@ def test_javascript_sdk(server):
 
 
 @pytest.mark.release_only
-def test_the_readme_example_on_the_default_port(build):
-    readme = (HERE.parent / "README.md").read_text()
-    example = re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1]
+def test_the_start_pages_example_on_the_default_port(build):
+    page = (HERE.parent / "docs/start.md").read_text()
+    example = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     with checked_server(build, env={"CELLRUN_PORT": ""}) as server:
         assert server.port == 49999
         assert server.banner.endswith("export E2B_DEBUG=true\n")

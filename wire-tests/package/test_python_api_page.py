@@ -1,16 +1,24 @@
-"""Runs the examples of docs/python-api.md."""
+"""Runs the examples of docs/python-api.md and of the README."""
 
 import re
 from pathlib import Path
 
 import pytest
 
-PAGE = Path(__file__).parents[2] / "docs/python-api.md"
+ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.release_only
 
 
+def examples_of(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+
+
+def test_the_readmes_example_prints_42(scripts):
+    assert scripts.run(examples_of("README.md")) == "42\n"
+
+
 def test_the_examples_print_what_their_comments_say(scripts):
-    source = "\n".join(re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL))
+    source = examples_of("docs/python-api.md")
     source += """
 with cellrun.gateway() as gateway:
     test_an_agent(gateway)
