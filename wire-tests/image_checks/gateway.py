@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import dataclasses
-import json
 import os
 import re
 import shlex
@@ -14,7 +13,6 @@ import time
 from pathlib import Path
 
 import httpx
-import psutil
 from e2b_code_interpreter import Sandbox
 
 from harness.packages import make_npm_package, make_wheel, upload
