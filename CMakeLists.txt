@@ -44,6 +44,8 @@ add_compile_definitions(_GNU_SOURCE CELLRUN_VERSION="${PROJECT_VERSION}"
 # Unused parameters are allowed, because libraries dictate the signatures of callbacks.
 add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wmissing-prototypes
                     -Wstrict-prototypes -Wvla -Wno-unused-parameter -fstack-protector-strong)
+# Libraries' macros use __FILE__, which would put the checkout's path in the programs.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 if(CELLRUN_WERROR)
     add_compile_options(-Werror)
 endif()
