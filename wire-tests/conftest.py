@@ -5,6 +5,7 @@ The server fixtures check at teardown that no descriptor, process or file has le
 """
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,9 @@ from harness.server import checked_server  # noqa: E402
 
 # The Java kernel lives only for seconds, so the JVM's optimising compiler gains nothing.
 os.environ["JDK_JAVA_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
+# A shell's background job starts with SIGINT ignored, and the tests' processes would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
