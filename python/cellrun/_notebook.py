@@ -22,6 +22,12 @@ _PASSIVE_TAG = re.compile(
     [ ]*/?>""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
+# Matches the `]` of a Markdown link whose address has a scheme, such as `javascript:`, or has an
+# entity that could spell one. Web addresses, mail addresses and inline images do not match.
+_ACTIVE_LINK = re.compile(
+    r"\](?=[(:][\s>]*(?!https?:|mailto:|data:image/(?:gif|jpeg|png|webp)[;,])[^\s>/)\]]*[:&])",
+    re.IGNORECASE | re.ASCII,
+)
 _PASSIVE_EXTRAS = re.compile(r"image/(gif|webp)|application/vnd\.plotly\.v1\+json")
 
 
@@ -32,8 +38,7 @@ def result_bundle(result: "Result") -> dict[str, Any]:
     if result.html is not None or result.svg is not None:
         bundle["text/html"] = result_html(result)
     if result.markdown is not None:
-        is_passive = _is_passive(result.markdown)
-        bundle["text/markdown"] = result.markdown if is_passive else _escape_tags(result.markdown)
+        bundle["text/markdown"] = _passive_markdown(result.markdown)
     if result.latex is not None:
         bundle["text/latex"] = result.latex
     for kind, image in (("image/png", result.png), ("image/jpeg", result.jpeg)):
@@ -60,11 +65,15 @@ def _is_passive(markup: str) -> bool:
     return "<" not in _PASSIVE_TAG.sub("", markup)
 
 
-def _escape_tags(markup: str) -> str:
-    return markup.replace("<", "&lt;")
+def _passive_markdown(markdown: str) -> str:
+    """Returns Markdown in which tags and links that could run a script are plain text."""
+    if not _is_passive(markdown):
+        markdown = markdown.replace("<", "&lt;")
+    return _ACTIVE_LINK.sub("&#93;", markdown)
 
 
 def _frame(markup: str) -> str:
-    document = markup.replace("&", "&amp;").replace('"', "&quot;")
+    # `<` is escaped too, as an earlier result may have left a <style> open for "</style>" to end.
+    document = html.escape(markup)
     style = "width: 100%; height: 480px; border: 0; resize: vertical; background: white"
     return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{document}"></iframe>'

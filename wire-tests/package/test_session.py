@@ -282,3 +282,18 @@ def test_a_results_scripts_cannot_reach_the_notebooks_page(session):
 
     table = session.run("import pandas; pandas.DataFrame({'a': ['<i>']})").result
     assert table._repr_mimebundle_()["text/html"] == table.html
+
+
+def test_a_style_that_one_result_leaves_open_does_not_let_the_next_out_of_its_frame():
+    results = [cellrun.Result(html="<style>"), cellrun.Result(html="</style><img onerror=f()>")]
+    assert "<img" not in cellrun.Execution(results)._repr_mimebundle_()["text/html"]
+
+
+def test_a_markdown_link_cannot_run_a_script():
+    def shown(markdown):
+        return cellrun.Result(markdown=markdown)._repr_mimebundle_()["text/markdown"]
+
+    for active in ("[a](javascript:f())", "[a]( java&#115;cript:f())", "> [a]:\n> JavaScript:f()"):
+        assert "]" not in shown(active)
+    passive = "[a](https://example.com/?b&c) [d](#e) ![](data:image/png;base64,AA) `f[0](g)`"
+    assert shown(passive) == passive
