@@ -75,6 +75,45 @@ static bool apply_exports(char *text)
     return has_any;
 }
 
+static bool has_proxy(void)
+{
+    static const char *const names[] = {"http_proxy", "https_proxy", "all_proxy",
+                                        "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (getenv(names[i]) != NULL)
+            return true;
+    return false;
+}
+
+/* Adds `hosts` to the list in the variable `name`, which starts as `fallback` if it is empty. */
+static void extend_no_proxy(const char *name, const char *fallback, const char *hosts)
+{
+    const char *earlier = system_variable(name, fallback);
+    if (strcmp(earlier, "*") == 0)
+        return;
+    AUTO(freep) char *value = text_format("%s%s%s", earlier, earlier[0] ? "," : "", hosts);
+    setenv(name, value, true);
+}
+
+/* Keeps the user's HTTP proxy, if there is one, from getting the requests for the gateway. */
+static void bypass_proxy(void)
+{
+    if (!has_proxy())
+        return;
+    /* The URL is http://HOST:PORT or http://[HOST]:PORT, and the domain may have a port. */
+    const char *host = system_variable("E2B_API_URL", "http://") + strlen("http://");
+    bool has_brackets = host[0] == '[';
+    host += has_brackets;
+    int host_length = (int)strcspn(host, has_brackets ? "]" : ":");
+    const char *domain = system_variable("E2B_DOMAIN", "");
+    int domain_length = (int)strcspn(domain, ":");
+    AUTO(freep) char *hosts = text_format("%.*s,.%.*s", host_length, host, domain_length, domain);
+
+    AUTO(freep) char *lower_case = text_copy(system_variable("no_proxy", ""));
+    extend_no_proxy("no_proxy", system_variable("NO_PROXY", ""), hosts);
+    extend_no_proxy("NO_PROXY", lower_case, hosts);
+}
+
 static int run_with_command(char **options, char **command)
 {
     signal(SIGCHLD, SIG_DFL); /* if it were ignored, there would be no status to wait for */
@@ -90,7 +129,9 @@ static int run_with_command(char **options, char **command)
         waitpid(gateway, &status, 0); /* it has said why on stderr */
         return WIFEXITED(status) && WEXITSTATUS(status) != 0 ? WEXITSTATUS(status) : EXIT_FAILURE;
     }
-    unsetenv("E2B_DEBUG"); /* it would send the SDKs elsewhere */
+    unsetenv("E2B_DEBUG");        /* it would send the SDKs elsewhere */
+    unsetenv("E2B_ACCESS_TOKEN"); /* a credential for E2B's cloud */
+    bypass_proxy();
     status = foreground_run(command);
     processes_signal_one(gateway, SIGTERM);
     waitpid(gateway, NULL, 0);

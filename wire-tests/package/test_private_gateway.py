@@ -72,6 +72,22 @@ def test_the_sdk_works_if_imported_inside_behind_a_proxy_and_in_a_second_block(s
 
 
 @pytest.mark.parametrize(
+    "exempt", [{"NO_PROXY": "intranet"}, {"no_proxy": "*"}], ids=["list", "all"]
+)
+def test_a_wrapped_command_gets_the_same_exemptions_from_a_proxy_as_a_block(scripts, exempt):
+    source = """
+        import os, subprocess, sys, cellrun
+        show = ["sh", "-c", "echo $no_proxy/$NO_PROXY/$E2B_ACCESS_TOKEN"]
+        subprocess.run([sys.executable, "-m", "cellrun", "gateway", "--", *show], stderr=subprocess.DEVNULL)
+        with cellrun.gateway():
+            subprocess.run(show)
+    """
+    variables = {"HTTPS_PROXY": "http://127.0.0.1:1", "E2B_ACCESS_TOKEN": "secret", **exempt}
+    wrapped, in_block = scripts.run(source, **variables).split()
+    assert (wrapped, "secret" in wrapped) == (in_block, False)
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"memory_md": 1}, "--memory-mb"),
