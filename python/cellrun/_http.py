@@ -251,6 +251,8 @@ def _refusal(request: Request, status: int, body: bytes) -> Exception:
     if status == 502 and message == "The sandbox was not found":
         return ClosedError("the session's sandbox has ended")
     if status == 404 and request.target.startswith(("/files?", "/filesystem.")):
+        if message.startswith("No route for "):
+            return RequestError("this server serves no files; start it with --workspace", status)
         return MissingFileError(message, status)
     return RequestError(message or f"HTTP status {status}", status)
 

@@ -103,6 +103,13 @@ def test_sessions_on_a_shared_server_have_contexts_of_their_own(build):
             cellrun.Session(server.url)
 
 
+def test_a_server_without_a_workspace_does_not_report_files_as_missing(shared_server):
+    with cellrun.Session(shared_server.url) as session:
+        for call in (session.files.exists, session.files.read):
+            with pytest.raises(cellrun.RequestError, match="--workspace"):
+                call("/etc/passwd")
+
+
 def test_a_gateway_at_a_url_needs_its_key(gateway):
     with pytest.raises(cellrun.RequestError, match="is a gateway; give its api_key"):
         cellrun.Session(gateway.url)
