@@ -33,11 +33,14 @@ _IGNORED_VARIABLES = (
 
 
 def format_flags(options: Mapping[str, object]) -> list[str]:
-    """Turns keyword arguments into flags, such as `memory_mb=512` into `--memory-mb=512`."""
+    """Turns keyword arguments into flags, such as `memory_mb=512` into `--memory-mb=512`.
+
+    None and an empty list give no flag.
+    """
     return [
         f"--{name.replace('_', '-')}={_format_value(value)}"
         for name, value in options.items()
-        if value is not None
+        if value not in (None, [], (), set())
     ]
 
 

@@ -79,7 +79,7 @@ def test_sandbox_false_starts_a_server_with_a_token(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CELLRUN_NO_AUTH", "true")
     before = set(psutil.Process().children())
-    with cellrun.Session(sandbox=False, envs={"A": "a"}) as session:
+    with cellrun.Session(sandbox=False, envs={"A": "a"}, preload=[]) as session:
         [server] = set(psutil.Process().children()) - before
         session.files.write("note", "hello")
         assert (tmp_path / "note").read_text() == "hello"
