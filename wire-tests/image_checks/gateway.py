@@ -105,8 +105,15 @@ def check_manual(container, directory):
             assert "works" in subprocess.check_output([*shell, script], env=env, text=True)
 
 
+def new_context_has_pandas(sandbox):
+    context = sandbox.create_code_context()
+    execution = sandbox.run_code("import sys; 'pandas' in sys.modules", context=context)
+    sandbox.remove_code_context(context)
+    return execution.text == "True"
+
+
 def check_contents(sandbox):
-    assert cell_output(sandbox, "import sys; 'pandas' in sys.modules") == "True"
+    wait_until(lambda: new_context_has_pandas(sandbox), "the sandbox has preloaded pandas")
     cell_output(sandbox, f"import {LIBRARIES}")
     figure = sandbox.run_code(PLOT)
     assert (bool(figure.results[0].png), figure.logs.stderr) == (True, []), figure.logs
