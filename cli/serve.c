@@ -235,6 +235,7 @@ static void serve_until_stopped(struct service *service, const struct supervisor
         .max_data_mb = settings->max_data_mb,
         .preload = &settings->preload,
         .spares = settings->spares,
+        .fork_server_fd = settings->fork_server_fd,
     };
     struct metrics *metrics = metrics_new();
     struct pool *pool = pool_new(supervisor, python, settings->cwd, on_pool_renewed, service);

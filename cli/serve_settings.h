@@ -13,7 +13,8 @@
 struct serve_settings {
     char *host;
     int port;
-    int listen_fd; /* an inherited socket to serve on instead of any port; 0 for none */
+    int listen_fd;      /* an inherited socket to serve on instead of any port; 0 for none */
+    int fork_server_fd; /* 0 for none */
     bool tunnels_ports;
     int parent_pid; /* 0 for none */
     char *cwd;

@@ -3,7 +3,7 @@ install(TARGETS cellrun cellrun-subreaper cellrun-python cellrun-node cellrun-ba
         DESTINATION ${home})
 install(TARGETS python_native DESTINATION ${home}/python/cellrun_kernel)
 if(CELLRUN_GATEWAY)
-    install(TARGETS cellrun-gateway DESTINATION ${home})
+    install(TARGETS cellrun-gateway cellrun-init DESTINATION ${home})
     install(FILES gateway/templates/cellrun_bytecode.py gateway/templates/cellrun_site.py
                   gateway/templates/make_venv.py
             DESTINATION ${home}/gateway)

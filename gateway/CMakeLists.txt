@@ -3,7 +3,8 @@ pkg_check_modules(openssl REQUIRED IMPORTED_TARGET openssl>=3)
 # Its pkg-config file would add all of libevent, beside the libevent_core that we use.
 find_library(LIBEVENT_OPENSSL event_openssl HINTS ${libevent_LIBRARY_DIRS} REQUIRED)
 
-cellrun_part(gateway_isolation isolation USES process PkgConfig::seccomp)
+cellrun_part(gateway_isolation isolation USES process PkgConfig::seccomp
+             EXCEPT isolation/init_main.c)
 cellrun_part(gateway_network network USES process)
 cellrun_part(gateway_storage storage USES support)
 cellrun_part(gateway_tls tls USES gateway_storage http ${LIBEVENT_OPENSSL} PkgConfig::openssl)
@@ -12,6 +13,11 @@ cellrun_part(gateway_sandboxes sandboxes
              USES gateway_isolation gateway_network gateway_templates http)
 cellrun_part(gateway_api api USES gateway_sandboxes gateway_templates e2b_protocol)
 cellrun_part(gateway_proxy proxy USES gateway_sandboxes e2b_protocol)
+
+# This runs at the start of each sandbox, so it links no library but libc.
+add_executable(cellrun-init isolation/init_main.c)
+target_link_libraries(cellrun-init support)
+add_dependencies(gateway_isolation cellrun-init)
 
 add_library(gateway INTERFACE)
 target_link_libraries(gateway INTERFACE gateway_api gateway_proxy gateway_tls)

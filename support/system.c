@@ -125,6 +125,14 @@ int system_memory_file(struct span bytes)
     return take_fd(&fd);
 }
 
+int system_memory_file_of_list(const struct list *list)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    for (size_t i = 0; i < list->count; i++)
+        buffer_add(&text, list->items[i], strlen(list->items[i]) + 1);
+    return system_memory_file(buffer_span(&text));
+}
+
 char *system_beside_executable(const char *name)
 {
     AUTO(freep) char *executable = realpath("/proc/self/exe", NULL);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/buffer.h"
+#include "support/list.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -59,6 +60,9 @@ bool system_write(int fd, struct span bytes);
 
 /* Returns a memfd that holds `bytes`, positioned at its start. On failure, -1 with errno set. */
 int system_memory_file(struct span bytes);
+
+/* Like system_memory_file, for a file of the list's strings, each with its NUL. */
+int system_memory_file_of_list(const struct list *list);
 
 /* Returns the path of `name` in the running executable's directory. The caller frees it. */
 char *system_beside_executable(const char *name);

@@ -78,6 +78,13 @@ bool cgroup_join(const char *path, pid_t pid, struct error *err)
     return true;
 }
 
+/* Moving a whole process waits for an RCU grace period, and moving the calling thread does not. */
+int cgroup_open_members(const char *path, bool is_v2)
+{
+    AUTO(freep) char *file = text_format("%s/%s", path, is_v2 ? "cgroup.procs" : "tasks");
+    return open(file, O_WRONLY | O_CLOEXEC);
+}
+
 long long cgroup_memory_limit(const char *path, bool is_v2)
 {
     AUTO(freep) char *text = cgroup_file_read(path, is_v2 ? "memory.max" : "memory.limit_in_bytes");

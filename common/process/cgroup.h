@@ -32,6 +32,12 @@ MUST_USE bool cgroup_make(const char *path, bool is_v2, enum controller controll
 /* Moves a process into the cgroup. A process that has already exited is not an error. */
 MUST_USE bool cgroup_join(const char *path, pid_t pid, struct error *err);
 
+/*
+ * Returns a descriptor through which a process with one thread can move itself into the cgroup, by
+ * writing "0". On v1, that is much quicker than cgroup_join. On failure, -1 with errno set.
+ */
+int cgroup_open_members(const char *path, bool is_v2);
+
 /* Returns the cgroup's own limit in bytes, or 0 if it has none. */
 long long cgroup_memory_limit(const char *path, bool is_v2);
 

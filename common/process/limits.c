@@ -125,9 +125,29 @@ static bool make_cgroup(struct limiter *limiter, struct limits limits, enum cont
     return cgroup_make(*path, parents->is_v2, controller, amount, err);
 }
 
-bool limiter_make_memory_cgroup(struct limiter *limiter, struct limits limits, struct error *err)
+bool limiter_make_cgroups(struct limiter *limiter, struct limits limits, struct error *err)
 {
-    return make_cgroup(limiter, limits, CONTROLLER_MEMORY, err);
+    for (enum controller controller = CONTROLLER_MEMORY; controller < CONTROLLER_COUNT;
+         controller++)
+        if (!make_cgroup(limiter, limits, controller, err))
+            return false;
+    return true;
+}
+
+bool limiter_open_cgroups(const struct limiter *limiter, struct packet_fds *fds)
+{
+    bool is_v2 = limiter->root->parents.is_v2;
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
+        if (limiter->paths[i] == NULL)
+            continue;
+        int fd = cgroup_open_members(limiter->paths[i], is_v2);
+        if (fd < 0)
+            return false;
+        fds->items[fds->count++] = fd;
+        if (is_v2)
+            break; /* one cgroup has all the controllers */
+    }
+    return true;
 }
 
 const char *limiter_memory_cgroup(const struct limiter *limiter)

@@ -9,6 +9,7 @@
 
 #include "common/process/cgroup_root.h"
 #include "common/process/oom_score.h"
+#include "support/packet.h"
 
 /* In each field, 0 means no limit. */
 struct limits {
@@ -48,9 +49,15 @@ struct limiter *limiter_new(struct cgroup_root *root, enum oom_score oom_score);
 /* Kills the processes in its cgroups and removes those. No callback follows. Accepts NULL. */
 void limiter_free(struct limiter *limiter);
 
-/* Makes the memory cgroup ahead of limiter_apply, if `limits` needs one and the host allows it. */
-MUST_USE bool limiter_make_memory_cgroup(struct limiter *limiter, struct limits limits,
-                                         struct error *err);
+/*
+ * Makes the cgroups that `limits` needs, as far as the host allows. This is for processes that join
+ * them by themselves, in place of limiter_apply.
+ */
+MUST_USE bool limiter_make_cgroups(struct limiter *limiter, struct limits limits,
+                                   struct error *err);
+
+/* Adds cgroup_open_members of each cgroup to `fds`. On failure, errno says why. */
+MUST_USE bool limiter_open_cgroups(const struct limiter *limiter, struct packet_fds *fds);
 
 /* Returns the directory of the memory cgroup, or NULL if there is none. Not while applying. */
 const char *limiter_memory_cgroup(const struct limiter *limiter);

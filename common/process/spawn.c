@@ -16,6 +16,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -25,9 +26,10 @@ enum step {
     STEP_NONE,
     STEP_SUBREAPER,
     STEP_FORK,
-    STEP_NAMESPACE,
-    STEP_DESCRIPTORS,
     STEP_ACCOUNT,
+    STEP_NAMESPACE,
+    STEP_MOUNT,
+    STEP_DESCRIPTORS,
     STEP_DIRECTORY,
     STEP_EXEC,
 };
@@ -99,16 +101,24 @@ static void reset_signals(void)
 }
 
 /* The output pipes are given to the user, so that the program can open /dev/stdout. */
-static bool become_user(const struct account *account)
+static bool become_user(const struct spawn_plan *plan)
 {
-    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fchown(fd, account->uid, account->gid) < 0)
-            return false;
+    const struct account *account = plan->account;
+    if (fchown(plan->output_fd, account->uid, account->gid) < 0 ||
+        fchown(plan->error_fd, account->uid, account->gid) < 0)
+        return false;
     int death_signal = 0;
     prctl(PR_GET_PDEATHSIG, &death_signal);
     if (!account_drop_privileges(account))
         return false;
     return prctl(PR_SET_PDEATHSIG, death_signal) == 0; /* changing user has cleared it */
+}
+
+static bool replace_etc(const char *directory)
+{
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+        return false;
+    return mount(directory, "/etc", NULL, MS_BIND, NULL) == 0;
 }
 
 /* `more_fds` are first copied to high numbers, since one may have the number that another needs. */
@@ -173,15 +183,17 @@ static void execute(char *const *argv, char *const *environment, char **launcher
 static enum step set_up_and_exec(const struct spawn_plan *plan, char *const *environment,
                                  char **launcher_argv)
 {
+    if (account_is_other(plan->account) && !become_user(plan))
+        return STEP_ACCOUNT;
     if (plan->user_namespace_fd != 0 && setns(plan->user_namespace_fd, CLONE_NEWUSER) < 0)
         return STEP_NAMESPACE;
+    if (plan->etc_directory != NULL && !replace_etc(plan->etc_directory))
+        return STEP_MOUNT;
     if (!arrange_descriptors(plan) ||
         (plan->takes_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
         return STEP_DESCRIPTORS;
     if (plan->descriptor_limit != NULL)
         setrlimit(RLIMIT_NOFILE, plan->descriptor_limit);
-    if (account_is_other(plan->account) && !become_user(plan->account))
-        return STEP_ACCOUNT;
     if (chdir(plan->cwd) < 0)
         return STEP_DIRECTORY;
 
@@ -313,6 +325,8 @@ static bool describe_failure(const struct spawn_plan *plan, struct child_failure
         return error_errno(err, "cannot start %s", plan->argv[0]);
     if (child_failure.step == STEP_NAMESPACE)
         return error_errno(err, "cannot put %s in its user namespace", plan->argv[0]);
+    if (child_failure.step == STEP_MOUNT)
+        return error_errno(err, "cannot mount an /etc for %s", plan->argv[0]);
     if (child_failure.step == STEP_ACCOUNT)
         return error_errno(err, "cannot become the user %u", plan->account->uid);
     if (child_failure.step == STEP_DIRECTORY)

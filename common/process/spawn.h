@@ -26,6 +26,7 @@ struct spawn_plan {
     const struct rlimit *descriptor_limit; /* NULL keeps the current one */
     const struct account *account;         /* the user to run as; NULL for our own */
     int user_namespace_fd;                 /* a user namespace to enter; 0 for none */
+    const char *etc_directory;             /* becomes /etc, in a new mount namespace; or NULL */
     bool takes_terminal;                   /* descriptor 0 becomes the controlling terminal */
     bool is_user_code; /* gets OOM_SCORE_USER_CODE; only for spawn_under_subreaper */
 };

@@ -88,15 +88,15 @@ static void add_sample(struct buffer *json, const struct sandbox *sandbox,
 
 void view_sandbox_latest_sample(struct buffer *json, const struct sandbox *sandbox)
 {
-    add_sample(json, sandbox, &sandbox->samples[sandbox->sample_count - 1]);
+    add_sample(json, sandbox, &sandbox->samples.items[sandbox->samples.count - 1]);
 }
 
 void view_sandbox_metrics(struct buffer *json, const struct sandbox *sandbox, long start_s,
                           long end_s)
 {
     emit_begin_array(json);
-    for (size_t i = 0; i < sandbox->sample_count; i++) {
-        const struct sandbox_sample *sample = &sandbox->samples[i];
+    for (size_t i = 0; i < sandbox->samples.count; i++) {
+        const struct sandbox_sample *sample = &sandbox->samples.items[i];
         int64_t unix_s = sample->unix_ms / 1000;
         if (unix_s < start_s || unix_s > end_s)
             continue;

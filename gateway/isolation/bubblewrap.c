@@ -2,28 +2,16 @@
 
 #include "common/process/spawn.h"
 #include "common/process/tail.h"
+#include "gateway/isolation/paths.h"
 #include "gateway/isolation/sandbox_memory.h"
+#include "support/confinement.h"
 #include "support/memory.h"
 #include "support/system.h"
 
-#include <stdio.h>
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
-#include <sys/un.h>
-
-/*
- * The sandbox's init process. Its stdin is one end of the handshake socket. The script writes a
- * byte there to report that the namespaces are ready, and Linux attaches the script's pid to that
- * byte. It then waits for a line, which releases it. If the gateway dies first, the script exits.
- * $1 is a limit on each process's memory in KiB, or is empty. The rest is the command.
- */
-static const char init_script[] =
-    "echo >&0 && read -r _ && { [ -z \"$1\" ] || ulimit -d \"$1\"; } && shift && umask 022 && "
-    "/bin/cp -R " SANDBOX_SKELETON_PATH "/. / && exec \"$@\" </dev/null";
-
-/* The script's $0, which the shell puts in its error messages. */
-#define INIT_SCRIPT_NAME "doorman"
 
 enum bubblewrap_state {
     BUBBLEWRAP_STARTING, /* the init process has not been released */
@@ -39,10 +27,9 @@ struct bubblewrap {
     struct limits limits;
     const struct bubblewrap_observer *observer;
     void *arg;
-    struct sockaddr_un address; /* of the command's listening socket */
-    struct process_tree *tree;  /* bwrap and all that it starts; NULL once bwrap has exited */
-    struct tail *output;        /* NULL after bubblewrap_close_output */
-    struct child_watch inotify_helper; /* the child of inotify_share_apply */
+    bool is_sandbox;           /* false for a shared fork server */
+    struct process_tree *tree; /* bwrap and all that it starts; NULL once bwrap has exited */
+    struct tail *output;       /* NULL after bubblewrap_close_output */
     int handshake_fd;
     struct event *handshake_event;
     pid_t init_pid; /* 0 until the init process has reported */
@@ -59,12 +46,12 @@ static bool is_killed(const struct bubblewrap *bubblewrap)
 }
 
 /*
- * Kills the init process, or the whole tree while the init process is still unknown. When the init
- * process of a pid namespace dies, Linux kills the rest, and then bwrap exits.
+ * When the init process of a pid namespace dies, Linux kills the rest, and then bwrap exits. That
+ * is quicker than searching for the tree's processes, but only a sandbox has such a namespace.
  */
 static void send_sigkill(const struct bubblewrap *bubblewrap)
 {
-    if (bubblewrap->init_pidfd >= 0)
+    if (bubblewrap->is_sandbox && bubblewrap->init_pidfd >= 0)
         syscall(SYS_pidfd_send_signal, bubblewrap->init_pidfd, SIGKILL, NULL, 0);
     else if (bubblewrap->tree != NULL)
         process_tree_signal(bubblewrap->tree, SIGKILL);
@@ -75,25 +62,36 @@ static void set_state(struct bubblewrap *bubblewrap, enum bubblewrap_state state
 {
     if (bubblewrap->state != BUBBLEWRAP_FAILED)
         bubblewrap->state = state;
-
-    switch (bubblewrap->state) {
-    case BUBBLEWRAP_STARTING:
-        break;
-    case BUBBLEWRAP_RUNNING:
-        system_write(bubblewrap->handshake_fd, span_of("\n"));
-        closep(&bubblewrap->handshake_fd);
-        break;
-    case BUBBLEWRAP_KILLED:
-    case BUBBLEWRAP_FAILED:
+    if (is_killed(bubblewrap))
         send_sigkill(bubblewrap);
-        break;
-    }
+}
+
+bool bubblewrap_send_confinement(const struct bubblewrap *bubblewrap, int socket_fd,
+                                 struct error *err)
+{
+    AUTO(packet_fds_close) struct packet_fds cgroup_fds = {0};
+    if (!limiter_open_cgroups(bubblewrap->limiter, &cgroup_fds))
+        return error_errno(err, "cannot open the sandbox's cgroup");
+    struct confinement confinement = {.cgroup_fds = cgroup_fds};
+    if (limiter_memory_cgroup(bubblewrap->limiter) == NULL)
+        confinement.data_limit_bytes = bubblewrap->limits.memory_mb * 1024LL * 1024;
+    if (bubblewrap->is_sandbox)
+        confinement.seccomp_program = buffer_span(&bubblewrap->host->seccomp_program);
+    if (!confinement_send(socket_fd, &confinement))
+        return error_errno(err, "cannot send the sandbox its limits");
+    return true;
 }
 
 bool bubblewrap_release(struct bubblewrap *bubblewrap)
 {
     if (is_killed(bubblewrap))
         return false;
+    struct error err;
+    if (!bubblewrap_send_confinement(bubblewrap, bubblewrap->handshake_fd, &err)) {
+        bubblewrap_fail(bubblewrap, &err);
+        return false;
+    }
+    closep(&bubblewrap->handshake_fd);
     set_state(bubblewrap, BUBBLEWRAP_RUNNING);
     return true;
 }
@@ -148,7 +146,6 @@ void bubblewrap_free(struct bubblewrap *bubblewrap)
 {
     bubblewrap_kill(bubblewrap);
     process_tree_free(bubblewrap->tree);
-    reaper_unwatch(&bubblewrap->inotify_helper);
     sandbox_memory_free(bubblewrap->memory);
     limiter_free(bubblewrap->limiter);
     tail_free(bubblewrap->output);
@@ -156,46 +153,10 @@ void bubblewrap_free(struct bubblewrap *bubblewrap)
         event_free(bubblewrap->handshake_event);
     closep(&bubblewrap->handshake_fd);
     closep(&bubblewrap->init_pidfd);
-    unlink(bubblewrap->address.sun_path);
     free(bubblewrap);
 }
 
 /* The handshake with the init process. */
-
-static void on_inotify_limited(struct child_watch *watch, pid_t pid, struct exit_status exit_status)
-{
-    struct bubblewrap *bubblewrap = CONTAINER_OF(watch, struct bubblewrap, inotify_helper);
-    if (is_killed(bubblewrap))
-        return;
-    int errnum = exit_status.signal != 0 ? EINTR : exit_status.status;
-    if (errnum == 0) {
-        bubblewrap->observer->confined(bubblewrap->arg, bubblewrap->init_pid);
-        return;
-    }
-    struct error err;
-    error_fill(&err, ERROR_SYSTEM, errnum, "cannot limit the sandbox's use of inotify");
-    bubblewrap_fail(bubblewrap, &err);
-}
-
-static void limit_inotify(struct bubblewrap *bubblewrap)
-{
-    struct host *host = bubblewrap->host;
-    bubblewrap->inotify_helper.ended = on_inotify_limited;
-    pid_t pid;
-    struct error err;
-    if (!inotify_share_apply(host->inotify_share, bubblewrap->init_pid, &pid, &err) ||
-        !reaper_watch(host->reaper, &bubblewrap->inotify_helper, pid, &err))
-        bubblewrap_fail(bubblewrap, &err);
-}
-
-static void on_limits_applied(void *arg, const struct error *err)
-{
-    struct bubblewrap *bubblewrap = arg;
-    if (err != NULL)
-        bubblewrap_fail(bubblewrap, err);
-    else if (!is_killed(bubblewrap))
-        limit_inotify(bubblewrap);
-}
 
 /* Reads one byte from a Unix socket and returns its sender's pid, or 0 if the peer has closed. */
 static pid_t receive_sender_pid(int fd)
@@ -217,29 +178,49 @@ static pid_t receive_sender_pid(int fd)
     return sender.pid;
 }
 
+/* Gets hold of the init process, and sets those of its limits that it cannot set by itself. */
+static bool prepare_init(struct bubblewrap *bubblewrap, int *user_namespace_fd, struct error *err)
+{
+    bubblewrap->init_pidfd = (int)syscall(SYS_pidfd_open, bubblewrap->init_pid, 0);
+    if (bubblewrap->init_pidfd < 0)
+        return error_errno(err, "cannot hold the sandbox's first process");
+    oom_score_set(bubblewrap->init_pid, OOM_SCORE_SANDBOX);
+
+    AUTO(freep) char *path = text_format("/proc/%d/ns/user", bubblewrap->init_pid);
+    *user_namespace_fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (*user_namespace_fd < 0)
+        return error_errno(err, "cannot open the sandbox's user namespace");
+    if (!bubblewrap->is_sandbox)
+        return true;
+    return inotify_share_apply(bubblewrap->host->inotify_share, *user_namespace_fd, err);
+}
+
 static void on_init_reported(evutil_socket_t fd, short what, void *arg)
 {
     struct bubblewrap *bubblewrap = arg;
     bubblewrap->init_pid = receive_sender_pid(fd);
-    if (bubblewrap->init_pid == 0)
-        return; /* bwrap has failed, and on_bwrap_exited will report why */
+    if (bubblewrap->init_pid == 0 || is_killed(bubblewrap))
+        return; /* on_bwrap_exited follows */
 
-    bubblewrap->init_pidfd = (int)syscall(SYS_pidfd_open, bubblewrap->init_pid, 0);
-    if (bubblewrap->init_pidfd < 0) {
-        struct error err;
-        error_fill(&err, ERROR_SYSTEM, errno, "cannot hold the sandbox's first process");
+    AUTO(closep) int user_namespace_fd = -1;
+    struct error err;
+    if (!prepare_init(bubblewrap, &user_namespace_fd, &err)) {
         bubblewrap_fail(bubblewrap, &err);
         return;
     }
-    limiter_apply(bubblewrap->limiter, bubblewrap->init_pid, bubblewrap->limits, on_limits_applied,
-                  bubblewrap);
+    const struct bubblewrap_init init = {
+        .pid = bubblewrap->init_pid,
+        .pidfd = bubblewrap->init_pidfd,
+        .user_namespace_fd = user_namespace_fd,
+    };
+    bubblewrap->observer->started(bubblewrap->arg, init);
 }
 
 /* Makes the handshake socket pair. Returns the init process's end, or -1 with errno set. */
 static int open_handshake(struct bubblewrap *bubblewrap)
 {
     int pair[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return -1;
     bubblewrap->handshake_fd = pair[0];
     setsockopt(pair[0], SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int));
@@ -252,57 +233,26 @@ static int open_handshake(struct bubblewrap *bubblewrap)
 /* Starting. */
 
 /*
- * Returns the command's listening socket, or -1 with errno set. The socket's path names the
- * directory by its descriptor, because sun_path has room for only 107 bytes.
+ * A shared fork server has no pid namespace, because a process can enter only those below its own.
+ * It may have user namespaces below its own, because the sandboxes' are made there.
  */
-static int open_listener(struct bubblewrap *bubblewrap, const char *id)
+static void add_namespace_options(struct list *argv, bool is_sandbox)
 {
-    struct sockaddr_un *address = &bubblewrap->address;
-    address->sun_family = AF_UNIX;
-    snprintf(address->sun_path, sizeof address->sun_path, "/proc/self/fd/%d/%s",
-             bubblewrap->host->sockets_fd, id);
-    AUTO(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return -1;
-    if (bind(fd, (struct sockaddr *)address, sizeof *address) < 0 || listen(fd, SOMAXCONN) < 0)
-        return -1;
-    return take_fd(&fd);
-}
-
-/*
- * Returns a file for bwrap's --args, or -1 with errno set. The options go in a file because they
- * include environment variables, which `ps` would show on a command line.
- */
-static int open_options_file(const struct list *options)
-{
-    AUTO(buffer_free) struct buffer text = {0};
-    for (size_t i = 0; i < options->count; i++)
-        buffer_add(&text, options->items[i], strlen(options->items[i]) + 1);
-    return system_memory_file(buffer_span(&text));
-}
-
-/*
- * Returns the init script's $1, which the caller frees. Without a cgroup, the script sets the
- * memory limit instead of the limiter, which would need CAP_SYS_RESOURCE for another user's
- * process.
- */
-static char *take_process_memory_limit(struct bubblewrap *bubblewrap)
-{
-    int memory_mb = bubblewrap->limits.memory_mb;
-    if (memory_mb == 0 || limiter_memory_cgroup(bubblewrap->limiter) != NULL)
-        return text_copy("");
-    bubblewrap->limits.memory_mb = 0;
-    return text_format("%lld", memory_mb * 1024LL);
+    LIST_ADD(argv, "--unshare-user", "--unshare-ipc", "--unshare-net", "--unshare-uts",
+             "--unshare-cgroup-try");
+    LIST_ADD(argv, "--cap-drop", "ALL", "--new-session", "--die-with-parent");
+    if (is_sandbox)
+        LIST_ADD(argv, "--unshare-pid", "--as-pid-1", "--disable-userns");
 }
 
 static bool spawn_bwrap(struct bubblewrap *bubblewrap, struct bubblewrap_spec spec,
                         struct error *err)
 {
     struct host *host = bubblewrap->host;
-    AUTO(closep) int listener_fd = open_listener(bubblewrap, spec.id);
-    AUTO(closep) int options_fd = open_options_file(spec.options);
-    AUTO(closep) int seccomp_fd = system_memory_file(buffer_span(&host->seccomp_program));
-    if (listener_fd < 0 || options_fd < 0 || seccomp_fd < 0)
+
+    /* The options go in a file because they include variables, which `ps` would show. */
+    AUTO(closep) int options_fd = system_memory_file_of_list(spec.options);
+    if (options_fd < 0)
         return error_errno(err, "cannot prepare a sandbox");
     AUTO(closep) int init_handshake_fd = open_handshake(bubblewrap);
     if (init_handshake_fd < 0)
@@ -311,24 +261,30 @@ static bool spawn_bwrap(struct bubblewrap *bubblewrap, struct bubblewrap_spec sp
     if (!tail_new(host->base, &bubblewrap->output, &output_fd, err))
         return false;
 
+    bool has_two_fds = spec.command_fds[1] != 0;
     AUTO(list_free) struct list argv = {0};
-    LIST_ADD(&argv, host->bwrap_path, "--args", "4", "--seccomp", "5");
-    LIST_ADD(&argv, "--setenv", "E2B_SANDBOX_ID", spec.id);
-    bubblewrap->memory = sandbox_memory_new(host->cgroup_root, bubblewrap->limiter, spec.id, &argv);
-    LIST_ADD(&argv, "/bin/sh", "-c", init_script, INIT_SCRIPT_NAME);
-    list_add(&argv, take_process_memory_limit(bubblewrap));
+    LIST_ADD(&argv, host->bwrap_path, "--args", has_two_fds ? "5" : "4");
+    add_namespace_options(&argv, bubblewrap->is_sandbox);
+    if (bubblewrap->is_sandbox) {
+        LIST_ADD(&argv, "--setenv", "E2B_SANDBOX_ID", spec.sandbox_id);
+        bubblewrap->memory =
+            sandbox_memory_new(host->cgroup_root, bubblewrap->limiter, spec.sandbox_id, &argv);
+    }
+    LIST_ADD(&argv, SANDBOX_CELLRUN_PATH "/cellrun-init");
     list_add_all(&argv, spec.command);
-    const struct spawn_plan plan = {
+    struct spawn_plan plan = {
         .argv = argv.items,
         .cwd = "/",
         .variables = &(struct list){0},
         .input_fd = init_handshake_fd,
         .output_fd = output_fd,
         .error_fd = output_fd,
-        .more_fds = {listener_fd, options_fd, seccomp_fd}, /* descriptors 3, 4 and 5 */
+        .more_fds = {spec.command_fds[0], spec.command_fds[1]},
         .descriptor_limit = &host->descriptor_limit,
         .account = host->account,
+        .user_namespace_fd = spec.user_namespace_fd,
     };
+    plan.more_fds[has_two_fds ? 2 : 1] = options_fd;
     pid_t pid;
     return process_tree_spawn(bubblewrap->tree, &plan, &pid, err);
 }
@@ -341,6 +297,7 @@ bool bubblewrap_start(struct host *host, struct bubblewrap_spec spec,
     *bubblewrap = (struct bubblewrap){
         .state = BUBBLEWRAP_STARTING,
         .host = host,
+        .is_sandbox = spec.sandbox_id != NULL,
         .limits = spec.limits,
         .limiter = limiter_new(host->cgroup_root, OOM_SCORE_SANDBOX),
         .observer = observer,
@@ -349,7 +306,7 @@ bool bubblewrap_start(struct host *host, struct bubblewrap_spec spec,
         .handshake_fd = -1,
         .init_pidfd = -1,
     };
-    if (!limiter_make_memory_cgroup(bubblewrap->limiter, spec.limits, err) ||
+    if (!limiter_make_cgroups(bubblewrap->limiter, spec.limits, err) ||
         !spawn_bwrap(bubblewrap, spec, err)) {
         bubblewrap_free(bubblewrap);
         return false;
@@ -359,11 +316,6 @@ bool bubblewrap_start(struct host *host, struct bubblewrap_spec spec,
 }
 
 /* While the sandbox runs. */
-
-const char *bubblewrap_socket_path(const struct bubblewrap *bubblewrap)
-{
-    return bubblewrap->address.sun_path;
-}
 
 void bubblewrap_listen_to_output(struct bubblewrap *bubblewrap, tail_listener *listener, void *arg)
 {

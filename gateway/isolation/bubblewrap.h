@@ -1,11 +1,10 @@
 /*
- * Runs one command in a sandbox, under bubblewrap (bwrap), and watches the sandbox until it ends.
- * sandboxes/sandbox.c uses this module to run each sandbox's server.
+ * Runs one command under bubblewrap (bwrap), and watches it until it ends. The command is a
+ * sandbox's server, or a template's shared fork server.
  *
- * The start has two steps, so that the command never runs without its limits and its network.
- * bubblewrap_start creates the namespaces, with a small shell script as their init process (pid 1).
- * The script waits while this module applies the limits and the caller sets up the network. After
- * bubblewrap_release, the script executes the command.
+ * The start has two steps, so that the command never runs without its limits. bubblewrap_start
+ * creates the namespaces, with cellrun-init (init_main.c) as their first process. That process
+ * waits until bubblewrap_release sends its confinement, and then executes the command.
  *
  * Killing and measuring a sandbox work from outside, and need no help from the processes in it.
  */
@@ -14,27 +13,34 @@
 #include "common/process/tail.h"
 #include "gateway/isolation/host.h"
 
-/*
- * A directory that the caller's options must mount in the sandbox. The init script copies its
- * contents over the sandbox's root before it executes the command.
- */
-#define SANDBOX_SKELETON_PATH "/opt/sandbox/seed"
-
 /* What to run, and how to confine it. bubblewrap_start keeps none of the pointers. */
 struct bubblewrap_spec {
-    const char *id;             /* names the sandbox's socket, and is its E2B_SANDBOX_ID */
-    const struct list *options; /* bwrap's options for namespaces, mounts and variables */
-    const struct list *command; /* inherits a listening Unix socket as descriptor 3 */
+    /*
+     * The sandbox's E2B_SANDBOX_ID. It is NULL for a shared fork server, which gets no seccomp
+     * filter and no share of inotify, because the sandboxes would inherit those.
+     */
+    const char *sandbox_id;
+    const struct list *options; /* bwrap's options for the user, mounts (paths.h) and variables */
+    const struct list *command;
+    int command_fds[2];    /* become the command's descriptors 3 and 4; the second may be 0 */
+    int user_namespace_fd; /* the user namespace in which bwrap runs; 0 for the gateway's */
     struct limits limits;
+};
+
+/* The first process in the new namespaces. The descriptors are borrowed during the callback. */
+struct bubblewrap_init {
+    pid_t pid; /* as the host sees it */
+    int pidfd;
+    int user_namespace_fd;
 };
 
 /* The callbacks by which a sandbox reports its progress. They are called from the event loop. */
 struct bubblewrap_observer {
     /*
-     * The namespaces exist and the limits apply. `init_pid` is the host's pid for the init process,
-     * which now waits for bubblewrap_release. This is not called if the sandbox was killed first.
+     * The namespaces exist, and the init process waits for bubblewrap_release. This is not called
+     * if the sandbox was killed first.
      */
-    void (*confined)(void *arg, pid_t init_pid);
+    void (*started)(void *arg, struct bubblewrap_init init);
 
     /*
      * All of the sandbox's processes are gone, and the callback should call bubblewrap_free. `why`
@@ -55,16 +61,14 @@ MUST_USE bool bubblewrap_start(struct host *host, struct bubblewrap_spec spec,
                                struct bubblewrap **out, struct error *err);
 
 /*
- * Lets the init process execute the command. Call it once, during or after `confined`. Returns
- * false, and does nothing, if the sandbox has been killed in the meantime.
+ * Lets the init process execute the command. Call it once, during or after `started`. Returns false
+ * if the sandbox has been killed or has failed, and then `ended` follows.
  */
 bool bubblewrap_release(struct bubblewrap *bubblewrap);
 
-/*
- * Returns the path of the socket on which the command listens. The path works in this process only,
- * and until bubblewrap_free. A connection waits in the backlog until the command accepts it.
- */
-const char *bubblewrap_socket_path(const struct bubblewrap *bubblewrap);
+/* Queues the sandbox's confinement on a socket, for a process that will enter it from outside. */
+MUST_USE bool bubblewrap_send_confinement(const struct bubblewrap *bubblewrap, int socket_fd,
+                                          struct error *err);
 
 /* Passes the sandbox's stdout and stderr to `listener`, until bubblewrap_close_output. */
 void bubblewrap_listen_to_output(struct bubblewrap *bubblewrap, tail_listener *listener, void *arg);

@@ -14,7 +14,9 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 /* The subdirectory of the private directory in which host_share_path makes its bind mounts. */
 #define BIND_DIRECTORY "stage"
@@ -99,8 +101,6 @@ bool host_open(struct host *host, struct event_base *base, const struct account 
     host->sockets_fd = -1;
     if (!prerequisites_find_bwrap(account, &host->bwrap_path, err))
         return false;
-    if (!prerequisites_check_start_programs(err))
-        return false;
     if (!make_private_directory(host, err))
         return false;
     if (!seccomp_filter_compile(&host->seccomp_program, err))
@@ -125,6 +125,25 @@ void host_close(struct host *host)
     list_free(&host->bound_paths);
     free(host->directory);
     free(host->bwrap_path);
+}
+
+/* The path names the directory by its descriptor, because sun_path has room for only 107 bytes. */
+char *host_socket_path(const struct host *host, const char *name)
+{
+    return text_format("/proc/self/fd/%d/%s", host->sockets_fd, name);
+}
+
+int host_listen(const struct host *host, const char *name)
+{
+    AUTO(freep) char *path = host_socket_path(host, name);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    AUTO(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
+        return -1;
+    return take_fd(&fd);
 }
 
 /*

@@ -54,6 +54,12 @@ MUST_USE bool host_open(struct host *host, struct event_base *base, const struct
 /* Frees the host, and waits for the janitor to clean up. Call it once every sandbox is freed. */
 void host_close(struct host *host);
 
+/* Returns the path of the socket `name`, which works in this process only. The caller frees it. */
+char *host_socket_path(const struct host *host, const char *name);
+
+/* Returns a socket that listens at host_socket_path, or -1 with errno set. */
+int host_listen(const struct host *host, const char *name);
+
 /*
  * Makes a file or directory of the host available as the source of a sandbox's bind mount. Sets
  * *source, which the caller frees, to the path to give to bubblewrap. That path differs from `path`

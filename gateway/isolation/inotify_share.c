@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/wait.h>
 
 /* An equal share can be too small to watch one project, so a share is raised towards these. */
 enum {
@@ -37,7 +38,7 @@ struct inotify_share inotify_share_of_host(int max_sandboxes)
     };
 }
 
-/* Runs in the forked child, so it must not allocate. Sets errno on failure. */
+/* Runs in a child after vfork, so it must not allocate. Sets errno on failure. */
 static bool write_limit(const char *path, const char *limit)
 {
     if (strcmp(limit, "0") == 0)
@@ -46,24 +47,31 @@ static bool write_limit(const char *path, const char *limit)
     return fd >= 0 && system_write(fd, span_of(limit));
 }
 
-bool inotify_share_apply(struct inotify_share share, pid_t pid, pid_t *child, struct error *err)
+/* Returns 0, or the errno of a failure. A process with threads cannot enter a user namespace. */
+static int write_limits_in_child(int namespace_fd, const char *instances, const char *watches)
 {
-    AUTO(freep) char *path = text_format("/proc/%d/ns/user", pid);
-    AUTO(closep) int namespace_fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (namespace_fd < 0)
-        return error_errno(err, "cannot limit the sandbox's use of inotify");
+    BLOCK_SIGNALS();
+    pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    if (child == 0) {
+        /* NOLINTBEGIN(clang-analyzer-unix.Vfork) */
+        bool is_written = setns(namespace_fd, CLONE_NEWUSER) == 0 &&
+                          write_limit("/proc/sys/user/max_inotify_instances", instances) &&
+                          write_limit("/proc/sys/user/max_inotify_watches", watches);
+        _exit(is_written ? 0 : errno);
+        /* NOLINTEND(clang-analyzer-unix.Vfork) */
+    }
+    int status;
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        return errno;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+}
+
+bool inotify_share_apply(struct inotify_share share, int namespace_fd, struct error *err)
+{
     AUTO(freep) char *instances = text_format("%ld", share.instances);
     AUTO(freep) char *watches = text_format("%ld", share.watches);
-
-    BLOCK_SIGNALS();
-    *child = fork();
-    if (*child < 0)
+    errno = write_limits_in_child(namespace_fd, instances, watches);
+    if (errno != 0)
         return error_errno(err, "cannot limit the sandbox's use of inotify");
-    if (*child > 0)
-        return true;
-    if (setns(namespace_fd, CLONE_NEWUSER) < 0 ||
-        !write_limit("/proc/sys/user/max_inotify_instances", instances) ||
-        !write_limit("/proc/sys/user/max_inotify_watches", watches))
-        _exit(errno);
-    _exit(0);
+    return true;
 }

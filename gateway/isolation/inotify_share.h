@@ -7,8 +7,6 @@
 
 #include "support/error.h"
 
-#include <sys/types.h>
-
 /* A limit of 0 is not applied. */
 struct inotify_share {
     long instances;
@@ -18,9 +16,5 @@ struct inotify_share {
 /* Divides the host's limits among that many sandboxes. */
 struct inotify_share inotify_share_of_host(int max_sandboxes);
 
-/*
- * Forks a child that applies the share to the user namespace of the process `pid`, since a process
- * with threads cannot enter a user namespace. The child exits with 0, or with a failure's errno.
- */
-MUST_USE bool inotify_share_apply(struct inotify_share share, pid_t pid, pid_t *child,
-                                  struct error *err);
+/* Applies the share to the user namespace that `namespace_fd` refers to. */
+MUST_USE bool inotify_share_apply(struct inotify_share share, int namespace_fd, struct error *err);

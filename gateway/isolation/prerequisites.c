@@ -6,7 +6,7 @@
 
 #include <fcntl.h>
 
-/* Programs. */
+/* Bubblewrap. */
 
 /* Returns true for bubblewrap 0.8 or later, which has --disable-userns. */
 static bool is_recent_bwrap(char *path)
@@ -50,16 +50,6 @@ bool prerequisites_find_bwrap(const struct account *account, char **path, struct
         free(*path);
         *path = NULL;
     }
-    return true;
-}
-
-bool prerequisites_check_start_programs(struct error *err)
-{
-    if (access("/bin/sh", X_OK) < 0)
-        return error_set(err, ERROR_UNAVAILABLE,
-                         "sandboxes need /bin/sh; install a shell, such as dash or bash");
-    if (access("/bin/cp", X_OK) < 0)
-        return error_set(err, ERROR_UNAVAILABLE, "sandboxes need /bin/cp; install coreutils");
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* What sandboxes need from the host machine: a few programs, and user namespaces. */
+/* What sandboxes need from the host machine: bubblewrap, and user namespaces. */
 #pragma once
 
 #include "common/process/account.h"
@@ -14,9 +14,6 @@
  */
 MUST_USE bool prerequisites_find_bwrap(const struct account *account, char **path,
                                        struct error *err);
-
-/* Fails, and names the program, if the host lacks one with which every sandbox starts. */
-MUST_USE bool prerequisites_check_start_programs(struct error *err);
 
 /*
  * Returns what is most likely to keep bubblewrap from making its namespaces here, with the remedy.

@@ -16,8 +16,7 @@ enum network_state {
     NETWORK_STARTING, /* slirp4netns has not made the interface yet */
     NETWORK_ROUTING,  /* the route helper is running */
     NETWORK_OPEN,
-    NETWORK_DISCONNECTING, /* we have killed slirp4netns, so its exit is no error */
-    NETWORK_CLOSED,        /* failed, lost or disconnected; no callback follows */
+    NETWORK_CLOSED, /* failed or lost; no callback follows */
 };
 
 struct network {
@@ -46,14 +45,6 @@ char *network_find_slirp4netns(const char **why_not)
     if (tun_fd < 0) {
         *why_not = "/dev/net/tun cannot be opened. A container needs `--device /dev/net/tun`, and "
                    "a host needs the module tun and the mode 666 on that file";
-        return NULL;
-    }
-    if (access("/usr/bin/unshare", X_OK) < 0) {
-        *why_not = "/usr/bin/unshare is missing; install util-linux";
-        return NULL;
-    }
-    if (access("/bin/mount", X_OK) < 0) {
-        *why_not = "/bin/mount is missing; install the package mount, or util-linux";
         return NULL;
     }
     char *path = system_find_program("slirp4netns");
@@ -153,10 +144,6 @@ static void on_slirp_exited(struct child_watch *watch, pid_t pid, struct exit_st
     set_state(network, NETWORK_CLOSED);
     if (previous == NETWORK_CLOSED)
         return;
-    if (previous == NETWORK_DISCONNECTING) {
-        network->observer->disconnected(network->arg);
-        return;
-    }
     AUTO(freep) char *how = exit_status_describe(exit_status);
     tail_read_now(network->slirp_stderr);
     struct span output = span_trim(tail_text(network->slirp_stderr));
@@ -167,22 +154,6 @@ static void on_slirp_exited(struct child_watch *watch, pid_t pid, struct exit_st
         network->observer->opened(network->arg, &err);
     else
         network->observer->lost(network->arg, &err);
-}
-
-/*
- * Returns the command line, which the caller frees. It mounts the resolver's directory on /etc, in
- * a new mount namespace, and then executes slirp4netns in the same process.
- */
-static struct list make_slirp_command(const struct network_spec *spec)
-{
-    struct list argv = {0};
-    LIST_ADD(&argv, "/usr/bin/unshare", "--mount", "--propagation=slave", "/bin/sh", "-c",
-             "/bin/mount --no-mtab --bind \"$0\" /etc && exec \"$@\"",
-             resolver_directory(spec->resolver));
-    LIST_ADD(&argv, spec->slirp4netns_path, "--configure", "--mtu=65520", "--disable-host-loopback",
-             "--enable-sandbox", "--enable-seccomp", "--ready-fd=3", "--exit-fd=4",
-             "--netns-type=path", "/proc/self/fd/5", "tap0");
-    return argv;
 }
 
 static bool start_slirp(struct network *network, struct error *err)
@@ -200,7 +171,10 @@ static bool start_slirp(struct network *network, struct error *err)
         memory_check(event_new(spec->base, pair[0], EV_READ, on_slirp_ready, network));
     event_add(network->slirp_ready_event, NULL);
 
-    AUTO(list_free) struct list argv = make_slirp_command(spec);
+    AUTO(list_free) struct list argv = {0};
+    LIST_ADD(&argv, spec->slirp4netns_path, "--configure", "--mtu=65520", "--disable-host-loopback",
+             "--enable-sandbox", "--enable-seccomp", "--ready-fd=3", "--exit-fd=4",
+             "--netns-type=path", "/proc/self/fd/5", "tap0");
     AUTO(closep) int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null_fd < 0)
         return error_errno(err, "cannot open /dev/null");
@@ -212,6 +186,7 @@ static bool start_slirp(struct network *network, struct error *err)
         .output_fd = null_fd,
         .error_fd = stderr_fd,
         .more_fds = {child_control_fd, child_control_fd, network->net_namespace_fd}, /* 3, 4, 5 */
+        .etc_directory = resolver_directory(spec->resolver),
 
         /*
          * slirp4netns must be root to confine itself (--enable-sandbox). An unprivileged gateway
@@ -276,18 +251,12 @@ bool network_is_lost(const struct network *network)
     return strstr(buffer_text(&status), "VmSize:") == NULL;
 }
 
-bool network_disconnect(struct network *network)
-{
-    bool is_running = processes_signal_one(network->slirp.pid, SIGKILL);
-    set_state(network, is_running ? NETWORK_DISCONNECTING : NETWORK_CLOSED);
-    return is_running;
-}
-
 void network_free(struct network *network)
 {
     if (network == NULL)
         return;
-    network_disconnect(network);
+    processes_signal_one(network->slirp.pid, SIGKILL);
+    set_state(network, NETWORK_CLOSED);
     reaper_unwatch(&network->slirp);
     if (network->slirp_ready_event != NULL)
         event_free(network->slirp_ready_event);

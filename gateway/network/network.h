@@ -4,7 +4,7 @@
  * the host. Routes (routes.h) then block the host itself and the private networks. The sandbox has
  * no capabilities, so it cannot change those routes.
  *
- * sandboxes/sandbox.c opens a sandbox's network before the sandbox's server starts.
+ * sandboxes/sandbox.c hands a sandbox to no client before its network is open.
  */
 #pragma once
 
@@ -40,9 +40,6 @@ struct network_observer {
     /* network_open has finished. `err` is NULL after a success. */
     void (*opened)(void *arg, const struct error *err);
 
-    /* network_disconnect has finished, and the sandbox's interface is gone. */
-    void (*disconnected)(void *arg);
-
     /* slirp4netns has died after it had made the interface. No other callback follows. */
     void (*lost)(void *arg, const struct error *why);
 };
@@ -56,12 +53,6 @@ MUST_USE bool network_open(struct network_spec spec, const struct network_observ
 
 /* Returns true if slirp4netns has died or is dying, even if `lost` has not been called yet. */
 bool network_is_lost(const struct network *network);
-
-/*
- * Takes an opened network away again, by killing slirp4netns. Returns false if slirp4netns has
- * ended already, and otherwise `disconnected` follows.
- */
-bool network_disconnect(struct network *network);
 
 /* Kills slirp4netns and frees the network. No callback follows. Accepts NULL. */
 void network_free(struct network *network);

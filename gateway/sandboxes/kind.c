@@ -20,6 +20,7 @@ struct sandbox_kind sandbox_kind_of_spec(const struct sandbox_spec *spec,
                                          const struct cgroup_root *cgroups)
 {
     struct sandbox_kind kind = sandbox_kind_of_template(spec->template);
+    kind.is_offline = spec->is_offline;
     bool has_cgroup = cgroup_root_has_controller(cgroups, CONTROLLER_MEMORY);
     int least_mb = has_cgroup ? RESERVED_MEMORY_MB : MIN_MEMORY_WITHOUT_CGROUP_MB;
     int memory_mb = MAX(spec->memory_mb, least_mb);
@@ -33,11 +34,11 @@ struct sandbox_kind sandbox_kind_of_spec(const struct sandbox_spec *spec,
     return kind;
 }
 
-/* The other fields follow from these three. */
+/* The other fields follow from these four. */
 bool sandbox_kind_equals(const struct sandbox_kind *a, const struct sandbox_kind *b)
 {
     return a->template == b->template && a->limits.memory_mb == b->limits.memory_mb &&
-           a->limits.cpus == b->limits.cpus;
+           a->limits.cpus == b->limits.cpus && a->is_offline == b->is_offline;
 }
 
 int sandbox_kind_cpu_count(const struct sandbox_kind *kind)

@@ -1,6 +1,7 @@
 /*
- * What is fixed when a sandbox starts: its template and its size. A spare can serve only a request
- * for the same kind, so a create that asks for a smaller sandbox has one started for it.
+ * What is fixed when a sandbox starts: its template, its size, and whether it has a network. A
+ * spare can serve only a request for the same kind, so any other request has a sandbox started for
+ * it.
  */
 #pragma once
 
@@ -10,6 +11,7 @@ struct sandbox_kind {
     const struct sandbox_template *template; /* borrowed */
     struct limits limits;
     int disk_mb;
+    bool is_offline;
 };
 
 /* Returns the kind of the template's spares. */

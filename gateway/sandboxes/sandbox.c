@@ -6,14 +6,13 @@
 #include "support/system.h"
 #include "support/timer.h"
 
-#include <fcntl.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 
 enum {
-    SETUP_DEADLINE_MS = 60000,    /* for starting, and again for configuring */
-    EXIT_WAIT_MS = 1000,          /* for a server that has hung up during the set-up to exit */
-    MAX_QUOTED_SIZE = 500,        /* of the body of a server's refusal */
-    MIN_SAMPLE_INTERVAL_MS = 200, /* Linux counts processor time in steps of 10 ms */
+    SETUP_DEADLINE_MS = 60000, /* for starting, and again for configuring */
+    EXIT_WAIT_MS = 1000,       /* for a server that has hung up during the set-up to exit */
+    MAX_QUOTED_SIZE = 500,     /* of the body of a server's refusal */
 };
 
 static int64_t now_unix_ms(void)
@@ -114,12 +113,21 @@ static void on_bubblewrap_ended(void *arg, const struct error *why)
     sandbox->observer->ended(sandbox, &err);
 }
 
+/* Undoes start_bubblewrap, even one that has failed. */
+static void free_bubblewrap(struct sandbox *sandbox)
+{
+    if (sandbox->bubblewrap != NULL)
+        bubblewrap_free(sandbox->bubblewrap);
+    closep(&sandbox->copy_socket_fd);
+    unlinkat(sandbox->settings->host->sockets_fd, sandbox->id, 0);
+}
+
 void sandbox_destroy(struct sandbox *sandbox)
 {
     sandbox_kill(sandbox, "freed");
     http_client_free(sandbox->upstream);
     network_free(sandbox->network);
-    bubblewrap_free(sandbox->bubblewrap);
+    free_bubblewrap(sandbox);
     event_free(sandbox->timer);
     sandbox_spec_free(&sandbox->spec);
     buffer_free(&sandbox->response);
@@ -134,56 +142,26 @@ void sandbox_set_timeout(struct sandbox *sandbox, long seconds)
     timer_start(sandbox->timer, seconds * 1000);
 }
 
-static double cpu_percent_between(const struct sandbox_sample *earlier,
-                                  const struct sandbox_sample *later)
-{
-    double used_s = later->usage.processes.cpu_seconds - earlier->usage.processes.cpu_seconds;
-    int64_t elapsed_ms = later->unix_ms - earlier->unix_ms;
-    if (used_s <= 0 || elapsed_ms <= 0)
-        return 0;
-    return 100 * 1000 * used_s / (double)elapsed_ms;
-}
-
-/* Measuring opens two files at a time, and counts a process that it cannot open as using nothing.
- */
-static bool check_descriptors_for_measuring(struct error *err)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_set(err, ERROR_UNAVAILABLE, "cannot measure the sandbox: %s", strerror(errno));
-    close(ends[0]);
-    close(ends[1]);
-    return true;
-}
-
 bool sandbox_take_sample(struct sandbox *sandbox, struct error *err)
 {
-    struct sandbox_sample *samples = sandbox->samples;
-    const struct sandbox_sample *last = NULL;
-    if (sandbox->sample_count > 0)
-        last = &samples[sandbox->sample_count - 1];
+    return sandbox_samples_add(&sandbox->samples, sandbox->bubblewrap, err);
+}
 
-    struct sandbox_sample sample = {.unix_ms = now_unix_ms()};
-    if (last != NULL && llabs(sample.unix_ms - last->unix_ms) < MIN_SAMPLE_INTERVAL_MS)
-        return true;
-    if (!check_descriptors_for_measuring(err))
-        return false;
-    sample.usage = bubblewrap_measure(sandbox->bubblewrap);
-    if (last != NULL)
-        sample.cpu_percent = cpu_percent_between(last, &sample);
+/* Becoming ready. */
 
-    if (sandbox->sample_count == SANDBOX_MAX_SAMPLES) {
-        sandbox->sample_count--;
-        memmove(samples, samples + 1, sandbox->sample_count * sizeof *samples);
-    }
-    samples[sandbox->sample_count++] = sample;
-    return true;
+/* Makes the sandbox a spare, if its server and its network, which start together, are both up. */
+static void finish_starting(struct sandbox *sandbox)
+{
+    if (sandbox->state != SANDBOX_STARTING || !sandbox->is_server_up || !sandbox->is_network_up)
+        return;
+    set_state(sandbox, SANDBOX_SPARE);
+    sandbox->observer->became_ready(sandbox);
 }
 
 /* Completes the configuring, unless the sandbox would reach its client without its network. */
 static void go_live(struct sandbox *sandbox)
 {
-    if (sandbox->network != NULL && !sandbox->spec.is_offline && network_is_lost(sandbox->network))
+    if (sandbox->network != NULL && network_is_lost(sandbox->network))
         return; /* on_network_lost follows */
     set_state(sandbox, SANDBOX_LIVE);
 }
@@ -226,11 +204,13 @@ static void on_setup_response(void *arg, int status, const struct error *err)
         handle_failed_setup_request(sandbox, status, err);
         return;
     }
-    if (sandbox->state == SANDBOX_STARTING)
-        set_state(sandbox, SANDBOX_SPARE);
-    else
-        go_live(sandbox);
-    if (sandbox->state != SANDBOX_CONFIGURING)
+    if (sandbox->state == SANDBOX_STARTING) {
+        sandbox->is_server_up = true;
+        finish_starting(sandbox);
+        return;
+    }
+    go_live(sandbox);
+    if (sandbox->state == SANDBOX_LIVE)
         sandbox->observer->became_ready(sandbox);
 }
 
@@ -246,9 +226,10 @@ static void send_setup_request(struct sandbox *sandbox, struct http_client_reque
 
 /* Configuring. */
 
-/* Sends the spec's variables to the server. If there are none, the sandbox goes live at once. */
-static void apply_variables(struct sandbox *sandbox)
+void sandbox_configure(struct sandbox *sandbox, const struct sandbox_spec *spec)
 {
+    sandbox->spec = sandbox_spec_copy(spec);
+    set_state(sandbox, SANDBOX_CONFIGURING);
     if (json_object_size(sandbox->spec.variables) == 0) {
         go_live(sandbox);
         return;
@@ -262,31 +243,7 @@ static void apply_variables(struct sandbox *sandbox)
     send_setup_request(sandbox, request);
 }
 
-static void on_network_disconnected(void *arg)
-{
-    struct sandbox *sandbox = arg;
-    if (sandbox->state == SANDBOX_ENDING)
-        return;
-    apply_variables(sandbox);
-    if (sandbox->state == SANDBOX_LIVE)
-        sandbox->observer->became_ready(sandbox);
-}
-
-void sandbox_configure(struct sandbox *sandbox, const struct sandbox_spec *spec)
-{
-    sandbox->spec = sandbox_spec_copy(spec);
-    set_state(sandbox, SANDBOX_CONFIGURING);
-
-    /* Every spare has a network, because nobody knew yet what its client would ask for. */
-    if (spec->is_offline && sandbox->network != NULL) {
-        bool must_wait = network_disconnect(sandbox->network);
-        if (must_wait)
-            return;
-    }
-    apply_variables(sandbox);
-}
-
-/* Starting: bubblewrap confines the sandbox, the network opens, and then the server runs. */
+/* Starting: bubblewrap makes the namespaces, and then the server, Python and the network start. */
 
 static void run_server(struct sandbox *sandbox)
 {
@@ -299,10 +256,15 @@ static void run_server(struct sandbox *sandbox)
 static void on_network_opened(void *arg, const struct error *err)
 {
     struct sandbox *sandbox = arg;
-    if (err != NULL)
+    if (err != NULL) {
         bubblewrap_fail(sandbox->bubblewrap, err);
-    else
+        return;
+    }
+    sandbox->is_network_up = true;
+    if (sandbox->server_awaits_network)
         run_server(sandbox);
+    else
+        finish_starting(sandbox);
 }
 
 /* A live sandbox keeps running without its network, since it holds its client's files. */
@@ -322,18 +284,12 @@ static void on_network_lost(void *arg, const struct error *why)
     }
 }
 
-static void on_confined(void *arg, pid_t init_pid)
+static void open_network(struct sandbox *sandbox, pid_t init_pid)
 {
     static const struct network_observer observer = {
         .opened = on_network_opened,
-        .disconnected = on_network_disconnected,
         .lost = on_network_lost,
     };
-    struct sandbox *sandbox = arg;
-    if (sandbox->settings->slirp4netns_path == NULL) {
-        run_server(sandbox);
-        return;
-    }
     struct host *host = sandbox->settings->host;
     const struct network_spec spec = {
         .pid = init_pid,
@@ -347,6 +303,19 @@ static void on_confined(void *arg, pid_t init_pid)
     struct error err;
     if (!network_open(spec, &observer, sandbox, &sandbox->network, &err))
         bubblewrap_fail(sandbox->bubblewrap, &err);
+}
+
+static void on_bubblewrap_started(void *arg, struct bubblewrap_init init)
+{
+    struct sandbox *sandbox = arg;
+    if (sandbox->copy_socket_fd >= 0)
+        shared_fork_server_enter(sandbox->fork_server, sandbox->fork_server_serial, init.pidfd,
+                                 sandbox->copy_socket_fd);
+    closep(&sandbox->copy_socket_fd);
+    if (!sandbox->server_awaits_network)
+        run_server(sandbox);
+    if (!sandbox->is_network_up)
+        open_network(sandbox, init.pid);
 }
 
 static void on_output(void *arg, struct span bytes)
@@ -364,46 +333,86 @@ static struct list make_server_command(const struct sandbox *sandbox)
              "--cwd=" SANDBOX_HOME_PATH, "--python=" SANDBOX_VENV_PATH "/bin/python");
     LIST_ADD(&command, "--header-timeout=0", "--body-timeout=0"); /* the gateway keeps these */
     list_add(&command, text_format("--max-upload-mb=%d", sandbox->settings->max_upload_mb));
+    if (sandbox->copy_socket_fd >= 0)
+        LIST_ADD(&command, "--fork-server-fd=4");
     const struct list *preload = &sandbox->kind.template->preload;
     for (size_t i = 0; i < preload->count; i++)
         list_add(&command, text_format("--preload=%s", preload->items[i]));
     return command;
 }
 
-bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *settings,
-                   const struct sandbox_kind *kind, const struct sandbox_observer *observer,
-                   struct error *err)
+/* Starts bwrap, with the sockets that the server inherits. */
+static bool start_bubblewrap(struct sandbox *sandbox, struct shared_process shared,
+                             struct error *err)
 {
-    static const struct bubblewrap_observer bubblewrap_observer = {
-        .confined = on_confined,
+    static const struct bubblewrap_observer observer = {
+        .started = on_bubblewrap_started,
         .ended = on_bubblewrap_ended,
     };
-    *sandbox = (struct sandbox){.kind = *kind, .settings = settings, .observer = observer};
-    char digits[RANDOM_KEY_SIZE];
-    random_key(digits);
-    memcpy(sandbox->id, digits, SANDBOX_ID_SIZE - 1);
-
-    struct host *host = settings->host;
+    struct host *host = sandbox->settings->host;
+    const struct sandbox_kind *kind = &sandbox->kind;
     AUTO(list_free) struct list options = {0};
     if (!mounts_refresh(host, kind->template, kind->disk_mb, &options, err))
         return false;
+
+    AUTO(closep) int listener_fd = host_listen(host, sandbox->id);
+    int ends[2] = {-1, -1};
+    if (listener_fd < 0 ||
+        (shared.serial != 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0))
+        return error_errno(err, "cannot prepare a sandbox");
+    AUTO(closep) int server_socket_fd = ends[0];
+    sandbox->copy_socket_fd = ends[1];
+
     AUTO(list_free) struct list command = make_server_command(sandbox);
     const struct bubblewrap_spec spec = {
-        .id = sandbox->id,
+        .sandbox_id = sandbox->id,
         .options = &options,
         .command = &command,
+        .command_fds = {listener_fd, MAX(server_socket_fd, 0)},
+        .user_namespace_fd = shared.user_namespace_fd,
         .limits = kind->limits,
     };
-    if (!bubblewrap_start(host, spec, &bubblewrap_observer, sandbox, &sandbox->bubblewrap, err))
+    if (!bubblewrap_start(host, spec, &observer, sandbox, &sandbox->bubblewrap, err))
         return false;
+
+    /* The server does not run yet, so this is the first packet that the copy reads. */
+    if (server_socket_fd < 0)
+        return true;
+    return bubblewrap_send_confinement(sandbox->bubblewrap, server_socket_fd, err);
+}
+
+bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *settings,
+                   const struct sandbox_kind *kind, struct shared_fork_server *fork_server,
+                   const struct sandbox_observer *observer, struct error *err)
+{
+    struct shared_process shared = shared_fork_server_process(fork_server);
+    bool has_network = settings->slirp4netns_path != NULL && !kind->is_offline;
+    bool imports_preloads = kind->template->preload.count > 0 && !shared.has_preloads;
+    *sandbox = (struct sandbox){
+        .kind = *kind,
+        .settings = settings,
+        .observer = observer,
+        .fork_server = fork_server,
+        .fork_server_serial = shared.serial,
+        .copy_socket_fd = -1,
+        .is_network_up = !has_network,
+        .server_awaits_network = has_network && imports_preloads,
+    };
+    char digits[RANDOM_KEY_SIZE];
+    random_key(digits);
+    memcpy(sandbox->id, digits, SANDBOX_ID_SIZE - 1);
+    if (!start_bubblewrap(sandbox, shared, err)) {
+        free_bubblewrap(sandbox);
+        return false;
+    }
 
     bubblewrap_listen_to_output(sandbox->bubblewrap, on_output, sandbox);
     random_key(sandbox->access_token);
     random_key(sandbox->traffic_token);
-    AUTO(endpoint_free)
-    struct endpoint server = endpoint_of_unix_socket(bubblewrap_socket_path(sandbox->bubblewrap));
-    sandbox->upstream = http_client_new(host->base, &server);
-    sandbox->timer = timer_new(host->base, on_timer, sandbox);
+    AUTO(freep) char *socket_path = host_socket_path(settings->host, sandbox->id);
+    AUTO(endpoint_free) struct endpoint server = endpoint_of_unix_socket(socket_path);
+    sandbox->upstream = http_client_new(settings->host->base, &server);
+    sandbox->timer = timer_new(settings->host->base, on_timer, sandbox);
     set_state(sandbox, SANDBOX_STARTING);
     return true;
 }

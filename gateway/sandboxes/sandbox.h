@@ -9,18 +9,18 @@
 #pragma once
 
 #include "common/http/client.h"
-#include "gateway/isolation/bubblewrap.h"
 #include "gateway/sandboxes/kind.h"
+#include "gateway/sandboxes/samples.h"
+#include "gateway/sandboxes/shared_fork_server.h"
 #include "protocol/random.h"
 
 enum {
-    SANDBOX_ID_SIZE = 20 + 1, /* hex digits, and a NUL */
-    SANDBOX_MAX_SAMPLES = 60,
+    SANDBOX_ID_SIZE = 20 + 1 /* hex digits, and a NUL */
 };
 
 /* A sandbox goes through these states in order, but it can skip to SANDBOX_ENDING from any. */
 enum sandbox_state {
-    SANDBOX_STARTING,    /* its server has not answered yet */
+    SANDBOX_STARTING,    /* its server or its network is not up yet */
     SANDBOX_SPARE,       /* ready, and waiting for a client */
     SANDBOX_CONFIGURING, /* a client's sandbox_spec is being applied */
     SANDBOX_LIVE,        /* in a client's hands; only this state is visible to clients */
@@ -34,13 +34,6 @@ struct sandbox_settings {
     struct resolver *resolver;    /* the pool makes this itself */
     const char *domain;           /* that of previews, with the port that clients use */
     int max_upload_mb;            /* 0 for no limit but the disk */
-};
-
-/* One measurement of a sandbox's use of resources. */
-struct sandbox_sample {
-    int64_t unix_ms;
-    double cpu_percent; /* since the previous sample, where 100 is one processor; 0 in the first */
-    struct bubblewrap_usage usage;
 };
 
 struct sandbox;
@@ -71,10 +64,9 @@ struct sandbox {
 
     /* Valid once the sandbox is live. */
     struct sandbox_spec spec;
-    int64_t start_unix_ms;                              /* when it went live */
-    int64_t end_unix_ms;                                /* when it expires */
-    struct sandbox_sample samples[SANDBOX_MAX_SAMPLES]; /* the oldest first */
-    size_t sample_count;
+    int64_t start_unix_ms; /* when it went live */
+    int64_t end_unix_ms;   /* when it expires */
+    struct sandbox_samples samples;
 
     /* Private to sandbox.c. */
     const struct sandbox_observer *observer;
@@ -85,34 +77,37 @@ struct sandbox {
     struct buffer response;         /* the start of the body that answers `exchange` */
     const char *end_cause;          /* a word for the log, once it is SANDBOX_ENDING */
     char *failure;                  /* why the set-up has failed, if the gateway knows; or NULL */
+
+    /* For the start only. */
+    struct shared_fork_server *fork_server;
+    unsigned long fork_server_serial;
+    int copy_socket_fd; /* for the shared fork server's copy; -1 once it is sent, or if none is */
+    bool server_awaits_network; /* because the sandbox's own imports may need the network */
+    bool is_server_up;
+    bool is_network_up; /* or else the sandbox is to have none */
 };
 
 /*
  * Starts a sandbox of that kind in the caller's struct, which must stay at the same address.
  * `became_ready` follows when the sandbox is a spare; if the start fails later or takes over a
- * minute, `ended` follows instead. Borrows `settings` and `observer`. If this call
- * fails, there is nothing to destroy and no callback follows.
+ * minute, `ended` follows instead. Borrows `settings`, `observer` and the template's
+ * `fork_server`. If this call fails, there is nothing to destroy and no callback follows.
  */
 MUST_USE bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *settings,
-                            const struct sandbox_kind *kind,
+                            const struct sandbox_kind *kind, struct shared_fork_server *fork_server,
                             const struct sandbox_observer *observer, struct error *err);
 
 /*
- * Turns a spare into a live sandbox, with a copy of `spec`. That means removing the network
- * and setting the variables, if the spec asks for either. With nothing to wait for, the sandbox is
- * SANDBOX_LIVE on return, and `became_ready` is not called. Otherwise `became_ready` or `ended`
- * follows.
+ * Turns a spare into a live sandbox, with a copy of `spec`. If the spec has no variables to set,
+ * the sandbox is SANDBOX_LIVE on return, and `became_ready` is not called. Otherwise `became_ready`
+ * or `ended` follows.
  */
 void sandbox_configure(struct sandbox *sandbox, const struct sandbox_spec *spec);
 
 /* Makes a live sandbox expire `seconds` from now, whether that is sooner or later than before. */
 void sandbox_set_timeout(struct sandbox *sandbox, long seconds);
 
-/*
- * Measures a live sandbox and appends the result to its samples, dropping the oldest if they are
- * full. Does nothing if the last sample is under 200 ms old. Fails with ERROR_UNAVAILABLE if the
- * gateway is out of descriptors.
- */
+/* Measures a live sandbox, as sandbox_samples_add does. */
 MUST_USE bool sandbox_take_sample(struct sandbox *sandbox, struct error *err);
 
 /*

@@ -9,6 +9,7 @@
 enum {
     /* Spares are replaced this late so that a new sandbox's first cell gets the processors. */
     REFILL_DELAY_MS = 25,
+    SHRINK_INTERVAL_MS = 5000,
 };
 
 /* Requests. */
@@ -39,6 +40,9 @@ void sandbox_pool_acquire(struct sandbox_pool *pool, struct sandbox_spec spec,
     };
     TAILQ_INSERT_TAIL(&pool->waiters, waiter, link);
     if (!spec.is_startup_check) {
+        scheduler_note_demand(pool, &waiter->kind);
+        if (!evtimer_pending(pool->shrink_timer, NULL))
+            timer_start(pool->shrink_timer, SHRINK_INTERVAL_MS);
         timer_start(waiter->slot_deadline, pool->settings.slot_wait_ms);
         if (!evtimer_pending(pool->refill_timer, NULL))
             timer_start(pool->refill_timer, REFILL_DELAY_MS);
@@ -71,6 +75,26 @@ void sandbox_pool_kill(struct sandbox *sandbox, void (*gone)(void *arg), void *a
 }
 
 static void on_refill_timer(evutil_socket_t fd, short what, void *pool)
+{
+    scheduler_run(pool);
+}
+
+/* Halves the extra spares of each template that has had no request for a whole interval. */
+static void on_shrink_timer(evutil_socket_t fd, short what, void *arg)
+{
+    struct sandbox_pool *pool = arg;
+    for (size_t i = 0; i < pool->settings.templates->count; i++) {
+        struct template_state *state = &pool->template_states[i];
+        if (!state->has_had_demand)
+            state->extra_spares /= 2;
+        state->has_had_demand = false;
+        if (state->extra_spares > 0)
+            timer_start(pool->shrink_timer, SHRINK_INTERVAL_MS);
+    }
+    scheduler_run(pool);
+}
+
+static void on_fork_server_changed(void *pool)
 {
     scheduler_run(pool);
 }
@@ -117,15 +141,20 @@ struct sandbox_pool *sandbox_pool_new(struct sandbox_pool_settings settings)
     cpu_set_t processors = {0};
     sched_getaffinity(0, sizeof processors, &processors);
     struct sandbox_pool *pool = NEW(struct sandbox_pool);
-    const struct host *host = settings.sandbox.host;
+    struct host *host = settings.sandbox.host;
     pool->settings = settings;
     pool->settings.sandbox.resolver = resolver_new(host->base, host->directory);
     pool->max_starting = CPU_COUNT(&processors) + 1;
     pool->refill_timer = timer_new(host->base, on_refill_timer, pool);
-    pool->preload_reports =
-        memory_check(calloc(settings.templates->count, sizeof(struct preload_report)));
-    for (size_t i = 0; i < settings.templates->count; i++)
-        preload_report_init(&pool->preload_reports[i], &settings.templates->items[i]);
+    pool->shrink_timer = timer_new(host->base, on_shrink_timer, pool);
+    pool->template_states =
+        memory_check(calloc(settings.templates->count, sizeof(struct template_state)));
+    for (size_t i = 0; i < settings.templates->count; i++) {
+        const struct sandbox_template *template = &settings.templates->items[i];
+        struct template_state *state = &pool->template_states[i];
+        state->fork_server = shared_fork_server_new(host, template, on_fork_server_changed, pool);
+        preload_report_init(&state->preload_report, template);
+    }
     TAILQ_INIT(&pool->entries);
     TAILQ_INIT(&pool->waiters);
     return pool;
@@ -153,9 +182,12 @@ void sandbox_pool_free(struct sandbox_pool *pool)
     while (!sandbox_pool_is_empty(pool))
         scheduler_remove_sandbox(&TAILQ_FIRST(&pool->entries)->sandbox, &why);
     event_free(pool->refill_timer);
+    event_free(pool->shrink_timer);
     resolver_free(pool->settings.sandbox.resolver);
-    for (size_t i = 0; i < pool->settings.templates->count; i++)
-        preload_report_free(&pool->preload_reports[i]);
-    free(pool->preload_reports);
+    for (size_t i = 0; i < pool->settings.templates->count; i++) {
+        shared_fork_server_free(pool->template_states[i].fork_server);
+        preload_report_free(&pool->template_states[i].preload_report);
+    }
+    free(pool->template_states);
     free(pool);
 }

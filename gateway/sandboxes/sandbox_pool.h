@@ -1,6 +1,7 @@
 /*
  * The owner of all of a gateway's sandboxes. The pool keeps a few spare sandboxes of each template
- * running, so that Sandbox.create() need not wait for a start. The control plane (api/) acquires,
+ * running, so that Sandbox.create() need not wait for a start. It keeps more while requests
+ * find none ready, and goes back to the few at rest. The control plane (api/) acquires,
  * lists and kills sandboxes here, and the proxy looks them up.
  *
  * The number of sandboxes in use is limited by slots. A request first waits for a free slot, in

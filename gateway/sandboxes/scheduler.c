@@ -4,7 +4,8 @@
 #include "support/timer.h"
 
 enum {
-    REFILL_DELAY_AFTER_FAILURE_MS = 5000
+    REFILL_DELAY_AFTER_FAILURE_MS = 5000,
+    MAX_EXTRA_SPARES = 30,
 };
 
 /* Answering waiters. */
@@ -73,16 +74,10 @@ static void on_sandbox_ready(struct sandbox *sandbox)
         scheduler_run(entry->pool);
 }
 
-static struct preload_report *preload_report_of(const struct sandbox_pool *pool,
-                                                const struct sandbox_template *template)
-{
-    return &pool->preload_reports[template - pool->settings.templates->items];
-}
-
 static void on_sandbox_logged(struct sandbox *sandbox, struct span bytes)
 {
     struct entry *entry = entry_of(sandbox);
-    struct preload_report *report = preload_report_of(entry->pool, sandbox->kind.template);
+    struct preload_report *report = &state_of(entry->pool, sandbox->kind.template)->preload_report;
     bool was_complete = preload_report_is_complete(report);
     preload_report_read(report, &entry->log_line, bytes);
 
@@ -159,19 +154,45 @@ void scheduler_remove_sandbox(struct sandbox *sandbox, const struct error *why)
 
 /* Scheduling: giving spares to waiters, and starting more sandboxes. */
 
+static bool is_kind_of_spares(const struct sandbox_kind *kind)
+{
+    const struct sandbox_kind of_spares = sandbox_kind_of_template(kind->template);
+    return sandbox_kind_equals(kind, &of_spares);
+}
+
 /*
  * Returns how many spares of that kind to keep. A template without a pool has one spare until the
  * gateway has learned from it whether the preloads work.
  */
 static int count_wanted_spares(const struct sandbox_pool *pool, const struct sandbox_kind *kind)
 {
-    const struct sandbox_template *template = kind->template;
-    const struct sandbox_kind full_size = sandbox_kind_of_template(template);
-    if (!sandbox_kind_equals(kind, &full_size))
+    const struct template_state *state = state_of(pool, kind->template);
+    if (!is_kind_of_spares(kind))
         return 0;
-    if (template->pool_size == 0 && !preload_report_is_complete(preload_report_of(pool, template)))
+    if (kind->template->pool_size == 0 && !preload_report_is_complete(&state->preload_report))
         return 1;
-    return template->pool_size;
+    return kind->template->pool_size + state->extra_spares;
+}
+
+/* Returns the oldest sandbox of that kind that is ready for a client, or NULL. */
+static struct entry *find_spare(const struct sandbox_pool *pool, const struct sandbox_kind *kind)
+{
+    struct entry *entry;
+    TAILQ_FOREACH(entry, &pool->entries, link)
+        if (entry->sandbox.state == SANDBOX_SPARE &&
+            sandbox_kind_equals(&entry->sandbox.kind, kind))
+            return entry;
+    return NULL;
+}
+
+void scheduler_note_demand(struct sandbox_pool *pool, const struct sandbox_kind *kind)
+{
+    if (!is_kind_of_spares(kind) || kind->template->pool_size == 0)
+        return;
+    struct template_state *state = state_of(pool, kind->template);
+    state->has_had_demand = true;
+    if (find_spare(pool, kind) == NULL && state->extra_spares < MAX_EXTRA_SPARES)
+        state->extra_spares++;
 }
 
 /* Counts the waiters for that kind that have a slot, up to but without `end`, which may be NULL. */
@@ -223,13 +244,18 @@ static bool start_sandboxes(struct sandbox_pool *pool, struct sandbox_kind kind,
         .logged = on_sandbox_logged,
         .ended = scheduler_remove_sandbox,
     };
+    struct shared_fork_server *fork_server = state_of(pool, kind.template)->fork_server;
     while (count_starting(pool) < pool->max_starting &&
            count_unassigned(pool, &kind, NULL) < wanted) {
+        shared_fork_server_refresh(fork_server);
+        if (shared_fork_server_is_starting(fork_server))
+            return true;
         struct entry *entry = NEW(struct entry);
         entry->pool = pool;
         entry->start_number = ++pool->start_count;
         struct error err;
-        if (!sandbox_start(&entry->sandbox, &pool->settings.sandbox, &kind, &observer, &err)) {
+        if (!sandbox_start(&entry->sandbox, &pool->settings.sandbox, &kind, fork_server, &observer,
+                           &err)) {
             report_failed_start(entry, &err);
             free(entry);
             return false;
@@ -242,11 +268,7 @@ static bool start_sandboxes(struct sandbox_pool *pool, struct sandbox_kind kind,
 /* If the waiter's kind has a spare, takes the waiter out of the queue and gives it that one. */
 static void assign_spare(struct sandbox_pool *pool, struct waiter *waiter)
 {
-    struct entry *entry;
-    TAILQ_FOREACH(entry, &pool->entries, link)
-        if (entry->sandbox.state == SANDBOX_SPARE &&
-            sandbox_kind_equals(&entry->sandbox.kind, &waiter->kind))
-            break;
+    struct entry *entry = find_spare(pool, &waiter->kind);
     if (entry == NULL)
         return;
     TAILQ_REMOVE(&pool->waiters, waiter, link);

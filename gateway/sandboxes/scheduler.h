@@ -36,16 +36,25 @@ struct entry {
     TAILQ_ENTRY(entry) link;
 };
 
+/* What the pool keeps for each template. */
+struct template_state {
+    struct shared_fork_server *fork_server;
+    struct preload_report preload_report;
+    int extra_spares;    /* beyond the template's pool_size, while there is demand for them */
+    bool has_had_demand; /* since the shrink timer last fired */
+};
+
 struct sandbox_pool {
     struct sandbox_pool_settings settings;
     TAILQ_HEAD(entries, entry) entries;     /* the live ones are in the order of their serials */
     TAILQ_HEAD(, waiter) waiters;           /* those without a sandbox yet, the oldest first */
-    struct preload_report *preload_reports; /* one for each template, in the same order */
+    struct template_state *template_states; /* one for each template, in the same order */
     int slots_taken;
     int max_starting; /* starting more sandboxes at once would only slow each of them down */
     unsigned long start_count; /* how many sandboxes the pool has tried to start */
     unsigned long last_serial;
     struct event *refill_timer; /* while this is pending, sandboxes are started only for waiters */
+    struct event *shrink_timer;
     bool is_closed;
 };
 
@@ -53,6 +62,18 @@ static inline struct entry *entry_of(const struct sandbox *sandbox)
 {
     return CONTAINER_OF(sandbox, struct entry, sandbox);
 }
+
+static inline struct template_state *state_of(const struct sandbox_pool *pool,
+                                              const struct sandbox_template *template)
+{
+    return &pool->template_states[template - pool->settings.templates->items];
+}
+
+/*
+ * Adapts the pool's size to a new request for that kind: if no spare is ready for the request, the
+ * template keeps one more from now on.
+ */
+void scheduler_note_demand(struct sandbox_pool *pool, const struct sandbox_kind *kind);
 
 /* Does whatever the present waiters and spares call for. Call it after each change to them. */
 void scheduler_run(struct sandbox_pool *pool);

@@ -16,6 +16,7 @@ The script prints a JSON object for the gateway, with three lists:
 
 import json
 import os
+import py_compile
 import shutil
 import site
 import sys
@@ -97,6 +98,12 @@ def main(directory: Path, venv: str, preload: list[str]) -> None:
         f"home = {interpreter.parent}\ninclude-system-site-packages = true\n", "utf-8"
     )
     shutil.copyfile(Path(__file__).with_name("cellrun_site.py"), packages / "cellrun_site.py")
+    # A __pycache__ that appeared later would make the packages look changed to the fork server.
+    py_compile.compile(
+        str(packages / "cellrun_site.py"),
+        dfile=f"{venv}/lib/python{version}/site-packages/cellrun_site.py",
+        invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH,
+    )
     (directory / "system").mkdir()
     (directory / "system/python3").symlink_to(interpreter)
     (packages / "host.pth").write_text(

@@ -1,6 +1,5 @@
 #include "gateway/templates/mounts.h"
 
-#include "gateway/isolation/bubblewrap.h"
 #include "gateway/templates/etc.h"
 #include "gateway/templates/hidden_files.h"
 #include "gateway/templates/registries.h"
@@ -48,18 +47,23 @@ static bool mount_at(struct builder *builder, const char *path, const char *targ
     return true;
 }
 
-static bool is_visible(const struct builder *builder, const char *path)
+static bool is_visible(const struct sandbox_template *template, const char *path)
 {
-    for (size_t i = 0; i < builder->template->visible_paths.count; i++)
-        if (system_is_within(path, builder->template->visible_paths.items[i]))
+    for (size_t i = 0; i < template->visible_paths.count; i++)
+        if (system_is_within(path, template->visible_paths.items[i]))
             return true;
     return false;
+}
+
+bool mounts_show_in_place(const struct sandbox_template *template, const char *path)
+{
+    return is_visible(template, path) && !system_is_within(path, "/etc");
 }
 
 /* Mounts the host's `path` read-only at the same path, unless it is missing or visible already. */
 static bool mount_in_place(struct builder *builder, const char *path, struct error *err)
 {
-    if (is_visible(builder, path) || access(path, F_OK) < 0)
+    if (is_visible(builder->template, path) || access(path, F_OK) < 0)
         return true;
     list_add(&builder->template->visible_paths, text_copy(path));
     return mount_at(builder, path, path, err);
@@ -77,14 +81,13 @@ static bool mount_each_in_place(struct builder *builder, const struct list *path
 /* The system. */
 
 /*
- * Adds the namespaces, the user and the writable file systems. The root is a tmpfs, so a sandbox
+ * Adds the user and the writable file systems. The root is a tmpfs, so a sandbox
  * can make any directory, and leaves no files behind.
  */
 static void add_base_options(struct list *options, int disk_mb)
 {
     AUTO(freep) char *size = text_format("%lld", disk_mb * 1024LL * 1024);
-    LIST_ADD(options, "--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL");
-    LIST_ADD(options, "--new-session", "--die-with-parent", "--as-pid-1", "--clearenv");
+    LIST_ADD(options, "--clearenv");
     LIST_ADD(options, "--uid", SANDBOX_USER_ID, "--gid", SANDBOX_USER_ID, "--hostname", "sandbox");
     LIST_ADD(options, "--size", size, "--tmpfs", "/", "--proc", "/proc");
     LIST_ADD(options, "--dev", "/dev", "--size", size, "--tmpfs", "/dev/shm");
@@ -225,7 +228,7 @@ static bool mount_node(struct builder *builder, const char *node, struct error *
     const char *bin_directory = dirname(copy);
     buffer_add_text(&builder->search_path, ":" SANDBOX_NODE_PATH "/bin");
 
-    if (is_visible(builder, program)) {
+    if (is_visible(builder->template, program)) {
         /* The link is needed because the program may have another name, such as node22. */
         LIST_ADD(builder->options, "--symlink", program, SANDBOX_NODE_PATH "/bin/node");
 
@@ -279,7 +282,7 @@ static void finish_search_path(struct builder *builder, const char *python_prefi
                                        "/usr/local/sbin", "/usr/sbin", "/sbin", "/usr/games"};
     for (size_t i = 0; i < COUNT_OF(directories); i++) {
         AUTO(freep) char *real_path = realpath(directories[i], NULL);
-        if (real_path != NULL && is_visible(builder, real_path))
+        if (real_path != NULL && is_visible(builder->template, real_path))
             buffer_printf(&builder->search_path, ":%s", directories[i]);
     }
 }

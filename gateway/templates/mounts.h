@@ -1,15 +1,13 @@
 /*
  * Decides what the sandboxes of a template can see, and expresses that as options for bubblewrap:
- * their namespaces, mounts and environment variables. A sandbox's root is an empty tmpfs. The
+ * their user, mounts and environment variables. A sandbox's root is an empty tmpfs. The
  * host's system directories, Python, Node, cellrun and the template's folders are mounted on it
  * read-only. The gateway's main() prepares each template once, before it starts any sandbox.
  */
 #pragma once
 
+#include "gateway/isolation/paths.h"
 #include "gateway/templates/skeleton.h"
-
-/* Where a sandbox sees the directory that holds cellrun's programs. */
-#define SANDBOX_CELLRUN_PATH "/opt/sandbox/cellrun"
 
 /*
  * Builds the template's skeleton (skeleton.h), and fills template->bwrap_options. Blocks while it
@@ -25,3 +23,6 @@ MUST_USE bool mounts_prepare(struct host *host, struct sandbox_template *templat
  */
 MUST_USE bool mounts_refresh(const struct host *host, const struct sandbox_template *template,
                              int disk_mb, struct list *options, struct error *err);
+
+/* Returns true if `path` names the same file in the template's sandboxes as on the host. */
+bool mounts_show_in_place(const struct sandbox_template *template, const char *path);

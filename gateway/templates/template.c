@@ -191,6 +191,14 @@ static bool read_pool_size(const struct reader *reader, json_t *value, struct er
     return read_count(value, 0, &reader->template->pool_size, err);
 }
 
+static bool read_shared_fork_server(const struct reader *reader, json_t *value, struct error *err)
+{
+    if (!json_is_boolean(value))
+        return error_set(err, ERROR_INVALID, "must be true or false");
+    reader->template->has_shared_fork_server = json_is_true(value);
+    return true;
+}
+
 static const struct {
     const char *name;
     bool (*read)(const struct reader *reader, json_t *value, struct error *err);
@@ -200,7 +208,7 @@ static const struct {
     {"files", read_files},         {"memory_mb", read_memory},
     {"processes", read_processes}, {"cpus", read_cpus},
     {"disk_mb", read_disk},        {"allowed_networks", read_allowed_networks},
-    {"pool", read_pool_size},
+    {"pool", read_pool_size},      {"shared_fork_server", read_shared_fork_server},
 };
 
 /* Reads the setting `name`, in any letter case. A null value leaves the default in place. */
@@ -248,6 +256,7 @@ static struct sandbox_template *add_template(struct templates *templates,
         .limits = defaults->limits,
         .disk_mb = defaults->disk_mb,
         .pool_size = defaults->pool_size,
+        .has_shared_fork_server = true,
     };
     list_add_all(&template->preload, &defaults->preload);
     return template;

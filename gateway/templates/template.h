@@ -26,6 +26,7 @@ struct sandbox_template {
     struct limits limits;  /* for each sandbox as a whole */
     int disk_mb;           /* the size of a sandbox's root file system, which is in memory */
     int pool_size;         /* how many spare sandboxes to keep ready */
+    bool has_shared_fork_server;
 
     /* Addresses of the host or of private networks that sandboxes may reach nevertheless. */
     struct ipv4_range allowed_ranges[TEMPLATE_MAX_ALLOWED_RANGES];

@@ -7,6 +7,7 @@
 #include "kernels/python/engine.h"
 #include "kernels/python/environ.h"
 #include "kernels/python/pretty.h"
+#include "kernels/python/sandbox_fork.h"
 #include "kernels/runtime/runtime.h"
 #include "support/memory.h"
 #include "support/processes.h"
@@ -270,6 +271,7 @@ static PyMethodDef functions[] = {
     {"prepare", prepare, METH_O, NULL},
     {"serve", serve, METH_O, NULL},
     {"fork", fork_kernel, METH_VARARGS, NULL},
+    {"fork_into_sandbox", native_fork_into_sandbox, METH_VARARGS, NULL},
     {"stream_methods", stream_methods, METH_VARARGS, NULL},
     {"write_bytes", write_bytes, METH_VARARGS, NULL},
     {"flush", flush, METH_NOARGS, NULL},

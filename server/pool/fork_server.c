@@ -2,33 +2,30 @@
 
 #include "protocol/document.h"
 #include "protocol/emit.h"
+#include "protocol/fingerprint.h"
 #include "server/supervisor/kernel.h"
+#include "support/log.h"
+#include "support/packet.h"
 #include "support/processes.h"
+#include "support/system.h"
 #include "support/timer.h"
 
 #include <signal.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-
-enum {
-    MAX_PACKET_SIZE = 64 * 1024
-};
 
 struct fork_server {
     const struct fork_server_observer *observer;
     void *arg;
+    struct reaper *reaper;
     struct child_watch process;
     struct tail *output_tail; /* drains the process's stdout and stderr */
     struct event *readable;   /* watches our end of the packet socket, and owns that descriptor */
     struct event *deadline_timer; /* runs during the start, each import and each fork */
     char *importing_module;       /* the module being preloaded, or NULL */
     char *exit_reason;            /* why the process is about to exit, or NULL if unknown */
-
-    /*
-     * Maps the directories that hold Python's packages to their modification times, as strings in
-     * nanoseconds. NULL until the fork server is ready.
-     */
-    json_t *directory_mtimes;
+    json_t *fingerprint;          /* NULL until the fork server is ready */
+    size_t module_count;
+    bool is_inherited; /* then `process` is watched only once the fork server is ready */
 };
 
 static void replace_text(char **field, const char *text)
@@ -37,13 +34,25 @@ static void replace_text(char **field, const char *text)
     *field = text != NULL ? text_copy(text) : NULL;
 }
 
+static void become_ready(struct fork_server *server, json_t *message)
+{
+    pid_t pid = (pid_t)json_number_value(json_object_get(message, "pid"));
+    struct error ignored;
+    if (server->is_inherited && !reaper_watch(server->reaper, &server->process, pid, &ignored))
+        return; /* the process has died, and the end of the socket follows */
+    evtimer_del(server->deadline_timer);
+    replace_text(&server->importing_module, NULL);
+    server->fingerprint = json_incref(json_object_get(message, "stamps"));
+    server->module_count = (size_t)json_number_value(json_object_get(message, "module_count"));
+    server->observer->ready(server->arg, server);
+}
+
 static void handle_message(struct fork_server *server, json_t *message)
 {
     const char *importing_module = document_text(json_object_get(message, "loading"));
     const char *refused = document_text(json_object_get(message, "refused"));
-    json_t *directory_mtimes = json_object_get(message, "stamps");
 
-    if (server->directory_mtimes != NULL) {
+    if (server->fingerprint != NULL) {
         /* Once the fork server is ready, every message answers a fork request. */
         evtimer_del(server->deadline_timer);
         pid_t pid = (pid_t)json_number_value(json_object_get(message, "pid"));
@@ -53,18 +62,15 @@ static void handle_message(struct fork_server *server, json_t *message)
         timer_start(server->deadline_timer, KERNEL_START_DEADLINE_MS);
     } else if (refused != NULL) {
         replace_text(&server->exit_reason, refused);
-    } else if (directory_mtimes != NULL) {
-        evtimer_del(server->deadline_timer);
-        replace_text(&server->importing_module, NULL);
-        server->directory_mtimes = json_incref(directory_mtimes);
-        server->observer->ready(server->arg, server);
+    } else if (json_object_get(message, "stamps") != NULL) {
+        become_ready(server, message);
     }
 }
 
 /* Receives and handles one packet, without blocking. Returns false if there was no packet. */
 static bool receive_packet(struct fork_server *server)
 {
-    char packet[MAX_PACKET_SIZE];
+    char packet[PACKET_MAX_SIZE];
     ssize_t size = recv(event_get_fd(server->readable), packet, sizeof packet, MSG_DONTWAIT);
     if (size == 0 || (size < 0 && errno != EAGAIN))
         event_del(server->readable);
@@ -80,7 +86,11 @@ static bool receive_packet(struct fork_server *server)
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
-    receive_packet(arg);
+    struct fork_server *server = arg;
+    receive_packet(server);
+    bool is_socket_closed = !event_pending(server->readable, EV_READ, NULL);
+    if (is_socket_closed && server->process.pid == 0)
+        server->observer->exited(server->arg, server, NULL, "it never arrived");
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
@@ -112,6 +122,24 @@ static void on_exited(struct child_watch *watch, pid_t pid, struct exit_status e
     server->observer->exited(server->arg, server, module, why);
 }
 
+/* Takes ownership of `socket_fd`. */
+static struct fork_server *new_server(const struct supervisor *supervisor, int socket_fd,
+                                      const struct fork_server_observer *observer, void *arg)
+{
+    struct fork_server *server = NEW(struct fork_server);
+    *server = (struct fork_server){
+        .observer = observer,
+        .arg = arg,
+        .reaper = supervisor->reaper,
+        .process.ended = on_exited,
+        .readable = memory_check(
+            event_new(supervisor->base, socket_fd, EV_READ | EV_PERSIST, on_readable, server)),
+        .deadline_timer = timer_new(supervisor->base, on_deadline, server),
+    };
+    event_add(server->readable, NULL);
+    return server;
+}
+
 bool fork_server_start(const struct supervisor *supervisor, const struct kernelspec *spec,
                        const char *cwd, const struct fork_server_observer *observer, void *arg,
                        struct fork_server **out, struct error *err)
@@ -121,15 +149,7 @@ bool fork_server_start(const struct supervisor *supervisor, const struct kernels
         return error_errno(err, "cannot make a socket");
     AUTO(closep) int child_fd = ends[1];
 
-    struct fork_server *server = NEW(struct fork_server);
-    *server = (struct fork_server){
-        .observer = observer,
-        .arg = arg,
-        .process.ended = on_exited,
-        .readable = memory_check(
-            event_new(supervisor->base, ends[0], EV_READ | EV_PERSIST, on_readable, server)),
-        .deadline_timer = timer_new(supervisor->base, on_deadline, server),
-    };
+    struct fork_server *server = new_server(supervisor, ends[0], observer, arg);
     const struct launch_options options = {
         .spec = spec,
         .connection_file = "",
@@ -142,10 +162,53 @@ bool fork_server_start(const struct supervisor *supervisor, const struct kernels
         fork_server_freep(&server);
         return false;
     }
-    event_add(server->readable, NULL);
     timer_start(server->deadline_timer, KERNEL_START_DEADLINE_MS);
     *out = server;
     return true;
+}
+
+/* Sends an inherited fork server the settings that it would have had if we had started it. */
+static bool send_settings(struct fork_server *server, const struct supervisor *supervisor,
+                          const struct python_settings *settings, const char *cwd,
+                          struct error *err)
+{
+    AUTO(list_free) struct list variables = {0};
+    list_add_each(&variables, (const char *const *)environ);
+    supervisor_add_variables(supervisor, cwd, &variables);
+    AUTO(closep) int environment_fd = system_memory_file_of_list(&variables);
+    if (environment_fd < 0)
+        return error_errno(err, "cannot write the environment");
+    AUTO(closep) int output_fd = -1;
+    if (!tail_new(supervisor->base, &server->output_tail, &output_fd, err))
+        return false;
+
+    AUTO(buffer_free) struct buffer message = {0};
+    emit_begin_object(&message);
+    emit_text_member(&message, "cwd", cwd);
+    emit_integer_member(&message, "max_data_mb", settings->max_data_mb);
+    emit_end_object(&message);
+    const struct packet_fds fds = {{environment_fd, output_fd}, 2};
+    if (!packet_send(event_get_fd(server->readable), buffer_span(&message), fds))
+        return error_errno(err, "cannot reach the inherited fork server");
+    return true;
+}
+
+/*
+ * There is no deadline. Until the process reports, it may not be confined yet, so no cell may run
+ * beside it. The gateway ends a sandbox that takes too long.
+ */
+struct fork_server *fork_server_inherit(const struct supervisor *supervisor,
+                                        const struct python_settings *settings, const char *cwd,
+                                        const struct fork_server_observer *observer, void *arg)
+{
+    struct fork_server *server = new_server(supervisor, settings->fork_server_fd, observer, arg);
+    server->is_inherited = true;
+    struct error err;
+    if (!send_settings(server, supervisor, settings, cwd, &err)) {
+        log_line("%s", err.text);
+        shutdown(settings->fork_server_fd, SHUT_WR); /* makes the process exit */
+    }
+    return server;
 }
 
 void fork_server_freep(struct fork_server **pointer)
@@ -163,7 +226,7 @@ void fork_server_freep(struct fork_server **pointer)
     close(fd);
     event_free(server->deadline_timer);
     tail_free(server->output_tail);
-    json_decref(server->directory_mtimes);
+    json_decref(server->fingerprint);
     free(server->importing_module);
     free(server->exit_reason);
     free(server);
@@ -171,17 +234,12 @@ void fork_server_freep(struct fork_server **pointer)
 
 bool fork_server_is_stale(const struct fork_server *server)
 {
-    const char *directory;
-    json_t *recorded_mtime;
-    json_object_foreach(server->directory_mtimes, directory, recorded_mtime) {
-        struct stat info = {0};
-        stat(directory, &info);
-        long long mtime_ns = info.st_mtim.tv_sec * 1000000000LL + info.st_mtim.tv_nsec;
-        const char *recorded_ns = document_text(recorded_mtime);
-        if (recorded_ns == NULL || mtime_ns != strtoll(recorded_ns, NULL, 10))
-            return true;
-    }
-    return false;
+    return fingerprint_is_stale(server->fingerprint);
+}
+
+size_t fork_server_module_count(const struct fork_server *server)
+{
+    return server->module_count;
 }
 
 void fork_server_request_fork(struct fork_server *server, const char *connection_file)

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "server/supervisor/supervisor.h"
+#include "server/pool/python.h"
 
 struct fork_server;
 
@@ -35,6 +35,14 @@ MUST_USE bool fork_server_start(const struct supervisor *supervisor, const struc
                                 void *arg, struct fork_server **out, struct error *err);
 
 /*
+ * Like fork_server_start, for a process that the gateway's shared fork server puts in this sandbox
+ * (cellrun_kernel/shared_fork_server.py). Takes ownership of settings->fork_server_fd.
+ */
+struct fork_server *fork_server_inherit(const struct supervisor *supervisor,
+                                        const struct python_settings *settings, const char *cwd,
+                                        const struct fork_server_observer *observer, void *arg);
+
+/*
  * Kills and frees the fork server, and sets *pointer to NULL. The kernels that were forked from it
  * keep running. Does nothing if *pointer is NULL.
  */
@@ -42,6 +50,9 @@ void fork_server_freep(struct fork_server **pointer);
 
 /* Returns true if packages were installed or removed after the fork server began its imports. */
 bool fork_server_is_stale(const struct fork_server *server);
+
+/* Returns how many modules a ready fork server has preloaded. */
+size_t fork_server_module_count(const struct fork_server *server);
 
 /*
  * Asks a ready fork server to fork a kernel that listens where `connection_file` says. The

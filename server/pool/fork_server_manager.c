@@ -17,6 +17,7 @@ enum {
 enum fork_server_kind {
     FORK_SERVER_BARE,
     FORK_SERVER_PRELOADED,
+    FORK_SERVER_INHERITED, /* it has all the modules that can be preloaded, or none */
 };
 
 /* A kernel that is waiting for its process. */
@@ -131,6 +132,12 @@ static void on_forked(void *arg, pid_t pid, const char *why)
 static void on_ready(void *arg, struct fork_server *server);
 static void on_exited(void *arg, struct fork_server *server, const char *module, const char *why);
 
+static const struct fork_server_observer observer = {
+    .ready = on_ready,
+    .forked = on_forked,
+    .exited = on_exited,
+};
+
 static void on_changed_event(evutil_socket_t fd, short what, void *arg)
 {
     struct fork_server_manager *manager = arg;
@@ -145,12 +152,6 @@ static void notify_changed(struct fork_server_manager *manager)
 /* Starts a fork server as manager->starting, unless it is to preload and no modules are left. */
 static void start_fork_server(struct fork_server_manager *manager, enum fork_server_kind kind)
 {
-    static const struct fork_server_observer observer = {
-        .ready = on_ready,
-        .forked = on_forked,
-        .exited = on_exited,
-    };
-
     manager->starting_kind = kind;
     if (kind == FORK_SERVER_PRELOADED && manager->modules.count == 0)
         return;
@@ -218,9 +219,9 @@ static void on_ready(void *arg, struct fork_server *server)
     struct fork_server_manager *manager = arg;
     replace_active(manager, server);
     manager->starting = NULL;
-    if (manager->starting_kind == FORK_SERVER_PRELOADED)
-        log_line("preloaded %zu of %zu modules", manager->modules.count,
-                 manager->settings.preload->count);
+    size_t module_count = fork_server_module_count(server);
+    if (module_count > 0)
+        log_line("preloaded %zu of %zu modules", module_count, manager->settings.preload->count);
     else
         start_fork_server(manager, FORK_SERVER_PRELOADED);
     notify_changed(manager);
@@ -238,7 +239,9 @@ static void on_exited(void *arg, struct fork_server *server, const char *module,
     }
 
     fork_server_freep(&manager->starting);
-    if (module != NULL) {
+    if (manager->starting_kind == FORK_SERVER_INHERITED) {
+        restart(manager);
+    } else if (module != NULL) {
         log_line("left %s out of the preload: %s", module, why);
         list_remove(&manager->modules, module);
         start_fork_server(manager, FORK_SERVER_PRELOADED);
@@ -279,7 +282,13 @@ struct fork_server_manager *fork_server_manager_new(const struct supervisor *sup
         .requests = STAILQ_HEAD_INITIALIZER(manager->requests),
         .restart_timer = timer_new(supervisor->base, on_restart_timer, manager),
     };
-    restart(manager);
+    if (settings.fork_server_fd == 0) {
+        restart(manager);
+        return manager;
+    }
+    list_add_all(&manager->modules, settings.preload);
+    manager->starting_kind = FORK_SERVER_INHERITED;
+    manager->starting = fork_server_inherit(supervisor, &settings, cwd, &observer, manager);
     return manager;
 }
 

@@ -7,6 +7,8 @@
  * there are modules to preload, it then starts a second fork server, which replaces the first once
  * it has imported them. A module that cannot be preloaded is left out. The sequence starts over
  * when the active fork server dies, or when packages have been installed or removed.
+ *
+ * In a sandbox of the gateway, the first fork server is inherited instead (fork_server_inherit).
  */
 #pragma once
 

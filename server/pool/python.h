@@ -15,6 +15,7 @@ struct python_settings {
     int max_data_mb;            /* a result's json, data or chart is left out above this size */
     const struct list *preload; /* the names of the modules that the fork server imports */
     int spares;                 /* how many idle kernels the pool keeps ready */
+    int fork_server_fd;         /* the socket of an inherited fork server; 0 for none */
 };
 
 /* Returns the spec of a kernel with default settings, for the Python interpreter at `path`. */

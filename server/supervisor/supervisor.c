@@ -49,6 +49,18 @@ bool supervisor_check_descriptors(struct error *err)
     return has_enough;
 }
 
+void supervisor_add_variables(const struct supervisor *supervisor, const char *cwd,
+                              struct list *variables)
+{
+    list_add(variables, text_format("JPY_PARENT_PID=%d", getpid()));
+    list_add(variables, text_format("PWD=%s", cwd));
+    spawn_add_locale(variables);
+    if (supervisor->settings.account != NULL)
+        list_add_all(variables, &supervisor->settings.account->variables);
+    if (supervisor->settings.variables != NULL)
+        list_add_all(variables, supervisor->settings.variables);
+}
+
 bool supervisor_launch(const struct supervisor *supervisor, struct launch_options options,
                        pid_t *pid, struct tail **stderr_tail, struct error *err)
 {
@@ -63,15 +75,8 @@ bool supervisor_launch(const struct supervisor *supervisor, struct launch_option
 
     AUTO(list_free) struct list command = kernelspec_command(options.spec, options.connection_file);
 
-    /* If a name appears twice, the later entry wins. */
     AUTO(list_free) struct list variables = {0};
-    list_add(&variables, text_format("JPY_PARENT_PID=%d", getpid()));
-    list_add(&variables, text_format("PWD=%s", options.cwd));
-    spawn_add_locale(&variables);
-    if (supervisor->settings.account != NULL)
-        list_add_all(&variables, &supervisor->settings.account->variables);
-    if (supervisor->settings.variables != NULL)
-        list_add_all(&variables, supervisor->settings.variables);
+    supervisor_add_variables(supervisor, options.cwd, &variables);
     list_add_all(&variables, &options.spec->variables);
 
     const struct spawn_plan plan = {

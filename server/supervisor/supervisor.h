@@ -51,6 +51,13 @@ void supervisor_release(struct supervisor *supervisor);
  */
 MUST_USE bool supervisor_check_descriptors(struct error *err);
 
+/*
+ * Appends the variables that a kernel in `cwd` gets on top of our environment, as NAME=value. If a
+ * name appears twice, the later entry wins.
+ */
+void supervisor_add_variables(const struct supervisor *supervisor, const char *cwd,
+                              struct list *variables);
+
 /* Describes a process for supervisor_launch, which borrows the pointers only during the call. */
 struct launch_options {
     const struct kernelspec *spec;

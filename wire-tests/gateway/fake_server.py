@@ -29,7 +29,7 @@ while True:
 def build_with_fake_server(build, directory, answer):
     """Fills `directory` with a build. `answer` is the expression that SCRIPT's `answer` returns."""
     directory.chmod(0o755)
-    for program in ("cellrun-gateway", "cellrun-subreaper"):
+    for program in ("cellrun-gateway", "cellrun-init", "cellrun-subreaper"):
         shutil.copy(build / program, directory)
     shutil.copytree(build / "gateway", directory / "gateway")
     (directory / "cellrun").write_text(SCRIPT.replace("ANSWER", answer))

@@ -23,6 +23,13 @@ def fork(other_threads: tuple[int, ...], /) -> int:
     if that takes too long, or if the fork fails.
     """
 
+def fork_into_sandbox(init_pidfd: int, socket_fd: int, /) -> bool:
+    """Forks into the namespaces of a sandbox's init process. Returns True in the new process.
+
+    By then that process has applied the confinement that it read from the socket, and the init
+    process is its parent. Raises OSError, in this process only, if the sandbox cannot be entered.
+    """
+
 def stream_methods(stream: object, fd: int, /) -> dict[str, object]:
     """Returns the methods `write` and `flush` for sys.stdout if `fd` is 1, or else for sys.stderr.
 

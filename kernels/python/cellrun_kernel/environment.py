@@ -23,16 +23,16 @@ def apply(variables_json: bytes) -> Saved:
     """
     wanted = {name.encode(): value.encode() for name, value in json.loads(variables_json).items()}
     saved = {name: os.environb.get(name) for name in wanted}
-    _update(wanted)
+    update(wanted)
     return saved
 
 
 def restore(saved: Saved) -> None:
     """Gives the variables the values that `apply` returned, and unsets those that had none."""
-    _update(saved)
+    update(saved)
 
 
-def _update(changes: Mapping[bytes, bytes | None]) -> None:
+def update(changes: Mapping[bytes, bytes | None]) -> None:
     """Sets each variable, or unsets it if its value is None."""
     if len(changes) > _MAX_SINGLE_CHANGES:
         _rebuild(changes)
@@ -45,7 +45,7 @@ def _update(changes: Mapping[bytes, bytes | None]) -> None:
 
 
 def _rebuild(changes: Mapping[bytes, bytes | None]) -> None:
-    """Does what `_update` does, in one pass over the environment."""
+    """Does what `update` does, in one pass over the environment."""
     entries = [entry for entry in _native.read_environ() if entry.partition(b"=")[0] not in changes]
     # os.environ and os.environb share this dict, and any public way to change it calls setenv.
     python_copy: dict[bytes, bytes] = vars(os.environb)["_data"]

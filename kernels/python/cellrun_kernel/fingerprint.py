@@ -9,11 +9,13 @@ import os
 import site
 import sys
 
+_MAX_EDITABLE_FILES = 200  # each is checked at the start of every sandbox
 
-def _modified_ns(directory: str) -> int:
-    """Returns the directory's modification time in nanoseconds, or 0 if it cannot be read."""
+
+def modified_ns(path: str) -> int:
+    """Returns the modification time in nanoseconds, or 0 if it cannot be read."""
     try:
-        return os.stat(directory).st_mtime_ns
+        return os.stat(path).st_mtime_ns
     except OSError:
         return 0
 
@@ -27,7 +29,7 @@ class Fingerprint:
     def __init__(self) -> None:
         self._site_directories = {*site.getsitepackages(), site.getusersitepackages()}
         self._modified_times = {
-            path: _modified_ns(path) for path in {*sys.path, *self._site_directories}
+            path: modified_ns(path) for path in {*sys.path, *self._site_directories}
         }
 
     def report(self) -> dict[str, str]:
@@ -42,3 +44,19 @@ class Fingerprint:
                 directory = os.path.dirname(file)
                 used.add(os.path.dirname(directory) if hasattr(module, "__path__") else directory)
         return {path: str(time) for path, time in self._modified_times.items() if path in used}
+
+    def report_editable_files(self, preloaded: list[str]) -> dict[str, str]:
+        """Returns the present time of the imported files that someone may edit in place.
+
+        Those are the preloaded modules' own files, and any that no installer manages.
+        """
+        managed = (os.path.dirname(os.__file__), os.path.dirname(__file__))
+        managed_parts = ("/site-packages/", "/dist-packages/")
+        files = [
+            file
+            for name, module in list(sys.modules.items())
+            if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+            if name in preloaded
+            or not (file.startswith(managed) or any(part in file for part in managed_parts))
+        ]
+        return {file: str(modified_ns(file)) for file in files[:_MAX_EDITABLE_FILES]}

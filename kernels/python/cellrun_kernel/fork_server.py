@@ -6,7 +6,8 @@ on descriptor 0. Each packet is one JSON object:
 
     to the server    {"loading": MODULE}        before each module is imported
                      {"refused": REASON}        if that module fails, or makes forking unsafe
-                     {"stamps": {...}}          when ready; fingerprint.py describes the value
+                     {"stamps": {...}, "module_count": N, "pid": PID}
+                                                when ready; fingerprint.py describes the stamps
     from the server  {"connection_file": PATH}  asks for a kernel
     to the server    {"pid": PID} or {"refused": REASON}, in reply
 """
@@ -19,7 +20,7 @@ import socket
 import stat
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from cellrun_kernel import _native, forking, warmup
 from cellrun_kernel.fingerprint import Fingerprint
@@ -40,44 +41,57 @@ def serve(kernel: Kernel, modules: list[str], fingerprint: Fingerprint) -> str:
     with socket.socket(fileno=os.dup(0)) as server:
         with open(os.devnull) as devnull:
             os.dup2(devnull.fileno(), 0)
+        import_modules(kernel, modules, server)
 
-        def send(**message: Any) -> None:
-            server.send(to_json(message))
-
-        open_at_start = _unshareable_files()
-        for name in modules:
-            send(loading=name)
-            reason = _preload(kernel, name)
-            if reason is None:
-                reason = _fork_hazard(open_at_start)
-            if reason is not None:
-                send(refused=reason[:1000])
-                os._exit(1)
-        if modules:
+        # With no modules to preload, warm up only after the first fork, because the server's
+        # start-up waits for that fork.
+        is_warm = bool(modules)
+        if is_warm:
             warmup.warm_fork_server(kernel)
             gc.collect()
         # Hide all existing objects from the garbage collector. A collection writes to every object
         # that it visits, so each fork would end up with its own copy of the shared pages.
         gc.freeze()
-        send(stamps=fingerprint.report())
+        send(server, stamps=fingerprint.report(), module_count=len(modules), pid=os.getpid())
+        return fork_kernels(kernel, server, is_warm)
 
-        # With no modules to preload, warm up only after the first fork, because the server's
-        # start-up waits for that fork.
-        is_warm = bool(modules)
-        while request := server.recv(65536):
-            try:
-                pid = _native.fork(())
-                if pid == 0:
-                    if is_warm:
-                        warmup.warm_forked_kernel(kernel)
-                    return json.loads(request)["connection_file"]
-                send(pid=pid)
-            except OSError as error:
-                send(refused=str(error))
-            if not is_warm:
-                warmup.warm_fork_server(kernel)
-                gc.freeze()
-                is_warm = True
+
+def send(peer: socket.socket, **message: Any) -> None:
+    peer.send(to_json(message))
+
+
+def refuse(peer: socket.socket, reason: str) -> NoReturn:
+    """Tells the peer why this process cannot be its fork server, and exits."""
+    send(peer, refused=reason[:1000])
+    os._exit(1)
+
+
+def import_modules(kernel: Kernel, modules: list[str], peer: socket.socket) -> None:
+    """Imports and warms up each module. Refuses one that fails, or that makes forking unsafe."""
+    open_at_start = _unshareable_files()
+    for name in modules:
+        send(peer, loading=name)
+        reason = _preload(kernel, name) or _fork_hazard(open_at_start)
+        if reason is not None:
+            refuse(peer, reason)
+
+
+def fork_kernels(kernel: Kernel, server: socket.socket, is_warm: bool) -> str:
+    """Forks a kernel for each request. Returns only in such a kernel, as `serve` does."""
+    while request := server.recv(65536):
+        try:
+            pid = _native.fork(())
+            if pid == 0:
+                if is_warm:
+                    warmup.warm_forked_kernel(kernel)
+                return json.loads(request)["connection_file"]
+            send(server, pid=pid)
+        except OSError as error:
+            send(server, refused=str(error))
+        if not is_warm:
+            warmup.warm_fork_server(kernel)
+            gc.freeze()
+            is_warm = True
     os._exit(0)
 
 

@@ -42,7 +42,7 @@ def _track_temporary_files(tempfile: Any) -> None:
 
 
 def reseed() -> None:
-    """Gives `random`, numpy and multiprocessing's authentication key fresh random state.
+    """Gives `random`, numpy, OpenSSL and multiprocessing's authentication key fresh random state.
 
     Call this at a context's first cell. The process is a copy of the fork server, and the whole
     sandbox may be a copy of a snapshot, so other contexts may start with the same state.
@@ -54,6 +54,9 @@ def reseed() -> None:
         numpy_random.seed([random.getrandbits(32) for _ in range(8)])
     if process := sys.modules.get("multiprocessing.process"):
         process.current_process().authkey = os.urandom(32)
+    # OpenSSL notices a fork by the pid alone, which another pid namespace may repeat.
+    if ssl := sys.modules.get("_ssl"):
+        ssl.RAND_add(os.urandom(32), 32)
 
 
 def thread_names() -> list[str]:

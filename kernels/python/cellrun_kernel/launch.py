@@ -1,7 +1,7 @@
 """Starts the kernel: parses the command line, creates the `Kernel` and hands it to the C runtime.
 
-`__main__.py` calls `main`. With `--template`, the process becomes a fork server (fork_server.py),
-and only the kernels that it forks go on to serve requests.
+`__main__.py` calls `main`. With `--template` or `--shared`, the process becomes a fork server
+(fork_server.py, shared_fork_server.py), and only the kernels that it forks go on to serve requests.
 """
 
 import gc
@@ -9,21 +9,26 @@ import importlib.util
 import os
 import shlex
 import sys
+from typing import TYPE_CHECKING
 
 from cellrun_kernel import _native
 from cellrun_kernel.fingerprint import Fingerprint
 
+if TYPE_CHECKING:
+    from cellrun_kernel.kernel import Kernel
+
 _USAGE = """\
 usage: cellrun-python [--python PATH] -f CONNECTION_FILE
 
-The server also uses these:
+The server and the gateway also use these:
   --max-data-mb N      add E2B's fields to results, up to that size
-  --template MODULES   import these, and then fork a kernel for each order on descriptor 0"""
+  --template MODULES   import these, and then fork a kernel for each order on descriptor 0
+  --shared MODULES     import these, and then fork into each sandbox named on descriptor 3"""
 
 
 def main() -> None:
     options = dict(zip(sys.argv[1::2], sys.argv[2::2], strict=False))
-    if "-f" not in options and "--template" not in options:
+    if not options.keys() & {"-f", "--template", "--shared"}:
         sys.exit(_USAGE)
     if importlib.util.find_spec("IPython") is None:
         sys.exit(
@@ -33,25 +38,53 @@ def main() -> None:
 
     # The objects that start-up creates are kept, so collecting garbage now would only cost time.
     gc.disable()
+    if "--shared" in options:
+        connection_file = _run_shared_fork_server(options)
+    elif "--template" in options:
+        connection_file = _run_fork_server(options)
+    else:
+        _create_kernel(options)
+        connection_file = options["-f"]
+    gc.enable()
+
+    _add_working_directory_to_path()
+    try:
+        _native.serve(connection_file)
+    except OSError as error:
+        sys.exit(f"cellrun-python: {error}")
+
+
+def _create_kernel(options: dict[str, str]) -> "Kernel":
     _set_up_environment()
-    # Take the fingerprint before the imports below.
-    fingerprint = Fingerprint()
-    from cellrun_kernel import fork_server
     from cellrun_kernel.kernel import Kernel
 
     limit = options.get("--max-data-mb")
     kernel = Kernel(None if limit is None else int(limit))
     _native.prepare(kernel)
-    if "--template" in options:
-        modules = [name for name in options["--template"].split(",") if name]
-        options["-f"] = fork_server.serve(kernel, modules, fingerprint)
-    gc.enable()
+    return kernel
 
-    _add_working_directory_to_path()
-    try:
-        _native.serve(options["-f"])
-    except OSError as error:
-        sys.exit(f"cellrun-python: {error}")
+
+def _split_modules(names: str) -> list[str]:
+    return [name for name in names.split(",") if name]
+
+
+def _run_fork_server(options: dict[str, str]) -> str:
+    fingerprint = Fingerprint()  # before the imports
+    kernel = _create_kernel(options)
+    from cellrun_kernel import fork_server
+
+    return fork_server.serve(kernel, _split_modules(options["--template"]), fingerprint)
+
+
+def _run_shared_fork_server(options: dict[str, str]) -> str:
+    from cellrun_kernel.root_files import RootFiles
+
+    before_imports = Fingerprint(), RootFiles(), dict(os.environb)
+    # The limit serves for the warm-up. Each sandbox's server then sends its own.
+    kernel = _create_kernel(options | {"--max-data-mb": "1"})
+    from cellrun_kernel.shared_fork_server import InitialState, serve
+
+    return serve(kernel, _split_modules(options["--shared"]), InitialState(*before_imports))
 
 
 def _set_up_environment() -> None:
