@@ -22,6 +22,14 @@ LINES = "for n in range({}): print(n)"
 BULK = "for _ in range({} * 10): print(('x' * 99 + '\\n') * 1000, end='')"
 LOOP = "def spin():\n    t = 0\n    for n in range(2_000_000): t += n * n % 7\nspin()"
 
+PLOTS = {
+    "A line plot of 1,000 points": "plt.plot(frame.x[:1000])",
+    "A bar chart of 12 bars": "plt.bar(list('abcdefghijkl'), range(1, 13)); plt.title('Sales')",
+    "A seaborn grid of 3 scatter plots": (
+        "sns.relplot(frame[:600], x='x', y='price', col='city', height=3)"
+    ),
+}
+
 COLLECTIONS = {
     "A list of 500,000 integers": "list(range(500_000))",
     "A tuple of 500,000 floats": "tuple(random.random() for _ in range(500_000))",
@@ -97,8 +105,14 @@ def results(build):
 
         times = sample_interleaved([unparsed, cell_timer(clients[1], "frame")], 100)
         yield Row("The same, before cellrun's client parses it", "ms", *times)
-        plot = "plt.plot(frame.x[:1000]); plt.show()"
-        yield compare(clients, "A line plot of 1,000 points", plot, 20, 1 / 1.3)
+
+
+def plots(build):
+    with start_clients(build) as (*clients, _):
+        for client in clients:
+            assert client.run(DATA + "import seaborn as sns") is None
+        for name, code in PLOTS.items():
+            yield compare(clients, name, code + "; plt.show()", 20, 1.5)
 
 
 def collections(build):
@@ -120,4 +134,4 @@ def collections(build):
                 yield Row("The same, until the client has parsed it", "ms", *times)
 
 
-BENCHMARKS = [small, output, results, collections]
+BENCHMARKS = [small, output, results, plots, collections]

@@ -4,20 +4,22 @@ Figures use the inline backend, and savefig to a PNG file also gives a result. W
 figure is shown only once unless it changes.
 """
 
+import contextlib
 import functools
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from IPython.core.getipython import get_ipython
 
 from cellrun_kernel.import_hooks import when_imported
-from cellrun_kernel.results import e2b_fields
+from cellrun_kernel.results import e2b_fields, tick_cache
 
 _INLINE = "module://matplotlib_inline.backend_inline"
+_PNG_COMPRESS_LEVEL = 2  # half the time of the default, for about a third more bytes
 
 # The figures that this cell has shown, each with the ids of the artists that it had then.
 _shown: weakref.WeakKeyDictionary[Any, list[int]] = weakref.WeakKeyDictionary()
@@ -25,6 +27,7 @@ _shown: weakref.WeakKeyDictionary[Any, list[int]] = weakref.WeakKeyDictionary()
 
 class _PerThread(threading.local):
     drawing = False
+    formatting = False
 
 
 _thread = _PerThread()
@@ -32,6 +35,7 @@ _thread = _PerThread()
 
 def install() -> None:
     when_imported("matplotlib", _patch_matplotlib)
+    when_imported("matplotlib.axis", tick_cache.patch_axis)
     when_imported("matplotlib.figure", _patch_figure)
     when_imported("matplotlib.pyplot", _patch_pyplot)
     when_imported("matplotlib.backends.backend_agg", _patch_agg)
@@ -45,6 +49,16 @@ def begin_cell() -> None:
 def is_drawing() -> bool:
     """Returns whether this thread is inside a matplotlib call that draws or saves a figure."""
     return _thread.drawing
+
+
+@contextlib.contextmanager
+def formatting() -> Iterator[None]:
+    """Marks the time in which this thread turns a figure into a result."""
+    _thread.formatting = True
+    try:
+        yield
+    finally:
+        _thread.formatting = False
 
 
 def record_shown(figure: Any) -> None:
@@ -87,6 +101,18 @@ def _wrap_draw(draw: Callable[..., Any]) -> Callable[..., Any]:
             _thread.drawing = False
             if unchanged:
                 record_shown(canvas.figure)
+
+    return wrapper
+
+
+def _with_quick_png(print_figure: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps print_figure, so that a result's PNG is compressed quickly. Files are not affected."""
+
+    @functools.wraps(print_figure)
+    def wrapper(canvas: Any, *args: Any, **kwargs: Any) -> Any:
+        if _thread.formatting and kwargs.get("format") == "png" and hasattr(canvas, "buffer_rgba"):
+            kwargs.setdefault("pil_kwargs", {"compress_level": _PNG_COMPRESS_LEVEL})
+        return print_figure(canvas, *args, **kwargs)
 
     return wrapper
 
@@ -143,7 +169,9 @@ def _patch_figure(module: Any) -> None:
     png.for_type(module.Figure, functools.partial(print_figure, fmt="png", base64=True))
 
     canvas = module.FigureCanvasBase
-    canvas.print_figure = _wrap_draw(canvas.print_figure)
+    canvas.print_figure = _wrap_draw(_with_quick_png(tick_cache.scope(canvas.print_figure)))
+    module.Figure.draw = tick_cache.scope(module.Figure.draw)
+    module.Figure.tight_layout = tick_cache.scope(module.Figure.tight_layout)
     savefig = module.Figure.savefig
 
     @functools.wraps(savefig)

@@ -60,7 +60,10 @@ class DisplayFormatter(formatters.DisplayFormatter):
         bundle: dict[str, Any] = {}
         metadata: dict[str, Any] = {}
         with _long_integers(), failures.collect(obj) as failed:
-            if not is_plain:
+            if is_figure:
+                with figures.formatting():
+                    bundle, metadata = super().format(obj, include, exclude)
+            elif not is_plain:
                 bundle, metadata = super().format(obj, include, exclude)
             elif (text := self.formatters["text/plain"](obj)) is not None:
                 bundle = {"text/plain": text}
