@@ -9,6 +9,7 @@
 #include "cli/json_log.h"
 #include "cli/loop.h"
 #include "gateway/api/control.h"
+#include "gateway/isolation/capacity.h"
 #include "gateway/isolation/prerequisites.h"
 #include "gateway/network/network.h"
 #include "gateway/proxy/proxy.h"
@@ -183,14 +184,17 @@ static bool is_busy(const void *arg)
 static void run(struct gateway *gateway)
 {
     const struct gateway_settings *settings = gateway->settings;
-    gateway->host.inotify_share = inotify_share_of_host(settings->max_sandboxes);
+    int max_sandboxes = settings->max_sandboxes;
+    if (max_sandboxes == 0)
+        max_sandboxes = capacity_of_host(gateway->host.cgroup_root);
+    gateway->host.inotify_share = inotify_share_of_host(max_sandboxes);
     gateway->pool = sandbox_pool_new((struct sandbox_pool_settings){
         .sandbox.host = &gateway->host,
         .sandbox.slirp4netns_path = gateway->slirp4netns_path,
         .sandbox.domain = gateway->address.domain_with_port,
         .sandbox.max_upload_mb = settings->max_upload_mb,
         .templates = &gateway->templates,
-        .max_sandboxes = settings->max_sandboxes,
+        .max_sandboxes = max_sandboxes,
         .slot_wait_ms = settings->slot_wait_ms,
     });
     start_checks(gateway);

@@ -94,8 +94,9 @@ const struct option_row gateway_options[] = {
     {"pool", "COUNT", "2", "How many sandboxes of a template wait, ready to be handed out.",
      option_parse_count, FIELD(pool_size)},
 
-    {"max-sandboxes", "COUNT", "128", "The most that are handed out at one time.",
-     option_parse_size, FIELD(max_sandboxes)},
+    {"max-sandboxes", "COUNT", NULL,
+     "The most in use at one time. Default: one for each 16 MiB of memory.", option_parse_size,
+     FIELD(max_sandboxes)},
     {"slot-wait", "TIME", "30s", "Past that number, a create waits this long before its 429.",
      option_parse_duration, FIELD(slot_wait_ms)},
     {"max-upload-mb", "MIB", NULL,

@@ -38,3 +38,9 @@ char *text_normalize(const char *text)
         *at = (char)tolower((unsigned char)*at);
     return folded;
 }
+
+void text_replace(char **field, const char *text)
+{
+    free(*field);
+    *field = text != NULL ? text_copy(text) : NULL;
+}

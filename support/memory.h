@@ -21,3 +21,6 @@ PRINTF_LIKE(1, 2) char *text_format(const char *format, ...);
 
 /* Returns a trimmed copy of `text`, with ASCII letters in lower case. The caller frees it. */
 char *text_normalize(const char *text);
+
+/* Frees *field, and sets it to a copy of `text`, or to NULL if `text` is NULL. */
+void text_replace(char **field, const char *text);

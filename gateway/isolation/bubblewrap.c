@@ -268,7 +268,7 @@ static bool spawn_bwrap(struct bubblewrap *bubblewrap, struct bubblewrap_spec sp
     if (bubblewrap->is_sandbox) {
         LIST_ADD(&argv, "--setenv", "E2B_SANDBOX_ID", spec.sandbox_id);
         bubblewrap->memory =
-            sandbox_memory_new(host->cgroup_root, bubblewrap->limiter, spec.sandbox_id, &argv);
+            sandbox_memory_new(host->memory_monitor, bubblewrap->limiter, spec.sandbox_id, &argv);
     }
     LIST_ADD(&argv, SANDBOX_CELLRUN_PATH "/cellrun-init");
     list_add_all(&argv, spec.command);

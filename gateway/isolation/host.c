@@ -95,6 +95,7 @@ bool host_open(struct host *host, struct event_base *base, const struct account 
     host->reaper = reaper_new(base);
     host->workers = worker_pool_new(base);
     host->cgroup_root = cgroup_root_new(base, host->workers, cgroup_path);
+    host->memory_monitor = sandbox_memory_monitor_new(host->cgroup_root);
     process_trees_init(&host->process_trees, base, host->reaper);
     host->janitor_fd = -1;
     host->descriptor_limit = spawn_raise_descriptor_limit();
@@ -114,6 +115,7 @@ bool host_open(struct host *host, struct event_base *base, const struct account 
 
 void host_close(struct host *host)
 {
+    sandbox_memory_monitor_free(host->memory_monitor);
     cgroup_root_free(host->cgroup_root);
     worker_pool_free(host->workers);
     janitor_finish(&host->janitor_fd);

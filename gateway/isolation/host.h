@@ -13,6 +13,7 @@
 #include "common/process/process_tree.h"
 #include "common/process/reaper.h"
 #include "gateway/isolation/inotify_share.h"
+#include "gateway/isolation/sandbox_memory.h"
 #include "support/buffer.h"
 #include "support/list.h"
 
@@ -26,6 +27,7 @@ struct host {
     struct reaper *reaper;
     struct worker_pool *workers;
     struct cgroup_root *cgroup_root;
+    struct sandbox_memory_monitor *memory_monitor;
     struct process_trees process_trees; /* one for each sandbox, which ends with the gateway */
     struct rlimit descriptor_limit;     /* the gateway's limit before it was raised */
     char *directory;                    /* the private temporary directory */

@@ -1,8 +1,10 @@
 #include "gateway/isolation/sandbox_memory.h"
 
 #include "support/log.h"
+#include "support/system.h"
 #include "support/timer.h"
 
+#include <sys/queue.h>
 #include <sys/stat.h>
 
 enum {
@@ -15,6 +17,13 @@ struct sandbox_memory {
     char *cgroup;
     bool is_v2;
     long kills_logged;
+    LIST_ENTRY(sandbox_memory) link;
+};
+
+struct sandbox_memory_monitor {
+    const struct cgroup_root *root;
+    LIST_HEAD(, sandbox_memory) sandboxes;
+    long long host_kills; /* as last read */
     struct event *timer;
 };
 
@@ -34,11 +43,38 @@ static void log_new_kills(struct sandbox_memory *memory)
     memory->kills_logged = kills;
 }
 
+/* Reads the sandboxes' own counts only after a kill somewhere on the host, as they may be many. */
 static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
-    struct sandbox_memory *memory = arg;
-    log_new_kills(memory);
-    timer_start(memory->timer, POLL_INTERVAL_MS);
+    struct sandbox_memory_monitor *monitor = arg;
+    if (!LIST_EMPTY(&monitor->sandboxes))
+        timer_start(monitor->timer, POLL_INTERVAL_MS);
+    AUTO(buffer_free) struct buffer vmstat = {0};
+    if (!system_read_file("/proc/vmstat", SMALL_FILE_SIZE, &vmstat))
+        return;
+    long long host_kills = system_labelled_number(buffer_text(&vmstat), "oom_kill ");
+    if (host_kills == monitor->host_kills)
+        return;
+    monitor->host_kills = host_kills;
+    struct sandbox_memory *memory;
+    LIST_FOREACH(memory, &monitor->sandboxes, link)
+        log_new_kills(memory);
+}
+
+struct sandbox_memory_monitor *sandbox_memory_monitor_new(const struct cgroup_root *root)
+{
+    struct sandbox_memory_monitor *monitor = NEW(struct sandbox_memory_monitor);
+    monitor->root = root;
+    monitor->timer = timer_new(root->base, on_timer, monitor);
+    return monitor;
+}
+
+void sandbox_memory_monitor_free(struct sandbox_memory_monitor *monitor)
+{
+    if (monitor == NULL)
+        return;
+    event_free(monitor->timer);
+    free(monitor);
 }
 
 /* Under root, bubblewrap runs as another user, who must be able to enter every directory above. */
@@ -55,14 +91,14 @@ static bool can_bubblewrap_reach(const char *cgroup)
     return true;
 }
 
-struct sandbox_memory *sandbox_memory_new(const struct cgroup_root *root,
+struct sandbox_memory *sandbox_memory_new(struct sandbox_memory_monitor *monitor,
                                           const struct limiter *limiter, const char *sandbox_id,
                                           struct list *bwrap_options)
 {
     const char *cgroup = limiter_memory_cgroup(limiter);
     if (cgroup == NULL)
         return NULL;
-    bool is_v2 = root->parents.is_v2;
+    bool is_v2 = monitor->root->parents.is_v2;
     if (can_bubblewrap_reach(cgroup))
         LIST_ADD(bwrap_options, "--ro-bind", cgroup,
                  is_v2 ? DEFAULT_CGROUP_ROOT : DEFAULT_CGROUP_ROOT "/memory");
@@ -75,9 +111,10 @@ struct sandbox_memory *sandbox_memory_new(const struct cgroup_root *root,
         .sandbox_id = text_copy(sandbox_id),
         .cgroup = text_copy(cgroup),
         .is_v2 = is_v2,
-        .timer = timer_new(root->base, on_timer, memory),
     };
-    timer_start(memory->timer, POLL_INTERVAL_MS);
+    LIST_INSERT_HEAD(&monitor->sandboxes, memory, link);
+    if (!evtimer_pending(monitor->timer, NULL))
+        timer_start(monitor->timer, POLL_INTERVAL_MS);
     return memory;
 }
 
@@ -86,7 +123,7 @@ void sandbox_memory_free(struct sandbox_memory *memory)
     if (memory == NULL)
         return;
     log_new_kills(memory);
-    event_free(memory->timer);
+    LIST_REMOVE(memory, link);
     free(memory->sandbox_id);
     free(memory->cgroup);
     free(memory);

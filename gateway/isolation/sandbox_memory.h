@@ -3,16 +3,25 @@
 #pragma once
 
 #include "common/process/limits.h"
-#include "support/buffer.h"
+#include "support/list.h"
+
+/* Looks for OOM kills in all of a gateway's sandboxes, with one timer. */
+struct sandbox_memory_monitor;
+
+/* Borrows `root`. */
+struct sandbox_memory_monitor *sandbox_memory_monitor_new(const struct cgroup_root *root);
+
+/* Call this once every sandbox_memory has been freed. Accepts NULL. */
+void sandbox_memory_monitor_free(struct sandbox_memory_monitor *monitor);
 
 struct sandbox_memory;
 
 /*
  * Adds to `bwrap_options` a read-only mount of the memory cgroup that `limiter` has made, at the
- * place where a container has its own. Then watches that cgroup. Borrows `root`. Returns NULL, and
+ * place where a container has its own. Then watches that cgroup. Returns NULL, and
  * does neither, if the sandbox has no such cgroup.
  */
-struct sandbox_memory *sandbox_memory_new(const struct cgroup_root *root,
+struct sandbox_memory *sandbox_memory_new(struct sandbox_memory_monitor *monitor,
                                           const struct limiter *limiter, const char *sandbox_id,
                                           struct list *bwrap_options);
 

@@ -9,7 +9,7 @@
 enum {
     /* Spares are replaced this late so that a new sandbox's first cell gets the processors. */
     REFILL_DELAY_MS = 25,
-    SHRINK_INTERVAL_MS = 5000,
+    SHRINK_INTERVAL_MS = 2000,
 };
 
 /* Requests. */

@@ -1,8 +1,9 @@
-"""Tests that a fault in a sandbox that no client has yet is repaired or logged."""
+"""Tests the sandboxes that no client has yet: how many there are, and what a fault in one does."""
 
 import contextlib
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -114,3 +115,16 @@ def test_each_preload_that_fails_is_logged_once(build, pool, working):
         causes = ["ValueError: no licence", "No module named 'absent'", "signal 6"]
         assert len(warnings) == len(causes), warnings
         assert all(map(str.__contains__, warnings, causes)), warnings
+
+
+@pytest.mark.release_only
+def test_the_pool_grows_with_demand_and_shrinks_at_rest(build):
+    with checked_gateway(build, "--pool=1") as gateway, ThreadPoolExecutor(4) as clients:
+        taken = []
+
+        def count_spares():
+            return len(list((gateway.directory / "sockets").iterdir())) - len(taken)
+
+        taken += clients.map(lambda _: gateway.create_raw(), range(8))
+        wait_until(lambda: count_spares() > 1, "the pool has grown")
+        wait_until(lambda: count_spares() == 1, "the pool has shrunk")

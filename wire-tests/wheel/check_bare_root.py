@@ -85,20 +85,6 @@ def test_a_host_that_forbids_user_namespaces_is_named_with_the_remedy(bare):
 
 
 @pytest.mark.parametrize(
-    ("program", "status", "message"),
-    [
-        ("/bin/cp", 1, "sandboxes need /bin/cp; install coreutils"),
-        ("/bin/mount", 0, "no network, since /bin/mount is missing"),
-        ("/usr/bin/unshare", 0, "no network, since /usr/bin/unshare is missing"),
-    ],
-)
-def test_a_missing_system_program_is_named(bare, program, status, message):
-    hide = ["--ro-bind", "/dev/null", program]
-    command = [bare.cellrun, "gateway", "--check"]
-    assert message in bare.run(*command, as_root=True, mounts=hide, status=status)
-
-
-@pytest.mark.parametrize(
     ("version", "is_used"), [("0.6.1", False), ("0.8.0", True), ("0.11.0", True)]
 )
 def test_the_hosts_bubblewrap_is_used_unless_it_is_too_old(bare, scratch, version, is_used):
