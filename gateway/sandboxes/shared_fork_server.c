@@ -15,7 +15,7 @@
 
 enum {
     IMPORT_DEADLINE_MS = 60000, /* for Python's start, and again for each module */
-    FORK_DEADLINE_MS = 10000,
+    FORK_DEADLINE_MS = 5000,
     MAX_SANDBOX_WAIT_MS = 5000,
 
     /* After each restart, the delay before the next restart doubles and grows by the step. */
@@ -111,16 +111,10 @@ static void on_sandbox_wait_timer(evutil_socket_t fd, short what, void *arg)
     server->changed(server->arg);
 }
 
-static void set_exit_reason(struct process *process, const char *reason)
-{
-    free(process->exit_reason);
-    process->exit_reason = text_copy(reason);
-}
-
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
     struct shared_fork_server *server = arg;
-    set_exit_reason(&server->process, "it did not answer in time");
+    text_replace(&server->process.exit_reason, "it did not answer in time");
     bubblewrap_kill(server->process.bubblewrap);
 }
 
@@ -128,6 +122,8 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
 
 static void become_ready(struct shared_fork_server *server, json_t *fingerprint)
 {
+    text_replace(&server->process.importing_module, NULL);
+
     /* Only a path that is mounted in place means the same to us as to the process. */
     const char *path;
     json_t *mtime;
@@ -135,6 +131,13 @@ static void become_ready(struct shared_fork_server *server, json_t *fingerprint)
     json_object_foreach_safe(fingerprint, next, path,
                              mtime) if (!mounts_show_in_place(server->template, path))
         json_object_del(fingerprint, path);
+
+    /* This counts as a failure, so that restarts back off during a long installation. */
+    if (fingerprint_is_stale(fingerprint)) {
+        text_replace(&server->process.exit_reason, "the host's packages changed while it started");
+        bubblewrap_kill(server->process.bubblewrap);
+        return;
+    }
     server->process.fingerprint = json_incref(fingerprint);
     event_del(server->deadline_timer);
     release_waiting_sandboxes(server);
@@ -164,11 +167,10 @@ static void handle_message(struct shared_fork_server *server, json_t *message)
     if (process->fingerprint != NULL) {
         handle_fork_reply(server, refused);
     } else if (importing_module != NULL) {
-        free(process->importing_module);
-        process->importing_module = text_copy(importing_module);
+        text_replace(&process->importing_module, importing_module);
         timer_start(server->deadline_timer, IMPORT_DEADLINE_MS);
     } else if (refused != NULL) {
-        set_exit_reason(process, refused);
+        text_replace(&process->exit_reason, refused);
     } else if (fingerprint != NULL) {
         become_ready(server, fingerprint);
     }
@@ -219,7 +221,7 @@ static void on_ended(void *arg, const struct error *why)
     receive_messages(server);
     const char *reason = process->exit_reason != NULL ? process->exit_reason : why->text;
 
-    if (process->fingerprint == NULL && process->importing_module != NULL) {
+    if (process->importing_module != NULL) {
         log_line("warning: each sandbox of \"%s\" must import its modules itself, because the "
                  "shared fork server failed at or after \"%s\": %s",
                  server->template->names.items[0], process->importing_module, reason);
@@ -328,7 +330,8 @@ void shared_fork_server_refresh(struct shared_fork_server *server)
     if (server->process.fingerprint == NULL || !fingerprint_is_stale(server->process.fingerprint))
         return;
     server->can_share_preloads = true; /* the change may have fixed them */
-    schedule_restart(server);
+    stop(server);
+    start(server);
 }
 
 bool shared_fork_server_is_starting(const struct shared_fork_server *server)

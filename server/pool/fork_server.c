@@ -28,12 +28,6 @@ struct fork_server {
     bool is_inherited; /* then `process` is watched only once the fork server is ready */
 };
 
-static void replace_text(char **field, const char *text)
-{
-    free(*field);
-    *field = text != NULL ? text_copy(text) : NULL;
-}
-
 static void become_ready(struct fork_server *server, json_t *message)
 {
     pid_t pid = (pid_t)json_number_value(json_object_get(message, "pid"));
@@ -41,7 +35,7 @@ static void become_ready(struct fork_server *server, json_t *message)
     if (server->is_inherited && !reaper_watch(server->reaper, &server->process, pid, &ignored))
         return; /* the process has died, and the end of the socket follows */
     evtimer_del(server->deadline_timer);
-    replace_text(&server->importing_module, NULL);
+    text_replace(&server->importing_module, NULL);
     server->fingerprint = json_incref(json_object_get(message, "stamps"));
     server->module_count = (size_t)json_number_value(json_object_get(message, "module_count"));
     server->observer->ready(server->arg, server);
@@ -58,10 +52,10 @@ static void handle_message(struct fork_server *server, json_t *message)
         pid_t pid = (pid_t)json_number_value(json_object_get(message, "pid"));
         server->observer->forked(server->arg, pid, refused != NULL ? refused : "");
     } else if (importing_module != NULL) {
-        replace_text(&server->importing_module, importing_module);
+        text_replace(&server->importing_module, importing_module);
         timer_start(server->deadline_timer, KERNEL_START_DEADLINE_MS);
     } else if (refused != NULL) {
-        replace_text(&server->exit_reason, refused);
+        text_replace(&server->exit_reason, refused);
     } else if (json_object_get(message, "stamps") != NULL) {
         become_ready(server, message);
     }
@@ -96,7 +90,7 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
     struct fork_server *server = arg;
-    replace_text(&server->exit_reason, "it did not answer in time");
+    text_replace(&server->exit_reason, "it did not answer in time");
     processes_signal_one(server->process.pid, SIGKILL);
 }
 

@@ -102,7 +102,8 @@ with checked_gateway(
     shutil.rmtree("/mnt/data")
     os.mkdir("/mnt/data")
     replace("/mnt/data/file", "new data")
-    pooled, fresh = gateway.create("base"), gateway.create("base")
+    older_count = len(list((gateway.directory / "sockets").iterdir()))
+    pooled, *_, fresh = (gateway.create("base") for _ in range(older_count + 1))
     assert_works([live, pooled, fresh], 53)
     assert output(live, "node") == "old node"
     assert (
