@@ -337,7 +337,9 @@ static bool serve(struct service *service, struct error *err)
     if (!open_ports(service, err))
         return false;
 
+    int max_contexts = settings->quotas.max_contexts;
     const struct supervisor_settings supervisor_settings = {
+        .max_kernels = max_contexts > 0 ? max_contexts + settings->spares : 0,
         .cgroup_root = settings->cgroup_root,
         .account = &settings->account,
         .interrupt_grace_ms = settings->interrupt_grace_ms,

@@ -123,6 +123,8 @@ static void release_filter(scmp_filter_ctx *filter)
 bool seccomp_filter_compile(struct buffer *program, struct error *err)
 {
     AUTO(release_filter) scmp_filter_ctx filter = memory_check(seccomp_init(SCMP_ACT_ALLOW));
+    /* Linux loads a binary tree of system calls faster than a list. */
+    seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     if (!add_all_rules(filter) || !export_bpf(filter, program))
         return error_set(err, ERROR_SYSTEM, "cannot compile the seccomp filter");
     return true;

@@ -28,9 +28,16 @@ bool preload_report_is_complete(const struct preload_report *report)
     return report->has_finished || report->unreported.count == 0;
 }
 
-/* The two lines that matter here are written by server/pool/fork_server_manager.c. */
+/* The lines that matter here are written by server/pool/fork_server_manager.c. */
 static void read_line(struct preload_report *report, const char *line)
 {
+    static const char copy_failed[] = "cellrun: the inherited fork server failed: ";
+    if (text_starts_with(line, copy_failed) && !report->has_reported_failed_copy) {
+        log_line("warning: a sandbox of \"%s\" starts slowly, because its copy of the shared fork "
+                 "server failed: %s",
+                 report->template->names.items[0], line + strlen(copy_failed));
+        report->has_reported_failed_copy = true;
+    }
     if (text_starts_with(line, "cellrun: preloaded "))
         report->has_finished = true;
 

@@ -1,8 +1,8 @@
 /*
  * Learns from the logs of a template's sandboxes which of its modules cannot be preloaded, and
- * warns of each module once in the gateway's log. The pool has one report for each template. It
- * feeds the report only from sandboxes that no client has had, so a client's code cannot write to
- * it.
+ * warns of each module once in the gateway's log. It also warns once if a sandbox could not use its
+ * copy of the shared fork server. The pool has one report for each template. It feeds the report
+ * only from sandboxes that no client has had, so a client's code cannot write to it.
  */
 #pragma once
 
@@ -13,6 +13,7 @@ struct preload_report {
     const struct sandbox_template *template;
     struct list unreported; /* the modules that have not been warned of */
     bool has_finished;      /* some sandbox has finished preloading */
+    bool has_reported_failed_copy;
 };
 
 /* Borrows `template`, which mounts_prepare must have prepared. */

@@ -112,7 +112,7 @@ static bool list_linked_names(const char *path, struct list *names, struct error
     return true;
 }
 
-bool etc_update_links(const char *directory, struct error *err)
+static bool update_links(const char *directory, struct error *err)
 {
     AUTO(list_free) struct list wanted = {0};
     AUTO(list_free) struct list stale = {0};
@@ -127,5 +127,24 @@ bool etc_update_links(const char *directory, struct error *err)
         AUTO(freep) char *path = text_format("%s/%s", directory, stale.items[i]);
         unlink(path);
     }
+    return true;
+}
+
+/* The directory's modification time records the state of /etc that its links stand for. */
+bool etc_update_links(const char *directory, struct error *err)
+{
+    struct stat original;
+    struct stat own;
+    if (stat("/etc", &original) < 0 || stat(directory, &own) < 0)
+        return error_errno(err, "cannot compare %s with /etc", directory);
+    if (original.st_ctim.tv_sec == own.st_mtim.tv_sec &&
+        original.st_ctim.tv_nsec == own.st_mtim.tv_nsec)
+        return true;
+    if (!update_links(directory, err))
+        return false;
+
+    /* A second change in the same tick of the file system's clock would keep the same time. */
+    if (system_unix_ns() / 1000000000 > original.st_ctim.tv_sec + 1)
+        utimensat(AT_FDCWD, directory, (struct timespec[]){original.st_ctim, original.st_ctim}, 0);
     return true;
 }

@@ -83,8 +83,13 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
     struct fork_server *server = arg;
     receive_packet(server);
     bool is_socket_closed = !event_pending(server->readable, EV_READ, NULL);
-    if (is_socket_closed && server->process.pid == 0)
-        server->observer->exited(server->arg, server, NULL, "it never arrived");
+    if (!is_socket_closed || server->process.pid != 0)
+        return;
+
+    /* An inherited fork server has ended before it was ready. The callback may free `server`. */
+    AUTO(freep)
+    char *why = text_copy(server->exit_reason != NULL ? server->exit_reason : "it exited");
+    server->observer->exited(server->arg, server, NULL, why);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *arg)

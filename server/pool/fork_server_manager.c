@@ -240,6 +240,7 @@ static void on_exited(void *arg, struct fork_server *server, const char *module,
 
     fork_server_freep(&manager->starting);
     if (manager->starting_kind == FORK_SERVER_INHERITED) {
+        log_line("the inherited fork server failed: %s", why);
         restart(manager);
     } else if (module != NULL) {
         log_line("left %s out of the preload: %s", module, why);

@@ -9,8 +9,18 @@
 
 enum {
     MAX_SOCKETS = 64 * 1024,
+    SOCKETS_PER_KERNEL = 8, /* six are in use */
+    CLOSING_SOCKETS = 1024, /* ZeroMQ frees a closed socket's slot in the background */
     SPARE_DESCRIPTORS = 48, /* enough for one more kernel, and for the other kernels' clients */
 };
+
+/* ZeroMQ allocates and fills a slot for each possible socket. */
+static int count_socket_slots(int max_kernels)
+{
+    if (max_kernels == 0 || max_kernels > MAX_SOCKETS / SOCKETS_PER_KERNEL)
+        return MAX_SOCKETS;
+    return max_kernels * SOCKETS_PER_KERNEL + CLOSING_SOCKETS;
+}
 
 bool supervisor_init(struct supervisor *supervisor, struct event_base *base,
                      struct supervisor_settings settings, struct error *err)
@@ -20,7 +30,7 @@ bool supervisor_init(struct supervisor *supervisor, struct event_base *base,
     *supervisor = (struct supervisor){.settings = settings, .base = base, .zmq = zmq_ctx_new()};
     if (supervisor->zmq == NULL)
         return error_errno(err, "cannot start ZeroMQ");
-    zmq_ctx_set(supervisor->zmq, ZMQ_MAX_SOCKETS, MAX_SOCKETS);
+    zmq_ctx_set(supervisor->zmq, ZMQ_MAX_SOCKETS, count_socket_slots(settings.max_kernels));
     zmq_ctx_set(supervisor->zmq, ZMQ_BLOCKY, 0);
 
     supervisor->kernel_descriptor_limit = spawn_raise_descriptor_limit();

@@ -15,6 +15,7 @@
 #include <sys/resource.h>
 
 struct supervisor_settings {
+    int max_kernels;               /* the most that will exist at once; 0 if that is not known */
     const char *cgroup_root;       /* the path that is passed to cgroup_root_new */
     const struct account *account; /* the user that kernels run as, or NULL for the server's user */
     int interrupt_grace_ms;        /* a kernel that ignores interrupts for this long is killed */

@@ -300,3 +300,11 @@ def test_a_create_survives_a_fork_server_that_hangs(build):
         server.send_signal(signal.SIGSTOP)
         assert evaluate(gateway.create(), "1") == 1
         assert "did not answer in time" in gateway.log
+
+
+def test_a_copy_has_pandas_and_matplotlib_which_closes_its_fonts_at_a_fork(build):
+    with gateway_with_base(build, None, {"preload": "pandas, matplotlib.pyplot"}) as gateway:
+        wait_until(lambda: evaluate(gateway.create("base"), IS_SHARED), "the imports have finished")
+        sandbox = gateway.create("base")
+        assert evaluate(sandbox, "'matplotlib.pyplot' in sys.modules")
+        assert sandbox.run_code("import pandas; pandas.Series([1, 2]).plot();").results[0].png

@@ -25,7 +25,6 @@ import json
 import os
 import socket
 import stat
-import traceback
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,7 +50,7 @@ class InitialState(NamedTuple):
 class _OpenFile(NamedTuple):
     fd: int
     path: str
-    flags: int
+    info: os.stat_result
 
 
 def serve(kernel: Kernel, modules: list[str], initial: InitialState) -> str:
@@ -85,9 +84,9 @@ def serve(kernel: Kernel, modules: list[str], initial: InitialState) -> str:
             _reopen(open_files)
             stamps |= {path: str(modified_ns(path)) for path in own_directories}
             fork_server.send(server, stamps=stamps, module_count=len(modules), pid=os.getpid())
-        except Exception:
-            os.write(2, traceback.format_exc().encode())
-            os._exit(1)  # the sandbox's server then starts a Python of its own
+        except Exception as error:
+            # The sandbox's server then starts a Python of its own.
+            fork_server.refuse(server, f"{type(error).__name__}: {error}")
         return fork_server.fork_kernels(kernel, server, is_warm=True)
 
 
@@ -136,8 +135,7 @@ def _list_open_files() -> list[_OpenFile]:
         path, info = os.readlink(link), os.stat(link)
         if not os.path.exists(path) or path.startswith("/proc/"):
             raise OSError(f"the imports keep {path} open, which sandboxes cannot open again")
-        flags = os.O_RDWR if stat.S_ISCHR(info.st_mode) else os.O_RDONLY
-        files.append(_OpenFile(int(name), path, flags))
+        files.append(_OpenFile(int(name), path, info))
     return files
 
 
@@ -162,11 +160,20 @@ def _take_settings(
     environment.update(dict(variables.items() - initial_variables.items()))
 
 
+def _is_still_open(file: _OpenFile) -> bool:
+    """A library may close its files after a fork, as matplotlib does with its fonts."""
+    try:
+        return os.path.samestat(os.fstat(file.fd), file.info)
+    except OSError:
+        return False
+
+
 def _reopen(files: list[_OpenFile]) -> None:
     """Replaces each descriptor by one for the same path in the sandbox, at the same offset."""
-    for fd, path, flags in files:
-        new_fd = os.open(path, flags)
-        if flags == os.O_RDONLY:
+    for fd, path, info in filter(_is_still_open, files):
+        is_device = stat.S_ISCHR(info.st_mode)
+        new_fd = os.open(path, os.O_RDWR if is_device else os.O_RDONLY)
+        if not is_device:
             os.lseek(new_fd, os.lseek(fd, 0, os.SEEK_CUR), os.SEEK_SET)
         os.dup2(new_fd, fd, os.get_inheritable(fd))
         os.close(new_fd)

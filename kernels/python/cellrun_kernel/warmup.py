@@ -23,6 +23,7 @@ def warm_fork_server(kernel: Kernel) -> None:
     """Runs a result, an error and the import of asyncio, so that every fork inherits the work."""
     _run_and_forget(kernel, b"[{'a': 1.5}]", b"1 / 0", b"__import__('asyncio')")
     kernel.shell.loop.close()
+    forking.reseed()  # the first call makes OpenSSL load its provider
 
 
 def warm_forked_kernel(kernel: Kernel) -> None:
