@@ -124,7 +124,10 @@ static void run(struct subreaper *subreaper)
 {
     for (enum children children; (children = reap_children(subreaper)) != CHILDREN_NONE;) {
         if (getppid() != subreaper->owner) {
-            kill_tree(subreaper);
+            /* A thousand subreapers may get here at once, so try to do without searching /proc. */
+            processes_signal_group(subreaper->leader, SIGKILL);
+            if (!reap_dying_children(subreaper))
+                kill_tree(subreaper);
             return;
         }
         struct pollfd watched[] = {
