@@ -166,7 +166,7 @@ def thousand(build):
     yield Row(f"A create {name}", "ms", many_creates, few_creates, min_ratio=1 / 1.5)
     yield Row(f"`1+1` {name}", "ms", many_cells, few_cells, min_ratio=1 / 1.5)
 
-    with closing(Gateway(build, "--pool=0", "--max-sandboxes=1100", PRELOAD)) as gateway:
+    with closing(Gateway(build, "--pool=0", "--max-sandboxes=1100", "--preload=pandas")) as gateway:
         add_idle_sandboxes(gateway, 1000)
         each_mb = total_pss_mb(gateway) / 1000
     yield Row("Each of 1,000 with pandas preloaded, PSS", "MB", [each_mb], max_value=10)
