@@ -114,7 +114,7 @@ def test_a_gateway_that_stops_spares_the_cgroups_of_one_with_the_same_pid(build,
     # The shell is pid 1, so each gateway is pid 2, and its janitor can outlive it.
     command = [*NEW_PID_NAMESPACE, "sh", "-c", '"$@"; exit', "-", *gateway_command(build)]
     with running(parent, *command, "--pool=1"):
-        wait_until(lambda: list(parent.glob("cellrun-2-2-*")), "the gateway has a spare sandbox")
+        wait_until(lambda: owned_cgroups(parent), "the gateway has a sandbox")
         empty = imitate_new_cgroup(parent)
         with running(parent, *command, "--pool=0"):
             pass

@@ -3,17 +3,31 @@
 The cells are in cases/differential.txt. Every difference must be listed in docs/python.md.
 """
 
+import base64
+import hashlib
+import io
 import json
 import re
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 HERE = Path(__file__).parent
 _, *PARTS = re.split(r"^--- ?(.*)\n", (HERE / "cases/differential.txt").read_text(), flags=re.M)
 CELLS = list(zip(PARTS[::2], PARTS[1::2], strict=True))
 
 ADDRESS_OR_ID = re.compile(r"0x[0-9a-f]{6,}|[0-9a-f]{32}")
+
+
+def describe_pixels(png):
+    """Returns a short text for a PNG's pixels. The kernels compress the same pixels differently."""
+    image = Image.open(io.BytesIO(base64.b64decode(png)))
+    return [
+        *image.size,
+        image.mode,
+        base64.b32encode(hashlib.sha256(image.tobytes()).digest()).decode(),
+    ]
 
 
 def observe(context, code):
@@ -38,6 +52,8 @@ def observe(context, code):
     for result in seen["results"]:
         if not result.get("text", "").startswith("<IPython"):
             result.pop("json", None)
+        if result.get("text", "").startswith("<Figure") and "png" in result:
+            result["png"] = describe_pixels(result["png"])
     return json.loads(ADDRESS_OR_ID.sub("ID", json.dumps(seen)))
 
 
