@@ -18,6 +18,7 @@
 #include "server/workspace/workspace.h"
 #include "support/log.h"
 #include "support/memory.h"
+#include "support/system.h"
 
 #include <sys/prctl.h>
 
@@ -108,12 +109,24 @@ static void warn_if_root_without_token(const struct serve_settings *settings)
 
 /* Becoming ready. */
 
+static void start_accepting(struct service *service)
+{
+    warn_if_root_without_token(service->settings);
+    if (service->workspace != NULL && !service->settings->is_image_sandbox)
+        log_home_advice(service->settings);
+    http_server_accept(service->main_port.http, &service->main_port.listeners);
+    http_server_accept(service->workspace_port.http, &service->workspace_port.listeners);
+    print_banner(service);
+    fflush(stdout);
+}
+
 /* Starts accepting connections, or stops the server if the default Python context has failed. */
 static void on_default_context_ready(void *arg, struct context *context, const struct error *err)
 {
     struct service *service = arg;
+    bool is_accepting = service->settings->is_image_sandbox;
     if (err != NULL) {
-        if (!service->loop.is_stopping)
+        if (!service->loop.is_stopping && !is_accepting)
             loop_stop(&service->loop, command_failed(err));
         return;
     }
@@ -123,14 +136,8 @@ static void on_default_context_ready(void *arg, struct context *context, const s
     struct error why;
     if (!registry_prepare_default(service->registry, "javascript", &javascript, &why))
         log_line("%s", why.text);
-
-    warn_if_root_without_token(service->settings);
-    if (service->workspace != NULL)
-        log_home_advice(service->settings);
-    http_server_accept(service->main_port.http, &service->main_port.listeners);
-    http_server_accept(service->workspace_port.http, &service->workspace_port.listeners);
-    print_banner(service);
-    fflush(stdout);
+    if (!is_accepting)
+        start_accepting(service);
 }
 
 /*
@@ -195,12 +202,17 @@ static void open_workspace(struct service *service, const struct supervisor *sup
                            json_t *sandbox_variables)
 {
     const struct serve_settings *settings = service->settings;
+    const char *home = settings->cwd;
+    if (settings->is_image_sandbox)
+        home = system_variable("HOME", home);
     service->workspace = workspace_new((struct workspace_settings){
         .base = service->loop.base,
         .reaper = supervisor->reaper,
         .workers = supervisor->workers,
         .oom_monitor = supervisor->oom_monitor,
-        .home = settings->cwd,
+        .home = home,
+        .workdir = strcmp(settings->cwd, home) != 0 ? settings->cwd : NULL,
+        .allows_any_user = settings->is_image_sandbox,
         .account = &settings->account,
         .variables = supervisor->settings.variables,
         .sandbox_variables = sandbox_variables,
@@ -262,6 +274,8 @@ static void serve_until_stopped(struct service *service, const struct supervisor
         ports_add_routes(service->main_port.http);
     if (settings->has_workspace)
         open_workspace(service, supervisor, sandbox_variables);
+    if (settings->is_image_sandbox)
+        start_accepting(service);
 
     loop_run(&service->loop);
 
@@ -325,7 +339,9 @@ static bool serve(struct service *service, struct error *err)
 {
     const struct serve_settings *settings = service->settings;
     AUTO(list_free) struct list variables = {0};
-    if (settings->has_workspace)
+    if (settings->is_image_sandbox)
+        list_add(&variables, text_format("PATH=%s", system_variable("PATH", "")));
+    else if (settings->has_workspace)
         variables = home_variables(settings->cwd, settings->python, &settings->account);
 
     /*

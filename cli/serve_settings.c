@@ -20,6 +20,9 @@ const struct option_row serve_options[] = {
      FIELD(fork_server_fd)},
     {"tunnel-ports", NULL, NULL, "Let CONNECT reach this machine's ports, as the gateway needs.",
      option_parse_switch, FIELD(tunnels_ports)},
+    {"image-sandbox", NULL, NULL,
+     "Act as the first process of one of the gateway's image sandboxes.", option_parse_switch,
+     FIELD(is_image_sandbox)},
     PARENT_PID_OPTION(struct serve_settings),
     {"cwd", "DIRECTORY", NULL,
      "Where contexts start. Default: " SANDBOX_HOME " if it is writable, else the current one.",
@@ -118,6 +121,8 @@ static char *default_cwd(void)
 
 bool serve_settings_read(char **arguments, struct serve_settings *settings, struct error *err)
 {
+    if (arguments[0] != NULL && strcmp(arguments[0], "--image-sandbox") == 0)
+        account_use_only_files(); /* before --user is looked up */
     if (!options_parse(serve_options, arguments, settings, err))
         return false;
     if (!resolve_token(arguments, settings, err))

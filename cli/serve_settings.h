@@ -15,6 +15,11 @@ struct serve_settings {
     int port;
     int listen_fd;      /* an inherited socket to serve on instead of any port; 0 for none */
     int fork_server_fd; /* 0 for none */
+    /*
+     * Requests may act as any user, HOME and PATH stay as they are, and the server neither waits
+     * for Python nor needs it.
+     */
+    bool is_image_sandbox;
     bool tunnels_ports;
     int parent_pid; /* 0 for none */
     char *cwd;

@@ -3,6 +3,7 @@
 #include "support/memory.h"
 
 #include <grp.h>
+#include <nss.h>
 #include <pwd.h>
 #include <sys/syscall.h>
 
@@ -71,6 +72,13 @@ void account_restore_thread(void)
     syscall(SYS_setresuid, -1, getuid(), -1);
     syscall(SYS_setresgid, -1, getgid(), -1);
     syscall(SYS_setgroups, 0, NULL);
+}
+
+void account_use_only_files(void)
+{
+    static const char *const databases[] = {"passwd", "group", "initgroups"};
+    for (size_t i = 0; i < COUNT_OF(databases); i++)
+        __nss_configure_lookup(databases[i], "files");
 }
 
 void account_free(struct account *account)

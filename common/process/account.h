@@ -39,4 +39,10 @@ void account_restore_thread(void);
 /* Like account_switch_thread, but irreversible: for a child before exec. Sets errno on failure. */
 MUST_USE bool account_drop_privileges(const struct account *account);
 
+/*
+ * Makes this process look up users and groups only in /etc/passwd and /etc/group. In an image, the
+ * other modules that nsswitch.conf names would be for another libc than ours.
+ */
+void account_use_only_files(void);
+
 void account_free(struct account *account);

@@ -100,12 +100,16 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-/* The output pipes are given to the user, so that the program can open /dev/stdout. */
+/* Lets the program open /dev/stdout. Some versions of gVisor refuse, which is no reason to fail. */
+static bool give_pipe(int fd, const struct account *account)
+{
+    return fchown(fd, account->uid, account->gid) == 0 || errno == EPERM;
+}
+
 static bool become_user(const struct spawn_plan *plan)
 {
     const struct account *account = plan->account;
-    if (fchown(plan->output_fd, account->uid, account->gid) < 0 ||
-        fchown(plan->error_fd, account->uid, account->gid) < 0)
+    if (!give_pipe(plan->output_fd, account) || !give_pipe(plan->error_fd, account))
         return false;
     int death_signal = 0;
     prctl(PR_GET_PDEATHSIG, &death_signal);
@@ -415,31 +419,39 @@ static void read_back(int fd, struct buffer *text)
     system_read(fd, SMALL_FILE_SIZE, text);
 }
 
-bool spawn_and_wait(char *const *argv, struct buffer *output, struct error *err)
+bool spawn_plan_and_wait(struct spawn_plan plan, struct buffer *output, struct error *err)
 {
+    static const struct list no_variables = {0};
     AUTO(closep) int output_fd = system_memory_file(span_of(""));
     AUTO(closep) int error_fd = system_memory_file(span_of(""));
-    const struct spawn_plan plan = {.argv = argv,
-                                    .cwd = ".",
-                                    .variables = &(struct list){0},
-                                    .output_fd = output_fd,
-                                    .error_fd = error_fd};
+    plan.cwd = plan.cwd != NULL ? plan.cwd : ".";
+    plan.variables = plan.variables != NULL ? plan.variables : &no_variables;
+    plan.output_fd = plan.output_fd != 0 ? plan.output_fd : output_fd;
+    plan.error_fd = error_fd;
     pid_t pid;
     siginfo_t info;
     if (!spawn(&plan, &pid, err))
         return false;
     if (TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)pid, &info, WEXITED)) < 0)
-        return error_errno(err, "cannot wait for %s", argv[0]);
-    read_back(output_fd, output);
+        return error_errno(err, "cannot wait for %s", plan.argv[0]);
+    if (output != NULL)
+        read_back(output_fd, output);
     if (info.si_status == 0)
         return true;
 
     AUTO(buffer_free) struct buffer stderr_text = {0};
     read_back(error_fd, &stderr_text);
     struct span trimmed = span_trim(buffer_span(&stderr_text));
+    if (plan.is_own_program && trimmed.size > 0)
+        return error_set(err, ERROR_SYSTEM, "%.*s", (int)trimmed.size, trimmed.data);
     AUTO(freep) char *how = exit_status_describe(exit_status_from_siginfo(&info));
-    return error_set(err, ERROR_SYSTEM, "%s %s: %.*s", argv[0], how, (int)trimmed.size,
+    return error_set(err, ERROR_SYSTEM, "%s %s: %.*s", plan.argv[0], how, (int)trimmed.size,
                      trimmed.data);
+}
+
+bool spawn_and_wait(char *const *argv, struct buffer *output, struct error *err)
+{
+    return spawn_plan_and_wait((struct spawn_plan){.argv = argv}, output, err);
 }
 
 struct rlimit spawn_raise_descriptor_limit(void)

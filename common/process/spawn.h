@@ -11,7 +11,7 @@
 #include <sys/types.h>
 
 enum {
-    SPAWN_MAX_MORE_FDS = 3
+    SPAWN_MAX_MORE_FDS = 5
 };
 
 /* What to run, and how. spawn borrows it only for the call. */
@@ -28,7 +28,8 @@ struct spawn_plan {
     int user_namespace_fd;                 /* a user namespace to enter; 0 for none */
     const char *etc_directory;             /* becomes /etc, in a new mount namespace; or NULL */
     bool takes_terminal;                   /* descriptor 0 becomes the controlling terminal */
-    bool is_user_code; /* gets OOM_SCORE_USER_CODE; only for spawn_under_subreaper */
+    bool is_user_code;   /* gets OOM_SCORE_USER_CODE; only for spawn_under_subreaper */
+    bool is_own_program; /* its stderr explains a failure fully; only for spawn_plan_and_wait */
 };
 
 /*
@@ -57,10 +58,13 @@ MUST_USE bool spawn_under_subreaper(const struct spawn_plan *plan, const char *s
                                     struct spawned_tree *spawned, struct error *err);
 
 /*
- * Runs a program, blocks until it exits, and appends its stdout to `output`. If the program fails,
- * the error quotes its stderr. For start-up only, before the event loop runs.
+ * Runs a program, blocks until it exits, and appends its stdout to `output`, which may be NULL. If
+ * the program fails, the error quotes its stderr. Not for use while an event loop runs.
  */
 MUST_USE bool spawn_and_wait(char *const *argv, struct buffer *output, struct error *err);
+
+/* Like spawn_and_wait, for a plan. Its `cwd`, `variables` and `output_fd` may be left zero. */
+MUST_USE bool spawn_plan_and_wait(struct spawn_plan plan, struct buffer *output, struct error *err);
 
 /*
  * Raises this process's soft RLIMIT_NOFILE to the hard limit. Returns the earlier limit, for

@@ -151,7 +151,8 @@ bool download_file(void *arg, struct http_request *request, struct error *err)
     AUTO(freep) char *given = NULL;
     if (!http_parameter(request, "path", &given, err))
         return false;
-    if (!path_resolve(given != NULL ? given : "", download->identity.home, &download->path, err))
+    if (!identity_resolve_path(&download->identity, given != NULL ? given : "", &download->path,
+                               err))
         return false;
 
     download->work = (struct work){

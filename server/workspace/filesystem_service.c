@@ -59,7 +59,8 @@ static void on_operation_done(struct work *work, const struct error *err)
                           &operation->reply);
 }
 
-/* Parses the request, and queues `perform` for a worker. The request is answered when that is done.
+/*
+ * Parses the request, and queues `perform` for a worker. The request is answered when that is done.
  */
 static bool submit_operation(struct workspace *workspace, struct http_request *request,
                              operation_function *perform, struct error *err)
@@ -91,7 +92,7 @@ static bool read_path(const struct operation *operation, const char *name, char 
     const char *given;
     if (!connect_get_text(operation->message, name, &given, err))
         return false;
-    return path_resolve(given, operation->identity.home, path, err);
+    return identity_resolve_path(&operation->identity, given, path, err);
 }
 
 /*
@@ -104,7 +105,9 @@ static bool read_path_to_remove(const struct operation *operation, const char *n
 {
     if (!read_path(operation, name, path, err))
         return false;
+    const char *workdir = operation->identity.workdir;
     if (path_leads_to(*path, operation->identity.home) ||
+        (workdir != NULL && path_leads_to(*path, workdir)) ||
         path_leads_to(*path, operation->default_home))
         return error_set(err, ERROR_INVALID,
                          "the %s is empty, or is the home directory or one above it: %.1500s", name,

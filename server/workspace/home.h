@@ -1,7 +1,7 @@
 /*
  * Sets up the home directory and the PATH that kernels, commands and file calls share, so that a
  * file or program that one of them creates is found by the others. The server calls this module
- * when it starts, and the workspace calls it for each command.
+ * when it starts.
  */
 #pragma once
 
@@ -23,9 +23,3 @@ char *home_advice(void);
  * for the server's own. The caller frees the list.
  */
 struct list home_variables(const char *home, const char *python, const struct account *account);
-
-/*
- * Adds variables that make a bash login shell put the PATH of `variables` back in front of its own.
- * A login shell needs this because its profile overwrites PATH.
- */
-void home_add_login_hook(struct list *variables);

@@ -1,7 +1,9 @@
 #include "server/workspace/identity.h"
 
 #include "common/http/request.h"
+#include "server/workspace/paths.h"
 #include "support/memory.h"
+#include "support/system.h"
 
 #include <pwd.h>
 #include <sodium.h>
@@ -26,6 +28,16 @@ static bool read_username(struct http_request *request, char **name, struct erro
     return true;
 }
 
+/* Returns false for root in a user namespace that has no other id. */
+static bool can_switch_user(void)
+{
+    AUTO(buffer_free) struct buffer policy = {0};
+    if (geteuid() != 0)
+        return false;
+    return !system_read_file("/proc/self/setgroups", SMALL_FILE_SIZE, &policy) ||
+           !text_starts_with(buffer_text(&policy), "deny");
+}
+
 /*
  * Returns true if `name` stands for the default account. Programs written for E2B's sandboxes
  * routinely name "user" or "root", so both mean the default account wherever the server cannot
@@ -33,15 +45,14 @@ static bool read_username(struct http_request *request, char **name, struct erro
  */
 static bool means_default_account(const struct account *default_account, const char *name)
 {
-    bool is_root = geteuid() == 0;
     if (name == NULL || name[0] == '\0')
         return true;
     if (strcmp(name, "root") == 0)
-        return !is_root;
+        return !can_switch_user();
     if (default_account->name != NULL && strcmp(name, default_account->name) == 0)
         return true;
     if (strcmp(name, "user") == 0)
-        return !is_root || getpwnam(name) == NULL;
+        return !can_switch_user() || getpwnam(name) == NULL;
     return false;
 }
 
@@ -51,8 +62,9 @@ bool identity_from_request(const struct workspace *workspace, struct http_reques
     const struct account *configured = workspace->settings.account;
     *identity = (struct identity){
         .account = configured->name != NULL ? configured : &workspace->own_account,
-        .worker_account = configured,
+        .worker_account = workspace->settings.allows_any_user ? NULL : configured,
         .home = workspace->settings.home,
+        .workdir = workspace->settings.workdir,
     };
     if (workspace->is_closed)
         return error_set(err, ERROR_UNAVAILABLE, "the server is shutting down");
@@ -62,7 +74,7 @@ bool identity_from_request(const struct workspace *workspace, struct http_reques
         return false;
     if (means_default_account(identity->account, name))
         return true;
-    if (account_is_other(configured))
+    if (account_is_other(identity->worker_account))
         return error_set(err, ERROR_UNAUTHENTICATED,
                          "this server acts as %s alone (--user), and so not as %s",
                          configured->name, name);
@@ -73,6 +85,13 @@ bool identity_from_request(const struct workspace *workspace, struct http_reques
     identity->account = &identity->named_account;
     identity->home = identity->named_account.home;
     return true;
+}
+
+bool identity_resolve_path(const struct identity *identity, const char *given, char **path,
+                           struct error *err)
+{
+    bool starts_at_home = identity->workdir == NULL || given[0] == '~';
+    return path_resolve(given, starts_at_home ? identity->home : identity->workdir, path, err);
 }
 
 bool identity_is_other_user(const struct identity *identity)

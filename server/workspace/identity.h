@@ -12,11 +12,14 @@ struct identity {
     /* The account that runs the request's command and owns its new files. */
     const struct account *account;
 
-    /* The account whose rights worker threads use: always that of --user, or else the server's. */
+    /* The account whose rights worker threads use, whatever the request names; or NULL. */
     const struct account *worker_account;
 
     /* The directory that "~" and relative paths refer to. */
     const char *home;
+
+    /* If it is not NULL, the directory that relative paths refer to instead. */
+    const char *workdir;
 
     /* The account that the request named. Zeroed if the request acts as the default user. */
     struct account named_account;
@@ -30,6 +33,10 @@ struct identity {
  */
 MUST_USE bool identity_from_request(const struct workspace *workspace, struct http_request *request,
                                     struct identity *identity, struct error *err);
+
+/* Resolves a request's path, as path_resolve (paths.h) does. The caller frees *path. */
+MUST_USE bool identity_resolve_path(const struct identity *identity, const char *given, char **path,
+                                    struct error *err);
 
 /* Returns true if the request acts as a user other than the default one. */
 bool identity_is_other_user(const struct identity *identity);

@@ -4,9 +4,9 @@
  */
 #include "server/workspace/process_service.h"
 #include "common/http/reply.h"
+#include "common/process/login_shell.h"
 #include "protocol/document.h"
 #include "server/workspace/connect.h"
-#include "server/workspace/home.h"
 #include "server/workspace/identity.h"
 #include "server/workspace/paths.h"
 #include "support/memory.h"
@@ -50,12 +50,13 @@ static bool read_argv(const json_t *config, struct list *argv, struct error *err
 }
 
 /* Resolves the working directory, and checks it. The caller frees *cwd, even on failure. */
-static bool read_cwd(const json_t *config, const char *home, char **cwd, struct error *err)
+static bool read_cwd(const json_t *config, const struct identity *identity, char **cwd,
+                     struct error *err)
 {
     const char *given;
     if (!connect_get_text(config, "cwd", &given, err))
         return false;
-    if (!path_resolve(given, home, cwd, err))
+    if (!identity_resolve_path(identity, given, cwd, err))
         return false;
     if (!system_can_enter(*cwd)) {
         path_error_fill(err, errno, "work in", *cwd);
@@ -89,7 +90,7 @@ static bool build_environment(const struct workspace *workspace, const struct id
     list_add(variables, text_format("PWD=%s", cwd));
     document_list_variables(workspace->settings.sandbox_variables, variables);
     document_list_variables(given, variables);
-    home_add_login_hook(variables);
+    login_shell_keep_path(variables);
     return true;
 }
 
@@ -108,7 +109,7 @@ static bool start_command(struct workspace *workspace, struct http_request *requ
     if (!read_argv(config, &argv, err))
         return false;
     AUTO(freep) char *cwd = NULL;
-    if (!read_cwd(config, identity.home, &cwd, err))
+    if (!read_cwd(config, &identity, &cwd, err))
         return false;
 
     const json_t *pty = connect_get(message, "pty");

@@ -57,7 +57,7 @@ static bool resolve_target(const struct upload_options *options, const char *fil
         return error_set(err, ERROR_INVALID, "a file needs the parameter path, or a filename");
     if (given[strlen(given) - 1] == '/')
         return error_set(err, ERROR_INVALID, "cannot write %s: it names a directory", given);
-    return path_resolve(given, options->identity.home, path, err);
+    return identity_resolve_path(&options->identity, given, path, err);
 }
 
 static bool begin_file(void *arg, const char *field, const char *filename, struct error *err)

@@ -379,7 +379,7 @@ static bool read_settings(struct watcher *watcher, struct http_request *request,
     inotify->is_recursive = json_is_true(connect_get(message, "recursive"));
     inotify->includes_entries = json_is_true(connect_get(message, "includeEntry"));
     inotify->allows_network_mounts = json_is_true(connect_get(message, "allowNetworkMounts"));
-    return path_resolve(given, watcher->identity.home, &inotify->root, err);
+    return identity_resolve_path(&watcher->identity, given, &inotify->root, err);
 }
 
 bool watcher_start(struct workspace *workspace, struct http_request *request,

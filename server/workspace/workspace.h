@@ -20,7 +20,9 @@ struct workspace_settings {
     struct reaper *reaper;
     struct worker_pool *workers;
     struct oom_monitor *oom_monitor;
-    const char *home;                      /* the default user's "~" and base of relative paths */
+    const char *home;     /* the default user's "~" and base of relative paths */
+    const char *workdir;  /* if set, the base of every user's relative paths instead */
+    bool allows_any_user; /* `account` is only the default, and file calls have root's rights */
     const struct account *account;         /* the account of --user; zeroed without that flag */
     const struct list *variables;          /* NAME=value, for the environment of commands */
     json_t *sandbox_variables;             /* more such variables, which /envs shows and changes */
