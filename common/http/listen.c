@@ -114,7 +114,9 @@ bool listeners_adopt(struct listeners *listeners, int fd, struct error *err)
     int family = 0;
     getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &is_listening, &(socklen_t){sizeof(int)});
     getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof(int)});
-    if (!is_listening)
+
+    /* gVisor does not tell whether a Unix socket listens. */
+    if (!is_listening && (family != AF_UNIX || listen(fd, SOMAXCONN) < 0))
         return error_set(err, ERROR_INVALID, "--listen-fd: descriptor %d is no listening socket",
                          fd);
     fcntl(fd, F_SETFL, O_NONBLOCK);

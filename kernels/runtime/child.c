@@ -15,7 +15,8 @@
 #include <sys/wait.h>
 
 enum {
-    READ_SIZE = 256 * 1024
+    READ_SIZE = 256 * 1024,
+    EXIT_CHECK_INTERVAL_MS = 50, /* where there are no pidfds, as under gVisor */
 };
 
 /*
@@ -95,7 +96,7 @@ static bool spawn(struct child *child, struct child_spec spec, struct error *err
         exec_child(spec, child_end_fd);
 
     child->pid_fd = (int)syscall(SYS_pidfd_open, child->pid, 0);
-    if (child->pid_fd < 0)
+    if (child->pid_fd < 0 && errno != ENOSYS)
         return error_errno(err, "cannot start %s", spec.argv[0]);
     return true;
 }
@@ -165,6 +166,30 @@ static bool receive(struct child *child)
     return true;
 }
 
+/* Like poll. `process` is the entry of `watched` that becomes readable when the child exits. */
+static int poll_with_child(const struct child *child, struct pollfd *watched, nfds_t count,
+                           struct pollfd *process, int timeout_ms)
+{
+    if (child->pid_fd >= 0)
+        return (int)TEMP_FAILURE_RETRY(poll(watched, count, timeout_ms));
+    for (;;) {
+        siginfo_t info = {0};
+        waitid(P_PID, (id_t)child->pid, &info, WEXITED | WNOHANG | WNOWAIT);
+        bool is_last = timeout_ms >= 0 && timeout_ms <= EXIT_CHECK_INTERVAL_MS;
+        int wait_ms = is_last ? timeout_ms : EXIT_CHECK_INTERVAL_MS;
+        int ready_count =
+            (int)TEMP_FAILURE_RETRY(poll(watched, count, info.si_pid != 0 ? 0 : wait_ms));
+        if (info.si_pid != 0) {
+            process->revents = POLLIN;
+            return ready_count + 1;
+        }
+        if (ready_count != 0 || is_last)
+            return ready_count;
+        if (timeout_ms > 0)
+            timeout_ms -= wait_ms;
+    }
+}
+
 enum child_event child_wait(struct child *child, int timeout_ms, int other_fd,
                             struct buffer *message)
 {
@@ -186,7 +211,7 @@ enum child_event child_wait(struct child *child, int timeout_ms, int other_fd,
             [PROCESS] = {.fd = child->pid_fd, .events = POLLIN},
             [OTHER] = {.fd = other_fd, .events = POLLIN},
         };
-        if (TEMP_FAILURE_RETRY(poll(watched, WATCHED_COUNT, timeout_ms)) == 0)
+        if (poll_with_child(child, watched, WATCHED_COUNT, &watched[PROCESS], timeout_ms) == 0)
             return CHILD_TIMEOUT;
 
         if (watched[INTERRUPT].revents != 0) {

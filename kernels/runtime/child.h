@@ -18,7 +18,7 @@ struct child {
     struct runtime *runtime;        /* borrowed; NULL before child_init */
     pid_t pid;                      /* 0 before child_start, and once the child has been reaped */
     struct exit_status exit_status; /* how the last child ended */
-    int pid_fd;                     /* a pidfd, which becomes readable when the child exits */
+    int pid_fd;                     /* a pidfd, or -1 if the system has none */
     int socket_fd;                  /* the kernel's end of the socket */
     int request_fd;                 /* the memfd that holds the current request */
     int interrupt_fd;               /* an eventfd that child_notify_interrupt writes to */
