@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(cellrun VERSION 0.1.0 LANGUAGES NONE)
 
-option(CELLRUN_GATEWAY "Build the gateway, which needs libseccomp and OpenSSL" ON)
+option(CELLRUN_GATEWAY "Build the gateway, which needs libarchive, libseccomp, OpenSSL and SQLite" ON)
 option(CELLRUN_WERROR "Treat warnings as errors, as our own builds do" OFF)
 option(CELLRUN_TESTS "Build the cmocka tests" OFF)
 option(CELLRUN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

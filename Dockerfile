@@ -40,8 +40,9 @@ FROM slim-base AS build
 USER root
 ARG DEBIAN_FRONTEND=noninteractive
 RUN apt-get update && apt-get install -y --no-install-recommends \
-        cmake gcc libc6-dev libevent-dev libexpat1-dev libjansson-dev libllhttp-dev libseccomp-dev \
-        libsodium-dev libssl-dev libzmq3-dev ninja-build npm pkg-config python3-dev zlib1g-dev
+        cmake gcc libarchive-dev libc6-dev libevent-dev libexpat1-dev libjansson-dev libllhttp-dev \
+        libseccomp-dev libsodium-dev libsqlite3-dev libssl-dev libzmq3-dev ninja-build npm \
+        pkg-config python3-dev zlib1g-dev
 # Stage a standalone npm for the final images. Installing Debian's npm there would pull in hundreds
 # of packages, and headers.
 RUN npm install --global --prefix /staged-npm --no-audit --no-fund npm@10.9.4
@@ -50,7 +51,9 @@ RUN cmake -S /source -B /build -G Ninja && cmake --build /build \
     && cmake --install /build --strip --prefix /staged \
     && ln -s /opt/venv /staged/lib/cellrun/venv \
     && mkdir -p /staged-gateway/lib/cellrun \
-    && mv /staged/lib/cellrun/cellrun-gateway /staged-gateway/lib/cellrun
+    && cd /staged/lib/cellrun \
+    && mv cellrun-container cellrun-gateway cellrun-guest cellrun-images cellrun-python-launcher \
+        cellrun-storage cellrun-sudo /staged-gateway/lib/cellrun
 
 FROM slim-base AS default-base
 USER root
@@ -80,7 +83,8 @@ FROM default-base AS gateway-base
 USER root
 ARG DEBIAN_FRONTEND=noninteractive
 RUN apt-get update && apt-get install -y --no-install-recommends \
-        bubblewrap libevent-openssl-2.1-7t64 libseccomp2 openssl slirp4netns \
+        bubblewrap libarchive13t64 libevent-openssl-2.1-7t64 libseccomp2 libsqlite3-0 openssl \
+        patchelf runc skopeo slirp4netns \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
     && install -d -m 700 -o user -g user /var/lib/cellrun
 USER user

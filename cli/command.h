@@ -45,7 +45,11 @@ struct command {
 int command_usage_error(const struct command *command, const char *why);
 int command_failed(const struct error *err);
 
+/* Replaces this process with one of the gateway's programs. Returns an exit status on failure. */
+int command_exec_program(const char *name, char **arguments);
+
 extern const struct command serve_command;
+extern const struct command images_command;
 extern const struct command gateway_command;
 extern const struct command exec_command;
 extern const struct command contexts_command;

@@ -14,18 +14,6 @@
 #include <sys/wait.h>
 #include <wordexp.h>
 
-/* Replaces this process with cellrun-gateway, and returns only on failure. */
-static int exec_gateway(char **options)
-{
-    AUTO(list_free) struct list argv = {0};
-    list_add(&argv, system_beside_executable(GATEWAY_PROGRAM));
-    list_add_each(&argv, (const char *const *)options);
-    execv(argv.items[0], argv.items);
-    struct error err;
-    error_fill(&err, ERROR_SYSTEM, errno, "this installation has no gateway: %s", argv.items[0]);
-    return command_failed(&err);
-}
-
 /* Runs in the child. The new session keeps Ctrl-C from the gateway, as the command may catch it. */
 static _Noreturn void become_gateway(char **options, pid_t parent, int output_fd)
 {
@@ -35,7 +23,7 @@ static _Noreturn void become_gateway(char **options, pid_t parent, int output_fd
     setenv("CELLRUN_PARENT_PID", text_format("%d", parent), true);
     setenv("CELLRUN_PORT", system_variable("CELLRUN_PORT", "0"), true);
     setenv("CELLRUN_QUIET", system_variable("CELLRUN_QUIET", "true"), true);
-    _exit(exec_gateway(options));
+    _exit(command_exec_program(GATEWAY_PROGRAM, options));
 }
 
 /*
@@ -144,7 +132,7 @@ static int run(char **arguments)
     while (*separator != NULL && strcmp(*separator, "--") != 0)
         separator++;
     if (*separator == NULL)
-        return exec_gateway(arguments);
+        return command_exec_program(GATEWAY_PROGRAM, arguments);
     if (separator[1] == NULL)
         return command_usage_error(&gateway_command, "a command must follow --");
     *separator = NULL;

@@ -13,7 +13,9 @@
 #include "gateway/isolation/prerequisites.h"
 #include "gateway/network/network.h"
 #include "gateway/proxy/proxy.h"
-#include "gateway/templates/mounts.h"
+#include "gateway/storage/images.h"
+#include "gateway/storage/state_dir.h"
+#include "gateway/templates/preparation.h"
 #include "protocol/e2b/names.h"
 #include "support/log.h"
 #include "support/memory.h"
@@ -31,7 +33,11 @@ struct gateway {
     struct host host;
     char *slirp4netns_path; /* NULL if sandboxes get no network */
     struct templates templates;
+    char *state_dir; /* NULL if there is no home to have one in */
+    struct planner planner;
+    struct catalog catalog;
     struct sandbox_pool *pool;
+    struct builder *builder;
     struct gateway_address address; /* zeroed with --check */
     struct control control;
     struct proxy proxy;
@@ -89,7 +95,9 @@ static bool start_listening(struct gateway *gateway, struct error *err)
     };
     gateway->control = (struct control){
         .pool = gateway->pool,
-        .templates = &gateway->templates,
+        .catalog = &gateway->catalog,
+        .builder = gateway->builder,
+        .max_upload_mb = settings->max_image_mb,
         .api_key = settings->api_key,
     };
     gateway->proxy = (struct proxy){
@@ -123,7 +131,8 @@ static void print_check_result(const struct gateway *gateway)
 static void log_failed_check(const struct sandbox_template *template, const struct error *err)
 {
     log_line("cannot start a sandbox of \"%s\": %s", template->names.items[0], err->text);
-    if (err->kind != ERROR_FORBIDDEN)
+    if (err->kind != ERROR_FORBIDDEN ||
+        (template->has_files_on_disk && strstr(err->text, "namespace") == NULL))
         return;
     log_line("the gateway never runs without isolation, which takes bubblewrap 0.8 and user "
              "namespaces; gateway.md in the manual has the settings for Docker and AppArmor");
@@ -172,11 +181,11 @@ static void start_checks(struct gateway *gateway)
 
 /* Running. */
 
-/* Returns true while the shutdown has sandboxes or streamed replies to wait for. */
+/* Returns true while the shutdown has sandboxes, builds or streamed replies to wait for. */
 static bool is_busy(const void *arg)
 {
     const struct gateway *gateway = arg;
-    if (!sandbox_pool_is_empty(gateway->pool))
+    if (!sandbox_pool_is_empty(gateway->pool) || builder_is_busy(gateway->builder))
         return true;
     return gateway->http != NULL && http_server_is_replying(gateway->http);
 }
@@ -190,66 +199,35 @@ static void run(struct gateway *gateway)
     gateway->host.inotify_share = inotify_share_of_host(max_sandboxes);
     gateway->pool = sandbox_pool_new((struct sandbox_pool_settings){
         .sandbox.host = &gateway->host,
+        .sandbox.planner = &gateway->planner,
         .sandbox.slirp4netns_path = gateway->slirp4netns_path,
         .sandbox.domain = gateway->address.domain_with_port,
         .sandbox.max_upload_mb = settings->max_upload_mb,
-        .templates = &gateway->templates,
+        .catalog = &gateway->catalog,
         .max_sandboxes = max_sandboxes,
         .slot_wait_ms = settings->slot_wait_ms,
+    });
+    gateway->builder = builder_new((struct builder_settings){
+        .catalog = &gateway->catalog,
+        .pool = gateway->pool,
+        .max_builds = settings->max_builds,
+        .timeout_ms = settings->build_timeout_ms,
+        .max_image_mb = settings->max_image_mb,
     });
     start_checks(gateway);
 
     loop_run(&gateway->loop);
 
+    builder_cancel(gateway->builder, NULL, "the gateway stopped during the build");
     sandbox_pool_close(gateway->pool);
     loop_wind_down(&gateway->loop, is_busy, gateway);
+    builder_free(gateway->builder);
     sandbox_pool_free(gateway->pool);
     if (gateway->http != NULL)
         http_server_free(gateway->http);
 }
 
 /* Setting up. */
-
-/*
- * Removes from the templates the limits whose cgroup controllers the host lacks, and warns of them.
- * A memory limit stays, since without a cgroup it still applies to each process separately.
- */
-static void drop_unenforceable_limits(struct gateway *gateway)
-{
-    const struct cgroup_root *root = gateway->host.cgroup_root;
-    bool weakens_memory = false;
-    bool drops_processes = false;
-    bool drops_cpus = false;
-    for (size_t i = 0; i < gateway->templates.count; i++) {
-        struct limits *limits = &gateway->templates.items[i].limits;
-        if (limits->memory_mb > 0 && !cgroup_root_has_controller(root, CONTROLLER_MEMORY))
-            weakens_memory = true;
-        if (limits->processes > 0 && !cgroup_root_has_controller(root, CONTROLLER_PIDS)) {
-            drops_processes = true;
-            limits->processes = 0;
-        }
-        if (limits->cpus > 0 && !cgroup_root_has_controller(root, CONTROLLER_CPU)) {
-            drops_cpus = true;
-            limits->cpus = 0;
-        }
-    }
-    if (weakens_memory || drops_processes || drops_cpus)
-        log_line("warning: without a writable cgroup%s%s%s. %s",
-                 weakens_memory ? ", the memory limit holds only for each process" : "",
-                 drops_processes ? ", the process limit does not hold" : "",
-                 drops_cpus ? ", the processor limit does not hold" : "", cgroup_root_advice(root));
-}
-
-static void fit_disk_in_memory(struct sandbox_template *template)
-{
-    int memory_mb = template->limits.memory_mb;
-    int most_mb = sandbox_kind_max_disk_mb(memory_mb);
-    if (memory_mb == 0 || template->disk_mb <= most_mb)
-        return;
-    log_line("warning: files count as memory, so the disk of \"%s\" is %d MiB rather than %d",
-             template->names.items[0], most_mb, template->disk_mb);
-    template->disk_mb = most_mb;
-}
 
 /* Opens the host, and makes each template ready for starting sandboxes. */
 static bool prepare(struct gateway *gateway, struct error *err)
@@ -263,18 +241,21 @@ static bool prepare(struct gateway *gateway, struct error *err)
     if (!settings->is_check_only &&
         !gateway_address_open(&gateway->address, settings, host->directory, err))
         return false;
-    for (size_t i = 0; i < gateway->templates.count; i++) {
-        struct sandbox_template *template = &gateway->templates.items[i];
-        if (cgroup_root_has_controller(host->cgroup_root, CONTROLLER_MEMORY))
-            fit_disk_in_memory(template);
-        if (!mounts_prepare(host, template, settings->node, err))
-            return error_wrap(err, "the template \"%s\"", template->names.items[0]);
-        if (settings->tls_key_path != NULL)
-            LIST_ADD(&template->hidden_files, settings->tls_key_path);
-        if (gateway->address.state_dir != NULL)
-            LIST_ADD(&template->hidden_files, gateway->address.state_dir);
-    }
-    drop_unenforceable_limits(gateway);
+
+    gateway->state_dir =
+        settings->state_dir != NULL ? text_copy(settings->state_dir) : state_dir_default_path();
+    gateway->planner = (struct planner){
+        .host = host, .state_dir = gateway->state_dir, .runtime = settings->runtime};
+    gateway->catalog =
+        (struct catalog){.configured = &gateway->templates, .planner = &gateway->planner};
+    AUTO(list_free) struct list secret_paths = {0};
+    if (settings->tls_key_path != NULL)
+        LIST_ADD(&secret_paths, settings->tls_key_path);
+    if (gateway->state_dir != NULL)
+        LIST_ADD(&secret_paths, gateway->state_dir);
+    if (!preparation_run(&gateway->templates, &gateway->catalog, settings->node, &secret_paths,
+                         err))
+        return false;
 
     const char *why_no_network = NULL;
     gateway->slirp4netns_path = network_find_slirp4netns(&why_no_network);
@@ -286,12 +267,17 @@ static bool prepare(struct gateway *gateway, struct error *err)
 static bool load_templates(const struct gateway_settings *settings, struct templates *templates,
                            struct error *err)
 {
+    AUTO(freep) char *image = NULL;
+    if (settings->image != NULL && !image_parse_name(settings->image, &image, err))
+        return error_wrap(err, "--image");
     const struct sandbox_template defaults = {
+        .image = image,
         .python = settings->python,
         .preload = settings->preload,
         .limits = settings->limits,
         .disk_mb = settings->disk_mb,
         .pool_size = settings->pool_size,
+        .has_files_on_disk = settings->has_files_on_disk,
     };
     return templates_load(settings->templates_path, &defaults, templates, err);
 }
@@ -318,9 +304,12 @@ int main(int argc, char **argv)
     else
         loop_stop(&gateway.loop, command_failed(&err));
     gateway_address_free(&gateway.address);
-    host_close(&gateway.host);
-    free(gateway.slirp4netns_path);
+    catalog_free(&gateway.catalog);
     templates_free(&gateway.templates);
+    planner_free(&gateway.planner);
+    host_close(&gateway.host);
+    free(gateway.state_dir);
+    free(gateway.slirp4netns_path);
     loop_free(&gateway.loop);
     return gateway.loop.status;
 }

@@ -1,6 +1,7 @@
 #include "cli/gateway_settings.h"
 
 #include "cli/command.h"
+#include "cli/images_settings.h"
 #include "protocol/random.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -38,16 +39,6 @@ static bool parse_domain(const char *text, void *field, struct error *err)
     return colon == NULL || option_parse_port(colon + 1, &domain->port, err);
 }
 
-/* Stores an absolute path. The file need not exist. */
-static bool parse_path(const char *text, void *field, struct error *err)
-{
-    AUTO(freep) char *cwd = getcwd(NULL, 0);
-    if (cwd == NULL && text[0] != '/')
-        return error_errno(err, "cannot find the current directory");
-    *(char **)field = system_expand_path(text, cwd);
-    return true;
-}
-
 const struct option_row gateway_options[] = {
     {"host", "HOST", "localhost", "The address to listen on; localhost means 127.0.0.1 and ::1.",
      option_parse_host, FIELD(host)},
@@ -70,12 +61,20 @@ const struct option_row gateway_options[] = {
      "Ports are at PORT-ID.NAME. Add :PORT if clients use a different port from --port.",
      parse_domain, FIELD(domain)},
     {"tls-cert", "PATH", NULL,
-     "A certificate for *.NAME, in PEM. Default: one from the gateway's own CA.", parse_path,
+     "A certificate for *.NAME, in PEM. Default: one from the gateway's own CA.", option_parse_path,
      FIELD(tls_certificate_path)},
-    {"tls-key", "PATH", NULL, "That certificate's private key.", parse_path, FIELD(tls_key_path)},
-    {"state-dir", "DIRECTORY", NULL,
-     "Where the gateway keeps its CA. Default: cellrun in XDG_STATE_HOME or ~/.local/state.",
-     parse_path, FIELD(state_dir)},
+    {"tls-key", "PATH", NULL, "That certificate's private key.", option_parse_path,
+     FIELD(tls_key_path)},
+
+    STORE_OPTIONS(struct gateway_settings),
+    {"runtime", "PROGRAM", "runc", "The OCI runtime of image sandboxes, such as runsc for gVisor.",
+     option_parse_text, FIELD(runtime)},
+    {"max-builds", "COUNT", "4", "The most builds of templates at one time. Others wait.",
+     option_parse_size, FIELD(max_builds)},
+    {"build-timeout", "TIME", "1h", "A build fails after this long; 0 is no limit.",
+     option_parse_duration, FIELD(build_timeout_ms)},
+    {"image", "NAME", NULL, "The image of the SDKs' default templates. Default: the host's files.",
+     option_parse_text, FIELD(image)},
 
     {"templates", "PATH", NULL,
      "A JSON file of templates. The options from --python to --pool are their defaults.",
@@ -83,13 +82,17 @@ const struct option_row gateway_options[] = {
     INTERPRETER_OPTIONS(struct gateway_settings),
     {"preload", "MODULE,...", NULL, "Modules that Python contexts have imported already.",
      option_parse_names, FIELD(preload)},
-    {"memory-mb", "MIB", "2048", "A sandbox's memory, with its files; 0 is no limit.",
+    {"memory-mb", "MIB", "2048", "A sandbox's memory, with any files in it; 0 is no limit.",
      option_parse_count, FIELD(limits.memory_mb)},
     {"processes", "COUNT", "1024", "A sandbox's processes and threads; 0 is no limit.",
      option_parse_count, FIELD(limits.processes)},
     {"cpus", "NUMBER", "0", "A sandbox's processors; 0 is no limit.", option_parse_cpus,
      FIELD(limits.cpus)},
-    {"disk-mb", "MIB", NULL, "A sandbox's files, kept in memory. Default: half of --memory-mb.",
+    {"files-on-disk", NULL, NULL,
+     "Keep a sandbox's files on disk, as with an image, and not in memory.", option_parse_switch,
+     FIELD(has_files_on_disk)},
+    {"disk-mb", "MIB", NULL,
+     "A sandbox's files. Default: 10240 on disk, or half of --memory-mb in memory.",
      option_parse_size, FIELD(disk_mb)},
     {"pool", "COUNT", "2", "How many sandboxes of a template wait, ready to be handed out.",
      option_parse_count, FIELD(pool_size)},
@@ -155,6 +158,8 @@ void gateway_settings_free(struct gateway_settings *settings)
     free(settings->tls_certificate_path);
     free(settings->tls_key_path);
     free(settings->state_dir);
+    free(settings->runtime);
+    free(settings->image);
     free(settings->templates_path);
     free(settings->python);
     free(settings->node);

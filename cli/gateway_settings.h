@@ -32,13 +32,20 @@ struct gateway_settings {
     struct gateway_domain domain;
     char *tls_certificate_path; /* NULL, as is the key's, if the gateway's own CA is used */
     char *tls_key_path;
+
     char *state_dir; /* NULL for the default */
+    int max_image_mb;
+    char *runtime;
+    int max_builds;
+    int build_timeout_ms;
+    char *image; /* NULL if the built-in template is a host template */
 
     /* The defaults for templates. */
     char *python;
     struct list preload;
     struct limits limits;
-    int disk_mb; /* 0 for the default, which is half of the memory limit */
+    bool has_files_on_disk;
+    int disk_mb; /* 0 for the default */
     int pool_size;
 
     int max_sandboxes;

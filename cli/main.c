@@ -6,7 +6,7 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &serve_command,  &gateway_command, &exec_command,           &contexts_command,
+    &serve_command,  &gateway_command, &images_command,         &exec_command, &contexts_command,
     &health_command, &doctor_command,  &install_kernel_command, NULL,
 };
 

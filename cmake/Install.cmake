@@ -41,6 +41,6 @@ set(CPACK_PACKAGE_DESCRIPTION "Runs Python, JavaScript, TypeScript and Bash for 
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "python${python_minor}, python3-ipython (>= 8.5)")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "bubblewrap (>= 0.8), slirp4netns")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "bubblewrap (>= 0.8), slirp4netns, patchelf, runc, skopeo, uidmap")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "nodejs (>= 20), python3-matplotlib, python3-pandas, r-cran-irkernel")
 include(CPack)

@@ -3,10 +3,11 @@ install(TARGETS cellrun cellrun-subreaper cellrun-python cellrun-node cellrun-ba
         DESTINATION ${home})
 install(TARGETS python_native DESTINATION ${home}/python/cellrun_kernel)
 if(CELLRUN_GATEWAY)
-    install(TARGETS cellrun-gateway cellrun-init DESTINATION ${home})
-    install(FILES gateway/templates/cellrun_bytecode.py gateway/templates/cellrun_site.py
-                  gateway/templates/make_venv.py
-            DESTINATION ${home}/gateway)
+    install(TARGETS cellrun-gateway cellrun-images cellrun-container cellrun-guest cellrun-init
+                    cellrun-python-launcher cellrun-storage cellrun-sudo
+            DESTINATION ${home})
+    file(GLOB gateway_scripts gateway/templates/*.py)
+    install(FILES ${gateway_scripts} DESTINATION ${home}/gateway)
 endif()
 foreach(engine python javascript bash)
     install(DIRECTORY ${PROJECT_BINARY_DIR}/${engine} DESTINATION ${home}

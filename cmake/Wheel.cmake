@@ -7,7 +7,7 @@ if(CELLRUN_BUNDLE)
     install(DIRECTORY ${CELLRUN_BUNDLE}/licenses/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses/bundled)
     # auditwheel sets the search path only of programs that need a bundled library. The others would
     # look for libc in the build's directories, which anyone might create on a user's machine.
-    foreach(program cellrun-init cellrun-python cellrun-subreaper)
+    foreach(program cellrun-init cellrun-python cellrun-python-launcher cellrun-subreaper cellrun-sudo)
         install(CODE "file(RPATH_REMOVE FILE \"\${CMAKE_INSTALL_PREFIX}/${home}/${program}\")")
     endforeach()
 endif()

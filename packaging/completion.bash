@@ -11,6 +11,8 @@ _cellrun_complete() {
         choices=$("$program" "$command" --help | sed -n 's/^  \(--[a-z-]*\).*/\1/p')
     elif [[ $previous == contexts ]]; then
         choices='list create fork restart interrupt delete'
+    elif [[ $previous == images ]]; then
+        choices='list import pull remove prune'
     fi
     mapfile -t COMPREPLY < <(compgen -W "${choices-}" -- "$word")
 }

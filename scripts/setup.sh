@@ -69,7 +69,7 @@ need_unpacked() {
 need_build_tools() {
     need_packages ca-certificates cmake gcc libc6-dev make ninja-build pkg-config \
         libevent-dev libjansson-dev libsodium-dev libzmq3-dev libseccomp-dev libssl-dev \
-        libexpat1-dev zlib1g-dev python3-dev python3-venv
+        libarchive-dev libsqlite3-dev libexpat1-dev zlib1g-dev python3-dev python3-venv
     # Debian 12 has no llhttp library, but one of Node's packages has the C sources.
     if ! pkg-config --exists libllhttp && [[ ! -f /usr/share/llhttp/llhttp.c ]]; then
         if [[ $(apt-cache search --names-only '^libllhttp-dev$' 2>/dev/null) ]]; then
@@ -179,7 +179,7 @@ link_interpreters() {
 }
 
 need_sandbox_tools() {
-    need_packages bubblewrap slirp4netns
+    need_packages bubblewrap slirp4netns e2fsprogs patchelf runc skopeo uidmap umoci
 }
 
 # Gives the Node from requirements/node an npm of its own, since Debian's works only with Debian's
@@ -211,12 +211,31 @@ set_up_to_run() {
 
 tools=$root/.tools/venv
 
+# The image of the tests and the benchmark. It has no apt sources, so nothing in it calls a mirror.
+need_debian_image() {
+    local archive=$root/.tools/debian.tar tree=$root/.tools/debian
+    [[ ! -f $archive ]] || return 0
+    need_packages debootstrap
+    say "making a Debian image in $archive"
+    as_root rm -rf --one-file-system "$tree"
+    as_root debootstrap --variant=minbase \
+        --include=ca-certificates,curl,gcc,git,libc6-dev,make,procps,python3-pip,python3-pytest \
+        bookworm "$tree" >"$tree.log"
+    as_root truncate --size 0 "$tree/etc/apt/sources.list"
+    as_root tar --create --directory "$tree" --exclude='./var/cache/apt/*' \
+        --exclude='./var/lib/apt/lists/*' --exclude='./usr/share/doc/*' \
+        --exclude='./usr/share/locale/*' . >"$archive.partial"
+    as_root rm -rf --one-file-system "$tree"
+    mv "$archive.partial" "$archive"
+}
+
 set_up_to_measure() {
     set_up_to_run
     need_sandbox_tools
     need_sandbox_programs
     need_venv "$tools" "$root/requirements/test.txt"
     need_unpacked nginx usr/sbin/nginx
+    need_debian_image
     need_packages r-cran-irkernel
     command -v javac >/dev/null || need_packages default-jdk-headless
     if [[ ! -d $root/.venv/share/jupyter/kernels/java ]]; then # so that scripts/run has Java too

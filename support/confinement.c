@@ -57,21 +57,35 @@ static bool load_seccomp_program(struct span program)
     return program.size == 0 || prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &filter) == 0;
 }
 
-bool confinement_apply(int socket_fd, struct error *err)
+/* Leaves the packet's seccomp program in `packet`. */
+static bool receive_and_limit(int socket_fd, struct buffer *packet, struct error *err)
 {
-    AUTO(buffer_free) struct buffer packet = {0};
     AUTO(packet_fds_close) struct packet_fds cgroup_fds = {0};
     long long data_limit_bytes;
-    if (!packet_receive(socket_fd, &packet, &cgroup_fds) || packet.size < sizeof data_limit_bytes)
+    if (!packet_receive(socket_fd, packet, &cgroup_fds) || packet->size < sizeof data_limit_bytes)
         return error_errno(err, "cannot receive the sandbox's limits");
-    memcpy(&data_limit_bytes, packet.data, sizeof data_limit_bytes);
-    buffer_drop(&packet, sizeof data_limit_bytes);
+    memcpy(&data_limit_bytes, packet->data, sizeof data_limit_bytes);
+    buffer_drop(packet, sizeof data_limit_bytes);
 
     umask(022);
     if (!join_cgroups(cgroup_fds))
         return error_errno(err, "cannot join the sandbox's cgroup");
     if (!limit_data(data_limit_bytes))
         return error_errno(err, "cannot limit the memory");
+    return true;
+}
+
+bool confinement_apply_limits(int socket_fd, struct error *err)
+{
+    AUTO(buffer_free) struct buffer packet = {0};
+    return receive_and_limit(socket_fd, &packet, err);
+}
+
+bool confinement_apply(int socket_fd, struct error *err)
+{
+    AUTO(buffer_free) struct buffer packet = {0};
+    if (!receive_and_limit(socket_fd, &packet, err))
+        return false;
     if (!drop_capabilities())
         return error_errno(err, "cannot drop the capabilities");
     if (!load_seccomp_program(buffer_span(&packet)))

@@ -20,6 +20,12 @@ struct confinement {
 MUST_USE bool confinement_send(int socket_fd, const struct confinement *confinement);
 
 /*
+ * Like confinement_apply, but applies only the cgroups and the limit on memory. This is for a
+ * process that goes on to run an OCI runtime, which does the rest.
+ */
+MUST_USE bool confinement_apply_limits(int socket_fd, struct error *err);
+
+/*
  * Waits for a confinement on the socket, and applies it to this process, which must have only one
  * thread. Also drops all capabilities for good. After a failure, the process must exit.
  */

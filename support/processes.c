@@ -92,7 +92,7 @@ static long parent_of_session(pid_t pid)
 
 static long namespace_of(pid_t pid)
 {
-    AUTO(freep) char *path = text_format("/proc/%d/ns/pid", pid);
+    AUTO(freep) char *path = text_format("/proc/%d/ns/net", pid);
     struct stat info;
     return stat(path, &info) == 0 ? (long)info.st_ino : 0;
 }

@@ -28,7 +28,7 @@ struct usage processes_session_usage(pid_t leader);
 /* Adds up the usage of all sessions whose leader is a child of this process. */
 struct usage processes_children_usage(void);
 
-/* Adds up the usage of all processes in the pid namespace that `member` is in. */
+/* Adds up the usage of all processes in the network namespace that `member` is in. */
 struct usage processes_namespace_usage(pid_t member);
 
 /*
@@ -73,6 +73,12 @@ struct exit_status {
 
 /* Converts the result of waitid(). */
 struct exit_status exit_status_from_siginfo(const siginfo_t *info);
+
+/* Returns the status as a shell gives it: for a signal, 128 plus its number. */
+static inline int exit_status_as_shell(struct exit_status exit_status)
+{
+    return exit_status.signal != 0 ? 128 + exit_status.signal : exit_status.status;
+}
 
 /* Returns a phrase such as "exited with status 3". The caller frees it. */
 char *exit_status_describe(struct exit_status exit_status);

@@ -13,6 +13,9 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.client import Context  # noqa: E402
+from harness.gateway import Gateway  # noqa: E402
+from harness.images import import_debian, import_tar, small_root, temporary_state_dir  # noqa: E402
+from harness.prerequisites import require_root  # noqa: E402
 from harness.server import checked_server  # noqa: E402
 
 # The Java kernel lives only for seconds, so the JVM's optimising compiler gains nothing.
@@ -24,12 +27,36 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--build", default="build", help="the directory of the binaries to test")
+    parser.addoption("--runtime", help="give every gateway an image, under this OCI runtime")
 
 
 @pytest.fixture(scope="session")
 def build(request):
     """The directory that holds the binaries under test."""
     return Path(request.config.rootpath, request.config.getoption("--build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def state_with_images(build):
+    """A state directory that has the images "debian" and "small". Tests may add to it."""
+    require_root()
+    with temporary_state_dir() as state_dir:
+        import_debian(build, state_dir)
+        import_tar(build, state_dir, "small", small_root())
+        yield state_dir
+
+
+@pytest.fixture(scope="session", autouse=True)
+def runtime(request):
+    """The value of --runtime, or None."""
+    program = request.config.getoption("--runtime")
+    if program is not None:
+        Gateway.default_variables = {
+            "CELLRUN_RUNTIME": program,
+            "CELLRUN_IMAGE": "debian",
+            "CELLRUN_STATE_DIR": str(request.getfixturevalue("state_with_images")),
+        }
+    return program
 
 
 @pytest.fixture

@@ -71,6 +71,7 @@ MUST_USE option_parser option_parse_log_format; /* true for json, false for text
 MUST_USE option_parser option_parse_text;
 MUST_USE option_parser option_parse_host;
 MUST_USE option_parser option_parse_directory; /* stores an absolute path */
+MUST_USE option_parser option_parse_path;      /* stores an absolute path, which need not exist */
 MUST_USE option_parser option_parse_program;   /* searches PATH, and stores an absolute path */
 MUST_USE option_parser option_parse_token;
 MUST_USE option_parser option_parse_token_file; /* stores the token that is in the file */

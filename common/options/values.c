@@ -196,3 +196,12 @@ bool option_parse_log_format(const char *text, void *field, struct error *err)
     *(bool *)field = strcmp(format, "json") == 0;
     return true;
 }
+
+bool option_parse_path(const char *text, void *field, struct error *err)
+{
+    AUTO(freep) char *cwd = getcwd(NULL, 0);
+    if (cwd == NULL && text[0] != '/')
+        return error_errno(err, "cannot find the current directory");
+    *(char **)field = system_expand_path(text, cwd);
+    return true;
+}

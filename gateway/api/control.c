@@ -4,6 +4,8 @@
 #include "common/http/request.h"
 #include "gateway/api/listing.h"
 #include "gateway/api/requests.h"
+#include "gateway/api/template_routes.h"
+#include "gateway/api/template_uploads.h"
 #include "gateway/api/unsupported.h"
 #include "gateway/api/views.h"
 #include "protocol/emit.h"
@@ -49,7 +51,8 @@ static bool handle_create(void *arg, struct http_request *request, struct error 
 {
     struct control *control = arg;
     AUTO(sandbox_spec_free) struct sandbox_spec spec = {0};
-    if (!requests_parse_create(request->body, control->templates, &spec, err))
+    if (!requests_parse_create(request->body, &spec, err) ||
+        !sandbox_pool_find_template(control->pool, spec.template_name, &spec.template, err))
         return false;
     if (!requests_parse_idempotency_key(http_header(request, "Idempotency-Key"), &spec, err))
         return false;
@@ -201,6 +204,21 @@ void control_add_routes(struct http_server *server, struct control *control)
         {HTTP_METHOD_POST, "/sandboxes/{id}/timeout", handle_set_timeout},
         {HTTP_METHOD_GET, "/sandboxes/{id}/metrics", handle_metrics},
 
+        {HTTP_METHOD_POST, "/v3/templates", template_routes_add_build},
+        {HTTP_METHOD_POST, "/v2/templates", template_routes_add_build},
+        {HTTP_METHOD_GET, "/templates/aliases/{id}", template_routes_exists},
+        {HTTP_METHOD_GET, "/templates/{id}/files/*", template_uploads_offer},
+        {HTTP_METHOD_POST, "/v2/templates/{id}/builds/*", template_routes_start_build},
+        {HTTP_METHOD_GET, "/templates/{id}/builds", template_routes_list_builds},
+        {HTTP_METHOD_GET, "/templates/{id}/builds/*", template_routes_build_status},
+        {HTTP_METHOD_POST, "/templates/tags", template_routes_assign_tags},
+        {HTTP_METHOD_DELETE, "/templates/tags", template_routes_remove_tags},
+        {HTTP_METHOD_GET, "/templates/{id}/tags", template_routes_list_tags},
+        {HTTP_METHOD_GET, "/templates", template_routes_list},
+        {HTTP_METHOD_GET, "/v2/templates", template_routes_list},
+        {HTTP_METHOD_GET, "/v2/templates/{id}", template_routes_info},
+        {HTTP_METHOD_DELETE, "/templates/{id}", template_routes_delete},
+
         {HTTP_METHOD_ANY, "/sandboxes/{id}/*", unsupported_handle},
         {HTTP_METHOD_ANY, "/snapshots*", unsupported_handle},
         {HTTP_METHOD_ANY, "/volumes*", unsupported_handle},
@@ -214,5 +232,6 @@ void control_add_routes(struct http_server *server, struct control *control)
     };
     static const struct http_api api = {
         .routes = routes, .refuse = http_reply_json_error, .check_head = check_api_key};
+    template_uploads_add_route(server, control);
     http_server_add_api(server, &api, control);
 }

@@ -76,6 +76,8 @@ static void on_sandbox_acquired(void *arg, struct sandbox *sandbox, const struct
         log_line("%s", err.text);
     } else {
         log_creation("sandbox_created", sandbox->id, &creation->spec);
+        if (sandbox->kind.template->id != NULL)
+            records_count_spawn(sandbox->settings->planner->store, sandbox->kind.template->id);
         if (has_every_client_left(creation))
             sandbox_kill(sandbox, "abandoned");
     }

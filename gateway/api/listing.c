@@ -159,14 +159,22 @@ static bool parse_query(struct http_request *request, struct query *query, struc
     return true;
 }
 
+static bool is_of_template(const struct sandbox *sandbox, const char *name)
+{
+    const struct sandbox_template *template = sandbox->kind.template;
+    if (template->id != NULL &&
+        (strcasecmp(name, template->id) == 0 || strcasecmp(name, template->names.items[0]) == 0))
+        return true;
+    return strcasecmp(name, sandbox->spec.template_name) == 0;
+}
+
 /* Making a page. */
 
 static bool matches_filters(const struct query *query, const struct sandbox *sandbox)
 {
     if (!query->includes_running || sandbox->start_unix_ms < query->started_after_unix_ms)
         return false;
-    if (query->template_name != NULL &&
-        strcasecmp(query->template_name, sandbox->spec.template_name) != 0)
+    if (query->template_name != NULL && !is_of_template(sandbox, query->template_name))
         return false;
     for (size_t i = 0; i < query->metadata.count; i += 2) {
         const char *key = query->metadata.items[i];

@@ -1,6 +1,7 @@
 #include "gateway/api/requests.h"
 
 #include "gateway/api/unsupported.h"
+#include "gateway/storage/template_records.h"
 #include "protocol/document.h"
 #include "support/memory.h"
 
@@ -10,6 +11,7 @@ enum {
     DEFAULT_TIMEOUT_S = 300,
     MAX_IDEMPOTENCY_KEY_SIZE = 255,
     MAX_HOST_MASK_SIZE = 255,
+    MAX_TAGS = 100,
 };
 
 static bool parse_body(struct span body, json_t **object, struct error *err)
@@ -148,8 +150,7 @@ static bool read_network(json_t *network, struct port_settings *ports, struct er
     return true;
 }
 
-bool requests_parse_create(struct span body, const struct templates *templates,
-                           struct sandbox_spec *spec, struct error *err)
+bool requests_parse_create(struct span body, struct sandbox_spec *spec, struct error *err)
 {
     json_auto_t *object = NULL;
     if (!parse_body(body, &object, err))
@@ -176,9 +177,7 @@ bool requests_parse_create(struct span body, const struct templates *templates,
     if (!set_if_false(object, "allow_internet_access", &spec->is_offline, err) ||
         !set_if_false(object, "allowInternetAccess", &spec->is_offline, err))
         return false;
-    if (!read_network(get_member(object, "network"), &spec->ports, err))
-        return false;
-    return templates_find(templates, spec->template_name, &spec->template, err);
+    return read_network(get_member(object, "network"), &spec->ports, err);
 }
 
 bool requests_parse_idempotency_key(const char *header, struct sandbox_spec *spec,
@@ -199,4 +198,45 @@ bool requests_parse_timeout(struct span body, bool is_required, long *seconds, s
     if (!parse_body(body, &object, err))
         return false;
     return read_timeout(object, is_required, seconds, err);
+}
+
+static bool read_tags(const json_t *given, json_t *tags, struct error *err)
+{
+    if (given != NULL && !json_is_array(given))
+        return error_set(err, ERROR_MALFORMED, "tags must be an array of strings");
+    if (json_array_size(given) > MAX_TAGS)
+        return error_set(err, ERROR_INVALID, "there may be %d tags at most", MAX_TAGS);
+    for (size_t i = 0; i < json_array_size(given); i++) {
+        const char *tag = document_text(json_array_get(given, i));
+        if (tag == NULL)
+            return error_set(err, ERROR_MALFORMED, "tags must be an array of strings");
+        if (!template_tag_add(tags, tag, err))
+            return false;
+    }
+    return true;
+}
+
+bool requests_parse_template(struct span body, const char *member, struct template_request *request,
+                             struct error *err)
+{
+    json_auto_t *object = NULL;
+    const char *name;
+    if (!parse_body(body, &object, err) ||
+        !document_optional_text(object, get_member(object, member) != NULL ? member : "alias",
+                                &name, err))
+        return false;
+    if (name == NULL)
+        return error_set(err, ERROR_MALFORMED, "%s is missing", member);
+    request->tags = json_array();
+    return template_name_parse(name, &request->name, &request->tag, err) &&
+           read_tags(get_member(object, "tags"), request->tags, err) &&
+           read_size(object, "cpuCount", &request->cpu_count, err) &&
+           read_size(object, "memoryMB", &request->memory_mb, err);
+}
+
+void template_request_free(struct template_request *request)
+{
+    free(request->name);
+    free(request->tag);
+    json_decref(request->tags);
 }

@@ -8,12 +8,11 @@
 #include "gateway/sandboxes/sandbox.h"
 
 /*
- * Parses the body of POST /sandboxes into the zeroed *spec. Fails if the body names a template that
- * is not in `templates`, or asks for volumes or network rules, which the gateway lacks. The caller
- * frees the spec with sandbox_spec_free, even after a failure.
+ * Parses the body of POST /sandboxes into the zeroed *spec, all but its `template`. Fails if the
+ * body asks for volumes or network rules, which the gateway lacks. The caller frees the spec with
+ * sandbox_spec_free, even after a failure.
  */
-MUST_USE bool requests_parse_create(struct span body, const struct templates *templates,
-                                    struct sandbox_spec *spec, struct error *err);
+MUST_USE bool requests_parse_create(struct span body, struct sandbox_spec *spec, struct error *err);
 
 /* Puts the value of an Idempotency-Key header in the spec. NULL and "" mean that there is none. */
 MUST_USE bool requests_parse_idempotency_key(const char *header, struct sandbox_spec *spec,
@@ -25,3 +24,18 @@ MUST_USE bool requests_parse_idempotency_key(const char *header, struct sandbox_
  */
 MUST_USE bool requests_parse_timeout(struct span body, bool is_required, long *seconds,
                                      struct error *err);
+
+/* The body of a request that names a template and some tags. A zeroed struct is safe to free. */
+struct template_request {
+    char *name;
+    char *tag;     /* the one after the name's colon, or NULL */
+    json_t *tags;  /* an array of those in the member `tags` */
+    int cpu_count; /* 0 if it is not given, as is memory_mb */
+    int memory_mb;
+};
+
+/* `member` holds the template's name. Older clients give it as `alias`. */
+MUST_USE bool requests_parse_template(struct span body, const char *member,
+                                      struct template_request *request, struct error *err);
+
+void template_request_free(struct template_request *request);

@@ -20,7 +20,7 @@ static const struct {
     {"*/snapshots*", "start sandboxes with the same files through a template's `files`"},
     {"/volume*", UNSUPPORTED_VOLUMES_ADVICE},
     {"/secrets*", "pass the value in `envs`, at create or in a template"},
-    {"*templates*", "define templates in the file that --templates names"},
+    {"*templates*", "images.md in the manual lists the calls for templates"},
 };
 
 static const char *advice_for(const char *path)

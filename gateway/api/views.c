@@ -1,10 +1,8 @@
 #include "gateway/api/views.h"
 
+#include "gateway/templates/sizes.h"
 #include "protocol/emit.h"
 #include "support/memory.h"
-
-/* The SDKs enable features by the version of E2B's envd. This is the lowest that enables all. */
-#define ENVD_VERSION "0.6.4"
 
 static const long long bytes_per_mib = 1024LL * 1024;
 
@@ -18,8 +16,11 @@ static void add_time_member(struct buffer *json, const char *name, int64_t unix_
 static void add_identity_members(struct buffer *json, const struct sandbox *sandbox)
 {
     emit_text_member(json, "sandboxID", sandbox->id);
-    emit_text_member(json, "templateID", sandbox->spec.template_name);
-    emit_text_member(json, "alias", sandbox->spec.template_name);
+    const struct sandbox_template *template = sandbox->kind.template;
+    bool is_built = template->id != NULL;
+    emit_text_member(json, "templateID", is_built ? template->id : sandbox->spec.template_name);
+    emit_text_member(json, "alias",
+                     is_built ? template->names.items[0] : sandbox->spec.template_name);
     emit_text_member(json, "clientID", "cellrun");
     emit_text_member(json, "envdVersion", ENVD_VERSION);
     emit_text_member(json, "domain", sandbox->settings->domain);
@@ -59,8 +60,8 @@ void view_sandbox_info(struct buffer *json, const struct sandbox *sandbox)
     emit_null(json);
 
     emit_text_member(json, "state", "running");
-    emit_integer_member(json, "cpuCount", sandbox_kind_cpu_count(&sandbox->kind));
-    emit_integer_member(json, "memoryMB", sandbox_kind_memory_mb(&sandbox->kind));
+    emit_integer_member(json, "cpuCount", sizes_cpu_count(sandbox->kind.limits));
+    emit_integer_member(json, "memoryMB", sizes_memory_mb(sandbox->kind.limits));
     emit_integer_member(json, "diskSizeMB", sandbox->kind.disk_mb);
     emit_bool_member(json, "allowInternetAccess", !sandbox->spec.is_offline);
     add_network_member(json, &sandbox->spec.ports);
@@ -75,11 +76,11 @@ static void add_sample(struct buffer *json, const struct sandbox *sandbox,
     emit_begin_object(json);
     emit_integer_member(json, "timestampUnix", sample->unix_ms / 1000);
     add_time_member(json, "timestamp", sample->unix_ms);
-    emit_integer_member(json, "cpuCount", sandbox_kind_cpu_count(&sandbox->kind));
+    emit_integer_member(json, "cpuCount", sizes_cpu_count(sandbox->kind.limits));
     emit_key(json, "cpuUsedPct");
-    emit_fixed(json, sample->cpu_percent / sandbox_kind_cpu_count(&sandbox->kind), 2);
+    emit_fixed(json, sample->cpu_percent / sizes_cpu_count(sandbox->kind.limits), 2);
     emit_integer_member(json, "memUsed", sample->usage.processes.resident_bytes);
-    emit_integer_member(json, "memTotal", sandbox_kind_memory_mb(&sandbox->kind) * bytes_per_mib);
+    emit_integer_member(json, "memTotal", sizes_memory_mb(sandbox->kind.limits) * bytes_per_mib);
     emit_integer_member(json, "memCache", 0);
     emit_integer_member(json, "diskUsed", sample->usage.disk_bytes);
     emit_integer_member(json, "diskTotal", sandbox->kind.disk_mb * bytes_per_mib);

@@ -6,6 +6,9 @@
 
 #include "gateway/sandboxes/sandbox.h"
 
+/* The SDKs enable features by the version of E2B's envd. This is the lowest that enables all. */
+#define ENVD_VERSION "0.6.4"
+
 /* Appends the reply to a create or a connect: the sandbox's identity, and its secret tokens. */
 void view_sandbox_connection(struct buffer *json, const struct sandbox *sandbox);
 

@@ -1,5 +1,5 @@
 /*
- * cellrun-init: the first program that bubblewrap runs in a sandbox. See bubblewrap.h.
+ * cellrun-init: the first program that bubblewrap runs in a sandbox. See container.h.
  *
  *     cellrun-init COMMAND...
  *
@@ -9,55 +9,18 @@
  */
 #include "gateway/isolation/paths.h"
 #include "support/confinement.h"
+#include "support/files.h"
 #include "support/log.h"
 #include "support/system.h"
 
 #include <fcntl.h>
 #include <ftw.h>
-#include <limits.h>
-#include <sys/sendfile.h>
-
-static bool copy_file(const char *source, const char *target, mode_t mode)
-{
-    AUTO(closep) int source_fd = open(source, O_RDONLY | O_CLOEXEC);
-    if (source_fd < 0)
-        return false;
-    AUTO(closep) int target_fd = open(target, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
-    if (target_fd < 0)
-        return false;
-    ssize_t size;
-    while ((size = sendfile(target_fd, source_fd, NULL, INT_MAX)) > 0)
-        continue;
-    return size == 0;
-}
-
-static bool copy_link(const char *source, const char *target)
-{
-    char destination[PATH_MAX] = "";
-    if (readlink(source, destination, sizeof destination - 1) < 0)
-        return false;
-    return symlink(destination, target) == 0;
-}
-
-static bool copy_entry(const char *source, const char *target, mode_t mode)
-{
-    switch (mode & S_IFMT) {
-    case S_IFDIR:
-        return mkdir(target, mode & ACCESSPERMS) == 0 || errno == EEXIST;
-    case S_IFREG:
-        return copy_file(source, target, mode & ACCESSPERMS);
-    case S_IFLNK:
-        return copy_link(source, target);
-    default:
-        return mknod(target, mode, 0) == 0;
-    }
-}
 
 static int visit_skeleton_entry(const char *source, const struct stat *info, int type,
                                 struct FTW *position)
 {
     const char *target = source + strlen(SANDBOX_SKELETON_PATH);
-    if (position->level == 0 || copy_entry(source, target, info->st_mode))
+    if (position->level == 0 || files_copy_entry(source, target, info->st_mode))
         return 0;
     log_line("cannot make %s: %s", target, strerror(errno));
     _exit(EXIT_FAILURE);

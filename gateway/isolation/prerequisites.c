@@ -88,3 +88,23 @@ char *prerequisites_namespace_advice(void)
                        "file in /etc/apparmor.d, and run `systemctl reload apparmor`",
                        gateway);
 }
+
+/* Sandboxes on disk. */
+
+char *prerequisites_find_program(const char *name)
+{
+    static const char *const prefixes[] = {"", "/usr/sbin/", "/sbin/"};
+    char *path = NULL;
+    for (size_t i = 0; i < COUNT_OF(prefixes) && path == NULL; i++) {
+        AUTO(freep) char *candidate = text_format("%s%s", prefixes[i], name);
+        path = system_find_program(candidate);
+    }
+    return path;
+}
+
+bool prerequisites_have_loop_devices(void)
+{
+    AUTO(freep) char *mkfs = prerequisites_find_program("mkfs.ext4");
+    AUTO(closep) int fd = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+    return geteuid() == 0 && mkfs != NULL && fd >= 0;
+}

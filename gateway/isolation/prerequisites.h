@@ -1,4 +1,4 @@
-/* What sandboxes need from the host machine: bubblewrap, and user namespaces. */
+/* What sandboxes need from the host machine: bubblewrap, user namespaces, and some programs. */
 #pragma once
 
 #include "common/process/account.h"
@@ -20,3 +20,9 @@ MUST_USE bool prerequisites_find_bwrap(const struct account *account, char **pat
  * The caller frees it. Returns NULL if no known cause applies.
  */
 char *prerequisites_namespace_advice(void);
+
+/* Like system_find_program, but also looks in /usr/sbin and /sbin, which few users have in PATH. */
+char *prerequisites_find_program(const char *name);
+
+/* Returns true if this process can give each sandbox a file system on a loop device. */
+bool prerequisites_have_loop_devices(void);

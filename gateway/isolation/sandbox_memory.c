@@ -91,26 +91,33 @@ static bool can_bubblewrap_reach(const char *cgroup)
     return true;
 }
 
+const char *sandbox_memory_mount_point(const struct sandbox_memory *memory)
+{
+    return memory->is_v2 ? DEFAULT_CGROUP_ROOT : DEFAULT_CGROUP_ROOT "/memory";
+}
+
+void sandbox_memory_add_options(const struct sandbox_memory *memory, struct list *bwrap_options)
+{
+    if (memory == NULL)
+        return;
+    if (can_bubblewrap_reach(memory->cgroup))
+        LIST_ADD(bwrap_options, "--ro-bind", memory->cgroup, sandbox_memory_mount_point(memory));
+    else
+        log_line("warning: a sandbox cannot report OutOfMemory, since its user cannot reach %s",
+                 memory->cgroup);
+}
+
 struct sandbox_memory *sandbox_memory_new(struct sandbox_memory_monitor *monitor,
-                                          const struct limiter *limiter, const char *sandbox_id,
-                                          struct list *bwrap_options)
+                                          const struct limiter *limiter, const char *sandbox_id)
 {
     const char *cgroup = limiter_memory_cgroup(limiter);
     if (cgroup == NULL)
         return NULL;
-    bool is_v2 = monitor->root->parents.is_v2;
-    if (can_bubblewrap_reach(cgroup))
-        LIST_ADD(bwrap_options, "--ro-bind", cgroup,
-                 is_v2 ? DEFAULT_CGROUP_ROOT : DEFAULT_CGROUP_ROOT "/memory");
-    else
-        log_line("warning: a sandbox cannot report OutOfMemory, since its user cannot reach %s",
-                 cgroup);
-
     struct sandbox_memory *memory = NEW(struct sandbox_memory);
     *memory = (struct sandbox_memory){
         .sandbox_id = text_copy(sandbox_id),
         .cgroup = text_copy(cgroup),
-        .is_v2 = is_v2,
+        .is_v2 = monitor->root->parents.is_v2,
     };
     LIST_INSERT_HEAD(&monitor->sandboxes, memory, link);
     if (!evtimer_pending(monitor->timer, NULL))

@@ -1,4 +1,5 @@
-/* Shows a sandbox its memory limit and its OOM kills, and reports those kills in the gateway's log.
+/*
+ * Shows a sandbox its memory limit and its OOM kills, and reports those kills in the gateway's log.
  */
 #pragma once
 
@@ -16,14 +17,15 @@ void sandbox_memory_monitor_free(struct sandbox_memory_monitor *monitor);
 
 struct sandbox_memory;
 
-/*
- * Adds to `bwrap_options` a read-only mount of the memory cgroup that `limiter` has made, at the
- * place where a container has its own. Then watches that cgroup. Returns NULL, and
- * does neither, if the sandbox has no such cgroup.
- */
+/* Watches the memory cgroup that `limiter` has made. Returns NULL if there is no such cgroup. */
 struct sandbox_memory *sandbox_memory_new(struct sandbox_memory_monitor *monitor,
-                                          const struct limiter *limiter, const char *sandbox_id,
-                                          struct list *bwrap_options);
+                                          const struct limiter *limiter, const char *sandbox_id);
+
+/* Returns the path in the sandbox at which to mount the cgroup: where a container has its own. */
+const char *sandbox_memory_mount_point(const struct sandbox_memory *memory);
+
+/* Adds bubblewrap's options for a read-only mount of the cgroup. Accepts NULL. */
+void sandbox_memory_add_options(const struct sandbox_memory *memory, struct list *bwrap_options);
 
 /* Logs any kills that are not logged yet. Call it before freeing the limiter. Accepts NULL. */
 void sandbox_memory_free(struct sandbox_memory *memory);

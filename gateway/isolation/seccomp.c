@@ -9,8 +9,6 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#define DENY SCMP_ACT_ERRNO(EPERM)
-
 /* System calls that fail with EPERM. */
 static const char *const denied_calls[] = {
     /* Namespaces and mounts. */
@@ -58,52 +56,55 @@ static const char *const denied_calls[] = {
 static const char *const uninspectable_calls[] = {"clone3", "io_uring_setup", "io_uring_enter",
                                                   "io_uring_register"};
 
-static bool add_rules(scmp_filter_ctx filter, uint32_t action, const char *const *names,
-                      size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (seccomp_rule_add(filter, action, seccomp_syscall_resolve_name(names[i]), 0) != 0)
-            return false;
-    return true;
-}
+struct rule {
+    const char *call;
+    int errnum;
+    struct scmp_arg_cmp condition; /* zeroed for none */
+};
 
-static bool deny_if(scmp_filter_ctx filter, int call, struct scmp_arg_cmp condition)
-{
-    return seccomp_rule_add_array(filter, DENY, call, 1, &condition) == 0;
-}
+/* Returns false to stop. */
+typedef bool rule_visitor(struct rule rule, void *arg);
 
 /*
  * Denies every socket family but Unix, IP and netlink. Some of the others, such as vsock, bypass
  * the network namespace.
  */
-static bool deny_other_socket_families(scmp_filter_ctx filter)
+static bool visit_socket_rules(rule_visitor *visit, void *arg)
 {
-    if (!deny_if(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_GT, AF_NETLINK, 0)))
-        return false;
     for (scmp_datum_t family = 0; family < AF_NETLINK; family++) {
         if (family == AF_UNIX || family == AF_INET || family == AF_INET6)
             continue;
-        if (!deny_if(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, family, 0)))
+        if (!visit((struct rule){"socket", EPERM, SCMP_A0(SCMP_CMP_EQ, family, 0)}, arg))
             return false;
     }
-    return true;
+    return visit((struct rule){"socket", EPERM, SCMP_A0(SCMP_CMP_GT, AF_NETLINK, 0)}, arg);
 }
 
-static bool add_all_rules(scmp_filter_ctx filter)
+static bool visit_rules(rule_visitor *visit, void *arg)
 {
-    if (!add_rules(filter, DENY, denied_calls, COUNT_OF(denied_calls)))
-        return false;
-    if (!add_rules(filter, SCMP_ACT_ERRNO(ENOSYS), uninspectable_calls,
-                   COUNT_OF(uninspectable_calls)))
-        return false;
-    if (!deny_other_socket_families(filter))
-        return false;
-    if (!deny_if(filter, SCMP_SYS(clone),
-                 SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER)))
-        return false;
+    for (size_t i = 0; i < COUNT_OF(denied_calls); i++)
+        if (!visit((struct rule){.call = denied_calls[i], .errnum = EPERM}, arg))
+            return false;
+    for (size_t i = 0; i < COUNT_OF(uninspectable_calls); i++)
+        if (!visit((struct rule){.call = uninspectable_calls[i], .errnum = ENOSYS}, arg))
+            return false;
 
+    const struct rule user_namespaces = {"clone", EPERM,
+                                         SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER)};
     /* TIOCSTI injects input into a terminal. Linux ignores the upper half of ioctl's request. */
-    return deny_if(filter, SCMP_SYS(ioctl), SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCSTI));
+    const struct rule terminal_input = {"ioctl", EPERM,
+                                        SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCSTI)};
+    return visit_socket_rules(visit, arg) && visit(user_namespaces, arg) &&
+           visit(terminal_input, arg);
+}
+
+/* For bubblewrap. */
+
+static bool add_to_filter(struct rule rule, void *filter)
+{
+    return seccomp_rule_add_array(filter, SCMP_ACT_ERRNO((unsigned)rule.errnum),
+                                  seccomp_syscall_resolve_name(rule.call),
+                                  rule.condition.op != 0 ? 1 : 0, &rule.condition) == 0;
 }
 
 /* Appends the filter's BPF to `program`, by way of a file, since libseccomp writes only to one. */
@@ -125,7 +126,36 @@ bool seccomp_filter_compile(struct buffer *program, struct error *err)
     AUTO(release_filter) scmp_filter_ctx filter = memory_check(seccomp_init(SCMP_ACT_ALLOW));
     /* Linux loads a binary tree of system calls faster than a list. */
     seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
-    if (!add_all_rules(filter) || !export_bpf(filter, program))
+    if (!visit_rules(add_to_filter, filter) || !export_bpf(filter, program))
         return error_set(err, ERROR_SYSTEM, "cannot compile the seccomp filter");
     return true;
+}
+
+/* For an OCI runtime. */
+
+static bool add_to_json(struct rule rule, void *rules)
+{
+    static const char *const operators[] = {
+        [SCMP_CMP_EQ] = "SCMP_CMP_EQ",
+        [SCMP_CMP_GT] = "SCMP_CMP_GT",
+        [SCMP_CMP_MASKED_EQ] = "SCMP_CMP_MASKED_EQ",
+    };
+    json_t *entry = json_pack("{s[s] ss si}", "names", rule.call, "action", "SCMP_ACT_ERRNO",
+                              "errnoRet", rule.errnum);
+    const struct scmp_arg_cmp *condition = &rule.condition;
+    if (condition->op != 0)
+        json_object_set_new(entry, "args",
+                            json_pack("[{si ss sI sI}]", "index", condition->arg, "op",
+                                      operators[condition->op], "value",
+                                      (json_int_t)condition->datum_a, "valueTwo",
+                                      (json_int_t)condition->datum_b));
+    return json_array_append_new(rules, entry) == 0;
+}
+
+json_t *seccomp_filter_describe(void)
+{
+    json_t *rules = json_array();
+    if (!visit_rules(add_to_json, rules))
+        memory_exhausted();
+    return memory_check(json_pack("{ss so}", "defaultAction", "SCMP_ACT_ALLOW", "syscalls", rules));
 }

@@ -19,21 +19,9 @@ struct sandbox_kind sandbox_kind_of_template(const struct sandbox_template *temp
 
 /*
  * Returns the kind that serves `spec`: its template's, with the limits lowered to what the spec
- * asks for. The processors are not lowered if `cgroups` cannot limit them.
+ * asks for.
  */
 struct sandbox_kind sandbox_kind_of_spec(const struct sandbox_spec *spec,
                                          const struct cgroup_root *cgroups);
 
 bool sandbox_kind_equals(const struct sandbox_kind *a, const struct sandbox_kind *b);
-
-/* Returns the processor limit, rounded up, or the host's processors if there is no limit. */
-int sandbox_kind_cpu_count(const struct sandbox_kind *kind);
-
-/* Returns the memory limit, or the host's memory if there is no limit. */
-long long sandbox_kind_memory_mb(const struct sandbox_kind *kind);
-
-/*
- * Returns the largest disk for that memory limit. Files count as memory, and killing processes
- * frees no files, so files that filled the memory would cost the sandbox its server.
- */
-int sandbox_kind_max_disk_mb(int memory_mb);

@@ -29,7 +29,7 @@ static bool check_descriptors_for_measuring(struct error *err)
     return true;
 }
 
-bool sandbox_samples_add(struct sandbox_samples *samples, const struct bubblewrap *bubblewrap,
+bool sandbox_samples_add(struct sandbox_samples *samples, const struct container *container,
                          struct error *err)
 {
     const struct sandbox_sample *last = NULL;
@@ -41,7 +41,7 @@ bool sandbox_samples_add(struct sandbox_samples *samples, const struct bubblewra
         return true;
     if (!check_descriptors_for_measuring(err))
         return false;
-    sample.usage = bubblewrap_measure(bubblewrap);
+    sample.usage = container_measure(container);
     if (last != NULL)
         sample.cpu_percent = cpu_percent_between(last, &sample);
 

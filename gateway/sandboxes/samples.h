@@ -1,7 +1,7 @@
 /* A sandbox's recent measurements, for the metrics routes. */
 #pragma once
 
-#include "gateway/isolation/bubblewrap.h"
+#include "gateway/isolation/container.h"
 
 enum {
     SANDBOX_MAX_SAMPLES = 60
@@ -11,7 +11,7 @@ enum {
 struct sandbox_sample {
     int64_t unix_ms;
     double cpu_percent; /* since the previous sample, where 100 is one processor; 0 in the first */
-    struct bubblewrap_usage usage;
+    struct container_usage usage;
 };
 
 struct sandbox_samples {
@@ -25,4 +25,4 @@ struct sandbox_samples {
  * is out of descriptors.
  */
 MUST_USE bool sandbox_samples_add(struct sandbox_samples *samples,
-                                  const struct bubblewrap *bubblewrap, struct error *err);
+                                  const struct container *container, struct error *err);

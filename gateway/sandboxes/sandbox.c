@@ -1,23 +1,28 @@
 #include "gateway/sandboxes/sandbox.h"
 
-#include "gateway/network/network.h"
-#include "gateway/templates/mounts.h"
+#include "gateway/sandboxes/launch.h"
 #include "support/log.h"
 #include "support/system.h"
 #include "support/timer.h"
 
 #include <sys/param.h>
-#include <sys/socket.h>
 
 enum {
-    SETUP_DEADLINE_MS = 60000, /* for starting, and again for configuring */
-    EXIT_WAIT_MS = 1000,       /* for a server that has hung up during the set-up to exit */
-    MAX_QUOTED_SIZE = 500,     /* of the body of a server's refusal */
+    SETUP_DEADLINE_MS = 60000,  /* for starting, and again for configuring */
+    READY_DEADLINE_MS = 600000, /* in addition, for a ready command */
+    SOCKET_POLL_MS = 5,
+    EXIT_WAIT_MS = 1000,   /* for a server that has hung up during the set-up to exit */
+    MAX_QUOTED_SIZE = 500, /* of the body of a server's refusal */
 };
 
 static int64_t now_unix_ms(void)
 {
     return system_unix_ns() / 1000000;
+}
+
+bool sandbox_has_ready_command(const struct sandbox *sandbox)
+{
+    return json_object_get(sandbox->kind.template->config, "ready") != NULL;
 }
 
 /* State changes. */
@@ -50,14 +55,16 @@ static void set_state(struct sandbox *sandbox, enum sandbox_state state)
 
     switch (state) {
     case SANDBOX_STARTING:
-        timer_start(sandbox->timer, SETUP_DEADLINE_MS);
+        timer_start(sandbox->timer,
+                    SETUP_DEADLINE_MS +
+                        (sandbox_has_ready_command(sandbox) ? READY_DEADLINE_MS : 0));
         break;
     case SANDBOX_SPARE:
         event_del(sandbox->timer);
         break;
     case SANDBOX_CONFIGURING:
         timer_start(sandbox->timer, SETUP_DEADLINE_MS);
-        bubblewrap_close_output(sandbox->bubblewrap);
+        container_close_output(sandbox->container);
         break;
     case SANDBOX_LIVE:
         sandbox_set_timeout(sandbox, sandbox->spec.timeout_s);
@@ -80,7 +87,7 @@ void sandbox_kill(struct sandbox *sandbox, const char *cause)
         return;
     sandbox->end_cause = cause;
     set_state(sandbox, SANDBOX_ENDING);
-    bubblewrap_kill(sandbox->bubblewrap);
+    container_kill(sandbox->container);
 }
 
 /* Kills a sandbox that is not live yet. `ended` will report `why`. */
@@ -97,12 +104,12 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     sandbox_kill(sandbox, sandbox->state == SANDBOX_LIVE ? "expired" : "too slow");
 }
 
-static void on_bubblewrap_ended(void *arg, const struct error *why)
+static void on_container_ended(void *arg, const struct error *why)
 {
     struct sandbox *sandbox = arg;
     struct error err = *why;
     if (sandbox->state != SANDBOX_ENDING) {
-        sandbox->end_cause = "died";
+        sandbox->end_cause = why->kind == ERROR_NO_SPACE ? "disk full" : "died";
         sandbox->was_lost = true;
         set_state(sandbox, SANDBOX_ENDING);
     } else if (sandbox->failure != NULL) {
@@ -113,21 +120,14 @@ static void on_bubblewrap_ended(void *arg, const struct error *why)
     sandbox->observer->ended(sandbox, &err);
 }
 
-/* Undoes start_bubblewrap, even one that has failed. */
-static void free_bubblewrap(struct sandbox *sandbox)
-{
-    if (sandbox->bubblewrap != NULL)
-        bubblewrap_free(sandbox->bubblewrap);
-    closep(&sandbox->copy_socket_fd);
-    unlinkat(sandbox->settings->host->sockets_fd, sandbox->id, 0);
-}
-
 void sandbox_destroy(struct sandbox *sandbox)
 {
     sandbox_kill(sandbox, "freed");
     http_client_free(sandbox->upstream);
     network_free(sandbox->network);
-    free_bubblewrap(sandbox);
+    launch_clean_up(sandbox);
+    if (sandbox->socket_timer != NULL)
+        event_free(sandbox->socket_timer);
     event_free(sandbox->timer);
     sandbox_spec_free(&sandbox->spec);
     buffer_free(&sandbox->response);
@@ -144,7 +144,7 @@ void sandbox_set_timeout(struct sandbox *sandbox, long seconds)
 
 bool sandbox_take_sample(struct sandbox *sandbox, struct error *err)
 {
-    return sandbox_samples_add(&sandbox->samples, sandbox->bubblewrap, err);
+    return sandbox_samples_add(&sandbox->samples, sandbox->container, err);
 }
 
 /* Becoming ready. */
@@ -243,21 +243,45 @@ void sandbox_configure(struct sandbox *sandbox, const struct sandbox_spec *spec)
     send_setup_request(sandbox, request);
 }
 
-/* Starting: bubblewrap makes the namespaces, and then the server, Python and the network start. */
+/*
+ * Starting: the container's namespaces come first, and then the server, Python and the network
+ * start.
+ */
+
+static void check_health(struct sandbox *sandbox)
+{
+    const struct http_client_request request = {.method = HTTP_METHOD_GET, .target = "/health"};
+    send_setup_request(sandbox, request);
+}
+
+static void on_socket_timer(evutil_socket_t fd, short what, void *arg)
+{
+    struct sandbox *sandbox = arg;
+    if (sandbox->state != SANDBOX_STARTING)
+        return;
+    if (launch_adopt_socket(sandbox))
+        check_health(sandbox);
+    else
+        timer_start(sandbox->socket_timer, SOCKET_POLL_MS);
+}
 
 static void run_server(struct sandbox *sandbox)
 {
-    if (!bubblewrap_release(sandbox->bubblewrap))
+    if (!container_release(sandbox->container))
         return;
-    const struct http_client_request request = {.method = HTTP_METHOD_GET, .target = "/health"};
-    send_setup_request(sandbox, request);
+    if (!launch_server_makes_socket(sandbox)) {
+        check_health(sandbox);
+        return;
+    }
+    sandbox->socket_timer = timer_new(sandbox->settings->host->base, on_socket_timer, sandbox);
+    timer_start(sandbox->socket_timer, SOCKET_POLL_MS);
 }
 
 static void on_network_opened(void *arg, const struct error *err)
 {
     struct sandbox *sandbox = arg;
     if (err != NULL) {
-        bubblewrap_fail(sandbox->bubblewrap, err);
+        container_fail(sandbox->container, err);
         return;
     }
     sandbox->is_network_up = true;
@@ -284,28 +308,34 @@ static void on_network_lost(void *arg, const struct error *why)
     }
 }
 
+struct network_spec sandbox_network_spec(const struct sandbox_settings *settings,
+                                         const struct sandbox_template *template, pid_t pid)
+{
+    return (struct network_spec){
+        .pid = pid,
+        .allowed_ranges = template->allowed_ranges,
+        .allowed_range_count = template->allowed_range_count,
+        .slirp4netns_path = settings->slirp4netns_path,
+        .resolver = settings->resolver,
+        .base = settings->host->base,
+        .reaper = settings->host->reaper,
+    };
+}
+
 static void open_network(struct sandbox *sandbox, pid_t init_pid)
 {
     static const struct network_observer observer = {
         .opened = on_network_opened,
         .lost = on_network_lost,
     };
-    struct host *host = sandbox->settings->host;
-    const struct network_spec spec = {
-        .pid = init_pid,
-        .allowed_ranges = sandbox->kind.template->allowed_ranges,
-        .allowed_range_count = sandbox->kind.template->allowed_range_count,
-        .slirp4netns_path = sandbox->settings->slirp4netns_path,
-        .resolver = sandbox->settings->resolver,
-        .base = host->base,
-        .reaper = host->reaper,
-    };
+    const struct network_spec spec =
+        sandbox_network_spec(sandbox->settings, sandbox->kind.template, init_pid);
     struct error err;
     if (!network_open(spec, &observer, sandbox, &sandbox->network, &err))
-        bubblewrap_fail(sandbox->bubblewrap, &err);
+        container_fail(sandbox->container, &err);
 }
 
-static void on_bubblewrap_started(void *arg, struct bubblewrap_init init)
+static void on_container_started(void *arg, struct container_init init)
 {
     struct sandbox *sandbox = arg;
     if (sandbox->copy_socket_fd >= 0)
@@ -324,89 +354,38 @@ static void on_output(void *arg, struct span bytes)
     sandbox->observer->logged(sandbox, bytes);
 }
 
-/* Returns the command line of the sandbox's server. The caller frees the list. */
-static struct list make_server_command(const struct sandbox *sandbox)
-{
-    struct list command = {0};
-    LIST_ADD(&command, SANDBOX_CELLRUN_PATH "/cellrun", "serve", "--listen-fd=3", "--workspace",
-             "--tunnel-ports", "--no-auth", "--log-format=text", "--spares=0",
-             "--cwd=" SANDBOX_HOME_PATH, "--python=" SANDBOX_VENV_PATH "/bin/python");
-    LIST_ADD(&command, "--header-timeout=0", "--body-timeout=0"); /* the gateway keeps these */
-    list_add(&command, text_format("--max-upload-mb=%d", sandbox->settings->max_upload_mb));
-    if (sandbox->copy_socket_fd >= 0)
-        LIST_ADD(&command, "--fork-server-fd=4");
-    const struct list *preload = &sandbox->kind.template->preload;
-    for (size_t i = 0; i < preload->count; i++)
-        list_add(&command, text_format("--preload=%s", preload->items[i]));
-    return command;
-}
-
-/* Starts bwrap, with the sockets that the server inherits. */
-static bool start_bubblewrap(struct sandbox *sandbox, struct shared_process shared,
-                             struct error *err)
-{
-    static const struct bubblewrap_observer observer = {
-        .started = on_bubblewrap_started,
-        .ended = on_bubblewrap_ended,
-    };
-    struct host *host = sandbox->settings->host;
-    const struct sandbox_kind *kind = &sandbox->kind;
-    AUTO(list_free) struct list options = {0};
-    if (!mounts_refresh(host, kind->template, kind->disk_mb, &options, err))
-        return false;
-
-    AUTO(closep) int listener_fd = host_listen(host, sandbox->id);
-    int ends[2] = {-1, -1};
-    if (listener_fd < 0 ||
-        (shared.serial != 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0))
-        return error_errno(err, "cannot prepare a sandbox");
-    AUTO(closep) int server_socket_fd = ends[0];
-    sandbox->copy_socket_fd = ends[1];
-
-    AUTO(list_free) struct list command = make_server_command(sandbox);
-    const struct bubblewrap_spec spec = {
-        .sandbox_id = sandbox->id,
-        .options = &options,
-        .command = &command,
-        .command_fds = {listener_fd, MAX(server_socket_fd, 0)},
-        .user_namespace_fd = shared.user_namespace_fd,
-        .limits = kind->limits,
-    };
-    if (!bubblewrap_start(host, spec, &observer, sandbox, &sandbox->bubblewrap, err))
-        return false;
-
-    /* The server does not run yet, so this is the first packet that the copy reads. */
-    if (server_socket_fd < 0)
-        return true;
-    return bubblewrap_send_confinement(sandbox->bubblewrap, server_socket_fd, err);
-}
-
 bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *settings,
                    const struct sandbox_kind *kind, struct shared_fork_server *fork_server,
                    const struct sandbox_observer *observer, struct error *err)
 {
+    static const struct container_observer container_observer = {
+        .started = on_container_started,
+        .ended = on_container_ended,
+    };
     struct shared_process shared = shared_fork_server_process(fork_server);
     bool has_network = settings->slirp4netns_path != NULL && !kind->is_offline;
     bool imports_preloads = kind->template->preload.count > 0 && !shared.has_preloads;
+    bool has_start_command = json_object_get(kind->template->config, "start") != NULL;
     *sandbox = (struct sandbox){
         .kind = *kind,
         .settings = settings,
         .observer = observer,
         .fork_server = fork_server,
         .fork_server_serial = shared.serial,
+        .socket_fd = -1,
         .copy_socket_fd = -1,
         .is_network_up = !has_network,
-        .server_awaits_network = has_network && imports_preloads,
+        .server_awaits_network = has_network && (imports_preloads || has_start_command),
     };
     char digits[RANDOM_KEY_SIZE];
     random_key(digits);
     memcpy(sandbox->id, digits, SANDBOX_ID_SIZE - 1);
-    if (!start_bubblewrap(sandbox, shared, err)) {
-        free_bubblewrap(sandbox);
+    if (!launch_container(sandbox, shared, &container_observer, err)) {
+        launch_clean_up(sandbox);
         return false;
     }
 
-    bubblewrap_listen_to_output(sandbox->bubblewrap, on_output, sandbox);
+    container_listen_to_output(sandbox->container, on_output, sandbox);
     random_key(sandbox->access_token);
     random_key(sandbox->traffic_token);
     AUTO(freep) char *socket_path = host_socket_path(settings->host, sandbox->id);

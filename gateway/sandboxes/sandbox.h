@@ -1,5 +1,5 @@
 /*
- * One sandbox: a `cellrun serve --workspace` process under bubblewrap, with its network, its tokens
+ * One sandbox: a `cellrun serve --workspace` process in a container, with its network, its tokens
  * and its expiry time. A sandbox is started ahead of need and waits as a spare. It is then given to
  * at most one client, and is never reused.
  *
@@ -9,9 +9,11 @@
 #pragma once
 
 #include "common/http/client.h"
+#include "gateway/network/network.h"
 #include "gateway/sandboxes/kind.h"
 #include "gateway/sandboxes/samples.h"
 #include "gateway/sandboxes/shared_fork_server.h"
+#include "gateway/templates/planner.h"
 #include "protocol/random.h"
 
 enum {
@@ -30,11 +32,16 @@ enum sandbox_state {
 /* What all of a gateway's sandboxes are started with. The pointers are borrowed. */
 struct sandbox_settings {
     struct host *host;
+    struct planner *planner;
     const char *slirp4netns_path; /* NULL if sandboxes get no network */
     struct resolver *resolver;    /* the pool makes this itself */
     const char *domain;           /* that of previews, with the port that clients use */
     int max_upload_mb;            /* 0 for no limit but the disk */
 };
+
+/* Returns what network_open needs for a sandbox of the template that has the process `pid`. */
+struct network_spec sandbox_network_spec(const struct sandbox_settings *settings,
+                                         const struct sandbox_template *template, pid_t pid);
 
 struct sandbox;
 
@@ -50,7 +57,7 @@ struct sandbox_observer {
     void (*ended)(struct sandbox *sandbox, const struct error *why);
 };
 
-/* Other modules may read the fields above the private ones, but only sandbox.c writes any. */
+/* Other modules may read the fields above the private ones, but do not write any. */
 struct sandbox {
     enum sandbox_state state;
     const struct sandbox_settings *settings;
@@ -68,9 +75,11 @@ struct sandbox {
     int64_t end_unix_ms;   /* when it expires */
     struct sandbox_samples samples;
 
-    /* Private to sandbox.c. */
+    /* Private to sandbox.c and launch.c. */
     const struct sandbox_observer *observer;
-    struct bubblewrap *bubblewrap;
+    struct container *container;
+    json_t *plan;                   /* NULL if its files are in memory */
+    int socket_fd;                  /* under gVisor, holds the server's socket; otherwise -1 */
     struct network *network;        /* NULL if it has none */
     struct http_exchange *exchange; /* the gateway's own request to the server, if any */
     struct event *timer;            /* the deadline for starting or configuring, then expiry */
@@ -82,7 +91,8 @@ struct sandbox {
     struct shared_fork_server *fork_server;
     unsigned long fork_server_serial;
     int copy_socket_fd; /* for the shared fork server's copy; -1 once it is sent, or if none is */
-    bool server_awaits_network; /* because the sandbox's own imports may need the network */
+    bool server_awaits_network; /* because its imports or its start command may need the network */
+    struct event *socket_timer; /* looks for the server's socket under gVisor; otherwise NULL */
     bool is_server_up;
     bool is_network_up; /* or else the sandbox is to have none */
 };
@@ -90,12 +100,16 @@ struct sandbox {
 /*
  * Starts a sandbox of that kind in the caller's struct, which must stay at the same address.
  * `became_ready` follows when the sandbox is a spare; if the start fails later or takes over a
- * minute, `ended` follows instead. Borrows `settings`, `observer` and the template's
- * `fork_server`. If this call fails, there is nothing to destroy and no callback follows.
+ * minute, and ten more with a ready command, `ended` follows instead. Borrows `settings`,
+ * `observer` and the template's `fork_server`. If this call fails, there is nothing to destroy and
+ * no callback follows.
  */
 MUST_USE bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *settings,
                             const struct sandbox_kind *kind, struct shared_fork_server *fork_server,
                             const struct sandbox_observer *observer, struct error *err);
+
+/* Returns true if a ready command may keep the sandbox starting for long, while it does no work. */
+bool sandbox_has_ready_command(const struct sandbox *sandbox);
 
 /*
  * Turns a spare into a live sandbox, with a copy of `spec`. If the spec has no variables to set,

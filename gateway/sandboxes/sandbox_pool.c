@@ -83,19 +83,14 @@ static void on_refill_timer(evutil_socket_t fd, short what, void *pool)
 static void on_shrink_timer(evutil_socket_t fd, short what, void *arg)
 {
     struct sandbox_pool *pool = arg;
-    for (size_t i = 0; i < pool->settings.templates->count; i++) {
-        struct template_state *state = &pool->template_states[i];
+    struct template_state *state;
+    TAILQ_FOREACH(state, &pool->template_states, link) {
         if (!state->has_had_demand)
             state->extra_spares /= 2;
         state->has_had_demand = false;
         if (state->extra_spares > 0)
             timer_start(pool->shrink_timer, SHRINK_INTERVAL_MS);
     }
-    scheduler_run(pool);
-}
-
-static void on_fork_server_changed(void *pool)
-{
     scheduler_run(pool);
 }
 
@@ -147,17 +142,15 @@ struct sandbox_pool *sandbox_pool_new(struct sandbox_pool_settings settings)
     pool->max_starting = CPU_COUNT(&processors) + 1;
     pool->refill_timer = timer_new(host->base, on_refill_timer, pool);
     pool->shrink_timer = timer_new(host->base, on_shrink_timer, pool);
-    pool->template_states =
-        memory_check(calloc(settings.templates->count, sizeof(struct template_state)));
-    for (size_t i = 0; i < settings.templates->count; i++) {
-        const struct sandbox_template *template = &settings.templates->items[i];
-        struct template_state *state = &pool->template_states[i];
-        state->fork_server = shared_fork_server_new(host, template, on_fork_server_changed, pool);
-        preload_report_init(&state->preload_report, template);
-    }
+    pool_templates_init(pool);
     TAILQ_INIT(&pool->entries);
     TAILQ_INIT(&pool->waiters);
     return pool;
+}
+
+const struct sandbox_settings *sandbox_pool_sandbox_settings(const struct sandbox_pool *pool)
+{
+    return &pool->settings.sandbox;
 }
 
 void sandbox_pool_close(struct sandbox_pool *pool)
@@ -184,10 +177,6 @@ void sandbox_pool_free(struct sandbox_pool *pool)
     event_free(pool->refill_timer);
     event_free(pool->shrink_timer);
     resolver_free(pool->settings.sandbox.resolver);
-    for (size_t i = 0; i < pool->settings.templates->count; i++) {
-        shared_fork_server_free(pool->template_states[i].fork_server);
-        preload_report_free(&pool->template_states[i].preload_report);
-    }
-    free(pool->template_states);
+    pool_templates_free(pool);
     free(pool);
 }

@@ -11,11 +11,12 @@
 #pragma once
 
 #include "gateway/sandboxes/sandbox.h"
+#include "gateway/templates/catalog.h"
 
 /* The pointers are borrowed for the life of the pool. */
 struct sandbox_pool_settings {
     struct sandbox_settings sandbox;
-    const struct templates *templates;
+    struct catalog *catalog;
     int max_sandboxes; /* the number of slots */
     int slot_wait_ms;  /* how long a request may wait for a slot */
 };
@@ -39,6 +40,21 @@ bool sandbox_pool_is_empty(const struct sandbox_pool *pool);
  * called first, so free the pool before the HTTP server whose requests those callbacks answer.
  */
 void sandbox_pool_free(struct sandbox_pool *pool);
+
+/* Returns what the pool starts its sandboxes with. */
+const struct sandbox_settings *sandbox_pool_sandbox_settings(const struct sandbox_pool *pool);
+
+/*
+ * Finds a template in the catalog. The result lasts while a request or a sandbox has it, and at
+ * least until control returns to the event loop. A built template keeps spares from now on, until
+ * it has gone unused for ten minutes, has lost its tags, or fails to start.
+ */
+MUST_USE bool sandbox_pool_find_template(struct sandbox_pool *pool, const char *name,
+                                         const struct sandbox_template **template,
+                                         struct error *err);
+
+/* Makes the pool soon notice the built templates that have lost their tags. */
+void sandbox_pool_review_templates(struct sandbox_pool *pool);
 
 /* Receives a live sandbox, which the pool still owns, or else NULL and an error. */
 typedef void sandbox_pool_acquired(void *arg, struct sandbox *sandbox, const struct error *err);

@@ -77,7 +77,8 @@ static void on_sandbox_ready(struct sandbox *sandbox)
 static void on_sandbox_logged(struct sandbox *sandbox, struct span bytes)
 {
     struct entry *entry = entry_of(sandbox);
-    struct preload_report *report = &state_of(entry->pool, sandbox->kind.template)->preload_report;
+    struct preload_report *report =
+        &pool_templates_state_of(entry->pool, sandbox->kind.template)->preload_report;
     bool was_complete = preload_report_is_complete(report);
     preload_report_read(report, &entry->log_line, bytes);
 
@@ -118,10 +119,16 @@ static void report_failed_start(const struct entry *entry, const struct error *w
         scheduler_fail_waiter(waiter, why);
     else if (!pool->is_closed)
         log_line("a spare sandbox of %s failed: %s", kind->template->names.items[0], why->text);
-    timer_start(pool->refill_timer, REFILL_DELAY_AFTER_FAILURE_MS);
+
+    /* A client's broken template must not hold up the spares of the others. */
+    if (kind->template->build_id != NULL)
+        pool_templates_state_of(pool, kind->template)->is_resting = true;
+    else
+        timer_start(pool->refill_timer, REFILL_DELAY_AFTER_FAILURE_MS);
 }
 
-/* Undoes assign_spare: the entry's waiter takes the slot back, and goes to the head of the queue.
+/*
+ * Undoes assign_spare: the entry's waiter takes the slot back, and goes to the head of the queue.
  */
 static void requeue_waiter(struct entry *entry)
 {
@@ -166,8 +173,8 @@ static bool is_kind_of_spares(const struct sandbox_kind *kind)
  */
 static int count_wanted_spares(const struct sandbox_pool *pool, const struct sandbox_kind *kind)
 {
-    const struct template_state *state = state_of(pool, kind->template);
-    if (!is_kind_of_spares(kind))
+    const struct template_state *state = pool_templates_state_of(pool, kind->template);
+    if (!is_kind_of_spares(kind) || state->is_resting)
         return 0;
     if (kind->template->pool_size == 0 && !preload_report_is_complete(&state->preload_report))
         return 1;
@@ -189,7 +196,7 @@ void scheduler_note_demand(struct sandbox_pool *pool, const struct sandbox_kind 
 {
     if (!is_kind_of_spares(kind) || kind->template->pool_size == 0)
         return;
-    struct template_state *state = state_of(pool, kind->template);
+    struct template_state *state = pool_templates_state_of(pool, kind->template);
     state->has_had_demand = true;
     if (find_spare(pool, kind) == NULL && state->extra_spares < MAX_EXTRA_SPARES)
         state->extra_spares++;
@@ -228,7 +235,7 @@ static int count_starting(const struct sandbox_pool *pool)
     int count = 0;
     const struct entry *entry;
     TAILQ_FOREACH(entry, &pool->entries, link)
-        if (entry->sandbox.state == SANDBOX_STARTING)
+        if (entry->sandbox.state == SANDBOX_STARTING && !sandbox_has_ready_command(&entry->sandbox))
             count++;
     return count;
 }
@@ -244,7 +251,8 @@ static bool start_sandboxes(struct sandbox_pool *pool, struct sandbox_kind kind,
         .logged = on_sandbox_logged,
         .ended = scheduler_remove_sandbox,
     };
-    struct shared_fork_server *fork_server = state_of(pool, kind.template)->fork_server;
+    struct shared_fork_server *fork_server =
+        pool_templates_state_of(pool, kind.template)->fork_server;
     while (count_starting(pool) < pool->max_starting &&
            count_unassigned(pool, &kind, NULL) < wanted) {
         shared_fork_server_refresh(fork_server);
@@ -313,16 +321,17 @@ static bool start_sandboxes_for_waiters(struct sandbox_pool *pool)
 /* Starts the spares that each template lacks, unless the refill timer is holding off. */
 static void refill_spares(struct sandbox_pool *pool)
 {
-    const struct templates *templates = pool->settings.templates;
-    for (size_t i = 0; i < templates->count; i++) {
+    const struct template_state *state;
+    TAILQ_FOREACH(state, &pool->template_states, link) {
         if (evtimer_pending(pool->refill_timer, NULL))
             return;
-        const struct sandbox_kind kind = sandbox_kind_of_template(&templates->items[i]);
+        const struct sandbox_kind kind = sandbox_kind_of_template(state->template);
         start_sandboxes(pool, kind, count_wanted_spares(pool, &kind));
     }
 }
 
-/* Kills the newest unassigned sandboxes of each kind, if neither a waiter nor the pool needs them.
+/*
+ * Kills the newest unassigned sandboxes of each kind, if neither a waiter nor the pool needs them.
  */
 static void discard_surplus(struct sandbox_pool *pool)
 {

@@ -1,6 +1,6 @@
 /*
  * The inside of a sandbox pool: its records, and the code that gives slots and spares to waiting
- * requests and starts more sandboxes. Private to sandbox_pool.c and scheduler.c.
+ * requests and starts more sandboxes. Private to sandbox_pool.c, pool_templates.c and scheduler.c.
  */
 #pragma once
 
@@ -38,23 +38,29 @@ struct entry {
 
 /* What the pool keeps for each template. */
 struct template_state {
+    const struct sandbox_template *template;
+    struct sandbox_template built; /* what `template` points to, unless that is a configured one */
     struct shared_fork_server *fork_server;
     struct preload_report preload_report;
     int extra_spares;    /* beyond the template's pool_size, while there is demand for them */
     bool has_had_demand; /* since the shrink timer last fired */
+    bool is_resting; /* a built template that keeps no spares, and goes when its sandboxes have */
+    int64_t found_at_ms; /* when sandbox_pool_find_template last returned it */
+    TAILQ_ENTRY(template_state) link;
 };
 
 struct sandbox_pool {
     struct sandbox_pool_settings settings;
-    TAILQ_HEAD(entries, entry) entries;     /* the live ones are in the order of their serials */
-    TAILQ_HEAD(, waiter) waiters;           /* those without a sandbox yet, the oldest first */
-    struct template_state *template_states; /* one for each template, in the same order */
+    TAILQ_HEAD(entries, entry) entries; /* the live ones are in the order of their serials */
+    TAILQ_HEAD(, waiter) waiters;       /* those without a sandbox yet, the oldest first */
+    TAILQ_HEAD(, template_state) template_states;
     int slots_taken;
     int max_starting; /* starting more sandboxes at once would only slow each of them down */
     unsigned long start_count; /* how many sandboxes the pool has tried to start */
     unsigned long last_serial;
     struct event *refill_timer; /* while this is pending, sandboxes are started only for waiters */
     struct event *shrink_timer;
+    struct event *review_timer; /* runs while there are built templates */
     bool is_closed;
 };
 
@@ -63,11 +69,12 @@ static inline struct entry *entry_of(const struct sandbox *sandbox)
     return CONTAINER_OF(sandbox, struct entry, sandbox);
 }
 
-static inline struct template_state *state_of(const struct sandbox_pool *pool,
-                                              const struct sandbox_template *template)
-{
-    return &pool->template_states[template - pool->settings.templates->items];
-}
+/* Adds a state for each configured template. */
+void pool_templates_init(struct sandbox_pool *pool);
+void pool_templates_free(struct sandbox_pool *pool);
+
+struct template_state *pool_templates_state_of(const struct sandbox_pool *pool,
+                                               const struct sandbox_template *template);
 
 /*
  * Adapts the pool's size to a new request for that kind: if no spare is ready for the request, the

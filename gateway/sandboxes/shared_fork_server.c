@@ -1,6 +1,6 @@
 #include "gateway/sandboxes/shared_fork_server.h"
 
-#include "gateway/isolation/bubblewrap.h"
+#include "gateway/isolation/container.h"
 #include "gateway/templates/mounts.h"
 #include "protocol/document.h"
 #include "protocol/fingerprint.h"
@@ -25,8 +25,8 @@ enum {
 
 /* One process, from its start until we let go of it. */
 struct process {
-    struct bubblewrap *bubblewrap; /* NULL while there is no process */
-    struct event *readable;        /* watches our end of the socket, and owns that descriptor */
+    struct container *container; /* NULL while there is no process */
+    struct event *readable;      /* watches our end of the socket, and owns that descriptor */
     int user_namespace_fd;
     struct list modules;    /* those that it preloads */
     char *importing_module; /* or NULL */
@@ -67,8 +67,8 @@ static void log_failure_once(struct shared_fork_server *server, const char *why)
 static void stop(struct shared_fork_server *server)
 {
     struct process *process = &server->process;
-    if (process->bubblewrap != NULL)
-        bubblewrap_free(process->bubblewrap);
+    if (process->container != NULL)
+        container_free(process->container);
     if (process->readable != NULL) {
         int fd = event_get_fd(process->readable);
         event_free(process->readable);
@@ -115,7 +115,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
 {
     struct shared_fork_server *server = arg;
     text_replace(&server->process.exit_reason, "it did not answer in time");
-    bubblewrap_kill(server->process.bubblewrap);
+    container_kill(server->process.container);
 }
 
 /* Messages. */
@@ -135,7 +135,7 @@ static void become_ready(struct shared_fork_server *server, json_t *fingerprint)
     /* This counts as a failure, so that restarts back off during a long installation. */
     if (fingerprint_is_stale(fingerprint)) {
         text_replace(&server->process.exit_reason, "the host's packages changed while it started");
-        bubblewrap_kill(server->process.bubblewrap);
+        container_kill(server->process.container);
         return;
     }
     server->process.fingerprint = json_incref(fingerprint);
@@ -201,17 +201,17 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 
 /* Events of bubblewrap. */
 
-static void on_started(void *arg, struct bubblewrap_init init)
+static void on_started(void *arg, struct container_init init)
 {
     struct process *process = &((struct shared_fork_server *)arg)->process;
     process->user_namespace_fd = fcntl(init.user_namespace_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (process->user_namespace_fd >= 0) {
-        bubblewrap_release(process->bubblewrap);
+        container_release(process->container);
         return;
     }
     struct error err;
     error_fill(&err, ERROR_SYSTEM, errno, "cannot hold its user namespace");
-    bubblewrap_fail(process->bubblewrap, &err);
+    container_fail(process->container, &err);
 }
 
 static void on_ended(void *arg, const struct error *why)
@@ -252,7 +252,7 @@ static struct list make_command(const struct list *modules)
 
 static bool spawn_process(struct shared_fork_server *server, struct error *err)
 {
-    static const struct bubblewrap_observer observer = {.started = on_started, .ended = on_ended};
+    static const struct container_observer observer = {.started = on_started, .ended = on_ended};
 
     const struct sandbox_template *template = server->template;
     struct process *process = &server->process;
@@ -271,12 +271,13 @@ static bool spawn_process(struct shared_fork_server *server, struct error *err)
     event_add(process->readable, NULL);
 
     AUTO(list_free) struct list options = {0};
-    if (!mounts_refresh(server->host, template, template->disk_mb, &options, err))
+    if (!mounts_refresh(server->host, template, (struct mounts_spec){.tmpfs_mb = template->disk_mb},
+                        &options, err))
         return false;
     AUTO(list_free) struct list command = make_command(&process->modules);
-    const struct bubblewrap_spec spec = {
+    const struct container_spec spec = {
         .options = &options, .command = &command, .command_fds = {child_fd}};
-    return bubblewrap_start(server->host, spec, &observer, server, &process->bubblewrap, err);
+    return container_start(server->host, spec, &observer, server, &process->container, err);
 }
 
 static void start(struct shared_fork_server *server)

@@ -80,10 +80,18 @@ def write_programs(programs: Path, venv: str, interpreter: Path, version: str) -
         (programs / name).symlink_to(interpreter)
 
 
-def main(directory: Path, venv: str, preload: list[str]) -> None:
+def find_interpreter() -> Path:
+    return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+
+
+def write_venv(directory: Path, venv: str, host_root: str = "") -> list[str]:
+    """Writes the venv, and returns the places of the host's packages.
+
+    A sandbox must see each of those, and the interpreter, at `host_root` followed by its path.
+    """
     if not find_spec("IPython"):
         sys.exit(f"install IPython with `{sys.executable} -m pip install ipython`")
-    interpreter = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+    interpreter = Path(f"{host_root}{find_interpreter()}")
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
     user_site = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
     sites = [os.path.realpath(path) for path in user_site + site.getsitepackages()]
@@ -108,14 +116,17 @@ def main(directory: Path, venv: str, preload: list[str]) -> None:
     (directory / "system/python3").symlink_to(interpreter)
     (packages / "host.pth").write_text(
         "import cellrun_site\n"
-        + "".join(f"import site; site.addsitedir({path!a})\n" for path in sites)
-        + "".join(f"import sys; sys.path.append({path!a})\n" for path in wheels)
+        + "".join(f"import site; site.addsitedir({host_root + path!a})\n" for path in sites)
+        + "".join(f"import sys; sys.path.append({host_root + path!a})\n" for path in wheels)
     )
     sys.path += wheels  # so that pip's console scripts get launchers too
     write_programs(directory / "bin", venv, interpreter, version)
+    return [*sites, *wheels]
 
+
+def main(directory: Path, venv: str, preload: list[str]) -> None:
+    needed = [str(find_interpreter()), *write_venv(directory, venv)]
     prefixes = [os.path.realpath(path) for path in (sys.prefix, sys.base_prefix)]
-    needed = [str(interpreter), *sites, *wheels]
     missing = [name for name in preload if not has_module(name)]
     cellrun_bytecode.write_missing(preload)
     json.dump({"prefixes": prefixes, "needed": needed, "missing": missing}, sys.stdout)

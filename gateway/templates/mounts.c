@@ -3,11 +3,11 @@
 #include "gateway/templates/etc.h"
 #include "gateway/templates/hidden_files.h"
 #include "gateway/templates/registries.h"
+#include "gateway/templates/variables.h"
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <libgen.h>
 #include <limits.h>
@@ -81,15 +81,17 @@ static bool mount_each_in_place(struct builder *builder, const struct list *path
 /* The system. */
 
 /*
- * Adds the user and the writable file systems. The root is a tmpfs, so a sandbox
- * can make any directory, and leaves no files behind.
+ * Adds the user and the writable file systems. The root is the sandbox's own, so it can make any
+ * directory.
  */
-static void add_base_options(struct list *options, int disk_mb)
+static void add_base_options(struct list *options, struct mounts_spec spec)
 {
-    AUTO(freep) char *size = text_format("%lld", disk_mb * 1024LL * 1024);
+    AUTO(freep) char *size = text_format("%lld", spec.tmpfs_mb * 1024LL * 1024);
     LIST_ADD(options, "--clearenv");
     LIST_ADD(options, "--uid", SANDBOX_USER_ID, "--gid", SANDBOX_USER_ID, "--hostname", "sandbox");
-    LIST_ADD(options, "--size", size, "--tmpfs", "/", "--proc", "/proc");
+    if (!spec.has_root_on_disk)
+        LIST_ADD(options, "--size", size, "--tmpfs", "/");
+    LIST_ADD(options, "--proc", "/proc");
     LIST_ADD(options, "--dev", "/dev", "--size", size, "--tmpfs", "/dev/shm");
     LIST_ADD(options, "--remount-ro", "/dev");
     LIST_ADD(options, "--perms", "1777", "--dir", "/tmp", "--perms", "1777", "--dir", "/var/tmp");
@@ -250,28 +252,14 @@ static bool mount_node(struct builder *builder, const char *node, struct error *
 
 /* The whole sandbox. */
 
-static bool is_name_character(char character)
+static void add_assignments(struct list *options, const struct list *assignments)
 {
-    return isalnum((unsigned char)character) || character == '_';
-}
-
-/* Returns `value` with each $PATH and ${PATH} replaced by `search_path`. The caller frees it. */
-static char *expand_search_path(const char *value, const char *search_path)
-{
-    AUTO(buffer_free) struct buffer expanded = {0};
-    while (*value != '\0') {
-        size_t size = 0;
-        if (text_starts_with(value, "${PATH}"))
-            size = strlen("${PATH}");
-        else if (text_starts_with(value, "$PATH") && !is_name_character(value[strlen("$PATH")]))
-            size = strlen("$PATH");
-        if (size > 0)
-            buffer_add_text(&expanded, search_path);
-        else
-            buffer_add(&expanded, value, 1);
-        value += size > 0 ? size : 1;
+    for (size_t i = 0; i < assignments->count; i++) {
+        AUTO(freep) char *name = text_copy(assignments->items[i]);
+        char *value = name;
+        strsep(&value, "=");
+        LIST_ADD(options, "--setenv", name, value);
     }
-    return text_copy(buffer_text(&expanded));
 }
 
 /* Ends the search path with the system's directories, and then that of the host's Python. */
@@ -298,8 +286,12 @@ static bool add_registries(struct builder *builder, struct sandbox_template *tem
         .node_prefix = node_program != NULL ? dirname(dirname(node_program)) : NULL,
         .warnings = &builder->host->logged_warnings,
     };
-    if (!registries_prepare(spec, builder->options, &template->hidden_files, err))
+    AUTO(list_free) struct list variables = {0};
+    if (!registries_prepare(spec, &variables, &template->hidden_files, err))
         return false;
+    LIST_ADD(&variables, "NPM_CONFIG_GLOBALCONFIG=/etc/" ETC_NPM_NAME,
+             "NODE_PATH=" SANDBOX_NPM_PREFIX "/lib/node_modules");
+    add_assignments(builder->options, &variables);
     for (size_t i = 1; i < skeleton->python_prefixes.count; i++)
         list_add(&template->hidden_files,
                  text_format("%s/pip.conf", skeleton->python_prefixes.items[i]));
@@ -319,13 +311,9 @@ static void add_variables(struct builder *builder, const struct sandbox_template
     LIST_ADD(options, "--setenv", "USER", "user", "--setenv", "LOGNAME", "user");
     LIST_ADD(options, "--setenv", "E2B_SANDBOX", "true");
     LIST_ADD(options, "--setenv", "E2B_TEMPLATE_ID", template->names.items[0]);
-    for (size_t i = 0; i < template->variables.count; i++) {
-        AUTO(freep) char *name = text_copy(template->variables.items[i]);
-        char *value = name;
-        strsep(&value, "=");
-        AUTO(freep) char *expanded = expand_search_path(value, buffer_text(&builder->search_path));
-        LIST_ADD(options, "--setenv", name, expanded);
-    }
+    AUTO(list_free) struct list own = {0};
+    variables_add_with_path(&own, &template->variables, buffer_text(&builder->search_path));
+    add_assignments(options, &own);
 }
 
 static void warn_of_missing_modules(const struct sandbox_template *template)
@@ -372,12 +360,12 @@ bool mounts_prepare(struct host *host, struct sandbox_template *template, const 
     return true;
 }
 
-bool mounts_refresh(const struct host *host, const struct sandbox_template *template, int disk_mb,
-                    struct list *options, struct error *err)
+bool mounts_refresh(const struct host *host, const struct sandbox_template *template,
+                    struct mounts_spec spec, struct list *options, struct error *err)
 {
     if (!host_refresh_shared_paths(host, err))
         return false;
-    add_base_options(options, disk_mb);
+    add_base_options(options, spec);
     list_add_all(options, &template->bwrap_options);
     hidden_files_add_options(host, template, options);
     return etc_update_links(template->etc_directory, err);

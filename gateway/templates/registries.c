@@ -55,7 +55,8 @@ static void find_pip_files(const struct registries_spec *spec, struct list *path
     LIST_ADD(paths, "/etc/pip.conf");
     list_add(paths, text_format("%s/.pip/pip.conf", system_variable("HOME", "")));
     add_in_user_directory(paths, "pip/pip.conf");
-    list_add(paths, text_format("%s/pip.conf", spec->python_prefix));
+    if (spec->python_prefix != NULL)
+        list_add(paths, text_format("%s/pip.conf", spec->python_prefix));
     add_from_variable(paths, "PIP_CONFIG_FILE");
 }
 
@@ -87,7 +88,7 @@ static const struct tool {
     json_t *(*read)(const char *text);
     void (*write)(json_t *config, struct buffer *text);
     const char *name_in_etc;
-    const char *own_settings; /* what a sandbox's file starts with */
+    const char *own_settings; /* what a host template's file starts with */
     bool joins_arrays;        /* a later file's items go before an earlier one's */
 } tools[] = {
     {find_pip_files, config_file_read_pip, config_file_write_pip, ETC_PIP_NAME, "", false},
@@ -136,10 +137,13 @@ static bool write_tool_file(struct collector *collector, const struct tool *tool
     list_add_all(host_files, &paths);
 
     AUTO(buffer_free) struct buffer text = {0};
-    buffer_add_text(&text, tool->own_settings);
+    const struct sandbox_template *template = collector->spec->template;
+    if (template->image == NULL)
+        buffer_add_text(&text, tool->own_settings);
+    else if (json_object_size(config) == 0)
+        return true;
     tool->write(config, &text);
-    const char *etc_directory = collector->spec->template->etc_directory;
-    return etc_write(etc_directory, tool->name_in_etc, buffer_span(&text), err);
+    return etc_write(template->etc_directory, tool->name_in_etc, buffer_span(&text), err);
 }
 
 /* Environment variables. */
@@ -180,7 +184,7 @@ static bool is_overridden(const struct sandbox_template *template, const char *a
     return false;
 }
 
-static void add_variables(struct collector *collector, struct list *options)
+static void add_variables(struct collector *collector, struct list *variables)
 {
     for (char **entry = environ; *entry != NULL; entry++) {
         AUTO(freep) char *name = text_copy(*entry);
@@ -194,20 +198,18 @@ static void add_variables(struct collector *collector, struct list *options)
         json_auto_t *kept = registry_settings_filter(&filter, key, value);
         note_credentials(collector, &filter);
         if (kept != NULL)
-            LIST_ADD(options, "--setenv", name, json_string_value(kept));
+            list_add(variables, text_format("%s=%s", name, json_string_value(kept)));
     }
 }
 
-bool registries_prepare(struct registries_spec spec, struct list *options, struct list *host_files,
-                        struct error *err)
+bool registries_prepare(struct registries_spec spec, struct list *variables,
+                        struct list *host_files, struct error *err)
 {
     AUTO(collector_free) struct collector collector = {.spec = &spec};
     for (size_t i = 0; i < COUNT_OF(tools); i++)
         if (!write_tool_file(&collector, &tools[i], host_files, err))
             return false;
-    add_variables(&collector, options);
-    LIST_ADD(options, "--setenv", "NPM_CONFIG_GLOBALCONFIG", "/etc/" ETC_NPM_NAME);
-    LIST_ADD(options, "--setenv", "NODE_PATH", SANDBOX_NPM_PREFIX "/lib/node_modules");
+    add_variables(&collector, variables);
 
     if (collector.credential_sources.size > 0)
         registry_settings_warn(

@@ -1,7 +1,7 @@
 /*
  * Gives a template's sandboxes the host's settings for package registries and CA certificates. They
  * come from the gateway's environment variables, and from the files of pip, uv and npm. Only known
- * settings are passed on, and URLs lose their credentials. mounts.c calls this for each template.
+ * settings are passed on, and URLs lose their credentials.
  */
 #pragma once
 
@@ -12,18 +12,18 @@
 
 struct registries_spec {
     const struct sandbox_template *template; /* with its etc_directory and visible_paths */
-    const char *python_prefix;
-    const char *node_prefix; /* may be NULL */
-    struct list *warnings;   /* those logged for earlier templates, which are not repeated */
+    const char *python_prefix;               /* may be NULL, as may the next */
+    const char *node_prefix;
+    struct list *warnings; /* those logged earlier, which are not repeated; NULL to log none */
 };
 
 /*
  * Writes the three tools' files and the certificates into the template's /etc, and appends
- * bubblewrap's `options` that set environment variables. Appends to `host_files` the paths
+ * the tools' environment variables to `variables`. Appends to `host_files` the paths
  * of the host's own configuration files, existing or not, which sandboxes must not read.
  *
  * Logs a warning about credentials that were left out, and about each registry that sandboxes
  * cannot reach. Blocks while it resolves the registries' names.
  */
-MUST_USE bool registries_prepare(struct registries_spec spec, struct list *options,
+MUST_USE bool registries_prepare(struct registries_spec spec, struct list *variables,
                                  struct list *host_files, struct error *err);

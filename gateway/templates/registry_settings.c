@@ -49,6 +49,8 @@ static enum setting_kind kind_of(const char *key)
 void registry_settings_warn(const struct registries_spec *spec, char *message)
 {
     AUTO(freep) char *text = message;
+    if (spec->warnings == NULL)
+        return;
     for (size_t i = 0; i < spec->warnings->count; i++)
         if (strcmp(spec->warnings->items[i], text) == 0)
             return;
@@ -77,6 +79,8 @@ static bool is_blocked(const struct sandbox_template *template, in_addr_t addres
 /* `location` is the part of a URL that starts with the host. */
 static void warn_if_unreachable(const struct registries_spec *spec, const char *location)
 {
+    if (spec->warnings == NULL)
+        return;
     AUTO(freep) char *host = memory_check(strndup(location, strcspn(location, ":/")));
     if (location[0] == '[') {
         registry_settings_warn(

@@ -2,6 +2,7 @@
 
 #include "common/process/spawn.h"
 #include "protocol/document.h"
+#include "support/files.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -53,25 +54,30 @@ static bool make_venv(const struct sandbox_template *template, struct skeleton *
     return true;
 }
 
-/* Runs a program to its end, and discards its output. */
-static bool run_program(char *const *argv, struct error *err)
+/* Mounting the original would not do, since the sandboxes' user may not be able to read it. */
+bool skeleton_copy_files(const char *files, const char *target, struct error *err)
 {
-    AUTO(buffer_free) struct buffer output = {0};
-    return spawn_and_wait(argv, &output, err);
+    AUTO(freep) char *contents = text_format("%s/.", files);
+    if (!files_make_directories(target))
+        return error_errno(err, "cannot make %s", target);
+    return spawn_and_wait((char *[]){"cp", "-R", contents, (char *)target, NULL}, NULL, err) &&
+           spawn_and_wait((char *[]){"chmod", "-R", "u+w,a+rX", (char *)target, NULL}, NULL, err);
 }
 
-/*
- * Copies the contents of `files` into the skeleton's home directory. Mounting the original would
- * not do, since the sandboxes' user may not be able to read it.
- */
-static bool copy_home_files(const char *files, const struct skeleton *skeleton, struct error *err)
+/* The venv's directory `system` is in PATH before the host's own sudo, which cannot work either. */
+static bool add_sudo_advice(const struct skeleton *skeleton, struct error *err)
 {
-    AUTO(freep) char *parent = text_format("%s/home", skeleton->root_directory);
-    if (mkdir(parent, 0755) < 0)
-        return error_errno(err, "cannot make %s", parent);
-    AUTO(freep) char *contents = text_format("%s/.", files);
-    AUTO(freep) char *home = text_format("%s" SANDBOX_HOME_PATH, skeleton->root_directory);
-    return run_program((char *[]){"cp", "-R", contents, home, NULL}, err);
+    static const char script[] = "#!/bin/sh\n"
+                                 "echo 'sudo: this sandbox uses the read-only files of its host, "
+                                 "and has no root. For sudo, start "
+                                 "the gateway with --image NAME, or give the template an image; "
+                                 "see `cellrun images --help`.' >&2\n"
+                                 "exit 1\n";
+    AUTO(freep)
+    char *path = text_format("%s" SANDBOX_VENV_PATH "/system/sudo", skeleton->root_directory);
+    if (!files_write(path, span_of(script), 0755))
+        return error_errno(err, "cannot write %s", path);
+    return true;
 }
 
 /* Lets the sandboxes' user read the skeleton in `directory`, and write to its copies. */
@@ -79,7 +85,7 @@ static bool grant_access(const struct account *account, const char *directory,
                          const struct skeleton *skeleton, struct error *err)
 {
     char *argv[] = {"chmod", "-R", "u+w,a+rX", skeleton->root_directory, NULL};
-    if (!run_program(argv, err))
+    if (!spawn_and_wait(argv, NULL, err))
         return false;
     if (account_is_other(account) && chown(directory, account->uid, account->gid) < 0)
         return error_errno(err, "cannot give %s to %s", directory, account->name);
@@ -94,9 +100,10 @@ bool skeleton_build(const struct host *host, const struct sandbox_template *temp
         return error_errno(err, "cannot make %s", directory);
     skeleton->root_directory = text_format("%s/tree", directory);
 
-    if (!make_venv(template, skeleton, err))
+    if (!make_venv(template, skeleton, err) || !add_sudo_advice(skeleton, err))
         return false;
-    if (template->files != NULL && !copy_home_files(template->files, skeleton, err))
+    AUTO(freep) char *home = text_format("%s" SANDBOX_HOME_PATH, skeleton->root_directory);
+    if (template->files != NULL && !skeleton_copy_files(template->files, home, err))
         return false;
     return grant_access(host->account, directory, skeleton, err);
 }

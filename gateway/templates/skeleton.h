@@ -35,5 +35,10 @@ struct skeleton {
 MUST_USE bool skeleton_build(const struct host *host, const struct sandbox_template *template,
                              struct skeleton *skeleton, struct error *err);
 
+/*
+ * Copies the contents of a template's `files` to the directory `target`, for all to read. Blocks.
+ */
+MUST_USE bool skeleton_copy_files(const char *files, const char *target, struct error *err);
+
 /* Frees the struct's strings. The files stay on disk, for sandboxes to use. */
 void skeleton_free(struct skeleton *skeleton);

@@ -1,5 +1,7 @@
 #include "gateway/templates/template.h"
 
+#include "gateway/storage/images.h"
+#include "gateway/templates/sizes.h"
 #include "protocol/document.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -7,9 +9,7 @@
 #include <arpa/inet.h>
 #include <libgen.h>
 
-enum {
-    DISK_MB_WITHOUT_MEMORY_LIMIT = 1024
-};
+static const char *const default_names[] = {"code-interpreter-v1", "base"};
 
 /* What the functions that read a template's settings work on. */
 struct reader {
@@ -191,12 +191,31 @@ static bool read_pool_size(const struct reader *reader, json_t *value, struct er
     return read_count(value, 0, &reader->template->pool_size, err);
 }
 
-static bool read_shared_fork_server(const struct reader *reader, json_t *value, struct error *err)
+static bool read_flag(const json_t *value, bool *flag, struct error *err)
 {
     if (!json_is_boolean(value))
         return error_set(err, ERROR_INVALID, "must be true or false");
-    reader->template->has_shared_fork_server = json_is_true(value);
+    *flag = json_is_true(value);
     return true;
+}
+
+static bool read_shared_fork_server(const struct reader *reader, json_t *value, struct error *err)
+{
+    return read_flag(value, &reader->template->has_shared_fork_server, err);
+}
+
+static bool read_files_on_disk(const struct reader *reader, json_t *value, struct error *err)
+{
+    return read_flag(value, &reader->template->has_files_on_disk, err);
+}
+
+static bool read_image(const struct reader *reader, json_t *value, struct error *err)
+{
+    const char *given = document_text(value);
+    if (given == NULL)
+        return error_set(err, ERROR_INVALID, "must be the name of an image");
+    text_replace(&reader->template->image, NULL);
+    return image_parse_name(given, &reader->template->image, err);
 }
 
 static const struct {
@@ -209,6 +228,7 @@ static const struct {
     {"processes", read_processes}, {"cpus", read_cpus},
     {"disk_mb", read_disk},        {"allowed_networks", read_allowed_networks},
     {"pool", read_pool_size},      {"shared_fork_server", read_shared_fork_server},
+    {"image", read_image},         {"files_on_disk", read_files_on_disk},
 };
 
 /* Reads the setting `name`, in any letter case. A null value leaves the default in place. */
@@ -256,6 +276,7 @@ static struct sandbox_template *add_template(struct templates *templates,
         .limits = defaults->limits,
         .disk_mb = defaults->disk_mb,
         .pool_size = defaults->pool_size,
+        .has_files_on_disk = defaults->has_files_on_disk,
         .has_shared_fork_server = true,
     };
     list_add_all(&template->preload, &defaults->preload);
@@ -287,7 +308,6 @@ static bool read_template(struct templates *templates, const char *name, json_t 
 static void add_built_in_template(struct templates *templates,
                                   const struct sandbox_template *defaults)
 {
-    static const char *const default_names[] = {"code-interpreter-v1", "base"};
     struct sandbox_template *built_in = NULL;
     for (size_t i = 0; i < COUNT_OF(default_names); i++) {
         if (look_up(templates, default_names[i]) != NULL)
@@ -298,13 +318,20 @@ static void add_built_in_template(struct templates *templates,
     }
 }
 
-/*
- * Returns half of the memory limit. A sandbox's files are in memory and count towards that limit,
- * so with a disk as large as the limit, filling the disk would kill the sandbox.
- */
-static int default_disk_mb(int memory_mb)
+/* Fills in the settings that depend on others. */
+static void complete_template(struct sandbox_template *template, const char *default_image)
 {
-    return memory_mb > 0 ? (memory_mb + 1) / 2 : DISK_MB_WITHOUT_MEMORY_LIMIT;
+    for (size_t i = 0; i < COUNT_OF(default_names); i++)
+        if (template->image == NULL && strcmp(template->names.items[0], default_names[i]) == 0)
+            text_replace(&template->image, default_image);
+    if (template->image != NULL) {
+        template->has_files_on_disk = true;
+        template->has_shared_fork_server = false;
+    }
+    template->has_default_disk_mb = template->disk_mb == 0;
+    if (template->has_default_disk_mb)
+        template->disk_mb = template->has_files_on_disk ? TEMPLATE_DEFAULT_DISK_MB
+                                                        : sizes_usual_tmpfs_mb(template->limits);
 }
 
 bool templates_read(json_t *document, const char *directory,
@@ -318,11 +345,8 @@ bool templates_read(json_t *document, const char *directory,
             return error_wrap(err, "the template \"%s\"", name);
     add_built_in_template(templates, defaults);
 
-    for (size_t i = 0; i < templates->count; i++) {
-        struct sandbox_template *template = &templates->items[i];
-        if (template->disk_mb == 0)
-            template->disk_mb = default_disk_mb(template->limits.memory_mb);
-    }
+    for (size_t i = 0; i < templates->count; i++)
+        complete_template(&templates->items[i], defaults->image);
     return true;
 }
 
@@ -359,23 +383,33 @@ bool templates_find(const struct templates *templates, const char *name,
                      buffer_text(&known));
 }
 
+void template_free(struct sandbox_template *template)
+{
+    list_free(&template->names);
+    free(template->image);
+    free(template->python);
+    list_free(&template->preload);
+    list_free(&template->variables);
+    list_free(&template->folders);
+    free(template->files);
+    layer_release(&template->layer);
+    json_decref(template->config);
+    list_free(&template->registry_variables);
+    free(template->files_copy);
+    free(template->id);
+    free(template->build_id);
+    list_free(&template->bwrap_options);
+    list_free(&template->missing_preload);
+    list_free(&template->visible_paths);
+    list_free(&template->mount_sources);
+    list_free(&template->mount_targets);
+    list_free(&template->hidden_files);
+    free(template->etc_directory);
+}
+
 void templates_free(struct templates *templates)
 {
-    for (size_t i = 0; i < templates->count; i++) {
-        struct sandbox_template *template = &templates->items[i];
-        list_free(&template->names);
-        free(template->python);
-        list_free(&template->preload);
-        list_free(&template->variables);
-        list_free(&template->folders);
-        free(template->files);
-        list_free(&template->bwrap_options);
-        list_free(&template->missing_preload);
-        list_free(&template->visible_paths);
-        list_free(&template->mount_sources);
-        list_free(&template->mount_targets);
-        list_free(&template->hidden_files);
-        free(template->etc_directory);
-    }
+    for (size_t i = 0; i < templates->count; i++)
+        template_free(&templates->items[i]);
     free(templates->items);
 }

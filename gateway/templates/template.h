@@ -1,38 +1,53 @@
 /*
  * Templates, in E2B's sense: a template describes one kind of sandbox, and a client names the
  * template that it wants in Sandbox.create(). This module reads the templates from the JSON file
- * given as --templates, whose format is in docs/gateway.md. They are loaded once, when the gateway
- * starts, and outlive every sandbox.
+ * given as --templates, whose format is in docs/gateway.md. Those are loaded once, when the gateway
+ * starts, and outlive every sandbox. catalog.h has the templates that clients build.
  */
 #pragma once
 
 #include "common/process/limits.h"
 #include "gateway/network/routes.h"
+#include "gateway/storage/layers.h"
 #include "support/list.h"
 
 #include <jansson.h>
 
 enum {
-    TEMPLATE_MAX_ALLOWED_RANGES = 64
+    TEMPLATE_MAX_ALLOWED_RANGES = 64,
+    TEMPLATE_DEFAULT_DISK_MB = 10240, /* for files on disk */
 };
 
 struct sandbox_template {
     struct list names;     /* in lower case; only the built-in template can have more than one */
+    char *image;           /* the name of a stored image; NULL for a host template */
     char *python;          /* the path of the host's Python that sandboxes use */
     struct list preload;   /* modules that Python contexts have imported from the start */
     struct list variables; /* environment variables, as NAME=value */
     struct list folders;   /* directories of the host that sandboxes see read-only */
     char *files;           /* a directory whose contents the home starts with; may be NULL */
     struct limits limits;  /* for each sandbox as a whole */
-    int disk_mb;           /* the size of a sandbox's root file system, which is in memory */
+    int disk_mb;           /* the limit on a sandbox's files */
     int pool_size;         /* how many spare sandboxes to keep ready */
+    bool has_default_disk_mb;
+    bool has_files_on_disk; /* or else in memory */
     bool has_shared_fork_server;
 
     /* Addresses of the host or of private networks that sandboxes may reach nevertheless. */
     struct ipv4_range allowed_ranges[TEMPLATE_MAX_ALLOWED_RANGES];
     size_t allowed_range_count;
 
-    /* Empty until mounts_prepare (mounts.h) fills them. */
+    /* Only for an image; see image_template.h. */
+    struct layer layer;
+    json_t *config;
+    struct list registry_variables;
+    char *files_copy; /* of `files`, which the sandboxes can read; may be NULL */
+
+    /* Only for a template that a client has built. */
+    char *id;
+    char *build_id;
+
+    /* Empty until mounts_prepare (mounts.h) fills them. An image has only the last two. */
     struct list bwrap_options;
     struct list missing_preload; /* the modules of `preload` that are not installed */
     struct list visible_paths;   /* host paths that are mounted at the same path in a sandbox */
@@ -54,8 +69,9 @@ struct templates {
  * does not define.
  *
  * `defaults` supplies the Python, preloads, limits, disk size and pool size of a template that does
- * not set its own. A disk_mb of 0 there stands for half of each template's memory limit, or 1 GiB
- * if it has none. The caller frees `templates` with templates_free, even after a failure.
+ * not set its own. Its image is only for the SDKs' default names. A disk_mb of 0 there stands for
+ * TEMPLATE_DEFAULT_DISK_MB on disk, and for sizes_usual_tmpfs_mb in memory. The caller frees
+ * `templates` with templates_free, even after a failure.
  */
 MUST_USE bool templates_load(const char *path, const struct sandbox_template *defaults,
                              struct templates *templates, struct error *err);
@@ -76,3 +92,6 @@ MUST_USE bool templates_find(const struct templates *templates, const char *name
                              const struct sandbox_template **found, struct error *err);
 
 void templates_free(struct templates *templates);
+
+/* Frees what one template holds. */
+void template_free(struct sandbox_template *template);

@@ -77,7 +77,7 @@ static void report_error(const struct shell *shell, const char *name, const char
 /* Returns the value that a shell's $? has for a process that ended this way. */
 static int shell_status(struct exit_status exit_status)
 {
-    return exit_status.signal != 0 ? 128 + exit_status.signal : exit_status.status;
+    return exit_status_as_shell(exit_status);
 }
 
 static void build_run_request(const struct cell *cell, struct buffer *request)

@@ -29,6 +29,14 @@ set_target_properties(python_native PROPERTIES
     PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
     LIBRARY_OUTPUT_DIRECTORY ${kernel_directory}/cellrun_kernel)
 
+# Image sandboxes get this one, because their Python is never the one that we would embed.
+if(CELLRUN_GATEWAY)
+    add_executable(cellrun-python-launcher main.c)
+    target_link_libraries(cellrun-python-launcher support)
+    target_include_directories(cellrun-python-launcher SYSTEM PRIVATE ${Python3_INCLUDE_DIRS})
+    target_compile_definitions(cellrun-python-launcher PRIVATE CELLRUN_NO_EMBEDDING)
+endif()
+
 add_executable(cellrun-python main.c)
 target_link_libraries(cellrun-python support)
 target_include_directories(cellrun-python SYSTEM PRIVATE ${Python3_INCLUDE_DIRS})

@@ -32,7 +32,11 @@ def collect_conda_package(prefix: Path, name: str, directory: Path) -> str:
     records = [json.loads(path.read_text()) for path in prefix.glob("conda-meta/*.json")]
     (record,) = [record for record in records if record["name"] == name]
     info = Path(record["extracted_package_dir"], "info")
-    shutil.copytree(info / "licenses", directory / name)
+    if record["license"] == "blessing":  # the name that SPDX has for SQLite's terms
+        (directory / name).mkdir()
+        (directory / name / "README").write_text("SQLite is in the public domain.\n")
+    else:
+        shutil.copytree(info / "licenses", directory / name)
     if "GPL" in record["license"]:
         shutil.copytree(info / "recipe", directory / name / "recipe")
     return f"{name} {record['version']}, from conda-forge: {record['license']}"

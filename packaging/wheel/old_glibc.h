@@ -12,10 +12,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define SYS_mount_setattr __NR_mount_setattr
 #define SYS_pidfd_open __NR_pidfd_open
 #define SYS_pidfd_send_signal __NR_pidfd_send_signal
 
-/* Closes the descriptors from `lowest` up that /proc lists. Returns false if it cannot list them.
+/*
+ * Closes the descriptors from `lowest` up that /proc lists. Returns false if it cannot list them.
  */
 static inline bool old_glibc_close_listed(int lowest)
 {

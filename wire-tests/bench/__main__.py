@@ -13,11 +13,22 @@ from importlib.metadata import version
 from pathlib import Path
 
 import bench
-from bench import bodies, cells, contexts, gateway, languages, plot, previews, scale, workspace
+from bench import (
+    bodies,
+    cells,
+    contexts,
+    gateway,
+    images,
+    languages,
+    plot,
+    previews,
+    scale,
+    workspace,
+)
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for module in (cells, contexts, scale, languages, workspace, gateway, previews, bodies)
+    for module in (cells, contexts, scale, languages, workspace, gateway, images, previews, bodies)
     for benchmark in module.BENCHMARKS
 }
 

@@ -29,6 +29,7 @@ from harness.waiting import wait_until
 HERE = Path(__file__).parent
 
 
+@pytest.mark.host_template
 def test_cells_commands_and_files_work_with_the_sandboxs_variables(gateway):
     with gateway.create(envs={"A": "é $b"}) as sandbox:
         sandbox.files.write("/app/data", "x" * 3_000_000)
@@ -124,6 +125,7 @@ def test_the_list_counts_the_running_matches_on_all_pages(gateway):
 
 
 @pytest.mark.release_only
+@pytest.mark.host_template
 def test_only_the_newer_list_route_stops_at_100(build, tmp_path):
     fake = build_with_fake_server(build, tmp_path, "reply(200)")
     with checked_gateway(fake, "--pool=0") as gateway, ThreadPoolExecutor(3) as clients:
@@ -164,7 +166,7 @@ def test_killing_a_busy_sandbox_raises_the_sdks_timeout_error(gateway, work):
 
 def test_a_sandbox_ends_when_its_server_stops(sandbox):
     with pytest.raises(SandboxException):
-        sandbox.commands.run("kill 1; sleep 600")
+        sandbox.commands.run("kill 1; sleep 600", user="root")
     wait_until(lambda: not sandbox.is_running(), "the sandbox is gone")
 
 
@@ -173,7 +175,7 @@ def test_an_unsupported_feature_is_named_in_the_error_with_an_alternative(gatewa
     for call, message in calls.items():
         with pytest.raises(SandboxException, match=f"501.*{message}"):
             call()
-    paths = {"/volumes": "`folders`", "/secrets": "`envs`", "/v3/templates": "--templates"}
+    paths = {"/volumes": "`folders`", "/secrets": "`envs`", "/default-templates": "images.md"}
     for path, advice in (paths | {"/v9/new": "gateway.md"}).items():
         reply = gateway.call("POST", path, {})
         assert (reply.status, path in reply.text, advice in reply.text) == (501, True, True)
@@ -290,6 +292,7 @@ def test_at_the_sandbox_limit_a_create_waits_for_a_slot(build):
 
 
 @pytest.mark.release_only
+@pytest.mark.host_template
 def test_concurrent_jobs_each_get_a_clean_sandbox(build):
     """The benchmark `jobs` runs this scenario at full size."""
 
@@ -304,6 +307,7 @@ def test_concurrent_jobs_each_get_a_clean_sandbox(build):
 
 
 @pytest.mark.release_only
+@pytest.mark.host_template
 def test_the_grading_example(build):
     example = HERE.parents[1] / "examples/grade_submissions.py"
     with checked_gateway(build, "--memory-mb=160", "--pool=0") as gateway:

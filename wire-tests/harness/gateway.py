@@ -8,8 +8,10 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from typing import ClassVar
 
 import psutil
+from e2b import CommandExitException, Template
 from e2b_code_interpreter import Sandbox
 
 from harness import server
@@ -30,12 +32,16 @@ class Gateway(Client):
     runtime directory.
     """
 
+    # Settings for every gateway. The option --runtime fills this in.
+    default_variables: ClassVar = {}
+
     def __init__(
         self, build, *arguments, templates=None, environment=None, env=None, user=None, prefix=()
     ):
         self.environment = environment or server.TempEnvironment()
         self._log = self.environment.root / "gateway.log"
-        variables = self.environment.env | {"CELLRUN_PYTHON": sys.executable} | (env or {})
+        variables = self.environment.env | {"CELLRUN_PYTHON": sys.executable}
+        variables |= self.default_variables | (env or {})
         if templates is not None:
             variables["CELLRUN_TEMPLATES"] = str(self.environment.root / "templates.json")
             Path(variables["CELLRUN_TEMPLATES"]).write_text(json.dumps(templates))
@@ -83,6 +89,12 @@ class Gateway(Client):
     def create(self, *arguments, **options):
         """Creates a sandbox through the SDK."""
         return Sandbox.create(*arguments, **options, **self.options)
+
+    def build(self, template, name, **options):
+        """Builds a template through the SDK, and returns the messages of its log."""
+        entries = []
+        Template.build(template, name, on_build_logs=entries.append, **options, **self.options)
+        return [entry.message for entry in entries]
 
     def sandbox_client(self, record):
         """Returns a raw client for a sandbox, given the record that `create_raw` returned."""
@@ -152,3 +164,17 @@ def cell_stdout(sandbox, code, **options):
     execution = sandbox.run_code(code, **options)
     assert execution.error is None, execution.error
     return "".join(execution.logs.stdout).strip()
+
+
+def command_stdout(sandbox, command, **options):
+    """Runs a command through the SDK and returns its stripped stdout. The command must not fail."""
+    return sandbox.commands.run(command, **options).stdout.strip()
+
+
+def command_failure(sandbox, command, **options):
+    """Runs a command that must fail, and returns its stderr."""
+    try:
+        result = sandbox.commands.run(command, **options)
+    except CommandExitException as failure:
+        return failure.stderr
+    raise AssertionError(f"{command} succeeded: {result.stdout}")

@@ -17,7 +17,9 @@ WEB_APP = Path(__file__).parents[1] / "gateway/web_app.py"
 def start_web_app(sandbox, host="127.0.0.1", port=8000):
     """Starts gateway/web_app.py in the sandbox, and waits until it listens."""
     sandbox.files.write("web_app.py", WEB_APP.read_text())
-    command = sandbox.commands.run(f"python web_app.py {host} {port}", background=True, timeout=0)
+    # The program needs the host's packages, which in an image only cellrun's own venv has.
+    script = f"PATH=/.cellrun/venv/bin:$PATH exec python web_app.py {host} {port}"
+    command = sandbox.commands.run(script, background=True, timeout=0)
     assert next(iter(command))[0] == "ready\n"
     command.disconnect()
 

@@ -26,7 +26,7 @@ def copy_build_for_other_user(build):
             "cp",
             "-r",
             *build.glob("cellrun*"),
-            *(build / name for name in ("python", "bash", "gateway")),
+            *(build / name for name in ("python", "bash", "javascript", "gateway")),
             copy,
         ],
         check=True,

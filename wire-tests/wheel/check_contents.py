@@ -62,6 +62,7 @@ def test_every_bundled_library_and_program_has_its_licence(unpacked):
     (licences,) = unpacked.glob("*.dist-info/licenses/bundled")
     packages = {"crypto": "openssl", "ssl": "openssl", "pcre": "pcre2", "jansson": "jansson"}
     packages |= {"event_core": "libevent", "event_openssl": "libevent"}
+    packages |= {"bz": "bzip2", "zstd": "zstd"}
     names = short_names((unpacked / "cellrun/bin/lib").iterdir())
     needed = {packages.get(name, f"lib{name}") for name in names}
     needed |= {"bubblewrap", "slirp4netns", "libslirp", "zeromq3", "llhttp", "zlib", "gcc"}

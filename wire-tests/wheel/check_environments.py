@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from harness.images import import_debian, import_tar, small_root
 from harness.installs import PROBE, ROOT, UV, check_probe, run
 
 PINS = ["--constraint", ROOT / "requirements/run.txt"]
@@ -39,6 +40,22 @@ def uv_python(wheel, tmp_path_factory):
 
 def test_cells_run_under_uv(uv_python):
     check_probe(run(uv_python, "-c", PROBE))
+
+
+def test_cells_run_in_an_image_with_its_python_and_in_one_without(uv_python, tmp_path):
+    programs, state_dir = uv_python.parent, tmp_path / "state/cellrun"
+    import_debian(programs, state_dir)
+    import_tar(programs, state_dir, "small", small_root())
+    script = "import cellrun\nwith cellrun.Session() as session:\n"
+    script += (
+        "    print(session.run('import os, sys; sys.executable, os.system(\"sudo id\")').text)"
+    )
+    for image, python in {
+        "debian": "/usr/bin/python3",
+        "small": "/.cellrun/venv/bin/python",
+    }.items():
+        output = run("env", f"CELLRUN_IMAGE={image}", uv_python, "-c", script)
+        assert f"('{python}', 0)" in output
 
 
 def test_the_extra_brings_the_data_packages_and_sandboxes_need_not_compile_them(uv_python):
@@ -127,5 +144,5 @@ def test_a_build_without_its_tools_names_them_all_at_once(bare):
     assert set(command.split()) == {
         *("gcc", "libc6-dev", "pkg-config", "python3-dev", "npm", "node-llhttp", "zlib1g-dev"),
         *("libevent-dev", "libzmq3-dev", "libjansson-dev", "libsodium-dev", "libseccomp-dev"),
-        "libssl-dev",
+        *("libssl-dev", "libsqlite3-dev", "libarchive-dev"),
     }

@@ -1,9 +1,10 @@
 /*
- * Fuzzes the gateway's parsers. Each input is parsed three ways: as a file of templates, as the
- * body of a request to create a sandbox, and as the time in a request to list sandboxes.
+ * Fuzzes the gateway's parsers. Each input is parsed as a file of templates, as the
+ * body of each kind of request, and as the time in a request to list sandboxes.
  */
 #include "gateway/api/listing.h"
 #include "gateway/api/requests.h"
+#include "gateway/builds/build_request.h"
 #include "protocol/document.h"
 #include "support/tests/fuzzing.h"
 
@@ -27,8 +28,16 @@ static void fuzz(struct span input)
 
     AUTO(sandbox_spec_free) struct sandbox_spec spec = {0};
     struct error err;
-    if (requests_parse_create(input, &templates, &spec, &err))
-        require(spec.template != NULL && spec.timeout_s >= 0);
+    if (requests_parse_create(input, &spec, &err))
+        require(spec.template_name != NULL && spec.timeout_s >= 0);
+
+    AUTO(template_request_free) struct template_request named = {0};
+    if (requests_parse_template(input, "name", &named, &err))
+        require(named.name[0] != '\0' && strchr(named.name, ':') == NULL);
+
+    AUTO(build_request_free) struct build_request build = {0};
+    if (build_request_parse(input, &build, &err))
+        require((build.from_image == NULL) != (build.from_template == NULL));
 
     AUTO(list_free) struct list lines = fuzz_lines(input, 1);
     int64_t unix_ms;

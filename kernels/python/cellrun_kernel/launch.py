@@ -22,6 +22,7 @@ usage: cellrun-python [--python PATH] -f CONNECTION_FILE
 
 The server and the gateway also use these:
   --max-data-mb N      add E2B's fields to results, up to that size
+  --path keep          leave PATH as it is
   --template MODULES   import these, and then fork a kernel for each order on descriptor 0
   --shared MODULES     import these, and then fork into each sandbox named on descriptor 3"""
 
@@ -55,7 +56,9 @@ def main() -> None:
 
 
 def _create_kernel(options: dict[str, str]) -> "Kernel":
-    _set_up_environment()
+    sys.argv[:] = [""]  # hides the kernel's arguments from cells
+    if options.get("--path") != "keep":
+        _put_python_first_in_path()
     from cellrun_kernel.kernel import Kernel
 
     limit = options.get("--max-data-mb")
@@ -87,10 +90,8 @@ def _run_shared_fork_server(options: dict[str, str]) -> str:
     return serve(kernel, _split_modules(options["--shared"]), InitialState(*before_imports))
 
 
-def _set_up_environment() -> None:
-    """Hides the kernel's arguments from cells, and puts this Python's directory first in PATH."""
-    sys.argv[:] = [""]
-    # This makes `python` and `pip` in a cell's shell commands those of the kernel's environment.
+def _put_python_first_in_path() -> None:
+    """Makes `python` and `pip` in a cell's shell commands those of the kernel's environment."""
     path = os.environ.get("PATH") or os.defpath
     python_directory = os.path.dirname(sys.executable) + os.pathsep
     os.environ["PATH"] = python_directory + path.removeprefix(python_directory)

@@ -1,0 +1,228 @@
+#include "gateway/storage/store.h"
+
+#include "common/process/spawn.h"
+#include "gateway/storage/state_dir.h"
+#include "support/log.h"
+#include "support/memory.h"
+#include "support/system.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#define FORMAT_VERSION "1"
+
+/* A `config` is a JSON object, which templates/image_template.h describes. */
+static const char schema[] =
+    "BEGIN IMMEDIATE;"
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);"
+    "CREATE TABLE layers (id TEXT PRIMARY KEY, parent TEXT REFERENCES layers);"
+    "CREATE TABLE images (name TEXT PRIMARY KEY COLLATE NOCASE,"
+    "  layer TEXT NOT NULL REFERENCES layers, config TEXT NOT NULL, is_pulled INTEGER NOT NULL,"
+    "  size_bytes INTEGER NOT NULL, created TEXT NOT NULL);"
+    "CREATE TABLE templates (id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, created TEXT NOT NULL,"
+    "  spawn_count INTEGER NOT NULL DEFAULT 0, last_spawned TEXT);"
+    /* `owner` is the scratch directory's name of the gateway that runs the build. */
+    "CREATE TABLE builds (id TEXT PRIMARY KEY,"
+    "  template TEXT NOT NULL REFERENCES templates ON DELETE CASCADE, status TEXT NOT NULL,"
+    "  owner TEXT NOT NULL, wanted_tags TEXT NOT NULL, cpu_count INTEGER NOT NULL,"
+    "  memory_mb INTEGER NOT NULL, layer TEXT REFERENCES layers, config TEXT, failure TEXT,"
+    "  failed_step TEXT, created TEXT NOT NULL, updated TEXT NOT NULL);"
+    "CREATE TABLE build_logs (build TEXT NOT NULL REFERENCES builds ON DELETE CASCADE,"
+    "  number INTEGER NOT NULL, time TEXT NOT NULL, level TEXT NOT NULL, message TEXT NOT NULL,"
+    "  PRIMARY KEY (build, number));"
+    "CREATE TABLE tags (template TEXT NOT NULL REFERENCES templates ON DELETE CASCADE,"
+    "  tag TEXT NOT NULL, build TEXT NOT NULL REFERENCES builds ON DELETE CASCADE,"
+    "  created TEXT NOT NULL, PRIMARY KEY (template, tag));"
+    /* Each template that has used a cached step has a row for it, and so keeps its layer. */
+    "CREATE TABLE cached_steps (key TEXT NOT NULL,"
+    "  template TEXT NOT NULL REFERENCES templates ON DELETE CASCADE,"
+    "  layer TEXT NOT NULL REFERENCES layers, PRIMARY KEY (key, template));"
+    "PRAGMA user_version = " FORMAT_VERSION ";"
+    "COMMIT";
+
+/* Scratch directories. */
+
+void store_list_directory(const char *path, struct list *names)
+{
+    DIR *directory = opendir(path);
+    if (directory == NULL)
+        return;
+    for (struct dirent *entry; (entry = readdir(directory)) != NULL;)
+        if (entry->d_name[0] != '.')
+            LIST_ADD(names, entry->d_name);
+    closedir(directory);
+}
+
+char *store_scratch_path(struct store *store)
+{
+    return text_format("%s/%lu", store->scratch_directory, ++store->name_count);
+}
+
+static bool start_storage_program(const char *action, const char *path, pid_t *pid,
+                                  struct error *err)
+{
+    AUTO(list_free) struct list argv = {0};
+    list_add(&argv, system_beside_executable(STORAGE_PROGRAM));
+    LIST_ADD(&argv, action, path);
+    const struct spawn_plan plan = {
+        .argv = argv.items,
+        .cwd = "/",
+        .variables = &(struct list){0},
+        .output_fd = STDERR_FILENO,
+        .error_fd = STDERR_FILENO,
+    };
+    return spawn(&plan, pid, err);
+}
+
+void store_discard(struct store *store, const char *path)
+{
+    AUTO(freep) char *discarded = store_scratch_path(store);
+    pid_t pid;
+    struct error err;
+    if (rename(path, discarded) == 0 && !start_storage_program("remove", discarded, &pid, &err))
+        log_line("%s", err.text);
+}
+
+static bool make_scratch_directory(struct store *store, const char *parent, struct error *err)
+{
+    store->scratch_directory = text_format("%s/XXXXXX", parent);
+    if (mkdtemp(store->scratch_directory) == NULL)
+        return error_errno(err, "cannot make a directory in %s", parent);
+    store->scratch_fd = open(store->scratch_directory, O_RDONLY | O_CLOEXEC);
+    if (store->scratch_fd < 0 || flock(store->scratch_fd, LOCK_EX) < 0)
+        return error_errno(err, "cannot lock %s", store->scratch_directory);
+    return start_storage_program("remove-when-unlocked", store->scratch_directory, &store->cleaner,
+                                 err);
+}
+
+/* Removes the scratch directories of processes that have died, and fails their builds. */
+static bool clean_up_after_others(struct store *store, const char *parent, struct error *err)
+{
+    AUTO(list_free) struct list names = {0};
+    store_list_directory(parent, &names);
+    AUTO(buffer_free) struct buffer living = {0};
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO(freep) char *path = system_absolute_path(names.items[i], parent);
+        AUTO(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+        if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0)
+            buffer_printf(&living, "%s/", names.items[i]);
+        else
+            store_discard(store, path);
+    }
+    return database_run(store->database,
+                        "UPDATE builds SET status = 'error', updated = " SQL_NOW ","
+                        "  failure = 'the gateway stopped during the build'"
+                        "WHERE status IN ('waiting', 'building') AND instr(?1, owner || '/') = 0",
+                        SQL_VALUES(buffer_text(&living)), NULL, err);
+}
+
+/* The records. */
+
+static bool open_records(struct store *store, const char *path, struct error *err)
+{
+    AUTO(list_free) struct list version = {0};
+    if (!database_open(path, &store->database, err) ||
+        !database_run(store->database, "PRAGMA user_version", NULL, &version, err))
+        return error_wrap(err, "%s", path);
+    bool is_new = strcmp(version.items[0], "0") == 0;
+    if (!is_new && strcmp(version.items[0], FORMAT_VERSION) != 0)
+        return error_set(err, ERROR_INVALID,
+                         "%s has the format version %s, and this release reads only " FORMAT_VERSION
+                         "; use a later release, or another --state-dir",
+                         path, version.items[0]);
+    static const char settings[] =
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON";
+    if (!database_run(store->database, settings, NULL, NULL, err))
+        return false;
+    return !is_new || database_run(store->database, schema, NULL, NULL, err);
+}
+
+/* Layers that were stored with a single id have only files of root's, which suit any later map. */
+static bool check_ids(struct store *store, struct error *err)
+{
+    AUTO(freep) char *ids = text_format("%u:%u", store->id_map.first_uid, store->id_map.first_gid);
+    AUTO(list_free) struct list stored = {0};
+    if (!database_run(store->database,
+                      "DELETE FROM settings WHERE name = 'first_ids' AND value != ?1"
+                      "  AND (value = '0:0' OR NOT EXISTS (SELECT * FROM layers));"
+                      "INSERT OR IGNORE INTO settings VALUES ('first_ids', ?1);"
+                      "SELECT value FROM settings WHERE name = 'first_ids'",
+                      SQL_VALUES(ids), &stored, err))
+        return false;
+    if (strcmp(stored.items[0], ids) != 0)
+        return error_set(err, ERROR_INVALID,
+                         "the images in %s were stored with user and group ids from %s on, which "
+                         "this account no longer has; restore /etc/subuid, /etc/subgid and "
+                         "newuidmap, or use another --state-dir",
+                         store->state_dir, stored.items[0]);
+    return true;
+}
+
+/* Opening and closing. */
+
+bool store_exists(const char *state_dir)
+{
+    if (state_dir == NULL)
+        return false;
+    AUTO(freep) char *path = system_absolute_path("images/records.db", state_dir);
+    return access(path, F_OK) == 0;
+}
+
+static bool open_parts(struct store *store, struct error *err)
+{
+    AUTO(closep) int lock_fd = -1;
+    if (!state_dir_lock(store->state_dir, "images", &lock_fd, err))
+        return false;
+    AUTO(freep) char *directory = system_absolute_path("images", store->state_dir);
+    AUTO(freep) char *records = system_absolute_path("records.db", directory);
+    AUTO(freep) char *scratch_parent = system_absolute_path("tmp", directory);
+    store->layers_directory = system_absolute_path("layers", directory);
+    store->uploads_directory = system_absolute_path("uploads", directory);
+
+    /* Layers hold set-user-id programs, which no other account may reach. */
+    if (chmod(directory, 0700) < 0)
+        return error_errno(err, "cannot make %s private", directory);
+    if (!open_records(store, records, err) || !check_ids(store, err))
+        return false;
+    const char *const paths[] = {scratch_parent, store->layers_directory, store->uploads_directory};
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        if (mkdir(paths[i], 0700) < 0 && errno != EEXIST)
+            return error_errno(err, "cannot make %s", paths[i]);
+    if (!make_scratch_directory(store, scratch_parent, err))
+        return false;
+    return clean_up_after_others(store, scratch_parent, err);
+}
+
+bool store_open(const char *state_dir, struct store **out, struct error *err)
+{
+    if (state_dir == NULL)
+        return error_set(err, ERROR_INVALID, "HOME is not set, so --state-dir is needed");
+    *out = NEW(struct store);
+    **out = (struct store){
+        .id_map = id_map_of_host(), .state_dir = text_copy(state_dir), .scratch_fd = -1};
+    if (open_parts(*out, err))
+        return true;
+    store_closep(out);
+    return false;
+}
+
+void store_closep(struct store **pointer)
+{
+    struct store *store = *pointer;
+    if (store == NULL)
+        return;
+    *pointer = NULL;
+    sqlite3_close(store->database);
+    closep(&store->scratch_fd);
+    if (store->cleaner > 0)
+        TEMP_FAILURE_RETRY(waitpid(store->cleaner, NULL, 0));
+    free(store->state_dir);
+    free(store->layers_directory);
+    free(store->uploads_directory);
+    free(store->scratch_directory);
+    free(store);
+}
