@@ -67,7 +67,7 @@ static long long host_free_bytes(void)
 {
     struct statvfs disk = {0};
     statvfs(".", &disk);
-    return (long long)(disk.f_bfree * disk.f_frsize);
+    return (long long)disk.f_bfree * (long long)disk.f_frsize;
 }
 
 static struct measurement measure(int namespace_fd)

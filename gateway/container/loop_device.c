@@ -6,10 +6,11 @@
 
 #include <fcntl.h>
 #include <linux/loop.h>
+#include <stdint.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 
-/* Linux's headers have these two only since 6.4. */
+/* Linux's headers have these two only since 6.4, under other names. */
 #define EXT4_SHUTDOWN _IOR('X', 125, uint32_t)
 enum {
     SHUTDOWN_WITHOUT_FLUSH = 2

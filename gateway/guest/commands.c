@@ -99,7 +99,7 @@ static bool try_ready_command(const struct guest *guest, pid_t start_pid, bool *
 static void on_deadline(int number)
 {
     static const char message[] = "cellrun: the ready command did not succeed within ten minutes\n";
-    system_write(STDERR_FILENO, span_of(message));
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
     _exit(EXIT_FAILURE);
 }
 

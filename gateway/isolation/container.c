@@ -1,7 +1,7 @@
 #include "gateway/isolation/container.h"
 
-#include "common/process/spawn.h"
 #include "common/process/tail.h"
+#include "gateway/isolation/leader.h"
 #include "gateway/isolation/paths.h"
 #include "gateway/isolation/plan.h"
 #include "gateway/isolation/sandbox_memory.h"
@@ -249,122 +249,23 @@ static int open_handshake(struct container *container)
 
 /* Starting. */
 
-/*
- * A shared fork server has no pid namespace, because a process can enter only those below its own.
- * It may have user namespaces below its own, because the sandboxes' are made there.
- */
-static void add_namespace_options(struct list *argv, bool is_sandbox)
-{
-    LIST_ADD(argv, "--unshare-user", "--unshare-ipc", "--unshare-net", "--unshare-uts",
-             "--unshare-cgroup-try");
-    LIST_ADD(argv, "--cap-drop", "ALL", "--new-session", "--die-with-parent");
-    if (is_sandbox)
-        LIST_ADD(argv, "--unshare-pid", "--as-pid-1", "--disable-userns");
-}
-
-/*
- * Returns the command line of bwrap, which reads more options from its descriptor `options_number`.
- */
-static struct list make_bwrap_command(const struct container *container, struct container_spec spec,
-                                      int options_number)
-{
-    struct list argv = {0};
-    LIST_ADD(&argv, container->host->bwrap_path, "--args");
-    list_add(&argv, text_format("%d", options_number));
-    add_namespace_options(&argv, container->is_sandbox);
-    if (container->is_sandbox)
-        LIST_ADD(&argv, "--setenv", "E2B_SANDBOX_ID", spec.sandbox_id);
-    sandbox_memory_add_options(container->memory, &argv);
-    LIST_ADD(&argv, SANDBOX_CELLRUN_PATH "/cellrun-init");
-    list_add_all(&argv, spec.command);
-    return argv;
-}
-
-/* Returns the number that the next descriptor from pass_fd will have in the child. */
-static int next_fd_number(const struct spawn_plan *launch)
-{
-    int count = 0;
-    while (launch->more_fds[count] != 0)
-        count++;
-    return STDERR_FILENO + 1 + count;
-}
-
-/* Does nothing if `fd` is 0. */
-static void pass_fd(struct spawn_plan *launch, int fd)
-{
-    launch->more_fds[next_fd_number(launch) - STDERR_FILENO - 1] = fd;
-}
-
-/* Starts cellrun-container. `launch` describes bwrap, or has no `argv` for an image. */
-static bool spawn_with_plan(struct container *container, struct spawn_plan launch,
-                            struct error *err)
-{
-    int plan_number = next_fd_number(&launch);
-    if (launch.argv != NULL) {
-        json_t *command = json_array();
-        for (char *const *word = launch.argv; *word != NULL; word++)
-            json_array_append_new(command, json_string_nocheck(*word));
-        json_object_set_new(container->plan, "bubblewrap",
-                            json_pack("{so ss* si}", "command", command, "account",
-                                      launch.account->name, "user_namespace",
-                                      launch.user_namespace_fd != 0 ? plan_number + 1 : 0));
-    } else if (container->memory != NULL) {
-        json_t *mounts = json_object_get(json_object_get(container->plan, "image"), "mounts");
-        json_array_append_new(mounts, json_pack("[ss]", limiter_memory_cgroup(container->limiter),
-                                                sandbox_memory_mount_point(container->memory)));
-    }
-    AUTO(freep) char *text = json_dumps(container->plan, JSON_COMPACT);
-    if (text == NULL)
-        return error_set(err, ERROR_INVALID,
-                         "a path or a variable of the template is not in UTF-8");
-    AUTO(closep) int plan_fd = system_memory_file(span_of(text));
-    if (plan_fd < 0)
-        return error_errno(err, "cannot prepare a sandbox");
-    pass_fd(&launch, plan_fd);
-    pass_fd(&launch, launch.user_namespace_fd);
-
-    AUTO(list_free) struct list argv = {0};
-    list_add(&argv, system_beside_executable(CONTAINER_PROGRAM));
-    list_add(&argv, text_format("%d", plan_number));
-    launch.argv = argv.items;
-    launch.account = NULL;
-    launch.user_namespace_fd = 0;
-    return process_tree_spawn(container->tree, &launch, &container->leader_pid, err);
-}
-
 static bool spawn_leader(struct container *container, struct container_spec spec, struct error *err)
 {
-    struct host *host = container->host;
     AUTO(closep) int init_handshake_fd = open_handshake(container);
     if (init_handshake_fd < 0)
         return error_errno(err, "cannot prepare a sandbox");
     AUTO(closep) int output_fd = -1;
-    if (!tail_new(host->base, &container->output, &output_fd, err))
+    if (!tail_new(container->host->base, &container->output, &output_fd, err))
         return false;
-    struct spawn_plan launch = {
-        .cwd = "/",
-        .variables = &(struct list){0},
-        .input_fd = init_handshake_fd,
+    const struct leader leader = {
+        .spec = spec,
+        .host = container->host,
+        .tree = container->tree,
+        .memory = container->memory,
+        .handshake_fd = init_handshake_fd,
         .output_fd = output_fd,
-        .error_fd = output_fd,
-        .more_fds = {spec.command_fds[0], spec.command_fds[1]},
-        .descriptor_limit = &host->descriptor_limit,
-        .account = host->account,
-        .user_namespace_fd = spec.user_namespace_fd,
     };
-    if (spec.options == NULL)
-        return spawn_with_plan(container, launch, err);
-
-    /* The options go in a file because they include variables, which `ps` would show. */
-    AUTO(closep) int options_fd = system_memory_file_of_list(spec.options);
-    if (options_fd < 0)
-        return error_errno(err, "cannot prepare a sandbox");
-    AUTO(list_free) struct list argv = make_bwrap_command(container, spec, next_fd_number(&launch));
-    pass_fd(&launch, options_fd);
-    launch.argv = argv.items;
-    if (spec.plan != NULL)
-        return spawn_with_plan(container, launch, err);
-    return process_tree_spawn(container->tree, &launch, &container->leader_pid, err);
+    return leader_spawn(&leader, &container->leader_pid, err);
 }
 
 static bool limit_and_spawn(struct container *container, struct container_spec spec,
@@ -438,7 +339,7 @@ static long long measure_disk_bytes(const struct container *container)
                                          : text_format("/proc/%d/root", container->init_pid);
     struct statvfs disk = {0};
     statvfs(path, &disk);
-    return (long long)((disk.f_blocks - disk.f_bfree) * disk.f_frsize);
+    return (long long)(disk.f_blocks - disk.f_bfree) * (long long)disk.f_frsize;
 }
 
 struct container_usage container_measure(const struct container *container)

@@ -91,6 +91,11 @@ static bool can_bubblewrap_reach(const char *cgroup)
     return true;
 }
 
+const char *sandbox_memory_cgroup(const struct sandbox_memory *memory)
+{
+    return memory->cgroup;
+}
+
 const char *sandbox_memory_mount_point(const struct sandbox_memory *memory)
 {
     return memory->is_v2 ? DEFAULT_CGROUP_ROOT : DEFAULT_CGROUP_ROOT "/memory";

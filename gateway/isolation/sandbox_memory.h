@@ -21,6 +21,9 @@ struct sandbox_memory;
 struct sandbox_memory *sandbox_memory_new(struct sandbox_memory_monitor *monitor,
                                           const struct limiter *limiter, const char *sandbox_id);
 
+/* Returns the cgroup's directory on the host. */
+const char *sandbox_memory_cgroup(const struct sandbox_memory *memory);
+
 /* Returns the path in the sandbox at which to mount the cgroup: where a container has its own. */
 const char *sandbox_memory_mount_point(const struct sandbox_memory *memory);
 

@@ -10,6 +10,7 @@
 enum {
     REVIEW_INTERVAL_MS = 1000,
     MAX_IDLE_MS = 600000,
+    MAX_BUILT_WITH_SPARES = 8,
 };
 
 static void on_fork_server_changed(void *pool)
@@ -60,6 +61,18 @@ static bool is_in_use(const struct sandbox_pool *pool, const struct sandbox_temp
     return false;
 }
 
+static bool deserves_spares(const struct sandbox_pool *pool, const struct template_state *state)
+{
+    int more_recent_count = 0;
+    const struct template_state *other;
+    TAILQ_FOREACH(other, &pool->template_states, link)
+        if (!other->is_resting && other->found_at_ms > state->found_at_ms)
+            more_recent_count++;
+    return more_recent_count < MAX_BUILT_WITH_SPARES &&
+           system_monotonic_ms() - state->found_at_ms < MAX_IDLE_MS &&
+           records_is_tagged(pool->settings.catalog->planner->store, state->built.build_id);
+}
+
 /* This polls, because another process may change the tags too. */
 static void on_review_timer(evutil_socket_t fd, short what, void *arg)
 {
@@ -71,8 +84,7 @@ static void on_review_timer(evutil_socket_t fd, short what, void *arg)
         next = TAILQ_NEXT(state, link);
         if (state->built.build_id == NULL)
             continue;
-        if (system_monotonic_ms() - state->found_at_ms > MAX_IDLE_MS ||
-            !records_is_tagged(catalog->planner->store, state->built.build_id))
+        if (!deserves_spares(pool, state))
             state->is_resting = true;
         if (state->is_resting && !is_in_use(pool, state->template)) {
             remove_state(pool, state);

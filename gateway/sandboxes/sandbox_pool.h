@@ -46,8 +46,10 @@ const struct sandbox_settings *sandbox_pool_sandbox_settings(const struct sandbo
 
 /*
  * Finds a template in the catalog. The result lasts while a request or a sandbox has it, and at
- * least until control returns to the event loop. A built template keeps spares from now on, until
- * it has gone unused for ten minutes, has lost its tags, or fails to start.
+ * least until control returns to the event loop.
+ *
+ * A built template keeps spares from now on. That ends when it has gone unused for ten minutes, is
+ * not among the eight most recently used, has lost its tags, or fails to start.
  */
 MUST_USE bool sandbox_pool_find_template(struct sandbox_pool *pool, const char *name,
                                          const struct sandbox_template **template,

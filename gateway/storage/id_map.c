@@ -66,7 +66,12 @@ static bool write_map(pid_t pid, enum id_map_kind kind, const char *type, unsign
         AUTO(freep)
         char *line = kind == ID_MAP_SINGLE ? text_format("0 %u 1", own_id)
                                            : text_format("0 %u %d", first_id, ID_MAP_SIZE);
-        return write_proc_file(pid, name, line, err);
+        if (write_proc_file(pid, name, line, err))
+            return true;
+        if (kind == ID_MAP_OF_ROOT)
+            error_prefix(
+                err, "in a container that lacks these ids, run cellrun as another user than root");
+        return false;
     }
     AUTO(list_free) struct list argv = {0};
     list_add(&argv, text_format("new%smap", type));

@@ -210,12 +210,8 @@ bool store_open(const char *state_dir, struct store **out, struct error *err)
     return false;
 }
 
-void store_closep(struct store **pointer)
+static void close_store(struct store *store)
 {
-    struct store *store = *pointer;
-    if (store == NULL)
-        return;
-    *pointer = NULL;
     sqlite3_close(store->database);
     closep(&store->scratch_fd);
     if (store->cleaner > 0)
@@ -225,4 +221,11 @@ void store_closep(struct store **pointer)
     free(store->uploads_directory);
     free(store->scratch_directory);
     free(store);
+}
+
+void store_closep(struct store **store)
+{
+    if (*store != NULL)
+        close_store(*store);
+    *store = NULL;
 }

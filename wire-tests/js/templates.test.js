@@ -14,7 +14,9 @@ test("a template is built, tagged and used", async () => {
     .copy("package.json", "./", { mode: 0o600 })
     .runCmd("echo built | cat - package.json >both; echo logged");
   const messages = [];
-  await Template.build(template, "from-js", { onBuildLogs: (entry) => messages.push(entry.message) });
+  await Template.build(template, "from-js", {
+    onBuildLogs: (entry) => messages.push(entry.message),
+  });
   assert.ok(messages.includes("logged"));
   await Template.assignTags("from-js", "v1");
   assert.ok(await Template.exists("from-js"));
