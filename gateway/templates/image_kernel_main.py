@@ -40,6 +40,7 @@ def add_user_site() -> None:
 
 
 gc.disable()
+sys.argv += ["--warm", "first"]  # the sandbox usually waits in a pool meanwhile
 if sys.prefix == HOST_VENV:
     sys.path[0] = os.path.join(CELLRUN_PATH, "host-kernel")
 elif can_run_kernel():

@@ -32,7 +32,7 @@ from cellrun_kernel.kernel import Kernel
 _HARMLESS_THREADS = {"jemalloc_bg_thd"}
 
 
-def serve(kernel: Kernel, modules: list[str], fingerprint: Fingerprint) -> str:
+def serve(kernel: Kernel, modules: list[str], fingerprint: Fingerprint, warms_first: bool) -> str:
     """Imports `modules`, and then forks a kernel for each request from the server.
 
     Returns only in a forked kernel, with the path of that kernel's connection file. The fork server
@@ -45,7 +45,7 @@ def serve(kernel: Kernel, modules: list[str], fingerprint: Fingerprint) -> str:
 
         # With no modules to preload, warm up only after the first fork, because the server's
         # start-up waits for that fork.
-        is_warm = bool(modules)
+        is_warm = warms_first or bool(modules)
         if is_warm:
             warmup.warm_fork_server(kernel)
             gc.collect()

@@ -23,6 +23,7 @@ usage: cellrun-python [--python PATH] -f CONNECTION_FILE
 The server and the gateway also use these:
   --max-data-mb N      add E2B's fields to results, up to that size
   --path keep          leave PATH as it is
+  --warm first         warm up before the first fork, even with no modules to import
   --template MODULES   import these, and then fork a kernel for each order on descriptor 0
   --shared MODULES     import these, and then fork into each sandbox named on descriptor 3"""
 
@@ -76,7 +77,8 @@ def _run_fork_server(options: dict[str, str]) -> str:
     kernel = _create_kernel(options)
     from cellrun_kernel import fork_server
 
-    return fork_server.serve(kernel, _split_modules(options["--template"]), fingerprint)
+    modules = _split_modules(options["--template"])
+    return fork_server.serve(kernel, modules, fingerprint, options.get("--warm") == "first")
 
 
 def _run_shared_fork_server(options: dict[str, str]) -> str:
