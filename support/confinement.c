@@ -34,11 +34,16 @@ static bool limit_data(long long bytes)
     return bytes == 0 || setrlimit(RLIMIT_DATA, &limit) == 0;
 }
 
+/*
+ * A bubblewrap that was built with old kernel headers leaves the newer capabilities in the bounding
+ * set, and takes away the right to drop them. That is harmless, because with no_new_privs no
+ * program can gain one.
+ */
 static bool drop_capabilities(void)
 {
     int is_in_bounding_set;
     for (long number = 0; (is_in_bounding_set = prctl(PR_CAPBSET_READ, number)) >= 0; number++)
-        if (is_in_bounding_set && prctl(PR_CAPBSET_DROP, number) < 0)
+        if (is_in_bounding_set && prctl(PR_CAPBSET_DROP, number) < 0 && errno != EPERM)
             return false;
 
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};

@@ -40,6 +40,17 @@ axes.yaxis.set_major_formatter(formatter); axes.xaxis.set_major_formatter(format
 plt.subplot(121, projection='polar').plot(x, x); plt.subplot(122, projection='3d').plot(x, x, x)""",
     "a change between two drawings": """
 plt.plot(x); plt.tight_layout(); plt.gcf().canvas.draw(); plt.tick_params(labelsize=30)""",
+    "a formatter that keeps state": """
+seen = set()
+def first_time(value, position):
+    text = f'{value}' if value in seen else f'{value}\\nnew'
+    seen.add(value)
+    return text
+plt.plot(x); plt.gca().xaxis.set_major_formatter(first_time)""",
+    "a note beside a label's box": """
+axes = plt.gca(); axes.plot(x); plt.setp(axes.get_xticklabels(), bbox={'boxstyle': 'round,pad=1'})
+box = axes.get_xticklabels()[2].get_bbox_patch()
+axes.annotate('A', (1, 0), xycoords=box, xytext=(0, -50), textcoords='offset points')""",
     "a handler of draw events": """
 plt.plot(x); axes = plt.gca()
 plt.gcf().canvas.mpl_connect('draw_event', lambda _: axes.tick_params(labelsize=30))""",

@@ -239,7 +239,7 @@ bool template_routes_delete(void *arg, struct http_request *request, struct erro
     if (!records_delete_template(store_of(control), id, err))
         return false;
     catalog_collect_layers(control->catalog);
-    sandbox_pool_review_templates(control->pool);
+    sandbox_pool_evict_templates(control->pool);
     http_reply_no_content(request);
     return true;
 }

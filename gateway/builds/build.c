@@ -86,7 +86,7 @@ static bool succeed(struct build *build, struct error *err)
     const struct sandbox_template *found;
     struct error why;
     if (sandbox_pool_find_template(build->settings->pool, reference, &found, &why))
-        sandbox_pool_review_templates(build->settings->pool);
+        sandbox_pool_evict_templates(build->settings->pool);
     return true;
 }
 

@@ -54,7 +54,7 @@ static bool start_under_bubblewrap(struct sandbox *sandbox, struct container_spe
     LIST_ADD(&command, SANDBOX_CELLRUN_PATH "/cellrun", "serve", "--cwd=" SANDBOX_HOME_PATH,
              "--python=" SANDBOX_VENV_PATH "/bin/python");
     add_server_options(sandbox, &command);
-    if (sandbox->copy_socket_fd >= 0)
+    if (sandbox->fork_child_socket_fd >= 0)
         LIST_ADD(&command, "--fork-server-fd=4");
     if (is_on_disk)
         sandbox->plan = planner_plan_disk(sandbox->settings->planner, kind->disk_mb);
@@ -82,7 +82,7 @@ bool launch_container(struct sandbox *sandbox, struct shared_process shared,
         (shared.serial != 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0))
         return error_errno(err, "cannot prepare a sandbox");
     AUTO(closep) int server_socket_fd = ends[0];
-    sandbox->copy_socket_fd = ends[1];
+    sandbox->fork_child_socket_fd = ends[1];
     spec.command_fds[0] = listener_fd;
     spec.command_fds[1] = MAX(server_socket_fd, 0);
     if (sandbox->kind.template->image != NULL)
@@ -116,5 +116,5 @@ void launch_clean_up(struct sandbox *sandbox)
     planner_discard(sandbox->settings->planner, sandbox->plan);
     unlinkat(sandbox->settings->host->sockets_fd, sandbox->id, 0);
     closep(&sandbox->socket_fd);
-    closep(&sandbox->copy_socket_fd);
+    closep(&sandbox->fork_child_socket_fd);
 }

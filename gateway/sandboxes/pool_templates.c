@@ -8,7 +8,7 @@
 #include "support/timer.h"
 
 enum {
-    REVIEW_INTERVAL_MS = 1000,
+    EVICTION_INTERVAL_MS = 1000,
     MAX_IDLE_MS = 600000,
     MAX_BUILT_WITH_SPARES = 8,
 };
@@ -61,20 +61,20 @@ static bool is_in_use(const struct sandbox_pool *pool, const struct sandbox_temp
     return false;
 }
 
-static bool deserves_spares(const struct sandbox_pool *pool, const struct template_state *state)
+static bool should_keep_spares(const struct sandbox_pool *pool, const struct template_state *state)
 {
     int more_recent_count = 0;
     const struct template_state *other;
     TAILQ_FOREACH(other, &pool->template_states, link)
-        if (!other->is_resting && other->found_at_ms > state->found_at_ms)
+        if (!other->is_draining && other->last_used_ms > state->last_used_ms)
             more_recent_count++;
     return more_recent_count < MAX_BUILT_WITH_SPARES &&
-           system_monotonic_ms() - state->found_at_ms < MAX_IDLE_MS &&
+           system_monotonic_ms() - state->last_used_ms < MAX_IDLE_MS &&
            records_is_tagged(pool->settings.catalog->planner->store, state->built.build_id);
 }
 
 /* This polls, because another process may change the tags too. */
-static void on_review_timer(evutil_socket_t fd, short what, void *arg)
+static void on_eviction_timer(evutil_socket_t fd, short what, void *arg)
 {
     struct sandbox_pool *pool = arg;
     struct catalog *catalog = pool->settings.catalog;
@@ -84,21 +84,21 @@ static void on_review_timer(evutil_socket_t fd, short what, void *arg)
         next = TAILQ_NEXT(state, link);
         if (state->built.build_id == NULL)
             continue;
-        if (!deserves_spares(pool, state))
-            state->is_resting = true;
-        if (state->is_resting && !is_in_use(pool, state->template)) {
+        if (!should_keep_spares(pool, state))
+            state->is_draining = true;
+        if (state->is_draining && !is_in_use(pool, state->template)) {
             remove_state(pool, state);
             catalog_collect_layers(catalog);
         } else {
-            timer_start(pool->review_timer, REVIEW_INTERVAL_MS);
+            timer_start(pool->eviction_timer, EVICTION_INTERVAL_MS);
         }
     }
     scheduler_run(pool);
 }
 
-void sandbox_pool_review_templates(struct sandbox_pool *pool)
+void sandbox_pool_evict_templates(struct sandbox_pool *pool)
 {
-    timer_start(pool->review_timer, 0);
+    timer_start(pool->eviction_timer, 0);
 }
 
 static bool find_or_load(struct sandbox_pool *pool, const char *build_id,
@@ -114,7 +114,7 @@ static bool find_or_load(struct sandbox_pool *pool, const char *build_id,
         return false;
     }
     add_state(pool, state, &state->built);
-    timer_start(pool->review_timer, REVIEW_INTERVAL_MS);
+    timer_start(pool->eviction_timer, EVICTION_INTERVAL_MS);
     *out = state;
     return true;
 }
@@ -130,8 +130,8 @@ bool sandbox_pool_find_template(struct sandbox_pool *pool, const char *name,
     struct template_state *state;
     if (!find_or_load(pool, build_id, &state, err))
         return false;
-    state->is_resting = false;
-    state->found_at_ms = system_monotonic_ms();
+    state->is_draining = false;
+    state->last_used_ms = system_monotonic_ms();
     *template = state->template;
     return true;
 }
@@ -140,7 +140,7 @@ bool sandbox_pool_find_template(struct sandbox_pool *pool, const char *name,
 
 void pool_templates_init(struct sandbox_pool *pool)
 {
-    pool->review_timer = timer_new(pool->settings.sandbox.host->base, on_review_timer, pool);
+    pool->eviction_timer = timer_new(pool->settings.sandbox.host->base, on_eviction_timer, pool);
     TAILQ_INIT(&pool->template_states);
     const struct templates *configured = pool->settings.catalog->configured;
     for (size_t i = 0; i < configured->count; i++)
@@ -155,5 +155,5 @@ void pool_templates_free(struct sandbox_pool *pool)
         next = TAILQ_NEXT(state, link);
         remove_state(pool, state);
     }
-    event_free(pool->review_timer);
+    event_free(pool->eviction_timer);
 }

@@ -21,6 +21,7 @@ void preload_report_init(struct preload_report *report, const struct sandbox_tem
 void preload_report_free(struct preload_report *report)
 {
     list_free(&report->unreported);
+    list_free(&report->failed);
 }
 
 bool preload_report_is_complete(const struct preload_report *report)
@@ -48,6 +49,7 @@ static void read_line(struct preload_report *report, const char *line)
             continue;
         log_line("warning: the template \"%s\" cannot preload \"%s\": %s",
                  report->template->names.items[0], module, line + strlen(start));
+        LIST_ADD(&report->failed, module);
         list_remove(&report->unreported, module);
         return;
     }

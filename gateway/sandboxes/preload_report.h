@@ -12,6 +12,7 @@
 struct preload_report {
     const struct sandbox_template *template;
     struct list unreported; /* the modules that have not been warned of */
+    struct list failed;     /* the modules that a sandbox could not preload */
     bool has_finished;      /* some sandbox has finished preloading */
     bool has_reported_failed_copy;
 };

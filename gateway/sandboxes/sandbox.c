@@ -338,10 +338,10 @@ static void open_network(struct sandbox *sandbox, pid_t init_pid)
 static void on_container_started(void *arg, struct container_init init)
 {
     struct sandbox *sandbox = arg;
-    if (sandbox->copy_socket_fd >= 0)
-        shared_fork_server_enter(sandbox->fork_server, sandbox->fork_server_serial, init.pidfd,
-                                 sandbox->copy_socket_fd);
-    closep(&sandbox->copy_socket_fd);
+    if (sandbox->fork_child_socket_fd >= 0)
+        shared_fork_server_fork_into(sandbox->fork_server, sandbox->fork_server_serial, init.pidfd,
+                                     sandbox->fork_child_socket_fd);
+    closep(&sandbox->fork_child_socket_fd);
     if (!sandbox->server_awaits_network)
         run_server(sandbox);
     if (!sandbox->is_network_up)
@@ -373,7 +373,7 @@ bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *setti
         .fork_server = fork_server,
         .fork_server_serial = shared.serial,
         .socket_fd = -1,
-        .copy_socket_fd = -1,
+        .fork_child_socket_fd = -1,
         .is_network_up = !has_network,
         .server_awaits_network = has_network && (imports_preloads || has_start_command),
     };

@@ -90,7 +90,7 @@ struct sandbox {
     /* For the start only. */
     struct shared_fork_server *fork_server;
     unsigned long fork_server_serial;
-    int copy_socket_fd; /* for the shared fork server's copy; -1 once it is sent, or if none is */
+    int fork_child_socket_fd;   /* for the shared fork server's child; -1 once sent, or if none */
     bool server_awaits_network; /* because its imports or its start command may need the network */
     struct event *socket_timer; /* looks for the server's socket under gVisor; otherwise NULL */
     bool is_server_up;

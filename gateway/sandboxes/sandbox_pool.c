@@ -5,6 +5,7 @@
 #include "support/timer.h"
 
 #include <sched.h>
+#include <sys/param.h>
 
 enum {
     /* Spares are replaced this late so that a new sandbox's first cell gets the processors. */
@@ -35,7 +36,7 @@ void sandbox_pool_acquire(struct sandbox_pool *pool, struct sandbox_spec spec,
         .kind = sandbox_kind_of_spec(&spec, pool->settings.sandbox.host->cgroup_root),
         .acquired = acquired,
         .arg = arg,
-        .earlier_starts = pool->start_count,
+        .start_count_at_request = pool->start_count,
         .slot_deadline = timer_new(pool->settings.sandbox.host->base, on_slot_deadline, waiter),
     };
     TAILQ_INSERT_TAIL(&pool->waiters, waiter, link);
@@ -79,15 +80,15 @@ static void on_refill_timer(evutil_socket_t fd, short what, void *pool)
     scheduler_run(pool);
 }
 
-/* Halves the extra spares of each template that has had no request for a whole interval. */
+/* Drops half of each template's spares that stayed unused for a whole interval, down to its pool.
+ */
 static void on_shrink_timer(evutil_socket_t fd, short what, void *arg)
 {
     struct sandbox_pool *pool = arg;
     struct template_state *state;
     TAILQ_FOREACH(state, &pool->template_states, link) {
-        if (!state->has_had_demand)
-            state->extra_spares /= 2;
-        state->has_had_demand = false;
+        state->extra_spares -= MIN(state->extra_spares, (state->unused_spares + 1) / 2);
+        state->unused_spares = state->template->pool_size + state->extra_spares;
         if (state->extra_spares > 0)
             timer_start(pool->shrink_timer, SHRINK_INTERVAL_MS);
     }

@@ -55,8 +55,8 @@ MUST_USE bool sandbox_pool_find_template(struct sandbox_pool *pool, const char *
                                          const struct sandbox_template **template,
                                          struct error *err);
 
-/* Makes the pool soon notice the built templates that have lost their tags. */
-void sandbox_pool_review_templates(struct sandbox_pool *pool);
+/* Makes the pool soon drop the spares of built templates that have lost their tags. */
+void sandbox_pool_evict_templates(struct sandbox_pool *pool);
 
 /* Receives a live sandbox, which the pool still owns, or else NULL and an error. */
 typedef void sandbox_pool_acquired(void *arg, struct sandbox *sandbox, const struct error *err);

@@ -3,6 +3,8 @@
 #include "support/log.h"
 #include "support/timer.h"
 
+#include <sys/param.h>
+
 enum {
     REFILL_DELAY_AFTER_FAILURE_MS = 5000,
     MAX_EXTRA_SPARES = 30,
@@ -77,14 +79,16 @@ static void on_sandbox_ready(struct sandbox *sandbox)
 static void on_sandbox_logged(struct sandbox *sandbox, struct span bytes)
 {
     struct entry *entry = entry_of(sandbox);
-    struct preload_report *report =
-        &pool_templates_state_of(entry->pool, sandbox->kind.template)->preload_report;
+    struct template_state *state = pool_templates_state_of(entry->pool, sandbox->kind.template);
+    struct preload_report *report = &state->preload_report;
     bool was_complete = preload_report_is_complete(report);
     preload_report_read(report, &entry->log_line, bytes);
+    if (was_complete || !preload_report_is_complete(report))
+        return;
+    shared_fork_server_leave_out(state->fork_server, &report->failed);
 
     /* A spare may be surplus now. The timer runs the scheduler, outside this sandbox's callback. */
-    if (!was_complete && preload_report_is_complete(report))
-        timer_start(entry->pool->refill_timer, 0);
+    timer_start(entry->pool->refill_timer, 0);
 }
 
 /*
@@ -94,12 +98,12 @@ static void on_sandbox_logged(struct sandbox *sandbox, struct span bytes)
  */
 static bool grant_another_attempt(struct waiter *waiter, const struct entry *failed)
 {
-    if (failed->start_number <= waiter->earlier_starts)
+    if (failed->start_number <= waiter->start_count_at_request)
         return true;
     if (!failed->sandbox.was_lost || waiter->is_second_attempt)
         return false;
     waiter->is_second_attempt = true;
-    waiter->earlier_starts = waiter->pool->start_count;
+    waiter->start_count_at_request = waiter->pool->start_count;
     return true;
 }
 
@@ -122,7 +126,7 @@ static void report_failed_start(const struct entry *entry, const struct error *w
 
     /* A client's broken template must not hold up the spares of the others. */
     if (kind->template->build_id != NULL)
-        pool_templates_state_of(pool, kind->template)->is_resting = true;
+        pool_templates_state_of(pool, kind->template)->is_draining = true;
     else
         timer_start(pool->refill_timer, REFILL_DELAY_AFTER_FAILURE_MS);
 }
@@ -161,7 +165,7 @@ void scheduler_remove_sandbox(struct sandbox *sandbox, const struct error *why)
 
 /* Scheduling: giving spares to waiters, and starting more sandboxes. */
 
-static bool is_kind_of_spares(const struct sandbox_kind *kind)
+static bool is_pooled_kind(const struct sandbox_kind *kind)
 {
     const struct sandbox_kind of_spares = sandbox_kind_of_template(kind->template);
     return sandbox_kind_equals(kind, &of_spares);
@@ -174,7 +178,7 @@ static bool is_kind_of_spares(const struct sandbox_kind *kind)
 static int count_wanted_spares(const struct sandbox_pool *pool, const struct sandbox_kind *kind)
 {
     const struct template_state *state = pool_templates_state_of(pool, kind->template);
-    if (!is_kind_of_spares(kind) || state->is_resting)
+    if (!is_pooled_kind(kind) || state->is_draining)
         return 0;
     if (kind->template->pool_size == 0 && !preload_report_is_complete(&state->preload_report))
         return 1;
@@ -192,13 +196,25 @@ static struct entry *find_spare(const struct sandbox_pool *pool, const struct sa
     return NULL;
 }
 
+static int count_spares(const struct sandbox_pool *pool, const struct sandbox_kind *kind)
+{
+    int count = 0;
+    const struct entry *entry;
+    TAILQ_FOREACH(entry, &pool->entries, link)
+        if (entry->sandbox.state == SANDBOX_SPARE &&
+            sandbox_kind_equals(&entry->sandbox.kind, kind))
+            count++;
+    return count;
+}
+
 void scheduler_note_demand(struct sandbox_pool *pool, const struct sandbox_kind *kind)
 {
-    if (!is_kind_of_spares(kind) || kind->template->pool_size == 0)
+    if (!is_pooled_kind(kind) || kind->template->pool_size == 0)
         return;
     struct template_state *state = pool_templates_state_of(pool, kind->template);
-    state->has_had_demand = true;
-    if (find_spare(pool, kind) == NULL && state->extra_spares < MAX_EXTRA_SPARES)
+    int spare_count = count_spares(pool, kind);
+    state->unused_spares = MIN(state->unused_spares, MAX(spare_count - 1, 0));
+    if (spare_count == 0 && state->extra_spares < MAX_EXTRA_SPARES)
         state->extra_spares++;
 }
 

@@ -15,7 +15,7 @@ struct waiter {
     sandbox_pool_acquired *acquired;
     void *arg;
     bool has_slot;
-    unsigned long earlier_starts; /* the pool's start_count when the present attempt began */
+    unsigned long start_count_at_request; /* the pool's, when the present attempt began */
     bool is_second_attempt;
     struct event *slot_deadline;
     TAILQ_ENTRY(waiter) link;
@@ -42,10 +42,10 @@ struct template_state {
     struct sandbox_template built; /* what `template` points to, unless that is a configured one */
     struct shared_fork_server *fork_server;
     struct preload_report preload_report;
-    int extra_spares;    /* beyond the template's pool_size, while there is demand for them */
-    bool has_had_demand; /* since the shrink timer last fired */
-    bool is_resting; /* a built template that keeps no spares, and goes when its sandboxes have */
-    int64_t found_at_ms; /* when sandbox_pool_find_template last returned it */
+    int extra_spares;     /* beyond the template's pool_size, while there is demand for them */
+    int unused_spares;    /* how many no request has needed since the shrink timer last fired */
+    bool is_draining;     /* a built template without spares; freed after its last sandbox ends */
+    int64_t last_used_ms; /* when sandbox_pool_find_template last returned it */
     TAILQ_ENTRY(template_state) link;
 };
 
@@ -60,7 +60,7 @@ struct sandbox_pool {
     unsigned long last_serial;
     struct event *refill_timer; /* while this is pending, sandboxes are started only for waiters */
     struct event *shrink_timer;
-    struct event *review_timer; /* runs while there are built templates */
+    struct event *eviction_timer; /* runs while there are built templates */
     bool is_closed;
 };
 

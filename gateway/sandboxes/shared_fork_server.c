@@ -17,6 +17,7 @@ enum {
     IMPORT_DEADLINE_MS = 60000, /* for Python's start, and again for each module */
     FORK_DEADLINE_MS = 5000,
     MAX_SANDBOX_WAIT_MS = 5000,
+    MAX_IMPORT_ATTEMPTS = 3, /* for a process that dies during its imports, and gives no reason */
 
     /* After each restart, the delay before the next restart doubles and grows by the step. */
     RESTART_DELAY_STEP_MS = 250,
@@ -43,10 +44,12 @@ struct shared_fork_server {
 
     struct process process;
     unsigned long start_count;
+    struct list unusable_modules; /* not even a sandbox can preload these */
+    int failed_import_count;      /* how often in a row the process has died during its imports */
     bool can_share_preloads;
     bool has_logged_failure; /* since the last fork that worked */
     int64_t started_at_ms;
-    long restart_delay_ms; /* before the next restart, if that is needed soon */
+    long restart_delay_ms; /* backoff for the next restart; reset after a minute's uptime */
     struct event *deadline_timer;
     struct event *restart_timer;
     struct event *sandbox_wait_timer; /* new sandboxes wait while this is pending */
@@ -123,14 +126,15 @@ static void on_deadline(evutil_socket_t fd, short what, void *arg)
 static void become_ready(struct shared_fork_server *server, json_t *fingerprint)
 {
     text_replace(&server->process.importing_module, NULL);
+    server->failed_import_count = 0;
 
-    /* Only a path that is mounted in place means the same to us as to the process. */
+    /* Keep only the paths that are the same on the host and in the process's mounts. */
     const char *path;
     json_t *mtime;
     void *next;
-    json_object_foreach_safe(fingerprint, next, path,
-                             mtime) if (!mounts_show_in_place(server->template, path))
-        json_object_del(fingerprint, path);
+    json_object_foreach_safe(fingerprint, next, path, mtime)
+        if (!mounts_show_in_place(server->template, path))
+            json_object_del(fingerprint, path);
 
     /* This counts as a failure, so that restarts back off during a long installation. */
     if (fingerprint_is_stale(fingerprint)) {
@@ -162,7 +166,7 @@ static void handle_message(struct shared_fork_server *server, json_t *message)
     struct process *process = &server->process;
     const char *importing_module = document_text(json_object_get(message, "loading"));
     const char *refused = document_text(json_object_get(message, "refused"));
-    json_t *fingerprint = json_object_get(message, "stamps");
+    json_t *fingerprint = json_object_get(message, "fingerprint");
 
     if (process->fingerprint != NULL) {
         handle_fork_reply(server, refused);
@@ -221,9 +225,10 @@ static void on_ended(void *arg, const struct error *why)
     receive_messages(server);
     const char *reason = process->exit_reason != NULL ? process->exit_reason : why->text;
 
-    if (process->importing_module != NULL) {
+    if (process->importing_module != NULL &&
+        (process->exit_reason != NULL || ++server->failed_import_count >= MAX_IMPORT_ATTEMPTS)) {
         log_line("warning: each sandbox of \"%s\" must import its modules itself, because the "
-                 "shared fork server failed at or after \"%s\": %s",
+                 "shared fork server failed after it began to import \"%s\": %s",
                  server->template->names.items[0], process->importing_module, reason);
         server->can_share_preloads = false;
         stop(server);
@@ -258,8 +263,8 @@ static bool spawn_process(struct shared_fork_server *server, struct error *err)
     struct process *process = &server->process;
     if (server->can_share_preloads)
         list_add_all(&process->modules, &template->preload);
-    for (size_t i = 0; i < template->missing_preload.count; i++)
-        list_remove(&process->modules, template->missing_preload.items[i]);
+    for (size_t i = 0; i < server->unusable_modules.count; i++)
+        list_remove(&process->modules, server->unusable_modules.items[i]);
 
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -310,6 +315,7 @@ struct shared_fork_server *shared_fork_server_new(struct host *host,
         .restart_timer = timer_new(host->base, on_restart_timer, server),
         .sandbox_wait_timer = timer_new(host->base, on_sandbox_wait_timer, server),
     };
+    list_add_all(&server->unusable_modules, &template->missing_preload);
     if (template->has_shared_fork_server)
         start(server);
     return server;
@@ -318,6 +324,7 @@ struct shared_fork_server *shared_fork_server_new(struct host *host,
 void shared_fork_server_free(struct shared_fork_server *server)
 {
     stop(server);
+    list_free(&server->unusable_modules);
     event_free(server->deadline_timer);
     event_free(server->restart_timer);
     event_free(server->sandbox_wait_timer);
@@ -326,13 +333,27 @@ void shared_fork_server_free(struct shared_fork_server *server)
 
 /* Serving sandboxes. */
 
-void shared_fork_server_refresh(struct shared_fork_server *server)
+static void restart_with_preloads(struct shared_fork_server *server)
 {
-    if (server->process.fingerprint == NULL || !fingerprint_is_stale(server->process.fingerprint))
-        return;
-    server->can_share_preloads = true; /* the change may have fixed them */
+    server->can_share_preloads = true;
+    server->failed_import_count = 0;
+    event_del(server->restart_timer);
     stop(server);
     start(server);
+}
+
+void shared_fork_server_refresh(struct shared_fork_server *server)
+{
+    if (server->process.fingerprint != NULL && fingerprint_is_stale(server->process.fingerprint))
+        restart_with_preloads(server);
+}
+
+void shared_fork_server_leave_out(struct shared_fork_server *server, const struct list *modules)
+{
+    if (modules->count == 0 || !server->template->has_shared_fork_server)
+        return;
+    list_add_all(&server->unusable_modules, modules);
+    restart_with_preloads(server);
 }
 
 bool shared_fork_server_is_starting(const struct shared_fork_server *server)
@@ -351,8 +372,8 @@ struct shared_process shared_fork_server_process(const struct shared_fork_server
     };
 }
 
-void shared_fork_server_enter(struct shared_fork_server *server, unsigned long serial,
-                              int init_pidfd, int socket_fd)
+void shared_fork_server_fork_into(struct shared_fork_server *server, unsigned long serial,
+                                  int init_pidfd, int socket_fd)
 {
     struct process *process = &server->process;
     if (serial != shared_fork_server_process(server).serial)

@@ -31,6 +31,9 @@ void shared_fork_server_free(struct shared_fork_server *server);
 /* Replaces the process if the host's packages have changed. Call this before starting a sandbox. */
 void shared_fork_server_refresh(struct shared_fork_server *server);
 
+/* Replaces the process by one that imports all preloads except `modules`, if there are any. */
+void shared_fork_server_leave_out(struct shared_fork_server *server, const struct list *modules);
+
 /* Returns true during the first seconds of a start, while new sandboxes had better wait for it. */
 bool shared_fork_server_is_starting(const struct shared_fork_server *server);
 
@@ -48,5 +51,5 @@ struct shared_process shared_fork_server_process(const struct shared_fork_server
  * The caller then closes `socket_fd`. If no copy arrives, for whatever reason, the sandbox's server
  * learns that from the end of the socket.
  */
-void shared_fork_server_enter(struct shared_fork_server *server, unsigned long serial,
-                              int init_pidfd, int socket_fd);
+void shared_fork_server_fork_into(struct shared_fork_server *server, unsigned long serial,
+                                  int init_pidfd, int socket_fd);

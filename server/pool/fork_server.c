@@ -36,7 +36,7 @@ static void become_ready(struct fork_server *server, json_t *message)
         return; /* the process has died, and the end of the socket follows */
     evtimer_del(server->deadline_timer);
     text_replace(&server->importing_module, NULL);
-    server->fingerprint = json_incref(json_object_get(message, "stamps"));
+    server->fingerprint = json_incref(json_object_get(message, "fingerprint"));
     server->module_count = (size_t)json_number_value(json_object_get(message, "module_count"));
     server->observer->ready(server->arg, server);
 }
@@ -56,7 +56,7 @@ static void handle_message(struct fork_server *server, json_t *message)
         timer_start(server->deadline_timer, KERNEL_START_DEADLINE_MS);
     } else if (refused != NULL) {
         text_replace(&server->exit_reason, refused);
-    } else if (json_object_get(message, "stamps") != NULL) {
+    } else if (json_object_get(message, "fingerprint") != NULL) {
         become_ready(server, message);
     }
 }

@@ -56,13 +56,13 @@ def gateway_with_base(build, environment, base):
 
 
 @contextlib.contextmanager
-def gateway_with_module(build, source):
+def gateway_with_module(build, source, preload="mine"):
     """Yields a gateway whose template "base" preloads the module `mine`, and that module's path."""
     environment = TempEnvironment()
     module = environment.root / "modules/mine.py"
     module.parent.mkdir()
     module.write_text(source)
-    base = {"preload": "mine", "folders": ["modules"], "envs": {"PYTHONPATH": str(module.parent)}}
+    base = {"preload": preload, "folders": ["modules"], "envs": {"PYTHONPATH": str(module.parent)}}
     with gateway_with_base(build, environment, base) as running:
         yield running, module
 
@@ -216,6 +216,7 @@ def test_each_sandbox_has_its_own_copy_of_what_an_import_wrote_or_opened(build):
 directory = tempfile.mkdtemp()
 with open(directory + '/cache', 'w') as file: file.write('abc')
 kept = open(directory + '/cache', 'rb', buffering=0); kept.read(1)
+os.utime(directory + '/cache', (5, 5)); os.umask(0o77)
 os.environ['PATH'] += ':/mine'
 """
     use = "[kept.read().decode(), open(directory + '/cache', 'a').write('d'), os.environ['PATH'][-6:]]"
@@ -223,6 +224,8 @@ os.environ['PATH'] += ':/mine'
         for _ in range(2):
             sandbox = gateway.create("base")
             assert evaluate(sandbox, f"[{IS_SHARED}, 'mine' in sys.modules]") == [True, True]
+            kept = "[os.path.getmtime(directory + '/cache'), os.umask(0)]"
+            assert evaluate(sandbox, kept, "from mine import *") == [5, 0o77]
             assert evaluate(sandbox, use, "from mine import *") == ["bc", 1, ":/mine"]
 
 
@@ -234,6 +237,30 @@ def test_a_module_with_shared_memory_is_imported_in_each_sandbox_instead(build):
             context = wait_for_preloaded_context(sandbox)
             use = "[memory[0], memory.write(b'x')]"
             assert evaluate(sandbox, use, "from mine import memory", context=context) == [0, 1]
+
+
+def test_a_module_that_writes_to_dev_shm_is_imported_in_each_sandbox_instead(build):
+    with gateway_with_module(build, "open('/dev/shm/cache', 'w').close()") as (gateway, _):
+        assert "the imports wrote /dev/shm/cache" in gateway.log
+        sandbox = gateway.create("base")
+        wait_for_preloaded_context(sandbox)
+        assert sandbox.files.exists("/dev/shm/cache")
+
+
+def test_a_module_that_fails_everywhere_leaves_the_others_shared(build):
+    with gateway_with_module(build, "raise ValueError", preload="mine, wave") as (gateway, _):
+        has_wave = f"{IS_SHARED} and 'wave' in sys.modules"
+        wait_until(lambda: evaluate(gateway.create("base"), has_wave), "wave is shared")
+
+
+def test_a_sandbox_sees_its_time_zone_and_a_search_path_that_is_made_later(build):
+    with gateway_with_base(build, None, {"envs": {"PYTHONPATH": "/home/user/lib"}}) as gateway:
+        sandbox = gateway.create("base", envs={"TZ": "JST-9"})
+        sandbox.files.write("lib/late.py", "answer = 42")
+        assert evaluate(sandbox, "[late.answer, time.tzname[0]]", "import late, time") == [
+            42,
+            "JST",
+        ]
 
 
 # Staying up to date.
@@ -291,6 +318,26 @@ def test_it_is_replaced_when_it_dies_and_sandboxes_carry_on(build):
         wait_until(lambda: evaluate(gateway.create(), IS_SHARED), "sandboxes get copies again")
         assert evaluate(older, IS_SHARED, context=older.create_code_context())
         assert not is_alive(server)
+
+
+def test_one_death_during_the_imports_does_not_end_the_sharing_of_preloads(build):
+    source = (
+        "import os, time\nwhile os.path.exists(__file__ + '.hold'): time.sleep(0.01)\nversion = 1"
+    )
+    with gateway_with_module(build, source) as (gateway, module):
+        hold = module.with_suffix(".py.hold")
+        hold.touch()
+        [first] = shared_fork_servers(gateway)
+        first.kill()
+
+        def find_importing():
+            others = set(shared_fork_servers(gateway)) - {first}
+            return [p for p in others if "nanosleep" in Path(f"/proc/{p.pid}/wchan").read_text()]
+
+        wait_until(find_importing, "the replacement is importing")[0].kill()
+        hold.unlink()
+        has_mine = f"{IS_SHARED} and 'mine' in sys.modules"
+        wait_until(lambda: evaluate(gateway.create("base"), has_mine), "mine is shared again")
 
 
 @pytest.mark.release_only

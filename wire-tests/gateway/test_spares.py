@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -127,4 +128,13 @@ def test_the_pool_grows_with_demand_and_shrinks_at_rest(build):
 
         taken += clients.map(lambda _: gateway.create_raw(), range(8))
         wait_until(lambda: count_spares() > 1, "the pool has grown")
-        wait_until(lambda: count_spares() == 1, "the pool has shrunk")
+
+        def has_shrunk_under_light_use():
+            if time.monotonic() > taken_at[-1] + 0.7:
+                taken.append(gateway.create_raw())
+                taken_at.append(time.monotonic())
+            return time.monotonic() > taken_at[-1] + 0.5 and count_spares() <= 2
+
+        taken_at = [time.monotonic()]
+        wait_until(has_shrunk_under_light_use, "the pool has shrunk")
+        wait_until(lambda: count_spares() == 1, "the pool has its usual size")

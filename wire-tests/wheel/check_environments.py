@@ -46,10 +46,8 @@ def test_cells_run_in_an_image_with_its_python_and_in_one_without(uv_python, tmp
     programs, state_dir = uv_python.parent, tmp_path / "state/cellrun"
     import_debian(programs, state_dir)
     import_tar(programs, state_dir, "small", small_root())
-    script = "import cellrun\nwith cellrun.Session() as session:\n"
-    script += (
-        "    print(session.run('import os, sys; sys.executable, os.system(\"sudo id\")').text)"
-    )
+    cell = 'import subprocess, sys; sys.executable, subprocess.call(["sudo", "id"])'
+    script = f"import cellrun\nwith cellrun.Session() as s: print(s.run({cell!r}).text)"
     for image, python in {
         "debian": "/usr/bin/python3",
         "small": "/.cellrun/venv/bin/python",

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Mapping
 
 from cellrun_kernel import _native
@@ -36,12 +37,14 @@ def update(changes: Mapping[bytes, bytes | None]) -> None:
     """Sets each variable, or unsets it if its value is None."""
     if len(changes) > _MAX_SINGLE_CHANGES:
         _rebuild(changes)
-        return
-    for name, value in changes.items():
-        if value is None:
-            os.environb.pop(name, None)
-        else:
-            os.environb[name] = value
+    else:
+        for name, value in changes.items():
+            if value is None:
+                os.environb.pop(name, None)
+            else:
+                os.environb[name] = value
+    if b"TZ" in changes:
+        time.tzset()
 
 
 def _rebuild(changes: Mapping[bytes, bytes | None]) -> None:

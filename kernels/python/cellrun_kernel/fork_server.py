@@ -6,8 +6,8 @@ on descriptor 0. Each packet is one JSON object:
 
     to the server    {"loading": MODULE}        before each module is imported
                      {"refused": REASON}        if that module fails, or makes forking unsafe
-                     {"stamps": {...}, "module_count": N, "pid": PID}
-                                                when ready; fingerprint.py describes the stamps
+                     {"fingerprint": {...}, "module_count": N, "pid": PID}
+                                                when ready; see fingerprint.py
     from the server  {"connection_file": PATH}  asks for a kernel
     to the server    {"pid": PID} or {"refused": REASON}, in reply
 """
@@ -52,7 +52,7 @@ def serve(kernel: Kernel, modules: list[str], fingerprint: Fingerprint, warms_fi
         # Hide all existing objects from the garbage collector. A collection writes to every object
         # that it visits, so each fork would end up with its own copy of the shared pages.
         gc.freeze()
-        send(server, stamps=fingerprint.report(), module_count=len(modules), pid=os.getpid())
+        send(server, fingerprint=fingerprint.report(), module_count=len(modules), pid=os.getpid())
         return fork_kernels(kernel, server, is_warm)
 
 

@@ -59,6 +59,12 @@ def reseed() -> None:
         ssl.RAND_add(os.urandom(32), 32)
 
 
+def forget_missing_directories() -> None:
+    """Lets imports look again in the directories of sys.path that the fork server did not find."""
+    for path in [path for path, finder in sys.path_importer_cache.items() if finder is None]:
+        del sys.path_importer_cache[path]
+
+
 def thread_names() -> list[str]:
     """Returns the names of all threads but the main one, including threads of native libraries."""
     names = []

@@ -142,6 +142,7 @@ class Kernel:
         if not self._is_seeded:
             self._is_seeded = True
             forking.reseed()
+            forking.forget_missing_directories()
 
     def _call_interruptibly(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Calls a function with SIGINT raising KeyboardInterrupt, and returns its result.

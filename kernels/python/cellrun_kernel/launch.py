@@ -82,9 +82,9 @@ def _run_fork_server(options: dict[str, str]) -> str:
 
 
 def _run_shared_fork_server(options: dict[str, str]) -> str:
-    from cellrun_kernel.root_files import RootFiles
+    from cellrun_kernel.root_fs import RootFsChanges
 
-    before_imports = Fingerprint(), RootFiles(), dict(os.environb)
+    before_imports = Fingerprint(), RootFsChanges(), dict(os.environb)
     # The limit serves for the warm-up. Each sandbox's server then sends its own.
     kernel = _create_kernel(options | {"--max-data-mb": "1"})
     from cellrun_kernel.shared_fork_server import InitialState, serve

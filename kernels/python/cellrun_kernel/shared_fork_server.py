@@ -2,10 +2,10 @@
 
 It imports IPython and the template's preloads once, and then forks a copy of itself into each new
 sandbox. There the copy is that sandbox's own fork server (fork_server.py). The shared process never
-runs a cell, and nothing of a sandbox's reaches it.
+runs a cell, and receives no data from a sandbox.
 
 The gateway starts it with the mounts and variables of a sandbox, and with a packet socket on
-descriptor 3. Up to "stamps", it sends the gateway what any fork server sends. After that:
+descriptor 3. Until it is ready, it sends the same messages as fork_server.py. After that:
 
     from the gateway  descriptors: a pidfd of a sandbox's init process, and that sandbox's socket
     to the gateway    {} or {"refused": REASON}, in reply
@@ -16,7 +16,7 @@ Only the copy reads the sandbox's socket. It finds there:
     from the server   {"cwd": PATH, "max_data_mb": N}, with two descriptors: a file that holds the
                       environment, and a pipe for output
 
-The copy then reports "stamps" to the server, and takes its requests.
+The copy then reports its fingerprint to the server, and takes its requests.
 """
 
 import errno
@@ -31,7 +31,7 @@ from typing import NamedTuple
 from cellrun_kernel import _native, environment, fork_server, warmup
 from cellrun_kernel.fingerprint import Fingerprint, modified_ns
 from cellrun_kernel.kernel import Kernel
-from cellrun_kernel.root_files import RootFiles, is_on_root
+from cellrun_kernel.root_fs import RootFsChanges, is_on_root_fs
 
 _GATEWAY_FD = 3
 
@@ -43,7 +43,7 @@ class InitialState(NamedTuple):
     """This process's state before its imports."""
 
     fingerprint: Fingerprint
-    root_files: RootFiles
+    root_fs: RootFsChanges
     variables: dict[bytes, bytes]
 
 
@@ -66,24 +66,28 @@ def serve(kernel: Kernel, modules: list[str], initial: InitialState) -> str:
         try:
             _check_mappings()
             open_files = _list_open_files()
-            initial.root_files.record_changes()
+            initial.root_fs.record_changes()
         except OSError as error:
             fork_server.refuse(gateway, str(error))
-        stamps = initial.fingerprint.report()
-        own_directories = [path for path in stamps if is_on_root(path)]
+        fingerprint = initial.fingerprint.report()
+        directories_on_root_fs = [path for path in fingerprint if is_on_root_fs(path)]
+        umask = os.umask(0o022)  # an import may have changed it, and the confinement resets it
         gc.freeze()
         fork_server.send(
-            gateway, stamps=stamps | initial.fingerprint.report_editable_files(modules)
+            gateway, fingerprint=fingerprint | initial.fingerprint.report_editable_files(modules)
         )
         server = _fork_into_sandboxes(gateway)
 
     with server:
         try:
             _take_settings(kernel, server, initial.variables)
-            initial.root_files.write_changes()
+            initial.root_fs.write_changes()
             _reopen(open_files)
-            stamps |= {path: str(modified_ns(path)) for path in own_directories}
-            fork_server.send(server, stamps=stamps, module_count=len(modules), pid=os.getpid())
+            os.umask(umask)
+            fingerprint |= {path: str(modified_ns(path)) for path in directories_on_root_fs}
+            fork_server.send(
+                server, fingerprint=fingerprint, module_count=len(modules), pid=os.getpid()
+            )
         except Exception as error:
             # The sandbox's server then starts a Python of its own.
             fork_server.refuse(server, f"{type(error).__name__}: {error}")
@@ -119,7 +123,7 @@ def _check_mappings() -> None:
         fields = line.split(maxsplit=5)
         if not fields[0].endswith(":"):
             path = fields[5] if len(fields) > 5 else ""
-            if path.startswith("/") and is_on_root(path):
+            if path.startswith("/") and is_on_root_fs(path):
                 raise OSError(f"the imports map {path}, which is not on a read-only mount")
         elif fields[0] == "VmFlags:" and "sh" in line.split():
             raise OSError(f"the imports map {path} as shared memory")

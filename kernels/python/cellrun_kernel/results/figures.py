@@ -17,6 +17,7 @@ from IPython.core.getipython import get_ipython
 
 from cellrun_kernel.import_hooks import when_imported
 from cellrun_kernel.results import e2b_fields, tick_cache
+from cellrun_kernel.results.tick_cache import with_tick_cache
 
 _INLINE = "module://matplotlib_inline.backend_inline"
 _PNG_COMPRESS_LEVEL = 2  # half the time of the default, for about a third more bytes
@@ -169,9 +170,9 @@ def _patch_figure(module: Any) -> None:
     png.for_type(module.Figure, functools.partial(print_figure, fmt="png", base64=True))
 
     canvas = module.FigureCanvasBase
-    canvas.print_figure = _wrap_draw(_with_quick_png(tick_cache.scope(canvas.print_figure)))
-    module.Figure.draw = tick_cache.scope(module.Figure.draw)
-    module.Figure.tight_layout = tick_cache.scope(module.Figure.tight_layout)
+    canvas.print_figure = _wrap_draw(_with_quick_png(with_tick_cache(canvas.print_figure)))
+    module.Figure.draw = with_tick_cache(module.Figure.draw)
+    module.Figure.tight_layout = with_tick_cache(module.Figure.tight_layout)
     savefig = module.Figure.savefig
 
     @functools.wraps(savefig)

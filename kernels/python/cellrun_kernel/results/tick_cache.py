@@ -14,21 +14,21 @@ from typing import Any
 
 @dataclass
 class _Entry:
-    conditions: tuple[Any, ...]
+    cache_key: tuple[Any, ...]
     ticks: list[Any]
     label_boxes: tuple[list[Any], list[Any]] | None = None
 
 
 class _PerThread(threading.local):
-    # By the id of an axis's formatter, which keeps state from the last axis that has used it. None
-    # outside the calls that `scope` has wrapped.
+    # Keyed by id(major formatter), because axes that share a formatter overwrite its state. None
+    # outside the calls that `with_tick_cache` has wrapped.
     entries: dict[int, _Entry] | None = None
 
 
 _thread = _PerThread()
 
 
-def scope(method: Callable[..., Any]) -> Callable[..., Any]:
+def with_tick_cache(method: Callable[..., Any]) -> Callable[..., Any]:
     """Wraps a method of a figure or a canvas, so that ticks are remembered while it runs."""
 
     @functools.wraps(method)
@@ -45,7 +45,7 @@ def scope(method: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-def _conditions(axis: Any) -> tuple[Any, ...]:
+def _cache_key(axis: Any) -> tuple[Any, ...]:
     """Returns whatever may change the axis's ticks or their labels in the course of a drawing."""
     axes = axis.axes
     return (
@@ -59,6 +59,21 @@ def _conditions(axis: Any) -> tuple[Any, ...]:
     )
 
 
+def _runs_user_code(axis: Any) -> bool:
+    """A user's formatter or locator may keep state, so it must be called as often as usual."""
+    for part in (
+        axis.major.formatter,
+        axis.minor.formatter,
+        axis.major.locator,
+        axis.minor.locator,
+    ):
+        while hasattr(part, "func"):  # a FuncFormatter, or a functools.partial
+            part = part.func
+        if not str(getattr(part, "__module__", "")).startswith(("matplotlib.", "pandas.")):
+            return True
+    return False
+
+
 def patch_axis(module: Any) -> None:
     """Patches matplotlib.axis, unless this version lacks the private methods in question."""
     update_ticks = getattr(module.Axis, "_update_ticks", None)
@@ -69,13 +84,14 @@ def patch_axis(module: Any) -> None:
     @functools.wraps(update_ticks)
     def update_ticks_once(axis: Any) -> Any:
         entries = _thread.entries
-        # Polar, 3D and third-party axes have more state than `_conditions` knows.
+        # Polar, 3D and third-party axes have more state than `_cache_key` knows.
         if entries is None or type(axis) not in (module.XAxis, module.YAxis):
             return update_ticks(axis)
-        key, conditions = id(axis.major.formatter), _conditions(axis)
-        if key not in entries or entries[key].conditions != conditions:
-            entries[key] = _Entry(conditions, update_ticks(axis))
-        return entries[key].ticks
+        formatter_id, cache_key = id(axis.major.formatter), _cache_key(axis)
+        entry = entries.get(formatter_id)
+        if entry is None or entry.cache_key != cache_key or _runs_user_code(axis):
+            entry = entries[formatter_id] = _Entry(cache_key, update_ticks(axis))
+        return entry.ticks
 
     @functools.wraps(measure_labels)
     def measure_labels_once(axis: Any, ticks: Any, *args: Any, **kwargs: Any) -> Any:
@@ -99,7 +115,9 @@ def _skip_ticks_in_layout_pass(tick_class: Any) -> None:
     def draw_unless_layout_pass(tick: Any, renderer: Any) -> None:
         # For that pass, matplotlib hides the renderer's drawing methods behind instance attributes.
         is_layout_pass = "draw_text" in vars(renderer) and tick.figure.canvas.is_saving()
-        if _thread.entries is None or not is_layout_pass:
+        # A label's box gets its position only when it is drawn.
+        has_box = tick.label1.get_bbox_patch() or tick.label2.get_bbox_patch()
+        if _thread.entries is None or not is_layout_pass or has_box:
             draw(tick, renderer)
 
     tick_class.draw = draw_unless_layout_pass

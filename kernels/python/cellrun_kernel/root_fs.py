@@ -14,11 +14,11 @@ _MAX_BYTES = 4 * 1024 * 1024  # each sandbox pays for its copy with memory
 
 class _Entry(NamedTuple):
     path: str
-    mode: int
+    info: os.stat_result
     contents: bytes  # of a file, or the target of a link
 
 
-def is_on_root(path: str) -> bool:
+def is_on_root_fs(path: str) -> bool:
     """Returns whether `path` exists, and is on the root file system, which alone is writable."""
     return os.path.exists(path) and os.stat(path).st_dev == os.stat("/").st_dev
 
@@ -33,7 +33,7 @@ def _walk(directory: str, device: int) -> Iterator[tuple[str, os.stat_result]]:
                 yield from _walk(entry.path, device)
 
 
-class RootFiles:
+class RootFsChanges:
     """Create this before the imports, and call `record_changes` after them."""
 
     def __init__(self) -> None:
@@ -43,8 +43,13 @@ class RootFiles:
 
     def record_changes(self) -> None:
         """Reads what is new or changed. Raises OSError if that cannot be copied."""
+        after = dict(_walk("/", self._device))
+        if removed := self._before.keys() - after.keys():
+            raise OSError(f"the imports removed {min(removed)}")
+        if names := os.listdir("/dev/shm"):
+            raise OSError(f"the imports wrote /dev/shm/{min(names)}")
         total_bytes = 0
-        for path, info in _walk("/", self._device):
+        for path, info in after.items():
             if self._before.get(path) == info.st_ctime_ns:
                 continue
             total_bytes += info.st_size
@@ -52,23 +57,24 @@ class RootFiles:
                 raise OSError(f"the imports wrote over {_MAX_BYTES >> 20} MiB, with {path}")
             if stat.S_ISREG(info.st_mode):
                 with open(path, "rb") as file:
-                    self._changed.append(_Entry(path, info.st_mode, file.read()))
+                    self._changed.append(_Entry(path, info, file.read()))
             elif stat.S_ISLNK(info.st_mode):
-                self._changed.append(_Entry(path, info.st_mode, os.readlink(os.fsencode(path))))
+                self._changed.append(_Entry(path, info, os.readlink(os.fsencode(path))))
             elif not stat.S_ISDIR(info.st_mode):
                 raise OSError(f"the imports made the special file {path}")
             elif path not in self._before:
-                self._changed.append(_Entry(path, info.st_mode, b""))
+                self._changed.append(_Entry(path, info, b""))
 
     def write_changes(self) -> None:
         """Repeats the recorded changes in the root file system that this process has now."""
-        for path, mode, contents in self._changed:
-            if stat.S_ISLNK(mode):
+        for path, info, contents in self._changed:
+            if stat.S_ISLNK(info.st_mode):
                 os.symlink(contents, path)
                 continue
-            if stat.S_ISDIR(mode):
+            if stat.S_ISDIR(info.st_mode):
                 os.makedirs(path, exist_ok=True)
             else:
                 with open(path, "wb") as file:
                     file.write(contents)
-            os.chmod(path, stat.S_IMODE(mode))
+                os.utime(path, ns=(info.st_atime_ns, info.st_mtime_ns))
+            os.chmod(path, stat.S_IMODE(info.st_mode))
