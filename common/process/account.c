@@ -1,6 +1,7 @@
 #include "common/process/account.h"
 
 #include "support/memory.h"
+#include "support/system.h"
 
 #include <grp.h>
 #include <nss.h>
@@ -40,6 +41,23 @@ bool account_find(const char *name, struct account *account, struct error *err)
     if (getgrouplist(entry->pw_name, entry->pw_gid, account->groups, &account->group_count) < 0)
         return error_set(err, ERROR_SYSTEM, "cannot list the groups of %s", name);
     return true;
+}
+
+bool account_has_one_id(void)
+{
+    AUTO(buffer_free) struct buffer policy = {0};
+    return system_read_file("/proc/self/setgroups", SMALL_FILE_SIZE, &policy) &&
+           text_starts_with(buffer_text(&policy), "deny");
+}
+
+void account_adapt_to_one_id(struct account *account)
+{
+    if (!account_has_one_id())
+        return;
+    free(account->groups);
+    account->groups = NULL;
+    account->uid = 0;
+    account->gid = 0;
 }
 
 /* Uses raw system calls, because glibc's wrappers would change every thread of the process. */

@@ -39,6 +39,13 @@ void account_restore_thread(void);
 /* Like account_switch_thread, but irreversible: for a child before exec. Sets errno on failure. */
 MUST_USE bool account_drop_privileges(const struct account *account);
 
+/* Returns true in a user namespace that has no id but root's, so that no process can change user.
+ */
+bool account_has_one_id(void);
+
+/* Where there is only one id, gives the account root's ids. It keeps its name and its home. */
+void account_adapt_to_one_id(struct account *account);
+
 /*
  * Makes this process look up users and groups only in /etc/passwd and /etc/group. In an image, the
  * other modules that nsswitch.conf names would be for another libc than ours.

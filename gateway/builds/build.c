@@ -38,13 +38,13 @@ static void end(struct build *build, const char *outcome)
  * Returns where the build is, as the SDKs name it, and sets *description to the same in words. The
  * caller frees both.
  */
-static char *locate(const struct build *build, char **description)
+static char *describe_current_step(const struct build *build, char **description)
 {
     if (build->template.layer.stack.count == 0) {
         const struct build_request *request = &build->request;
-        *description =
-            text_format("the base %s",
-                        request->from_image != NULL ? request->from_image : request->from_template);
+        *description = request->from_template != NULL
+                           ? text_format("FROM TEMPLATE %s", request->from_template)
+                           : text_format("FROM %s", request->from_image);
         return text_copy("base");
     }
     if (build->step_index == build->request.step_count) {
@@ -59,7 +59,7 @@ static char *locate(const struct build *build, char **description)
 static void fail(struct build *build, const char *why)
 {
     AUTO(freep) char *description = NULL;
-    AUTO(freep) char *step = locate(build, &description);
+    AUTO(freep) char *step = describe_current_step(build, &description);
     AUTO(freep) char *summary = text_format("The build failed at %s: %s", description, why);
     struct span output = build_log_recent_output(&build->log);
     AUTO(freep)

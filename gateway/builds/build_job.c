@@ -26,8 +26,18 @@ static void on_output(void *log, struct span bytes)
 
 static void report_status(const struct build_job *job, int status)
 {
+    const struct sandbox_template *template = job->template;
     struct error err;
-    error_set(&err, ERROR_INVALID, "exit status %d", status);
+    if (template != NULL && status == 128 + SIGKILL)
+        error_set(
+            &err, ERROR_INVALID,
+            "exit status %d; it was killed, perhaps for passing the build's memory_mb of %lld",
+            status, sizes_memory_mb(template->limits));
+    else if (template != NULL && status == 128 + SIGXFSZ)
+        error_set(&err, ERROR_INVALID, "exit status %d; a file passed the disk_mb of %d", status,
+                  template->disk_mb);
+    else
+        error_set(&err, ERROR_INVALID, "exit status %d", status);
     job->owner.ended(job->owner.arg, status == 0 ? NULL : &err);
 }
 

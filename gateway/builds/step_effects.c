@@ -18,15 +18,21 @@ static const char *config_text(const struct sandbox_template *template, const ch
     return text != NULL ? text : fallback;
 }
 
-/* As in E2B, a value sees the image's variables, and not those of earlier ENV steps. */
-static void apply_env(const struct list *args, struct sandbox_template *template)
+/* Returns a new object with the image's variables, and the current user's USER and HOME. */
+static json_t *make_known_variables(const struct sandbox_template *template)
 {
     const char *user = config_text(template, "user", "user");
-    json_auto_t *known = image_template_environment(template);
+    json_t *known = image_template_environment(template);
     json_object_set_new(known, "USER", json_string(user));
     json_object_set_new(known, "HOME",
                         json_sprintf("%s%s", strcmp(user, "root") == 0 ? "/" : "/home/", user));
+    return known;
+}
 
+/* As in E2B, a value sees the image's variables, and not those of earlier ENV steps. */
+static void apply_env(const struct list *args, struct sandbox_template *template)
+{
+    json_auto_t *known = make_known_variables(template);
     json_t *earlier = json_object_get(template->config, "build_variables");
     json_t *variables = earlier != NULL ? json_copy(earlier) : json_object();
     for (size_t i = 0; i < args->count; i += 2) {
@@ -46,10 +52,24 @@ void step_apply(const struct build_step *step, struct sandbox_template *template
         json_object_set_new(template->config, "user", json_string(step->args.items[0]));
 }
 
+/* Expands a leading ~, and each $NAME that the image or an ENV step has set. */
+static void expand_path(char **path, const struct sandbox_template *template)
+{
+    json_auto_t *known = make_known_variables(template);
+    json_object_update(known, json_object_get(template->config, "build_variables"));
+    bool starts_at_home = strcmp(*path, "~") == 0 || text_starts_with(*path, "~/");
+    AUTO(freep) char *given = starts_at_home ? text_format("$HOME%s", *path + 1) : text_copy(*path);
+    free(*path);
+    *path = variables_expand(given, known, true);
+}
+
 void step_resolve(struct build_step *step, const struct sandbox_template *template)
 {
+    if (step->type == STEP_COPY)
+        expand_path(&step->args.items[1], template);
     if (step->type != STEP_WORKDIR)
         return;
+    expand_path(&step->args.items[0], template);
     AUTO(freep) char *given = step->args.items[0];
     step->args.items[0] = system_absolute_path(given, config_text(template, "workdir", "/"));
 }
@@ -61,6 +81,8 @@ char *step_cache_key(const struct sandbox_template *template, const char *action
                                     action, step != NULL ? step->files_hash : NULL);
     for (size_t i = 0; step != NULL && i < step->args.count; i++)
         json_array_append_new(inputs, json_string(step->args.items[i]));
+    for (size_t i = 0; i < template->variables.count; i++)
+        json_array_append_new(inputs, json_pack("{ss}", "env", template->variables.items[i]));
     AUTO(freep) char *text = memory_check(json_dumps(inputs, JSON_COMPACT | JSON_SORT_KEYS));
 
     unsigned char hash[crypto_generichash_BYTES];

@@ -1,7 +1,7 @@
 /*
  * cellrun-container: starts one sandbox whose files are on disk, and keeps them under their limit.
  * isolation/plan.h has its interface. It is a program of its own because it blocks, enters
- * namespaces, and holds the sandbox's mounts, which so end with it.
+ * namespaces, and holds the sandbox's mounts, so that they disappear when it exits.
  */
 #include "common/process/spawn.h"
 #include "gateway/container/bundle.h"
@@ -20,7 +20,8 @@
 static int supervise(const struct plan *plan, pid_t child, int namespace_fd)
 {
     /*
-     * The gateway learns from the end of these that the sandbox is gone. They stay taken, though.
+     * Point the sandbox's descriptors at /dev/null, so that the gateway sees EOF when the sandbox
+     * exits, and their numbers are not reused.
      */
     AUTO(closep) int null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
     for (int fd = 0; fd < plan->fd_count; fd++)
@@ -59,8 +60,8 @@ static bool start_bubblewrap(const struct plan *plan, const struct account *acco
 }
 
 /*
- * Root mounts the disk where the sandboxes' user can reach it. Any other user can reach it as it
- * is.
+ * Root mounts the disk where the sandboxes' user can reach it. A gateway that is not root uses
+ * the directory directly.
  */
 static bool run_bubblewrap(const struct plan *plan, int *status, struct error *err)
 {

@@ -5,11 +5,12 @@
 #include "gateway/isolation/seccomp.h"
 #include "support/memory.h"
 
-/* What root needs to install packages and manage users. It cannot mount, or change the network. */
+/* What root needs to manage packages, users and services. It cannot mount or change the network. */
 static const char *const capabilities[] = {
     "CAP_AUDIT_WRITE", "CAP_CHOWN",   "CAP_DAC_OVERRIDE",     "CAP_FOWNER",
     "CAP_FSETID",      "CAP_KILL",    "CAP_NET_BIND_SERVICE", "CAP_SETFCAP",
-    "CAP_SETGID",      "CAP_SETPCAP", "CAP_SETUID",
+    "CAP_SETGID",      "CAP_SETPCAP", "CAP_SETUID",           "CAP_SYS_CHROOT",
+    "CAP_SYS_PTRACE",
 };
 
 static const char *const namespaces[] = {"pid", "ipc", "uts", "mount", "cgroup"};

@@ -9,6 +9,7 @@
 #include "support/processes.h"
 #include "support/system.h"
 
+#include <stdio.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 
@@ -18,6 +19,10 @@ enum {
     /* The ready command is repeated after a tenth of the time so far, within these bounds. */
     MIN_READY_INTERVAL_MS = 10,
     MAX_READY_INTERVAL_MS = 2000,
+
+    /* A ready command that keeps failing is quoted after this long, and after each doubling. */
+    FIRST_REPORT_MS = 2000,
+    MAX_QUOTED_SIZE = 500,
 };
 
 static bool start_shell(const struct guest *guest, const char *user, const char *command,
@@ -74,14 +79,13 @@ bool commands_run(const struct guest *guest, const char *user, const char *comma
     return true;
 }
 
-/* Runs the ready command once, and sets *is_ready. Fails if the start command fails meanwhile. */
-static bool try_ready_command(const struct guest *guest, pid_t start_pid, bool *is_ready,
-                              struct error *err)
+/* Runs the ready command once, and sets *ready_status. Fails if the start command fails meanwhile.
+ */
+static bool try_ready_command(const struct guest *guest, pid_t start_pid, int output_fd,
+                              int *ready_status, struct error *err)
 {
-    AUTO(closep)
-    int ignored_fd = system_memory_file(span_of("")); /* spawn cannot chown /dev/null */
     pid_t ready_pid;
-    if (!start_shell(guest, guest->user, guest->ready, ignored_fd, &ready_pid, err))
+    if (!start_shell(guest, guest->user, guest->ready, output_fd, &ready_pid, err))
         return false;
     bool has_ended = false;
     int status = 0;
@@ -90,10 +94,19 @@ static bool try_ready_command(const struct guest *guest, pid_t start_pid, bool *
             return error_set(err, ERROR_INVALID, "the start command exited with status %d", status);
         if (reaped == ready_pid) {
             has_ended = true;
-            *is_ready = status == 0;
+            *ready_status = status;
         }
     }
     return true;
+}
+
+static void report_attempt(int attempt_fd, int status, int output_fd)
+{
+    char output[MAX_QUOTED_SIZE];
+    ssize_t size = pread(attempt_fd, output, sizeof output, 0);
+    struct span text = span_trim((struct span){output, (size_t)MAX(size, 0)});
+    dprintf(output_fd, "cellrun: the ready command still exits with status %d%s%.*s\n", status,
+            text.size > 0 ? ": " : "", (int)text.size, text.data);
 }
 
 static void on_deadline(int number)
@@ -112,12 +125,21 @@ bool commands_start_and_await(const struct guest *guest, int output_fd, struct e
     signal(SIGALRM, on_deadline);
     alarm(READY_DEADLINE_S);
     int64_t started_ms = system_monotonic_ms();
-    for (bool is_ready = guest->ready == NULL; !is_ready;) {
-        if (!try_ready_command(guest, start_pid, &is_ready, err))
+    int64_t next_report_ms = FIRST_REPORT_MS;
+    while (guest->ready != NULL) {
+        AUTO(closep) int attempt_fd = system_memory_file(span_of(""));
+        int status = EXIT_FAILURE;
+        if (!try_ready_command(guest, start_pid, attempt_fd, &status, err))
             return false;
-        int64_t interval_ms = MAX((system_monotonic_ms() - started_ms) / 10, MIN_READY_INTERVAL_MS);
-        if (!is_ready)
-            usleep((useconds_t)MIN(interval_ms, MAX_READY_INTERVAL_MS) * 1000);
+        if (status == 0)
+            break;
+        int64_t elapsed_ms = system_monotonic_ms() - started_ms;
+        if (elapsed_ms >= next_report_ms) {
+            report_attempt(attempt_fd, status, output_fd);
+            next_report_ms = 2 * elapsed_ms;
+        }
+        int64_t interval_ms = MAX(elapsed_ms / 10, MIN_READY_INTERVAL_MS);
+        usleep((useconds_t)MIN(interval_ms, MAX_READY_INTERVAL_MS) * 1000);
     }
     alarm(0);
     return true;

@@ -3,11 +3,12 @@
  * none of the image's programs but bash. It prepares the system (system_files.h), and then follows
  * its plan, a JSON object on stdin:
  *
- *     action      "serve" to become the server, "finalize" to try the start and ready commands, or
- * the type of a build's step: "RUN", "COPY", "USER" or "WORKDIR" args        the server's command
- * line, or the step's arguments variables   the environment, as an array of NAME=value; the last of
- * a name counts config      the template's; see templates/image_template.h listens     whether to
- * make the server's socket, in IMAGE_RUN_PATH, rather than inherit it
+ *     action      "serve" to become the server, "finalize" to try the start and ready commands,
+ *                 or the type of a build's step: "RUN", "COPY", "USER" or "WORKDIR"
+ *     args        the server's command line, or the step's arguments
+ *     variables   the environment, as an array of NAME=value; the last of a name counts
+ *     config      the template's; see templates/image_template.h
+ *     listens     whether to make the server's socket, in IMAGE_RUN_PATH, rather than inherit it
  */
 #pragma once
 

@@ -58,6 +58,7 @@ static bool run(int *status, struct error *err)
         return false;
     if (strcmp(guest.action, "serve") == 0)
         return server_exec(&guest, err);
+    dup2(STDOUT_FILENO, STDERR_FILENO); /* one pipe keeps a build's log in order */
     if (strcmp(guest.action, "finalize") == 0)
         return commands_start_and_await(&guest, STDOUT_FILENO, err);
     return steps_run(&guest, status, err);

@@ -1,5 +1,6 @@
 #include "gateway/guest/server.h"
 
+#include "common/process/spawn.h"
 #include "gateway/guest/commands.h"
 #include "gateway/guest/copy.h"
 #include "gateway/guest/users.h"
@@ -36,6 +37,8 @@ static bool run_start_command(const struct guest *guest, struct error *err)
 {
     if (guest->start == NULL && guest->ready == NULL)
         return true;
+    mkdir("/var", 0755);
+    mkdir("/var/log", 0755);
     AUTO(closep)
     int log_fd = open(START_LOG_PATH, O_RDWR | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0644);
     if (log_fd < 0)
@@ -50,12 +53,24 @@ static bool run_start_command(const struct guest *guest, struct error *err)
     return false;
 }
 
+/* A script such as pyenv's may stand in for a Python that is not installed. */
+static bool is_broken_script(char *python)
+{
+    char start[2] = "";
+    AUTO(closep) int fd = open(python, O_RDONLY | O_CLOEXEC);
+    if (read(fd, start, sizeof start) != sizeof start || memcmp(start, "#!", sizeof start) != 0)
+        return false;
+    struct error ignored;
+    return !spawn_and_wait((char *[]){python, "-c", "", NULL}, NULL, &ignored);
+}
+
 /* Returns the image's Python, or else the host's, which then goes in PATH. The caller frees it. */
 static char *choose_python(void)
 {
     char *python = system_find_program("python3");
-    if (python != NULL)
+    if (python != NULL && !is_broken_script(python))
         return python;
+    free(python);
     AUTO(freep) char *path = text_format("%s:" IMAGE_VENV_PATH "/bin", system_variable("PATH", ""));
     setenv("PATH", path, true);
     return text_copy(IMAGE_VENV_PATH "/bin/python");

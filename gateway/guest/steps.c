@@ -43,14 +43,14 @@ static bool find_owner(const struct guest *guest, const char *owner, struct copy
         spec->gid = group->gr_gid;
     else if (group_name != NULL && group_name[0] != '\0' && !parse_id(group_name, &spec->gid))
         return error_set(err, ERROR_INVALID, "there is no group %s", group_name);
-    if (users_have_one_id())
+    if (account_has_one_id())
         *spec = (struct copy_spec){0};
     return true;
 }
 
 /*
- * Returns where a COPY's source is. The upload holds only what a glob matches, so its directory
- * will do.
+ * Returns where a COPY's source is. For a glob, returns the directory before it, since the upload
+ * holds only the matches.
  */
 static char *locate_source(const char *pattern)
 {

@@ -75,8 +75,7 @@ static bool become(const struct request *request, struct error *err)
     if (request->logs_in && chdir(account.home) < 0)
         return error_errno(err, "cannot enter %s", account.home);
 
-    /* With only one id, nothing may be changed, and nothing need be. */
-    if (!account_drop_privileges(&account) && getuid() != account.uid)
+    if (!account_has_one_id() && !account_drop_privileges(&account))
         return error_errno(err, "cannot become %s", account.name);
     return true;
 }

@@ -10,16 +10,23 @@
 
 #include <fcntl.h>
 
-static const char *const directories[] = {"/bin",  "/etc/sudoers.d", "/etc/xdg/pip",
-                                          "/home", "/usr/bin",       "/var/log"};
+static const char *const directories[] = {"/bin", "/etc/sudoers.d", "/etc/xdg/pip", "/home",
+                                          "/usr/bin"};
 
 static const struct {
     const char *path;
     const char *line;
 } lines[] = {
     {"/etc/hosts", "127.0.0.1 localhost sandbox"},
-    {"/etc/sudoers.d/user", "user ALL=(ALL:ALL) NOPASSWD: ALL"}, /* for a real sudo */
+    {"/etc/hosts", "::1 localhost"},
 };
+
+/* For a real sudo. The variables hold the settings of registries and certificates. */
+static const char sudoers_path[] = "/etc/sudoers.d/user";
+static const char sudoers[] =
+    "user ALL=(ALL:ALL) NOPASSWD: ALL\n"
+    "Defaults env_keep += \"PIP_* UV_* NPM_CONFIG_* SSL_CERT_* GIT_SSL_* CURL_CA_BUNDLE\"\n"
+    "Defaults env_keep += \"REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS\"\n";
 
 static const struct {
     const char *path;
@@ -65,6 +72,8 @@ bool system_files_prepare(struct error *err)
     for (size_t i = 0; i < COUNT_OF(links); i++)
         if (!add_link(links[i].path, links[i].target, err))
             return false;
+    if (access(sudoers_path, F_OK) < 0 && !files_write(sudoers_path, span_of(sudoers), 0440))
+        return error_errno(err, "cannot write %s", sudoers_path);
     AUTO(freep) char *bash = system_find_program("bash");
     if (!add_link("/bin/bash", bash, err))
         return false;
@@ -74,7 +83,7 @@ bool system_files_prepare(struct error *err)
         return false;
 
     /* apt would change to a user of its own to download. */
-    if (users_have_one_id() && system_can_enter("/etc/apt/apt.conf.d") &&
+    if (account_has_one_id() && system_can_enter("/etc/apt/apt.conf.d") &&
         !system_files_add_line("/etc/apt/apt.conf.d/cellrun", "APT::Sandbox::User \"root\";", err))
         return false;
     return users_create("root", err) && users_create("user", err);

@@ -2,6 +2,7 @@
 
 #include "gateway/guest/copy.h"
 #include "gateway/guest/system_files.h"
+#include "gateway/storage/id_map.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -12,13 +13,6 @@ enum {
     FIRST_USER_ID = 1000
 };
 
-bool users_have_one_id(void)
-{
-    AUTO(buffer_free) struct buffer policy = {0};
-    return system_read_file("/proc/self/setgroups", SMALL_FILE_SIZE, &policy) &&
-           text_starts_with(buffer_text(&policy), "deny");
-}
-
 bool users_find(const char *name, struct account *account, struct error *err)
 {
     if (!account_find(name, account, err))
@@ -27,12 +21,7 @@ bool users_find(const char *name, struct account *account, struct error *err)
     list_add(&account->variables, text_format("HOME=%s", account->home));
     list_add(&account->variables, text_format("USER=%s", account->name));
     list_add(&account->variables, text_format("LOGNAME=%s", account->name));
-    if (users_have_one_id()) {
-        free(account->groups);
-        account->groups = NULL;
-        account->uid = 0;
-        account->gid = 0;
-    }
+    account_adapt_to_one_id(account);
     return true;
 }
 
@@ -55,6 +44,8 @@ static unsigned choose_id(const char *name)
 static bool add_user(const char *given, struct error *err)
 {
     unsigned id = choose_id(given);
+    if (id >= ID_MAP_SIZE)
+        return error_set(err, ERROR_INVALID, "a user's id must be under %d", ID_MAP_SIZE);
     AUTO(freep) char *name = text_format("%s%s", is_number(given) ? "user" : "", given);
     const struct group *group = getgrnam(name);
     unsigned group_id = group != NULL ? group->gr_gid : id;

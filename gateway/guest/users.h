@@ -4,11 +4,6 @@
 #include "common/process/account.h"
 
 /*
- * Returns true if root is the only id that the host has given the sandbox. Every user is root then.
- */
-bool users_have_one_id(void);
-
-/*
  * Adds a user, with a group of the same name, unless it exists. Makes its home if that is missing.
  */
 MUST_USE bool users_create(const char *name, struct error *err);

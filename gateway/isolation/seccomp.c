@@ -17,7 +17,6 @@ static const char *const denied_calls[] = {
     "mount",
     "umount2",
     "pivot_root",
-    "chroot",
     "open_tree",
     "move_mount",
     "fsopen",

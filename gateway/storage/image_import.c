@@ -128,8 +128,9 @@ static bool run_skopeo(const struct importer *importer, const char *source, cons
 {
     AUTO(freep) char *skopeo = system_find_program("skopeo");
     if (skopeo == NULL)
-        return error_set(err, ERROR_UNAVAILABLE,
-                         "that takes skopeo; install it with `apt-get install skopeo`");
+        return error_set(
+            err, ERROR_UNAVAILABLE,
+            "importing this source needs skopeo; install it with `apt-get install skopeo`");
     AUTO(list_free) struct list argv = {0};
     LIST_ADD(&argv, "skopeo", "--tmpdir", importer->store->scratch_directory, "copy");
     if (text_starts_with(source, "docker://") && is_on_loopback(source + strlen("docker://")))

@@ -100,7 +100,8 @@ static bool make_scratch_directory(struct store *store, const char *parent, stru
 }
 
 /* Removes the scratch directories of processes that have died, and fails their builds. */
-static bool clean_up_after_others(struct store *store, const char *parent, struct error *err)
+static bool remove_stale_scratch_directories(struct store *store, const char *parent,
+                                             struct error *err)
 {
     AUTO(list_free) struct list names = {0};
     store_list_directory(parent, &names);
@@ -141,7 +142,7 @@ static bool open_records(struct store *store, const char *path, struct error *er
     return !is_new || database_run(store->database, schema, NULL, NULL, err);
 }
 
-/* Layers that were stored with a single id have only files of root's, which suit any later map. */
+/* A store that was made with a single id has only root's files, so it can adopt a new id range. */
 static bool check_ids(struct store *store, struct error *err)
 {
     AUTO(freep) char *ids = text_format("%u:%u", store->id_map.first_uid, store->id_map.first_gid);
@@ -154,11 +155,12 @@ static bool check_ids(struct store *store, struct error *err)
                       SQL_VALUES(ids), &stored, err))
         return false;
     if (strcmp(stored.items[0], ids) != 0)
-        return error_set(err, ERROR_INVALID,
-                         "the images in %s were stored with user and group ids from %s on, which "
-                         "this account no longer has; restore /etc/subuid, /etc/subgid and "
-                         "newuidmap, or use another --state-dir",
-                         store->state_dir, stored.items[0]);
+        return error_set(
+            err, ERROR_INVALID,
+            "the images in %s were stored with user and group ids starting at %s, which "
+            "this account no longer has; restore /etc/subuid, /etc/subgid and "
+            "newuidmap, or use another --state-dir",
+            store->state_dir, stored.items[0]);
     return true;
 }
 
@@ -194,7 +196,7 @@ static bool open_parts(struct store *store, struct error *err)
             return error_errno(err, "cannot make %s", paths[i]);
     if (!make_scratch_directory(store, scratch_parent, err))
         return false;
-    return clean_up_after_others(store, scratch_parent, err);
+    return remove_stale_scratch_directories(store, scratch_parent, err);
 }
 
 bool store_open(const char *state_dir, struct store **out, struct error *err)

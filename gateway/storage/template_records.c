@@ -200,7 +200,10 @@ bool records_finish_build(struct store *store, const char *id, const struct laye
         "UPDATE builds SET status = 'ready', layer = ?2, config = ?3, updated = " SQL_NOW
         " WHERE id = ?1;"
         "INSERT OR REPLACE INTO tags SELECT template, value, ?1, " SQL_NOW
-        "  FROM builds, json_each(wanted_tags) WHERE builds.id = ?1;"
+        "  FROM builds, json_each(wanted_tags) WHERE builds.id = ?1 AND NOT EXISTS ("
+        "    SELECT * FROM tags JOIN builds AS later ON later.id = tags.build"
+        "    WHERE later.template = builds.template AND tag = value AND later.rowid > "
+        "builds.rowid);"
         "COMMIT";
     AUTO(freep) char *text = memory_check(json_dumps(config, JSON_COMPACT));
     return database_run(store->database, sql, SQL_VALUES(id, layer_id(layer), text), NULL, err);

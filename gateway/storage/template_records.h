@@ -63,6 +63,7 @@ MUST_USE bool records_read_build(struct store *store, const char *id, struct bui
  */
 MUST_USE bool records_start_build(struct store *store, const char *id, struct error *err);
 
+/* Gives the build its tags, except those that a later build of the template has taken. */
 MUST_USE bool records_finish_build(struct store *store, const char *id, const struct layer *layer,
                                    const json_t *config, struct error *err);
 

@@ -50,8 +50,8 @@ bool catalog_find(struct catalog *catalog, const char *name,
     if (records_find_template(store, name, &template_id, err))
         return error_set(err, ERROR_NOT_FOUND, "the template %.200s has no finished build with %s",
                          name, strchr(name, ':') != NULL ? "that tag" : "the tag \"default\"");
-    *err = unknown;
-    return false;
+    return error_set(err, ERROR_NOT_FOUND, "%s%s", unknown.text,
+                     store != NULL ? ", and those that Template.list shows" : "");
 }
 
 /* Built templates. */

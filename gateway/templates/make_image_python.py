@@ -33,7 +33,9 @@ def link_ipython(directory: Path, host_root: str) -> None:
         if spec is not None and spec.origin is not None:
             path = Path(spec.origin)
             path = path.parent if spec.submodule_search_locations else path
-            (directory / path.name).symlink_to(f"{host_root}{path.resolve()}")
+            # matplotlib finds the inline backend through its package's metadata.
+            for each in (path, *path.parent.glob(f"{name.lower()}-*-info")):
+                (directory / each.name).symlink_to(f"{host_root}{each.resolve()}")
 
 
 def main(cellrun_path: str) -> None:

@@ -22,7 +22,7 @@ struct planner {
     char *runtime_path; /* NULL until planner_check_images */
 };
 
-/* Each of these three includes the one before, and does nothing once it has succeeded. */
+/* Each of these three calls the previous one first, and does nothing once it has succeeded. */
 
 MUST_USE bool planner_open_store(struct planner *planner, struct error *err);
 

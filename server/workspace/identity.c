@@ -3,7 +3,6 @@
 #include "common/http/request.h"
 #include "server/workspace/paths.h"
 #include "support/memory.h"
-#include "support/system.h"
 
 #include <pwd.h>
 #include <sodium.h>
@@ -28,14 +27,9 @@ static bool read_username(struct http_request *request, char **name, struct erro
     return true;
 }
 
-/* Returns false for root in a user namespace that has no other id. */
 static bool can_switch_user(void)
 {
-    AUTO(buffer_free) struct buffer policy = {0};
-    if (geteuid() != 0)
-        return false;
-    return !system_read_file("/proc/self/setgroups", SMALL_FILE_SIZE, &policy) ||
-           !text_starts_with(buffer_text(&policy), "deny");
+    return geteuid() == 0 && !account_has_one_id();
 }
 
 /*
@@ -82,6 +76,8 @@ bool identity_from_request(const struct workspace *workspace, struct http_reques
         err->kind = ERROR_UNAUTHENTICATED;
         return false;
     }
+    if (workspace->settings.allows_any_user)
+        account_adapt_to_one_id(&identity->named_account);
     identity->account = &identity->named_account;
     identity->home = identity->named_account.home;
     return true;

@@ -249,6 +249,7 @@ def test_a_module_that_writes_to_dev_shm_is_imported_in_each_sandbox_instead(bui
 
 def test_a_module_that_fails_everywhere_leaves_the_others_shared(build):
     with gateway_with_module(build, "raise ValueError", preload="mine, wave") as (gateway, _):
+        wait_until(lambda: 'cannot preload "mine"' in gateway.log, "a sandbox has tried mine")
         has_wave = f"{IS_SHARED} and 'wave' in sys.modules"
         wait_until(lambda: evaluate(gateway.create("base"), has_wave), "wave is shared")
 

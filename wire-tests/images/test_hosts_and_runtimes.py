@@ -40,6 +40,15 @@ def test_a_host_template_can_keep_its_files_on_disk(build, state_dir):
     assert stored_names(state_dir, "tmp") == []
 
 
+def test_a_step_runs_again_when_the_gateways_variables_have_changed(build, small_state):
+    for value in ("one", "two"):
+        templates = {"base": {"envs": {"MIRROR": value}, "shared_fork_server": False}}
+        arguments = [f"--state-dir={small_state}", "--pool=0"]
+        with checked_gateway(build, *arguments, templates=templates) as gateway:
+            gateway.build(Template().from_image("small").run_cmd("echo $MIRROR >/tmp/m"), "app")
+            assert command_stdout(gateway.create("app"), "cat /tmp/m") == value
+
+
 def test_a_gateway_without_images_makes_no_store(build, state_dir):
     with checked_gateway(build, f"--state-dir={state_dir}", "--pool=0") as gateway:
         assert Template.list(**gateway.options).next_items() == []
@@ -108,7 +117,8 @@ def test_a_user_with_one_id_is_root_in_the_sandbox(build):
 
     with gateway_of_nobody(build, "", import_small, {"base": {"image": "small"}}) as gateway:
         assert "only one user id" in gateway.log
-        gateway.build(Template().from_base_image().set_workdir("/app").run_cmd("touch made"), "app")
+        steps = Template().from_base_image().set_user("bob").set_user("user").set_workdir("/app")
+        gateway.build(steps.run_cmd("touch made"), "app")
         with gateway.create("app") as sandbox:
             assert command_stdout(sandbox, "ls; sudo id -u; echo $HOME").split() == [
                 "made",
@@ -116,6 +126,9 @@ def test_a_user_with_one_id_is_root_in_the_sandbox(build):
                 "/home/user",
             ]
             assert command_stdout(sandbox, "id -u", user="root") == "0"
+            assert (
+                command_stdout(sandbox, "echo ~ $(sudo -u bob id -u)", user="bob") == "/home/bob 0"
+            )
             assert sandbox.run_code("6 * 7").text == "42"
 
 

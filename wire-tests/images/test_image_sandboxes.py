@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
+import matplotlib
 import pytest
 from e2b import NotEnoughSpaceException, PtySize
 
@@ -118,6 +120,13 @@ def test_git_moves_a_directory_of_the_image(sandbox):
     assert command_stdout(sandbox, f"{script} && echo moved", user="root") == "moved"
 
 
+def test_root_can_inspect_other_users_processes_and_chroot_as_services_do(sandbox):
+    sleeper = sandbox.commands.run("exec sleep 600", background=True)
+    script = f"until [[ $(readlink -v /proc/{sleeper.pid}/exe) = */sleep ]]; do sleep 0.05; done"
+    script += "; chroot / echo done"
+    assert command_stdout(sandbox, script, user="root", timeout=10) == "done"
+
+
 def test_root_has_no_rights_over_the_host(gateway, sandbox):
     attempts = {
         "mknod /tmp/disk b 8 0": "not permitted",
@@ -167,6 +176,25 @@ def test_cells_use_the_images_python_and_see_what_its_pip_installs(sandbox):
         sandbox.files.write(f"/tmp/{name}/{name}.py", "answer = 42")
         sandbox.commands.run(f"pip install --no-index --no-build-isolation /tmp/{name}", user=user)
         assert cell_stdout(sandbox, f"import {name}; print({name}.answer)") == "42"
+
+
+# Stands in for `pip install matplotlib`, which brings no part of IPython.
+ADD_MATPLOTLIB = f"""
+import glob, os, sys
+os.mkdir('/tmp/site')
+for path in glob.glob('/.cellrun/host{Path(matplotlib.__file__).resolve().parents[1]}/*'):
+    if not os.path.basename(path).lower().startswith(('ipy', 'matplotlib_inline')):
+        os.symlink(path, '/tmp/site/' + os.path.basename(path))
+sys.path.append('/tmp/site')
+"""
+
+
+@runs_python_cells
+def test_the_images_python_shows_figures_with_the_hosts_ipython(sandbox):
+    assert sandbox.run_code(ADD_MATPLOTLIB).error is None
+    outcome = sandbox.run_code("import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.show()")
+    assert outcome.error is None, outcome.error
+    assert outcome.results[0].png
 
 
 @runs_python_cells

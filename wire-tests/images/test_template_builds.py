@@ -112,6 +112,31 @@ def test_copy_places_files_as_e2b_does(gateway, name, tmp_path):
     ]
 
 
+def test_paths_of_workdir_and_copy_expand_variables_and_the_home(gateway, name, tmp_path):
+    (tmp_path / "a.txt").write_text("a")
+    template = small(tmp_path).set_envs({"APP": "/tmp/app"}).set_workdir("$APP/$unknown")
+    gateway.build(template.copy("a.txt", "~/b.txt").copy("a.txt", "${APP}/c.txt"), name)
+    assert output_in(gateway, name, "cat ~/b.txt ../c.txt; pwd") == "aa/tmp/app/$unknown"
+
+
+def test_a_build_that_finishes_last_does_not_take_the_tag_of_a_later_one(gateway, name):
+    def start(command):
+        steps = [{"type": "RUN", "args": [command]}]
+        return start_raw(gateway, name, fromImage="small", steps=steps)[1]
+
+    earlier, later = start(f"sleep 1; echo earlier >/tmp/{name}"), start(f"echo later >/tmp/{name}")
+    assert [final_status(gateway, path)["status"] for path in (earlier, later)] == ["ready"] * 2
+    assert output_in(gateway, name, f"cat /tmp/{name}") == "later"
+
+
+@pytest.mark.release_only
+def test_a_python_that_is_only_a_broken_script_gives_way_to_the_hosts(gateway, name):
+    script = "printf '#!/bin/bash\\nexit 127' >/bin/python3; chmod +x /bin/python3"
+    gateway.build(small().run_cmd(script, user="root"), name)
+    with gateway.create(name) as sandbox:
+        assert sandbox.run_code("6 * 7").text == "42"
+
+
 def test_a_dockerfile_builds(gateway, name, tmp_path):
     (tmp_path / "note").write_text("copied")
     dockerfile = "FROM small\r\nARG WORD=said\r\nWORKDIR /app\r\nCOPY note .\r\nRUN echo \\\r\n $WORD >>note\r\n"
@@ -159,6 +184,13 @@ def test_the_log_streams_and_loses_no_line(gateway, name):
             "2",
             "step 2 (RUN echo why; exit 3): exit status 3\nwhy",
         ),
+        ({"steps": [{"type": "RUN", "args": ["(kill -9 $BASHPID)"]}]}, "1", "memory_mb of 1024"),
+        ({"steps": [{"type": "USER", "args": ["100000"]}]}, "1", "must be under 65536"),
+        (
+            {"startCmd": "sleep 3; exit 5", "readyCmd": "echo why >&2; exit 7"},
+            "finalize",
+            "the ready command still exits with status 7: why",
+        ),
         ({"steps": [{"type": "RUN", "args": ["id", "ghost"]}]}, "1", "there is no user ghost"),
         (
             {"steps": [{"type": "COPY", "args": ["a", "b"], "filesHash": "0" * 64}]},
@@ -174,7 +206,18 @@ def test_the_log_streams_and_loses_no_line(gateway, name):
         ({"fromImage": None, "fromTemplate": "base"}, "base", "uses the host's files"),
         ({"fromImage": "127.0.0.1:1/app"}, "base", "connection refused"),
     ],
-    ids=["status", "user", "upload", "start", "template", "host template", "registry"],
+    ids=[
+        "status",
+        "killed",
+        "id",
+        "ready",
+        "user",
+        "upload",
+        "start",
+        "template",
+        "host",
+        "registry",
+    ],
 )
 def test_a_failure_names_its_step(gateway, name, body, step, message):
     reply, path = start_raw(gateway, name, **{"fromImage": "small"} | body)

@@ -9,6 +9,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 from e2b import BuildException, Template
 
@@ -62,8 +63,10 @@ def test_two_gateways_share_templates_and_pools_hide_the_ready_command(build, sm
         second.create("app").kill()
 
         def started_commands():
-            processes = second.psutil_process.children(recursive=True)
-            return [process for process in processes if process.name() == "sleep"]
+            processes = psutil.process_iter(["cmdline"])
+            return [
+                process for process in processes if process.info["cmdline"] == ["sleep", "4322"]
+            ]
 
         wait_until(started_commands, "a spare has run the start command")
         assert Template.delete("app", **first.options)
