@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/remote.h"
 #include "protocol/scan.h"
+#include "support/log.h"
 #include "support/memory.h"
 #include "support/url.h"
 
@@ -58,6 +59,24 @@ static void print_nothing(void *arg, struct span answer)
 {
 }
 
+static void warn_of_skipped(void *arg, struct span answer)
+{
+    struct scan_cursor cursor = scan_items(scan_member(answer, "skipped"));
+    for (struct span item; scan_next_item(&cursor, &item);) {
+        AUTO(buffer_free) struct buffer text = {0};
+        scan_decode(scan_member(item, "name"), &text);
+        buffer_add_text(&text, ": ");
+        scan_decode(scan_member(item, "reason"), &text);
+        log_line("left out %s", buffer_text(&text));
+    }
+}
+
+static void print_restored(void *arg, struct span context)
+{
+    print_id(arg, context);
+    warn_of_skipped(arg, context);
+}
+
 static void print_json(void *arg, struct span answer)
 {
     printf("%.*s\n", (int)answer.size, answer.data);
@@ -68,22 +87,29 @@ static const struct action {
     enum http_method method;
     const char *after_id; /* the path after the id; NULL if the action takes no id */
     void (*print)(void *arg, struct span answer);
+    const char *path_member; /* the body's member for the operand PATH, or NULL */
 } actions[] = {
-    {"list", HTTP_METHOD_GET, NULL, print_table},
-    {"create", HTTP_METHOD_POST, NULL, print_id},
-    {"fork", HTTP_METHOD_POST, "/fork", print_id},
-    {"restart", HTTP_METHOD_POST, "/restart", print_nothing},
-    {"interrupt", HTTP_METHOD_POST, "/interrupt", print_nothing},
-    {"delete", HTTP_METHOD_DELETE, "", print_nothing},
+    {"list", HTTP_METHOD_GET, NULL, print_table, NULL},
+    {"create", HTTP_METHOD_POST, NULL, print_id, NULL},
+    {"fork", HTTP_METHOD_POST, "/fork", print_id, NULL},
+    {"save", HTTP_METHOD_POST, "/save", warn_of_skipped, "path"},
+    {"restore", HTTP_METHOD_POST, NULL, print_restored, "restore"},
+    {"restart", HTTP_METHOD_POST, "/restart", print_nothing, NULL},
+    {"interrupt", HTTP_METHOD_POST, "/interrupt", print_nothing, NULL},
+    {"delete", HTTP_METHOD_DELETE, "", print_nothing, NULL},
 };
 
 static const struct action *find_action(const struct list *words)
 {
-    const char *name = words->count > 0 ? words->items[0] : "list";
-    bool has_id = words->count == 2 && words->items[1][0] != '\0';
+    if (words->count == 0)
+        return &actions[0];
+    for (size_t i = 1; i < words->count; i++)
+        if (words->items[i][0] == '\0')
+            return NULL;
     for (const struct action *action = actions; action < actions + COUNT_OF(actions); action++) {
-        bool has_right_operands = action->after_id != NULL ? has_id : words->count < 2;
-        if (strcasecmp(action->name, name) == 0 && has_right_operands)
+        size_t operand_count =
+            (action->after_id != NULL ? 1U : 0U) + (action->path_member != NULL ? 1U : 0U);
+        if (strcasecmp(action->name, words->items[0]) == 0 && words->count == 1 + operand_count)
             return action;
     }
     return NULL;
@@ -106,9 +132,9 @@ static int run(char **arguments)
         return command_usage_error(&contexts_command, err.text);
     const struct action *action = find_action(&words);
     if (action == NULL)
-        return command_usage_error(
-            &contexts_command,
-            "give list or create, or else fork, restart, interrupt or delete with an id");
+        return command_usage_error(&contexts_command,
+                                   "give list, create, save ID PATH or restore PATH, or else fork, "
+                                   "restart, interrupt or delete with an id");
 
     AUTO(freep) char *path = make_path(action, &words);
     json_auto_t *body = memory_check(json_object());
@@ -116,6 +142,9 @@ static int run(char **arguments)
                                            action->method == HTTP_METHOD_POST ? body : NULL, 0};
     if (!remote_add_text(body, "language", settings.language, &err) ||
         !remote_add_text(body, "cwd", settings.cwd, &err))
+        return command_failed(&err);
+    if (action->path_member != NULL &&
+        !remote_add_text(body, action->path_member, words.items[words.count - 1], &err))
         return command_failed(&err);
     if (!remote_call(&settings.remote, request, settings.as_json ? print_json : action->print, NULL,
                      &err))
@@ -129,8 +158,9 @@ static int run(char **arguments)
 
 const struct command contexts_command = {
     .name = "contexts",
-    .operands = "[list | create | fork ID | restart ID | interrupt ID | delete ID]",
-    .summary = "manage a server's contexts. create and fork print the new id.",
+    .operands = "[list | create | fork ID | save ID PATH | restore PATH | restart ID | interrupt "
+                "ID | delete ID]",
+    .summary = "manage a server's contexts. create, fork and restore print the new id.",
     .options = options,
     .run = run,
 };

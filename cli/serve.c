@@ -11,6 +11,7 @@
 #include "cli/serve_settings.h"
 #include "protocol/e2b/names.h"
 #include "server/contexts/readiness.h"
+#include "server/e2b/checkpoint.h"
 #include "server/e2b/envd.h"
 #include "server/e2b/routes.h"
 #include "server/ports/ports.h"
@@ -126,7 +127,11 @@ static void on_default_context_ready(void *arg, struct context *context, const s
     struct service *service = arg;
     bool is_accepting = service->settings->is_image_sandbox;
     if (err != NULL) {
-        if (!service->loop.is_stopping && !is_accepting)
+        if (service->loop.is_stopping || is_accepting)
+            return;
+        if (service->settings->is_restored)
+            start_accepting(service);
+        else
             loop_stop(&service->loop, command_failed(err));
         return;
     }
@@ -272,6 +277,8 @@ static void serve_until_stopped(struct service *service, const struct supervisor
     e2b_add_routes(service->main_port.http, service->registry);
     if (settings->tunnels_ports)
         ports_add_routes(service->main_port.http);
+    if (settings->has_checkpoints)
+        checkpoint_add_routes(service->main_port.http, service->registry);
     if (settings->has_workspace)
         open_workspace(service, supervisor, sandbox_variables);
     if (settings->is_image_sandbox)

@@ -21,6 +21,8 @@ struct serve_settings {
      */
     bool is_image_sandbox;
     bool tunnels_ports;
+    bool has_checkpoints;
+    bool is_restored;
     int parent_pid; /* 0 for none */
     char *cwd;
     char *python;

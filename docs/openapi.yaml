@@ -106,6 +106,9 @@ paths:
                 language: { type: [string, "null"] }
                 cwd: { type: [string, "null"] }
                 limits: { anyOf: [{ $ref: "#/components/schemas/Limits" }, *absent] }
+                restore:
+                  description: The path of a saved context, whose state the new context gets.
+                  type: [string, "null"]
             example: { language: bash }
       responses: &created
         "200":
@@ -155,6 +158,35 @@ paths:
   /contexts/{id}/fork:
     parameters: *id
     post: { operationId: forkContext, summary: Copies a Python context, responses: *created }
+  /contexts/{id}/save:
+    parameters: *id
+    post:
+      operationId: saveContext
+      summary: Writes a Python context's state to a file
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [path]
+              properties: { path: { type: string, minLength: 1, pattern: "^[^\\x00]*$" } }
+            example: { path: analysis.saved }
+      responses:
+        "200":
+          description: The file is complete.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [path, size_bytes, saved, skipped]
+                properties:
+                  path: { type: string }
+                  size_bytes: { type: integer }
+                  saved: { type: array, items: { type: string } }
+                  skipped: { $ref: "#/components/schemas/Skipped" }
+        4XX: *refused
+        5XX: *failed
   /contexts/{id}/interrupt:
     parameters: *id
     post: { operationId: interrupt, summary: Interrupts the current cell, responses: *done }
@@ -244,6 +276,14 @@ components:
         id: { type: string, format: uuid }
         language: { type: string }
         cwd: { type: string }
+        skipped: { $ref: "#/components/schemas/Skipped" }
+    Skipped:
+      description: The names that a save or a restore has left out.
+      type: array
+      items:
+        type: object
+        required: [name, reason]
+        properties: { name: { type: string }, reason: { type: string } }
     Limits:
       type: object
       description: 0 means no limit. A limit that is left out takes the server's default.

@@ -10,7 +10,7 @@ _cellrun_complete() {
     elif [[ $word == -* ]]; then
         choices=$("$program" "$command" --help | sed -n 's/^  \(--[a-z-]*\).*/\1/p')
     elif [[ $previous == contexts ]]; then
-        choices='list create fork restart interrupt delete'
+        choices='list create fork save restore restart interrupt delete'
     elif [[ $previous == images ]]; then
         choices='list import pull remove prune'
     fi

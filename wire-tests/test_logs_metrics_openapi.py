@@ -132,6 +132,7 @@ def test_schemathesis_finds_no_deviation_from_the_openapi_document(build, tmp_pa
         options = [
             "--checks",
             checks,
+            "--exclude-operation-id=saveContext",  # it would write to random paths
             "--max-examples=20",
             "--seed=1",
             "--phases=examples,coverage,fuzzing",

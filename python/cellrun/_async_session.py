@@ -15,7 +15,7 @@ from cellrun._contexts import Contexts
 from cellrun._errors import CellError, CellrunError, ClosedError, RequestError
 from cellrun._files import AsyncFiles
 from cellrun._gateway import Gateway
-from cellrun._hosts import HostSettings, clean_up, open_host
+from cellrun._hosts import Host, HostSettings, clean_up, open_host
 from cellrun._http import AsyncTransport, Reply, Request, Transport
 from cellrun._results import Completion, Event, Execution, InputRequest, Result, Stderr, Stdout
 
@@ -162,11 +162,27 @@ class AsyncSession:
     async def fork(self) -> "AsyncSession":
         """Returns a session with a copy of this one's Python state, in the same sandbox."""
         contexts = await self._started()
-        host = contexts.host
-        created = await self._call_context(None, "fork")
+        return await self._adopt(contexts.host, contexts, await self._call_context(None, "fork"))
+
+    async def save(self, path: str) -> dict[str, str]:
+        """Writes the Python state to a file in the sandbox, for `restore`.
+
+        Returns the names that could not be saved, each with its reason.
+        """
+        report = await self._call_context("python", "save", {"path": path})
+        return {item["name"]: item["reason"] for item in report["skipped"]}
+
+    async def restore(self, path: str) -> "AsyncSession":
+        """Returns a session with the Python state in a file from `save`, in the same sandbox."""
+        contexts = await self._started()
+        request = Request("POST", "/contexts", {"restore": path})
+        return await self._adopt(contexts.host, contexts, await self._call(request))
+
+    async def _adopt(self, host: Host, parent: Contexts, created: dict[str, str]) -> "AsyncSession":
+        """Returns a fork of this session that owns a context which has just been created."""
         fork = copy.copy(self)
         fork._parent = self
-        fork._own(Contexts(host, contexts)).ids[self._language] = created["id"]
+        fork._own(Contexts(host, parent)).ids[created["language"]] = created["id"]
         if fork.closed:
             await self._discard(created["id"])
             raise ClosedError("the session is closed")

@@ -92,6 +92,7 @@ class Session:
     send_input = _blocking(AsyncSession.send_input)
     interrupt = _blocking(AsyncSession.interrupt)
     restart = _blocking(AsyncSession.restart)
+    save = _blocking(AsyncSession.save)
     complete = _blocking(AsyncSession.complete)
     inspect = _blocking(AsyncSession.inspect)
     languages = _blocking(AsyncSession.languages)
@@ -125,6 +126,12 @@ class Session:
         fork = object.__new__(type(self))
         fork._inner = run_blocking(self._inner.fork())
         return fork
+
+    def restore(self, path: str) -> "Session":
+        """Returns a session with the Python state in a file from `save`, in the same sandbox."""
+        restored = object.__new__(type(self))
+        restored._inner = run_blocking(self._inner.restore(path))
+        return restored
 
     @property
     def files(self) -> Files:

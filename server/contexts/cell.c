@@ -204,6 +204,11 @@ static void add_opening_events(struct cell *cell)
     struct buffer *events = &cell->output.pending;
     events_add_execution_count(events, context_next_execution_count(context));
 
+    struct list *notices = context_notices(context);
+    for (size_t i = 0; i < notices->count; i++)
+        events_add_notice(events, notices->items[i], system_unix_ns());
+    list_free(notices);
+
     AUTO(freep) char *death = context_take_unreported_death(context);
     if (death != NULL) {
         AUTO(freep)

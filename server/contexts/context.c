@@ -173,13 +173,17 @@ void context_free(struct context *context)
     language_free(&context->language);
     free(context->cwd);
     free(context->unreported_death);
+    list_free(&context->notices);
     free(context->kill_failure);
     free(context);
 }
 
-void context_assign_id(struct context *context)
+void context_assign_id(struct context *context, const char *id)
 {
-    random_uuid(context->id);
+    if (id != NULL)
+        snprintf(context->id, sizeof context->id, "%s", id);
+    else
+        random_uuid(context->id);
 }
 
 /* Properties. */
@@ -282,4 +286,23 @@ char *context_take_unreported_death(struct context *context)
     char *death = context->unreported_death;
     context->unreported_death = NULL;
     return death;
+}
+
+struct list *context_notices(struct context *context)
+{
+    return &context->notices;
+}
+
+/* Saved state. */
+
+void context_adopt_restored(struct context *context, int execution_count, const char *cwd)
+{
+    context->execution_count = execution_count;
+    if (cwd != NULL)
+        text_replace(&context->cwd, cwd);
+}
+
+struct context_checkpoint *context_checkpoint(struct context *context)
+{
+    return &context->checkpoint;
 }

@@ -35,8 +35,8 @@ struct context *context_new(const struct context_settings *settings, struct lang
 /* Fails the remaining jobs, kills the kernel and frees the context. Does not call `on_ended`. */
 void context_free(struct context *context);
 
-/* Gives the context a random UUID. Until then, context_id returns "". */
-void context_assign_id(struct context *context);
+/* Gives the context `id`, or a random UUID if that is NULL. Until then, context_id returns "". */
+void context_assign_id(struct context *context, const char *id);
 
 /* Properties. The pointers are borrowed from the context. */
 
@@ -136,3 +136,17 @@ int context_next_execution_count(struct context *context);
  * yet. Otherwise returns NULL. The context forgets the text, and the caller frees it.
  */
 char *context_take_unreported_death(struct context *context);
+
+/* Gives a restored context its count of cells, and its directory unless `cwd` is NULL. */
+void context_adopt_restored(struct context *context, int execution_count, const char *cwd);
+
+/* Returns the lines that will start the next cell's stderr. The caller may add to them. */
+struct list *context_notices(struct context *context);
+
+/* What a sandbox's checkpoint holds of one context. Only server/e2b/checkpoint.c uses it. */
+struct context_checkpoint {
+    int execution_count; /* when the current kernel was last saved; 0 if it never was */
+    bool is_restoring;
+};
+
+struct context_checkpoint *context_checkpoint(struct context *context);

@@ -42,6 +42,8 @@ struct context {
     enum context_state state;
     bool has_been_ready;    /* with any kernel; if not, a failure to start closes the context */
     char *unreported_death; /* see context_take_unreported_death */
+    struct list notices;
+    struct context_checkpoint checkpoint;
 
     /*
      * Watches a killed kernel whose replacement is already starting. No job starts until the old

@@ -26,6 +26,7 @@ static void free_kernel(struct context *context)
     kernel_free(context->kernel);
     context->kernel = NULL;
     context->execution_count = 0;
+    context->checkpoint.execution_count = 0;
 }
 
 /*

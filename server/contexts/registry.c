@@ -146,7 +146,7 @@ static struct entry *add_entry(struct registry *registry, const char *language_n
 
 static void assign_id_and_log(struct context *context, const char *request_id, const char *cause)
 {
-    context_assign_id(context);
+    context_assign_id(context, NULL);
     telemetry_context_event(context, "context_created", request_id, cause);
 }
 
@@ -227,6 +227,12 @@ bool registry_get_default(struct registry *registry, const char *language, struc
     return exists;
 }
 
+bool registry_is_default(const struct registry *registry, const struct context *context)
+{
+    const struct entry *entry = find_default(registry, context_language(context)->name);
+    return entry != NULL && entry->context == context;
+}
+
 void registry_restart_unused_default(struct registry *registry)
 {
     struct entry *entry = find_default(registry, DEFAULT_LANGUAGE);
@@ -261,7 +267,7 @@ bool registry_find(struct registry *registry, const char *id, struct context **c
 }
 
 void registry_for_each(const struct registry *registry,
-                       void (*visit)(void *arg, const struct context *context), void *arg)
+                       void (*visit)(void *arg, struct context *context), void *arg)
 {
     struct entry *entry;
     TAILQ_FOREACH(entry, &registry->entries, link)

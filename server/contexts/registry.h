@@ -68,6 +68,9 @@ MUST_USE bool registry_prepare_default(struct registry *registry, const char *la
  */
 void registry_assign_pending_ids(struct registry *registry);
 
+/* Returns true if the context serves the requests for its language that name no context. */
+bool registry_is_default(const struct registry *registry, const struct context *context);
+
 /* Restarts the default Python context, unless it has run code, has a job or has no ready kernel. */
 void registry_restart_unused_default(struct registry *registry);
 
@@ -82,7 +85,7 @@ MUST_USE bool registry_find(struct registry *registry, const char *id, struct co
 
 /* Calls `visit` for each context, oldest first. */
 void registry_for_each(const struct registry *registry,
-                       void (*visit)(void *arg, const struct context *context), void *arg);
+                       void (*visit)(void *arg, struct context *context), void *arg);
 
 /*
  * Deletes an open context. Lookups stop finding it at once. `on_deleted` is called later, when the

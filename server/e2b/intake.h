@@ -20,6 +20,7 @@ struct intake {
     const char *language;
     struct cell_request cell;
     struct context_request new_context;
+    const char *path; /* of a saved context, as the client gave it; may be NULL */
     struct span input;
     struct buffer content;
 };

@@ -11,6 +11,7 @@
 #include "server/e2b/bodies.h"
 #include "server/e2b/event_stream.h"
 #include "server/e2b/intake.h"
+#include "server/e2b/saved_contexts.h"
 #include "server/e2b/views.h"
 
 /*
@@ -252,7 +253,8 @@ static void on_create_client_left(void *context)
 static bool read_new_context(struct intake *intake, struct error *err)
 {
     intake->new_context.limits = registry_settings(intake->registry)->quotas.limits;
-    return body_read_context(intake->body, &intake->new_context, err);
+    return document_optional_text(intake->body, "restore", &intake->path, err) &&
+           body_read_context(intake->body, &intake->new_context, err);
 }
 
 static bool create_context(struct intake *intake, struct error *err)
@@ -267,6 +269,8 @@ static bool create_context(struct intake *intake, struct error *err)
     struct context *context;
     if (!registry_create(intake->registry, intake->new_context, &context, err))
         return false;
+    if (intake->path != NULL)
+        return saved_contexts_restore(intake, context, err);
     readiness_await(context, on_created, request);
     http_on_client_left(request, on_create_client_left, context);
     return true;
@@ -359,6 +363,7 @@ void e2b_add_routes(struct http_server *server, struct registry *registry)
         {HTTP_METHOD_DELETE, "/contexts/{id}", delete_context},
         {HTTP_METHOD_POST, "/contexts/{id}/restart", post_restart},
         {HTTP_METHOD_POST, "/contexts/{id}/fork", post_fork},
+        {HTTP_METHOD_POST, "/contexts/{id}/save", saved_contexts_post_save},
         {HTTP_METHOD_POST, "/contexts/{id}/interrupt", post_interrupt},
         {HTTP_METHOD_POST, "/contexts/{id}/input", post_input},
         {HTTP_METHOD_POST, "/contexts/{id}/complete", post_complete},

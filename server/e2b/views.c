@@ -20,7 +20,16 @@ void view_context(struct buffer *out, const struct context *context)
     emit_end_object(out);
 }
 
-static void emit_limits(struct buffer *out, struct limits limits)
+void view_restored_context(struct buffer *out, const struct context *context, struct span report)
+{
+    struct span skipped = scan_member(report, "skipped");
+    emit_begin_object(out);
+    emit_basic_members(out, context);
+    emit_value_member(out, "skipped", scan_type(skipped) == SCAN_ARRAY ? skipped : span_of("[]"));
+    emit_end_object(out);
+}
+
+void view_limits(struct buffer *out, struct limits limits)
 {
     emit_begin_object(out);
     emit_integer_member(out, "memory_mb", limits.memory_mb);
@@ -45,11 +54,11 @@ void view_context_details(struct buffer *out, const struct context *context)
     emit_key(out, "cpu_seconds");
     emit_fixed(out, usage.cpu_seconds, 2);
     emit_key(out, "limits");
-    emit_limits(out, context_limits(context));
+    view_limits(out, context_limits(context));
     emit_end_object(out);
 }
 
-static void emit_context_item(void *arg, const struct context *context)
+static void emit_context_item(void *arg, struct context *context)
 {
     struct buffer *out = arg;
     emit_item(out);
@@ -151,7 +160,7 @@ struct totals {
     int queued_requests;
 };
 
-static void add_to_totals(void *arg, const struct context *context)
+static void add_to_totals(void *arg, struct context *context)
 {
     struct totals *totals = arg;
     struct context_status status = context_status(context);

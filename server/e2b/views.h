@@ -27,3 +27,9 @@ void view_inspection(struct buffer *out, struct span reply);
 
 /* Updates the gauges for contexts and memory, and appends all metrics in Prometheus's format. */
 void view_metrics(struct buffer *out, const struct registry *registry);
+
+/* Appends the limits, as body_read_limits reads them. */
+void view_limits(struct buffer *out, struct limits limits);
+
+/* Appends what view_context does, and the names that the kernel's `report` says were left out. */
+void view_restored_context(struct buffer *out, const struct context *context, struct span report);

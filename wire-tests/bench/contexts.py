@@ -98,6 +98,39 @@ def fork(build):
         yield Row("A fork holding 500 MB, against loading a pickle", "ms", *times, min_ratio=20)
 
 
+FRAMES = """
+import numpy, pandas, pickle
+frames = [pandas.DataFrame(numpy.random.rand(625_000, 10)) for _ in range(10)]
+"""
+
+
+def save_and_restore(build):
+    def time_ours():
+        start = time.perf_counter()
+        ours.call("POST", "/contexts/default/save", {"path": "saved"})
+        context_id = ours.create("/contexts", restore="saved")
+        elapsed_ms = (time.perf_counter() - start) * 1000
+        ours.delete(context_id)
+        return elapsed_ms
+
+    def time_pickle():
+        start = time.perf_counter()
+        assert ours.run("with open('pickled', 'wb') as file: pickle.dump(frames, file, 5)") is None
+        context_id = ours.create("/contexts")
+        load = "import pickle; frames = pickle.load(open('pickled', 'rb'))"
+        assert ours.run(load, context_id=context_id) is None
+        elapsed_ms = (time.perf_counter() - start) * 1000
+        ours.delete(context_id)
+        return elapsed_ms
+
+    with closing(Server(build)) as server, closing(Connection(server)) as ours:
+        assert ours.run(FRAMES) is None
+        times = sample_interleaved([time_ours, time_pickle], 5)
+    yield Row(
+        "Saving and restoring 500 MB of frames, against pickle", "ms", *times, min_ratio=1 / 1.5
+    )
+
+
 def launch(build):
     def make():
         server = Server(build)
@@ -194,4 +227,4 @@ def burst(build):
         )
 
 
-BENCHMARKS = [new, preloaded, fork, launch, memory, burst]
+BENCHMARKS = [new, preloaded, fork, save_and_restore, launch, memory, burst]

@@ -152,6 +152,14 @@ def test_a_fork_has_a_copy_of_the_variables(session):
     assert session.run("x").text == "6"
 
 
+def test_a_saved_state_is_restored_in_another_session(session):
+    session.run("x, numbers = 6, (n for n in [])")
+    assert list(session.save("state.saved")) == ["numbers"]
+    session.run("x = 0")
+    with session.restore("state.saved") as restored:
+        assert restored.run("x * 7").text == "42"
+
+
 def test_closing_a_fork_ends_its_forks_but_not_its_parent(session):
     child = session.fork()
     grandchild = child.fork()

@@ -71,13 +71,26 @@ def _patch_multiprocessing(module: Any) -> None:
     _process_hooks().PATCHES[module.__name__](module)
 
 
-@functools.cache
-def _process_hooks() -> Any:
-    """Returns the module `processes.hooks`, which the first call imports and installs."""
+def _share_namespace() -> None:
+    """Tells the package `processes` where the cells' globals are, before its other imports."""
     from cellrun_kernel.processes import receiver
 
     # `__main__` may be a script that `%run` is running. The other modules import this name.
     receiver.namespace = get_ipython().user_global_ns
+
+
+def by_value() -> Any:
+    """Returns the module `processes.by_value`, which pickles what cells define."""
+    _share_namespace()
+    from cellrun_kernel.processes import by_value
+
+    return by_value
+
+
+@functools.cache
+def _process_hooks() -> Any:
+    """Returns the module `processes.hooks`, which the first call imports and installs."""
+    _share_namespace()
     from cellrun_kernel.processes import hooks
 
     hooks.install_in_kernel(get_ipython())

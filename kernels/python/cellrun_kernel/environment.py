@@ -17,6 +17,37 @@ _MAX_SINGLE_CHANGES = 100
 _known_entries: dict[bytes, bytes] = {}
 
 
+class CellChanges:
+    """Tells the variables that cells have changed from those that the kernel was given.
+
+    A saved context holds only the changes. So it has none of its sandbox's secrets, and gets the
+    variables of the sandbox in which it is restored.
+    """
+
+    def __init__(self) -> None:
+        self._given: dict[bytes, bytes] = {}
+        self._adopted: Saved = {}
+
+    def start(self) -> None:
+        """Takes the present variables to be the given ones. Call it before the first cell."""
+        self._given = dict(vars(os.environb)["_data"])
+
+    def give(self, variables_json: bytes) -> None:
+        """Sets variables for all later cells, except those that a restored context had changed."""
+        for name in apply(variables_json):
+            self._given[name] = os.environb[name]
+        update(self._adopted)
+
+    def adopt(self, changes: Saved) -> None:
+        """Applies the `changes` of a saved context."""
+        self._adopted = changes
+        update(changes)
+
+    def changes(self) -> Saved:
+        names = (self._given.keys() | os.environb.keys()) - {b"PWD"}
+        return {n: os.environb.get(n) for n in names if os.environb.get(n) != self._given.get(n)}
+
+
 def apply(variables_json: bytes) -> Saved:
     """Sets the variables in a JSON object, and returns their earlier values for `restore`.
 

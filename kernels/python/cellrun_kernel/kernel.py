@@ -53,7 +53,8 @@ class Kernel:
         self.shell = Shell.create()
         self.shell.kernel = self
         self.shell.max_data_mb = max_data_mb
-        self._is_seeded = False
+        self.variables = environment.CellChanges()
+        self._has_begun = False
         # True in a fork that has not run a cell yet. Such a fork runs no background work, so that
         # it keeps the state that it was forked with.
         self._is_unused_fork = False
@@ -106,7 +107,7 @@ class Kernel:
         descriptor 0 is a file that holds this cell's standard input.
         """
         if count > 0:
-            self._seed_once()
+            self._begin_once()
         self._is_unused_fork = False
         self.shell.begin_cell(count, store_history)
         figures.begin_cell()
@@ -135,14 +136,16 @@ class Kernel:
 
     def set_environment(self, variables_json: bytes | None) -> bytes:
         """Sets environment variables for all later cells."""
-        environment.apply(variables_json or b"{}")
+        self.variables.give(variables_json or b"{}")
         return _PLAIN_SUCCESS
 
-    def _seed_once(self) -> None:
-        if not self._is_seeded:
-            self._is_seeded = True
+    def _begin_once(self) -> None:
+        """Gives a new kernel its own random state and variables, before its first request."""
+        if not self._has_begun:
+            self._has_begun = True
             forking.reseed()
             forking.forget_missing_directories()
+            self.variables.start()
 
     def _call_interruptibly(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Calls a function with SIGINT raising KeyboardInterrupt, and returns its result.
@@ -184,13 +187,15 @@ class Kernel:
     def handle_message(
         self, header: bytes, metadata: bytes, content: bytes, buffers: list[bytes]
     ) -> bytes:
-        """Handles an introspection request or a comm message, and returns the reply's content."""
+        """Handles a comm message or any other request, and returns the reply's content."""
         try:
             message = {"header": json.loads(header), "content": json.loads(content)}
             kind = message["header"]["msg_type"]
             if kind in introspection.HANDLERS:
                 reply = introspection.HANDLERS[kind](self.shell, message["content"])
                 return to_json({"status": "ok", **reply})
+            if kind in ("cellrun_save_request", "cellrun_restore_request"):
+                return self._save_or_restore(kind, message["content"])
 
             message.update(
                 msg_type=kind,
@@ -204,13 +209,20 @@ class Kernel:
         except Exception as error:
             return to_json({"status": "error", **tracebacks.describe(error, error.__traceback__)})
 
+    def _save_or_restore(self, kind: str, content: dict[str, Any]) -> bytes:
+        from cellrun_kernel.saving import requests
+
+        self._begin_once()
+        reply = self._call_interruptibly(requests.answer, self, kind, content)
+        return to_json(reply or {"status": "error", "evalue": "it was interrupted"})
+
     def directory_changed(self) -> None:
         """Updates the shell after the runtime has changed this kernel's working directory."""
         self.shell.record_directory()
 
     def fork(self) -> bytes:
         """Forks this kernel. Returns in both processes, but only the parent's reply is sent."""
-        self._seed_once()
+        self._begin_once()
         try:
             pid = self._call_interruptibly(forking.fork_running_kernel, self.shell)
         except OSError as error:
