@@ -93,25 +93,30 @@ static void on_saved(void *checkpoint, struct context *context, struct span repo
     finish_one(checkpoint);
 }
 
+/* Returns why the context cannot be saved now, or NULL if it can. */
+static const char *find_obstacle(const struct context *context)
+{
+    struct context_status status = context_status(context);
+    struct error ignored;
+    if (!saving_check_language(context, &ignored))
+        return "Only Python's state can be saved";
+    return status.is_busy || status.queue_length > 0 ? "The context was busy" : NULL;
+}
+
 static void save_context(void *arg, struct context *context)
 {
     struct checkpoint *checkpoint = arg;
-    struct context_status status = context_status(context);
+    int execution_count = context_status(context).execution_count;
     const struct context_checkpoint *saved = context_checkpoint(context);
-    struct error why;
-    if (saved->is_restoring || status.execution_count == 0) {
-        add_item(checkpoint, context, NULL, (struct span){0});
-    } else if (!saving_check_language(context, &why)) {
-        add_item(checkpoint, context, "Only Python's state can be saved", (struct span){0});
-    } else if (status.is_busy || status.queue_length > 0) {
-        add_item(checkpoint, context, "The context was busy", (struct span){0});
-    } else if (status.execution_count == saved->execution_count) {
-        add_item(checkpoint, context, NULL, (struct span){0});
-    } else {
-        AUTO(freep) char *path = file_of(context);
-        checkpoint->pending_count++;
-        saving_save(context, path, checkpoint->deadline_ms, on_saved, checkpoint);
+    bool has_new_state = !saved->is_restoring && execution_count != saved->execution_count;
+    const char *obstacle = has_new_state ? find_obstacle(context) : NULL;
+    if (!has_new_state || obstacle != NULL) {
+        add_item(checkpoint, context, obstacle, (struct span){0});
+        return;
     }
+    AUTO(freep) char *path = file_of(context);
+    checkpoint->pending_count++;
+    saving_save(context, path, checkpoint->deadline_ms, on_saved, checkpoint);
 }
 
 static bool post_save(void *registry, struct http_request *request, struct error *err)
