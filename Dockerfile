@@ -52,7 +52,7 @@ RUN cmake -S /source -B /build -G Ninja && cmake --build /build \
     && ln -s /opt/venv /staged/lib/cellrun/venv \
     && mkdir -p /staged-gateway/lib/cellrun \
     && cd /staged/lib/cellrun \
-    && mv cellrun-container cellrun-gateway cellrun-guest cellrun-images cellrun-python-launcher \
+    && mv cellrun-container cellrun-gateway cellrun-guest cellrun-manage cellrun-python-launcher \
         cellrun-storage cellrun-sudo /staged-gateway/lib/cellrun
 
 FROM slim-base AS default-base

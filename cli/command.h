@@ -50,6 +50,9 @@ int command_exec_program(const char *name, char **arguments);
 
 extern const struct command serve_command;
 extern const struct command images_command;
+extern const struct command sandboxes_command;
+extern const struct command templates_command;
+extern const struct command volumes_command;
 extern const struct command gateway_command;
 extern const struct command exec_command;
 extern const struct command contexts_command;

@@ -12,6 +12,7 @@
 #include "gateway/isolation/capacity.h"
 #include "gateway/isolation/prerequisites.h"
 #include "gateway/network/network.h"
+#include "gateway/pausing/volume_meter.h"
 #include "gateway/proxy/proxy.h"
 #include "gateway/storage/images.h"
 #include "gateway/storage/state_dir.h"
@@ -37,6 +38,7 @@ struct gateway {
     struct planner planner;
     struct catalog catalog;
     struct sandbox_pool *pool;
+    struct lifecycle *lifecycle;
     struct builder *builder;
     struct gateway_address address; /* zeroed with --check */
     struct control control;
@@ -95,13 +97,17 @@ static bool start_listening(struct gateway *gateway, struct error *err)
     };
     gateway->control = (struct control){
         .pool = gateway->pool,
+        .lifecycle = gateway->lifecycle,
         .catalog = &gateway->catalog,
         .builder = gateway->builder,
         .max_upload_mb = settings->max_image_mb,
+        .max_store_mb = settings->max_store_mb,
+        .domain = address->domain_with_port,
         .api_key = settings->api_key,
     };
     gateway->proxy = (struct proxy){
         .pool = gateway->pool,
+        .lifecycle = gateway->lifecycle,
         .domain = settings->domain.name,
         .api_key = settings->api_key,
     };
@@ -190,6 +196,29 @@ static bool is_busy(const void *arg)
     return gateway->http != NULL && http_server_is_replying(gateway->http);
 }
 
+/* Pausing takes as long as it needs, since files would be lost otherwise. The rest has a deadline.
+ */
+static void shut_down(struct gateway *gateway)
+{
+    builder_cancel(gateway->builder, NULL, "the gateway stopped during the build");
+    sandbox_pool_refuse_requests(gateway->pool);
+    lifecycle_stop(gateway->lifecycle);
+    while (lifecycle_is_busy(gateway->lifecycle))
+        event_base_loop(gateway->loop.base, EVLOOP_ONCE);
+    sandbox_pool_close(gateway->pool);
+    loop_wind_down(&gateway->loop, is_busy, gateway);
+
+    lifecycle_close(gateway->lifecycle);
+    builder_free(gateway->builder);
+    sandbox_pool_free(gateway->pool);
+    if (gateway->http != NULL)
+        http_server_free(gateway->http);
+    if (gateway->planner.store != NULL)
+        storage_jobs_abort(gateway->planner.store);
+    worker_pool_drain(gateway->host.workers);
+    lifecycle_free(gateway->lifecycle);
+}
+
 static void run(struct gateway *gateway)
 {
     const struct gateway_settings *settings = gateway->settings;
@@ -201,11 +230,18 @@ static void run(struct gateway *gateway)
         .sandbox.host = &gateway->host,
         .sandbox.planner = &gateway->planner,
         .sandbox.slirp4netns_path = gateway->slirp4netns_path,
-        .sandbox.domain = gateway->address.domain_with_port,
         .sandbox.max_upload_mb = settings->max_upload_mb,
         .catalog = &gateway->catalog,
         .max_sandboxes = max_sandboxes,
         .slot_wait_ms = settings->slot_wait_ms,
+    });
+    gateway->lifecycle = lifecycle_new((struct lifecycle_settings){
+        .pool = gateway->pool,
+        .planner = &gateway->planner,
+        .is_private = settings->parent_pid != 0 || settings->is_check_only,
+        .max_store_mb = settings->max_store_mb,
+        .save_timeout_ms = settings->save_timeout_ms,
+        .frozen_timeout_ms = settings->frozen_timeout_ms,
     });
     gateway->builder = builder_new((struct builder_settings){
         .catalog = &gateway->catalog,
@@ -216,15 +252,10 @@ static void run(struct gateway *gateway)
     });
     start_checks(gateway);
 
+    struct volume_meter *meter = volume_meter_new(&gateway->planner);
     loop_run(&gateway->loop);
-
-    builder_cancel(gateway->builder, NULL, "the gateway stopped during the build");
-    sandbox_pool_close(gateway->pool);
-    loop_wind_down(&gateway->loop, is_busy, gateway);
-    builder_free(gateway->builder);
-    sandbox_pool_free(gateway->pool);
-    if (gateway->http != NULL)
-        http_server_free(gateway->http);
+    volume_meter_free(meter);
+    shut_down(gateway);
 }
 
 /* Setting up. */

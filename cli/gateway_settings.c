@@ -1,7 +1,7 @@
 #include "cli/gateway_settings.h"
 
 #include "cli/command.h"
-#include "cli/images_settings.h"
+#include "cli/manage_settings.h"
 #include "protocol/random.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -76,6 +76,16 @@ const struct option_row gateway_options[] = {
     {"image", "NAME", NULL, "The image of the SDKs' default templates. Default: the host's files.",
      option_parse_text, FIELD(image)},
 
+    {"max-store-mb", "MIB", "102400",
+     "The most that paused sandboxes, snapshots and volumes may take.", option_parse_size,
+     FIELD(max_store_mb)},
+    {"save-timeout", "TIME", "20s",
+     "A pause, a snapshot or a fork gives each context this long to save.", option_parse_duration,
+     FIELD(save_timeout_ms)},
+    {"frozen-timeout", "TIME", "0",
+     "A paused sandbox keeps its processes this long; 0 is no limit.", option_parse_duration,
+     FIELD(frozen_timeout_ms)},
+
     {"templates", "PATH", NULL,
      "A JSON file of templates. The options from --python to --pool are their defaults.",
      option_parse_text, FIELD(templates_path)},
@@ -136,6 +146,8 @@ bool gateway_settings_read(char **arguments, struct gateway_settings *settings, 
     options_hide_secret(arguments, "api-key");
     if ((settings->tls_certificate_path == NULL) != (settings->tls_key_path == NULL))
         return error_set(err, ERROR_INVALID, "--tls-cert and --tls-key must be given together");
+    if (settings->save_timeout_ms == 0)
+        return error_set(err, ERROR_INVALID, "--save-timeout must not be 0");
     if (settings->api_key == NULL) {
         char digits[RANDOM_KEY_SIZE];
         random_key(digits);

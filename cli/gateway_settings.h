@@ -48,6 +48,10 @@ struct gateway_settings {
     int disk_mb; /* 0 for the default */
     int pool_size;
 
+    int max_store_mb;
+    int save_timeout_ms;
+    int frozen_timeout_ms;
+
     int max_sandboxes;
     int slot_wait_ms;
     int max_upload_mb;

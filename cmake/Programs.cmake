@@ -3,7 +3,7 @@ install(TARGETS cellrun cellrun-subreaper cellrun-python cellrun-node cellrun-ba
         DESTINATION ${home})
 install(TARGETS python_native DESTINATION ${home}/python/cellrun_kernel)
 if(CELLRUN_GATEWAY)
-    install(TARGETS cellrun-gateway cellrun-images cellrun-container cellrun-guest cellrun-init
+    install(TARGETS cellrun-gateway cellrun-manage cellrun-container cellrun-guest cellrun-init
                     cellrun-python-launcher cellrun-storage cellrun-sudo
             DESTINATION ${home})
     file(GLOB gateway_scripts gateway/templates/*.py)

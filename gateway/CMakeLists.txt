@@ -15,8 +15,9 @@ cellrun_part(gateway_templates templates USES gateway_isolation gateway_network 
 cellrun_part(gateway_sandboxes sandboxes
              USES gateway_isolation gateway_network gateway_templates http)
 cellrun_part(gateway_builds builds USES gateway_sandboxes gateway_templates)
-cellrun_part(gateway_api api USES gateway_builds gateway_sandboxes gateway_templates e2b_protocol)
-cellrun_part(gateway_proxy proxy USES gateway_sandboxes e2b_protocol)
+cellrun_part(gateway_pausing pausing USES gateway_sandboxes gateway_storage)
+cellrun_part(gateway_api api USES gateway_builds gateway_pausing gateway_sandboxes gateway_templates e2b_protocol)
+cellrun_part(gateway_proxy proxy USES gateway_pausing gateway_sandboxes e2b_protocol)
 cellrun_part(gateway_container container USES gateway_isolation gateway_storage
              EXCEPT container/main.c)
 cellrun_part(gateway_guest guest USES process protocol EXCEPT guest/main.c guest/sudo_main.c)

@@ -13,6 +13,8 @@ _cellrun_complete() {
         choices='list create fork save restore restart interrupt delete'
     elif [[ $previous == images ]]; then
         choices='list import pull remove prune'
+    elif [[ $previous == @(sandboxes|templates|volumes) ]]; then
+        choices='list remove'
     fi
     mapfile -t COMPREPLY < <(compgen -W "${choices-}" -- "$word")
 }

@@ -194,8 +194,11 @@ static bool has_member(const struct process_list *list, pid_t pid)
     return found != NULL && found->is_member;
 }
 
-/* One pass finds most descendants, since a child has a higher pid unless pids have wrapped. */
-static void mark_descendants(struct process_list *list)
+/*
+ * One pass finds most descendants, since a child has a higher pid unless pids have wrapped. Also
+ * appends the pid of each to `marked`, unless that is NULL.
+ */
+static void mark_descendants(struct process_list *list, struct buffer *marked)
 {
     for (bool has_grown = true; has_grown;) {
         has_grown = false;
@@ -204,6 +207,8 @@ static void mark_descendants(struct process_list *list)
             if (!process->is_member && has_member(list, process->parent)) {
                 process->is_member = true;
                 has_grown = true;
+                if (marked != NULL)
+                    buffer_add(marked, &process->pid, sizeof process->pid);
             }
         }
     }
@@ -219,7 +224,7 @@ static struct process_list list_members(struct process_set set)
     if (list.count > 0)
         qsort(list.items, list.count, sizeof *list.items, compare_pids);
     if (set.has_descendants)
-        mark_descendants(&list);
+        mark_descendants(&list, NULL);
 
     pid_t own_pid = getpid();
     size_t kept = 0;
@@ -228,6 +233,23 @@ static struct process_list list_members(struct process_set set)
             list.items[kept++] = list.items[i];
     list.count = kept;
     return list;
+}
+
+static bool is_that_pid(pid_t pid, const void *wanted)
+{
+    return pid == *(const pid_t *)wanted;
+}
+
+void processes_list_tree(pid_t root, struct buffer *pids)
+{
+    AUTO(process_list_free)
+    struct process_list list = {
+        .set = {.includes = is_that_pid, .arg = &root, .has_descendants = true}};
+    processes_each(add_candidate, &list);
+    if (list.count > 0)
+        qsort(list.items, list.count, sizeof *list.items, compare_pids);
+    buffer_add(pids, &root, sizeof root);
+    mark_descendants(&list, pids);
 }
 
 /*

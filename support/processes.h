@@ -1,6 +1,8 @@
 /* Finds, measures and signals other processes, through /proc. Any thread may call these. */
 #pragma once
 
+#include "support/buffer.h"
+
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/types.h>
@@ -21,6 +23,9 @@ struct process_status processes_status(pid_t pid);
 
 /* Calls `visit` for every process in /proc. */
 void processes_each(void (*visit)(pid_t pid, void *arg), void *arg);
+
+/* Appends the pid_t of `root` and of each of its descendants, each parent before its children. */
+void processes_list_tree(pid_t root, struct buffer *pids);
 
 /* Adds up the usage of all processes in the session that `leader` leads. */
 struct usage processes_session_usage(pid_t leader);

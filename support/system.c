@@ -57,6 +57,32 @@ char *system_expand_path(const char *path, const char *base)
     return system_absolute_path(path, base);
 }
 
+/* Removes the last "/name" from the path, unless the path is empty. */
+static void remove_last_component(struct buffer *path)
+{
+    while (path->size > 0) {
+        path->size--;
+        if (path->data[path->size] == '/')
+            return;
+    }
+}
+
+char *system_clean_path(const char *path)
+{
+    AUTO(freep) char *copy = text_copy(path);
+    struct buffer clean = {0};
+    for (char *rest = copy; rest != NULL;) {
+        const char *component = strsep(&rest, "/");
+        if (strcmp(component, "..") == 0)
+            remove_last_component(&clean);
+        else if (component[0] != '\0' && strcmp(component, ".") != 0)
+            buffer_printf(&clean, "/%s", component);
+    }
+    if (clean.size == 0)
+        buffer_add_text(&clean, "/");
+    return buffer_text(&clean);
+}
+
 bool system_is_within(const char *path, const char *directory)
 {
     size_t size = strcmp(directory, "/") == 0 ? 0 : strlen(directory);

@@ -11,6 +11,11 @@ int64_t system_monotonic_us(void);
 int64_t system_monotonic_ms(void);
 int64_t system_unix_ns(void);
 
+static inline int64_t system_unix_ms(void)
+{
+    return system_unix_ns() / 1000000;
+}
+
 /* Returns an environment variable's value, or `fallback` if it is unset or empty. */
 const char *system_variable(const char *name, const char *fallback);
 
@@ -27,6 +32,12 @@ char *system_absolute_path(const char *path, const char *base);
 
 /* Like system_absolute_path, but also expands a leading ~, which a shell leaves in --name=~/x. */
 char *system_expand_path(const char *path, const char *base);
+
+/*
+ * Returns `path` as an absolute path without ".", ".." or extra slashes. It follows no links. The
+ * caller frees the result.
+ */
+char *system_clean_path(const char *path);
 
 /* Returns true if `path` is `directory` or lies below it. Compares names; follows no links. */
 bool system_is_within(const char *path, const char *directory);

@@ -46,6 +46,21 @@ def state_with_images(build):
         yield state_dir
 
 
+@pytest.fixture
+def state_dir():
+    """The path for a state directory of one test alone."""
+    require_root()
+    with temporary_state_dir() as path:
+        yield path
+
+
+@pytest.fixture
+def small_state(build, state_dir):
+    """A state directory of one test alone, which has only the image "small"."""
+    import_tar(build, state_dir, "small", small_root())
+    return state_dir
+
+
 @pytest.fixture(scope="session", autouse=True)
 def runtime(request):
     """The value of --runtime, or None."""

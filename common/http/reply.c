@@ -102,7 +102,7 @@ void http_reply_no_content(struct http_request *request)
     connection_end_reply(server_request_of(request));
 }
 
-static int status_of(const struct error *err)
+int http_status_of_error(const struct error *err)
 {
     static const int statuses[ERROR_KIND_COUNT] = {
         [ERROR_SYSTEM] = HTTP_STATUS_INTERNAL_SERVER_ERROR,
@@ -125,12 +125,12 @@ static int status_of(const struct error *err)
 
 void http_reply_error(struct http_request *request, const struct error *err)
 {
-    http_reply_text(request, status_of(err), err->text);
+    http_reply_text(request, http_status_of_error(err), err->text);
 }
 
 void http_reply_json_error(struct http_request *request, const struct error *err)
 {
-    int status = err->kind == ERROR_MALFORMED ? HTTP_STATUS_BAD_REQUEST : status_of(err);
+    int status = err->kind == ERROR_MALFORMED ? HTTP_STATUS_BAD_REQUEST : http_status_of_error(err);
     struct buffer json = {0};
     emit_begin_object(&json);
     emit_integer_member(&json, "code", status);

@@ -29,6 +29,9 @@ void http_reply_json(struct http_request *request, struct span json);
 void http_reply_text(struct http_request *request, int status, const char *text);
 void http_reply_no_content(struct http_request *request);
 
+/* Returns the status that suits the error's kind. */
+int http_status_of_error(const struct error *err);
+
 /* Sends the error's text, with the status that suits its kind. */
 void http_reply_error(struct http_request *request, const struct error *err);
 

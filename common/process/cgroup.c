@@ -17,7 +17,7 @@ enum {
 
 const char *cgroup_controller_name(enum controller controller)
 {
-    static const char *const names[CONTROLLER_COUNT] = {"pids", "memory", "pids", "cpu"};
+    static const char *const names[CONTROLLER_COUNT] = {"pids", "memory", "pids", "cpu", "freezer"};
     return names[controller];
 }
 

@@ -13,6 +13,7 @@ enum controller {
     CONTROLLER_MEMORY,
     CONTROLLER_PIDS,
     CONTROLLER_CPU,
+    CONTROLLER_FREEZER, /* always of v2, where every cgroup can be frozen; see cgroup_parents.c */
     CONTROLLER_COUNT,
 };
 

@@ -32,13 +32,18 @@ static char *find_own_cgroup(const char *mount, const char *membership, const ch
     return NULL;
 }
 
+/*
+ * The freezer of v1 is not used, because a process that it holds does not even die of SIGKILL. Most
+ * hosts with v1 also mount an empty hierarchy of v2, as "unified".
+ */
 static struct cgroup_parents find_v1_parents(const char *root, const char *membership)
 {
     struct cgroup_parents parents = {.memory_mount = text_format("%s/memory", root)};
     parents.own_memory = find_own_cgroup(parents.memory_mount, membership, "memory");
     for (enum controller controller = 0; controller < CONTROLLER_COUNT; controller++) {
-        const char *name = cgroup_controller_name(controller);
-        AUTO(freep) char *mount = text_format("%s/%s", root, name);
+        bool is_freezer = controller == CONTROLLER_FREEZER;
+        const char *name = is_freezer ? "" : cgroup_controller_name(controller);
+        AUTO(freep) char *mount = text_format("%s/%s", root, is_freezer ? "unified" : name);
         AUTO(freep) char *own = find_own_cgroup(mount, membership, name);
         if (own != NULL && cgroup_is_writable(own))
             parents.paths[controller] = text_copy(own);
@@ -59,7 +64,7 @@ static struct cgroup_parents find_v2_parents(const char *root, const char *membe
     AUTO(freep) char *parent = cgroup_v2_prepare_parent(root, parents.own_memory);
     AUTO(freep) char *enabled = cgroup_file_read(parent, "cgroup.subtree_control");
     for (enum controller controller = 0; controller < CONTROLLER_COUNT; controller++)
-        if (controller == CONTROLLER_NONE ||
+        if (controller == CONTROLLER_NONE || controller == CONTROLLER_FREEZER ||
             cgroup_list_has(enabled, cgroup_controller_name(controller)))
             parents.paths[controller] = text_copy(parent);
     return parents;

@@ -85,8 +85,7 @@ static char *choose_parent(const char *mount, const char *own)
 /* Each controller is enabled separately, because Linux refuses all of a list if it refuses one. */
 static void enable_controllers(const char *cgroup)
 {
-    for (enum controller controller = CONTROLLER_MEMORY; controller < CONTROLLER_COUNT;
-         controller++)
+    for (enum controller controller = CONTROLLER_MEMORY; controller <= CONTROLLER_CPU; controller++)
         cgroup_file_write(cgroup, "cgroup.subtree_control", "+%s",
                           cgroup_controller_name(controller));
 }
@@ -107,8 +106,7 @@ static void enable_in_ancestors(const char *mount, const char *cgroup)
 static bool has_any_controller(const char *cgroup)
 {
     AUTO(freep) char *available = cgroup_file_read(cgroup, "cgroup.controllers");
-    for (enum controller controller = CONTROLLER_MEMORY; controller < CONTROLLER_COUNT;
-         controller++)
+    for (enum controller controller = CONTROLLER_MEMORY; controller <= CONTROLLER_CPU; controller++)
         if (cgroup_list_has(available, cgroup_controller_name(controller)))
             return true;
     return false;

@@ -155,6 +155,17 @@ const char *limiter_memory_cgroup(const struct limiter *limiter)
     return limiter->paths[CONTROLLER_MEMORY];
 }
 
+const char *limiter_make_freezer_cgroup(struct limiter *limiter)
+{
+    const char *parent = limiter->root->parents.paths[CONTROLLER_FREEZER];
+    char **path = &limiter->paths[CONTROLLER_FREEZER];
+    if (parent == NULL)
+        return NULL;
+    if (*path == NULL)
+        *path = text_format("%s/%s", parent, limiter->name);
+    return cgroup_make_directory(*path) ? *path : NULL;
+}
+
 /* One application of the limits. A failure does not stop it: the other steps still help. */
 struct application {
     const struct limiter *limiter;

@@ -62,6 +62,12 @@ MUST_USE bool limiter_open_cgroups(const struct limiter *limiter, struct packet_
 /* Returns the directory of the memory cgroup, or NULL if there is none. Not while applying. */
 const char *limiter_memory_cgroup(const struct limiter *limiter);
 
+/*
+ * Returns a cgroup of v2 that only this limiter has, or NULL if the host allows none. It may lack
+ * the limiter's processes, which the caller must then move there. Not while applying.
+ */
+const char *limiter_make_freezer_cgroup(struct limiter *limiter);
+
 /* Called from the event loop. `err` is NULL unless a limit could not be set. */
 typedef void limiter_applied(void *arg, const struct error *err);
 

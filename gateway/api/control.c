@@ -2,21 +2,31 @@
 
 #include "common/http/reply.h"
 #include "common/http/request.h"
+#include "gateway/api/forks.h"
 #include "gateway/api/listing.h"
+#include "gateway/api/members.h"
+#include "gateway/api/pause_routes.h"
 #include "gateway/api/requests.h"
+#include "gateway/api/snapshots.h"
 #include "gateway/api/template_routes.h"
 #include "gateway/api/template_uploads.h"
 #include "gateway/api/unsupported.h"
 #include "gateway/api/views.h"
+#include "gateway/api/volume_content.h"
+#include "gateway/api/volume_mounts.h"
+#include "gateway/api/volume_routes.h"
+#include "gateway/pausing/origins.h"
 #include "protocol/emit.h"
 #include "protocol/secret.h"
 #include "support/memory.h"
-#include "support/system.h"
 
 #include <limits.h>
+#include <sys/param.h>
 
 enum {
-    MAX_METRICS_IDS = 100
+    MAX_METRICS_IDS = 100,
+    MIN_REFRESH_S = 15,
+    MAX_REFRESH_S = 3600,
 };
 
 static bool check_api_key(void *arg, struct http_request *request, struct error *err)
@@ -39,12 +49,38 @@ static bool find_sandbox(const struct control *control, struct http_request *req
     return true;
 }
 
-static void reply_with_view(struct http_request *request, int status, const struct sandbox *sandbox,
-                            void (*view)(struct buffer *json, const struct sandbox *sandbox))
+void control_reply_connection(const struct control *control, struct http_request *request,
+                              int status, const struct sandbox_record *record)
 {
     struct buffer json = {0};
-    view(&json, sandbox);
+    view_sandbox_connection(&json, record, control->domain);
     http_reply_buffer(request, status, "application/json", &json);
+}
+
+void control_reply_error(struct http_request *request, const struct error *err)
+{
+    if (err->kind == ERROR_LIMIT)
+        http_set_header(request, "Should-Retry", "false");
+    http_reply_json_error(request, err);
+}
+
+void control_reply_when_done(void *request, struct operation_result result, const struct error *err)
+{
+    if (err != NULL)
+        control_reply_error(request, err);
+    else
+        http_reply_no_content(request);
+}
+
+bool control_check_not_configured(const struct control *control, const char *name,
+                                  struct error *err)
+{
+    const struct sandbox_template *configured;
+    if (templates_find(control->catalog->configured, name, &configured, err))
+        return error_set(err, ERROR_INVALID,
+                         "the template %s comes from the gateway's settings, and not from a build",
+                         name);
+    return true;
 }
 
 static bool handle_create(void *arg, struct http_request *request, struct error *err)
@@ -52,52 +88,70 @@ static bool handle_create(void *arg, struct http_request *request, struct error 
     struct control *control = arg;
     AUTO(sandbox_spec_free) struct sandbox_spec spec = {0};
     if (!requests_parse_create(request->body, &spec, err) ||
-        !sandbox_pool_find_template(control->pool, spec.template_name, &spec.template, err))
+        !origins_resolve(control->pool, control->catalog, &spec, err))
+        return false;
+    struct store *store;
+    if (spec.volume_mounts != NULL && (!lifecycle_existing_store(control->lifecycle, &store, err) ||
+                                       !volume_mounts_resolve(store, &spec, err)))
         return false;
     if (!requests_parse_idempotency_key(http_header(request, "Idempotency-Key"), &spec, err))
         return false;
-    return creation_request(&control->creations, control->pool, &spec, request, err);
+    return creation_request(control, &spec, request, err);
 }
 
 static bool handle_list_page(void *arg, struct http_request *request, struct error *err)
 {
     const struct control *control = arg;
-    return listing_reply(control->pool, request, true, err);
+    return listing_reply(control->lifecycle, control->domain, request, true, err);
 }
 
 static bool handle_list_all(void *arg, struct http_request *request, struct error *err)
 {
     const struct control *control = arg;
-    return listing_reply(control->pool, request, false, err);
+    return listing_reply(control->lifecycle, control->domain, request, false, err);
 }
 
-static bool handle_info(void *control, struct http_request *request, struct error *err)
+static bool handle_info(void *arg, struct http_request *request, struct error *err)
 {
-    struct sandbox *sandbox;
-    if (!find_sandbox(control, request, &sandbox, err))
+    const struct control *control = arg;
+    const struct sandbox_record *record;
+    if (!lifecycle_find(control->lifecycle, request->id, &record, err))
         return false;
-    reply_with_view(request, HTTP_STATUS_OK, sandbox, view_sandbox_info);
+    struct buffer json = {0};
+    view_sandbox_info(&json, record, control->domain);
+    http_reply_buffer(request, HTTP_STATUS_OK, "application/json", &json);
     return true;
 }
 
-/* Returns a sandbox's tokens. The request's timeout can extend its life, but never shortens it. */
-static bool handle_connect(void *control, struct http_request *request, struct error *err)
+static bool handle_logs(void *arg, struct http_request *request, struct error *err)
 {
-    struct sandbox *sandbox;
-    if (!find_sandbox(control, request, &sandbox, err))
+    const struct control *control = arg;
+    const struct sandbox_record *record;
+    long start_unix_ms = 0;
+    long limit = LONG_MAX;
+    if (!lifecycle_find(control->lifecycle, request->id, &record, err) ||
+        !http_number_parameter(request, "start", 0, LONG_MAX, &start_unix_ms, err) ||
+        !http_number_parameter(request, "limit", 0, LONG_MAX, &limit, err))
         return false;
-    long seconds;
-    if (!requests_parse_timeout(request->body, false, &seconds, err))
-        return false;
-    if (system_unix_ns() / 1000000 + seconds * 1000 > sandbox->end_unix_ms)
-        sandbox_set_timeout(sandbox, seconds);
-    reply_with_view(request, HTTP_STATUS_OK, sandbox, view_sandbox_connection);
+    struct buffer json = {0};
+    view_sandbox_logs(&json, record, start_unix_ms, limit);
+    http_reply_buffer(request, HTTP_STATUS_OK, "application/json", &json);
     return true;
 }
 
-static void reply_no_content(void *request)
+/* Extends a sandbox's life, and never shortens it. */
+static bool handle_refresh(void *control, struct http_request *request, struct error *err)
 {
+    struct sandbox *sandbox;
+    json_auto_t *body = NULL;
+    long seconds = 0;
+    if (!find_sandbox(control, request, &sandbox, err) ||
+        !members_parse_body(request->body, &body, err) ||
+        !members_read_number(body, "duration", 0, MAX_REFRESH_S, &seconds, err))
+        return false;
+    sandbox_extend_timeout(sandbox, MAX(seconds, MIN_REFRESH_S));
     http_reply_no_content(request);
+    return true;
 }
 
 static bool handle_set_timeout(void *control, struct http_request *request, struct error *err)
@@ -109,7 +163,7 @@ static bool handle_set_timeout(void *control, struct http_request *request, stru
     if (!requests_parse_timeout(request->body, true, &seconds, err))
         return false;
     sandbox_set_timeout(sandbox, seconds);
-    reply_no_content(request);
+    http_reply_no_content(request);
     return true;
 }
 
@@ -170,7 +224,7 @@ static bool handle_metrics_of_many(void *arg, struct http_request *request, stru
             continue;
         if (!sandbox_take_sample(sandbox, err))
             return false;
-        emit_key(&json, sandbox->id);
+        emit_key(&json, sandbox->record.id);
         view_sandbox_latest_sample(&json, sandbox);
     }
     emit_end_object(&json);
@@ -180,12 +234,12 @@ static bool handle_metrics_of_many(void *arg, struct http_request *request, stru
 }
 
 /* Kills a sandbox, and replies only when nothing is left of it. */
-static bool handle_kill(void *control, struct http_request *request, struct error *err)
+static bool handle_kill(void *arg, struct http_request *request, struct error *err)
 {
-    struct sandbox *sandbox;
-    if (!find_sandbox(control, request, &sandbox, err))
-        return false;
-    sandbox_pool_kill(sandbox, reply_no_content, request);
+    const struct control *control = arg;
+    lifecycle_submit(control->lifecycle, request->id,
+                     (struct operation_request){.type = OPERATION_KILL}, control_reply_when_done,
+                     request);
     return true;
 }
 
@@ -197,12 +251,26 @@ void control_add_routes(struct http_server *server, struct control *control)
         {HTTP_METHOD_GET, "/v2/sandboxes", handle_list_page},
         {HTTP_METHOD_GET, "/sandboxes", handle_list_all},
         {HTTP_METHOD_GET, "/sandboxes/metrics", handle_metrics_of_many},
-        {HTTP_METHOD_POST, "/v2/sandboxes/{id}/connect", handle_connect},
-        {HTTP_METHOD_POST, "/sandboxes/{id}/connect", handle_connect},
+        {HTTP_METHOD_POST, "/v2/sandboxes/{id}/connect", pause_routes_connect},
+        {HTTP_METHOD_POST, "/sandboxes/{id}/connect", pause_routes_connect},
         {HTTP_METHOD_GET, "/sandboxes/{id}", handle_info},
         {HTTP_METHOD_DELETE, "/sandboxes/{id}", handle_kill},
         {HTTP_METHOD_POST, "/sandboxes/{id}/timeout", handle_set_timeout},
         {HTTP_METHOD_GET, "/sandboxes/{id}/metrics", handle_metrics},
+        {HTTP_METHOD_GET, "/sandboxes/{id}/logs", handle_logs},
+        {HTTP_METHOD_POST, "/sandboxes/{id}/refreshes", handle_refresh},
+
+        {HTTP_METHOD_POST, "/sandboxes/{id}/pause", pause_routes_pause},
+        {HTTP_METHOD_POST, "/sandboxes/{id}/resume", pause_routes_resume},
+        {HTTP_METHOD_PUT, "/sandboxes/{id}/paused-retention", pause_routes_set_retention},
+        {HTTP_METHOD_POST, "/sandboxes/{id}/fork", forks_create},
+        {HTTP_METHOD_POST, "/sandboxes/{id}/snapshots", snapshots_create},
+        {HTTP_METHOD_GET, "/snapshots", snapshots_list},
+
+        {HTTP_METHOD_POST, "/volumes", volume_routes_create},
+        {HTTP_METHOD_GET, "/volumes", volume_routes_list},
+        {HTTP_METHOD_GET, "/volumes/{id}", volume_routes_info},
+        {HTTP_METHOD_DELETE, "/volumes/{id}", volume_routes_delete},
 
         {HTTP_METHOD_POST, "/v3/templates", template_routes_add_build},
         {HTTP_METHOD_POST, "/v2/templates", template_routes_add_build},
@@ -233,5 +301,6 @@ void control_add_routes(struct http_server *server, struct control *control)
     static const struct http_api api = {
         .routes = routes, .refuse = http_reply_json_error, .check_head = check_api_key};
     template_uploads_add_route(server, control);
+    volume_content_add_routes(server, control);
     http_server_add_api(server, &api, control);
 }

@@ -1,13 +1,13 @@
 #include "gateway/api/creation.h"
 
 #include "common/http/reply.h"
-#include "gateway/api/views.h"
+#include "gateway/api/control.h"
 #include "support/log.h"
 #include "support/memory.h"
 
 /* One sandbox that has been requested from the pool, and the clients that wait for it. */
 struct creation {
-    struct sandbox_pool *pool;
+    const struct control *control;
     struct sandbox_spec spec;
     LIST_HEAD(, client) clients; /* never empty */
     LIST_ENTRY(creation) link;
@@ -28,21 +28,6 @@ static void creation_free(struct creation *creation)
 
 /* Replies. */
 
-static void reply_created(struct http_request *request, const struct sandbox *sandbox)
-{
-    struct buffer json = {0};
-    view_sandbox_connection(&json, sandbox);
-    http_reply_buffer(request, HTTP_STATUS_CREATED, "application/json", &json);
-}
-
-static void reply_failed(struct http_request *request, const struct error *err)
-{
-    /* The request has waited for a slot already. The SDKs would retry until their own timeout. */
-    if (err->kind == ERROR_LIMIT)
-        http_set_header(request, "Should-Retry", "false");
-    http_reply_json_error(request, err);
-}
-
 static void log_creation(const char *event, const char *id, const struct sandbox_spec *spec)
 {
     const struct log_field fields[] = {
@@ -51,6 +36,27 @@ static void log_creation(const char *event, const char *id, const struct sandbox
         {0},
     };
     log_event(event, fields);
+}
+
+void creation_note_success(struct sandbox *sandbox)
+{
+    const struct sandbox_spec *spec = &sandbox->record.spec;
+    log_creation("sandbox_created", sandbox->record.id, spec);
+    sandbox_record_log(&sandbox->record, "info", "Created from the template %s",
+                       spec->template_name);
+    if (sandbox->kind.template->id != NULL || spec->origin.layer_id != NULL)
+        records_count_spawn(sandbox->settings->planner->store, spec->template_id);
+}
+
+void creation_note_failure(const struct error *cause, struct error *err)
+{
+    *err = *cause;
+
+    /* Here the host has refused the gateway something. A 403 would blame the client. */
+    if (err->kind == ERROR_FORBIDDEN)
+        err->kind = ERROR_SYSTEM;
+    error_prefix(err, "cannot create a sandbox");
+    log_line("%s", err->text);
 }
 
 static bool has_every_client_left(const struct creation *creation)
@@ -67,17 +73,9 @@ static void on_sandbox_acquired(void *arg, struct sandbox *sandbox, const struct
     struct creation *creation = arg;
     struct error err;
     if (sandbox == NULL) {
-        err = *cause;
-
-        /* Here the host has refused the gateway something. A 403 would blame the client. */
-        if (err.kind == ERROR_FORBIDDEN)
-            err.kind = ERROR_SYSTEM;
-        error_prefix(&err, "cannot create a sandbox");
-        log_line("%s", err.text);
+        creation_note_failure(cause, &err);
     } else {
-        log_creation("sandbox_created", sandbox->id, &creation->spec);
-        if (sandbox->kind.template->id != NULL)
-            records_count_spawn(sandbox->settings->planner->store, sandbox->kind.template->id);
+        creation_note_success(sandbox);
         if (has_every_client_left(creation))
             sandbox_kill(sandbox, "abandoned");
     }
@@ -86,9 +84,10 @@ static void on_sandbox_acquired(void *arg, struct sandbox *sandbox, const struct
     for (struct client *client = LIST_FIRST(&creation->clients); client != NULL; client = next) {
         next = LIST_NEXT(client, link);
         if (sandbox == NULL)
-            reply_failed(client->request, &err);
+            control_reply_error(client->request, &err);
         else
-            reply_created(client->request, sandbox);
+            control_reply_connection(creation->control, client->request, HTTP_STATUS_CREATED,
+                                     &sandbox->record);
         free(client);
     }
     creation_free(creation);
@@ -106,7 +105,7 @@ static void on_client_left(void *arg)
     if (!LIST_EMPTY(&creation->clients))
         return;
     log_creation("create_abandoned", "", &creation->spec);
-    sandbox_pool_cancel(creation->pool, creation);
+    sandbox_pool_cancel(creation->control->pool, creation);
     creation_free(creation);
 }
 
@@ -147,29 +146,31 @@ static struct creation *find_creation_by_key(const struct creations *creations,
     return NULL;
 }
 
-static const struct sandbox *find_sandbox_by_key(const struct sandbox_pool *pool,
-                                                 const struct sandbox_spec *spec)
+static const struct sandbox_record *find_sandbox_by_key(struct lifecycle *lifecycle,
+                                                        const struct sandbox_spec *spec)
 {
-    const struct sandbox *sandbox = sandbox_pool_next(pool, NULL);
-    while (sandbox != NULL && !have_same_key(&sandbox->spec, spec))
-        sandbox = sandbox_pool_next(pool, sandbox);
-    return sandbox;
+    if (spec->idempotency_key == NULL)
+        return NULL;
+    const struct sandbox_record *record = lifecycle_next(lifecycle, NULL);
+    while (record != NULL && !have_same_key(&record->spec, spec))
+        record = lifecycle_next(lifecycle, record);
+    return record;
 }
 
-bool creation_request(struct creations *creations, struct sandbox_pool *pool,
-                      const struct sandbox_spec *spec, struct http_request *request,
-                      struct error *err)
+bool creation_request(struct control *control, const struct sandbox_spec *spec,
+                      struct http_request *request, struct error *err)
 {
+    struct creations *creations = &control->creations;
     if (http_client_has_left(request)) {
         log_creation("create_abandoned", "", spec);
         http_reply_client_left(request);
         return true;
     }
-    const struct sandbox *sandbox = find_sandbox_by_key(pool, spec);
-    if (sandbox != NULL) {
-        if (!check_repeat(&sandbox->spec, spec, err))
+    const struct sandbox_record *record = find_sandbox_by_key(control->lifecycle, spec);
+    if (record != NULL) {
+        if (!check_repeat(&record->spec, spec, err))
             return false;
-        reply_created(request, sandbox);
+        control_reply_connection(control, request, HTTP_STATUS_CREATED, record);
         return true;
     }
     struct creation *creation = find_creation_by_key(creations, spec);
@@ -181,9 +182,9 @@ bool creation_request(struct creations *creations, struct sandbox_pool *pool,
     }
 
     creation = NEW(struct creation);
-    *creation = (struct creation){.pool = pool, .spec = sandbox_spec_copy(spec)};
+    *creation = (struct creation){.control = control, .spec = sandbox_spec_copy(spec)};
     LIST_INSERT_HEAD(creations, creation, link);
     add_client(creation, request);
-    sandbox_pool_acquire(pool, sandbox_spec_copy(spec), on_sandbox_acquired, creation);
+    sandbox_pool_acquire(control->pool, sandbox_spec_copy(spec), on_sandbox_acquired, creation);
     return true;
 }

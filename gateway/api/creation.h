@@ -8,14 +8,20 @@
 #include "common/http/request.h"
 #include "gateway/sandboxes/sandbox_pool.h"
 
-/* The sandboxes that clients are waiting for. A zeroed list is empty, and closing the pool empties
- * it. */
+struct control;
+
+/* The sandboxes that clients are waiting for. Closing the pool empties the list. */
 LIST_HEAD(creations, creation);
 
 /*
  * Replies to `request`, now or later, with a sandbox as `spec` describes it. Borrows `spec` for the
  * call. Fails without replying if the spec's idempotency key is in use for a different spec.
  */
-MUST_USE bool creation_request(struct creations *creations, struct sandbox_pool *pool,
-                               const struct sandbox_spec *spec, struct http_request *request,
-                               struct error *err);
+MUST_USE bool creation_request(struct control *control, const struct sandbox_spec *spec,
+                               struct http_request *request, struct error *err);
+
+/* Logs and counts a new sandbox. */
+void creation_note_success(struct sandbox *sandbox);
+
+/* Logs why the pool gave no sandbox, and sets *err to what the client is told. */
+void creation_note_failure(const struct error *cause, struct error *err);

@@ -10,14 +10,16 @@
 
 #include <ctype.h>
 #include <limits.h>
+#include <sys/param.h>
 
 enum {
     MAX_PAGE_SIZE = 100
 };
 
 struct query {
-    bool includes_running; /* if not, the list is empty, since no sandbox is ever paused */
-    char *template_name;   /* NULL matches every template */
+    bool includes_running;
+    bool includes_paused;
+    char *template_name; /* NULL matches every template */
     int64_t started_after_unix_ms;
     struct list metadata; /* keys and values alternate */
     bool is_ascending;
@@ -111,16 +113,18 @@ static bool parse_metadata(const char *text, struct list *pairs, struct error *e
 }
 
 /* Parses a list of states with commas between, and overwrites the commas. NULL means all states. */
-static bool parse_states(char *text, bool *includes_running, struct error *err)
+static bool parse_states(char *text, struct query *query, struct error *err)
 {
-    *includes_running = text == NULL;
+    query->includes_running = query->includes_paused = text == NULL;
     char *rest = text;
     while (rest != NULL) {
         const char *given = strsep(&rest, ",");
         AUTO(freep) char *state = text_normalize(given);
         if (strcmp(state, "running") == 0)
-            *includes_running = true;
-        else if (strcmp(state, "paused") != 0)
+            query->includes_running = true;
+        else if (strcmp(state, "paused") == 0)
+            query->includes_paused = true;
+        else
             return error_set(err, ERROR_INVALID, "a state is running or paused, not %s", given);
     }
     return true;
@@ -152,95 +156,97 @@ static bool parse_query(struct http_request *request, struct query *query, struc
         return error_set(err, ERROR_INVALID, "order must be asc or desc");
     if (started_after != NULL && !listing_parse_time(started_after, &query->started_after_unix_ms))
         return error_set(err, ERROR_INVALID, "startedAfter must be like 2026-01-02T03:04:05Z");
-    if (!parse_states(states, &query->includes_running, err))
+    if (!parse_states(states, query, err))
         return false;
     if (metadata != NULL)
         return parse_metadata(metadata, &query->metadata, err);
     return true;
 }
 
-static bool is_of_template(const struct sandbox *sandbox, const char *name)
-{
-    const struct sandbox_template *template = sandbox->kind.template;
-    if (template->id != NULL &&
-        (strcasecmp(name, template->id) == 0 || strcasecmp(name, template->names.items[0]) == 0))
-        return true;
-    return strcasecmp(name, sandbox->spec.template_name) == 0;
-}
-
 /* Making a page. */
 
-static bool matches_filters(const struct query *query, const struct sandbox *sandbox)
+static bool is_of_template(const struct sandbox_spec *spec, const char *name)
 {
-    if (!query->includes_running || sandbox->start_unix_ms < query->started_after_unix_ms)
+    return strcasecmp(name, spec->template_id) == 0 || strcasecmp(name, spec->alias) == 0 ||
+           strcasecmp(name, spec->template_name) == 0;
+}
+
+static bool matches_filters(const struct query *query, const struct sandbox_record *record)
+{
+    bool is_included =
+        record->status == SANDBOX_PAUSED ? query->includes_paused : query->includes_running;
+    if (!is_included || record->start_unix_ms < query->started_after_unix_ms)
         return false;
-    if (query->template_name != NULL && !is_of_template(sandbox, query->template_name))
+    if (query->template_name != NULL && !is_of_template(&record->spec, query->template_name))
         return false;
     for (size_t i = 0; i < query->metadata.count; i += 2) {
         const char *key = query->metadata.items[i];
-        const char *value = json_string_value(json_object_get(sandbox->spec.metadata, key));
+        const char *value = json_string_value(json_object_get(record->spec.metadata, key));
         if (value == NULL || strcmp(value, query->metadata.items[i + 1]) != 0)
             return false;
     }
     return true;
 }
 
-static bool is_after_previous_page(const struct query *query, const struct sandbox *sandbox)
+struct match {
+    int64_t position; /* grows in the order that the query asks for */
+    const struct sandbox_record *record;
+};
+
+static int64_t position_of(const struct query *query, int64_t serial)
 {
-    if (query->last_serial == 0)
-        return true;
-    long serial = (long)sandbox_pool_serial(sandbox);
-    return query->is_ascending ? serial > query->last_serial : serial < query->last_serial;
+    return query->is_ascending ? serial : -serial;
 }
 
-/* Returns the sandbox that the query lists after `sandbox`, or its first if `sandbox` is NULL. */
-static const struct sandbox *next_match(const struct sandbox_pool *pool, const struct query *query,
-                                        const struct sandbox *sandbox)
+static int compare_matches(const void *a, const void *b)
 {
-    for (;;) {
-        if (query->is_ascending)
-            sandbox = sandbox_pool_next(pool, sandbox);
-        else
-            sandbox = sandbox_pool_previous(pool, sandbox);
-        if (sandbox == NULL)
-            return NULL;
-        if (is_after_previous_page(query, sandbox) && matches_filters(query, sandbox))
-            return sandbox;
+    int64_t first = ((const struct match *)a)->position;
+    int64_t second = ((const struct match *)b)->position;
+    return (first > second) - (first < second);
+}
+
+/* Appends a struct match for each sandbox after the previous page. Returns how many of all run. */
+static long find_matches(struct lifecycle *lifecycle, const struct query *query,
+                         struct buffer *matches)
+{
+    long running_count = 0;
+    for (const struct sandbox_record *record = NULL;
+         (record = lifecycle_next(lifecycle, record)) != NULL;) {
+        if (!matches_filters(query, record))
+            continue;
+        running_count += record->status != SANDBOX_PAUSED;
+        const struct match match = {position_of(query, record->serial), record};
+        if (query->last_serial == 0 || match.position > position_of(query, query->last_serial))
+            buffer_add(matches, &match, sizeof match);
     }
+    return running_count;
 }
 
-static long count_matches(const struct sandbox_pool *pool, const struct query *query)
-{
-    long count = 0;
-    const struct sandbox *sandbox = sandbox_pool_next(pool, NULL);
-    for (; sandbox != NULL; sandbox = sandbox_pool_next(pool, sandbox))
-        if (matches_filters(query, sandbox))
-            count++;
-    return count;
-}
-
-bool listing_reply(const struct sandbox_pool *pool, struct http_request *request, bool is_paged,
-                   struct error *err)
+bool listing_reply(struct lifecycle *lifecycle, const char *domain, struct http_request *request,
+                   bool is_paged, struct error *err)
 {
     AUTO(query_free) struct query query = {.page_size = is_paged ? MAX_PAGE_SIZE : LONG_MAX};
     if (!parse_query(request, &query, err))
         return false;
+    AUTO(buffer_free) struct buffer found = {0};
+    long running_count = find_matches(lifecycle, &query, &found);
+    struct match *matches = (void *)buffer_text(&found);
+    size_t count = found.size / sizeof *matches;
+    qsort(matches, count, sizeof *matches, compare_matches);
 
     struct buffer json = {0};
     emit_begin_array(&json);
-    const struct sandbox *sandbox = next_match(pool, &query, NULL);
-    unsigned long last_serial = 0;
-    for (long count = 0; sandbox != NULL && count < query.page_size; count++) {
+    size_t page_size = MIN(count, (size_t)query.page_size);
+    for (size_t i = 0; i < page_size; i++) {
         emit_item(&json);
-        view_sandbox_info(&json, sandbox);
-        last_serial = sandbox_pool_serial(sandbox);
-        sandbox = next_match(pool, &query, sandbox);
+        view_sandbox_info(&json, matches[i].record, domain);
     }
     emit_end_array(&json);
-    if (sandbox != NULL)
-        http_set_header(request, E2B_NEXT_TOKEN_HEADER, "%lu", last_serial);
+    if (count > page_size)
+        http_set_header(request, E2B_NEXT_TOKEN_HEADER, "%lld",
+                        (long long)matches[page_size - 1].record->serial);
     if (query.includes_running)
-        http_set_header(request, "X-Total-Running", "%ld", count_matches(pool, &query));
+        http_set_header(request, "X-Total-Running", "%ld", running_count);
     http_reply_buffer(request, HTTP_STATUS_OK, "application/json", &json);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "gateway/api/requests.h"
 
-#include "gateway/api/unsupported.h"
+#include "gateway/api/members.h"
+#include "gateway/api/volume_mounts.h"
 #include "gateway/storage/template_records.h"
 #include "protocol/document.h"
 #include "support/memory.h"
@@ -14,58 +15,15 @@ enum {
     MAX_TAGS = 100,
 };
 
-static bool parse_body(struct span body, json_t **object, struct error *err)
-{
-    if (span_trim(body).size == 0)
-        body = span_of("{}");
-    if (!document_parse(body, object, err))
-        return error_wrap(err, "the body");
-    return true;
-}
-
-/* Returns a borrowed member of the object, or NULL if the member is absent or null. */
-static json_t *get_member(const json_t *object, const char *name)
-{
-    json_t *value = json_object_get(object, name);
-    return json_is_null(value) ? NULL : value;
-}
-
-/* Returns true for an absent value, null, [] and {}. */
-static bool is_empty(const json_t *value)
-{
-    if (json_is_array(value))
-        return json_array_size(value) == 0;
-    if (json_is_object(value))
-        return json_object_size(value) == 0;
-    return value == NULL || json_is_null(value);
-}
+#define MIN_RETENTION_S 3600L
+#define MAX_RETENTION_S (100L * 365 * 24 * 3600)
 
 static bool read_timeout(const json_t *object, bool is_required, long *seconds, struct error *err)
 {
-    const json_t *value = get_member(object, "timeout");
-    if (value == NULL && !is_required) {
-        *seconds = DEFAULT_TIMEOUT_S;
-        return true;
-    }
-    double number = json_number_value(value);
-    if (!json_is_number(value) || number < 0 || number > INT32_MAX)
-        return error_set(err, ERROR_MALFORMED, "timeout must be a number of seconds from 0 to %d",
-                         INT32_MAX);
-    *seconds = (long)number;
-    if ((double)*seconds < number)
-        (*seconds)++;
-    return true;
-}
-
-/* Reads an optional size, rounded up. Very large values are capped. */
-static bool read_size(const json_t *object, const char *name, int *size, struct error *err)
-{
-    const json_t *value = get_member(object, name);
-    double number = json_number_value(value);
-    if (value != NULL && (!json_is_number(value) || number < 0))
-        return error_set(err, ERROR_MALFORMED, "%s must be a number, and not negative", name);
-    *size = number < LIMITS_MAX_COUNT ? (int)(number + 0.999) : LIMITS_MAX_COUNT;
-    return true;
+    *seconds = DEFAULT_TIMEOUT_S;
+    if (is_required && members_get(object, "timeout") == NULL)
+        return error_set(err, ERROR_MALFORMED, "timeout must be a number of seconds");
+    return members_read_number(object, "timeout", 0, INT32_MAX, seconds, err);
 }
 
 static bool check_metadata(json_t *metadata, struct error *err)
@@ -78,17 +36,6 @@ static bool check_metadata(json_t *metadata, struct error *err)
         if (!json_is_string(value))
             return error_set(err, ERROR_MALFORMED, "metadata: the value of %s must be a string",
                              key);
-    return true;
-}
-
-/* Sets *flag if the optional member `name` is false, and otherwise leaves it as it is. */
-static bool set_if_false(const json_t *object, const char *name, bool *flag, struct error *err)
-{
-    const json_t *value = get_member(object, name);
-    if (value != NULL && !json_is_boolean(value))
-        return error_set(err, ERROR_MALFORMED, "%s must be true or false", name);
-    if (json_is_false(value))
-        *flag = true;
     return true;
 }
 
@@ -119,7 +66,7 @@ static bool read_host_mask(const json_t *network, char **mask, struct error *err
  */
 static bool check_network_rule(const char *name, const json_t *rule, struct error *err)
 {
-    if (is_empty(rule) || strcmp(name, "allowPublicTraffic") == 0 ||
+    if (members_is_empty(rule) || strcmp(name, "allowPublicTraffic") == 0 ||
         strcmp(name, "exposeLocalhostPorts") == 0 || strcmp(name, "maskRequestHost") == 0)
         return true;
     if (strcmp(name, "httpsPorts") == 0)
@@ -143,41 +90,67 @@ static bool read_network(json_t *network, struct port_settings *ports, struct er
     json_object_foreach(network, name, rule)
         if (!check_network_rule(name, rule, err))
             return false;
-    if (!set_if_false(network, "allowPublicTraffic", &ports->needs_token, err) ||
-        !set_if_false(network, "exposeLocalhostPorts", &ports->hides_loopback, err) ||
+    if (!members_set_if_false(network, "allowPublicTraffic", &ports->needs_token, err) ||
+        !members_set_if_false(network, "exposeLocalhostPorts", &ports->hides_loopback, err) ||
         !read_host_mask(network, &ports->host_mask, err))
         return error_wrap(err, "network");
+    return true;
+}
+
+bool requests_read_retention(const json_t *object, long *seconds, struct error *err)
+{
+    *seconds = 0;
+    return members_read_number(object, "pausedRetentionSeconds", MIN_RETENTION_S, MAX_RETENTION_S,
+                               seconds, err);
+}
+
+static bool read_pause_settings(const json_t *object, struct pause_settings *pause,
+                                struct error *err)
+{
+    if (!members_read_flag(object, "autoPause", &pause->at_expiry, err) ||
+        !members_set_if_false(object, "autoPauseMemory", &pause->at_expiry_is_files_only, err) ||
+        !requests_read_retention(object, &pause->retention_s, err))
+        return false;
+    const json_t *auto_resume = members_get(object, "autoResume");
+    pause->resumes_on_traffic = json_is_true(auto_resume);
+    if (!members_read_flag(auto_resume, "enabled", &pause->resumes_on_traffic, err))
+        return error_wrap(err, "autoResume");
+    if (pause->at_expiry_is_files_only && (!pause->at_expiry || pause->resumes_on_traffic))
+        return error_set(
+            err, ERROR_INVALID,
+            "autoPauseMemory may be false only with autoPause, and without autoResume");
     return true;
 }
 
 bool requests_parse_create(struct span body, struct sandbox_spec *spec, struct error *err)
 {
     json_auto_t *object = NULL;
-    if (!parse_body(body, &object, err))
+    if (!members_parse_body(body, &object, err))
         return false;
     const char *name;
     if (!document_optional_text(object, "templateID", &name, err))
         return false;
     spec->template_name = text_normalize(name != NULL ? name : "base");
-    spec->metadata = json_incref(get_member(object, "metadata"));
-    spec->variables = json_incref(get_member(object, "envVars"));
+    spec->metadata = json_incref(members_get(object, "metadata"));
+    spec->variables = json_incref(members_get(object, "envVars"));
 
     if (spec->variables != NULL && !document_check_variables(spec->variables, err))
         return error_wrap(err, "envVars");
-    if (!is_empty(get_member(object, "volumeMounts")))
-        return error_set(err, ERROR_UNSUPPORTED,
-                         "this gateway does not offer volumes; " UNSUPPORTED_VOLUMES_ADVICE);
+    if (!volume_mounts_parse(members_get(object, "volumeMounts"), &spec->volume_mounts, err))
+        return error_wrap(err, "volumeMounts");
+    if (!read_pause_settings(object, &spec->pause, err))
+        return false;
     if (!read_timeout(object, false, &spec->timeout_s, err))
         return false;
-    if (!read_size(object, "memoryMB", &spec->memory_mb, err) ||
-        !read_size(object, "cpuCount", &spec->cpu_count, err))
+    if (!members_read_size(object, "memoryMB", &spec->memory_mb, err) ||
+        !members_read_size(object, "cpuCount", &spec->cpu_count, err))
         return false;
     if (!check_metadata(spec->metadata, err))
         return false;
-    if (!set_if_false(object, "allow_internet_access", &spec->is_offline, err) ||
-        !set_if_false(object, "allowInternetAccess", &spec->is_offline, err))
+    if (!members_set_if_false(object, "allow_internet_access", &spec->is_offline, err) ||
+        !members_set_if_false(object, "allowInternetAccess", &spec->is_offline, err))
         return false;
-    return read_network(get_member(object, "network"), &spec->ports, err);
+    return read_network(members_get(object, "network"), &spec->ports, err);
 }
 
 bool requests_parse_idempotency_key(const char *header, struct sandbox_spec *spec,
@@ -195,7 +168,7 @@ bool requests_parse_idempotency_key(const char *header, struct sandbox_spec *spe
 bool requests_parse_timeout(struct span body, bool is_required, long *seconds, struct error *err)
 {
     json_auto_t *object = NULL;
-    if (!parse_body(body, &object, err))
+    if (!members_parse_body(body, &object, err))
         return false;
     return read_timeout(object, is_required, seconds, err);
 }
@@ -221,17 +194,17 @@ bool requests_parse_template(struct span body, const char *member, struct templa
 {
     json_auto_t *object = NULL;
     const char *name;
-    if (!parse_body(body, &object, err) ||
-        !document_optional_text(object, get_member(object, member) != NULL ? member : "alias",
+    if (!members_parse_body(body, &object, err) ||
+        !document_optional_text(object, members_get(object, member) != NULL ? member : "alias",
                                 &name, err))
         return false;
     if (name == NULL)
         return error_set(err, ERROR_MALFORMED, "%s is missing", member);
     request->tags = json_array();
     return template_name_parse(name, &request->name, &request->tag, err) &&
-           read_tags(get_member(object, "tags"), request->tags, err) &&
-           read_size(object, "cpuCount", &request->cpu_count, err) &&
-           read_size(object, "memoryMB", &request->memory_mb, err);
+           read_tags(members_get(object, "tags"), request->tags, err) &&
+           members_read_size(object, "cpuCount", &request->cpu_count, err) &&
+           members_read_size(object, "memoryMB", &request->memory_mb, err);
 }
 
 void template_request_free(struct template_request *request)

@@ -8,9 +8,9 @@
 #include "gateway/sandboxes/sandbox.h"
 
 /*
- * Parses the body of POST /sandboxes into the zeroed *spec, all but its `template`. Fails if the
- * body asks for volumes or network rules, which the gateway lacks. The caller frees the spec with
- * sandbox_spec_free, even after a failure.
+ * Parses the body of POST /sandboxes into the zeroed *spec, all but what must be looked up: its
+ * template, and the ids of its volumes. Fails if the body asks for network rules, which the gateway
+ * lacks. The caller frees the spec with sandbox_spec_free, even after a failure.
  */
 MUST_USE bool requests_parse_create(struct span body, struct sandbox_spec *spec, struct error *err);
 
@@ -24,6 +24,9 @@ MUST_USE bool requests_parse_idempotency_key(const char *header, struct sandbox_
  */
 MUST_USE bool requests_parse_timeout(struct span body, bool is_required, long *seconds,
                                      struct error *err);
+
+/* Reads the member pausedRetentionSeconds. Sets 0 if it is absent or null. */
+MUST_USE bool requests_read_retention(const json_t *object, long *seconds, struct error *err);
 
 /* The body of a request that names a template and some tags. A zeroed struct is safe to free. */
 struct template_request {

@@ -4,6 +4,8 @@
 #include "gateway/api/control.h"
 #include "gateway/api/requests.h"
 #include "gateway/api/template_views.h"
+#include "gateway/storage/snapshot_records.h"
+#include "gateway/storage/sync.h"
 #include "support/memory.h"
 
 /* What E2B gives a build that names no size. */
@@ -25,22 +27,12 @@ static void reply_with(struct http_request *request, int status, json_t *value)
     http_reply(request, status, "application/json", span_of(text));
 }
 
-static bool check_not_configured(const struct control *control, const char *name, struct error *err)
-{
-    const struct sandbox_template *configured;
-    if (templates_find(control->catalog->configured, name, &configured, err))
-        return error_set(err, ERROR_INVALID,
-                         "the template %s comes from the gateway's settings, and not from a build",
-                         name);
-    return true;
-}
-
 /* Sets *id, which the caller frees, to that of a built template. */
 static bool find_template(struct control *control, const char *reference, char **id,
                           struct error *err)
 {
     struct store *store;
-    return check_not_configured(control, reference, err) &&
+    return control_check_not_configured(control, reference, err) &&
            catalog_existing_store(control->catalog, &store, err) &&
            records_find_template(store, reference, id, err);
 }
@@ -76,7 +68,7 @@ bool template_routes_add_build(void *arg, struct http_request *request, struct e
     struct control *control = arg;
     AUTO(template_request_free) struct template_request body = {0};
     if (!requests_parse_template(request->body, "name", &body, err) ||
-        !check_not_configured(control, body.name, err) ||
+        !control_check_not_configured(control, body.name, err) ||
         !planner_check_images(control->catalog->planner, err))
         return false;
     if ((body.tag != NULL || json_array_size(body.tags) == 0) &&
@@ -216,27 +208,43 @@ bool template_routes_info(void *arg, struct http_request *request, struct error 
            template_views_reply_info(control->catalog, id, request, err);
 }
 
-static bool check_unused(const struct control *control, const char *id, struct error *err)
+/* `tag` may be NULL for any. */
+static bool check_unused(const struct control *control, const char *id, const char *tag,
+                         struct error *err)
 {
-    for (struct sandbox *sandbox = NULL;
-         (sandbox = sandbox_pool_next(control->pool, sandbox)) != NULL;) {
-        const struct sandbox_template *template = sandbox->kind.template;
-        if (template->id != NULL && strcmp(template->id, id) == 0)
+    for (const struct sandbox_record *record = NULL;
+         (record = lifecycle_next(control->lifecycle, record)) != NULL;) {
+        const char *colon = strchr(record->spec.template_name, ':');
+        bool has_tag = tag == NULL || strcmp(colon != NULL ? colon + 1 : "default", tag) == 0;
+        if (has_tag && strcmp(record->spec.template_id, id) == 0)
             return error_set(err, ERROR_INVALID,
-                             "the sandbox %s uses the template %s; kill it first", sandbox->id,
-                             template->names.items[0]);
+                             "the sandbox %s uses the template %s; kill it first", record->id,
+                             record->spec.alias);
     }
     return true;
 }
 
+/* A tag after the name counts only for a snapshot, whose name may have others under other tags. */
 bool template_routes_delete(void *arg, struct http_request *request, struct error *err)
 {
     struct control *control = arg;
     AUTO(freep) char *id = NULL;
-    if (!find_template(control, request->id, &id, err) || !check_unused(control, id, err))
+    if (!find_template(control, request->id, &id, err))
         return false;
-    builder_cancel(control->builder, id, "the template was deleted");
-    if (!records_delete_template(store_of(control), id, err))
+    const char *colon = strchr(request->id, ':');
+    AUTO(freep) char *tag = colon != NULL ? text_normalize(colon + 1) : NULL;
+    bool is_deleted = false;
+    if (tag != NULL && (!check_unused(control, id, tag, err) ||
+                        !records_delete_one_snapshot(store_of(control), id, tag, &is_deleted, err)))
+        return false;
+    if (!is_deleted) {
+        if (!check_unused(control, id, NULL, err))
+            return false;
+        builder_cancel(control->builder, id, "the template was deleted");
+        if (!records_delete_template(store_of(control), id, err))
+            return false;
+    }
+    if (!store_sync(store_of(control), STORE_RECORDS, err))
         return false;
     catalog_collect_layers(control->catalog);
     sandbox_pool_evict_templates(control->pool);

@@ -1,6 +1,7 @@
 #include "gateway/api/template_uploads.h"
 
 #include "common/http/reply.h"
+#include "gateway/api/body_file.h"
 #include "gateway/builds/build_request.h"
 #include "protocol/emit.h"
 #include "protocol/secret.h"
@@ -79,64 +80,24 @@ bool template_uploads_offer(void *arg, struct http_request *request, struct erro
 
 struct upload {
     struct http_request *request;
-    char *scratch_path;
     char *path;
-    int fd;
-    long long size_bytes;
-    int max_mb;
 };
 
-static void upload_free(struct upload *upload)
+static void on_received(void *arg, char *received_path)
 {
-    unlink(upload->scratch_path);
-    closep(&upload->fd);
-    free(upload->scratch_path);
-    free(upload->path);
-    free(upload);
-}
-
-static bool check_size(long long size_bytes, int max_mb, struct error *err)
-{
-    if (size_bytes > (long long)max_mb << 20)
-        return error_set(err, ERROR_TOO_LARGE,
-                         "the files are over the limit of %d MiB (--max-image-mb)", max_mb);
-    return true;
-}
-
-static bool store_arrived_bytes(struct upload *upload, bool *is_complete, struct error *err)
-{
-    struct evbuffer *bytes = memory_check(evbuffer_new());
-    *is_complete = http_body_take(upload->request, bytes);
-    upload->size_bytes += (long long)evbuffer_get_length(bytes);
-    bool is_stored = check_size(upload->size_bytes, upload->max_mb, err);
-    while (is_stored && evbuffer_get_length(bytes) > 0)
-        if (evbuffer_write(bytes, upload->fd) < 0)
-            is_stored = error_errno(err, "cannot store the files");
-    evbuffer_free(bytes);
-    if (is_stored && *is_complete && rename(upload->scratch_path, upload->path) < 0)
-        return error_errno(err, "cannot store the files");
-    return is_stored;
-}
-
-static void on_body_arrived(void *arg)
-{
-    struct upload *upload = arg;
-    bool is_complete;
-    struct error err;
-    if (!store_arrived_bytes(upload, &is_complete, &err))
-        http_reply_json_error(upload->request, &err);
-    else if (is_complete)
-        http_reply_text(upload->request, HTTP_STATUS_OK, "");
-    else
+    AUTO(freep) struct upload *upload = arg;
+    AUTO(freep) char *path = upload->path;
+    AUTO(freep) char *scratch_path = received_path;
+    if (scratch_path == NULL)
         return;
-    upload_free(upload);
-}
-
-static void on_client_left(void *arg)
-{
-    struct upload *upload = arg;
-    http_reply_client_left(upload->request);
-    upload_free(upload);
+    if (rename(scratch_path, path) == 0) {
+        http_reply_text(upload->request, HTTP_STATUS_OK, "");
+        return;
+    }
+    struct error err;
+    error_errno(&err, "cannot store the files");
+    unlink(scratch_path);
+    http_reply_json_error(upload->request, &err);
 }
 
 static bool check_signature(const struct control *control, const struct http_request *request,
@@ -159,26 +120,24 @@ static bool handle_upload(void *arg, struct http_request *request, struct error 
     struct planner *planner = control->catalog->planner;
     AUTO(freep) char *hash = NULL;
     if (!read_hash(request, &hash, err) || !check_signature(control, request, hash, err) ||
-        !check_size(request->body_length, control->max_upload_mb, err) ||
         !planner_open_store(planner, err))
         return false;
-    AUTO(freep) char *scratch_path = store_scratch_path(planner->store);
-    int fd = open(scratch_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return error_errno(err, "cannot store the files");
-
+    struct error too_large;
+    error_set(&too_large, ERROR_TOO_LARGE,
+              "the files are over the limit of %d MiB (--max-image-mb)", control->max_upload_mb);
     struct upload *upload = NEW(struct upload);
-    *upload = (struct upload){
-        .request = request,
-        .scratch_path = text_copy(scratch_path),
-        .path = system_absolute_path(hash, planner->store->uploads_directory),
-        .fd = fd,
-        .max_mb = control->max_upload_mb,
+    *upload =
+        (struct upload){request, system_absolute_path(hash, planner->store->uploads_directory)};
+    const struct body_file_spec spec = {
+        .max_bytes = (long long)control->max_upload_mb << 20,
+        .too_large = &too_large,
+        .done = on_received,
+        .arg = upload,
     };
-    http_on_client_left(request, on_client_left, upload);
-    http_body_continue(request);
-    http_body_listen(request, on_body_arrived, upload);
-    return true;
+    if (body_file_receive(planner->store, request, spec, err))
+        return true;
+    on_received(upload, NULL);
+    return false;
 }
 
 void template_uploads_add_route(struct http_server *server, struct control *control)

@@ -2,6 +2,7 @@
 
 #include "common/http/reply.h"
 #include "gateway/api/views.h"
+#include "gateway/storage/snapshot_records.h"
 #include "protocol/e2b/names.h"
 #include "protocol/emit.h"
 #include "support/memory.h"
@@ -110,6 +111,26 @@ bool template_views_reply_tags(struct store *store, const char *template_id,
         "SELECT json_object('tag', tag, 'buildID', build, 'createdAt', created)"
         " FROM tags WHERE template = ?1 ORDER BY tag";
     return reply_with_page(store, sql, SQL_VALUES(template_id), whole_list, request, err);
+}
+
+bool template_views_reply_snapshots(struct store *store, struct http_request *request,
+                                    struct error *err)
+{
+    static const char sql[] =
+        "SELECT " SNAPSHOT_JSON " FROM templates JOIN tags ON tags.template = templates.id"
+        " JOIN builds ON builds.id = build WHERE sandbox = coalesce(?1, sandbox)"
+        "  AND coalesce(?2, name) IN (name, name || ':' || tag, templates.id, templates.id || ':' "
+        "|| tag)"
+        " ORDER BY builds.rowid DESC, tag";
+    struct page page;
+    AUTO(freep) char *sandbox_id = NULL;
+    AUTO(freep) char *typed_name = NULL;
+    if (!read_page(request, &page, err) ||
+        !http_parameter(request, "sandboxID", &sandbox_id, err) ||
+        !http_parameter(request, "name", &typed_name, err))
+        return false;
+    AUTO(freep) char *name = typed_name != NULL ? text_normalize(typed_name) : NULL;
+    return reply_with_page(store, sql, SQL_VALUES(sandbox_id, name), page, request, err);
 }
 
 /* Builds. */

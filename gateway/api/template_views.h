@@ -21,6 +21,10 @@ MUST_USE bool template_views_reply_builds(struct store *store, const char *templ
 MUST_USE bool template_views_reply_tags(struct store *store, const char *template_id,
                                         struct http_request *request, struct error *err);
 
+/* A page of snapshots, the newest first. The parameters `sandboxID` and `name` filter them. */
+MUST_USE bool template_views_reply_snapshots(struct store *store, struct http_request *request,
+                                             struct error *err);
+
 /* The status of a build, with up to 100 lines of its log from the parameter `logsOffset` on. */
 MUST_USE bool template_views_reply_status(struct store *store, const struct build_record *build,
                                           struct http_request *request, struct error *err);

@@ -6,7 +6,4 @@
 
 #include "common/http/server.h"
 
-#define UNSUPPORTED_VOLUMES_ADVICE                                                                 \
-    "share a host directory through a template's `folders`, or copy files in with files.write"
-
 MUST_USE http_handler unsupported_handle;

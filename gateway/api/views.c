@@ -13,26 +13,35 @@ static void add_time_member(struct buffer *json, const char *name, int64_t unix_
               (struct timespec){.tv_sec = unix_ms / 1000, .tv_nsec = unix_ms % 1000 * 1000000});
 }
 
-static void add_identity_members(struct buffer *json, const struct sandbox *sandbox)
+static void add_identity_members(struct buffer *json, const struct sandbox_record *record,
+                                 const char *domain)
 {
-    emit_text_member(json, "sandboxID", sandbox->id);
-    const struct sandbox_template *template = sandbox->kind.template;
-    bool is_built = template->id != NULL;
-    emit_text_member(json, "templateID", is_built ? template->id : sandbox->spec.template_name);
-    emit_text_member(json, "alias",
-                     is_built ? template->names.items[0] : sandbox->spec.template_name);
+    emit_text_member(json, "sandboxID", record->id);
+    emit_text_member(json, "templateID", record->spec.template_id);
+    emit_text_member(json, "alias", record->spec.alias);
     emit_text_member(json, "clientID", "cellrun");
     emit_text_member(json, "envdVersion", ENVD_VERSION);
-    emit_text_member(json, "domain", sandbox->settings->domain);
+    emit_text_member(json, "domain", domain);
 }
 
-void view_sandbox_connection(struct buffer *json, const struct sandbox *sandbox)
+void view_sandbox_connection(struct buffer *json, const struct sandbox_record *record,
+                             const char *domain)
 {
     emit_begin_object(json);
-    add_identity_members(json, sandbox);
-    emit_text_member(json, "envdAccessToken", sandbox->access_token);
-    emit_text_member(json, "trafficAccessToken", sandbox->traffic_token);
+    add_identity_members(json, record, domain);
+    emit_text_member(json, "envdAccessToken", record->access_token);
+    emit_text_member(json, "trafficAccessToken", record->traffic_token);
     emit_end_object(json);
+}
+
+/* Info. */
+
+/* `value` may be NULL, and `fallback` is JSON too. */
+static void add_json_member(struct buffer *json, const char *name, const json_t *value,
+                            const char *fallback)
+{
+    AUTO(freep) char *text = json_dumps(value, JSON_COMPACT);
+    emit_value_member(json, name, span_of(text != NULL ? text : fallback));
 }
 
 static void add_network_member(struct buffer *json, const struct port_settings *ports)
@@ -46,29 +55,127 @@ static void add_network_member(struct buffer *json, const struct port_settings *
     emit_end_object(json);
 }
 
-void view_sandbox_info(struct buffer *json, const struct sandbox *sandbox)
+static void add_pause_members(struct buffer *json, const struct sandbox_record *record)
+{
+    const struct pause_settings *settings = &record->spec.pause;
+    emit_key(json, "lifecycle");
+    emit_begin_object(json);
+    emit_bool_member(json, "autoResume", settings->resumes_on_traffic);
+    emit_text_member(json, "onTimeout", settings->at_expiry ? "pause" : "kill");
+    emit_end_object(json);
+
+    emit_key(json, "pausedRetentionSeconds");
+    if (settings->retention_s != 0)
+        emit_integer(json, settings->retention_s);
+    else
+        emit_null(json);
+    if (sandbox_record_deletion_unix_ms(record) != 0)
+        add_time_member(json, "expiresAt", sandbox_record_deletion_unix_ms(record));
+    else
+        emit_value_member(json, "expiresAt", span_of("null"));
+
+    if (record->status == SANDBOX_PAUSED)
+        emit_text_member(json, "pauseMode",
+                         record->pause_mode == PAUSE_FULL ? "full" : "filesystem");
+    if (record->was_unresponsive)
+        emit_bool_member(json, "envdUnresponsiveAtPause", true);
+
+    /* These two are our own, and describe the last pause even after a resume. */
+    if (record->drop_cause != NULL)
+        emit_text_member(json, "processesDropped", record->drop_cause);
+    if (record->unsaved != NULL)
+        add_json_member(json, "unsavedContexts", record->unsaved, "[]");
+}
+
+static void add_volume_mounts(struct buffer *json, const json_t *mounts)
+{
+    emit_key(json, "volumeMounts");
+    emit_begin_array(json);
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const json_t *mount = json_array_get(mounts, i);
+        emit_item(json);
+        emit_begin_object(json);
+        emit_text_member(json, "name", json_string_value(json_object_get(mount, "name")));
+        emit_text_member(json, "path", json_string_value(json_object_get(mount, "path")));
+        emit_end_object(json);
+    }
+    emit_end_array(json);
+}
+
+void view_sandbox_info(struct buffer *json, const struct sandbox_record *record, const char *domain)
 {
     emit_begin_object(json);
-    add_identity_members(json, sandbox);
-    add_time_member(json, "startedAt", sandbox->start_unix_ms);
-    add_time_member(json, "endAt", sandbox->end_unix_ms);
-
-    /* These two have values only for a paused sandbox. */
-    emit_key(json, "pausedRetentionSeconds");
-    emit_null(json);
-    emit_key(json, "expiresAt");
-    emit_null(json);
-
-    emit_text_member(json, "state", "running");
-    emit_integer_member(json, "cpuCount", sizes_cpu_count(sandbox->kind.limits));
-    emit_integer_member(json, "memoryMB", sizes_memory_mb(sandbox->kind.limits));
-    emit_integer_member(json, "diskSizeMB", sandbox->kind.disk_mb);
-    emit_bool_member(json, "allowInternetAccess", !sandbox->spec.is_offline);
-    add_network_member(json, &sandbox->spec.ports);
-    AUTO(freep) char *metadata = json_dumps(sandbox->spec.metadata, JSON_COMPACT);
-    emit_value_member(json, "metadata", span_of(metadata != NULL ? metadata : "{}"));
+    add_identity_members(json, record, domain);
+    add_time_member(json, "startedAt", record->start_unix_ms);
+    add_time_member(json, "endAt", record->end_unix_ms);
+    emit_text_member(json, "state", record->status == SANDBOX_PAUSED ? "paused" : "running");
+    add_pause_members(json, record);
+    emit_integer_member(json, "cpuCount", record->cpu_count);
+    emit_integer_member(json, "memoryMB", record->memory_mb);
+    emit_integer_member(json, "diskSizeMB", record->disk_mb);
+    emit_bool_member(json, "allowInternetAccess", !record->spec.is_offline);
+    add_network_member(json, &record->spec.ports);
+    add_volume_mounts(json, record->spec.volume_mounts);
+    add_json_member(json, "metadata", record->spec.metadata, "{}");
     emit_end_object(json);
 }
+
+/* The log. */
+
+static void add_log_fields(struct buffer *json, const json_t *line)
+{
+    add_time_member(json, "timestamp", json_integer_value(json_array_get(line, 0)));
+    emit_text_member(json, "level", json_string_value(json_array_get(line, 1)));
+    emit_text_member(json, "message", json_string_value(json_array_get(line, 2)));
+}
+
+static void add_log_entry(struct buffer *json, const json_t *line)
+{
+    emit_begin_object(json);
+    add_log_fields(json, line);
+    emit_value_member(json, "fields", span_of("{}"));
+    emit_end_object(json);
+}
+
+/* E2B's CLI reads this older form, whose `line` is JSON in a string. */
+static void add_log_line(struct buffer *json, const json_t *line)
+{
+    AUTO(buffer_free) struct buffer inner = {0};
+    emit_begin_object(&inner);
+    add_log_fields(&inner, line);
+    emit_end_object(&inner);
+    emit_begin_object(json);
+    add_time_member(json, "timestamp", json_integer_value(json_array_get(line, 0)));
+    emit_string_member(json, "line", buffer_span(&inner));
+    emit_end_object(json);
+}
+
+void view_sandbox_logs(struct buffer *json, const struct sandbox_record *record, long start_unix_ms,
+                       long limit)
+{
+    static const struct {
+        const char *name;
+        void (*add)(struct buffer *json, const json_t *line);
+    } forms[] = {{"logs", add_log_line}, {"logEntries", add_log_entry}};
+    emit_begin_object(json);
+    for (size_t form = 0; form < COUNT_OF(forms); form++) {
+        emit_key(json, forms[form].name);
+        emit_begin_array(json);
+        long count = 0;
+        for (size_t i = 0; i < json_array_size(record->log) && count < limit; i++) {
+            const json_t *line = json_array_get(record->log, i);
+            if (json_integer_value(json_array_get(line, 0)) < start_unix_ms)
+                continue;
+            emit_item(json);
+            forms[form].add(json, line);
+            count++;
+        }
+        emit_end_array(json);
+    }
+    emit_end_object(json);
+}
+
+/* Metrics. */
 
 static void add_sample(struct buffer *json, const struct sandbox *sandbox,
                        const struct sandbox_sample *sample)

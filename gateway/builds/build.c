@@ -1,6 +1,7 @@
 #include "gateway/builds/build.h"
 
 #include "gateway/builds/step_effects.h"
+#include "gateway/storage/sync.h"
 #include "gateway/templates/sizes.h"
 #include "support/log.h"
 #include "support/system.h"
@@ -8,10 +9,6 @@
 
 #include <fcntl.h>
 #include <sys/param.h>
-
-enum {
-    MAX_LAYERS = 128 /* the names of about 200 would fill the options of a mount */
-};
 
 static struct build_step *current_step(const struct build *build)
 {
@@ -193,7 +190,8 @@ static void complete_step(struct build *build)
 static bool begin_step(struct build *build, struct error *err)
 {
     struct build_step *step = current_step(build);
-    if (build->template.layer.stack.count >= MAX_LAYERS && !take_from_cache(build, "merge", NULL))
+    if (build->template.layer.stack.count >= LAYER_MAX_DEPTH &&
+        !take_from_cache(build, "merge", NULL))
         return run_sandbox(build, BUILD_MERGING, (struct image_task){.makes_layer = true}, err);
 
     build->request.is_forced |= step->is_forced; /* for the later steps too */
@@ -241,9 +239,9 @@ static bool continue_after_job(struct build *build, struct error *err)
     struct layer *layer = &build->template.layer;
     if (build->state == BUILD_MERGING || build->state == BUILD_STEPPING) {
         const char *parent_id = build->state == BUILD_STEPPING ? layer_id(layer) : NULL;
-        if (!layer_add(build_store(build), build_job_directory(build->job), parent_id, layer,
+        if (!layer_add(build_store(build), build_job_directory(build->job), parent_id, 0, layer,
                        err) ||
-            !cache_layer(build, err))
+            !store_sync(build_store(build), STORE_RECORDS, err) || !cache_layer(build, err))
             return false;
     }
     clear_job(build);

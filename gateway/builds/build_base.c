@@ -87,7 +87,8 @@ bool build_base_pull(struct build *build, struct error *err)
     if (build->request.credentials != NULL && !write_credentials(build, &variables, err))
         return false;
     AUTO(list_free) struct list argv = {0};
-    list_add(&argv, system_beside_executable("cellrun-images"));
+    list_add(&argv, system_beside_executable("cellrun-manage"));
+    LIST_ADD(&argv, "images");
     list_add(&argv, text_format("--state-dir=%s", build_store(build)->state_dir));
     list_add(&argv, text_format("--max-image-mb=%d", build->settings->max_image_mb));
     LIST_ADD(&argv, "pull", build->request.from_image);

@@ -22,7 +22,7 @@ static const char *config_text(const struct sandbox_template *template, const ch
 static json_t *make_known_variables(const struct sandbox_template *template)
 {
     const char *user = config_text(template, "user", "user");
-    json_t *known = image_template_environment(template);
+    json_t *known = image_template_environment(template, template->config);
     json_object_set_new(known, "USER", json_string(user));
     json_object_set_new(known, "HOME",
                         json_sprintf("%s%s", strcmp(user, "root") == 0 ? "/" : "/home/", user));

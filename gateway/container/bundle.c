@@ -1,14 +1,15 @@
 #include "gateway/container/bundle.h"
 
+#include "gateway/container/mount_attributes.h"
 #include "gateway/container/oci_config.h"
 #include "gateway/isolation/plan.h"
+#include "gateway/storage/saved_files.h"
 #include "support/memory.h"
 #include "support/system.h"
 
 #include <fcntl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 /* The root. */
 
@@ -40,6 +41,10 @@ bool bundle_mount_root(const struct plan *plan, struct id_map id_map, struct err
     if (!id_map_make_directory(id_map, "root", err) ||
         !id_map_make_directory(id_map, "work", err) || !id_map_make_directory(id_map, root, err))
         return false;
+    AUTO(closep) int upper_fd = open("root", O_PATH | O_CLOEXEC);
+    if (plan->image.saved_files != NULL &&
+        !saved_files_copy(plan->image.saved_files, upper_fd, err))
+        return false;
     AUTO(closep) int disk_fd = open(".", O_PATH | O_CLOEXEC);
     AUTO(closep) int programs_fd = open(plan->image.programs, O_PATH | O_CLOEXEC);
     AUTO(freep) char *options = make_overlay_options(plan, id_map, programs_fd, disk_fd);
@@ -55,18 +60,6 @@ bool bundle_mount_root(const struct plan *plan, struct id_map id_map, struct err
 
 /* The host's paths. */
 
-bool bundle_make_read_only(const char *path)
-{
-    /*
-     * Older versions of glibc lack struct mount_attr, MOUNT_ATTR_RDONLY, MOUNT_ATTR_NOSUID and
-     * AT_RECURSIVE.
-     */
-    const uint64_t read_only_and_no_setuid[4] = {0x1 | 0x2};
-    const unsigned recursive = 0x8000;
-    return syscall(SYS_mount_setattr, AT_FDCWD, path, recursive, read_only_and_no_setuid,
-                   sizeof read_only_and_no_setuid) == 0;
-}
-
 /* Covers the host's `path` if it lies in `source`, which is mounted at `target`. */
 static bool hide(const char *path, const char *source, const char *target)
 {
@@ -79,16 +72,23 @@ static bool hide(const char *path, const char *source, const char *target)
     return mount("/dev/null", covered, NULL, MS_BIND, NULL) == 0;
 }
 
-static bool mount_host_path(const struct plan *plan, const char *source, const char *target,
-                            struct error *err)
+static bool bind_path(const char *source, const char *target, struct error *err)
 {
     int result = system_can_enter(source) ? mkdir(target, 0755) : mknod(target, S_IFREG | 0644, 0);
     if (result < 0 || mount(source, target, NULL, MS_BIND | MS_REC, NULL) < 0)
         return error_errno(err, "cannot share %s", source);
+    return true;
+}
+
+static bool mount_host_path(const struct plan *plan, const char *source, const char *target,
+                            struct error *err)
+{
+    if (!bind_path(source, target, err))
+        return false;
     for (size_t i = 0; i < json_array_size(plan->image.hidden_paths); i++)
         if (!hide(plan_item(plan->image.hidden_paths, i), source, target))
             return error_errno(err, "cannot hide %s", plan_item(plan->image.hidden_paths, i));
-    if (!bundle_make_read_only(target))
+    if (!mount_make_read_only(target))
         return error_errno(err, "cannot make %s read-only", source);
     return true;
 }
@@ -97,8 +97,10 @@ static bool mount_host_paths(const struct plan *plan, struct error *err)
 {
     for (size_t i = 0; i < json_array_size(plan->image.mounts); i++) {
         AUTO(freep) char *target = text_format("%s/mount-%zu", plan->mount_point, i);
-        if (!mount_host_path(plan, plan_item(json_array_get(plan->image.mounts, i), 0), target,
-                             err))
+        const json_t *item = json_array_get(plan->image.mounts, i);
+        bool is_writable = json_is_true(json_array_get(item, 2));
+        if (is_writable ? !bind_path(plan_item(item, 0), target, err)
+                        : !mount_host_path(plan, plan_item(item, 0), target, err))
             return false;
     }
     /* runc copies its own program at each start, unless that is read-only. */

@@ -3,9 +3,11 @@
  * (disk.h).
  *
  *     rootfs/       an overlay of the layers, with the sandbox's own files in disk/root
- *     mount-N       read-only mounts of the plan's host paths, where the sandbox's root can reach
- * them runtime       the same for the OCI runtime state/        the runtime's records run/ under
- * gVisor, the place of the server's socket config.json
+ *     mount-N       mounts of the plan's host paths, where the sandbox's root can reach them
+ *     runtime       the same for the OCI runtime
+ *     state/        the runtime's records
+ *     run/          under gVisor, the place of the server's socket
+ *     config.json
  */
 #pragma once
 
@@ -17,6 +19,3 @@ MUST_USE bool bundle_mount_root(const struct plan *plan, struct id_map id_map, s
 
 /* Adds all the rest. */
 MUST_USE bool bundle_complete(const struct plan *plan, struct id_map id_map, struct error *err);
-
-/* Makes a mount and those below it read-only. On failure, errno says why. */
-MUST_USE bool bundle_make_read_only(const char *path);

@@ -27,11 +27,18 @@ static long long limit_bytes(const struct plan *plan)
     return (long long)plan->disk_mb << 20;
 }
 
-static bool mount_disk(const struct plan *plan, struct error *err)
+bool disk_prepare_mount_point(const struct plan *plan, struct error *err)
 {
     if (mount("sandbox", plan->mount_point, "tmpfs", MS_NODEV, "mode=755") < 0 ||
         chdir(plan->mount_point) < 0 || mkdir(DISK_NAME, 0755) < 0)
         return error_errno(err, "cannot mount %s", plan->mount_point);
+    return true;
+}
+
+static bool mount_disk(const struct plan *plan, struct error *err)
+{
+    if (!disk_prepare_mount_point(plan, err))
+        return false;
     if (plan->has_loop_device)
         return loop_device_mount(plan->directory, plan->disk_mb, DISK_NAME, err);
     if (mount(plan->directory, DISK_NAME, NULL, MS_BIND, NULL) < 0)
@@ -117,7 +124,8 @@ static bool poll_until_exit(const struct plan *plan, pid_t child, int namespace_
 
 bool disk_supervise(const struct plan *plan, pid_t child, int namespace_fd, int *status)
 {
-    bool is_within_limit = plan->has_loop_device || poll_until_exit(plan, child, namespace_fd);
+    bool is_polled = plan->directory != NULL && !plan->has_loop_device;
+    bool is_within_limit = !is_polled || poll_until_exit(plan, child, namespace_fd);
     siginfo_t info = {0};
     TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)child, &info, WEXITED));
     *status = exit_status_as_shell(exit_status_from_siginfo(&info));

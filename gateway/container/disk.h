@@ -17,6 +17,9 @@
  */
 MUST_USE bool disk_open(const struct plan *plan, bool can_mount, struct error *err);
 
+/* Only makes the mount_point a tmpfs, for a sandbox that has no disk. */
+MUST_USE bool disk_prepare_mount_point(const struct plan *plan, struct error *err);
+
 /*
  * Waits for `child` to exit, and sets *status as a shell would. Returns false, having killed the
  * child, if the files pass their limit. They are measured in `namespace_fd`, as for file_tree.h.

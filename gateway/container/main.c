@@ -1,11 +1,12 @@
 /*
- * cellrun-container: starts one sandbox whose files are on disk, and keeps them under their limit.
+ * cellrun-container: starts one sandbox that has a disk or volumes, and enforces the disk's limit.
  * isolation/plan.h has its interface. It is a program of its own because it blocks, enters
  * namespaces, and holds the sandbox's mounts, so that they disappear when it exits.
  */
 #include "common/process/spawn.h"
 #include "gateway/container/bundle.h"
 #include "gateway/container/disk.h"
+#include "gateway/container/mount_attributes.h"
 #include "gateway/container/oci_init.h"
 #include "gateway/container/program_layer.h"
 #include "gateway/isolation/plan.h"
@@ -40,7 +41,9 @@ static bool start_bubblewrap(const struct plan *plan, const struct account *acco
 {
     AUTO(freep) char *root = realpath("root", NULL);
     AUTO(list_free) struct list argv = {0};
-    LIST_ADD(&argv, plan_item(plan->bubblewrap.command, 0), "--bind", root, "/");
+    LIST_ADD(&argv, plan_item(plan->bubblewrap.command, 0));
+    if (plan->directory != NULL)
+        LIST_ADD(&argv, "--bind", root, "/");
     for (size_t i = 1; i < json_array_size(plan->bubblewrap.command); i++)
         LIST_ADD(&argv, plan_item(plan->bubblewrap.command, i));
     AUTO(closep) int handshake_fd = dup(STDIN_FILENO);
@@ -60,9 +63,42 @@ static bool start_bubblewrap(const struct plan *plan, const struct account *acco
 }
 
 /*
- * Root mounts the disk where the sandboxes' user can reach it. A gateway that is not root uses
- * the directory directly.
+ * Root mounts the disk where the sandboxes' user can reach it. A gateway that is not root uses the
+ * directory directly.
  */
+static bool make_root(const struct plan *plan, const struct account *account, bool is_root,
+                      struct error *err)
+{
+    if (!disk_open(plan, is_root, err))
+        return false;
+    if (mkdir("root", 0755) < 0 || (is_root && chown("root", account->uid, account->gid) < 0))
+        return error_errno(err, "cannot make the sandbox's root");
+    return true;
+}
+
+/* Only root has volumes here. Their files have the ids of images, which `account` is not among. */
+static bool mount_volumes(const struct plan *plan, const struct account *account, struct error *err)
+{
+    if (plan->volumes == NULL)
+        return true;
+    struct id_map id_map = id_map_of_host();
+    id_map.kind = ID_MAP_OF_MOUNT;
+    id_map.account_uid = account->uid;
+    id_map.account_gid = account->gid;
+    AUTO(closep) int namespace_fd = -1;
+    if (!id_map_open_namespace(id_map, &namespace_fd, err))
+        return false;
+    for (size_t i = 0; i < json_array_size(plan->volumes); i++) {
+        AUTO(freep) char *target = text_format(PLAN_VOLUME_FORMAT, plan->mount_point, i);
+        if (mkdir(target, 0755) < 0 ||
+            !mount_with_id_map(plan_item(plan->volumes, i), target, namespace_fd))
+            return error_errno(
+                err, "as root, volumes need Linux 5.12, and a state directory on a "
+                     "file system with idmapped mounts, such as ext4; mounting one failed");
+    }
+    return true;
+}
+
 static bool run_bubblewrap(const struct plan *plan, int *status, struct error *err)
 {
     bool is_root = geteuid() == 0;
@@ -74,12 +110,11 @@ static bool run_bubblewrap(const struct plan *plan, int *status, struct error *e
             ? !id_map_unshare_mounts(-1, err)
             : !id_map_open_namespace((struct id_map){.kind = ID_MAP_SINGLE}, &namespace_fd, err))
         return false;
-    if (!disk_open(plan, is_root, err))
+    if (plan->directory != NULL ? !make_root(plan, &account, is_root, err)
+                                : !disk_prepare_mount_point(plan, err))
         return false;
-    if (mkdir("root", 0755) < 0 || (is_root && chown("root", account.uid, account.gid) < 0))
-        return error_errno(err, "cannot make the sandbox's root");
     pid_t child;
-    if (!start_bubblewrap(plan, &account, &child, err))
+    if (!mount_volumes(plan, &account, err) || !start_bubblewrap(plan, &account, &child, err))
         return false;
     *status = supervise(plan, child, is_root ? 0 : namespace_fd);
     return true;

@@ -4,6 +4,7 @@
 #include "gateway/isolation/plan.h"
 #include "gateway/isolation/seccomp.h"
 #include "support/memory.h"
+#include "support/system.h"
 
 /* What root needs to manage packages, users and services. It cannot mount or change the network. */
 static const char *const capabilities[] = {
@@ -80,9 +81,21 @@ static json_t *make_linux(void)
                      "readonlyPaths", make_array(read_only_paths, COUNT_OF(read_only_paths)));
 }
 
+/* runc refuses to mount anything there itself. It runs this hook before it changes the root. */
+static json_t *make_hooks(const struct plan *plan)
+{
+    AUTO(freep) char *program = system_find_program("mount");
+    if (plan->image.boot_id == NULL || plan->image.is_gvisor || program == NULL)
+        return NULL;
+    AUTO(freep) char *target = text_format("%s/rootfs" SANDBOX_BOOT_ID_PATH, plan->mount_point);
+    return json_pack("{s[{ss s[ssssss]}]}", "createContainer", "path", program, "args", "mount",
+                     "--no-mtab", "--no-canonicalize", "--bind", plan->image.boot_id, target);
+}
+
 json_t *oci_config_new(const struct plan *plan, struct id_map id_map)
 {
-    return memory_check(json_pack("{ss ss s{ss} so so so}", "ociVersion", "1.0.2", "hostname",
+    return memory_check(json_pack("{ss ss s{ss} so so so so*}", "ociVersion", "1.0.2", "hostname",
                                   "sandbox", "root", "path", "rootfs", "process", make_process(),
-                                  "mounts", make_mounts(plan, id_map), "linux", make_linux()));
+                                  "mounts", make_mounts(plan, id_map), "linux", make_linux(),
+                                  "hooks", make_hooks(plan)));
 }

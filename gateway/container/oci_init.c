@@ -2,7 +2,8 @@
 
 #include "common/process/cgroup_root.h"
 #include "common/process/spawn.h"
-#include "gateway/container/bundle.h"
+#include "gateway/container/mount_attributes.h"
+#include "gateway/storage/id_map.h"
 #include "support/confinement.h"
 #include "support/log.h"
 #include "support/processes.h"
@@ -30,7 +31,7 @@ static bool enter_namespaces(int user_namespace_fd, struct error *err)
         return error_errno(err, "cannot mount /proc");
 
     /* If it could, runc would move the sandbox to a cgroup of its own, outside our limits. */
-    if (!bundle_make_read_only(DEFAULT_CGROUP_ROOT) && errno != ENOENT && errno != EINVAL)
+    if (!mount_make_read_only(DEFAULT_CGROUP_ROOT) && errno != ENOENT && errno != EINVAL)
         return error_errno(err, "cannot make " DEFAULT_CGROUP_ROOT " read-only");
     if (!id_map_become_root(user_namespace_fd, err))
         return false;

@@ -12,7 +12,7 @@ static bool unpack_bubblewrap(json_t *object, struct plan *plan, json_error_t *w
 static bool unpack_image(json_t *object, struct plan *plan, json_error_t *why)
 {
     /* clang-format off */
-    return json_unpack_ex(object, why, 0, "{ss so ss ss ss sb si so so s?o s?b s?b}",
+    return json_unpack_ex(object, why, 0, "{ss so ss ss ss sb si so so s?o s?s s?s s?b s?b}",
                           "layers_directory", &plan->image.layers_directory,
                           "layers", &plan->image.layers,
                           "programs", &plan->image.programs,
@@ -23,6 +23,8 @@ static bool unpack_image(json_t *object, struct plan *plan, json_error_t *why)
                           "mounts", &plan->image.mounts,
                           "hidden_paths", &plan->image.hidden_paths,
                           "guest", &plan->image.guest,
+                          "saved_files", &plan->image.saved_files,
+                          "boot_id", &plan->image.boot_id,
                           "makes_layer", &plan->image.makes_layer,
                           "merges_layers", &plan->image.merges_layers) == 0;
     /* clang-format on */
@@ -30,9 +32,9 @@ static bool unpack_image(json_t *object, struct plan *plan, json_error_t *why)
 
 static bool unpack(json_t *document, struct plan *plan, json_error_t *why)
 {
-    if (json_unpack_ex(document, why, 0, "{ss ss si sb}", "directory", &plan->directory,
+    if (json_unpack_ex(document, why, 0, "{s?s ss s?i s?b s?o}", "directory", &plan->directory,
                        "mount_point", &plan->mount_point, "disk_mb", &plan->disk_mb,
-                       "has_loop_device", &plan->has_loop_device) < 0)
+                       "has_loop_device", &plan->has_loop_device, "volumes", &plan->volumes) < 0)
         return false;
     json_t *image = json_object_get(document, "image");
     if (image != NULL)

@@ -10,11 +10,12 @@
  * jansson.
  */
 struct plan {
-    int fd_count; /* the descriptors below this number are for the sandbox */
-    const char *directory;
+    int fd_count;          /* the descriptors below this number are for the sandbox */
+    const char *directory; /* NULL if the files are in memory */
     const char *mount_point;
     int disk_mb;
     int has_loop_device;
+    json_t *volumes; /* may be NULL */
 
     struct {
         json_t *command; /* NULL for an image */
@@ -33,6 +34,8 @@ struct plan {
         json_t *mounts;
         json_t *hidden_paths;
         json_t *guest;
+        const char *saved_files;
+        const char *boot_id;
         int makes_layer;
         int merges_layers;
     } image;

@@ -15,6 +15,7 @@
 
 enum {
     READY_DEADLINE_S = 600,
+    RESTORED_READY_DEADLINE_MS = 30000,
 
     /* The ready command is repeated after a tenth of the time so far, within these bounds. */
     MIN_READY_INTERVAL_MS = 10,
@@ -134,6 +135,8 @@ bool commands_start_and_await(const struct guest *guest, int output_fd, struct e
         if (status == 0)
             break;
         int64_t elapsed_ms = system_monotonic_ms() - started_ms;
+        if (guest->is_restored && elapsed_ms > RESTORED_READY_DEADLINE_MS)
+            return error_set(err, ERROR_TIMEOUT, "the ready command did not succeed");
         if (elapsed_ms >= next_report_ms) {
             report_attempt(attempt_fd, status, output_fd);
             next_report_ms = 2 * elapsed_ms;

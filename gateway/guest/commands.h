@@ -10,6 +10,7 @@ MUST_USE bool commands_run(const struct guest *guest, const char *user, const ch
 
 /*
  * Starts the start command, with its output going to `output_fd`, and repeats the ready command
- * until that succeeds. Fails if the start command fails first, or after ten minutes.
+ * until that succeeds. Fails if the start command fails first, or in a restored sandbox after half
+ * a minute. After ten minutes, it ends the process.
  */
 MUST_USE bool commands_start_and_await(const struct guest *guest, int output_fd, struct error *err);

@@ -8,6 +8,7 @@
  *     args        the server's command line, or the step's arguments
  *     variables   the environment, as an array of NAME=value; the last of a name counts
  *     config      the template's; see templates/image_template.h
+ *     is_restored whether the sandbox starts from saved files
  *     listens     whether to make the server's socket, in IMAGE_RUN_PATH, rather than inherit it
  */
 #pragma once
@@ -21,6 +22,7 @@
 struct guest {
     const char *action;
     struct list args;
+    bool is_restored;
     bool listens;
 
     /* From the config. */

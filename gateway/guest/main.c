@@ -24,6 +24,7 @@ static bool read_plan(struct guest *guest, struct error *err)
     const json_t *config = json_object_get(plan, "config");
     *guest = (struct guest){
         .action = document_text(json_object_get(plan, "action")),
+        .is_restored = json_is_true(json_object_get(plan, "is_restored")),
         .listens = json_is_true(json_object_get(plan, "listens")),
         .user = document_text(json_object_get(config, "user")),
         .workdir = document_text(json_object_get(config, "workdir")),

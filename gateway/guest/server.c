@@ -5,6 +5,7 @@
 #include "gateway/guest/copy.h"
 #include "gateway/guest/users.h"
 #include "gateway/isolation/paths.h"
+#include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -45,6 +46,10 @@ static bool run_start_command(const struct guest *guest, struct error *err)
         return error_errno(err, "cannot make " START_LOG_PATH);
     if (commands_start_and_await(guest, log_fd, err))
         return true;
+    if (guest->is_restored) {
+        log_to(log_fd, "%s", err->text);
+        return false;
+    }
     char end[QUOTED_LOG_SIZE];
     ssize_t size =
         pread(log_fd, end, sizeof end, MAX(lseek(log_fd, 0, SEEK_END) - QUOTED_LOG_SIZE, 0));
@@ -86,8 +91,11 @@ bool server_exec(struct guest *guest, struct error *err)
     if (!copy_make_directory(workdir, owner, err) ||
         !copy_tree(IMAGE_FILES_PATH, account.home, owner, err))
         return false;
-    if (!run_start_command(guest, err))
+
+    /* Saved files must come back, even if they keep the start command from working. */
+    if (!run_start_command(guest, err) && !guest->is_restored)
         return false;
+    alarm(0);
 
     for (size_t i = 0; i < account.variables.count; i++)
         putenv(text_copy(account.variables.items[i]));

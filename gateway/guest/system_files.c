@@ -9,6 +9,7 @@
 #include "support/system.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 static const char *const directories[] = {"/bin", "/etc/sudoers.d", "/etc/xdg/pip", "/home",
                                           "/usr/bin"};
@@ -66,6 +67,8 @@ bool system_files_prepare(struct error *err)
     for (size_t i = 0; i < COUNT_OF(directories); i++)
         if (!files_make_directories(directories[i]))
             return error_errno(err, "cannot make %s", directories[i]);
+    if (!system_can_enter("/var/tmp") && files_make_directories("/var/tmp"))
+        chmod("/var/tmp", S_ISVTX | 0777); /* for saved contexts */
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         if (!system_files_add_line(lines[i].path, lines[i].line, err))
             return false;

@@ -9,10 +9,6 @@
 #include <grp.h>
 #include <pwd.h>
 
-enum {
-    FIRST_USER_ID = 1000
-};
-
 bool users_find(const char *name, struct account *account, struct error *err)
 {
     if (!account_find(name, account, err))
@@ -35,7 +31,7 @@ static unsigned choose_id(const char *name)
 {
     if (is_number(name) || strcmp(name, "root") == 0)
         return (unsigned)strtoul(name, NULL, 10);
-    unsigned id = FIRST_USER_ID;
+    unsigned id = ID_MAP_USER_ID;
     while (getpwuid(id) != NULL || getgrgid(id) != NULL)
         id++;
     return id;

@@ -33,7 +33,7 @@ struct container {
     struct process_tree *tree; /* all of its processes; NULL once the leader has exited */
     pid_t leader_pid;          /* bwrap, or cellrun-container */
     int exit_status;
-    json_t *plan;        /* NULL if the files are in memory */
+    json_t *plan;        /* may be NULL */
     struct tail *output; /* NULL after container_close_output */
     int handshake_fd;
     struct event *handshake_event;
@@ -324,6 +324,11 @@ static const char *plan_text(const struct container *container, const char *name
     return json_string_value(json_object_get(container->plan, name));
 }
 
+static bool has_files_on_disk(const struct container *container)
+{
+    return plan_text(container, "directory") != NULL;
+}
+
 static long long measure_disk_bytes(const struct container *container)
 {
     if (json_is_false(json_object_get(container->plan, "has_loop_device"))) {
@@ -335,8 +340,8 @@ static long long measure_disk_bytes(const struct container *container)
     }
     /* cellrun-container stays in a directory of the sandbox's file system. */
     AUTO(freep)
-    char *path = container->plan != NULL ? text_format("/proc/%d/cwd", container->leader_pid)
-                                         : text_format("/proc/%d/root", container->init_pid);
+    char *path = has_files_on_disk(container) ? text_format("/proc/%d/cwd", container->leader_pid)
+                                              : text_format("/proc/%d/root", container->init_pid);
     struct statvfs disk = {0};
     statvfs(path, &disk);
     return (long long)(disk.f_blocks - disk.f_bfree) * (long long)disk.f_frsize;
@@ -348,6 +353,31 @@ struct container_usage container_measure(const struct container *container)
         .processes = processes_namespace_usage(container->init_pid),
         .disk_bytes = measure_disk_bytes(container),
     };
+}
+
+struct freezer container_make_freezer(struct container *container)
+{
+    struct freezer freezer = {.init_pid = container->init_pid};
+    text_replace(&freezer.cgroup, limiter_make_freezer_cgroup(container->limiter));
+    return freezer;
+}
+
+int container_open_files(const struct container *container)
+{
+    AUTO(freep) char *path = NULL;
+    if (!has_files_on_disk(container))
+        path = text_format("/proc/%d/root", container->init_pid);
+    else if (json_is_true(json_object_get(container->plan, "has_loop_device")))
+        path = text_format("/proc/%d/cwd/root", container->leader_pid);
+    else
+        path = system_absolute_path("root", plan_text(container, "directory"));
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+int container_open_mount_namespace(const struct container *container)
+{
+    AUTO(freep) char *path = text_format("/proc/%d/ns/mnt", container->init_pid);
+    return has_files_on_disk(container) ? -1 : open(path, O_RDONLY | O_CLOEXEC);
 }
 
 /* The sandbox can write where the socket is, so a link in its place must not be followed. */

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "common/process/tail.h"
+#include "gateway/isolation/freezer.h"
 #include "gateway/isolation/host.h"
 
 #include <jansson.h>
@@ -28,8 +29,8 @@ struct container_spec {
     const struct list *options; /* bwrap's options for the user, mounts (paths.h) and variables */
     const struct list *command;
 
-    json_t *plan; /* see plan.h; NULL if the files are in memory. container_start completes it. */
-    int command_fds[2];    /* become the command's descriptors 3 and 4; the second may be 0 */
+    json_t *plan;       /* see plan.h; NULL if bwrap needs no help. container_start completes it. */
+    int command_fds[2]; /* become the command's descriptors 3 and 4; the second may be 0 */
     int user_namespace_fd; /* the user namespace in which bwrap runs; 0 for the gateway's */
     struct limits limits;
 };
@@ -95,6 +96,18 @@ struct container_usage {
 
 /* Measures a running sandbox through /proc. A figure that cannot be read is 0. */
 struct container_usage container_measure(const struct container *container);
+
+/* Returns a new freezer for the sandbox, which has not frozen it yet. */
+struct freezer container_make_freezer(struct container *container);
+
+/*
+ * Opens the directory of the sandbox's own files, from `started` on. For an image, that is the
+ * overlay's upper directory. On failure, returns -1 with errno set.
+ */
+int container_open_files(const struct container *container);
+
+/* Opens the sandbox's mount namespace, if its files are in memory. Otherwise returns -1. */
+int container_open_mount_namespace(const struct container *container);
 
 /*
  * For a sandbox under gVisor: returns a new O_PATH descriptor of its server's socket, or -1 while

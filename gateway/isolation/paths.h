@@ -5,6 +5,11 @@
 #define SANDBOX_CELLRUN_PATH "/opt/sandbox/cellrun" /* cellrun's programs */
 #define SANDBOX_SKELETON_PATH "/opt/sandbox/seed"   /* is copied over the sandbox's root */
 
+#define SANDBOX_VENV_PATH "/opt/sandbox/venv" /* comes from the skeleton */
+
+/* A sandbox that starts from saved files gets a file of its own there, as if it had booted. */
+#define SANDBOX_BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
+
 /* An image sandbox has these. gateway/container/program_layer.h describes the first. */
 #define IMAGE_CELLRUN_PATH "/.cellrun"
 #define IMAGE_VENV_PATH IMAGE_CELLRUN_PATH "/venv"   /* the host's Python */

@@ -162,7 +162,7 @@ void forward_request(struct http_request *request, struct forward_options option
     struct proxied *proxied = NEW(struct proxied);
     proxied->request = request;
     proxied->pool = options.pool;
-    memcpy(proxied->sandbox_id, options.sandbox->id, sizeof proxied->sandbox_id);
+    memcpy(proxied->sandbox_id, options.sandbox->record.id, sizeof proxied->sandbox_id);
     proxied->port = options.port;
     proxied->copy_response_headers = options.copy_response_headers;
     proxied->exchange = http_client_send(options.sandbox->upstream, message, &observer, proxied);

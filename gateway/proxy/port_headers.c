@@ -55,8 +55,8 @@ bool port_headers_ask_for_websocket(const struct http_request *request)
 
 static bool is_token_of(const struct sandbox *sandbox, const char *value)
 {
-    return secret_equals(sandbox->access_token, value) ||
-           secret_equals(sandbox->traffic_token, value);
+    return secret_equals(sandbox->record.access_token, value) ||
+           secret_equals(sandbox->record.traffic_token, value);
 }
 
 /*
@@ -85,7 +85,7 @@ void port_headers_of_request(const struct proxy *proxy, const struct sandbox *sa
                              const struct http_request *request, struct http_headers *headers)
 {
     const char *host = http_header(request, "Host");
-    bool is_host_masked = host != NULL && sandbox->spec.ports.host_mask != NULL;
+    bool is_host_masked = host != NULL && sandbox->record.spec.ports.host_mask != NULL;
     for (size_t i = 0; i < request->headers->count; i++) {
         const struct http_header *header = &request->headers->items[i];
         bool is_replaced = is_host_masked && strcasecmp(header->name, "X-Forwarded-Host") == 0;

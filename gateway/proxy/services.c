@@ -4,6 +4,7 @@
 #include "gateway/proxy/address.h"
 #include "gateway/proxy/failures.h"
 #include "gateway/proxy/forward.h"
+#include "gateway/proxy/targets.h"
 #include "protocol/e2b/names.h"
 #include "protocol/e2b/signed_url.h"
 #include "protocol/secret.h"
@@ -46,9 +47,10 @@ static void copy_response_headers(struct http_request *request, const struct htt
 }
 
 /* Sends an authorized request to the sandbox's server. The reply to the client follows later. */
-static void forward(const struct proxy *proxy, const struct sandbox *sandbox, int port,
+static void forward(const struct proxy *proxy, const struct sandbox *sandbox,
                     struct http_request *request)
 {
+    int port = address_of(request, proxy->domain).port;
     AUTO(http_headers_free) struct http_headers headers = {0};
     for (size_t i = 0; i < request->headers->count; i++) {
         const struct http_header *header = &request->headers->items[i];
@@ -79,13 +81,13 @@ enum token_kind {
     TOKEN_TRAFFIC,
 };
 
-static bool check_token(const struct sandbox *sandbox, struct http_request *request,
+static bool check_token(const struct sandbox_record *record, struct http_request *request,
                         enum token_kind kind, struct error *err)
 {
     if (kind == TOKEN_NONE)
         return true;
     const char *name = kind == TOKEN_ACCESS ? E2B_ACCESS_TOKEN_HEADER : E2B_TRAFFIC_TOKEN_HEADER;
-    const char *token = kind == TOKEN_ACCESS ? sandbox->access_token : sandbox->traffic_token;
+    const char *token = kind == TOKEN_ACCESS ? record->access_token : record->traffic_token;
     if (!secret_equals(token, http_header(request, name)))
         return error_set(err, ERROR_UNAUTHENTICATED, "%s is missing, or is not this sandbox's",
                          name);
@@ -102,15 +104,15 @@ static bool names_sandbox(const struct proxy *proxy, const struct http_request *
            http_header(request, E2B_ACCESS_TOKEN_HEADER) != NULL;
 }
 
-/* Returns the live sandbox that has the request's access token, or NULL. */
-static const struct sandbox *find_by_access_token(const struct proxy *proxy,
-                                                  const struct http_request *request)
+/* Returns the sandbox that has the request's access token, or NULL. */
+static const struct sandbox_record *find_by_access_token(const struct proxy *proxy,
+                                                         const struct http_request *request)
 {
     const char *token = http_header(request, E2B_ACCESS_TOKEN_HEADER);
-    const struct sandbox *sandbox = sandbox_pool_next(proxy->pool, NULL);
-    while (sandbox != NULL && !secret_equals(sandbox->access_token, token))
-        sandbox = sandbox_pool_next(proxy->pool, sandbox);
-    return sandbox;
+    const struct sandbox_record *record = targets_next(proxy, NULL);
+    while (record != NULL && !secret_equals(record->access_token, token))
+        record = targets_next(proxy, record);
+    return record;
 }
 
 /* Forwards a request to the sandbox that it names, if it has the required token. */
@@ -122,16 +124,16 @@ static bool authorize_and_forward(const struct proxy *proxy, struct http_request
             err, ERROR_INVALID,
             "the header E2b-Sandbox-Id is missing; with this gateway, unset E2B_DEBUG");
     const struct sandbox_address address = address_of(request, proxy->domain);
-    const struct sandbox *sandbox = address.id[0] != '\0'
-                                        ? sandbox_pool_find(proxy->pool, address.id)
-                                        : find_by_access_token(proxy, request);
-    if (sandbox == NULL) {
+    const struct sandbox_record *record = address.id[0] != '\0'
+                                              ? targets_find(proxy, address.id)
+                                              : find_by_access_token(proxy, request);
+    if (record == NULL) {
         failures_reply_not_found(request, address.id);
         return true;
     }
-    if (!check_token(sandbox, request, required, err))
+    if (!check_token(record, request, required, err))
         return false;
-    forward(proxy, sandbox, address.port, request);
+    targets_wake(proxy, record, request, forward);
     return true;
 }
 
@@ -173,13 +175,13 @@ static bool handle_health(void *arg, struct http_request *request, struct error 
 
 /*
  * Handles /files, which accepts a signed URL in place of the access token. A signed URL need not
- * name its sandbox; the signature is then tried against the token of each live sandbox.
+ * name its sandbox; the signature is then tried against the token of each sandbox.
  */
 static bool handle_files(void *arg, struct http_request *request, struct error *err)
 {
     const struct proxy *proxy = arg;
     const struct sandbox_address address = address_of(request, proxy->domain);
-    const struct sandbox *signer = sandbox_pool_find(proxy->pool, address.id);
+    const struct sandbox_record *signer = targets_find(proxy, address.id);
     bool has_token = http_header(request, E2B_ACCESS_TOKEN_HEADER) != NULL;
     if (has_token || (address.id[0] != '\0' && signer == NULL))
         return handle_workspace(arg, request, err);
@@ -189,15 +191,15 @@ static bool handle_files(void *arg, struct http_request *request, struct error *
         .is_write = request->method == HTTP_METHOD_POST,
     };
     if (signer == NULL) {
-        signer = sandbox_pool_next(proxy->pool, NULL);
+        signer = targets_next(proxy, NULL);
         while (signer != NULL && !signed_url_matches(url, signer->access_token))
-            signer = sandbox_pool_next(proxy->pool, signer);
+            signer = targets_next(proxy, signer);
     }
     if (signer == NULL)
         return signed_url_check(url, NULL, err); /* always fails, with the message that fits */
     if (!signed_url_check(url, signer->access_token, err))
         return false;
-    forward(proxy, signer, address.port, request);
+    targets_wake(proxy, signer, request, forward);
     return true;
 }
 

@@ -22,9 +22,10 @@ struct sandbox_kind sandbox_kind_of_spec(const struct sandbox_spec *spec,
     return kind;
 }
 
-/* The other fields follow from these four. */
+/* The other fields follow from these five. */
 bool sandbox_kind_equals(const struct sandbox_kind *a, const struct sandbox_kind *b)
 {
     return a->template == b->template && a->limits.memory_mb == b->limits.memory_mb &&
-           a->limits.cpus == b->limits.cpus && a->is_offline == b->is_offline;
+           a->limits.cpus == b->limits.cpus && a->is_offline == b->is_offline &&
+           a->request_number == b->request_number;
 }

@@ -12,6 +12,7 @@ struct sandbox_kind {
     struct limits limits;
     int disk_mb;
     bool is_offline;
+    unsigned long request_number; /* 0, unless the sandbox is started for that request alone */
 };
 
 /* Returns the kind of the template's spares. */

@@ -1,6 +1,6 @@
 /*
- * Starts the container in which a sandbox's server runs, with the server's sockets. Private to
- * sandbox.c.
+ * Starts the container in which a sandbox's server runs, with its sockets, saved files and volumes.
+ * Private to sandbox.c and startup.c.
  */
 #pragma once
 
@@ -12,6 +12,13 @@
  */
 MUST_USE bool launch_container(struct sandbox *sandbox, struct shared_process shared,
                                const struct container_observer *observer, struct error *err);
+
+/*
+ * Once a host template's container has started: starts sandbox->copier, if there are saved files.
+ * `done` then gets the sandbox.
+ */
+MUST_USE bool launch_copy_saved_files(struct sandbox *sandbox, storage_job_done *done,
+                                      struct error *err);
 
 /* Returns true under gVisor, where the server cannot inherit a socket that listens. */
 bool launch_server_makes_socket(const struct sandbox *sandbox);

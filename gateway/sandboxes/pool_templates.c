@@ -136,6 +136,31 @@ bool sandbox_pool_find_template(struct sandbox_pool *pool, const char *name,
     return true;
 }
 
+bool sandbox_pool_find_substitute(struct sandbox_pool *pool, bool has_image,
+                                  const struct sandbox_template **template, struct error *err)
+{
+    struct catalog *catalog = pool->settings.catalog;
+    if (has_image && !catalog_unnamed_template(catalog, template, err))
+        return false;
+    if (!has_image && catalog_base(catalog)->image == NULL) {
+        *template = catalog_base(catalog);
+        return true;
+    }
+    const struct template_state *state;
+    TAILQ_FOREACH(state, &pool->template_states, link) {
+        if (has_image ? state->template == *template : state->template->image == NULL) {
+            *template = state->template;
+            return true;
+        }
+    }
+    if (!has_image)
+        return error_set(
+            err, ERROR_INVALID,
+            "its files need a template without an image, and the gateway has none now");
+    add_state(pool, NEW(struct template_state), *template);
+    return true;
+}
+
 /* All of them. */
 
 void pool_templates_init(struct sandbox_pool *pool)

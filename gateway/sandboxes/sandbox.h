@@ -9,23 +9,26 @@
 #pragma once
 
 #include "common/http/client.h"
+#include "gateway/isolation/freezer.h"
 #include "gateway/network/network.h"
 #include "gateway/sandboxes/kind.h"
+#include "gateway/sandboxes/record.h"
 #include "gateway/sandboxes/samples.h"
 #include "gateway/sandboxes/shared_fork_server.h"
+#include "gateway/storage/storage_job.h"
+#include "gateway/storage/volumes.h"
 #include "gateway/templates/planner.h"
-#include "protocol/random.h"
 
-enum {
-    SANDBOX_ID_SIZE = 20 + 1 /* hex digits, and a NUL */
-};
-
-/* A sandbox goes through these states in order, but it can skip to SANDBOX_ENDING from any. */
+/*
+ * A sandbox goes through these states in order. It can skip to SANDBOX_ENDING from any, and can go
+ * back from SANDBOX_FROZEN to SANDBOX_LIVE.
+ */
 enum sandbox_state {
     SANDBOX_STARTING,    /* its server or its network is not up yet */
     SANDBOX_SPARE,       /* ready, and waiting for a client */
     SANDBOX_CONFIGURING, /* a client's sandbox_spec is being applied */
     SANDBOX_LIVE,        /* in a client's hands; only this state is visible to clients */
+    SANDBOX_FROZEN,      /* paused, with its processes kept */
     SANDBOX_ENDING,      /* killed or dead, though its processes may not all be gone */
 };
 
@@ -35,7 +38,6 @@ struct sandbox_settings {
     struct planner *planner;
     const char *slirp4netns_path; /* NULL if sandboxes get no network */
     struct resolver *resolver;    /* the pool makes this itself */
-    const char *domain;           /* that of previews, with the port that clients use */
     int max_upload_mb;            /* 0 for no limit but the disk */
 };
 
@@ -53,73 +55,116 @@ struct sandbox_observer {
     /* The next part of the server's log. None follows once sandbox_configure has been called. */
     void (*logged)(struct sandbox *sandbox, struct span bytes);
 
+    /* A live sandbox has expired, and its spec asks for a pause. It is still live. */
+    void (*expired)(struct sandbox *sandbox);
+
     /* The sandbox's processes are all gone, and the callback should call sandbox_destroy. */
     void (*ended)(struct sandbox *sandbox, const struct error *why);
 };
 
-/* Other modules may read the fields above the private ones, but do not write any. */
+/* Other modules may read the fields above the private ones, and may change the record. */
 struct sandbox {
     enum sandbox_state state;
     const struct sandbox_settings *settings;
     struct sandbox_kind kind;
-    char id[SANDBOX_ID_SIZE];
-    char access_token[RANDOM_KEY_SIZE];  /* a client needs this for files and commands */
-    char traffic_token[RANDOM_KEY_SIZE]; /* a client needs this for the interpreter and private
-                                            ports */
-    struct http_client *upstream;        /* sends HTTP requests to the sandbox's server */
-    bool was_lost; /* it is ending because its server or its slirp4netns has died */
-
-    /* Valid once the sandbox is live. */
-    struct sandbox_spec spec;
-    int64_t start_unix_ms; /* when it went live */
-    int64_t end_unix_ms;   /* when it expires */
+    struct sandbox_record record;
+    struct http_client *upstream; /* sends HTTP requests to the sandbox's server */
+    bool was_lost;                /* it is ending because its server or its slirp4netns has died */
+    const char *end_cause;        /* a word for the log, once it is SANDBOX_ENDING */
+    struct container *container;
     struct sandbox_samples samples;
 
-    /* Private to sandbox.c and launch.c. */
+    /* Private to sandbox.c, startup.c and launch.c. */
     const struct sandbox_observer *observer;
-    struct container *container;
-    json_t *plan;                   /* NULL if its files are in memory */
+    char own_name[SANDBOX_ID_SIZE]; /* of its socket; a resumed sandbox's id may still be in use */
+    json_t *plan;                   /* NULL if bubblewrap needs no help */
+    struct layer base;              /* an image's layer, if that is not the template's */
+    struct volume *volumes;         /* one for each of the spec's mounts */
+    size_t volume_count;
     int socket_fd;                  /* under gVisor, holds the server's socket; otherwise -1 */
     struct network *network;        /* NULL if it has none */
     struct http_exchange *exchange; /* the gateway's own request to the server, if any */
     struct event *timer;            /* the deadline for starting or configuring, then expiry */
-    struct buffer response;         /* the start of the body that answers `exchange` */
-    const char *end_cause;          /* a word for the log, once it is SANDBOX_ENDING */
-    char *failure;                  /* why the set-up has failed, if the gateway knows; or NULL */
+    bool is_held;                   /* see sandbox_hold */
+    struct freezer freezer;
+    struct buffer response; /* the start of the body that answers `exchange` */
+    char *failure;          /* why the set-up has failed, if the gateway knows; or NULL */
 
     /* For the start only. */
     struct shared_fork_server *fork_server;
     unsigned long fork_server_serial;
     int fork_child_socket_fd;   /* for the shared fork server's child; -1 once sent, or if none */
+    struct layer saved_files;   /* to be copied into the sandbox, if any */
+    struct storage_job *copier; /* does that for a host template */
     bool server_awaits_network; /* because its imports or its start command may need the network */
     struct event *socket_timer; /* looks for the server's socket under gVisor; otherwise NULL */
+    const char *request_target; /* of `exchange` */
+    bool is_server_started;
     bool is_server_up;
     bool is_network_up; /* or else the sandbox is to have none */
 };
 
+/* Returns the sandbox of a record whose status is not SANDBOX_PAUSED. */
+static inline struct sandbox *sandbox_of_record(const struct sandbox_record *record)
+{
+    return CONTAINER_OF(record, struct sandbox, record);
+}
+
+/* What to start. sandbox_start copies the kind and the spec, and borrows the rest. */
+struct sandbox_start_spec {
+    const struct sandbox_settings *settings;
+    const struct sandbox_kind *kind;
+    const struct sandbox_spec *spec; /* only if sandbox_spec_needs_own_start; otherwise NULL */
+    struct shared_fork_server *fork_server; /* the template's */
+    const struct sandbox_observer *observer;
+};
+
 /*
- * Starts a sandbox of that kind in the caller's struct, which must stay at the same address.
- * `became_ready` follows when the sandbox is a spare; if the start fails later or takes over a
- * minute, and ten more with a ready command, `ended` follows instead. Borrows `settings`,
- * `observer` and the template's `fork_server`. If this call fails, there is nothing to destroy and
- * no callback follows.
+ * Starts a sandbox in the caller's struct, which must stay at the same address. `became_ready`
+ * follows when the sandbox is a spare. If the start fails later or takes over a minute, `ended`
+ * follows instead. A ready command or saved files add ten minutes. If this call fails, there is
+ * nothing to destroy and no callback follows.
  */
-MUST_USE bool sandbox_start(struct sandbox *sandbox, const struct sandbox_settings *settings,
-                            const struct sandbox_kind *kind, struct shared_fork_server *fork_server,
-                            const struct sandbox_observer *observer, struct error *err);
+MUST_USE bool sandbox_start(struct sandbox *sandbox, struct sandbox_start_spec start,
+                            struct error *err);
 
 /* Returns true if a ready command may keep the sandbox starting for long, while it does no work. */
 bool sandbox_has_ready_command(const struct sandbox *sandbox);
 
 /*
- * Turns a spare into a live sandbox, with a copy of `spec`. If the spec has no variables to set,
- * the sandbox is SANDBOX_LIVE on return, and `became_ready` is not called. Otherwise `became_ready`
- * or `ended` follows.
+ * Turns a spare into a live sandbox, with a copy of `spec`. If the spec has no variables to set
+ * and no contexts to restore, the sandbox is SANDBOX_LIVE on return, and `became_ready` is not
+ * called. Otherwise `became_ready` or `ended` follows.
  */
 void sandbox_configure(struct sandbox *sandbox, const struct sandbox_spec *spec);
 
 /* Makes a live sandbox expire `seconds` from now, whether that is sooner or later than before. */
 void sandbox_set_timeout(struct sandbox *sandbox, long seconds);
+
+/* Does the same, unless that would shorten the sandbox's life. */
+void sandbox_extend_timeout(struct sandbox *sandbox, long seconds);
+
+/* Keeps a live sandbox from expiring until sandbox_release, while its state is being saved. */
+void sandbox_hold(struct sandbox *sandbox);
+
+/* Takes over a freezer that has frozen the held sandbox, and leaves *freezer zeroed. */
+void sandbox_adopt_freezer(struct sandbox *sandbox, struct freezer *freezer);
+
+/* Thaws a held sandbox, and lets it expire again. */
+void sandbox_release(struct sandbox *sandbox);
+
+/* Makes a held and frozen sandbox SANDBOX_FROZEN. Requests to its server fail at once. */
+void sandbox_suspend(struct sandbox *sandbox);
+
+/* Makes a SANDBOX_FROZEN sandbox live again, with a copy of `spec`. `became_ready` is not called.
+ */
+void sandbox_thaw(struct sandbox *sandbox, const struct sandbox_spec *spec);
+
+/* Returns the config (image_template.h) that the sandbox started with, or NULL without an image. */
+json_t *sandbox_config(const struct sandbox *sandbox);
+
+/* Returns the id of the layer below the sandbox's own files, or NULL without an image. */
+const char *sandbox_base_layer_id(const struct sandbox *sandbox);
 
 /* Measures a live sandbox, as sandbox_samples_add does. */
 MUST_USE bool sandbox_take_sample(struct sandbox *sandbox, struct error *err);

@@ -39,6 +39,8 @@ void sandbox_pool_acquire(struct sandbox_pool *pool, struct sandbox_spec spec,
         .start_count_at_request = pool->start_count,
         .slot_deadline = timer_new(pool->settings.sandbox.host->base, on_slot_deadline, waiter),
     };
+    if (sandbox_spec_needs_own_start(&spec))
+        waiter->kind.request_number = ++pool->last_request_number;
     TAILQ_INSERT_TAIL(&pool->waiters, waiter, link);
     if (!spec.is_startup_check) {
         scheduler_note_demand(pool, &waiter->kind);
@@ -75,6 +77,15 @@ void sandbox_pool_kill(struct sandbox *sandbox, void (*gone)(void *arg), void *a
     sandbox_kill(sandbox, "killed");
 }
 
+void sandbox_pool_suspend(struct sandbox *sandbox)
+{
+    struct entry *entry = entry_of(sandbox);
+    entry->has_slot = false;
+    entry->pool->slots_taken--;
+    sandbox_suspend(sandbox);
+    scheduler_run(entry->pool);
+}
+
 static void on_refill_timer(evutil_socket_t fd, short what, void *pool)
 {
     scheduler_run(pool);
@@ -107,27 +118,12 @@ struct sandbox *sandbox_pool_next(const struct sandbox_pool *pool, const struct 
     return entry != NULL ? &entry->sandbox : NULL;
 }
 
-struct sandbox *sandbox_pool_previous(const struct sandbox_pool *pool, const struct sandbox *before)
-{
-    struct entry *entry = TAILQ_LAST(&pool->entries, entries);
-    if (before != NULL)
-        entry = TAILQ_PREV(entry_of(before), entries, link);
-    while (entry != NULL && entry->sandbox.state != SANDBOX_LIVE)
-        entry = TAILQ_PREV(entry, entries, link);
-    return entry != NULL ? &entry->sandbox : NULL;
-}
-
 struct sandbox *sandbox_pool_find(const struct sandbox_pool *pool, const char *id)
 {
     struct sandbox *sandbox = sandbox_pool_next(pool, NULL);
-    while (sandbox != NULL && strcmp(sandbox->id, id) != 0)
+    while (sandbox != NULL && strcmp(sandbox->record.id, id) != 0)
         sandbox = sandbox_pool_next(pool, sandbox);
     return sandbox;
-}
-
-unsigned long sandbox_pool_serial(const struct sandbox *sandbox)
-{
-    return entry_of(sandbox)->serial;
 }
 
 /* The pool itself. */
@@ -154,10 +150,22 @@ const struct sandbox_settings *sandbox_pool_sandbox_settings(const struct sandbo
     return &pool->settings.sandbox;
 }
 
-void sandbox_pool_close(struct sandbox_pool *pool)
+void sandbox_pool_observe(struct sandbox_pool *pool, const struct sandbox_pool_observer *observer,
+                          void *arg)
+{
+    pool->observer = observer;
+    pool->observer_arg = arg;
+}
+
+void sandbox_pool_refuse_requests(struct sandbox_pool *pool)
 {
     pool->is_closed = true;
     scheduler_run(pool);
+}
+
+void sandbox_pool_close(struct sandbox_pool *pool)
+{
+    sandbox_pool_refuse_requests(pool);
     struct entry *entry;
     TAILQ_FOREACH(entry, &pool->entries, link)
         sandbox_kill(&entry->sandbox, "stopping");

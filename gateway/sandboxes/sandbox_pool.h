@@ -6,7 +6,7 @@
  *
  * The number of sandboxes in use is limited by slots. A request first waits for a free slot, in
  * order of arrival, and then for a spare of its template. The slot is free again when the sandbox's
- * processes are gone. Spares take no slot.
+ * processes are gone. Spares and frozen sandboxes take no slot.
  */
 #pragma once
 
@@ -26,9 +26,23 @@ struct sandbox_pool;
 /* Returns an empty pool, which begins to start spares at the first sandbox_pool_acquire. */
 struct sandbox_pool *sandbox_pool_new(struct sandbox_pool_settings settings);
 
+/* What the pool tells of the sandboxes that clients have had. Both are called from the event loop.
+ */
+struct sandbox_pool_observer {
+    void (*expired)(void *arg, struct sandbox *sandbox); /* as in struct sandbox_observer */
+    void (*ended)(void *arg, struct sandbox *sandbox);   /* it is freed after this */
+};
+
+/* Borrows `observer`. Call it once, before the first sandbox_pool_acquire. */
+void sandbox_pool_observe(struct sandbox_pool *pool, const struct sandbox_pool_observer *observer,
+                          void *arg);
+
+/* Begins the shutdown: fails the waiting requests and any later ones with ERROR_UNAVAILABLE. */
+void sandbox_pool_refuse_requests(struct sandbox_pool *pool);
+
 /*
- * Begins the shutdown: fails the waiting requests and any later ones with ERROR_UNAVAILABLE, and
- * kills every sandbox. Run the event loop until sandbox_pool_is_empty to wait for the sandboxes.
+ * Does that too, and kills every sandbox. Run the event loop until sandbox_pool_is_empty to wait
+ * for the sandboxes.
  */
 void sandbox_pool_close(struct sandbox_pool *pool);
 
@@ -55,6 +69,14 @@ MUST_USE bool sandbox_pool_find_template(struct sandbox_pool *pool, const char *
                                          const struct sandbox_template **template,
                                          struct error *err);
 
+/*
+ * Finds a template that can run the saved files of a sandbox whose own template is gone. Fails with
+ * ERROR_INVALID if the files need a host template, and there is none.
+ */
+MUST_USE bool sandbox_pool_find_substitute(struct sandbox_pool *pool, bool has_image,
+                                           const struct sandbox_template **template,
+                                           struct error *err);
+
 /* Makes the pool soon drop the spares of built templates that have lost their tags. */
 void sandbox_pool_evict_templates(struct sandbox_pool *pool);
 
@@ -64,7 +86,8 @@ typedef void sandbox_pool_acquired(void *arg, struct sandbox *sandbox, const str
 /*
  * Requests a sandbox, and takes ownership of `spec`. Unless the request is cancelled, `acquired` is
  * called exactly once, possibly before this returns. Its error is ERROR_LIMIT if no slot came free
- * in time, or else says why the sandbox could not be started.
+ * in time, or else says why the sandbox could not be started. If the spec's origin has the id of a
+ * frozen sandbox, the request gets that one.
  */
 void sandbox_pool_acquire(struct sandbox_pool *pool, struct sandbox_spec spec,
                           sandbox_pool_acquired *acquired, void *arg);
@@ -81,16 +104,12 @@ void sandbox_pool_cancel(struct sandbox_pool *pool, const void *arg);
  */
 struct sandbox *sandbox_pool_find(const struct sandbox_pool *pool, const char *id);
 
-/*
- * These iterate over the live sandboxes in the order in which they went live, forwards or
- * backwards. Pass NULL to get the first sandbox in that direction. They return NULL at the end.
- */
+/* Iterates over the live sandboxes. Pass NULL to get the first. Returns NULL at the end. */
 struct sandbox *sandbox_pool_next(const struct sandbox_pool *pool, const struct sandbox *after);
-struct sandbox *sandbox_pool_previous(const struct sandbox_pool *pool,
-                                      const struct sandbox *before);
 
-/* Returns a live sandbox's serial number: 1 for the first that ever went live, and so on. */
-unsigned long sandbox_pool_serial(const struct sandbox *sandbox);
+/* Calls sandbox_suspend, and frees the sandbox's slot. */
+void sandbox_pool_suspend(struct sandbox *sandbox);
 
-/* Kills a live sandbox, and calls `gone` when its processes have ended and it has been freed. */
+/* Kills a live or frozen sandbox, and calls `gone` when its processes have ended and it has been
+ * freed. */
 void sandbox_pool_kill(struct sandbox *sandbox, void (*gone)(void *arg), void *arg);

@@ -1,6 +1,7 @@
 #include "gateway/sandboxes/scheduler.h"
 
 #include "support/log.h"
+#include "support/system.h"
 #include "support/timer.h"
 
 #include <sys/param.h>
@@ -61,7 +62,8 @@ static void hand_out(struct entry *entry)
     struct sandbox_pool *pool = entry->pool;
     struct waiter *waiter = entry->waiter;
     entry->waiter = NULL;
-    entry->serial = ++pool->last_serial;
+    pool->last_serial = MAX(pool->last_serial + 1, system_unix_ns() / 1000);
+    entry->sandbox.record.serial = pool->last_serial;
     TAILQ_REMOVE(&pool->entries, entry, link);
     TAILQ_INSERT_TAIL(&pool->entries, entry, link);
     answer_waiter(waiter, &entry->sandbox, NULL);
@@ -78,6 +80,8 @@ static void on_sandbox_ready(struct sandbox *sandbox)
 
 static void on_sandbox_logged(struct sandbox *sandbox, struct span bytes)
 {
+    if (sandbox->kind.request_number != 0) /* a client's files may have written this */
+        return;
     struct entry *entry = entry_of(sandbox);
     struct template_state *state = pool_templates_state_of(entry->pool, sandbox->kind.template);
     struct preload_report *report = &state->preload_report;
@@ -89,6 +93,12 @@ static void on_sandbox_logged(struct sandbox *sandbox, struct span bytes)
 
     /* A spare may be surplus now. The timer runs the scheduler, outside this sandbox's callback. */
     timer_start(entry->pool->refill_timer, 0);
+}
+
+static void on_sandbox_expired(struct sandbox *sandbox)
+{
+    const struct sandbox_pool *pool = entry_of(sandbox)->pool;
+    pool->observer->expired(pool->observer_arg, sandbox);
 }
 
 /*
@@ -124,7 +134,9 @@ static void report_failed_start(const struct entry *entry, const struct error *w
     else if (!pool->is_closed)
         log_line("a spare sandbox of %s failed: %s", kind->template->names.items[0], why->text);
 
-    /* A client's broken template must not hold up the spares of the others. */
+    /* A client's broken template or files must not hold up the spares of the others. */
+    if (kind->request_number != 0)
+        return;
     if (kind->template->build_id != NULL)
         pool_templates_state_of(pool, kind->template)->is_draining = true;
     else
@@ -152,6 +164,8 @@ void scheduler_remove_sandbox(struct sandbox *sandbox, const struct error *why)
         pool->slots_taken--;
     if (entry->waiter != NULL)
         answer_waiter(entry->waiter, NULL, why);
+    else if (sandbox->record.serial != 0)
+        pool->observer->ended(pool->observer_arg, sandbox);
     else if (!entry->has_slot && !entry->is_discarded)
         report_failed_start(entry, why);
 
@@ -246,30 +260,45 @@ static int count_unassigned(const struct sandbox_pool *pool, const struct sandbo
     return count;
 }
 
-static int count_starting(const struct sandbox_pool *pool)
+/* Those with saved files are counted apart, because a large copy must not hold up plain creates. */
+static int count_starting(const struct sandbox_pool *pool, bool has_saved_files)
 {
     int count = 0;
     const struct entry *entry;
-    TAILQ_FOREACH(entry, &pool->entries, link)
-        if (entry->sandbox.state == SANDBOX_STARTING && !sandbox_has_ready_command(&entry->sandbox))
+    TAILQ_FOREACH(entry, &pool->entries, link) {
+        const struct sandbox *sandbox = &entry->sandbox;
+        if (sandbox->state == SANDBOX_STARTING && !sandbox_has_ready_command(sandbox) &&
+            (sandbox->record.spec.origin.layer_id != NULL) == has_saved_files)
             count++;
+    }
     return count;
 }
 
 /*
  * Starts sandboxes of that kind until `wanted` of them are unassigned, as far as max_starting
- * allows. Returns false if a start failed, which may have removed a waiter.
+ * allows. `spec` is that of a request that needs its own start, or else NULL. Returns false if a
+ * start failed, which may have removed a waiter.
  */
-static bool start_sandboxes(struct sandbox_pool *pool, struct sandbox_kind kind, int wanted)
+static bool start_sandboxes(struct sandbox_pool *pool, struct sandbox_kind kind,
+                            const struct sandbox_spec *spec, int wanted)
 {
     static const struct sandbox_observer observer = {
         .became_ready = on_sandbox_ready,
         .logged = on_sandbox_logged,
+        .expired = on_sandbox_expired,
         .ended = scheduler_remove_sandbox,
     };
     struct shared_fork_server *fork_server =
         pool_templates_state_of(pool, kind.template)->fork_server;
-    while (count_starting(pool) < pool->max_starting &&
+    const struct sandbox_start_spec start = {
+        .settings = &pool->settings.sandbox,
+        .kind = &kind,
+        .spec = spec,
+        .fork_server = fork_server,
+        .observer = &observer,
+    };
+    bool has_saved_files = spec != NULL && spec->origin.layer_id != NULL;
+    while (count_starting(pool, has_saved_files) < pool->max_starting &&
            count_unassigned(pool, &kind, NULL) < wanted) {
         shared_fork_server_refresh(fork_server);
         if (shared_fork_server_is_starting(fork_server))
@@ -278,8 +307,7 @@ static bool start_sandboxes(struct sandbox_pool *pool, struct sandbox_kind kind,
         entry->pool = pool;
         entry->start_number = ++pool->start_count;
         struct error err;
-        if (!sandbox_start(&entry->sandbox, &pool->settings.sandbox, &kind, fork_server, &observer,
-                           &err)) {
+        if (!sandbox_start(&entry->sandbox, start, &err)) {
             report_failed_start(entry, &err);
             free(entry);
             return false;
@@ -289,16 +317,32 @@ static bool start_sandboxes(struct sandbox_pool *pool, struct sandbox_kind kind,
     return true;
 }
 
-/* If the waiter's kind has a spare, takes the waiter out of the queue and gives it that one. */
+static struct entry *find_frozen(const struct sandbox_pool *pool, const char *id)
+{
+    struct entry *entry;
+    TAILQ_FOREACH(entry, &pool->entries, link)
+        if (entry->sandbox.state == SANDBOX_FROZEN && strcmp(entry->sandbox.record.id, id) == 0)
+            return entry;
+    return NULL;
+}
+
+/* Takes the waiter out of the queue, if a spare or the frozen sandbox that it resumes can serve it.
+ */
 static void assign_spare(struct sandbox_pool *pool, struct waiter *waiter)
 {
-    struct entry *entry = find_spare(pool, &waiter->kind);
+    const char *resumed_id = waiter->spec.origin.id;
+    struct entry *entry = resumed_id[0] != '\0' ? find_frozen(pool, resumed_id) : NULL;
+    if (entry == NULL)
+        entry = find_spare(pool, &waiter->kind);
     if (entry == NULL)
         return;
     TAILQ_REMOVE(&pool->waiters, waiter, link);
     entry->waiter = waiter;
     entry->has_slot = true;
-    sandbox_configure(&entry->sandbox, &waiter->spec);
+    if (entry->sandbox.state == SANDBOX_FROZEN)
+        sandbox_thaw(&entry->sandbox, &waiter->spec);
+    else
+        sandbox_configure(&entry->sandbox, &waiter->spec);
     if (entry->sandbox.state == SANDBOX_LIVE)
         hand_out(entry);
 }
@@ -327,10 +371,12 @@ static void serve_waiters(struct sandbox_pool *pool)
 static bool start_sandboxes_for_waiters(struct sandbox_pool *pool)
 {
     const struct waiter *waiter;
-    TAILQ_FOREACH(waiter, &pool->waiters, link)
-        if (waiter->has_slot &&
-            !start_sandboxes(pool, waiter->kind, count_waiters(pool, &waiter->kind, waiter) + 1))
+    TAILQ_FOREACH(waiter, &pool->waiters, link) {
+        const struct sandbox_spec *spec = waiter->kind.request_number != 0 ? &waiter->spec : NULL;
+        if (waiter->has_slot && !start_sandboxes(pool, waiter->kind, spec,
+                                                 count_waiters(pool, &waiter->kind, waiter) + 1))
             return false;
+    }
     return true;
 }
 
@@ -342,7 +388,7 @@ static void refill_spares(struct sandbox_pool *pool)
         if (evtimer_pending(pool->refill_timer, NULL))
             return;
         const struct sandbox_kind kind = sandbox_kind_of_template(state->template);
-        start_sandboxes(pool, kind, count_wanted_spares(pool, &kind));
+        start_sandboxes(pool, kind, NULL, count_wanted_spares(pool, &kind));
     }
 }
 

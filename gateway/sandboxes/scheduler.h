@@ -29,7 +29,6 @@ struct entry {
     bool has_slot;         /* taken over from the waiter, and kept until the sandbox has ended */
     bool is_discarded;     /* killed because nobody needs it, so its end is no failure */
     unsigned long start_number; /* the pool's start_count, including this sandbox */
-    unsigned long serial;       /* 0 until the sandbox is live */
     void (*gone)(void *arg);    /* set by sandbox_pool_kill */
     void *gone_arg;
     struct buffer log_line; /* the unfinished line of the server's log */
@@ -51,13 +50,16 @@ struct template_state {
 
 struct sandbox_pool {
     struct sandbox_pool_settings settings;
-    TAILQ_HEAD(entries, entry) entries; /* the live ones are in the order of their serials */
-    TAILQ_HEAD(, waiter) waiters;       /* those without a sandbox yet, the oldest first */
+    const struct sandbox_pool_observer *observer;
+    void *observer_arg;
+    TAILQ_HEAD(, entry) entries;
+    TAILQ_HEAD(, waiter) waiters; /* those without a sandbox yet, the oldest first */
     TAILQ_HEAD(, template_state) template_states;
     int slots_taken;
     int max_starting; /* starting more sandboxes at once would only slow each of them down */
     unsigned long start_count; /* how many sandboxes the pool has tried to start */
-    unsigned long last_serial;
+    unsigned long last_request_number;
+    int64_t last_serial;
     struct event *refill_timer; /* while this is pending, sandboxes are started only for waiters */
     struct event *shrink_timer;
     struct event *eviction_timer; /* runs while there are built templates */

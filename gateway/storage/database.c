@@ -9,7 +9,7 @@ enum {
 static bool fail(sqlite3 *database, struct error *err)
 {
     enum error_kind kind = sqlite3_errcode(database) == SQLITE_FULL ? ERROR_NO_SPACE : ERROR_SYSTEM;
-    error_set(err, kind, "the records of images and templates: %s", sqlite3_errmsg(database));
+    error_set(err, kind, "the store's records: %s", sqlite3_errmsg(database));
     if (!sqlite3_get_autocommit(database))
         sqlite3_exec(database, "ROLLBACK", NULL, NULL, NULL);
     return false;

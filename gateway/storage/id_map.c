@@ -39,9 +39,11 @@ static unsigned find_subordinate_range(const char *path)
 struct id_map id_map_of_host(void)
 {
     if (geteuid() == 0)
-        return (struct id_map){ID_MAP_OF_ROOT, FIRST_ID_OF_ROOT, FIRST_ID_OF_ROOT};
-    const struct id_map map = {ID_MAP_SUBORDINATE, find_subordinate_range("/etc/subuid"),
-                               find_subordinate_range("/etc/subgid")};
+        return (struct id_map){
+            .kind = ID_MAP_OF_ROOT, .first_uid = FIRST_ID_OF_ROOT, .first_gid = FIRST_ID_OF_ROOT};
+    const struct id_map map = {.kind = ID_MAP_SUBORDINATE,
+                               .first_uid = find_subordinate_range("/etc/subuid"),
+                               .first_gid = find_subordinate_range("/etc/subgid")};
     AUTO(freep) char *newuidmap = system_find_program("newuidmap");
     if (map.first_uid == 0 || map.first_gid == 0 || newuidmap == NULL)
         return (struct id_map){.kind = ID_MAP_SINGLE};
@@ -57,15 +59,25 @@ static bool write_proc_file(pid_t pid, const char *name, const char *text, struc
     return true;
 }
 
+/* Returns the text for a uid_map or a gid_map. The caller frees it. */
+static char *format_map(enum id_map_kind kind, unsigned own_id, unsigned first_id)
+{
+    if (kind == ID_MAP_SINGLE)
+        return text_format("0 %u 1", own_id);
+    if (kind == ID_MAP_OF_ROOT)
+        return text_format("0 %u %d", first_id, ID_MAP_SIZE);
+    unsigned user_id = first_id + ID_MAP_USER_ID;
+    return text_format("%u %u %d\n%u %u 1\n%u %u %d", first_id, first_id, ID_MAP_USER_ID, user_id,
+                       own_id, user_id + 1, user_id + 1, ID_MAP_SIZE - ID_MAP_USER_ID - 1);
+}
+
 /* `type` is "uid" or "gid". */
 static bool write_map(pid_t pid, enum id_map_kind kind, const char *type, unsigned own_id,
                       unsigned first_id, struct error *err)
 {
     if (kind != ID_MAP_SUBORDINATE) {
         AUTO(freep) char *name = text_format("%s_map", type);
-        AUTO(freep)
-        char *line = kind == ID_MAP_SINGLE ? text_format("0 %u 1", own_id)
-                                           : text_format("0 %u %d", first_id, ID_MAP_SIZE);
+        AUTO(freep) char *line = format_map(kind, own_id, first_id);
         if (write_proc_file(pid, name, line, err))
             return true;
         if (kind == ID_MAP_OF_ROOT)
@@ -91,8 +103,11 @@ static bool map_and_open(struct id_map map, pid_t child, int socket_fd, int *nam
                          strerror(errnum));
     if (map.kind == ID_MAP_SINGLE && !write_proc_file(child, "setgroups", "deny", err))
         return false;
-    if (!write_map(child, map.kind, "uid", geteuid(), map.first_uid, err) ||
-        !write_map(child, map.kind, "gid", getegid(), map.first_gid, err))
+    bool is_for_mount = map.kind == ID_MAP_OF_MOUNT;
+    uid_t uid = is_for_mount ? map.account_uid : geteuid();
+    gid_t gid = is_for_mount ? map.account_gid : getegid();
+    if (!write_map(child, map.kind, "uid", uid, map.first_uid, err) ||
+        !write_map(child, map.kind, "gid", gid, map.first_gid, err))
         return false;
     AUTO(freep) char *path = text_format("/proc/%d/ns/user", child);
     *namespace_fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -132,6 +147,15 @@ bool id_map_become_root(int namespace_fd, struct error *err)
     if (setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
         return error_errno(err, "cannot become root in a user namespace");
     return true;
+}
+
+bool id_map_gain_rights(struct error *err)
+{
+    if (geteuid() == 0)
+        return true;
+    AUTO(closep) int namespace_fd = -1;
+    return id_map_open_namespace(id_map_of_host(), &namespace_fd, err) &&
+           id_map_become_root(namespace_fd, err);
 }
 
 bool id_map_unshare_mounts(int namespace_fd, struct error *err)

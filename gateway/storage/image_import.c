@@ -1,6 +1,7 @@
 #include "gateway/storage/image_import.h"
 
 #include "common/process/spawn.h"
+#include "gateway/storage/sync.h"
 #include "protocol/document.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -233,10 +234,8 @@ static bool store_image(struct store *store, const char *name, const char *sourc
     if (!id_map_make_directory(store->id_map, importer.root, err) ||
         !unpack_source(&importer, source, err))
         return false;
-    AUTO(closep) int directory_fd = open(importer.directory, O_RDONLY | O_CLOEXEC);
-    if (syncfs(directory_fd) < 0)
-        return error_errno(err, "cannot write the image to the disk");
-    return layer_add(store, importer.directory, NULL, &importer.image.layer, err) &&
+    return layer_add(store, importer.directory, NULL, 0, &importer.image.layer, err) &&
+           store_sync(store, STORE_FILES, err) &&
            image_save(store, name, &importer.image, importer.size_bytes, err);
 }
 

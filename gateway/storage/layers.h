@@ -7,6 +7,10 @@
 
 #include "gateway/storage/store.h"
 
+enum {
+    LAYER_MAX_DEPTH = 128 /* the names of about 200 layers would fill the options of a mount */
+};
+
 /* A locked layer. A zeroed struct stands for none, and is safe to release. */
 struct layer {
     struct list stack; /* its id, and then those of its ancestors */
@@ -24,12 +28,23 @@ MUST_USE bool layer_acquire(struct store *store, const char *id, struct layer *l
 
 /*
  * Moves a scratch `directory`, whose files are in its subdirectory `root`, into the store. Replaces
- * *layer by the new layer. `parent_id` is NULL for a whole root.
+ * *layer by the new layer. `parent_id` is NULL for a whole root. `size_bytes` counts towards the
+ * store's limit. Syncs nothing (sync.h).
  */
 MUST_USE bool layer_add(struct store *store, const char *directory, const char *parent_id,
-                        struct layer *layer, struct error *err);
+                        long long size_bytes, struct layer *layer, struct error *err);
+
+/* Returns the size that layer_add was given, or 0 if there is no such layer. */
+long long layer_size_bytes(struct store *store, const char *id);
 
 void layer_release(struct layer *layer);
+
+/* Removes a layer and its ancestors, as far as they are neither locked nor needed. Logs a failure.
+ */
+void layer_collect(struct store *store, const char *id);
+
+/* Does both. Accepts a zeroed layer. */
+void layer_release_and_collect(struct store *store, struct layer *layer);
 
 /*
  * Removes every layer that is neither locked nor needed by a record. Adds their number to *count.

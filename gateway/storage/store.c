@@ -2,6 +2,7 @@
 
 #include "common/process/spawn.h"
 #include "gateway/storage/state_dir.h"
+#include "protocol/emit.h"
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -13,11 +14,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#define FORMAT_VERSION "1"
-
 /* A `config` is a JSON object, which templates/image_template.h describes. */
-static const char schema[] =
-    "BEGIN IMMEDIATE;"
+static const char format_1[] =
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);"
     "CREATE TABLE layers (id TEXT PRIMARY KEY, parent TEXT REFERENCES layers);"
     "CREATE TABLE images (name TEXT PRIMARY KEY COLLATE NOCASE,"
@@ -40,9 +38,33 @@ static const char schema[] =
     /* Each template that has used a cached step has a row for it, and so keeps its layer. */
     "CREATE TABLE cached_steps (key TEXT NOT NULL,"
     "  template TEXT NOT NULL REFERENCES templates ON DELETE CASCADE,"
-    "  layer TEXT NOT NULL REFERENCES layers, PRIMARY KEY (key, template));"
-    "PRAGMA user_version = " FORMAT_VERSION ";"
-    "COMMIT";
+    "  layer TEXT NOT NULL REFERENCES layers, PRIMARY KEY (key, template));";
+
+/*
+ * An `owner` of a paused sandbox or a volume is "" if the thing is lasting. Otherwise it is the
+ * name of a gateway's scratch directory, and the thing ends with that gateway.
+ */
+static const char format_2[] =
+    /* Only the layers of saved sandboxes have a size, which counts towards the store's limit. */
+    "ALTER TABLE layers ADD COLUMN size_bytes INTEGER NOT NULL DEFAULT 0;"
+    /* A snapshot is a build with these two. pausing/origins.h explains a `description`. */
+    "ALTER TABLE builds ADD COLUMN sandbox TEXT;"
+    "ALTER TABLE builds ADD COLUMN description TEXT;"
+    /* sandboxes/record.c writes `record`. A resumed sandbox keeps its row until it ends. */
+    "CREATE TABLE paused (id TEXT PRIMARY KEY, owner TEXT NOT NULL,"
+    "  layer TEXT NOT NULL REFERENCES layers, is_resumed INTEGER NOT NULL, record TEXT NOT NULL,"
+    "  description TEXT NOT NULL);"
+    /* `measured` is the Unix time at which the size was last known, or NULL if it still is. */
+    "CREATE TABLE volumes (id TEXT PRIMARY KEY, owner TEXT NOT NULL, name TEXT NOT NULL,"
+    "  token TEXT NOT NULL, size_bytes INTEGER NOT NULL, measured INTEGER, created TEXT NOT NULL,"
+    "  UNIQUE (owner, name));"
+    "CREATE INDEX layers_by_parent ON layers (parent);"
+    "CREATE INDEX builds_by_layer ON builds (layer);"
+    "CREATE INDEX cached_steps_by_layer ON cached_steps (layer);"
+    "CREATE INDEX paused_by_layer ON paused (layer);";
+
+/* Each turns the format before it into its own. A format's version is its place here, from 1. */
+static const char *const migrations[] = {format_1, format_2};
 
 /* Scratch directories. */
 
@@ -57,6 +79,31 @@ void store_list_directory(const char *path, struct list *names)
     closedir(directory);
 }
 
+int store_lock_directory(const char *path, int operation)
+{
+    AUTO(closep) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 && flock(fd, operation) == 0 ? take_fd(&fd) : -1;
+}
+
+bool store_list_unrecorded(struct store *store, const char *table, struct list *names,
+                           struct error *err)
+{
+    AUTO(freep) char *path = system_absolute_path(table, store->directory);
+    AUTO(list_free) struct list present = {0};
+    store_list_directory(path, &present);
+    AUTO(buffer_free) struct buffer json = {0};
+    emit_begin_array(&json);
+    for (size_t i = 0; i < present.count; i++) {
+        emit_item(&json);
+        emit_string(&json, span_of(present.items[i]));
+    }
+    emit_end_array(&json);
+    AUTO(freep)
+    char *sql = text_format(
+        "SELECT value FROM json_each(?1) WHERE value NOT IN (SELECT id FROM %s)", table);
+    return database_run(store->database, sql, SQL_VALUES(buffer_text(&json)), names, err);
+}
+
 char *store_scratch_path(struct store *store)
 {
     return text_format("%s/%lu", store->scratch_directory, ++store->name_count);
@@ -68,11 +115,12 @@ static bool start_storage_program(const char *action, const char *path, pid_t *p
     AUTO(list_free) struct list argv = {0};
     list_add(&argv, system_beside_executable(STORAGE_PROGRAM));
     LIST_ADD(&argv, action, path);
+    AUTO(closep) int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
     const struct spawn_plan plan = {
         .argv = argv.items,
         .cwd = "/",
         .variables = &(struct list){0},
-        .output_fd = STDERR_FILENO,
+        .output_fd = null_fd,
         .error_fd = STDERR_FILENO,
     };
     return spawn(&plan, pid, err);
@@ -99,7 +147,7 @@ static bool make_scratch_directory(struct store *store, const char *parent, stru
                                  err);
 }
 
-/* Removes the scratch directories of processes that have died, and fails their builds. */
+/* Also fails the builds of processes that have died, and forgets their temporary things. */
 static bool remove_stale_scratch_directories(struct store *store, const char *parent,
                                              struct error *err)
 {
@@ -117,7 +165,9 @@ static bool remove_stale_scratch_directories(struct store *store, const char *pa
     return database_run(store->database,
                         "UPDATE builds SET status = 'error', updated = " SQL_NOW ","
                         "  failure = 'the gateway stopped during the build'"
-                        "WHERE status IN ('waiting', 'building') AND instr(?1, owner || '/') = 0",
+                        "WHERE status IN ('waiting', 'building') AND instr(?1, owner || '/') = 0;"
+                        "DELETE FROM paused WHERE owner != '' AND instr(?1, owner || '/') = 0;"
+                        "DELETE FROM volumes WHERE owner != '' AND instr(?1, owner || '/') = 0",
                         SQL_VALUES(buffer_text(&living)), NULL, err);
 }
 
@@ -129,17 +179,24 @@ static bool open_records(struct store *store, const char *path, struct error *er
     if (!database_open(path, &store->database, err) ||
         !database_run(store->database, "PRAGMA user_version", NULL, &version, err))
         return error_wrap(err, "%s", path);
-    bool is_new = strcmp(version.items[0], "0") == 0;
-    if (!is_new && strcmp(version.items[0], FORMAT_VERSION) != 0)
+    size_t present = strtoul(version.items[0], NULL, 10);
+    if (present > COUNT_OF(migrations))
         return error_set(err, ERROR_INVALID,
-                         "%s has the format version %s, and this release reads only " FORMAT_VERSION
-                         "; use a later release, or another --state-dir",
-                         path, version.items[0]);
+                         "%s has the format version %s, and this release reads only up to %zu; use "
+                         "a later release, or another --state-dir",
+                         path, version.items[0], COUNT_OF(migrations));
     static const char settings[] =
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON";
     if (!database_run(store->database, settings, NULL, NULL, err))
         return false;
-    return !is_new || database_run(store->database, schema, NULL, NULL, err);
+    for (; present < COUNT_OF(migrations); present++) {
+        AUTO(freep)
+        char *sql = text_format("BEGIN IMMEDIATE; %s PRAGMA user_version = %zu; COMMIT",
+                                migrations[present], present + 1);
+        if (!database_run(store->database, sql, NULL, NULL, err))
+            return false;
+    }
+    return true;
 }
 
 /* A store that was made with a single id has only root's files, so it can adopt a new id range. */
@@ -164,6 +221,45 @@ static bool check_ids(struct store *store, struct error *err)
     return true;
 }
 
+/* Paused sandboxes and volumes. */
+
+/* The lock belongs to the open file, and can be tested without being taken. */
+static int open_holder_lock(const struct store *store)
+{
+    AUTO(freep) char *path = system_absolute_path("holder.lock", store->directory);
+    return open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+}
+
+bool store_hold(struct store *store)
+{
+    if (store->holder_fd < 0)
+        store->holder_fd = open_holder_lock(store);
+    return fcntl(store->holder_fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0;
+}
+
+bool store_has_holder(const struct store *store)
+{
+    AUTO(closep) int fd = open_holder_lock(store);
+    struct flock lock = {.l_type = F_WRLCK};
+    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+void store_make_temporary(struct store *store)
+{
+    store->owner = basename(store->scratch_directory);
+}
+
+bool store_room_bytes(struct store *store, int max_mb, long long *room_bytes, struct error *err)
+{
+    static const char sql[] = "SELECT (SELECT coalesce(sum(size_bytes), 0) FROM layers)"
+                              "  + (SELECT coalesce(sum(size_bytes), 0) FROM volumes)";
+    AUTO(list_free) struct list used = {0};
+    if (!database_run(store->database, sql, NULL, &used, err))
+        return false;
+    *room_bytes = ((long long)max_mb << 20) - strtoll(used.items[0], NULL, 10);
+    return true;
+}
+
 /* Opening and closing. */
 
 bool store_exists(const char *state_dir)
@@ -179,18 +275,20 @@ static bool open_parts(struct store *store, struct error *err)
     AUTO(closep) int lock_fd = -1;
     if (!state_dir_lock(store->state_dir, "images", &lock_fd, err))
         return false;
-    AUTO(freep) char *directory = system_absolute_path("images", store->state_dir);
+    const char *directory = store->directory = system_absolute_path("images", store->state_dir);
     AUTO(freep) char *records = system_absolute_path("records.db", directory);
     AUTO(freep) char *scratch_parent = system_absolute_path("tmp", directory);
     store->layers_directory = system_absolute_path("layers", directory);
     store->uploads_directory = system_absolute_path("uploads", directory);
+    store->volumes_directory = system_absolute_path("volumes", directory);
 
     /* Layers hold set-user-id programs, which no other account may reach. */
     if (chmod(directory, 0700) < 0)
         return error_errno(err, "cannot make %s private", directory);
     if (!open_records(store, records, err) || !check_ids(store, err))
         return false;
-    const char *const paths[] = {scratch_parent, store->layers_directory, store->uploads_directory};
+    const char *const paths[] = {scratch_parent, store->layers_directory, store->uploads_directory,
+                                 store->volumes_directory};
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         if (mkdir(paths[i], 0700) < 0 && errno != EEXIST)
             return error_errno(err, "cannot make %s", paths[i]);
@@ -204,8 +302,11 @@ bool store_open(const char *state_dir, struct store **out, struct error *err)
     if (state_dir == NULL)
         return error_set(err, ERROR_INVALID, "HOME is not set, so --state-dir is needed");
     *out = NEW(struct store);
-    **out = (struct store){
-        .id_map = id_map_of_host(), .state_dir = text_copy(state_dir), .scratch_fd = -1};
+    **out = (struct store){.id_map = id_map_of_host(),
+                           .state_dir = text_copy(state_dir),
+                           .owner = "",
+                           .scratch_fd = -1,
+                           .holder_fd = -1};
     if (open_parts(*out, err))
         return true;
     store_closep(out);
@@ -215,10 +316,13 @@ bool store_open(const char *state_dir, struct store **out, struct error *err)
 static void close_store(struct store *store)
 {
     sqlite3_close(store->database);
+    closep(&store->holder_fd);
     closep(&store->scratch_fd);
     if (store->cleaner > 0)
         TEMP_FAILURE_RETRY(waitpid(store->cleaner, NULL, 0));
     free(store->state_dir);
+    free(store->directory);
+    free(store->volumes_directory);
     free(store->layers_directory);
     free(store->uploads_directory);
     free(store->scratch_directory);

@@ -116,11 +116,19 @@ void build_record_free(struct build_record *record)
     free(record->status);
     free(record->failure);
     free(record->failed_step);
+    free(record->description);
 }
 
 static const char *owner_name(const struct store *store)
 {
     return basename(store->scratch_directory);
+}
+
+char *records_new_template_id(void)
+{
+    char digits[RANDOM_KEY_SIZE];
+    random_key(digits);
+    return text_format("%.*s", TEMPLATE_ID_DIGITS, digits);
 }
 
 bool records_add_build(struct store *store, struct build_record *record, const json_t *tags,
@@ -135,9 +143,7 @@ bool records_add_build(struct store *store, struct build_record *record, const j
         " FROM templates WHERE name = ?2"
         "  RETURNING template;"
         "COMMIT";
-    char new_template_id[RANDOM_KEY_SIZE];
-    random_key(new_template_id);
-    new_template_id[TEMPLATE_ID_DIGITS] = '\0';
+    AUTO(freep) char *new_template_id = records_new_template_id();
     char id[UUID_SIZE];
     random_uuid(id);
     AUTO(freep) char *wanted_tags = memory_check(json_dumps(tags, JSON_COMPACT));
@@ -158,7 +164,8 @@ bool records_read_build(struct store *store, const char *id, struct build_record
                         struct error *err)
 {
     static const char sql[] =
-        "SELECT template, name, cpu_count, memory_mb, layer, config, status, failure, failed_step"
+        "SELECT template, name, cpu_count, memory_mb, layer, config, status, failure, failed_step,"
+        "  description"
         " FROM builds JOIN templates ON templates.id = template WHERE builds.id = ?1";
     AUTO(list_free) struct list row = {0};
     if (!database_run(store->database, sql, SQL_VALUES(id), &row, err))
@@ -176,6 +183,7 @@ bool records_read_build(struct store *store, const char *id, struct build_record
         .status = text_copy(row.items[6]),
         .failure = text_copy(row.items[7]),
         .failed_step = text_copy(row.items[8]),
+        .description = text_copy(row.items[9]),
     };
     return true;
 }

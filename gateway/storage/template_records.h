@@ -43,9 +43,13 @@ struct build_record {
     char *status;
     char *failure; /* "" unless the build has failed, as is `failed_step` */
     char *failed_step;
+    char *description; /* of a snapshot (pausing/origins.h); otherwise "" */
 };
 
 void build_record_free(struct build_record *record);
+
+/* The caller frees the id. */
+char *records_new_template_id(void);
 
 /*
  * Records a waiting build with the name and the sizes in *record, and sets its two ids. Makes the

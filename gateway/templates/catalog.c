@@ -95,7 +95,8 @@ static bool prepare_shared(struct catalog *catalog, struct error *err)
     if (catalog->shared.etc_directory != NULL)
         return true;
     struct sandbox_template shared;
-    inherit_from_base(catalog, "built", &shared);
+    inherit_from_base(catalog, "unnamed", &shared);
+    shared.pool_size = 0;
     if (!planner_check_images(catalog->planner, err) ||
         !image_template_prepare(catalog->planner->host, &shared, false, err)) {
         template_free(&shared);
@@ -105,6 +106,13 @@ static bool prepare_shared(struct catalog *catalog, struct error *err)
     return true;
 }
 
+bool catalog_unnamed_template(struct catalog *catalog, const struct sandbox_template **template,
+                              struct error *err)
+{
+    *template = &catalog->shared;
+    return prepare_shared(catalog, err);
+}
+
 bool catalog_load(struct catalog *catalog, const char *build_id, struct sandbox_template *template,
                   struct error *err)
 {
@@ -112,6 +120,12 @@ bool catalog_load(struct catalog *catalog, const char *build_id, struct sandbox_
     if (!prepare_shared(catalog, err) ||
         !records_read_build(catalog->planner->store, build_id, &record, err))
         return false;
+    if (record.description[0] != '\0' && strcmp(record.config, "{}") == 0)
+        return error_set(
+            err, ERROR_INVALID,
+            "the snapshot %s is of a sandbox that uses the host's files, so nothing can "
+            "be built on it",
+            record.name);
     inherit_from_base(catalog, record.name, template);
     template->id = text_copy(record.template_id);
     template->build_id = text_copy(build_id);

@@ -53,7 +53,7 @@ static void assign_each(json_t *environment, const char *const *assignments)
     }
 }
 
-json_t *image_template_environment(const struct sandbox_template *template)
+json_t *image_template_environment(const struct sandbox_template *template, json_t *config)
 {
     json_t *environment = json_object();
     assign_each(environment, default_variables);
@@ -62,7 +62,7 @@ json_t *image_template_environment(const struct sandbox_template *template)
     /* An image that has cellrun in it must not configure our server. */
     const char *name;
     json_t *value;
-    json_object_foreach(json_object_get(template->config, "variables"), name, value)
+    json_object_foreach(json_object_get(config, "variables"), name, value)
         if (!text_starts_with(name, "CELLRUN_"))
             json_object_set(environment, name, value);
 

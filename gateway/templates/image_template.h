@@ -22,8 +22,5 @@
 MUST_USE bool image_template_prepare(struct host *host, struct sandbox_template *template,
                                      bool logs_warnings, struct error *err);
 
-/*
- * Returns a new object with the environment of the template's sandboxes, but for the user's
- * variables.
- */
-json_t *image_template_environment(const struct sandbox_template *template);
+/* Returns a new object with a sandbox's environment, without HOME, USER and LOGNAME. */
+json_t *image_template_environment(const struct sandbox_template *template, json_t *config);

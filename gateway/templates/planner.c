@@ -1,6 +1,7 @@
 #include "gateway/templates/planner.h"
 
 #include "gateway/isolation/paths.h"
+#include "gateway/isolation/plan.h"
 #include "gateway/isolation/prerequisites.h"
 #include "gateway/templates/image_template.h"
 #include "protocol/document.h"
@@ -15,19 +16,22 @@
 
 bool planner_open_store(struct planner *planner, struct error *err)
 {
-    return planner->store != NULL || store_open(planner->state_dir, &planner->store, err);
+    if (planner->store != NULL)
+        return true;
+    free(planner->mount_point);
+    planner->mount_point = text_format("%s/container", planner->host->directory);
+    if (mkdir(planner->mount_point, 0755) < 0 && errno != EEXIST)
+        return error_errno(err, "cannot make %s", planner->mount_point);
+    return store_open(planner->state_dir, &planner->store, err);
 }
 
 bool planner_check_disks(struct planner *planner, struct error *err)
 {
-    if (planner->mount_point != NULL)
+    if (planner->has_checked_disks)
         return true;
-    AUTO(freep) char *mount_point = text_format("%s/container", planner->host->directory);
     if (!planner_open_store(planner, err))
         return false;
-    if (mkdir(mount_point, 0755) < 0)
-        return error_errno(err, "cannot make %s", mount_point);
-    planner->mount_point = text_copy(mount_point);
+    planner->has_checked_disks = true;
     planner->has_loop_devices = prerequisites_have_loop_devices();
     if (!planner->has_loop_devices)
         log_line("warning: without %s, disk limits are polled: a sandbox that passes its limit is "
@@ -95,9 +99,11 @@ static json_t *make_array(const struct list *texts)
     return array;
 }
 
+/* Does nothing if `text` is NULL. */
 static void set_text(json_t *object, const char *name, const char *text)
 {
-    json_object_set_new(object, name, json_string_nocheck(text));
+    if (text != NULL)
+        json_object_set_new(object, name, json_string_nocheck(text));
 }
 
 json_t *planner_plan_disk(struct planner *planner, int disk_mb)
@@ -108,6 +114,26 @@ json_t *planner_plan_disk(struct planner *planner, int disk_mb)
     set_text(plan, "directory", directory);
     set_text(plan, "mount_point", planner->mount_point);
     return plan;
+}
+
+char *planner_plan_volume(struct planner *planner, json_t **plan, const char *root)
+{
+    if (planner->store->id_map.kind != ID_MAP_OF_ROOT)
+        return text_copy(root);
+    if (*plan == NULL)
+        *plan = json_object();
+    if (json_object_get(*plan, "volumes") == NULL)
+        json_object_set_new(*plan, "volumes", json_array());
+    set_text(*plan, "mount_point", planner->mount_point);
+    json_t *volumes = json_object_get(*plan, "volumes");
+    json_array_append_new(volumes, json_string_nocheck(root));
+    return text_format(PLAN_VOLUME_FORMAT, planner->mount_point, json_array_size(volumes) - 1);
+}
+
+void planner_add_image_volume(json_t *plan, const char *root, const char *target)
+{
+    json_array_append_new(json_object_get(json_object_get(plan, "image"), "mounts"),
+                          json_pack("[osb]", json_string_nocheck(root), target, true));
 }
 
 static void add_mount(json_t *mounts, const char *source, const char *target)
@@ -134,13 +160,14 @@ static json_t *make_mounts(const struct planner *planner, const struct sandbox_t
 static json_t *make_guest_plan(const struct planner *planner,
                                const struct sandbox_template *template, struct image_task task)
 {
-    json_auto_t *environment = image_template_environment(template);
+    json_t *config = task.config != NULL ? task.config : template->config;
+    json_auto_t *environment = image_template_environment(template, config);
     AUTO(list_free) struct list variables = {0};
     document_list_variables(environment, &variables);
     list_add(&variables, text_format("E2B_SANDBOX_ID=%s", task.sandbox_id));
-    return json_pack("{ss* so so sO sb}", "action", task.action, "args", make_array(task.args),
-                     "variables", make_array(&variables), "config", template->config, "listens",
-                     planner_uses_gvisor(planner));
+    return json_pack("{ss* so so sO sb sb}", "action", task.action, "args", make_array(task.args),
+                     "variables", make_array(&variables), "config", config, "is_restored",
+                     task.layer != NULL, "listens", planner_uses_gvisor(planner));
 }
 
 /* Each of the host's Pythons has its own layer of programs. The caller frees the path. */
@@ -156,9 +183,10 @@ static char *make_programs_path(const struct planner *planner, const char *pytho
 json_t *planner_plan_image(struct planner *planner, const struct sandbox_template *template,
                            struct image_task task)
 {
+    const struct layer *layer = task.layer != NULL ? task.layer : &template->layer;
     /* clang-format off */
     json_t *image = json_pack("{so so so so si sb sb sb}",
-                              "layers", make_array(&template->layer.stack),
+                              "layers", make_array(&layer->stack),
                               "mounts", make_mounts(planner, template, task.files),
                               "hidden_paths", make_array(&template->hidden_files),
                               "guest", make_guest_plan(planner, template, task),
@@ -172,6 +200,8 @@ json_t *planner_plan_image(struct planner *planner, const struct sandbox_templat
     set_text(image, "programs", programs);
     set_text(image, "python", template->python);
     set_text(image, "runtime", planner->runtime_path);
+    set_text(image, "saved_files", task.saved_files);
+    set_text(image, "boot_id", task.boot_id);
 
     json_t *plan = planner_plan_disk(planner, template->disk_mb);
     json_object_set_new(plan, "image", image);
@@ -187,7 +217,8 @@ const char *planner_directory_of(const json_t *plan)
 
 void planner_discard(struct planner *planner, json_t *plan)
 {
-    if (plan != NULL && rmdir(planner_directory_of(plan)) < 0)
-        store_discard(planner->store, planner_directory_of(plan));
+    const char *directory = planner_directory_of(plan);
+    if (directory != NULL && rmdir(directory) < 0)
+        store_discard(planner->store, directory);
     json_decref(plan);
 }

@@ -17,7 +17,8 @@ struct planner {
     struct store *store; /* NULL until planner_open_store */
 
     /* Private to planner.c. */
-    char *mount_point; /* NULL until planner_check_disks */
+    char *mount_point;
+    bool has_checked_disks;
     bool has_loop_devices;
     char *runtime_path; /* NULL until planner_check_images */
 };
@@ -39,6 +40,12 @@ bool planner_uses_gvisor(const struct planner *planner);
 /* Returns a new plan for a host template's sandbox. */
 json_t *planner_plan_disk(struct planner *planner, int disk_mb);
 
+/*
+ * Returns where bubblewrap finds the volume whose files are at `root`. The caller frees the path.
+ * If cellrun-container must mount the volume there, adds that to *plan, which may be NULL before.
+ */
+char *planner_plan_volume(struct planner *planner, json_t **plan, const char *root);
+
 /* What an image sandbox is to do. gateway/guest/guest.h describes `action` and `args`. */
 struct image_task {
     const char *sandbox_id;
@@ -47,13 +54,22 @@ struct image_task {
     const char *files; /* a directory to mount at IMAGE_FILES_PATH, or NULL */
     int shm_mb;
     bool makes_layer;
+
+    /* For a sandbox that starts from saved files. Each may be NULL. */
+    const struct layer *layer; /* in place of the template's */
+    json_t *config;            /* likewise */
+    const char *saved_files;   /* as in plan.h */
+    const char *boot_id;       /* likewise */
 };
 
 /* Returns a new plan. */
 json_t *planner_plan_image(struct planner *planner, const struct sandbox_template *template,
                            struct image_task task);
 
-/* Returns the plan's `directory`, which the plan owns. */
+/* Adds a writable mount to an image's plan. */
+void planner_add_image_volume(json_t *plan, const char *root, const char *target);
+
+/* Returns the plan's `directory`, which the plan owns, or NULL. */
 const char *planner_directory_of(const json_t *plan);
 
 /*

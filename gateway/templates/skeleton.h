@@ -7,11 +7,11 @@
 #pragma once
 
 #include "gateway/isolation/host.h"
+#include "gateway/isolation/paths.h"
 #include "gateway/templates/template.h"
 
-/* The home directory and the venv, as paths inside a sandbox. */
+/* The home directory, as a path inside a sandbox. */
 #define SANDBOX_HOME_PATH "/home/user"
-#define SANDBOX_VENV_PATH "/opt/sandbox/venv"
 
 /* The uid and the gid of the user, as seen inside a sandbox. */
 #define SANDBOX_USER_ID "1000"

@@ -9,16 +9,6 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-/* Removes the last "/name" from the path, unless the path is empty. */
-static void remove_last_component(struct buffer *path)
-{
-    while (path->size > 0) {
-        path->size--;
-        if (path->data[path->size] == '/')
-            return;
-    }
-}
-
 bool path_resolve(const char *given, const char *home, char **path, struct error *err)
 {
     bool has_tilde = given[0] == '~';
@@ -31,18 +21,7 @@ bool path_resolve(const char *given, const char *home, char **path, struct error
 
     const char *base = given[0] == '/' ? "" : home;
     AUTO(freep) char *absolute = text_format("%s/%s", base, has_tilde ? given + 1 : given);
-    struct buffer clean = {0};
-    char *rest = absolute;
-    while (rest != NULL) {
-        const char *component = strsep(&rest, "/");
-        if (strcmp(component, "..") == 0)
-            remove_last_component(&clean);
-        else if (component[0] != '\0' && strcmp(component, ".") != 0)
-            buffer_printf(&clean, "/%s", component);
-    }
-    if (clean.size == 0)
-        buffer_add_text(&clean, "/");
-    *path = buffer_text(&clean);
+    *path = system_clean_path(absolute);
     return true;
 }
 

@@ -171,11 +171,9 @@ def test_a_sandbox_ends_when_its_server_stops(sandbox):
 
 
 def test_an_unsupported_feature_is_named_in_the_error_with_an_alternative(gateway, sandbox):
-    calls = {sandbox.pause: "pause.*set_timeout", sandbox.create_snapshot: "snapshots.*`files`"}
-    for call, message in calls.items():
-        with pytest.raises(SandboxException, match=f"501.*{message}"):
-            call()
-    paths = {"/volumes": "`folders`", "/secrets": "`envs`", "/default-templates": "images.md"}
+    with pytest.raises(SandboxException, match=r"501.*network.*allow_internet_access"):
+        sandbox.update_network({})
+    paths = {"/secrets": "`envs`", "/default-templates": "templates.md"}
     for path, advice in (paths | {"/v9/new": "gateway.md"}).items():
         reply = gateway.call("POST", path, {})
         assert (reply.status, path in reply.text, advice in reply.text) == (501, True, True)

@@ -3,7 +3,6 @@
 import shutil
 import signal
 import subprocess
-from contextlib import contextmanager
 
 import pytest
 from e2b import Template
@@ -16,8 +15,8 @@ from harness.gateway import (
     gateway_command,
 )
 from harness.images import import_debian, import_tar, small_root, stored_names
+from harness.nobody import gateway_of_nobody
 from harness.prerequisites import require
-from harness.unprivileged import copy_build_for_other_user
 from harness.waiting import wait_until
 
 FILL_DISK = "for i in 1 2 3 4 5 6; do dd if=/dev/zero of=big$i bs=1M count=10; done; sleep 600"
@@ -55,25 +54,6 @@ def test_a_gateway_without_images_makes_no_store(build, state_dir):
         assert not Template.exists("app", **gateway.options)
         assert gateway.call("POST", "/sandboxes", {"templateID": "app"}).status == 404
     assert not (state_dir / "images").exists()
-
-
-@contextmanager
-def gateway_of_nobody(build, subordinate_ids, import_images, templates):
-    """Yields a gateway that runs as nobody, and sees `subordinate_ids` as /etc/subuid and subgid."""
-    copy, options = copy_build_for_other_user(build)
-    root = options["environment"].root
-    (root / "ids").write_text(subordinate_ids)
-    script = 'mount --bind "$0" /etc/subuid && mount --bind "$0" /etc/subgid && exec "$@"'
-    prefix = ["unshare", "--mount", "sh", "-c", script, root / "ids"]
-    prefix += ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
-    import_images(copy, root / "state", prefix=prefix, cwd="/")
-    arguments = [f"--state-dir={root}/state", "--pool=0"]
-    with checked_gateway(
-        copy, *arguments, templates=templates, prefix=prefix, **options
-    ) as gateway:
-        yield gateway
-        gateway.stop()
-        assert stored_names(root / "state", "tmp") == []
 
 
 def assert_is_killed_for_its_disk(gateway, template_name):

@@ -35,6 +35,7 @@ _CHANGING_OPCODES = {
 
 class _Unpickler(_PythonUnpickler):
     dispatch: ClassVar[dict[int, Any]] = dict(_PythonUnpickler.dispatch)
+    stack: list[Any]
 
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)

@@ -1,0 +1,16 @@
+/* What sandbox.c offers to startup.c, which takes a sandbox from its start until it is live. */
+#pragma once
+
+#include "gateway/sandboxes/sandbox.h"
+
+/* Enters a state, and sets the timer to suit. Every change of state goes through here. */
+void sandbox_set_state(struct sandbox *sandbox, enum sandbox_state state);
+
+/* Makes sandbox->timer, which is not running yet. */
+void sandbox_make_timer(struct sandbox *sandbox);
+
+/* Kills a sandbox that is not live yet. `ended` will report `why`. */
+void sandbox_fail_setup(struct sandbox *sandbox, const char *why);
+
+/* The container's `ended` callback. */
+void sandbox_on_container_ended(void *sandbox, const struct error *why);
