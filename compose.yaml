@@ -8,6 +8,7 @@ services:
     pull_policy: build # never a stranger's image of this name
     build: { context: ., target: gateway }
     restart: unless-stopped
+    stop_grace_period: 2m # for pausing the sandboxes that have auto-pause
     ports:
       # The port has the same number on both sides, because previews' addresses include it.
       - 127.0.0.1:${CELLRUN_PORT:-3000}:${CELLRUN_PORT:-3000}

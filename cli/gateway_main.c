@@ -196,7 +196,8 @@ static bool is_busy(const void *arg)
     return gateway->http != NULL && http_server_is_replying(gateway->http);
 }
 
-/* Pausing takes as long as it needs, since files would be lost otherwise. The rest has a deadline.
+/*
+ * Pausing takes as long as it needs, since files would be lost otherwise. The rest has a deadline.
  */
 static void shut_down(struct gateway *gateway)
 {

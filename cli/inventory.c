@@ -61,7 +61,8 @@ bool inventory_list_sandboxes(struct store *store, struct error *err)
     return true;
 }
 
-/* Replaces each row's size, which has names of directories in `parent` so far, by their disk use.
+/*
+ * Replaces each row's size, which has names of directories in `parent` so far, by their disk use.
  */
 static bool measure_rows(struct list *cells, const char *parent, struct error *err)
 {

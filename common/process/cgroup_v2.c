@@ -90,7 +90,8 @@ static void enable_controllers(const char *cgroup)
                           cgroup_controller_name(controller));
 }
 
-/* Enables the controllers in those ancestors of `cgroup` that we may write to, from the top down.
+/*
+ * Enables the controllers in those ancestors of `cgroup` that we may write to, from the top down.
  */
 static void enable_in_ancestors(const char *mount, const char *cgroup)
 {

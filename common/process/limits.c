@@ -110,7 +110,8 @@ static double amount_of(struct limits limits, enum controller controller)
     return amounts[controller];
 }
 
-/* Makes or updates the cgroup for one controller, unless the limits or the host have no use for it.
+/*
+ * Makes or updates the cgroup for one controller, unless the limits or the host have no use for it.
  */
 static bool make_cgroup(struct limiter *limiter, struct limits limits, enum controller controller,
                         struct error *err)

@@ -42,7 +42,8 @@ MUST_USE bool limits_check_enforceable(struct limits limits, const struct cgroup
 
 struct limiter;
 
-/* Borrows `root`. The limiter holds no process until limiter_apply, which gives them `oom_score`.
+/*
+ * Borrows `root`. The limiter holds no process until limiter_apply, which gives them `oom_score`.
  */
 struct limiter *limiter_new(struct cgroup_root *root, enum oom_score oom_score);
 

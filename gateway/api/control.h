@@ -34,8 +34,10 @@ void control_add_routes(struct http_server *server, struct control *control);
 void control_reply_connection(const struct control *control, struct http_request *request,
                               int status, const struct sandbox_record *record);
 
-/* Replies with an error after which the SDKs should not retry, since the request has waited
- * already. */
+/*
+ * Replies with an error after which the SDKs should not retry, since the request has waited
+ * already.
+ */
 void control_reply_error(struct http_request *request, const struct error *err);
 
 /* An operation_done whose `arg` is the request. It replies with a 204, or with the error. */

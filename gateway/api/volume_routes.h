@@ -1,4 +1,5 @@
-/* The control plane's handlers that create, list and delete volumes. Each takes a struct control.
+/*
+ * The control plane's handlers that create, list and delete volumes. Each takes a struct control.
  */
 #pragma once
 

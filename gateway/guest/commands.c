@@ -80,7 +80,8 @@ bool commands_run(const struct guest *guest, const char *user, const char *comma
     return true;
 }
 
-/* Runs the ready command once, and sets *ready_status. Fails if the start command fails meanwhile.
+/*
+ * Runs the ready command once, and sets *ready_status. Fails if the start command fails meanwhile.
  */
 static bool try_ready_command(const struct guest *guest, pid_t start_pid, int output_fd,
                               int *ready_status, struct error *err)

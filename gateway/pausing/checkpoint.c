@@ -185,7 +185,8 @@ static void freeze(struct checkpoint *checkpoint, struct sandbox *sandbox, json_
     worker_pool_submit(checkpoint->settings->host->workers, &checkpoint->freezing);
 }
 
-/* Saving the contexts. The answer comes from inside the sandbox, so it is only ever sent back in.
+/*
+ * Saving the contexts. The answer comes from inside the sandbox, so it is only ever sent back in.
  */
 
 static void go_on_after_answer(struct checkpoint *checkpoint, bool is_complete)

@@ -52,8 +52,10 @@ MUST_USE bool lifecycle_existing_store(struct lifecycle *lifecycle, struct store
 MUST_USE bool lifecycle_find(struct lifecycle *lifecycle, const char *id,
                              const struct sandbox_record **record, struct error *err);
 
-/* Iterates over all sandboxes, in no set order. Pass NULL to get the first. Returns NULL at the
- * end. */
+/*
+ * Iterates over all sandboxes, in no set order. Pass NULL to get the first. Returns NULL at the
+ * end.
+ */
 const struct sandbox_record *lifecycle_next(struct lifecycle *lifecycle,
                                             const struct sandbox_record *after);
 

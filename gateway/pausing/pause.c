@@ -21,7 +21,8 @@ static void sync_store(struct operation *operation, enum store_part part, store_
     store_sync_on_worker(store_of(operation), workers, part, synced, operation);
 }
 
-/* Logs what the state lacks. Returns a new array of the unsaved contexts, or NULL if there is none.
+/*
+ * Logs what the state lacks. Returns a new array of the unsaved contexts, or NULL if there is none.
  */
 static json_t *report_losses(struct sandbox_record *record, const struct saved_state *state)
 {

@@ -223,8 +223,10 @@ static bool is_frozen(const struct paused_sandbox *entry)
     return entry->record.status == SANDBOX_PAUSED && entry->sandbox != NULL;
 }
 
-/* Drops the processes of one sandbox in each sweep, so that the next sweep sees what that has
- * freed. */
+/*
+ * Drops the processes of one sandbox in each sweep, so that the next sweep sees what that has
+ * freed.
+ */
 static void relieve_memory(struct paused_list *list)
 {
     struct paused_sandbox *oldest = NULL;

@@ -48,7 +48,8 @@ struct sandbox_record {
 /* Returns a record that the caller frees. Its spec has neither a template nor an origin. */
 struct sandbox_record sandbox_record_copy(const struct sandbox_record *record);
 
-/* Gives a resumed sandbox's record what it keeps of the `paused` one: tokens, log and last pause.
+/*
+ * Gives a resumed sandbox's record what it keeps of the `paused` one: tokens, log and last pause.
  */
 void sandbox_record_continue(struct sandbox_record *record, const struct sandbox_record *paused);
 

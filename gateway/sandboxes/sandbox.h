@@ -156,7 +156,8 @@ void sandbox_release(struct sandbox *sandbox);
 /* Makes a held and frozen sandbox SANDBOX_FROZEN. Requests to its server fail at once. */
 void sandbox_suspend(struct sandbox *sandbox);
 
-/* Makes a SANDBOX_FROZEN sandbox live again, with a copy of `spec`. `became_ready` is not called.
+/*
+ * Makes a SANDBOX_FROZEN sandbox live again, with a copy of `spec`. `became_ready` is not called.
  */
 void sandbox_thaw(struct sandbox *sandbox, const struct sandbox_spec *spec);
 

@@ -91,7 +91,8 @@ static void on_refill_timer(evutil_socket_t fd, short what, void *pool)
     scheduler_run(pool);
 }
 
-/* Drops half of each template's spares that stayed unused for a whole interval, down to its pool.
+/*
+ * Drops half of each template's spares that stayed unused for a whole interval, down to its pool.
  */
 static void on_shrink_timer(evutil_socket_t fd, short what, void *arg)
 {

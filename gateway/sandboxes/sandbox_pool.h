@@ -26,7 +26,8 @@ struct sandbox_pool;
 /* Returns an empty pool, which begins to start spares at the first sandbox_pool_acquire. */
 struct sandbox_pool *sandbox_pool_new(struct sandbox_pool_settings settings);
 
-/* What the pool tells of the sandboxes that clients have had. Both are called from the event loop.
+/*
+ * What the pool tells of the sandboxes that clients have had. Both are called from the event loop.
  */
 struct sandbox_pool_observer {
     void (*expired)(void *arg, struct sandbox *sandbox); /* as in struct sandbox_observer */
@@ -110,6 +111,8 @@ struct sandbox *sandbox_pool_next(const struct sandbox_pool *pool, const struct 
 /* Calls sandbox_suspend, and frees the sandbox's slot. */
 void sandbox_pool_suspend(struct sandbox *sandbox);
 
-/* Kills a live or frozen sandbox, and calls `gone` when its processes have ended and it has been
- * freed. */
+/*
+ * Kills a live or frozen sandbox, and calls `gone` when its processes have ended and it has been
+ * freed.
+ */
 void sandbox_pool_kill(struct sandbox *sandbox, void (*gone)(void *arg), void *arg);

@@ -326,7 +326,8 @@ static struct entry *find_frozen(const struct sandbox_pool *pool, const char *id
     return NULL;
 }
 
-/* Takes the waiter out of the queue, if a spare or the frozen sandbox that it resumes can serve it.
+/*
+ * Takes the waiter out of the queue, if a spare or the frozen sandbox that it resumes can serve it.
  */
 static void assign_spare(struct sandbox_pool *pool, struct waiter *waiter)
 {

@@ -61,7 +61,8 @@ struct sandbox_spec sandbox_spec_copy(const struct sandbox_spec *spec);
 /* Returns true if the two specs ask for the same sandbox. */
 bool sandbox_spec_equals(const struct sandbox_spec *a, const struct sandbox_spec *b);
 
-/* Returns true if no spare can serve the spec, because its files or mounts differ from the start.
+/*
+ * Returns true if no spare can serve the spec, because its files or mounts differ from the start.
  */
 static inline bool sandbox_spec_needs_own_start(const struct sandbox_spec *spec)
 {

@@ -37,7 +37,8 @@ static void finish_hash(crypto_generichash_state *state, char digits[TREE_FINGER
 
 /* One file. */
 
-/* Linux grants a read lease only while nobody has the file open for writing. Closing `fd` ends it.
+/*
+ * Linux grants a read lease only while nobody has the file open for writing. Closing `fd` ends it.
  */
 static bool may_be_open_for_writing(int fd, uid_t owner)
 {

@@ -39,7 +39,8 @@ long long layer_size_bytes(struct store *store, const char *id);
 
 void layer_release(struct layer *layer);
 
-/* Removes a layer and its ancestors, as far as they are neither locked nor needed. Logs a failure.
+/*
+ * Removes a layer and its ancestors, as far as they are neither locked nor needed. Logs a failure.
  */
 void layer_collect(struct store *store, const char *id);
 

@@ -23,8 +23,10 @@ struct snapshot_record {
     "json_object('snapshotID', name || ':' || tag,"                                                \
     "  'names', json(iif(name = templates.id, '[]', json_array(name || ':' || tag))))"
 
-/* Adds a ready build with its tag, in one step. Sets *json, which the caller frees, to
- * SNAPSHOT_JSON. */
+/*
+ * Adds a ready build with its tag, in one step. Sets *json, which the caller frees, to
+ * SNAPSHOT_JSON.
+ */
 MUST_USE bool records_add_snapshot(struct store *store, const struct snapshot_record *record,
                                    char **json, struct error *err);
 

@@ -35,7 +35,8 @@ static void read_from_start(int fd, struct buffer *text)
     system_read(fd, SIZE_MAX, text);
 }
 
-/* After a failure, the program's stdout has the error's kind as a number, and its stderr the text.
+/*
+ * After a failure, the program's stdout has the error's kind as a number, and its stderr the text.
  */
 static void read_error(const struct storage_job *job, struct exit_status exit_status,
                        const char *output, struct error *err)

@@ -23,7 +23,8 @@
     "the store has no room for this under --max-store-mb; delete paused sandboxes, snapshots or "  \
     "volumes"
 
-/* The program that unpacks, copies and removes files (storage_main.c). It lies beside the others.
+/*
+ * The program that unpacks, copies and removes files (storage_main.c). It lies beside the others.
  */
 #define STORAGE_PROGRAM "cellrun-storage"
 
@@ -67,7 +68,8 @@ bool store_has_holder(const struct store *store);
 /* From now on, this process has paused sandboxes and volumes of its own, which end with it. */
 void store_make_temporary(struct store *store);
 
-/* Tells how much more the saved sandboxes and volumes may take under a limit. It may be negative.
+/*
+ * Tells how much more the saved sandboxes and volumes may take under a limit. It may be negative.
  */
 MUST_USE bool store_room_bytes(struct store *store, int max_mb, long long *room_bytes,
                                struct error *err);

@@ -16,7 +16,7 @@ struct copy {
     struct tree_copy_spec spec;
     dev_t target_device;
 
-    /* Without an index, a temporary one holds the files that have several links, by inode number. */
+    /* A temporary index holds only the files that have several links, by inode number. */
     bool has_temporary_index;
     struct list temporary_names;
 };

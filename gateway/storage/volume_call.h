@@ -43,6 +43,8 @@ struct volume_call {
 /* Appends the program's arguments. */
 void volume_call_write(const struct volume_call *call, struct list *arguments);
 
-/* For the program: carries out the call in the arguments after "volume". Changes the root
- * directory. */
+/*
+ * For the program: carries out the call in the arguments after "volume". Changes the root
+ * directory.
+ */
 MUST_USE bool volume_call_run(char **arguments, struct error *err);

@@ -44,8 +44,10 @@ MUST_USE bool catalog_find(struct catalog *catalog, const char *name,
 MUST_USE bool catalog_load(struct catalog *catalog, const char *build_id,
                            struct sandbox_template *template, struct error *err);
 
-/* Finds the settings of built templates, without an image. They suit an image sandbox's saved
- * files. */
+/*
+ * Finds the settings of built templates, without an image. They suit an image sandbox's saved
+ * files.
+ */
 MUST_USE bool catalog_unnamed_template(struct catalog *catalog,
                                        const struct sandbox_template **template, struct error *err);
 

@@ -20,6 +20,7 @@ from bench import (
     gateway,
     images,
     languages,
+    pausing,
     plot,
     previews,
     scale,
@@ -28,7 +29,18 @@ from bench import (
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
-    for module in (cells, contexts, scale, languages, workspace, gateway, images, previews, bodies)
+    for module in (
+        cells,
+        contexts,
+        scale,
+        languages,
+        workspace,
+        gateway,
+        images,
+        pausing,
+        previews,
+        bodies,
+    )
     for benchmark in module.BENCHMARKS
 }
 

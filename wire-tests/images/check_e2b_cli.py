@@ -1,5 +1,6 @@
-"""Templates through `@e2b/cli`. The stage e2b_cli runs this, in a network that has only loopback."""
+"""`@e2b/cli`. The stage e2b_cli runs this, in a network that has only loopback."""
 
+import re
 import subprocess
 
 from harness.gateway import checked_gateway, command_stdout
@@ -7,16 +8,42 @@ from harness.images import TOOLS
 from harness.server import RECENT_NODE
 
 
+def run_cli(gateway, directory, *arguments):
+    done = subprocess.run(
+        [RECENT_NODE, TOOLS / "e2b-cli/node_modules/.bin/e2b", *arguments],
+        env=gateway.environment.env | gateway.variables,
+        cwd=directory,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    return done.returncode, done.stdout + done.stderr
+
+
+def test_a_sandbox_is_created_used_paused_resumed_and_killed(build, tmp_path):
+    def sandbox(*arguments):
+        status, output = run_cli(gateway, tmp_path, "sandbox", *arguments)
+        assert status == 0, output
+        return output
+
+    with checked_gateway(build, "--pool=0") as gateway:
+        [sandbox_id] = set(re.findall(r"\b[0-9a-f]{20}\b", sandbox("create", "base", "--detach")))
+        assert "42" in sandbox("exec", sandbox_id, "echo $((6 * 7))")
+        assert sandbox_id in sandbox("list")
+        assert sandbox_id in sandbox("info", sandbox_id)
+        assert "Memory" in sandbox("metrics", sandbox_id)
+        sandbox("pause", sandbox_id)
+        assert sandbox_id not in sandbox("list")
+        assert sandbox_id in sandbox("list", "--state", "paused")
+        sandbox("resume", sandbox_id)
+        assert re.search("Created.*Paused.*Resumed", sandbox("logs", sandbox_id), re.DOTALL)
+        sandbox("kill", sandbox_id)
+        assert gateway.call("GET", "/sandboxes").json == []
+
+
 def test_a_template_is_created_listed_used_and_deleted(build, small_state, tmp_path):
     def e2b(*arguments):
-        done = subprocess.run(
-            [RECENT_NODE, TOOLS / "e2b-cli/node_modules/.bin/e2b", *arguments],
-            env=gateway.environment.env | gateway.variables,
-            cwd=tmp_path,
-            capture_output=True,
-            text=True,
-        )
-        return done.returncode, done.stdout + done.stderr
+        return run_cli(gateway, tmp_path, *arguments)
 
     (tmp_path / "note").write_text("copied")
     dockerfile = tmp_path / "Dockerfile"

@@ -295,3 +295,14 @@ def test_the_memory_limit_ends_a_cell_and_spares_the_sandbox(gateway, runtime):
     with gateway.create("roomy") as sandbox:
         assert sandbox.run_code("x = b'x' * (400 << 20)").error.name == "OutOfMemory"
         assert sandbox.run_code("6 * 7").text == "42"
+
+
+def test_a_sandbox_is_paused_resumed_and_forked(sandbox):
+    sandbox.files.write("note", "text")
+    sleeper = sandbox.commands.run("exec sleep 600", background=True)
+    sandbox.pause()
+    assert [process.pid for process in sandbox.connect().commands.list()] == [sleeper.pid]
+    with sandbox.fork(timeout=60)[0] as fork:
+        assert fork.files.read("note") == "text"
+    sandbox.pause(mode="filesystem")
+    assert (sandbox.connect().commands.list(), sandbox.files.read("note")) == ([], "text")

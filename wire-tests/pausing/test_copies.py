@@ -1,5 +1,7 @@
 """Snapshots and forks of sandboxes."""
 
+from pathlib import Path
+
 import pytest
 from e2b import SandboxException, Template
 from e2b_code_interpreter import Sandbox
@@ -7,6 +9,7 @@ from e2b_code_interpreter import Sandbox
 from harness.gateway import cell_stdout, command_stdout
 from harness.images import stored_names
 from harness.pausing import first_stderr, gateway_on, has_no_orphans
+from harness.server import RECENT_NODE
 from harness.waiting import wait_until
 
 DRAW = "import random; print(random.random())"
@@ -146,3 +149,9 @@ def test_forks_past_the_slots_fail_one_by_one(build, state_dir):
             "RateLimitException",
             "Sandbox",
         ]
+
+
+@pytest.mark.release_only
+def test_the_javascript_sdk_pauses_copies_and_uses_volumes(gateway):
+    script = Path(__file__).parents[1] / "js/pausing.test.js"
+    assert "pass 1" in gateway.run_client(RECENT_NODE, "--test", script)
