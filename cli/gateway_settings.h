@@ -13,8 +13,7 @@
 /* --domain */
 struct gateway_domain {
     char *name;
-    int port; /* the one that clients connect to; 0 if that is the port that the gateway listens on
-               */
+    int port; /* the one that clients connect to; 0 if the gateway listens on that one */
 };
 
 /* The parsed options, which gateway_settings.c describes. The struct owns its strings. */

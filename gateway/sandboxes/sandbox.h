@@ -65,11 +65,11 @@ struct sandbox_observer {
 /* Other modules may read the fields above the private ones, and may change the record. */
 struct sandbox {
     enum sandbox_state state;
+    bool was_lost; /* it is ending because its server or its slirp4netns has died */
     const struct sandbox_settings *settings;
     struct sandbox_kind kind;
     struct sandbox_record record;
     struct http_client *upstream; /* sends HTTP requests to the sandbox's server */
-    bool was_lost;                /* it is ending because its server or its slirp4netns has died */
     const char *end_cause;        /* a word for the log, once it is SANDBOX_ENDING */
     struct container *container;
     struct sandbox_samples samples;
@@ -77,6 +77,7 @@ struct sandbox {
     /* Private to sandbox.c, startup.c and launch.c. */
     const struct sandbox_observer *observer;
     char own_name[SANDBOX_ID_SIZE]; /* of its socket; a resumed sandbox's id may still be in use */
+    bool is_held;                   /* see sandbox_hold */
     json_t *plan;                   /* NULL if bubblewrap needs no help */
     struct layer base;              /* an image's layer, if that is not the template's */
     struct volume *volumes;         /* one for each of the spec's mounts */
@@ -85,7 +86,6 @@ struct sandbox {
     struct network *network;        /* NULL if it has none */
     struct http_exchange *exchange; /* the gateway's own request to the server, if any */
     struct event *timer;            /* the deadline for starting or configuring, then expiry */
-    bool is_held;                   /* see sandbox_hold */
     struct freezer freezer;
     struct buffer response; /* the start of the body that answers `exchange` */
     char *failure;          /* why the set-up has failed, if the gateway knows; or NULL */
@@ -96,9 +96,9 @@ struct sandbox {
     int fork_child_socket_fd;   /* for the shared fork server's child; -1 once sent, or if none */
     struct layer saved_files;   /* to be copied into the sandbox, if any */
     struct storage_job *copier; /* does that for a host template */
-    bool server_awaits_network; /* because its imports or its start command may need the network */
     struct event *socket_timer; /* looks for the server's socket under gVisor; otherwise NULL */
     const char *request_target; /* of `exchange` */
+    bool server_awaits_network; /* because its imports or its start command may need the network */
     bool is_server_started;
     bool is_server_up;
     bool is_network_up; /* or else the sandbox is to have none */

@@ -12,5 +12,5 @@ void sandbox_make_timer(struct sandbox *sandbox);
 /* Kills a sandbox that is not live yet. `ended` will report `why`. */
 void sandbox_fail_setup(struct sandbox *sandbox, const char *why);
 
-/* The container's `ended` callback. */
-void sandbox_on_container_ended(void *sandbox, const struct error *why);
+/* The container's `ended` callback. `arg` is the sandbox. */
+void sandbox_on_container_ended(void *arg, const struct error *why);

@@ -111,6 +111,7 @@ def save_and_restore(build):
         context_id = ours.create("/contexts", restore="saved")
         elapsed_ms = (time.perf_counter() - start) * 1000
         ours.delete(context_id)
+        (server.cwd / "saved").unlink()
         return elapsed_ms
 
     def time_pickle():
@@ -121,11 +122,12 @@ def save_and_restore(build):
         assert ours.run(load, context_id=context_id) is None
         elapsed_ms = (time.perf_counter() - start) * 1000
         ours.delete(context_id)
+        (server.cwd / "pickled").unlink()
         return elapsed_ms
 
     with closing(Server(build)) as server, closing(Connection(server)) as ours:
         assert ours.run(FRAMES) is None
-        times = sample_interleaved([time_ours, time_pickle], 5)
+        times = sample_interleaved([time_ours, time_pickle], 10)
     yield Row(
         "Saving and restoring 500 MB of frames, against pickle", "ms", *times, min_ratio=1 / 1.5
     )

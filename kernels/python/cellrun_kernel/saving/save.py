@@ -58,8 +58,9 @@ def _make_pickler(output: _Output) -> Any:
 
 def _try_to_write(file: BinaryIO, header: bytes, values: dict[str, Any]) -> dict[str, str]:
     """Writes the file. Returns the reason for each value that fails; the file is then useless."""
-    file.seek(0)
-    file.truncate()
+    if file.tell() > 0:  # ext4 writes a file out when it is closed, if it was ever truncated
+        file.seek(0)
+        file.truncate()
     file.write(header)
     output = _Output(file)
     pickler = _make_pickler(output)
