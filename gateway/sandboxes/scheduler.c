@@ -87,9 +87,10 @@ static void on_sandbox_logged(struct sandbox *sandbox, struct span bytes)
     struct preload_report *report = &state->preload_report;
     bool was_complete = preload_report_is_complete(report);
     preload_report_read(report, &entry->log_line, bytes);
+    shared_fork_server_leave_out(state->fork_server, &report->failed);
+    list_free(&report->failed);
     if (was_complete || !preload_report_is_complete(report))
         return;
-    shared_fork_server_leave_out(state->fork_server, &report->failed);
 
     /* A spare may be surplus now. The timer runs the scheduler, outside this sandbox's callback. */
     timer_start(entry->pool->refill_timer, 0);
