@@ -256,3 +256,82 @@ def test_the_command_line_saves_and_restores(build, shared_server, python):
     assert value_of(copy, "x * 7") == "42"
     copy.delete()
     (shared_server.cwd / "relative").unlink()
+
+
+SHARED_THINGS = """
+import functools, random, sys
+import numpy as np, polars as pl
+from os import environ
+from random import randint
+from numpy.random import rand
+
+def make_counter():
+    n = 0
+    def add():
+        nonlocal n
+        n += 1
+    return add, lambda: n
+
+class Circle:
+    @functools.cached_property
+    def area(self): return 3
+
+def log(text, file=sys.stderr): return file
+
+add, get = make_counter()
+_2024, circle = [1], Circle()
+chunks = pl.concat([pl.DataFrame({"a": [1, 2], "b": ["x", "y"]})] * 3)
+mapped = np.memmap(mapped_path, "u1", "w+", shape=(2,))
+"""
+
+
+def test_closures_module_state_and_mapped_files_stay_connected(python, save, restore, tmp_path):
+    value_of(python, f"mapped_path = {str(tmp_path / 'mapped')!r}" + SHARED_THINGS + "42")
+    report = save().json
+    assert (report["skipped"], {"_", "_1", "_i"} & set(report["saved"])) == ([], set())
+    copy = restore()
+    checks = [
+        "add() or get() == 1",
+        "(random.seed(3) or randint(0, 10**9)) == random.Random(3).randint(0, 10**9)",
+        "(np.random.seed(3) or rand()) == np.random.RandomState(3).rand()",
+        "environ is __import__('os').environ and log('') is sys.stderr",
+        "_2024 == [1] and circle.area == 3 and chunks['a'].sum() == 9",
+    ]
+    assert [value_of(copy, f"bool({check})") for check in checks] == ["True"] * len(checks)
+    value_of(copy, "mapped[:] = 7; mapped.flush()")
+    assert (tmp_path / "mapped").read_bytes() == b"\7\7"
+
+
+@pytest.mark.parametrize("failure", ["raise ImportError", "raise SystemExit"])
+def test_an_object_that_fails_to_load_spares_its_own_argument(
+    python, save, restore, tmp_path, failure
+):
+    module = tmp_path / "fitting.py"
+    module.write_text(
+        "class Fit:\n def __init__(self, *a): self.a = a\n def __reduce__(self): return Fit, self.a"
+    )
+    value_of(
+        python, f"import sys; sys.dont_write_bytecode = True; sys.path.append({str(tmp_path)!r})"
+    )
+    value_of(
+        python, "both = (lambda d: (d, __import__('fitting').Fit(d, 3)))([1]); data, model = both"
+    )
+    assert save().json["skipped"] == []
+    module.write_text(failure)
+    copy = restore()
+    assert set(reasons(copy.record)) == {"both", "model"}
+    fork = copy.fork()
+    assert "restored without both" in fork.run("").stderr
+    fork.delete()
+    assert value_of(copy, "data") == "[1]"
+
+
+def test_a_save_stops_when_its_client_leaves(shared_server, python, path):
+    value_of(
+        python, "class Slow:\n def __reduce__(self): __import__('time').sleep(600)\nslow = Slow()"
+    )
+    connection = shared_server.connect()
+    connection.request("POST", f"/contexts/{python.id}/save", json.dumps({"path": str(path)}))
+    wait_until(lambda: path.parent.exists() and any(path.parent.iterdir()), "the save has begun")
+    connection.close()
+    assert (value_of(python, "1"), list(path.parent.iterdir())) == ("1", [])

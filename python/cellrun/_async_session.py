@@ -5,6 +5,7 @@ import copy
 import functools
 import inspect
 import math
+import os
 import threading
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator, Mapping
@@ -164,18 +165,20 @@ class AsyncSession:
         contexts = await self._started()
         return await self._adopt(contexts.host, contexts, await self._call_context(None, "fork"))
 
-    async def save(self, path: str) -> dict[str, str]:
+    async def save(self, path: str | os.PathLike[str]) -> dict[str, str]:
         """Writes the Python state to a file in the sandbox, for `restore`.
 
         Returns the names that could not be saved, each with its reason.
         """
-        report = await self._call_context("python", "save", {"path": path})
+        report = await self._call_context("python", "save", {"path": os.fspath(path)})
         return {item["name"]: item["reason"] for item in report["skipped"]}
 
-    async def restore(self, path: str) -> "AsyncSession":
+    async def restore(self, path: str | os.PathLike[str]) -> "AsyncSession":
         """Returns a session with the Python state in a file from `save`, in the same sandbox."""
+        if not os.fspath(path):
+            raise ValueError("the path is empty")
         contexts = await self._started()
-        request = Request("POST", "/contexts", {"restore": path})
+        request = Request("POST", "/contexts", {"restore": os.fspath(path)})
         return await self._adopt(contexts.host, contexts, await self._call(request))
 
     async def _adopt(self, host: Host, parent: Contexts, created: dict[str, str]) -> "AsyncSession":

@@ -1,6 +1,7 @@
 """Session and Files: the methods of AsyncSession and AsyncFiles, as calls that block."""
 
 import functools
+import os
 from collections.abc import Callable, Coroutine, Generator, Mapping
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -127,7 +128,7 @@ class Session:
         fork._inner = run_blocking(self._inner.fork())
         return fork
 
-    def restore(self, path: str) -> "Session":
+    def restore(self, path: str | os.PathLike[str]) -> "Session":
         """Returns a session with the Python state in a file from `save`, in the same sandbox."""
         restored = object.__new__(type(self))
         restored._inner = run_blocking(self._inner.restore(path))

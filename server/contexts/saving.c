@@ -134,3 +134,9 @@ void saving_restore(struct context *context, const char *path, struct restore_op
            (struct saving_job){
                .is_restore = true, .options = options, .callback = callback, .arg = arg});
 }
+
+void saving_cancel(struct job *job)
+{
+    if (!context_withdraw_job(job))
+        interrupt(job);
+}

@@ -34,3 +34,6 @@ struct restore_options {
 /* Queues a restore, for a context that has run no cell. `callback` follows exactly once. */
 void saving_restore(struct context *context, const char *path, struct restore_options options,
                     saving_callback *callback, void *arg);
+
+/* Drops a queued save, or interrupts a running one. The callback is still called. */
+void saving_cancel(struct job *job);

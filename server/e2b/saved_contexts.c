@@ -31,7 +31,7 @@ static void on_saved(void *request, struct context *context, struct span report,
 
 static void on_save_client_left(void *job)
 {
-    context_withdraw_job(job);
+    saving_cancel(job);
 }
 
 static bool read_save(struct intake *intake, struct error *err)

@@ -95,7 +95,7 @@ def fork_running_kernel(shell: Any) -> int:
         pid = _native.fork(tuple(thread.native_id for thread in others if thread.native_id))
     if pid == 0:
         random.setstate(random_state)
-        shell.pending_warning = warning
+        shell.pending_warning += warning
         shell.loop.after_fork()
         _reset_background_workers(shell)
         _disown_files(has_journal)

@@ -44,8 +44,8 @@ def module_attribute(module: str, name: str) -> Any:
     return _module_globals(module)[name]
 
 
-def _make_function(code: CodeType, module: str) -> FunctionType:
-    closure = tuple(cloudpickle._make_empty_cell() for _ in code.co_freevars)
+def _make_function(code: CodeType, module: str, closure: tuple[Any, ...] = ()) -> FunctionType:
+    closure = closure or tuple(cloudpickle._make_empty_cell() for _ in code.co_freevars)
     return FunctionType(code, _module_globals(module), None, None, closure)
 
 

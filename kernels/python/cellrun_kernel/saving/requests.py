@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 def _save(kernel: "Kernel", request: dict[str, Any]) -> dict[str, Any]:
     changes = kernel.variables.changes().items()
     environment = {os.fsdecode(n): v if v is None else os.fsdecode(v) for n, v in changes}
-    members = {"count": request["count"], "environment": environment}
+    header_fields = {"count": request["count"], "environment": environment}
     deadline_s = request["deadline_ms"] / 1000 or None
-    return {"report": save.save(kernel.shell, request["path"], members, deadline_s)}
+    return {"report": save.save(kernel.shell, request["path"], header_fields, deadline_s)}
 
 
 def _restore(kernel: "Kernel", request: dict[str, Any]) -> dict[str, Any]:
@@ -35,5 +35,7 @@ def answer(kernel: "Kernel", kind: str, request: dict[str, Any]) -> dict[str, An
         return {"status": "ok", **handle(kernel, request)}
     except OSError as error:
         return {"status": "error", "errno": error.errno, "evalue": error.strerror}
+    except KeyError as error:
+        return {"status": "error", "evalue": f"its header lacks {error}"}
     except (save.SaveError, file_format.UnusableFileError) as error:
         return {"status": "error", "evalue": str(error)}

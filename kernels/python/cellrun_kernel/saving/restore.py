@@ -15,7 +15,7 @@ from cellrun_kernel.saving import file_format, salvage
 
 def _load_values(file: BinaryIO, names: list[str]) -> tuple[dict[str, Any], dict[str, str]]:
     start = file.tell()
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(Exception, SystemExit):
         unpickler = pickle.Unpickler(file)
         return {name: unpickler.load() for name in names}, {}
     unpickler.memo.clear()
@@ -57,8 +57,8 @@ def restore(shell: Any, file: BinaryIO, header: dict[str, Any], request: dict[st
     cell_definitions.by_value()
     values, failures = _load_values(file, header["names"])
     for name in header["modules"]:
-        # Some are only aliases in sys.modules. A package that is missing has cost its name already.
-        with contextlib.suppress(Exception):
+        # Some are only aliases in sys.modules. A missing package is already in `failures`.
+        with contextlib.suppress(Exception, SystemExit):
             importlib.import_module(name)
 
     if file_format.KERNEL_STATE in values:
@@ -67,7 +67,8 @@ def restore(shell: Any, file: BinaryIO, header: dict[str, Any], request: dict[st
         skipped["the random state"] = failures.pop(file_format.KERNEL_STATE)
     shell.user_ns.update(values)
     skipped |= failures
+    shell.pending_warning = header.get("warning", "")
     if skipped:
         listed = "; ".join(f"{name} ({reason})" for name, reason in skipped.items())
-        shell.pending_warning = f"cellrun: this context was restored without {listed}\n"
+        shell.pending_warning += f"cellrun: this context was restored without {listed}\n"
     return {"skipped": [{"name": name, "reason": reason} for name, reason in skipped.items()]}

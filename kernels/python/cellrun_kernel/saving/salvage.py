@@ -1,10 +1,11 @@
 """Loads the pickles of a saved context even if some objects in them cannot be made.
 
-Stopping at such an object would not do, because later pickles refer to what comes after it. So the
+Loading must go on past such an object, because later pickles refer to what comes after it. So the
 pure Python unpickler puts a placeholder in its place, and records which object holds which. In the
 end, only the names that lead to a placeholder are lost.
 """
 
+import os
 import pickle
 from collections import defaultdict
 from typing import Any, BinaryIO, ClassVar
@@ -39,6 +40,7 @@ class _Unpickler(_PythonUnpickler):
 
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
+        self._file = file
         self.reasons: dict[int, str] = {}  # why the object with that id is broken
         self._holders: defaultdict[int, list[int]] = defaultdict(list)
         self._kept: list[object] = []  # so that no id is used twice
@@ -49,9 +51,8 @@ class _Unpickler(_PythonUnpickler):
         below = self.metastack[-1] if count is None else self.stack
         depth, marks = len(below) - (count or 0), len(self.metastack) - (count is None)
         operands = list(self.stack) if count is None else self.stack[depth:]
-        target = (
-            below[depth - 1] if changes or _sets_state(opcode, operands, below, depth) else None
-        )
+        sets_state = _sets_state(opcode, operands, below, depth) and self._is_result_dropped()
+        target = below[depth - 1] if changes or sets_state else None
 
         involved = [*operands, target]
         reason = next((self.reasons[id(o)] for o in involved if id(o) in self.reasons), None)
@@ -60,7 +61,7 @@ class _Unpickler(_PythonUnpickler):
         if reason is None or is_tuple:
             try:
                 _PythonUnpickler.dispatch[opcode[0]](self)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 reason = file_format.describe(error)
         if reason is not None and not is_tuple:
             del self.metastack[marks:]
@@ -75,6 +76,13 @@ class _Unpickler(_PythonUnpickler):
             self._holders[id(operand)].append(id(holder))
         if reason is not None:
             self.reasons.setdefault(id(holder), reason)
+
+    def _is_result_dropped(self) -> bool:
+        """Returns whether the next opcode is POP, as it is after a call that sets a state."""
+        source = self._unframer.current_frame or self._file
+        following = source.read(1)
+        source.seek(-len(following), os.SEEK_CUR)
+        return following == pickle.POP
 
     def mark_holders(self) -> None:
         """Marks the objects that got hold of another one before it turned out to be broken."""

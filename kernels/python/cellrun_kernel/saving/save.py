@@ -15,13 +15,10 @@ import warnings
 from types import ModuleType
 from typing import Any, BinaryIO, NoReturn
 
-from cellrun_kernel import cell_definitions
-from cellrun_kernel.saving import file_format
+from cellrun_kernel.saving import file_format, pickling
 
-# The variables in which IPython and Python keep their own things, such as `_i3` and `__builtins__`.
-_OWN_NAME = re.compile(
-    r"_{1,3}|_i{1,3}|_i?\d+|_[dio]h|_exit_code|__(builtins?|doc|loader|name|package|spec)__"
-)
+# The names that Python and IPython set, other than those in IPython's `user_ns_hidden`.
+_SYSTEM_NAME = re.compile(r"_exit_code|__(builtins?|doc|loader|name|package|spec)__")
 
 
 class SaveError(Exception):
@@ -29,7 +26,7 @@ class SaveError(Exception):
 
 
 class _Output:
-    """Passes what the pickler writes on to a file, until that attempt is known to have failed."""
+    """The pickler's file. It discards output once a value has failed, since a rewrite follows."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -45,17 +42,6 @@ class _Output:
             raise
 
 
-def _make_pickler(output: _Output) -> Any:
-    class Pickler(cell_definitions.by_value().Pickler):  # type: ignore[misc]
-        def reduce_other(self, obj: Any) -> Any:
-            # A child process gets a new lock, but here its state would be lost in silence.
-            if type(obj).__module__ == "_thread":
-                return NotImplemented
-            return super().reduce_other(obj)
-
-    return Pickler(output)
-
-
 def _try_to_write(file: BinaryIO, header: bytes, values: dict[str, Any]) -> dict[str, str]:
     """Writes the file. Returns the reason for each value that fails; the file is then useless."""
     if file.tell() > 0:  # ext4 writes a file out when it is closed, if it was ever truncated
@@ -63,7 +49,7 @@ def _try_to_write(file: BinaryIO, header: bytes, values: dict[str, Any]) -> dict
         file.truncate()
     file.write(header)
     output = _Output(file)
-    pickler = _make_pickler(output)
+    pickler = pickling.Pickler(output)
     failures = {}
     for name, value in values.items():
         try:
@@ -84,7 +70,7 @@ def _variables(shell: Any) -> dict[str, Any]:
         for name, value in shell.user_ns.items()
         if type(name) is str
         and not (name in hidden and hidden[name] is value)
-        and not _OWN_NAME.fullmatch(name)
+        and not _SYSTEM_NAME.fullmatch(name)
     }
 
 
@@ -99,7 +85,8 @@ def _kernel_state() -> dict[str, Any]:
 
 def _submodules(variables: dict[str, Any]) -> list[str]:
     """Returns the imported submodules that cells can reach as attributes, such as `xml.dom`."""
-    packages = tuple(f"{v.__name__}." for v in variables.values() if type(v) is ModuleType)
+    modules = [value for value in variables.values() if type(value) is ModuleType]
+    packages = tuple(f"{vars(module).get('__name__')}." for module in modules)
     return [name for name in sys.modules if name.startswith(packages) and "._" not in name]
 
 
@@ -109,16 +96,17 @@ def _current_directory() -> str | None:
     return None
 
 
-def _write(shell: Any, path: str, members: dict[str, Any]) -> dict[str, Any]:
+def _write(shell: Any, path: str, header_fields: dict[str, Any]) -> dict[str, Any]:
     """Writes the file, and returns the report for the client."""
     variables = _variables(shell)
-    members |= {"cwd": _current_directory(), "modules": _submodules(variables)}
-    members["path"] = [entry for entry in sys.path if type(entry) is str]
+    header_fields |= {"cwd": _current_directory(), "modules": _submodules(variables)}
+    header_fields["warning"] = shell.pending_warning
+    header_fields["path"] = [entry for entry in sys.path if type(entry) is str]
     skipped: dict[str, str] = {}
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         while True:
             values = {file_format.KERNEL_STATE: _kernel_state()} | variables
-            header = file_format.encode_header(**members, names=list(values), skipped=skipped)
+            header = file_format.encode_header(**header_fields, names=list(values), skipped=skipped)
             failures = _try_to_write(file, header, values)
             if not failures:
                 break
@@ -134,12 +122,13 @@ def _write(shell: Any, path: str, members: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _run_child(shell: Any, path: str, members: dict[str, Any], report_fd: int) -> NoReturn:
+def _run_child(shell: Any, path: str, header_fields: dict[str, Any], report_fd: int) -> NoReturn:
     try:
         gc.disable()  # a finalizer could delete a file that the parent still uses
-        sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+        for fd in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), fd)
         try:
-            report = _write(shell, path, members)
+            report = _write(shell, path, header_fields)
         except OSError as error:
             report = {"errno": error.errno, "error": error.strerror}
         except BaseException as error:
@@ -151,7 +140,7 @@ def _run_child(shell: Any, path: str, members: dict[str, Any], report_fd: int) -
 
 
 def _write_in_fork(
-    shell: Any, path: str, members: dict[str, Any], deadline_s: float | None
+    shell: Any, path: str, header_fields: dict[str, Any], deadline_s: float | None
 ) -> dict[str, Any]:
     reader_fd, writer_fd = os.pipe()
     random_state = random.getstate()  # Python reseeds it in a forked child
@@ -162,7 +151,7 @@ def _write_in_fork(
                 pid = os.fork()
             if pid == 0:
                 random.setstate(random_state)
-                _run_child(shell, path, members, writer_fd)
+                _run_child(shell, path, header_fields, writer_fd)
         finally:
             os.close(writer_fd)
         try:
@@ -181,12 +170,13 @@ def _write_in_fork(
     return json.loads(report)
 
 
-def save(shell: Any, path: str, members: dict[str, Any], deadline_s: float | None) -> Any:
-    """Replaces the file at `path` in one step, and returns a report. `members` go in its header."""
+def save(shell: Any, path: str, header_fields: dict[str, Any], deadline_s: float | None) -> Any:
+    """Replaces the file at `path` in one step, and returns a report."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     partial = os.path.join(os.path.dirname(path), f".saving-{uuid.uuid4().hex}")
     try:
-        report = _write_in_fork(shell, partial, members, deadline_s)
+        with pickling.polars_reduced():
+            report = _write_in_fork(shell, partial, header_fields, deadline_s)
         if "errno" in report:
             raise OSError(report["errno"], report["error"])
         if "error" in report:
