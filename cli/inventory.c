@@ -17,6 +17,8 @@ enum {
 };
 
 #define LOCAL_TIME(value) "strftime('%Y-%m-%d %H:%M', " value ", 'localtime')"
+#define PAUSE_TIME LOCAL_TIME("(record ->> 'end_unix_ms') / 1000, 'unixepoch'")
+#define LAST_BUILD_TIME LOCAL_TIME("(SELECT max(updated) FROM builds WHERE template = t.id)")
 
 /* Listing. */
 
@@ -46,12 +48,9 @@ static void print_table(struct list *cells)
 bool inventory_list_sandboxes(struct store *store, struct error *err)
 {
     static const char sql[] =
-        "SELECT paused.id, iif(is_resumed AND ?1, 'resumed', 'paused'), record ->> '$.spec.alias', "
-        "size_bytes,"
-        " " LOCAL_TIME(
-            "(record ->> 'end_unix_ms') / 1000, 'unixepoch'") " FROM paused JOIN layers ON "
-                                                              "layers.id = layer WHERE owner = '' "
-                                                              "ORDER BY paused.rowid";
+        "SELECT paused.id, iif(is_resumed AND ?1, 'resumed', 'paused'), record ->> '$.spec.alias',"
+        "  size_bytes, " PAUSE_TIME
+        " FROM paused JOIN layers ON layers.id = layer WHERE owner = '' ORDER BY paused.rowid";
     AUTO(list_free) struct list cells = {0};
     LIST_ADD(&cells, "ID", "STATE", "TEMPLATE", "DISK", "PAUSED");
     if (!database_run(store->database, sql, SQL_VALUES(store_has_holder(store) ? "1" : "0"), &cells,
@@ -91,8 +90,7 @@ bool inventory_list_templates(struct store *store, struct error *err)
         "     SELECT layer FROM builds WHERE template = t.id AND layer NOT NULL UNION"
         "     SELECT parent FROM layers JOIN used USING (id) WHERE parent NOT NULL)"
         "   SELECT group_concat(id) FROM used WHERE id NOT IN (SELECT layer FROM images)),"
-        " " LOCAL_TIME("(SELECT max(updated) FROM builds WHERE template = t.id)") " FROM templates "
-                                                                                  "t ORDER BY name";
+        "  " LAST_BUILD_TIME " FROM templates t ORDER BY name";
     AUTO(list_free) struct list cells = {0};
     LIST_ADD(&cells, "NAME", "ID", "KIND", "DISK", "UPDATED");
     if (!database_run(store->database, sql, NULL, &cells, err) ||
@@ -108,7 +106,7 @@ bool inventory_list_volumes(struct store *store, struct error *err)
         "SELECT name, id, (SELECT count(*) FROM paused WHERE instr(record, volumes.id)), id,"
         " " LOCAL_TIME("created") " FROM volumes WHERE owner = '' ORDER BY name";
     AUTO(list_free) struct list cells = {0};
-    LIST_ADD(&cells, "NAME", "ID", "PAUSED SANDBOXES", "DISK", "CREATED");
+    LIST_ADD(&cells, "NAME", "ID", "MOUNTED BY PAUSED", "DISK", "CREATED");
     if (!database_run(store->database, sql, NULL, &cells, err) ||
         !measure_rows(&cells, store->volumes_directory, err))
         return false;
@@ -135,6 +133,20 @@ bool inventory_remove_sandbox(struct store *store, const char *id, struct error 
     return collect_layers(store, err);
 }
 
+static bool check_has_snapshots(struct store *store, const char *template_id, struct error *err)
+{
+    AUTO(list_free) struct list found = {0};
+    if (!database_run(store->database,
+                      "SELECT id FROM builds WHERE template = ?1 AND sandbox NOT NULL",
+                      SQL_VALUES(template_id), &found, err))
+        return false;
+    if (found.count == 0)
+        return error_set(
+            err, ERROR_INVALID,
+            "a built template is removed with all of its tags, so give its name without one");
+    return true;
+}
+
 bool inventory_remove_template(struct store *store, const char *name, struct error *err)
 {
     AUTO(freep) char *id = NULL;
@@ -143,7 +155,8 @@ bool inventory_remove_template(struct store *store, const char *name, struct err
     const char *colon = strchr(name, ':');
     AUTO(freep) char *tag = colon != NULL ? text_normalize(colon + 1) : NULL;
     bool is_deleted = false;
-    if (tag != NULL && !records_delete_one_snapshot(store, id, tag, &is_deleted, err))
+    if (tag != NULL && (!check_has_snapshots(store, id, err) ||
+                        !records_delete_one_snapshot(store, id, tag, &is_deleted, err)))
         return false;
     return (is_deleted || records_delete_template(store, id, err)) && collect_layers(store, err);
 }
@@ -156,8 +169,8 @@ bool inventory_remove_volume(struct store *store, const char *name, struct error
     if (!volume_open_by_name(store, clean, &volume, err) &&
         !volume_open(store, clean, &volume, err))
         return false;
-    if (!volume_forget(store, &volume, err) || !store_sync(store, STORE_RECORDS, err))
+    if (!volume_delete_record(store, &volume, err) || !store_sync(store, STORE_RECORDS, err))
         return false;
-    volume_discard(store, &volume);
+    volume_delete_files(store, &volume);
     return true;
 }

@@ -21,7 +21,8 @@ static bool make_directory(struct runtime_dir *runtime_dir, struct error *err)
 {
     /* The kernel starts in another directory, so the path must be absolute. */
     AUTO(freep) char *parent = realpath(system_temporary_directory(), NULL);
-    AUTO(freep) char *path = parent != NULL ? text_format("%s/cellrun-XXXXXX", parent) : NULL;
+    AUTO(freep)
+    char *path = parent != NULL ? text_format("%s/cellrun-kernel.XXXXXX", parent) : NULL;
     if (path == NULL || mkdtemp(path) == NULL)
         return error_errno(err, "cannot make a directory in %s (TMPDIR)",
                            system_temporary_directory());

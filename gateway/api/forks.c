@@ -25,7 +25,7 @@ struct forking {
 };
 
 /* A copy that was ready early has waited for the others, so every timeout starts over now. */
-static void finish_one(struct forking *forking)
+static void release_pending(struct forking *forking)
 {
     if (--forking->pending_count > 0)
         return;
@@ -74,7 +74,7 @@ static void on_copy_acquired(void *arg, struct sandbox *sandbox, const struct er
         view_sandbox_connection(json, &sandbox->record, forking->control->domain);
     }
     emit_end_object(json);
-    finish_one(forking);
+    release_pending(forking);
 }
 
 static void on_saved(void *arg, struct operation_result result, const struct error *failure)
@@ -89,7 +89,7 @@ static void on_saved(void *arg, struct operation_result result, const struct err
     forking->saved = result.saved;
     forking->pending_count = forking->count + 1;
     emit_begin_array(&forking->json);
-    sandbox_record_log(&result.sandbox->record, "info", "Forked into %ld", forking->count);
+    sandbox_record_log(&result.sandbox->record, "info", "Forks made: %ld", forking->count);
 
     AUTO(sandbox_spec_free)
     struct sandbox_spec spec = sandbox_spec_copy(&result.sandbox->record.spec);
@@ -108,7 +108,7 @@ static void on_saved(void *arg, struct operation_result result, const struct err
         else
             on_copy_acquired(forking, NULL, &err);
     }
-    finish_one(forking);
+    release_pending(forking);
 }
 
 bool forks_create(void *arg, struct http_request *request, struct error *err)

@@ -13,7 +13,7 @@ bool pause_routes_pause(void *arg, struct http_request *request, struct error *e
     struct operation_request pause = {.type = OPERATION_PAUSE};
     if (!members_parse_body(request->body, &body, err) ||
         !members_set_if_false(body, "memory", &pause.is_files_only, err) ||
-        !members_read_flag(body, "requireHealthyGuest", &pause.needs_answer, err))
+        !members_read_flag(body, "requireHealthyGuest", &pause.requires_server, err))
         return false;
     lifecycle_submit(control->lifecycle, request->id, pause, control_reply_when_done, request);
     return true;

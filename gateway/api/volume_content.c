@@ -25,12 +25,15 @@ struct content_request {
     struct volume volume;
     struct volume_call call;
     char *path;
-    char *upload_path; /* or NULL */
-    int socket_fd;     /* on which a file to read arrives; or -1 */
+    char *upload_path;        /* or NULL */
+    long long reserved_bytes; /* added to the volume's size while the upload is moved in */
+    int socket_fd;            /* on which a file to read arrives; or -1 */
 };
 
 static void content_request_free(struct content_request *content)
 {
+    if (content->reserved_bytes != 0)
+        volume_add_size(content->store, content->volume.id, -content->reserved_bytes);
     volume_close(&content->volume);
     if (content->upload_path != NULL)
         unlink(content->upload_path);
@@ -102,7 +105,7 @@ static bool start_call(struct content_request *content, struct error *err)
     content->call.path = content->path;
     content->call.upload_path = content->upload_path != NULL ? content->upload_path : "";
     AUTO(list_free) struct list arguments = {0};
-    volume_call_write(&content->call, &arguments);
+    volume_call_to_arguments(&content->call, &arguments);
     const struct storage_job_spec spec = {
         .arguments = &arguments,
         .extra_fd = program_fd >= 0 ? program_fd : 0,
@@ -113,8 +116,8 @@ static bool start_call(struct content_request *content, struct error *err)
     return storage_job_start(content->store, &host->process_trees, spec, NULL, err);
 }
 
-/* Other uploads may have taken the room meanwhile. */
-static bool check_room(const struct content_request *content, struct error *err)
+/* Checks the room again, because other uploads may have taken it meanwhile. */
+static bool reserve_room(struct content_request *content, struct error *err)
 {
     long long room_bytes;
     struct stat upload = {0};
@@ -123,6 +126,8 @@ static bool check_room(const struct content_request *content, struct error *err)
         return false;
     if (upload.st_size > room_bytes)
         return error_set(err, ERROR_NO_SPACE, STORE_FULL_MESSAGE);
+    content->reserved_bytes = upload.st_size;
+    volume_add_size(content->store, content->volume.id, upload.st_size);
     return true;
 }
 
@@ -133,7 +138,7 @@ static void on_body_received(void *arg, char *path)
     struct error err;
     if (path == NULL)
         content_request_free(content);
-    else if (!check_room(content, &err) || !start_call(content, &err))
+    else if (!reserve_room(content, &err) || !start_call(content, &err))
         on_call_done(content, "", &err);
 }
 

@@ -18,6 +18,16 @@ static const char *const reserved_paths[] = {
     "/dev", "/proc", "/sys", "/opt/sandbox", IMAGE_CELLRUN_PATH, CHECKPOINT_DIRECTORY,
 };
 
+/*
+ * A volume may lie below these paths, but not at them: a sandbox's start needs or changes their
+ * files.
+ */
+static const char *const system_paths[] = {
+    "/bin",           "/etc",     "/etc/group", "/etc/hosts", "/etc/passwd", "/etc/resolv.conf",
+    "/etc/sudoers.d", "/home",    "/lib",       "/lib64",     "/sbin",       "/tmp",
+    "/usr",           "/usr/bin", "/usr/lib",
+};
+
 static const char *mount_text(const json_t *mount, const char *name)
 {
     return document_text(json_object_get(mount, name));
@@ -28,7 +38,6 @@ static bool overlaps(const char *a, const char *b)
     return system_is_within(a, b) || system_is_within(b, a);
 }
 
-/* A mount inside another volume would follow the links that a sandbox has put in that volume. */
 static bool check_path(const char *path, const json_t *earlier_mounts, struct error *err)
 {
     AUTO(freep) char *clean = system_clean_path(path);
@@ -40,6 +49,12 @@ static bool check_path(const char *path, const json_t *earlier_mounts, struct er
         if (overlaps(path, reserved_paths[i]))
             return error_set(err, ERROR_INVALID, "%.200s overlaps %s, which the sandbox needs",
                              path, reserved_paths[i]);
+    for (size_t i = 0; i < COUNT_OF(system_paths); i++)
+        if (strcmp(path, system_paths[i]) == 0)
+            return error_set(err, ERROR_INVALID, "a volume would hide %s, which the sandbox needs",
+                             path);
+
+    /* Mounts must not nest, because the inner one would follow links in the outer volume. */
     for (size_t i = 0; i < json_array_size(earlier_mounts); i++) {
         const char *other = mount_text(json_array_get(earlier_mounts, i), "path");
         if (overlaps(path, other))

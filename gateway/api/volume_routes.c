@@ -101,7 +101,7 @@ bool volume_routes_create(void *arg, struct http_request *request, struct error 
 static void on_deleted(void *arg, const struct error *err)
 {
     AUTO(freep) struct change *change = arg;
-    volume_discard(change->store, &change->volume);
+    volume_delete_files(change->store, &change->volume);
     volume_close(&change->volume);
     if (err != NULL)
         http_reply_json_error(change->request, err);
@@ -115,7 +115,8 @@ bool volume_routes_delete(void *arg, struct http_request *request, struct error 
     struct store *store;
     AUTO(volume_close) struct volume volume = {0};
     if (!lifecycle_existing_store(control->lifecycle, &store, err) ||
-        !volume_open(store, request->id, &volume, err) || !volume_forget(store, &volume, err))
+        !volume_open(store, request->id, &volume, err) ||
+        !volume_delete_record(store, &volume, err))
         return false;
     sync_change(control, request, &volume, on_deleted);
     return true;

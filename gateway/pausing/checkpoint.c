@@ -14,7 +14,7 @@ enum {
 };
 
 /* The sockets and keys of kernels (protocol/runtime_dir.h), which are useless without them. */
-#define RUNTIME_DIRECTORIES "/tmp/cellrun-??????"
+#define RUNTIME_DIRECTORIES "/tmp/cellrun-kernel.??????"
 
 /* The sandbox may end at any time, so each step looks it up again. */
 struct checkpoint {
@@ -185,9 +185,7 @@ static void freeze(struct checkpoint *checkpoint, struct sandbox *sandbox, json_
     worker_pool_submit(checkpoint->settings->host->workers, &checkpoint->freezing);
 }
 
-/*
- * Saving the contexts. The answer comes from inside the sandbox, so it is only ever sent back in.
- */
+/* Saving the contexts. The answer is untrusted: we only store it, log it and send it back in. */
 
 static void go_on_after_answer(struct checkpoint *checkpoint, bool is_complete)
 {
@@ -202,7 +200,7 @@ static void go_on_after_answer(struct checkpoint *checkpoint, bool is_complete)
     if (is_complete && document_parse(buffer_span(&checkpoint->answer), &answer, &err))
         contexts = json_object_get(answer, "contexts");
     checkpoint->state.was_unresponsive = !json_is_array(contexts);
-    if (checkpoint->state.was_unresponsive && checkpoint->options.needs_answer) {
+    if (checkpoint->state.was_unresponsive && checkpoint->options.requires_server) {
         error_set(&err, ERROR_UNAVAILABLE, "the sandbox's server did not answer");
         finish(checkpoint, &err);
         return;

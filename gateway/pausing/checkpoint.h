@@ -19,8 +19,8 @@ void saved_state_free(struct store *store, struct saved_state *state);
 
 struct checkpoint_options {
     bool is_files_only;
-    bool needs_answer; /* fails if the sandbox's server does not answer */
-    int deadline_ms;   /* for saving the contexts */
+    bool requires_server; /* fails if the sandbox's server does not answer */
+    int deadline_ms;      /* for saving the contexts */
     int max_store_mb;
 
     /* For a pause: the layer is made so that the next pause can share its unchanged files. */

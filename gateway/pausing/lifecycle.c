@@ -93,6 +93,8 @@ static void end_operation(struct operation *operation, struct operation_result r
 {
     struct lifecycle *lifecycle = operation->lifecycle;
     TAILQ_REMOVE(&lifecycle->operations, operation, link);
+    if (err != NULL) /* the record on the disk may still name these files */
+        layer_release(&operation->earlier_files);
     if (operation->has_started && takes_checkpoint(operation))
         lifecycle->checkpoint_count--;
     saved_state_free(lifecycle->paused.store, &operation->saved);
@@ -145,7 +147,7 @@ static bool start_kill(struct operation *operation, const struct sandbox_record 
     struct paused_list *paused = &operation->lifecycle->paused;
     bool is_paused = record->status == SANDBOX_PAUSED;
     struct paused_sandbox *entry =
-        record->pause_mode != PAUSE_NEVER ? paused_list_find(paused, record->id) : NULL;
+        record->pause_mode != PAUSE_NONE ? paused_list_find(paused, record->id) : NULL;
     struct sandbox *sandbox = entry != NULL ? entry->sandbox : sandbox_of_record(record);
     operation->pending_count = (entry != NULL ? 1 : 0) + (sandbox != NULL ? 1 : 0);
     if (entry != NULL && !paused_list_remove(paused, entry, on_removal_synced, operation, err))
@@ -291,12 +293,15 @@ static void auto_pause(void *lifecycle, struct sandbox *sandbox)
     lifecycle_submit(lifecycle, sandbox->record.id, request, on_auto_pause_done, pause);
 }
 
-/* A resumed sandbox ends for good, unless it should have been paused when the gateway stopped. */
+/*
+ * A resumed sandbox that is killed or expires ends for good. It goes back to its last pause if it
+ * has died, or if it should have been paused when the gateway stopped.
+ */
 static void on_sandbox_ended(void *arg, struct sandbox *sandbox)
 {
     struct lifecycle *lifecycle = arg;
     struct paused_list *paused = &lifecycle->paused;
-    struct paused_sandbox *entry = sandbox->record.pause_mode != PAUSE_NEVER
+    struct paused_sandbox *entry = sandbox->record.pause_mode != PAUSE_NONE
                                        ? paused_list_find(paused, sandbox->record.id)
                                        : NULL;
     if (entry == NULL || entry->sandbox != sandbox)
@@ -304,6 +309,16 @@ static void on_sandbox_ended(void *arg, struct sandbox *sandbox)
     if (entry->record.status == SANDBOX_PAUSED) {
         paused_list_drop_processes(paused, entry,
                                    lifecycle->is_stopping ? "the gateway stopped" : "they died");
+        return;
+    }
+    if (sandbox->was_lost) {
+        AUTO(freep)
+        char *cause = text_format(
+            "the sandbox ended (%s) after it was resumed, so this is the state of its last pause",
+            sandbox->end_cause);
+        entry->record.status = SANDBOX_PAUSED;
+        entry->record.retention_start_unix_ms = system_unix_ms();
+        paused_list_drop_processes(paused, entry, cause);
         return;
     }
     entry->sandbox = NULL;

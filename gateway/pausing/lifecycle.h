@@ -1,7 +1,7 @@
 /*
- * A gateway's sandboxes as clients see them, running or paused, and the operations that change
- * which they are. The operations on one sandbox run one after another, in the order of their
- * arrival.
+ * A gateway's sandboxes as clients see them, running or paused, and the operations that pause,
+ * resume, copy and kill them. The operations on one sandbox run one after another, in the order of
+ * their arrival.
  *
  * A paused sandbox's record and files are in the store. It may also still have its processes,
  * frozen in the pool. Resuming thaws those, or else starts a sandbox from what was saved.
@@ -66,7 +66,7 @@ enum operation_type {
     OPERATION_AUTO_PAUSE, /* does nothing unless the sandbox has expired, or the gateway stops */
     OPERATION_COPY,       /* saves the state, and lets the sandbox go on; fails like a pause */
     OPERATION_RESUME,     /* succeeds for a running sandbox too */
-    OPERATION_WAKE, /* the same, but takes a paused sandbox without auto-resume to be missing */
+    OPERATION_WAKE,       /* the same, but fails with ERROR_NOT_FOUND without auto-resume */
     OPERATION_KILL,
     OPERATION_SET_RETENTION,
     OPERATION_TYPE_COUNT,
@@ -74,9 +74,9 @@ enum operation_type {
 
 struct operation_request {
     enum operation_type type;
-    bool is_files_only; /* saves no contexts and keeps no processes; for a resume, uses neither */
-    bool needs_answer;  /* as in struct checkpoint_options */
-    long timeout_s;     /* for a resume, as are the sizes, which are 0 to keep them */
+    bool is_files_only;   /* saves no contexts and keeps no processes; for a resume, uses neither */
+    bool requires_server; /* as in struct checkpoint_options */
+    long timeout_s;       /* for a resume, as are the sizes, which are 0 to keep them */
     int memory_mb;
     int cpu_count;
     long retention_s;

@@ -39,6 +39,11 @@ bool origins_apply(struct sandbox_pool *pool, struct origin_source source,
     if (contexts != NULL && source.notice != NULL)
         spec->origin.restore_request = json_pack("{sO ss sb}", "contexts", contexts, "notice",
                                                  source.notice, "reseeds", source.reseeds);
+    else if (source.notice != NULL)
+        spec->origin.restore_request =
+            json_pack("{s[{sb}] ss}", "contexts", "is_default", true, "notice",
+                      "only this sandbox's files were saved, so it has no earlier Python state or "
+                      "running commands");
     return find_template(pool, source.description, &spec->template, err);
 }
 

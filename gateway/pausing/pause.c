@@ -46,6 +46,27 @@ static json_t *report_losses(struct sandbox_record *record, const struct saved_s
     return json_array_size(unsaved) > 0 ? json_incref(unsaved) : NULL;
 }
 
+/*
+ * For a sandbox whose server did not answer. The sandbox still has the files of its contexts' last
+ * save, so this lists those contexts in the new description.
+ */
+static void keep_earlier_contexts(const struct operation *operation, const struct sandbox *sandbox,
+                                  json_t *description)
+{
+    struct paused_list *paused = &operation->lifecycle->paused;
+    const struct paused_sandbox *entry = paused_list_find(paused, sandbox->record.id);
+    json_auto_t *earlier = NULL;
+    struct error ignored;
+    if (entry == NULL || !paused_list_read_description(paused, entry, &earlier, &ignored))
+        earlier = json_deep_copy(sandbox->record.spec.origin.description);
+    json_t *contexts = json_object_get(earlier, "contexts");
+    for (size_t i = 0; i < json_array_size(contexts); i++)
+        json_object_set_new(json_array_get(contexts, i), "unsaved",
+                            json_string("The sandbox's server did not answer"));
+    if (contexts != NULL)
+        json_object_set(description, "contexts", contexts);
+}
+
 static bool start_checkpoint(struct operation *operation, const struct sandbox_record *record,
                              bool is_pause, checkpoint_done *done, struct error *err)
 {
@@ -56,7 +77,7 @@ static bool start_checkpoint(struct operation *operation, const struct sandbox_r
         return false;
     struct checkpoint_options options = {
         .is_files_only = operation->request.is_files_only,
-        .needs_answer = operation->request.needs_answer,
+        .requires_server = operation->request.requires_server,
         .deadline_ms = lifecycle->settings.save_timeout_ms,
         .max_store_mb = lifecycle->settings.max_store_mb,
         .is_incremental = is_pause,
@@ -67,8 +88,7 @@ static bool start_checkpoint(struct operation *operation, const struct sandbox_r
     if (earlier != NULL &&
         layer_acquire(store_of(operation), earlier->layer_id, &operation->earlier_files, err))
         options.earlier_layer_id = layer_id(&operation->earlier_files);
-    if (is_pause)
-        sandbox->record.status = SANDBOX_PAUSING;
+    sandbox->record.status = SANDBOX_SAVING;
     checkpoint_start(lifecycle->settings.pool, sandbox, options, done, operation);
     return true;
 }
@@ -78,10 +98,14 @@ static bool start_checkpoint(struct operation *operation, const struct sandbox_r
 static void on_copied(void *operation, struct sandbox *sandbox, struct saved_state state,
                       const struct error *err)
 {
+    if (sandbox != NULL)
+        sandbox->record.status = SANDBOX_RUNNING;
     if (err != NULL) {
         operation_fail(operation, err);
         return;
     }
+    if (state.was_unresponsive)
+        keep_earlier_contexts(operation, sandbox, state.description);
     sandbox_release(sandbox);
     json_decref(report_losses(&sandbox->record, &state));
     operation_succeed(operation, (struct operation_result){.sandbox = sandbox, .saved = state});
@@ -145,6 +169,12 @@ static bool commit_pause(struct operation *operation, struct sandbox *sandbox, s
     return true;
 }
 
+static bool is_auto_pause_due(const struct operation *operation,
+                              const struct sandbox_record *record)
+{
+    return operation->lifecycle->is_stopping || record->end_unix_ms <= system_unix_ms();
+}
+
 static void on_files_synced(void *arg, const struct error *failure)
 {
     struct operation *operation = arg;
@@ -157,6 +187,11 @@ static void on_files_synced(void *arg, const struct error *failure)
         fail_pause(operation, NULL, &err);
     } else if (failure != NULL) {
         fail_pause(operation, sandbox, failure);
+    } else if (operation->request.type == OPERATION_AUTO_PAUSE &&
+               !is_auto_pause_due(operation, &sandbox->record)) {
+        sandbox->record.status = SANDBOX_RUNNING; /* a client has just extended its life */
+        sandbox_release(sandbox);
+        operation_succeed(operation, (struct operation_result){0});
     } else if (!commit_pause(operation, sandbox, &err)) {
         fail_pause(operation, sandbox, &err);
     } else {
@@ -170,6 +205,8 @@ static void on_saved(void *arg, struct sandbox *sandbox, struct saved_state stat
 {
     struct operation *operation = arg;
     operation->saved = state;
+    if (err == NULL && state.was_unresponsive)
+        keep_earlier_contexts(operation, sandbox, state.description);
     if (err != NULL)
         fail_pause(operation, sandbox, err);
     else if (state.has_new_files || sandbox->record.spec.volume_mounts != NULL)
@@ -188,8 +225,7 @@ bool operation_start_pause(struct operation *operation, const struct sandbox_rec
 bool operation_start_auto_pause(struct operation *operation, const struct sandbox_record *record,
                                 struct error *err)
 {
-    bool is_due = operation->lifecycle->is_stopping || record->end_unix_ms <= system_unix_ms();
-    if (record->status != SANDBOX_PAUSED && is_due)
+    if (record->status != SANDBOX_PAUSED && is_auto_pause_due(operation, record))
         return operation_start_pause(operation, record, err);
     if (record->status != SANDBOX_PAUSED)
         sandbox_release(sandbox_of_record(record)); /* its timer may have fired a little early */

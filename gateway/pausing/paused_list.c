@@ -117,15 +117,15 @@ void paused_list_drop_processes(struct paused_list *list, struct paused_sandbox 
         return;
     sandbox_kill(entry->sandbox, "dropped");
     entry->sandbox = NULL;
-    if (entry->record.pause_mode == PAUSE_FILES_ONLY)
-        return;
-    note_drop(&entry->record, cause);
-    const struct log_field fields[] = {
-        {.name = "sandbox", .text = entry->record.id},
-        {.name = "cause", .text = cause},
-        {0},
-    };
-    log_event("sandbox_processes_dropped", fields);
+    if (entry->record.pause_mode != PAUSE_FILES_ONLY) {
+        note_drop(&entry->record, cause);
+        const struct log_field fields[] = {
+            {.name = "sandbox", .text = entry->record.id},
+            {.name = "cause", .text = cause},
+            {0},
+        };
+        log_event("sandbox_processes_dropped", fields);
+    }
     struct error err;
     if (!paused_list_update(list, entry, &err))
         log_line("%s", err.text);
@@ -236,8 +236,10 @@ static void relieve_memory(struct paused_list *list)
         if (is_frozen(entry) && count++ == 0)
             oldest = entry;
     const struct cgroup_root *cgroups = host_of(list)->cgroup_root;
-    if (oldest != NULL && (count > capacity_of_host(cgroups) || capacity_is_memory_short(cgroups)))
+    if (oldest != NULL && capacity_is_memory_short(cgroups))
         paused_list_drop_processes(list, oldest, "memory was short");
+    else if (oldest != NULL && count > capacity_of_host(cgroups))
+        paused_list_drop_processes(list, oldest, "too many sandboxes were frozen");
 }
 
 static void on_sweep_timer(evutil_socket_t fd, short what, void *arg)
@@ -253,8 +255,7 @@ static void on_sweep_timer(evutil_socket_t fd, short what, void *arg)
         next = TAILQ_NEXT(entry, link);
         if (is_frozen(entry) && timeout_ms > 0 &&
             system_monotonic_ms() - entry->paused_at_ms >= timeout_ms)
-            paused_list_drop_processes(list, entry,
-                                       "it was paused for longer than --frozen-timeout");
+            paused_list_drop_processes(list, entry, "--frozen-timeout had passed");
         has_processes |= entry->sandbox != NULL;
         int64_t deletion_unix_ms = sandbox_record_deletion_unix_ms(&entry->record);
         if (deletion_unix_ms != 0 && deletion_unix_ms <= now_unix_ms)

@@ -11,12 +11,12 @@ enum {
     MIN_WAKE_TIMEOUT_S = 300
 };
 
-static void take_over(struct operation *operation, struct paused_sandbox *entry,
-                      struct sandbox *sandbox)
+static void finish_resume(struct operation *operation, struct paused_sandbox *entry,
+                          struct sandbox *sandbox)
 {
     const struct operation_request *request = &operation->request;
     bool was_frozen = entry->sandbox == sandbox;
-    sandbox_record_continue(&sandbox->record, &entry->record);
+    sandbox_record_inherit(&sandbox->record, &entry->record);
     sandbox_set_timeout(sandbox, request->type == OPERATION_WAKE
                                      ? MAX(sandbox->record.spec.timeout_s, MIN_WAKE_TIMEOUT_S)
                                      : request->timeout_s);
@@ -58,7 +58,7 @@ static void on_acquired(void *arg, struct sandbox *sandbox, const struct error *
         sandbox_record_log(&entry->record, "error", "Cannot resume: %s", cause->text);
         operation_fail(operation, &err);
     } else {
-        take_over(operation, entry, sandbox);
+        finish_resume(operation, entry, sandbox);
         operation_succeed(operation,
                           (struct operation_result){.sandbox = sandbox, .has_resumed = true});
     }

@@ -49,7 +49,7 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     struct store *store = meter->planner->store;
     timer_start(meter->timer, MIN_REST_MS);
     AUTO(volume_close) struct volume volume = {0};
-    if (meter->job != NULL || !volume_open_unmeasured(store, &volume))
+    if (meter->job != NULL || !volume_open_stalest(store, &volume))
         return;
     text_replace(&meter->volume_id, volume.id);
     meter->is_final = volume_is_unused(&volume);

@@ -24,7 +24,7 @@ struct sandbox_record sandbox_record_copy(const struct sandbox_record *record)
     return copy;
 }
 
-void sandbox_record_continue(struct sandbox_record *record, const struct sandbox_record *paused)
+void sandbox_record_inherit(struct sandbox_record *record, const struct sandbox_record *paused)
 {
     memcpy(record->access_token, paused->access_token, sizeof record->access_token);
     memcpy(record->traffic_token, paused->traffic_token, sizeof record->traffic_token);

@@ -10,12 +10,12 @@
 
 enum sandbox_status {
     SANDBOX_RUNNING,
-    SANDBOX_PAUSING, /* clients are still told "running", but their traffic waits */
+    SANDBOX_SAVING, /* clients are still told "running", but their traffic waits */
     SANDBOX_PAUSED,
 };
 
 enum pause_mode {
-    PAUSE_NEVER,
+    PAUSE_NONE,
     PAUSE_FULL,
     PAUSE_FILES_ONLY,
 };
@@ -51,7 +51,7 @@ struct sandbox_record sandbox_record_copy(const struct sandbox_record *record);
 /*
  * Gives a resumed sandbox's record what it keeps of the `paused` one: tokens, log and last pause.
  */
-void sandbox_record_continue(struct sandbox_record *record, const struct sandbox_record *paused);
+void sandbox_record_inherit(struct sandbox_record *record, const struct sandbox_record *paused);
 
 void sandbox_record_free(struct sandbox_record *record);
 

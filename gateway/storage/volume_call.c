@@ -164,10 +164,15 @@ static long long size_on_disk(const struct stat *info)
     return info->st_blocks * 512LL;
 }
 
-/* The file is whole and on the disk before it gets its name. */
+/*
+ * The file is whole and on the disk before it gets its name. A link leads to the file to replace.
+ */
 static bool run_write(struct run *run, struct error *err)
 {
     const struct volume_call *call = &run->call;
+    AUTO(freep) char *existing = realpath(call->path, NULL);
+    const char *path = existing != NULL ? existing : call->path;
+    volume_entry_inherit(run->id_map, path, &run->call);
     const char *upload_name = strrchr(call->upload_path, '/') + 1;
     AUTO(closep) int fd = openat(run->upload_directory_fd, upload_name, O_RDONLY | O_CLOEXEC);
     long mode = call->mode != VOLUME_NOT_GIVEN ? call->mode : DEFAULT_FILE_MODE;
@@ -175,11 +180,11 @@ static bool run_write(struct run *run, struct error *err)
     if (!set_up_new_entry(run, fd, mode) || fstat(fd, &written) < 0 || !make_parents_if_forced(run))
         return fail(run, err);
     struct stat replaced = {0};
-    if (lstat(call->path, &replaced) == 0 && S_ISDIR(replaced.st_mode))
+    if (lstat(path, &replaced) == 0 && S_ISDIR(replaced.st_mode))
         return error_set(err, ERROR_CONFLICT, "%.1000s is a directory", call->path);
-    if (renameat2(run->upload_directory_fd, upload_name, AT_FDCWD, call->path,
+    if (renameat2(run->upload_directory_fd, upload_name, AT_FDCWD, path,
                   call->is_forced ? 0 : RENAME_NOREPLACE) < 0 ||
-        !sync_parent(call->path))
+        !sync_parent(path))
         return fail(run, err);
     run->size_change_bytes = size_on_disk(&written) - size_on_disk(&replaced);
     return run_stat(run, err);
@@ -215,7 +220,7 @@ static bool (*const runners[VOLUME_ACTION_COUNT])(struct run *run, struct error 
     [VOLUME_REMOVE] = run_remove,
 };
 
-void volume_call_write(const struct volume_call *call, struct list *arguments)
+void volume_call_to_arguments(const struct volume_call *call, struct list *arguments)
 {
     LIST_ADD(arguments, "volume", call->root, call->path, call->upload_path);
     const long numbers[] = {call->action, call->uid,   call->gid,

@@ -41,7 +41,7 @@ struct volume_call {
 };
 
 /* Appends the program's arguments. */
-void volume_call_write(const struct volume_call *call, struct list *arguments);
+void volume_call_to_arguments(const struct volume_call *call, struct list *arguments);
 
 /*
  * For the program: carries out the call in the arguments after "volume". Changes the root

@@ -36,6 +36,13 @@ static struct owner owner_of(struct id_map map, const struct stat *info, const c
                           info->st_gid != 0 ? info->st_gid : ID_MAP_USER_ID};
 }
 
+static struct owner owner_of_path(struct id_map map, const char *path, const struct stat *info)
+{
+    char recorded[MAX_OWNER_SIZE] = "";
+    lgetxattr(path, OWNER_ATTRIBUTE, recorded, sizeof recorded - 1);
+    return owner_of(map, info, recorded);
+}
+
 static bool set_owner(struct id_map map, int fd, const struct volume_call *call)
 {
     struct stat info;
@@ -64,6 +71,17 @@ bool volume_entry_update(struct id_map map, int fd, const struct volume_call *ca
     return fsync(fd) == 0 || errno == EINVAL; /* a FIFO has nothing to sync */
 }
 
+void volume_entry_inherit(struct id_map map, const char *path, struct volume_call *call)
+{
+    struct stat info;
+    if (lstat(path, &info) < 0 || !S_ISREG(info.st_mode))
+        return;
+    const struct owner owner = owner_of_path(map, path, &info);
+    call->uid = call->uid != VOLUME_NOT_GIVEN ? call->uid : owner.uid;
+    call->gid = call->gid != VOLUME_NOT_GIVEN ? call->gid : owner.gid;
+    call->mode = call->mode != VOLUME_NOT_GIVEN ? call->mode : info.st_mode & ACCESSPERMS;
+}
+
 static const char *type_name(mode_t mode)
 {
     if (S_ISREG(mode))
@@ -84,9 +102,7 @@ bool volume_entry_emit(struct id_map map, const char *path, struct buffer *json)
     struct stat info;
     if (lstat(path, &info) < 0)
         return false;
-    char recorded[MAX_OWNER_SIZE] = "";
-    lgetxattr(path, OWNER_ATTRIBUTE, recorded, sizeof recorded - 1);
-    const struct owner owner = owner_of(map, &info, recorded);
+    const struct owner owner = owner_of_path(map, path, &info);
 
     emit_begin_object(json);
     emit_text_member(json, "name", path[1] != '\0' ? strrchr(path, '/') + 1 : path);

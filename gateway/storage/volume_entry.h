@@ -14,5 +14,8 @@
 /* Sets what the call gives of the owner and the mode, and syncs the file. Sets errno on failure. */
 MUST_USE bool volume_entry_update(struct id_map map, int fd, const struct volume_call *call);
 
+/* Takes what the call leaves out of the owner and the mode from the file at `path`, if any. */
+void volume_entry_inherit(struct id_map map, const char *path, struct volume_call *call);
+
 /* Appends the Entry of E2B's API. Sets errno on failure. */
 MUST_USE bool volume_entry_emit(struct id_map map, const char *path, struct buffer *json);

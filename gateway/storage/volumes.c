@@ -138,7 +138,7 @@ bool volume_is_unused(const struct volume *volume)
     return lock_exclusively(volume) && flock(volume->lock_fd, LOCK_SH | LOCK_NB) == 0;
 }
 
-bool volume_forget(struct store *store, struct volume *volume, struct error *err)
+bool volume_delete_record(struct store *store, struct volume *volume, struct error *err)
 {
     static const char find_paused[] =
         "SELECT paused.id FROM paused, json_each(record, '$.spec.volume_mounts')"
@@ -151,19 +151,19 @@ bool volume_forget(struct store *store, struct volume *volume, struct error *err
                          paused.items[0], volume->name);
     if (!lock_exclusively(volume))
         return error_set(err, ERROR_CONFLICT,
-                         "the volume %s is in use; kill the sandboxes that mount it first",
+                         "the volume %s is in use, by a sandbox that mounts it or by a transfer",
                          volume->name);
     return database_run(store->database, "DELETE FROM volumes WHERE id = ?1",
                         SQL_VALUES(volume->id), NULL, err);
 }
 
-void volume_discard(struct store *store, const struct volume *volume)
+void volume_delete_files(struct store *store, const struct volume *volume)
 {
     AUTO(freep) char *path = system_absolute_path(volume->id, store->volumes_directory);
     store_discard(store, path);
 }
 
-/* The second look is for a volume that another process was creating during the first. */
+/* Checks each record again under the lock, as another process may just have made the volume. */
 bool volumes_collect(struct store *store, struct error *err)
 {
     AUTO(list_free) struct list ids = {0};
@@ -212,7 +212,7 @@ void volume_set_size(struct store *store, const char *id, long long size_bytes, 
            size_bytes);
 }
 
-bool volume_open_unmeasured(struct store *store, struct volume *volume)
+bool volume_open_stalest(struct store *store, struct volume *volume)
 {
     struct error ignored;
     return open_where(store, "measured NOT NULL ORDER BY measured LIMIT 1", "", volume, &ignored);

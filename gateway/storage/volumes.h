@@ -30,10 +30,11 @@ void volume_close(struct volume *volume);
 
 /*
  * Deletes an open volume's record, and keeps the volume locked. Fails with ERROR_CONFLICT if
- * something else uses it, or a paused sandbox mounts it. Call volume_discard once that is synced.
+ * something else uses it, or a paused sandbox mounts it. Call volume_delete_files once that is
+ * synced.
  */
-MUST_USE bool volume_forget(struct store *store, struct volume *volume, struct error *err);
-void volume_discard(struct store *store, const struct volume *volume);
+MUST_USE bool volume_delete_record(struct store *store, struct volume *volume, struct error *err);
+void volume_delete_files(struct store *store, const struct volume *volume);
 
 /* Removes the files of volumes that have no record. */
 MUST_USE bool volumes_collect(struct store *store, struct error *err);
@@ -46,7 +47,7 @@ void volume_add_size(struct store *store, const char *id, long long change_bytes
 void volume_mark_mounted(struct store *store, const char *id);
 
 /* Opens the volume whose size has been unknown for longest. Returns false if there is none. */
-bool volume_open_unmeasured(struct store *store, struct volume *volume);
+bool volume_open_stalest(struct store *store, struct volume *volume);
 
 /* Returns true if nothing but `volume` has it locked. */
 bool volume_is_unused(const struct volume *volume);

@@ -7,6 +7,7 @@
  *
  *     id, language, cwd, limits, is_default
  *     has_file   whether there is a saved state, which may be from an earlier checkpoint
+ *     notices    the lines for the next cell's stderr that no client has seen yet; may be absent
  *     unsaved    why the present state was not saved; absent if it was, or if there is none
  *     skipped    the names that this checkpoint has left out, with reasons; may be absent
  *

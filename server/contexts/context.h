@@ -147,6 +147,7 @@ struct list *context_notices(struct context *context);
 struct context_checkpoint {
     int execution_count; /* when the current kernel was last saved; 0 if it never was */
     bool is_restoring;
+    bool has_failed_to_restore; /* the file is kept for another try, until a new save replaces it */
 };
 
 struct context_checkpoint *context_checkpoint(struct context *context);

@@ -26,17 +26,29 @@ struct checkpoint {
     struct registry *registry;
     struct http_request *request;
     int deadline_ms;
-    int pending_count; /* of saves, and one more until all have been queued */
+    int pending_count; /* unfinished saves, plus 1 while post_save is still queueing them */
     struct buffer json;
     struct list files; /* those that the answer refers to */
 };
+
+static void emit_notices(struct buffer *json, const struct list *notices)
+{
+    emit_key(json, "notices");
+    emit_begin_array(json);
+    for (size_t i = 0; i < notices->count; i++) {
+        emit_item(json);
+        emit_string(json, span_of(notices->items[i]));
+    }
+    emit_end_array(json);
+}
 
 /* `unsaved` may be NULL, and `report` empty. */
 static void add_item(struct checkpoint *checkpoint, struct context *context, const char *unsaved,
                      struct span report)
 {
     const struct context_checkpoint *saved = context_checkpoint(context);
-    bool has_file = saved->execution_count > 0 || saved->is_restoring;
+    bool has_file =
+        saved->execution_count > 0 || saved->is_restoring || saved->has_failed_to_restore;
     if (has_file)
         list_add(&checkpoint->files, file_of(context));
     struct buffer *json = &checkpoint->json;
@@ -49,6 +61,8 @@ static void add_item(struct checkpoint *checkpoint, struct context *context, con
     view_limits(json, context_limits(context));
     emit_bool_member(json, "is_default", registry_is_default(checkpoint->registry, context));
     emit_bool_member(json, "has_file", has_file);
+    if (!saved->has_failed_to_restore)
+        emit_notices(json, context_notices(context));
     if (unsaved != NULL)
         emit_text_member(json, "unsaved", unsaved);
     if (report.size > 0 && scan_type(scan_member(report, "skipped")) == SCAN_ARRAY)
@@ -71,7 +85,7 @@ static void remove_other_files(const struct list *wanted)
         unlink(others.items[i]);
 }
 
-static void finish_one(struct checkpoint *checkpoint)
+static void release_pending(struct checkpoint *checkpoint)
 {
     if (--checkpoint->pending_count > 0)
         return;
@@ -87,10 +101,11 @@ static void on_saved(void *checkpoint, struct context *context, struct span repo
                      const struct error *err)
 {
     if (err == NULL)
-        context_checkpoint(context)->execution_count = context_status(context).execution_count;
+        *context_checkpoint(context) =
+            (struct context_checkpoint){.execution_count = context_status(context).execution_count};
     if (!context_is_closed(context))
         add_item(checkpoint, context, err != NULL ? err->text : NULL, report);
-    finish_one(checkpoint);
+    release_pending(checkpoint);
 }
 
 /* Returns why the context cannot be saved now, or NULL if it can. */
@@ -136,7 +151,7 @@ static bool post_save(void *registry, struct http_request *request, struct error
     emit_begin_array(&checkpoint->json);
     registry_assign_pending_ids(registry);
     registry_for_each(registry, save_context, checkpoint);
-    finish_one(checkpoint);
+    release_pending(checkpoint);
     return true;
 }
 
@@ -144,14 +159,17 @@ static bool post_save(void *registry, struct http_request *request, struct error
 
 static void note_lost_state(struct context *context, const char *why)
 {
-    list_add(context_notices(context), text_format("this context's state was lost. %s", why));
+    list_add(context_notices(context),
+             text_format("this context starts without its state. %s", why));
 }
 
 static void on_restored(void *arg, struct context *context, struct span report,
                         const struct error *err)
 {
-    *context_checkpoint(context) =
-        (struct context_checkpoint){.execution_count = context_status(context).execution_count};
+    *context_checkpoint(context) = (struct context_checkpoint){
+        .execution_count = context_status(context).execution_count,
+        .has_failed_to_restore = err != NULL,
+    };
     if (err != NULL)
         note_lost_state(context, err->text);
 }
@@ -173,12 +191,22 @@ static bool recreate(struct registry *registry, json_t *item, struct context **c
     return true;
 }
 
+static void add_notice_once(struct context *context, const char *notice)
+{
+    if (notice == NULL)
+        return;
+    list_remove(context_notices(context), notice);
+    LIST_ADD(context_notices(context), notice);
+}
+
 static void restore_context(struct context *context, const json_t *item, const json_t *body)
 {
     const char *notice = document_text(json_object_get(body, "notice"));
     const char *unsaved = document_text(json_object_get(item, "unsaved"));
-    if (notice != NULL)
-        LIST_ADD(context_notices(context), notice);
+    add_notice_once(context, notice);
+    const json_t *unshown = json_object_get(item, "notices");
+    for (size_t i = 0; i < json_array_size(unshown); i++)
+        add_notice_once(context, document_text(json_array_get(unshown, i)));
     struct error ignored;
     if (!json_is_true(json_object_get(item, "has_file")) ||
         !saving_check_language(context, &ignored)) {

@@ -237,9 +237,9 @@ def test_an_interrupted_import_leaves_nothing(build, state_dir, signal_number):
 def test_a_newer_store_is_refused_and_left_alone(build, small_state):
     records = small_state / "images/records.db"
     database = sqlite3.connect(records)
-    database.execute("PRAGMA user_version = 2")
+    database.execute("PRAGMA user_version = 99")
     database.close()
     before = records.read_bytes()
     done = images(build, small_state, "prune")
-    assert (done.returncode, "has the format version 2" in done.stderr) == (1, True)
+    assert (done.returncode, "has the format version 99" in done.stderr) == (1, True)
     assert (records.read_bytes(), len(stored_names(small_state, "layers"))) == (before, 1)

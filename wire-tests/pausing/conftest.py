@@ -18,7 +18,8 @@ def gateway(build):
             yield running
 
 
-@pytest.fixture(params=["base", "disk", "image"])
+# An image's Python cannot load the sanitizers' build of our module.
+@pytest.fixture(params=["base", "disk", pytest.param("image", marks=pytest.mark.release_only)])
 def kind(request):
     """The name of a template. The test runs once for each kind."""
     return request.param

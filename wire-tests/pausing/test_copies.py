@@ -29,7 +29,7 @@ def test_forks_have_the_files_and_contexts_of_one_moment_and_the_source_goes_on(
 
         for number, fork in enumerate(forks):
             assert "not its running commands" in first_stderr(fork)
-            assert "state was lost" in first_stderr(fork, language="bash")
+            assert "without its state" in first_stderr(fork, language="bash")
             assert (fork.run_code("x").text, fork.run_code("y", context=other).text) == ("6", "7")
             variables = "import os; print(os.environ['MINE'], os.environ['E2B_SANDBOX_ID'])"
             assert cell_stdout(fork, variables) == f"kept {fork.sandbox_id}"

@@ -45,6 +45,7 @@ def manage(build, state_dir, *arguments):
     return subprocess.run(command, capture_output=True, text=True)
 
 
+@pytest.mark.release_only
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=["stop", "kill"])
 def test_paused_sandboxes_come_back_under_the_same_ids_and_tokens(build, small_state, ending):
     records, contexts = [], []

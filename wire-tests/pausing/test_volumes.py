@@ -2,6 +2,7 @@
 
 import io
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from e2b import SandboxException, Volume, VolumeException, VolumeNotFoundException
@@ -227,3 +228,28 @@ def test_a_gateway_that_is_not_root_has_volumes_pauses_and_forks(build, subordin
                 assert command_stdout(sandbox, BOOT_ID) != boot_id
                 assert (volume.read_file(kind), volume.get_info(kind).uid) == (f"{kind}\n", 1000)
         assert Volume.destroy(volume.volume_id, **gateway.options)
+
+
+def test_overwriting_keeps_the_mode_and_the_owner_and_follows_a_link(gateway, volume):
+    volume.write_file("secret", "old", uid=1000, gid=7, mode=0o600)
+    with gateway.create("base", volume_mounts={"/data": volume}) as sandbox:
+        sandbox.commands.run("ln -s secret /data/link")
+    volume.write_file("link", "new", force=True)
+    entry = volume.get_info("secret")
+    assert (volume.read_file("secret"), entry.gid, entry.mode) == ("new", 7, 0o600)
+
+
+@pytest.mark.parametrize("path", ["/etc", "/tmp", "/home"])
+def test_a_volume_cannot_hide_a_system_directory(gateway, volume, path):
+    with pytest.raises(SandboxException, match=r"400.*would hide"):
+        gateway.create("image", volume_mounts={path: volume})
+
+
+def test_uploads_at_the_same_time_stay_within_the_stores_limit(build, state_dir):
+    with gateway_on(build, state_dir, "--max-store-mb=10") as gateway:
+        volume = create_volume(gateway, "data")
+        with ThreadPoolExecutor(6) as pool:
+            replies = pool.map(
+                lambda n: call(gateway, volume, "PUT", f"file?path={n}", bytes(4 << 20)), range(6)
+            )
+        assert 1 <= [reply.status for reply in replies].count(201) <= 2
