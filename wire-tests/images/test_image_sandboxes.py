@@ -130,7 +130,7 @@ def test_root_can_inspect_other_users_processes_and_chroot_as_services_do(sandbo
 def test_root_has_no_rights_over_the_host(gateway, sandbox):
     attempts = {
         "mknod /tmp/disk b 8 0": "not permitted",
-        "echo x >/proc/sys/kernel/core_pattern": "Read-only|denied|No such file",
+        "echo x >/proc/sys/kernel/core_pattern": "Read-only|denied|No such file|not permitted",
         "touch /.cellrun/etc/x": "Read-only|denied",
     }
     for command, expected in attempts.items():

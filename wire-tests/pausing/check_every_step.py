@@ -18,7 +18,7 @@ from harness.workload import Workload
 
 
 # These write the records, put files in place, and start the programs that copy and remove files.
-@pytest.mark.parametrize("call", ["pwrite64", "rename", "clone"])
+@pytest.mark.parametrize("call", ["pwrite64", "rename", "vfork"])
 def test_a_kill_at_any_step_leaves_each_thing_in_its_old_or_new_state(build, state_dir, call):
     workload = Workload()
     with gateway_on(build, state_dir) as gateway:

@@ -239,6 +239,9 @@ def disk(state_dir):
             wait_until(
                 lambda: subprocess.run(["umount", self.path]).returncode == 0, "the disk is free"
             )
+            # A dying sandbox's mount namespace can keep the file system, which a new mount would share.
+            devices = ["losetup", "--associated", self.file]
+            wait_until(lambda: not subprocess.check_output(devices), "its loop device is gone")
 
         def cut_power(self):
             ext4_shutdown, without_flush = 0x8004587D, struct.pack("I", 2)
