@@ -55,6 +55,7 @@ extern const struct command templates_command;
 extern const struct command volumes_command;
 extern const struct command gateway_command;
 extern const struct command exec_command;
+extern const struct command attach_command;
 extern const struct command contexts_command;
 extern const struct command health_command;
 extern const struct command doctor_command;

@@ -1,7 +1,8 @@
-/* cellrun exec: runs one cell on a server. Ctrl-C ends this process, and so interrupts the cell. */
+/* cellrun exec: runs one cell on a server. Ctrl-C ends this process, which interrupts the cell. */
 #include "cli/command.h"
 #include "cli/remote.h"
 #include "cli/transcript.h"
+#include "protocol/e2b/events_url.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -16,8 +17,8 @@ struct settings {
     char *language;
     char *context;
     int timeout_ms;
-    bool as_json;
-    char *image_directory;
+    bool is_detached;
+    struct transcript transcript;
     struct remote remote;
 };
 
@@ -32,10 +33,9 @@ static const struct option_row options[] = {
     {"context", "ID", NULL, "Use this context.", option_parse_text, FIELD(context)},
     {"timeout", "TIME", NULL, "End the cell after this long.", option_parse_duration,
      FIELD(timeout_ms)},
-    {"json", NULL, NULL, "Print the events as they are, and save no images.", option_parse_switch,
-     FIELD(as_json)},
-    {"image-dir", "DIRECTORY", NULL, "Where images are saved. Default: the current one.",
-     option_parse_directory, FIELD(image_directory)},
+    {"detach", NULL, NULL, "Print the execution's id, for cellrun attach, and do not wait.",
+     option_parse_switch, FIELD(is_detached)},
+    TRANSCRIPT_OPTIONS(struct settings),
     REMOTE_OPTIONS(struct settings),
     {0},
 };
@@ -45,7 +45,7 @@ static void settings_free(struct settings *settings)
     free(settings->code);
     free(settings->language);
     free(settings->context);
-    free(settings->image_directory);
+    transcript_free(&settings->transcript);
     remote_free(&settings->remote);
 }
 
@@ -123,14 +123,23 @@ static bool make_body(const struct settings *settings, const char *path, json_t 
     return remote_add_text(body, "context_id", settings->context, err);
 }
 
-static bool check_complete(const struct transcript *transcript, struct error *err)
+static void print_execution_id(void *has_id, const struct http_head *head)
 {
-    errno = transcript->output_errno;
-    if (errno != 0)
-        return error_errno(err, "cannot write to stdout");
-    if (!transcript->has_ended)
+    const char *id = http_headers_find(&head->headers, EXECUTION_ID_HEADER);
+    *(bool *)has_id = id != NULL && puts(id) >= 0 && fflush(stdout) == 0;
+}
+
+static bool start_detached(struct remote *remote, json_t *body, struct error *err)
+{
+    json_object_set_new(body, "detach", json_true());
+    const struct remote_request request = {
+        .method = HTTP_METHOD_POST, .path = "/execute", .body = body};
+    bool has_id = false;
+    if (!remote_call_for_head(remote, request, print_execution_id, &has_id, err))
+        return false;
+    if (!has_id)
         return error_set(err, ERROR_INVALID,
-                         "the reply ended before the cell did; is that cellrun?");
+                         "got no execution id to print; is that an older cellrun?");
     return true;
 }
 
@@ -146,19 +155,17 @@ static int run(char **arguments)
         return command_usage_error(&exec_command, "give one of FILE, -c CODE and -");
 
     json_auto_t *body = memory_check(json_object());
-    struct transcript transcript = {
-        .as_json = settings.as_json,
-        .image_directory = settings.image_directory != NULL ? settings.image_directory : ".",
-    };
     if (!make_body(&settings, files.count > 0 ? files.items[0] : "-", body, &err))
         return command_failed(&err);
+    if (settings.is_detached)
+        return start_detached(&settings.remote, body, &err) ? EXIT_SUCCESS : command_failed(&err);
     const struct remote_request request = {
         .method = HTTP_METHOD_POST, .path = "/execute", .body = body};
-    if (!remote_call(&settings.remote, request, transcript_add, &transcript, &err))
+    if (!remote_call(&settings.remote, request, transcript_add, &settings.transcript, &err))
         return command_failed(&err);
-    if (!check_complete(&transcript, &err))
+    if (!transcript_check_complete(&settings.transcript, &err))
         return command_failed(&err);
-    return transcript.status;
+    return settings.transcript.status;
 }
 
 const struct command exec_command = {

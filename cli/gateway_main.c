@@ -17,6 +17,7 @@
 #include "gateway/storage/images.h"
 #include "gateway/storage/state_dir.h"
 #include "gateway/templates/preparation.h"
+#include "protocol/e2b/events_url.h"
 #include "protocol/e2b/names.h"
 #include "support/log.h"
 #include "support/memory.h"
@@ -82,7 +83,8 @@ static bool start_listening(struct gateway *gateway, struct error *err)
 
     const struct guard guard = {
         .origins = &settings->origins,
-        .exposed_headers = "X-Request-Id, Should-Retry, X-Total-Running, " E2B_NEXT_TOKEN_HEADER,
+        .exposed_headers = "X-Request-Id, Should-Retry, X-Total-Running, " E2B_NEXT_TOKEN_HEADER
+                           ", " EXECUTION_HEADERS,
         .only_host = address->listeners.is_exposed ? NULL : settings->host,
         .domain = settings->domain.name,
     };

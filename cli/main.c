@@ -6,9 +6,19 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &serve_command,     &gateway_command, &images_command,         &sandboxes_command,
-    &templates_command, &volumes_command, &exec_command,           &contexts_command,
-    &health_command,    &doctor_command,  &install_kernel_command, NULL,
+    &serve_command,
+    &gateway_command,
+    &images_command,
+    &sandboxes_command,
+    &templates_command,
+    &volumes_command,
+    &exec_command,
+    &attach_command,
+    &contexts_command,
+    &health_command,
+    &doctor_command,
+    &install_kernel_command,
+    NULL,
 };
 
 static const struct command *find_command(const char *name, bool accepts_typos)

@@ -5,7 +5,8 @@
 #include "support/memory.h"
 
 struct exchange {
-    void (*on_line)(void *arg, struct span line);
+    void (*on_line)(void *arg, struct span line); /* exactly one of these two is set */
+    void (*on_head)(void *arg, const struct http_head *head);
     void *arg;
     struct buffer partial_line;
     bool has_garbage;
@@ -31,9 +32,20 @@ static void deliver_line(struct exchange *exchange)
     buffer_clear(&exchange->partial_line);
 }
 
+static void on_began(void *arg, const struct http_head *head)
+{
+    struct exchange *exchange = arg;
+    if (exchange->on_head == NULL)
+        return;
+    exchange->on_head(exchange->arg, head);
+    exchange->has_ended = true;
+}
+
 static void on_received(void *arg, struct span bytes)
 {
     struct exchange *exchange = arg;
+    if (exchange->has_ended)
+        return;
     for (const char *at = bytes.data, *end = at + bytes.size; at < end;) {
         const char *newline = memchr(at, '\n', (size_t)(end - at));
         buffer_add(&exchange->partial_line, at, (size_t)((newline != NULL ? newline : end) - at));
@@ -63,14 +75,16 @@ static void on_ended(void *arg, int status, const struct error *err)
         *exchange->err = *err;
 }
 
-bool remote_call(struct remote *remote, struct remote_request request,
-                 void (*on_line)(void *arg, struct span line), void *arg, struct error *err)
+static bool run_exchange(struct remote *remote, struct remote_request request,
+                         struct exchange exchange)
 {
+    struct error *err = exchange.err;
     AUTO(freep) char *local = text_format("localhost:%d", remote->port);
     if (remote->endpoint.authority == NULL && !endpoint_parse(local, &remote->endpoint, err))
         return false;
 
-    static const struct fetch_observer observer = {on_received, on_ended};
+    static const struct fetch_observer observer = {
+        .began = on_began, .received = on_received, .ended = on_ended};
     AUTO(freep) char *json = json_dumps(request.body, JSON_COMPACT);
     const struct fetch_request whole = {
         .method = request.method,
@@ -80,7 +94,6 @@ bool remote_call(struct remote *remote, struct remote_request request,
         .json = span_of(json != NULL ? json : ""),
         .deadline_ms = request.deadline_ms,
     };
-    struct exchange exchange = {.on_line = on_line, .arg = arg, .err = err};
     struct event_base *base = memory_check(event_base_new());
     struct fetch *fetch = fetch_start(base, &remote->endpoint, whole, &observer, &exchange);
     while (!exchange.has_ended)
@@ -93,6 +106,21 @@ bool remote_call(struct remote *remote, struct remote_request request,
         return error_set(err, ERROR_INVALID, "what answers at %s is not cellrun",
                          remote->endpoint.authority);
     return !exchange.has_failed;
+}
+
+bool remote_call(struct remote *remote, struct remote_request request,
+                 void (*on_line)(void *arg, struct span line), void *arg, struct error *err)
+{
+    return run_exchange(remote, request,
+                        (struct exchange){.on_line = on_line, .arg = arg, .err = err});
+}
+
+bool remote_call_for_head(struct remote *remote, struct remote_request request,
+                          void (*on_head)(void *arg, const struct http_head *head), void *arg,
+                          struct error *err)
+{
+    return run_exchange(remote, request,
+                        (struct exchange){.on_head = on_head, .arg = arg, .err = err});
 }
 
 bool remote_add_text(json_t *body, const char *name, const char *text, struct error *err)

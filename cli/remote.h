@@ -45,5 +45,10 @@ MUST_USE bool remote_call(struct remote *remote, struct remote_request request,
                           void (*on_line)(void *arg, struct span line), void *arg,
                           struct error *err);
 
+/* Like remote_call, but calls `on_head` with the head of a 200, and then hangs up. */
+MUST_USE bool remote_call_for_head(struct remote *remote, struct remote_request request,
+                                   void (*on_head)(void *arg, const struct http_head *head),
+                                   void *arg, struct error *err);
+
 /* Adds a string member to `body`, unless `text` is NULL. Fails if `text` is not UTF-8. */
 MUST_USE bool remote_add_text(json_t *body, const char *name, const char *text, struct error *err);

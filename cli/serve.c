@@ -9,6 +9,7 @@
 #include "cli/json_log.h"
 #include "cli/loop.h"
 #include "cli/serve_settings.h"
+#include "protocol/e2b/events_url.h"
 #include "protocol/e2b/names.h"
 #include "server/contexts/readiness.h"
 #include "server/e2b/checkpoint.h"
@@ -191,7 +192,7 @@ static struct http_settings http_settings_of(const struct service *service)
                     "The token is missing or wrong. Give it as Authorization: Bearer TOKEN, "
                     "as X-Access-Token, or in the address: "
                     "E2B_SANDBOX_URL=http://HOST:PORT/t/TOKEN",
-                .exposed_headers = "X-Request-Id, " E2B_NEXT_TOKEN_HEADER,
+                .exposed_headers = "X-Request-Id, " E2B_NEXT_TOKEN_HEADER ", " EXECUTION_HEADERS,
                 .origins = &settings->origins,
                 .only_host = accepts_any_host ? NULL : settings->host,
                 .trusts_proxy = settings->no_auth,

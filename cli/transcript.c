@@ -43,20 +43,20 @@ static bool decode_base64(struct buffer *text)
 static void save_image(struct transcript *transcript, const struct image_format *format,
                        struct buffer *image)
 {
+    const char *directory = transcript->image_directory != NULL ? transcript->image_directory : ".";
     AUTO(freep) char *path = NULL;
     AUTO(closep) int fd = -1;
     errno = format->is_base64 && !decode_base64(image) ? EILSEQ : EEXIST;
     for (int number = 1; fd < 0 && errno == EEXIST; number++) {
         free(path);
-        path = text_format("%s/image-%d.%s", transcript->image_directory, number, format->key);
+        path = text_format("%s/image-%d.%s", directory, number, format->key);
         fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     }
     if (fd >= 0 && system_write(fd, buffer_span(image))) {
         print_line(transcript, STDOUT_FILENO, span_of(path));
         return;
     }
-    log_line("cannot save an image in %s: %s; see --image-dir", transcript->image_directory,
-             strerror(errno));
+    log_line("cannot save an image in %s: %s; see --image-dir", directory, strerror(errno));
     transcript->status = EXIT_FAILURE;
 }
 
@@ -146,4 +146,23 @@ void transcript_add(void *arg, struct span event)
         add_result(transcript, event);
     else if (is_error && asked_status < 0)
         add_error(transcript, event);
+    else if (scan_is(type, "events_lost"))
+        log_line(
+            "some output is missing here, because the server no longer has it (--max-kept-mb)");
+}
+
+bool transcript_check_complete(const struct transcript *transcript, struct error *err)
+{
+    errno = transcript->output_errno;
+    if (errno != 0)
+        return error_errno(err, "cannot write to stdout");
+    if (!transcript->has_ended)
+        return error_set(err, ERROR_INVALID,
+                         "the reply ended before the cell did; is that cellrun?");
+    return true;
+}
+
+void transcript_free(struct transcript *transcript)
+{
+    free(transcript->image_directory);
 }

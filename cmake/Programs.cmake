@@ -1,5 +1,5 @@
 # Installs the programs, and the files that they look for beside themselves, in the directory `home`.
-install(TARGETS cellrun cellrun-subreaper cellrun-python cellrun-node cellrun-bash
+install(TARGETS cellrun cellrun-subreaper cellrun-python cellrun-node cellrun-bash cellrun-tool
         DESTINATION ${home})
 install(TARGETS python_native DESTINATION ${home}/python/cellrun_kernel)
 if(CELLRUN_GATEWAY)

@@ -57,7 +57,12 @@ paths:
   /execute:
     post:
       operationId: execute
-      summary: Runs a cell; disconnecting interrupts it
+      summary: Runs a cell; disconnecting interrupts it unless it is detached
+      parameters:
+        - name: Idempotency-Key
+          in: header
+          description: A repeat of the request gets the events of the first, and runs nothing.
+          schema: { type: string }
       requestBody:
         required: true
         content:
@@ -73,13 +78,22 @@ paths:
                   anyOf:
                     - { type: object, additionalProperties: { type: string } }
                     - &absent { enum: [null, ""] }
-                timeout_ms: { anyOf: [{ type: integer, minimum: 0, maximum: 2147483647 }, *absent] }
+                timeout_ms: &milliseconds
+                  anyOf: [{ type: integer, minimum: 0, maximum: 2147483647 }, *absent]
                 stdin: { type: [string, "null"] }
-                allow_stdin: { anyOf: [{ type: boolean }, *absent] }
+                allow_stdin: &flag { anyOf: [{ type: boolean }, *absent] }
+                detach: *flag
+                detach_timeout_ms: *milliseconds
+                tools: &tools { anyOf: [{ $ref: "#/components/schemas/Tools" }, *absent] }
+                tool_timeout_ms: *milliseconds
+                variables: { anyOf: [{ type: object }, *absent] }
             example: { code: "print(6); 6 * 7" }
       responses:
         "200":
           description: One Event on each line, sent as it happens.
+          headers:
+            X-Execution-Id: { schema: { type: string, format: uuid } }
+            X-Events-Url: { description: Only if the events are kept., schema: { type: string } }
           content: { application/x-ndjson: { schema: { $ref: "#/components/schemas/Event" } } }
         4XX: *refused
         5XX: &failed { $ref: "#/components/responses/Failed" }
@@ -106,6 +120,7 @@ paths:
                 language: { type: [string, "null"] }
                 cwd: { type: [string, "null"] }
                 limits: { anyOf: [{ $ref: "#/components/schemas/Limits" }, *absent] }
+                tools: *tools
                 restore:
                   description: The path of a saved context, whose state the new context gets.
                   type: [string, "null"]
@@ -254,6 +269,73 @@ paths:
                 properties: { found: { type: boolean }, text: { type: string } }
         4XX: *refused
         5XX: *failed
+  /executions:
+    get:
+      operationId: listExecutions
+      summary: Lists the executions that are queued, running or kept, oldest first
+      responses:
+        "200":
+          description: The executions, without their open calls.
+          content:
+            application/json:
+              schema: { type: array, items: { $ref: "#/components/schemas/Execution" } }
+        4XX: *refused
+  /executions/{id}:
+    parameters: &execution
+      - { name: id, in: path, required: true, schema: { type: string } }
+    get:
+      operationId: getExecution
+      summary: Returns an execution's state and its open tool calls
+      responses:
+        "200":
+          description: The execution.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Execution" } } }
+        4XX: *refused
+    delete:
+      operationId: deleteExecution
+      summary: Interrupts an execution's cell, and forgets the execution
+      responses: *done
+  /executions/{id}/events:
+    parameters: *execution
+    get:
+      operationId: readEvents
+      summary: Replays an execution's events, and then follows them
+      parameters:
+        - { name: after, in: query, schema: { type: integer, minimum: 0 } }
+        - { name: Last-Event-ID, in: header, schema: { type: string } }
+        - { name: signature, in: query, description: Replaces the token., schema: { type: string } }
+      responses:
+        "200":
+          description: The events, as SSE if the request accepts that.
+          content:
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Event" } }
+            text/event-stream: { schema: { type: string } }
+        "204": { description: An SSE client has had the last event. }
+        4XX: *refused
+  /executions/{id}/interrupt:
+    parameters: *execution
+    post: { operationId: interruptExecution, summary: Interrupts one cell, responses: *done }
+  /executions/{id}/tool-results:
+    parameters: *execution
+    post:
+      operationId: answerToolCall
+      summary: Answers a tool_call event, with either a value or an error
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [call_id]
+              properties:
+                call_id: { type: string }
+                value: {}
+                error:
+                  type: [string, object, "null"]
+                  required: [message]
+                  properties: { name: {}, message: { type: string } }
+            example: { call_id: call-1, value: 42 }
+      responses: *done
 
 components:
   securitySchemes:
@@ -277,6 +359,33 @@ components:
         language: { type: string }
         cwd: { type: string }
         skipped: { $ref: "#/components/schemas/Skipped" }
+    Tools:
+      type: array
+      items:
+        type: object
+        required: [name]
+        properties:
+          name: { type: string, pattern: "^[A-Za-z_][A-Za-z0-9_]*$", maxLength: 128 }
+          description: { type: [string, "null"] }
+          parameters: { type: [object, "null"], description: A JSON Schema. }
+    Execution:
+      type: object
+      required: [id, context_id, detached, state, created_at]
+      additionalProperties: false
+      properties:
+        id: { type: string, format: uuid }
+        context_id: { type: string, format: uuid }
+        detached: { type: boolean }
+        state: { enum: [queued, running, ended] }
+        outcome:
+          enum: [ok, error, interrupted, timeout, disconnected, too_much_output, context_lost]
+        created_at: &time { type: string, format: date-time }
+        started_at: *time
+        ended_at: *time
+        first_seq: { type: integer, description: Of the oldest event that is kept. }
+        last_seq: { type: integer }
+        events_url: { type: string }
+        open_calls: { type: array, items: { $ref: "#/components/schemas/Event" } }
     Skipped:
       description: The names that a save or a restore has left out.
       type: array
@@ -295,6 +404,8 @@ components:
     Event:
       type: object
       required: [type]
+      properties:
+        seq: { type: integer, description: Only if the events are kept. It counts from 1. }
       oneOf:
         - required: [execution_count]
           properties: { type: { const: number_of_executions }, execution_count: { type: integer } }
@@ -320,4 +431,13 @@ components:
             type: { const: input_request }
             prompt: { type: string }
             password: { type: boolean }
+        - required: [call_id, name, args, kwargs]
+          properties:
+            type: { const: tool_call }
+            call_id: { type: string }
+            name: { type: string }
+            args: { type: array }
+            kwargs: { type: object }
+        - required: [count, seq]
+          properties: { type: { const: events_lost }, count: { type: integer } }
         - properties: { type: { enum: [keepalive, end_of_execution] } }

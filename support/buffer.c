@@ -85,3 +85,19 @@ void buffer_free(struct buffer *buffer)
     free(buffer->data);
     *buffer = (struct buffer){0};
 }
+
+void buffer_shrink(struct buffer *buffer)
+{
+    buffer->data = memory_check(realloc(buffer->data, buffer->size));
+    buffer->capacity = buffer->size;
+}
+
+bool span_next_line(struct span *text, struct span *line)
+{
+    const char *newline = text->size > 0 ? memchr(text->data, '\n', text->size) : NULL;
+    if (newline == NULL)
+        return false;
+    *line = (struct span){text->data, (size_t)(newline + 1 - text->data)};
+    *text = (struct span){newline + 1, text->size - line->size};
+    return true;
+}

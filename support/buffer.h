@@ -41,6 +41,12 @@ struct span span_trim(struct span text);
 /* Returns `text` without the byte order mark that Windows editors and PowerShell put first. */
 struct span span_without_bom(struct span text);
 
+/*
+ * Moves the first line of *text, with its newline, to *line. Returns false, and changes nothing, if
+ * *text has no newline.
+ */
+bool span_next_line(struct span *text, struct span *line);
+
 /* Returns the buffer's contents. The span is valid until the buffer next changes. */
 static inline struct span buffer_span(const struct buffer *buffer)
 {
@@ -86,6 +92,9 @@ static inline void buffer_clear(struct buffer *buffer)
 {
     buffer_drop(buffer, buffer->size);
 }
+
+/* Gives back the memory beyond the contents of a buffer that is not empty. */
+void buffer_shrink(struct buffer *buffer);
 
 /* Frees the buffer's memory, and leaves it empty and usable. */
 void buffer_free(struct buffer *buffer);

@@ -15,6 +15,7 @@ enum error_kind {
     ERROR_MALFORMED,       /* input of the wrong shape */
     ERROR_INVALID,         /* well-formed input that asks for something impossible */
     ERROR_NOT_FOUND,       /* the thing named does not exist */
+    ERROR_GONE,            /* the thing named existed, but is no longer kept */
     ERROR_UNAVAILABLE,     /* a temporary condition; trying again may work */
     ERROR_FORBIDDEN,       /* the caller may not do this */
     ERROR_CONFLICT,        /* the thing is in the wrong state for this */

@@ -154,6 +154,7 @@ void dispatch_request(const struct http_settings *settings, const struct router 
 {
     const struct guard *guard = &settings->guard;
     request->path = skip_extra_slashes(request->path); /* more may follow a /t/TOKEN */
+    request->server_token = guard->token;
     bool has_token = guard_check_token(guard, request->headers, &request->path);
     const struct route_match match = find_route(router, request);
     http_set_header(request, "X-Request-Id", "%s", request->request_id);

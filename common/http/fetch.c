@@ -52,6 +52,8 @@ static void on_began(void *arg, const struct http_head *head)
 {
     struct fetch *fetch = arg;
     fetch->status = head->status;
+    if (head->status == HTTP_STATUS_OK && fetch->observer->began != NULL)
+        fetch->observer->began(fetch->arg, head);
 }
 
 static void on_received(void *arg, struct evbuffer *body)

@@ -19,6 +19,9 @@ struct fetch_request {
 
 /* These are called from the loop, never inside fetch_start. */
 struct fetch_observer {
+    /* Optional. The head of a 200. */
+    void (*began)(void *arg, const struct http_head *head);
+
     /* The next part of the body of a 200. */
     void (*received)(void *arg, struct span bytes);
 

@@ -22,6 +22,7 @@ struct http_request {
     const char *query;      /* the text after the "?"; "" if there is none */
     const char *id;         /* the decoded text that matched {id} in the route, or NULL */
     const char *request_id; /* for the log: the client's X-Request-Id, or else a new one */
+    const char *server_token; /* the token that the server requires, or NULL */
     const struct http_headers *headers;
     int64_t body_length; /* as the head announces it, or HTTP_UNKNOWN_LENGTH */
     struct span body;    /* the whole body, unless the route streams it */

@@ -25,6 +25,7 @@ static const struct {
     {"cellrun", "cellrun"},
     {"cellrun-subreaper", "cellrun-subreaper"},
     {"cellrun-bash", "cellrun-bash"},
+    {"cellrun-tool", "cellrun-tool"},
     {"cellrun-node", "cellrun-node"},
     {"cellrun-python-launcher", "cellrun-python"},
     {"cellrun-guest", "cellrun-guest"},

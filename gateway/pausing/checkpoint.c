@@ -10,11 +10,13 @@
 
 enum {
     ANSWER_MARGIN_MS = 2000, /* beyond the deadline, which the server keeps by itself */
-    MAX_ANSWER_SIZE = 1024 * 1024,
+    MAX_ANSWER_SIZE = 16 * 1024 * 1024,
 };
 
-/* The sockets and keys of kernels (protocol/runtime_dir.h), which are useless without them. */
-#define RUNTIME_DIRECTORIES "/tmp/cellrun-kernel.??????"
+/*
+ * These hold the sockets and keys of kernels and cells, which are useless without their processes.
+ */
+#define RUNTIME_DIRECTORIES "/tmp/cellrun-kernel.??????", "/tmp/cellrun-tools.??????"
 
 /* The sandbox may end at any time, so each step looks it up again. */
 struct checkpoint {

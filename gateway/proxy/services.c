@@ -5,6 +5,7 @@
 #include "gateway/proxy/failures.h"
 #include "gateway/proxy/forward.h"
 #include "gateway/proxy/targets.h"
+#include "protocol/e2b/events_url.h"
 #include "protocol/e2b/names.h"
 #include "protocol/e2b/signed_url.h"
 #include "protocol/secret.h"
@@ -15,11 +16,21 @@
  * dropped, so that no key or token reaches a sandbox, and a sandbox cannot instruct a browser.
  */
 static const char *const request_headers[] = {
-    "Content-Type",       "Content-Encoding",        "Expect", "Range", "Connect-Content-Encoding",
-    "Connect-Timeout-Ms", "Keepalive-Ping-Interval",
+    "Content-Type",
+    "Content-Encoding",
+    "Expect",
+    "Range",
+    "Connect-Content-Encoding",
+    "Connect-Timeout-Ms",
+    "Keepalive-Ping-Interval",
+    "Accept",
+    "Idempotency-Key",
+    "Last-Event-ID",
 };
-static const char *const response_headers[] = {"Content-Type", "Content-Range",
-                                               "Content-Disposition", "Accept-Ranges", "Allow"};
+static const char *const response_headers[] = {
+    "Content-Type", "Content-Range",     "Content-Disposition", "Accept-Ranges",
+    "Allow",        EXECUTION_ID_HEADER, EVENTS_URL_HEADER,
+};
 
 /* Forwarding. */
 
@@ -42,6 +53,8 @@ static void copy_response_headers(struct http_request *request, const struct htt
         if (value != NULL)
             http_set_header(request, response_headers[i], "%s", value);
     }
+    if (http_headers_find(&response->headers, EVENTS_URL_HEADER) != NULL)
+        http_set_header(request, "Cache-Control", "no-store");
     http_set_header(request, "Content-Security-Policy", "sandbox");
     http_set_header(request, "X-Content-Type-Options", "nosniff");
 }
@@ -60,6 +73,11 @@ static void forward(const struct proxy *proxy, const struct sandbox *sandbox,
     if (port != 0) {
         AUTO(freep) char *number = text_format("%d", port);
         http_headers_add(&headers, E2B_SANDBOX_PORT_HEADER, span_of(number));
+    }
+    if (text_starts_with(request->path, "/execut")) { /* /execute and /executions */
+        AUTO(freep) char *key = events_url_key(sandbox->record.traffic_token);
+        http_headers_add(&headers, EVENTS_URL_KEY_HEADER, span_of(key));
+        http_headers_add(&headers, E2B_SANDBOX_ID_HEADER, span_of(sandbox->record.id));
     }
     const char *separator = request->query[0] != '\0' ? "?" : "";
     AUTO(freep) char *target = text_format("%s%s%s", request->path, separator, request->query);
@@ -203,8 +221,29 @@ static bool handle_files(void *arg, struct http_request *request, struct error *
     return true;
 }
 
+/* Handles an execution's events, for which a signed URL takes the place of all headers. */
+static bool handle_events(void *proxy, struct http_request *request, struct error *err)
+{
+    AUTO(freep) char *sandbox_id = NULL;
+    if (!http_parameter(request, EVENTS_URL_SANDBOX_PARAMETER, &sandbox_id, err))
+        return false;
+    if (sandbox_id == NULL)
+        return handle_interpreter(proxy, request, err);
+    const struct sandbox_record *record = targets_find(proxy, sandbox_id);
+    if (record == NULL) {
+        failures_reply_not_found(request, sandbox_id);
+        return true;
+    }
+    if (!events_url_check(request->id, request->query, record->traffic_token, err))
+        return false;
+    targets_wake(proxy, record, request, forward);
+    return true;
+}
+
 const struct http_route services_routes[] = {
     {HTTP_METHOD_POST, "/execute", handle_interpreter},
+    {HTTP_METHOD_GET, "/executions/{id}/events", handle_events},
+    {HTTP_METHOD_GET | HTTP_METHOD_POST | HTTP_METHOD_DELETE, "/executions*", handle_interpreter},
     {HTTP_METHOD_GET | HTTP_METHOD_POST | HTTP_METHOD_DELETE, "/contexts*", handle_interpreter},
     {HTTP_METHOD_GET, "/languages", handle_interpreter},
     {HTTP_METHOD_POST, "/process.Process/StreamInput", handle_stream_input},

@@ -9,7 +9,7 @@
 # bash's version. After that, a byte from the C side means that the request file holds one of these
 # requests, as NUL-terminated fields:
 #
-#     run CODE [NAME VALUE]...
+#     run CODE [KIND NAME VALUE]...    (see _cellrun_set_variables in state.bash)
 #     complete CURSOR CODE
 #     inspect CURSOR CODE
 #

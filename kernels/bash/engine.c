@@ -1,5 +1,6 @@
 #include "kernels/bash/engine.h"
 
+#include "kernels/bash/tool_commands.h"
 #include "kernels/runtime/reply.h"
 #include "protocol/emit.h"
 #include "protocol/scan.h"
@@ -80,29 +81,55 @@ static int shell_status(struct exit_status exit_status)
     return exit_status_as_shell(exit_status);
 }
 
-static void build_run_request(const struct cell *cell, struct buffer *request)
+/* A string becomes its text, and any other value its JSON. Fails for a string with a NUL. */
+static bool add_global_fields(struct buffer *request, struct span name, struct span value)
+{
+    add_field(request, span_of("global"));
+    add_decoded_field(request, name);
+    size_t start = request->size;
+    if (scan_type(value) == SCAN_STRING)
+        add_decoded_field(request, value);
+    else
+        add_field(request, value);
+    return strlen(request->data + start) == request->size - start - 1;
+}
+
+static bool build_run_request(const struct shell *shell, const struct cell *cell,
+                              struct buffer *request)
 {
     add_field(request, span_of("run"));
     add_code_field(request, cell->keep_variables ? span_of("_cellrun_keep_variables") : cell->code);
-    struct scan_cursor cursor = scan_members(cell->variables);
     struct span name;
     struct span value;
-    while (scan_next_member(&cursor, &name, &value)) {
+    for (struct scan_cursor cursor = scan_members(cell->globals);
+         scan_next_member(&cursor, &name, &value);)
+        if (!add_global_fields(request, name, value))
+            return false;
+    for (struct scan_cursor cursor = scan_members(cell->variables);
+         scan_next_member(&cursor, &name, &value);) {
+        add_field(request, span_of("export"));
         add_decoded_field(request, name);
         add_decoded_field(request, value);
     }
+    if (cell->tools.size > 0) {
+        add_field(request, span_of("path"));
+        add_field(request, span_of(TOOL_DIRECTORY_VARIABLE));
+        add_field(request, span_of(shell->tool_directory));
+    }
+    return true;
 }
 
-static void execute(void *self, const struct cell *cell, struct buffer *reply)
+static void run_cell(struct shell *shell, const struct cell *cell, struct buffer *reply)
 {
-    struct shell *shell = self;
     if (memchr(cell->code.data, '\0', cell->code.size) != NULL) {
         report_error(shell, "InvalidCode", "bash cannot run code that holds a NUL", reply);
         return;
     }
-
     AUTO(buffer_free) struct buffer request = {0};
-    build_run_request(cell, &request);
+    if (!build_run_request(shell, cell, &request)) {
+        report_error(shell, "VariablesUnsupported", "a variable of bash cannot hold a NUL", reply);
+        return;
+    }
     AUTO(buffer_free) struct buffer response = {0};
     struct shell_outcome outcome = shell_run_request(shell, buffer_span(&request), &response);
     long status = outcome.has_exited ? shell_status(shell->child.exit_status)
@@ -117,6 +144,21 @@ static void execute(void *self, const struct cell *cell, struct buffer *reply)
         AUTO(freep) char *status_text = text_format("%ld", status);
         report_error(shell, "ExitStatus", status_text, reply);
     }
+}
+
+static void execute(void *self, const struct cell *cell, struct buffer *reply)
+{
+    struct shell *shell = self;
+    if (cell->tools.size == 0) {
+        run_cell(shell, cell, reply);
+        return;
+    }
+    struct error err;
+    if (tool_commands_add(shell->tool_directory, cell->tools, &err))
+        run_cell(shell, cell, reply);
+    else
+        report_error(shell, "ToolUnavailable", err.text, reply);
+    tool_commands_remove(shell->tool_directory, cell->tools);
 }
 
 /*

@@ -12,8 +12,9 @@
 
 struct shell {
     struct child child;
-    int state_fd;          /* the memfd to which an exiting bash saves its state */
-    struct buffer version; /* bash's version, such as 5.2.15 */
+    int state_fd;               /* the memfd to which an exiting bash saves its state */
+    struct buffer version;      /* bash's version, such as 5.2.15 */
+    const char *tool_directory; /* for tool_commands.h; borrowed */
 };
 
 /*

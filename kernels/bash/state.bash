@@ -6,27 +6,44 @@
 _cellrun_state_path=$1
 _cellrun_undo=() # commands that restore the variables that were set for the current cell
 
-# Usage: _cellrun_set_variables [NAME VALUE]...
+# Usage: _cellrun_set_variables [KIND NAME VALUE]...
 #
-# Exports variables for the current cell. Reports each name that bash cannot set on the cell's
-# stderr.
+# Sets variables for a cell, and reports each name that bash cannot set on the cell's stderr. KIND is:
+#
+#     global   a shell variable that stays
+#     export   an environment variable for this cell
+#     path     the same, and VALUE is also put first on PATH for this cell
 _cellrun_set_variables() {
-    local _cellrun_field _cellrun_name _cellrun_has_name=
+    local _cellrun_field _cellrun_kind _cellrun_name _cellrun_index=0
     for _cellrun_field; do
-        if [[ ! $_cellrun_has_name ]]; then
-            _cellrun_name=$_cellrun_field _cellrun_has_name=yes
-            continue
-        fi
-        _cellrun_has_name=
-        if [[ $_cellrun_name == @([0-9]*|*[!a-zA-Z0-9_]*) ]] ||
-            ! _cellrun_set_variable "$_cellrun_name" "$_cellrun_field"; then
-            builtin printf 'cellrun: bash cannot set a variable named %s\n' "$_cellrun_name" >&245
-        fi
+        case $((_cellrun_index++ % 3)) in
+        0) _cellrun_kind=$_cellrun_field ;;
+        1) _cellrun_name=$_cellrun_field ;;
+        *)
+            if [[ $_cellrun_name == @([0-9]*|*[!a-zA-Z0-9_]*|_cellrun_*) ]] ||
+                ! "_cellrun_set_$_cellrun_kind" "$_cellrun_name" "$_cellrun_field"; then
+                builtin printf 'cellrun: bash cannot set a variable named %s\n' "$_cellrun_name" >&245
+            fi
+            ;;
+        esac
     done
 }
 
+# Unsets the variable first, because an integer variable would evaluate the text as an expression.
+_cellrun_set_global() {
+    builtin unset -n "$1" && builtin unset -v "$1" && builtin printf -v "$1" %s "$2"
+}
+
+# Only the directory is taken out of PATH afterwards, so that the cell's own changes to PATH stay.
+_cellrun_set_path() {
+    _cellrun_tool_directory=$2
+    # shellcheck disable=SC2016
+    _cellrun_undo=('[[ ! -v PATH ]] || builtin export "PATH=${PATH/"$_cellrun_tool_directory:"}" || :' "${_cellrun_undo[@]}")
+    builtin export "PATH=$2:${PATH-}" && _cellrun_set_export "$@"
+}
+
 # Exports the variable $1 with the value $2, and records how to undo that. Fails if $1 is read-only.
-_cellrun_set_variable() {
+_cellrun_set_export() {
     local _cellrun_old=:
     # A command substitution makes bash rebuild its environment, so plain strings avoid one.
     if [[ -v $1 && ! -R $1 && ${!1@a} == ?(x) ]]; then

@@ -20,6 +20,12 @@ const { Object, SyntaxError } = globalThis;
 const NEVER_SETTLES = { then() {} };
 
 /**
+ * Is loaded for the first cell that has tools or globals.
+ * @type {typeof import("./tools.js") | undefined}
+ */
+let tools;
+
+/**
  * The content of an execute request, as engine.c writes it.
  * @typedef {object} Request
  * @property {string} code
@@ -28,6 +34,8 @@ const NEVER_SETTLES = { then() {} };
  * @property {boolean} hasInput whether the kernel's descriptor 0 holds stdin text for this cell
  * @property {Record<string, string>} variables environment variables to set during the cell
  * @property {boolean} keepVariables whether those variables stay set after the cell
+ * @property {string} [globals] the JSON text of values to assign before the cell runs
+ * @property {import("./tools.js").Metadata} [tools]
  */
 
 /**
@@ -85,6 +93,8 @@ class Cell {
   async run() {
     const { silent, count } = this.request;
     this.#setVariables();
+    if (this.request.globals || this.request.tools) tools ??= require("./tools.js");
+    tools?.beginCell(this.request.globals, this.request.tools);
 
     const { parsed, plan } = this.#translate();
     const strictPrefix = isStrict(parsed) ? '"use strict";' : "";
@@ -119,6 +129,7 @@ class Cell {
   /** Stops the cell and restores the environment variables. Call this however the cell ended. */
   end() {
     this.stop();
+    tools?.endCell();
     environment.update(this.#savedVariables);
   }
 

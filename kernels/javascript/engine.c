@@ -137,6 +137,10 @@ static void execute(void *self, const struct cell *cell, struct buffer *reply)
     emit_bool_member(&request, "keepVariables", cell->keep_variables);
     emit_value_member(&request, "variables",
                       cell->variables.size > 0 ? cell->variables : span_of("{}"));
+    if (cell->globals.size > 0)
+        emit_string_member(&request, "globals", cell->globals);
+    if (cell->tools.size > 0)
+        emit_value_member(&request, "tools", cell->tools);
     emit_string_member(&request, "code", cell->code);
     emit_end_object(&request);
     emit_end_object(&request);

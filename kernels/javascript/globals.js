@@ -54,10 +54,16 @@ const guarded = new Proxy(Object.create(null), {
 /**
  * Makes a top-level name a plain writable property, keeping its value.
  * @param {string} name
+ * @param {{configurable?: boolean}} [options] `remove` needs a configurable property
  */
-function declare(name) {
+function declare(name, options) {
   const owner = ownerOf(name);
-  Reflect.defineProperty(owner, name, { value: owner[name], writable: true, enumerable: true });
+  Reflect.defineProperty(owner, name, {
+    value: owner[name],
+    writable: true,
+    enumerable: true,
+    ...options,
+  });
 }
 
 /**
@@ -66,6 +72,17 @@ function declare(name) {
  */
 function assign(name, value) {
   ownerOf(name)[name] = value;
+}
+
+/** @param {string} name */
+const isDeclared = (name) => Object.hasOwn(ownerOf(name), name);
+
+/**
+ * Undoes `declare`.
+ * @param {string} name
+ */
+function remove(name) {
+  Reflect.deleteProperty(ownerOf(name), name);
 }
 
 /**
@@ -103,5 +120,7 @@ module.exports = {
   guarded,
   install,
   isBuiltIn,
+  isDeclared,
   isShadowed,
+  remove,
 };

@@ -55,6 +55,15 @@ function wordAround(code, cursor) {
 }
 
 /**
+ * Returns a function's source, or the `help` that tools.js gives to a tool's function.
+ * @param {Function} value
+ */
+function describeFunction(value) {
+  const help = Object.getOwnPropertyDescriptor(value, "help")?.value;
+  return typeof help === "string" ? help : Function.prototype.toString.call(value);
+}
+
+/**
  * The handler for each request type. Each returns members of its reply's content.
  * @type {Record<string, (content: {code: string, cursor_pos: number}) => object>}
  */
@@ -74,8 +83,7 @@ const HANDLERS = {
   inspect_request({ code, cursor_pos: cursor }) {
     const { before, after } = wordAround(code, cursor);
     const value = lookUp((before + after).split("."));
-    const text =
-      typeof value === "function" ? Function.prototype.toString.call(value) : inspect(value);
+    const text = typeof value === "function" ? describeFunction(value) : inspect(value);
     const found = value !== undefined;
     return { found, data: found ? { "text/plain": text } : {}, metadata: {} };
   },

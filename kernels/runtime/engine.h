@@ -19,6 +19,9 @@ struct cell {
      */
     struct span variables;
 
+    struct span globals; /* a JSON object of values to assign before the cell runs; may be empty */
+    struct span tools;   /* the metadata of protocol/tool_protocol.h; empty if there are no tools */
+
     struct span expressions; /* the request's user_expressions as JSON; empty if there are none */
     int count;               /* the cell's execution_count */
 

@@ -118,6 +118,8 @@ static void on_execute(struct exchange *exchange)
     struct cell cell = {
         .code = buffer_span(&code),
         .variables = nonempty_object(scan_member(request->metadata, "cellrun_variables")),
+        .globals = nonempty_object(scan_member(request->metadata, "cellrun_globals")),
+        .tools = nonempty_object(scan_member(request->metadata, "cellrun_tools")),
         .expressions = nonempty_object(scan_member(request->content, "user_expressions")),
         .keep_variables =
             scan_bool(scan_member(request->metadata, "cellrun_variables_last"), false),

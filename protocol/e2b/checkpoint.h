@@ -6,6 +6,7 @@
  * has changed. It answers {"contexts": [...]}, where each item has these members:
  *
  *     id, language, cwd, limits, is_default
+ *     tools      as server/contexts/tools.h keeps them; may be absent
  *     has_file   whether there is a saved state, which may be from an earlier checkpoint
  *     notices    the lines for the next cell's stderr that no client has seen yet; may be absent
  *     unsaved    why the present state was not saved; absent if it was, or if there is none

@@ -3,8 +3,9 @@
 #include "protocol/scan.h"
 #include "server/contexts/cell_internal.h"
 #include "server/contexts/events.h"
-#include "server/contexts/execution.h"
+#include "server/contexts/execute_request.h"
 #include "server/contexts/large_document.h"
+#include "server/contexts/tools.h"
 #include "support/system.h"
 #include "support/timer.h"
 
@@ -26,7 +27,7 @@ static void release_document(struct cell *cell)
     else
         json_decref(cell->document);
     cell->document = cell->variables = NULL;
-    cell->code = cell->input = (struct span){0};
+    cell->code = cell->globals = cell->input = (struct span){0};
 }
 
 static void cell_free(struct cell *cell)
@@ -34,28 +35,35 @@ static void cell_free(struct cell *cell)
     cell_output_free(&cell->output);
     event_free(cell->timeout);
     release_document(cell);
+    tool_calls_free(cell->tool_calls);
+    json_decref(cell->tools);
     free(cell->access_token);
     free(cell);
 }
 
 /* Changing state. */
 
-/* Sends the cell's code. Our own kernels get its variables and stdin in the same request. */
+/* Sends the cell's code. Our own kernels get all that goes with it in the same request. */
 static void send_code(struct cell *cell)
 {
     const struct language *language = language_of(cell);
-    struct execution execution = {
+    struct execute_request request = {
         .code = cell->code,
         .large_owner = cell->is_large ? cell->document : NULL,
     };
     if (language->options.is_third_party) {
-        execution.allow_stdin = cell->allow_stdin || cell->input.size > 0;
-        execution_run(kernel_of(cell), language, execution);
+        request.allow_stdin = cell->allow_stdin || cell->input.size > 0;
+        execute_request_send(kernel_of(cell), language, request);
     } else {
-        execution.allow_stdin = cell->allow_stdin;
-        execution.variables = cell->variables;
-        execution.input = cell->input;
-        execution_run(kernel_of(cell), language, execution);
+        AUTO(buffer_free) struct buffer tools = {0};
+        if (cell->tool_calls != NULL)
+            tool_calls_emit_metadata(cell->tool_calls, &tools);
+        request.tools = buffer_span(&tools);
+        request.globals = cell->globals;
+        request.allow_stdin = cell->allow_stdin;
+        request.variables = cell->variables;
+        request.input = cell->input;
+        execute_request_send(kernel_of(cell), language, request);
         release_document(cell);
     }
 }
@@ -65,20 +73,24 @@ static void enter_state(struct cell *cell, enum cell_state state)
 {
     cell->state = state;
     if (state == CELL_SETTING_VARIABLES && cell->is_large)
-        execution_set_large_variables(kernel_of(cell), language_of(cell), cell->variables);
+        execute_request_set_large_variables(kernel_of(cell), language_of(cell), cell->variables);
     else if (state == CELL_SETTING_VARIABLES)
-        execution_set_variables(kernel_of(cell), language_of(cell), cell->variables);
+        execute_request_set_variables(kernel_of(cell), language_of(cell), cell->variables);
     else if (state == CELL_RUNNING)
         send_code(cell);
     else if (state == CELL_RESTORING_VARIABLES)
-        execution_restore_variables(kernel_of(cell), language_of(cell));
+        execute_request_restore_variables(kernel_of(cell), language_of(cell));
 }
 
 /* Makes the kernel wait while the client is too far behind, and lets it go on otherwise. */
 static void pace_kernel(struct cell *cell)
 {
-    if (cell->state == CELL_RUNNING && cell->output.can_wait)
-        kernel_set_output_paused(kernel_of(cell), cell_output_is_full(&cell->output));
+    if (cell->state != CELL_RUNNING || !cell->output.can_wait)
+        return;
+    bool is_full = cell_output_is_full(&cell->output);
+    kernel_set_output_paused(kernel_of(cell), is_full);
+    if (cell->tool_calls != NULL)
+        tool_calls_set_paused(cell->tool_calls, is_full);
 }
 
 /* Ending. */
@@ -103,6 +115,7 @@ static void end_output(struct cell *cell, const char *outcome)
     evtimer_del(cell->timeout);
     cell_output_end(&cell->output);
     telemetry_cell_ended(cell->job.context, &cell->telemetry, outcome);
+    cell->observer->ended(cell->arg, outcome);
 }
 
 static void remove_and_free(struct cell *cell)
@@ -118,7 +131,7 @@ static void finish(struct cell *cell)
         AUTO(freep)
         char *text = text_format("The cell was interrupted after %d ms.", cell->timeout_ms);
         cell_output_add_error(&cell->output, "ExecutionTimeout", text);
-    } else if (cell->stop_reason == STOP_INTERRUPTED && cell->state != CELL_RUNNING) {
+    } else if (cell->stop_reason != STOP_NONE && cell->state != CELL_RUNNING) {
         cell_output_add_error(&cell->output, "Interrupted",
                               "The cell was interrupted before it ran.");
     }
@@ -152,6 +165,8 @@ static void stop(struct cell *cell, enum stop_reason reason)
     }
     pace_kernel(cell);
     kernel_interrupt(kernel_of(cell));
+    if (cell->tool_calls != NULL)
+        tool_calls_interrupt(cell->tool_calls);
 }
 
 static void on_resume(void *arg)
@@ -169,6 +184,16 @@ static void on_disconnect(void *arg)
 static void on_timeout(evutil_socket_t fd, short what, void *arg)
 {
     stop(arg, STOP_TIMEOUT);
+}
+
+void cell_interrupt(struct cell *cell)
+{
+    stop(cell, STOP_INTERRUPTED);
+}
+
+void cell_abandon(struct cell *cell)
+{
+    stop(cell, STOP_DISCONNECTED);
 }
 
 static bool interrupt(struct job *job)
@@ -234,10 +259,14 @@ static void start(struct job *job)
 
     add_opening_events(cell);
     telemetry_cell_started(job->context, &cell->telemetry);
-    if (cell->timeout_ms > 0)
-        timer_start(cell->timeout, cell->timeout_ms);
+    cell->observer->started(cell->arg);
+    cell_start_timeout(cell);
 
+    struct error err;
     if (!cell_output_flush(&cell->output)) {
+        finish(cell);
+    } else if (!cell_open_tools(cell, &err)) {
+        cell_output_add_error(&cell->output, "ToolUnavailable", err.text);
         finish(cell);
     } else if (!sets_variables_by_code(cell)) {
         enter_state(cell, CELL_RUNNING);
@@ -287,7 +316,8 @@ static void on_request_finished(struct job *job, struct span reply)
     }
 }
 
-void cell_submit(struct context *context, struct cell_request request, struct event_sink *sink)
+struct cell *cell_submit(struct context *context, struct cell_request request,
+                         struct event_sink *sink)
 {
     static const struct job_ops ops = {
         .start = start,
@@ -314,14 +344,21 @@ void cell_submit(struct context *context, struct cell_request request, struct ev
         .document = json_incref(request.document),
         .code = request.code,
         .variables = request.variables,
+        .globals = request.globals,
         .input = request.input,
         .is_large = request.is_large,
         .allow_stdin = request.allow_stdin,
         .timeout_ms = request.timeout_ms,
+        .time_left_us = request.timeout_ms * INT64_C(1000),
         .access_token = request.access_token != NULL ? text_copy(request.access_token) : NULL,
+        .tools = tools_merge(context_tools(context), request.tools),
+        .tool_timeout_ms = request.tool_timeout_ms,
+        .observer = request.observer,
+        .arg = request.arg,
     };
     sink->on_disconnect = on_disconnect;
     sink->on_resume = on_resume;
     sink->arg = cell;
     context_submit(context, &cell->job);
+    return cell;
 }

@@ -1,6 +1,7 @@
 /*
- * The definition of struct cell, for the two files that implement cell.h. cell.c takes a cell
- * through its states. cell_messages.c turns what the kernel sends into the cell's events.
+ * The definition of struct cell, for the files that implement cell.h. cell.c takes a cell
+ * through its states. cell_messages.c turns what the kernel sends into the cell's events, and
+ * cell_tools.c does so for tool calls.
  */
 #pragma once
 
@@ -36,16 +37,24 @@ struct cell {
     struct cell_output output;
     struct cell_telemetry telemetry;
     struct event *timeout;
+    int64_t time_left_us;          /* as of timeout_started_at_us */
+    int64_t timeout_started_at_us; /* the timer stops while the cell waits for tools */
+    struct tool_calls *tool_calls; /* see cell_tool_calls */
 
     /* From struct cell_request. */
-    json_t *document; /* owns the next three fields; NULL once the kernel needs no more of them */
+    json_t *document; /* owns the next four fields; NULL once the kernel needs no more of them */
     struct span code;
     json_t *variables;
+    struct span globals;
     struct span input; /* the part that the kernel has not been given yet */
     bool is_large;
     bool allow_stdin;
     int timeout_ms;
     char *access_token;
+    json_t *tools; /* with the context's; may be NULL */
+    int tool_timeout_ms;
+    const struct cell_observer *observer;
+    void *arg;
 };
 
 static inline struct cell *cell_of(struct job *job)
@@ -73,3 +82,9 @@ void cell_on_input_requested(struct job *job, struct span content);
 
 /* Adds the events for the execute_reply, so that a cell that did not succeed has an error. */
 void cell_add_reply(struct cell *cell, struct span reply);
+
+/* Starts the timer of `timeout_ms`, with the time that is left. */
+void cell_start_timeout(struct cell *cell);
+
+/* Starts taking the cell's tool calls, if it has tools. */
+MUST_USE bool cell_open_tools(struct cell *cell, struct error *err);

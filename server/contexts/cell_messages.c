@@ -107,7 +107,7 @@ void cell_add_reply(struct cell *cell, struct span reply)
         return;
     if (scan_is(status, "error"))
         add_kernel_error(cell, reply);
-    else if (cell->stop_reason == STOP_INTERRUPTED)
+    else if (cell->stop_reason != STOP_NONE)
         cell_output_add_error(output, "Interrupted", "The cell was interrupted.");
     else
         cell_output_add_error(output, "ExecutionAborted",

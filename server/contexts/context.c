@@ -172,6 +172,7 @@ void context_free(struct context *context)
     event_free(context->dispatch_event);
     language_free(&context->language);
     free(context->cwd);
+    json_decref(context->tools);
     free(context->unreported_death);
     list_free(&context->notices);
     free(context->kill_failure);
@@ -216,6 +217,17 @@ const struct context_settings *context_settings(const struct context *context)
 struct event_base *context_event_base(const struct context *context)
 {
     return context->settings->supervisor->base;
+}
+
+json_t *context_tools(const struct context *context)
+{
+    return context->tools;
+}
+
+void context_set_tools(struct context *context, json_t *tools)
+{
+    json_decref(context->tools);
+    context->tools = json_incref(tools);
 }
 
 struct kernel *context_kernel(const struct context *context)

@@ -47,6 +47,12 @@ struct limits context_limits(const struct context *context);
 const struct context_settings *context_settings(const struct context *context);
 struct event_base *context_event_base(const struct context *context);
 
+/*
+ * The tools (tools.h) that every cell of the context gets, or NULL. The context keeps a reference.
+ */
+json_t *context_tools(const struct context *context);
+void context_set_tools(struct context *context, json_t *tools);
+
 /* Returns the current kernel, or NULL if there is none. A running job always has a kernel. */
 struct kernel *context_kernel(const struct context *context);
 

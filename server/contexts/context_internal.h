@@ -35,6 +35,7 @@ struct context {
     struct language language;
     char *cwd;
     struct limits limits;
+    json_t *tools;
     const struct context_settings *settings;
     context_ended_callback *on_ended;
     void *arg;

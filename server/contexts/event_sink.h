@@ -1,7 +1,8 @@
 /*
  * The interface through which a cell (cell.h) sends its events to a client, whatever the transport.
  * Each event is one line of JSON; events.h lists them. A front end implements the interface, as
- * server/e2b/event_stream.c does over an HTTP response, and passes one sink to each cell_submit.
+ * server/e2b/event_stream.c does over an HTTP response, and passes one sink to each cell_submit
+ * or broadcast_add_reader.
  *
  * The front end owns the sink. The cell stops using the sink after exactly one of two calls, and
  * the front end then frees it: either the cell calls `end`, or the front end calls
@@ -18,7 +19,8 @@ struct event_sink_ops {
     /* Sends one or more whole lines. A full sink takes them too, but has to keep them in memory. */
     void (*write)(struct event_sink *sink, struct span lines);
 
-    /* Returns true if the client is too far behind. event_sink_resume follows when there is room.
+    /*
+     * Returns true if the client is too far behind. event_sink_resume follows when there is room.
      */
     bool (*is_full)(struct event_sink *sink);
 

@@ -54,6 +54,24 @@ void events_add_input_request(struct buffer *out, struct span content)
     end_event(out);
 }
 
+void events_add_tool_call(struct buffer *out, const char *call_id, struct span call)
+{
+    begin_event(out, "tool_call");
+    emit_text_member(out, "call_id", call_id);
+    emit_value_member(out, "name", scan_member(call, "name"));
+    emit_value_member(out, "args", scan_member(call, "args"));
+    emit_value_member(out, "kwargs", scan_member(call, "kwargs"));
+    end_event(out);
+}
+
+void events_add_lost(struct buffer *out, int64_t count, int64_t seq)
+{
+    begin_event(out, "events_lost");
+    emit_integer_member(out, "count", count);
+    emit_integer_member(out, "seq", seq);
+    end_event(out);
+}
+
 /* Text on stdout and stderr. */
 
 void events_add_stream(struct buffer *out, struct span content, int64_t timestamp_ns)

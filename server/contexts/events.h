@@ -46,6 +46,12 @@ void events_add_server_error(struct buffer *out, const char *name, const char *v
 /* Appends an input_request event for the Jupyter message of that name. */
 void events_add_input_request(struct buffer *out, struct span content);
 
+/* Appends a tool_call event. `call` has the members `name`, `args` and `kwargs`. */
+void events_add_tool_call(struct buffer *out, const char *call_id, struct span call);
+
+/* Appends events_lost, which stands for the `count` events up to `seq` that are no longer kept. */
+void events_add_lost(struct buffer *out, int64_t count, int64_t seq);
+
 /*
  * Appends plain text rather than an event: decodes a JSON string, or an array of strings that it
  * joins with newlines, and leaves out terminal escape sequences such as colours.

@@ -1,117 +1,246 @@
 #include "server/contexts/execution.h"
 
-#include "protocol/emit.h"
-#include "support/memory.h"
+#include "support/system.h"
+#include "support/timer.h"
 
-/* Appends our extension to the request's metadata, which carries variables and stdin. */
-static void emit_metadata(struct buffer *out, struct execution execution, bool silent)
-{
-    emit_begin_object(out);
-    emit_key(out, "cellrun_variables");
-    emit_begin_object(out);
-    const char *name;
-    json_t *value;
-    json_object_foreach(execution.variables, name, value)
-        emit_text_member(out, name, json_string_value(value));
-    emit_end_object(out);
+#include <limits.h>
+#include <sys/param.h>
 
-    /* This asks the kernel to keep the variables after the request, rather than restore them. */
-    emit_bool_member(out, "cellrun_variables_last", silent);
-    emit_string_member(out, "cellrun_stdin",
-                       execution.input.size > 0 ? execution.input : span_of(""));
-    emit_end_object(out);
-}
+enum {
+    /* A detached cell waits this long for a reader that has stopped, such as a sleeping phone. */
+    READER_PATIENCE_MS = 10000,
 
-static void emit_content(struct buffer *out, struct execution execution, bool silent)
-{
-    emit_begin_object(out);
-    emit_bool_member(out, "silent", silent);
-    emit_bool_member(out, "store_history", !silent);
-    emit_value_member(out, "user_expressions", span_of("{}"));
-    emit_bool_member(out, "allow_stdin", execution.allow_stdin);
-    emit_bool_member(out, "stop_on_error", false);
-    emit_string_member(out, "code", execution.code);
-    emit_end_object(out);
-}
-
-/* All that is needed to build a request, on any thread. */
-struct request_plan {
-    struct execution execution;
-    bool silent;
-    const struct kernel_quirks *quirks; /* NULL for our own kernels, and for unknown languages */
+    MAX_ENDED_WITHOUT_EVENTS = 100,
 };
 
-static void build_request(const struct request_plan *plan, struct buffer *metadata,
-                          struct buffer *content)
+/* Executions that have ended, in the order of their ending. */
+struct ended_queue {
+    TAILQ_HEAD(, execution) items;
+    int count;
+    int max_count;
+};
+
+struct executions {
+    const struct context_settings *settings;
+    TAILQ_HEAD(execution_list, execution) all; /* oldest first */
+
+    /* There are two queues, so that many plain cells cannot push out a detached cell's events. */
+    struct ended_queue with_events;
+    struct ended_queue without_events;
+
+    struct broadcast_budget budget;
+    struct event *expiry_timer;
+};
+
+static struct ended_queue *queue_of(const struct execution *execution)
 {
-    struct execution execution = plan->execution;
-    const struct kernel_quirks *quirks = plan->quirks;
-    AUTO(buffer_free) struct buffer code = {0};
-    if (quirks != NULL && execution.variables != NULL) {
-        quirks->write_set_variables(&code, execution.variables);
-        execution = (struct execution){.code = buffer_span(&code)};
-    } else if (quirks != NULL && quirks->rejects_crlf) {
-        buffer_add_lines(&code, execution.code);
-        execution.code = buffer_span(&code);
+    struct executions *table = execution->table;
+    return execution->broadcast != NULL ? &table->with_events : &table->without_events;
+}
+
+/* The execution must have ended. */
+static void execution_free(struct execution *execution)
+{
+    struct ended_queue *queue = queue_of(execution);
+    TAILQ_REMOVE(&queue->items, execution, ended_link);
+    queue->count--;
+    TAILQ_REMOVE(&execution->table->all, execution, link);
+    if (execution->broadcast != NULL)
+        broadcast_release(execution->broadcast);
+    free(execution->idempotency_key);
+    free(execution);
+}
+
+/* Expiry. */
+
+/* Frees what has expired by `now_ms`. Returns when the next one expires, or INT64_MAX. */
+static int64_t expire(struct ended_queue *queue, int64_t now_ms)
+{
+    for (struct execution *each = TAILQ_FIRST(&queue->items), *next; each != NULL; each = next) {
+        if (each->expires_at_ms > now_ms && queue->count <= queue->max_count)
+            return each->expires_at_ms;
+        next = TAILQ_NEXT(each, ended_link);
+        execution_free(each);
     }
-
-    if (execution.variables != NULL || execution.input.size > 0)
-        emit_metadata(metadata, execution, plan->silent);
-    emit_content(content, execution, plan->silent);
+    return INT64_MAX;
 }
 
-/* A message_builder, whose `arg` is a request_plan. */
-static void build_large_request(void *arg, struct buffer *metadata, struct buffer *content)
+static void on_expiry_timer(evutil_socket_t fd, short what, void *arg)
 {
-    AUTO(freep) struct request_plan *plan = arg;
-    build_request(plan, metadata, content);
-    json_decref(plan->execution.large_owner);
+    struct executions *table = arg;
+    int64_t now_ms = system_monotonic_ms();
+    int64_t first_ms = expire(&table->with_events, now_ms);
+    int64_t second_ms = expire(&table->without_events, now_ms);
+    if (MIN(first_ms, second_ms) != INT64_MAX)
+        timer_start(table->expiry_timer, MIN(first_ms, second_ms) - now_ms);
 }
 
-static void send_request(struct kernel *kernel, const struct language *language,
-                         struct execution execution, bool silent)
+/* Following the cell. */
+
+static void on_cell_started(void *arg)
 {
-    const struct request_plan plan = {execution, silent, language->quirks};
-    if (execution.large_owner != NULL) {
-        struct request_plan *copy = NEW(struct request_plan);
-        *copy = plan;
-        json_incref(execution.large_owner);
-        kernel_request_large(kernel, "execute_request",
-                             (struct message_builder){build_large_request, copy});
-        return;
+    struct execution *execution = arg;
+    execution->started_unix_ms = system_unix_ms();
+}
+
+static void on_cell_ended(void *arg, const char *outcome)
+{
+    struct execution *execution = arg;
+    struct executions *table = execution->table;
+    int retention_ms = table->settings->quotas.execution_retention_ms;
+    int64_t now_ms = system_monotonic_ms();
+    execution->cell = NULL;
+    execution->outcome = outcome;
+    execution->ended_unix_ms = system_unix_ms();
+    execution->expires_at_ms = retention_ms > 0 ? now_ms + retention_ms : INT64_MAX;
+
+    struct ended_queue *queue = queue_of(execution);
+    TAILQ_INSERT_TAIL(&queue->items, execution, ended_link);
+    queue->count++;
+    if (execution->is_deleted)
+        execution_free(execution);
+    else
+        expire(queue, now_ms);
+    if (retention_ms > 0 && !evtimer_pending(table->expiry_timer, NULL))
+        timer_start(table->expiry_timer, retention_ms);
+}
+
+static void on_abandoned(void *arg)
+{
+    const struct execution *execution = arg;
+    cell_abandon(execution->cell);
+}
+
+static struct broadcast *new_broadcast(struct execution *execution, const struct context *context,
+                                       const struct execution_options *options)
+{
+    struct broadcast_options broadcast = {
+        .patience_ms = BROADCAST_FOR_EVER, .on_abandoned = on_abandoned, .arg = execution};
+    if (options->is_detached) {
+        bool can_wait = !context_language(context)->options.is_third_party;
+        broadcast.patience_ms = can_wait ? READER_PATIENCE_MS : 0;
+        broadcast.abandon_after_ms =
+            options->detach_timeout_ms > 0 ? options->detach_timeout_ms : BROADCAST_FOR_EVER;
     }
-
-    AUTO(buffer_free) struct buffer metadata = {0};
-    AUTO(buffer_free) struct buffer content = {0};
-    build_request(&plan, &metadata, &content);
-    kernel_request(
-        kernel, "execute_request",
-        (struct message){.metadata = buffer_span(&metadata), .content = buffer_span(&content)});
+    return broadcast_new(context_event_base(context), &execution->table->budget, broadcast);
 }
 
-void execution_run(struct kernel *kernel, const struct language *language,
-                   struct execution execution)
+struct execution *executions_add(struct executions *table, const struct context *context,
+                                 const struct execution_options *options)
 {
-    send_request(kernel, language, execution, false);
+    struct execution *execution = NEW(struct execution);
+    *execution = (struct execution){
+        .table = table, .is_detached = options->is_detached, .created_unix_ms = system_unix_ms()};
+    random_uuid(execution->id);
+    memcpy(execution->context_id, context_id(context), UUID_SIZE);
+    memcpy(execution->fingerprint, options->fingerprint, EXECUTION_FINGERPRINT_SIZE);
+    text_replace(&execution->idempotency_key, options->idempotency_key);
+    if (options->is_detached || options->idempotency_key != NULL)
+        execution->broadcast = new_broadcast(execution, context, options);
+    TAILQ_INSERT_TAIL(&table->all, execution, link);
+    return execution;
 }
 
-void execution_set_variables(struct kernel *kernel, const struct language *language,
-                             json_t *variables)
+void execution_submit(struct execution *execution, struct context *context,
+                      struct cell_request request, struct event_sink *sink)
 {
-    struct execution execution = {.code = span_of(""), .variables = variables};
-    send_request(kernel, language, execution, true);
+    static const struct cell_observer observer = {.started = on_cell_started,
+                                                  .ended = on_cell_ended};
+    request.observer = &observer;
+    request.arg = execution;
+    if (execution->broadcast != NULL) {
+        broadcast_add_reader(execution->broadcast, sink, 0);
+        sink = broadcast_sink(execution->broadcast);
+    }
+    execution->cell = cell_submit(context, request, sink);
 }
 
-void execution_set_large_variables(struct kernel *kernel, const struct language *language,
-                                   json_t *variables)
+/* Finding. */
+
+bool executions_find(const struct executions *table, const char *id, struct execution **execution,
+                     struct error *err)
 {
-    struct execution execution = {
-        .code = span_of(""), .variables = variables, .large_owner = variables};
-    send_request(kernel, language, execution, true);
+    AUTO(freep) char *normalized_id = text_normalize(id);
+    TAILQ_FOREACH_REVERSE(*execution, &table->all, execution_list, link)
+    if (!(*execution)->is_deleted && strcmp((*execution)->id, normalized_id) == 0)
+        return true;
+    return error_set(err, ERROR_NOT_FOUND,
+                     "Execution %.1000s not found; it may have expired or been deleted", id);
 }
 
-void execution_restore_variables(struct kernel *kernel, const struct language *language)
+bool executions_find_original(const struct executions *table,
+                              const struct execution_options *options, struct execution **execution,
+                              struct error *err)
 {
-    struct span code = span_of(language->quirks->restore_variables_code);
-    send_request(kernel, language, (struct execution){.code = code}, true);
+    *execution = NULL;
+    if (options->idempotency_key == NULL)
+        return true;
+    struct execution *each;
+    TAILQ_FOREACH(each, &table->all, link)
+        if (!each->is_deleted && each->idempotency_key != NULL &&
+            strcmp(each->idempotency_key, options->idempotency_key) == 0)
+            break;
+    if (each != NULL &&
+        memcmp(each->fingerprint, options->fingerprint, sizeof each->fingerprint) != 0)
+        return error_set(err, ERROR_MALFORMED,
+                         "This Idempotency-Key was used for another request, the execution %s",
+                         each->id);
+    *execution = each;
+    return true;
+}
+
+const struct execution *executions_next(const struct executions *table,
+                                        const struct execution *after)
+{
+    const struct execution *next =
+        after != NULL ? TAILQ_NEXT(after, link) : TAILQ_FIRST(&table->all);
+    while (next != NULL && next->is_deleted)
+        next = TAILQ_NEXT(next, link);
+    return next;
+}
+
+/* Control. */
+
+void execution_interrupt(struct execution *execution)
+{
+    if (execution->cell != NULL)
+        cell_interrupt(execution->cell);
+}
+
+void execution_delete(struct execution *execution)
+{
+    execution->is_deleted = true;
+    if (execution->cell != NULL)
+        cell_interrupt(execution->cell);
+    else
+        execution_free(execution);
+}
+
+/* The table itself. */
+
+struct executions *executions_new(const struct context_settings *settings)
+{
+    const struct context_quotas *quotas = &settings->quotas;
+    struct executions *table = NEW(struct executions);
+    *table = (struct executions){
+        .settings = settings,
+        .with_events.max_count =
+            quotas->max_kept_executions > 0 ? quotas->max_kept_executions : INT_MAX,
+        .without_events.max_count = MAX_ENDED_WITHOUT_EVENTS,
+        .budget.max_size = quotas->max_kept_mb > 0 ? (size_t)quotas->max_kept_mb << 20 : SIZE_MAX,
+        .expiry_timer = timer_new(settings->supervisor->base, on_expiry_timer, table),
+    };
+    TAILQ_INIT(&table->all);
+    TAILQ_INIT(&table->with_events.items);
+    TAILQ_INIT(&table->without_events.items);
+    return table;
+}
+
+void executions_free(struct executions *table)
+{
+    expire(&table->with_events, INT64_MAX);
+    expire(&table->without_events, INT64_MAX);
+    broadcast_end_all(&table->budget);
+    event_free(table->expiry_timer);
+    free(table);
 }

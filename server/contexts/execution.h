@@ -1,43 +1,86 @@
 /*
- * Builds and sends Jupyter execute_requests, for jobs (job.h) that run code or set environment
- * variables. Each function sends one request to an idle kernel, and the running job's
- * `request_finished` follows.
+ * An execution is the record of one cell (cell.h): its id, its state and, if the client has asked
+ * for that, its events (broadcast.h). It outlives the cell for a while. The registry owns the table
+ * of executions.
  *
- * Our own kernels take variables and stdin as data, in the request's metadata. Any other kernel
- * has to be given variables by code; see kernel_quirks.h.
+ * An execution that these functions return may be freed once control returns to the event loop.
  */
 #pragma once
 
-#include "server/contexts/language.h"
+#include "server/contexts/broadcast.h"
+#include "server/contexts/cell.h"
 
-/* A cell to run. Everything is borrowed for the call, or else belongs to `large_owner`. */
-struct execution {
-    struct span code;
-    json_t *variables; /* for this cell only; may be NULL; must be NULL for a third-party kernel */
-    struct span input; /* the cell's stdin; only our own kernels read it */
-    bool allow_stdin;  /* whether the kernel may send input_requests */
-
-    /*
-     * NULL, unless the fields above are too large to handle on the event loop. It is then the JSON
-     * value that owns them, to which a worker keeps a reference while it builds the request.
-     */
-    json_t *large_owner;
+enum {
+    EXECUTION_FINGERPRINT_SIZE = 16
 };
 
-/* Runs a cell, with its output shown and its code stored in the kernel's history. */
-void execution_run(struct kernel *kernel, const struct language *language,
-                   struct execution execution);
+/* How a cell is tied to its client. With a zeroed struct, it streams to that client alone. */
+struct execution_options {
+    bool is_detached;
+    int detach_timeout_ms; /* interrupt a detached cell after so long with no reader; 0 for never */
+    const char *idempotency_key;                           /* may be NULL */
+    unsigned char fingerprint[EXECUTION_FINGERPRINT_SIZE]; /* of the request, if there is a key */
+};
+
+/* Only execution.c changes the fields. */
+struct execution {
+    char id[UUID_SIZE];
+    char context_id[UUID_SIZE];
+    bool is_detached;
+    struct cell *cell;           /* NULL once it has ended */
+    struct broadcast *broadcast; /* NULL if the events are not kept */
+    const char *outcome;         /* as in telemetry.h; NULL until it has ended */
+    int64_t created_unix_ms;
+    int64_t started_unix_ms; /* 0 if it has not started */
+    int64_t ended_unix_ms;   /* 0 if it has not ended */
+
+    struct executions *table;
+    char *idempotency_key;
+    unsigned char fingerprint[EXECUTION_FINGERPRINT_SIZE];
+    bool is_deleted;       /* it is freed as soon as its cell has ended */
+    int64_t expires_at_ms; /* on the monotonic clock, once it has ended */
+    TAILQ_ENTRY(execution) link;
+    TAILQ_ENTRY(execution) ended_link;
+};
+
+struct executions;
+
+/* Borrows `settings`. */
+struct executions *executions_new(const struct context_settings *settings);
+
+/* Frees the table. Every cell must have ended. */
+void executions_free(struct executions *table);
+
+/* Adds an execution. The caller may use its id, and must then call execution_submit. */
+struct execution *executions_add(struct executions *table, const struct context *context,
+                                 const struct execution_options *options);
+
+/* Queues the execution's cell, like cell_submit. `sink` gets all of its events. */
+void execution_submit(struct execution *execution, struct context *context,
+                      struct cell_request request, struct event_sink *sink);
 
 /*
- * Sets environment variables with a silent request. They last until execution_restore_variables, or
- * else for the kernel's life. For a third-party kernel, `language->quirks` must not be NULL.
+ * Finds an execution by its id, ignoring case and surrounding space, or fails with ERROR_NOT_FOUND.
  */
-void execution_set_variables(struct kernel *kernel, const struct language *language,
-                             json_t *variables);
+MUST_USE bool executions_find(const struct executions *table, const char *id,
+                              struct execution **execution, struct error *err);
 
-/* Like execution_set_variables, for variables that are too large to handle on the event loop. */
-void execution_set_large_variables(struct kernel *kernel, const struct language *language,
-                                   json_t *variables);
+/*
+ * Sets *execution to the one with the options' idempotency key, or to NULL if there is none. Fails
+ * if that key came with another request.
+ */
+MUST_USE bool executions_find_original(const struct executions *table,
+                                       const struct execution_options *options,
+                                       struct execution **execution, struct error *err);
 
-/* Undoes the latest execution_set_variables with a silent request. Not for our own kernels. */
-void execution_restore_variables(struct kernel *kernel, const struct language *language);
+/*
+ * Iterates over the executions, oldest first. Pass NULL to get the first. Returns NULL at the end.
+ */
+const struct execution *executions_next(const struct executions *table,
+                                        const struct execution *after);
+
+/* Interrupts the cell, unless it has ended. */
+void execution_interrupt(struct execution *execution);
+
+/* Interrupts the cell, and forgets the execution. Its present readers still get their events. */
+void execution_delete(struct execution *execution);

@@ -1,6 +1,7 @@
 #include "server/contexts/registry.h"
 
 #include "server/contexts/telemetry.h"
+#include "server/contexts/tools.h"
 #include "support/system.h"
 #include "support/timer.h"
 
@@ -22,6 +23,7 @@ struct registry {
     struct context_settings settings;
     TAILQ_HEAD(, entry) entries; /* oldest first */
     struct arrivals arrivals;
+    struct executions *executions;
     bool is_closed;
     struct event *idle_timer;
 };
@@ -56,6 +58,7 @@ struct registry *registry_new(struct context_settings settings)
 {
     struct registry *registry = NEW(struct registry);
     registry->settings = settings;
+    registry->executions = executions_new(&registry->settings);
     registry->idle_timer = timer_new(settings.supervisor->base, close_idle_contexts, registry);
     TAILQ_INIT(&registry->entries);
     TAILQ_INIT(&registry->arrivals);
@@ -86,6 +89,7 @@ void registry_free(struct registry *registry)
         next = TAILQ_NEXT(entry, link);
         remove_entry(entry, entry->context);
     }
+    executions_free(registry->executions);
     event_free(registry->idle_timer);
     free(registry);
 }
@@ -98,6 +102,11 @@ const struct context_settings *registry_settings(const struct registry *registry
 struct arrivals *registry_arrivals(struct registry *registry)
 {
     return &registry->arrivals;
+}
+
+struct executions *registry_executions(const struct registry *registry)
+{
+    return registry->executions;
 }
 
 /* Creating contexts. */
@@ -167,6 +176,11 @@ bool registry_create(struct registry *registry, struct context_request request,
     if (entry == NULL)
         return false;
     assign_id_and_log(entry->context, request.request_id, "request");
+    if (!tools_check_language(request.tools, context_language(entry->context), err)) {
+        context_abandon(entry->context);
+        return false;
+    }
+    context_set_tools(entry->context, request.tools);
     *context = entry->context;
     return true;
 }
@@ -179,6 +193,7 @@ bool registry_create_for_fork(struct registry *registry, const struct context *o
     if (entry == NULL)
         return false;
     assign_id_and_log(entry->context, "", "fork");
+    context_set_tools(entry->context, context_tools(original));
     *context = entry->context;
     return true;
 }

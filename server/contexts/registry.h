@@ -9,7 +9,7 @@
 #pragma once
 
 #include "server/contexts/arrivals.h"
-#include "server/contexts/context.h"
+#include "server/contexts/execution.h"
 
 struct registry;
 
@@ -24,6 +24,8 @@ const struct context_settings *registry_settings(const struct registry *registry
 /* Returns the list of requests that wait for a large one to be parsed. */
 struct arrivals *registry_arrivals(struct registry *registry);
 
+struct executions *registry_executions(const struct registry *registry);
+
 /* Creating contexts. A new context starts its kernel when it gets its first job. */
 
 /* Fails with ERROR_LIMIT if there are too many contexts, or ERROR_UNAVAILABLE during shutdown. */
@@ -34,17 +36,21 @@ struct context_request {
     const char *language; /* as the client gave it; NULL for Python */
     const char *cwd;      /* NULL for the server's; a relative path starts from there */
     struct limits limits;
+    json_t *tools;          /* for all of its cells (tools.h); may be NULL */
     const char *request_id; /* for the log; may be empty */
 };
 
 /*
- * Creates a context. Fails with ERROR_INVALID if the language, the directory or the limits cannot
- * be used, and otherwise as registry_check_can_create does.
+ * Creates a context. Fails with ERROR_INVALID if the language, the directory, the limits or the
+ * tools cannot be used, and otherwise as registry_check_can_create does.
  */
 MUST_USE bool registry_create(struct registry *registry, struct context_request request,
                               struct context **context, struct error *err);
 
-/* Creates a context with the language, directory and limits of `original`, to adopt its fork. */
+/*
+ * Creates a context with the language, directory, limits and tools of `original`, to adopt its
+ * fork.
+ */
 MUST_USE bool registry_create_for_fork(struct registry *registry, const struct context *original,
                                        struct context **context, struct error *err);
 

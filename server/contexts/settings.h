@@ -12,11 +12,18 @@ struct job;
 
 /* Bounds on time and resources. In each field, 0 means no limit. */
 struct context_quotas {
-    int timeout_ms;       /* for a cell whose request gives no timeout */
-    int idle_timeout_ms;  /* a context that has had no job for this long is deleted */
-    int max_contexts;     /* open at one time */
-    int max_queue;        /* jobs that wait in one context's queue */
-    int max_output_mb;    /* of one cell's events */
+    int timeout_ms;      /* for a cell whose request gives no timeout */
+    int idle_timeout_ms; /* a context that has had no job for this long is deleted */
+    int max_contexts;    /* open at one time */
+    int max_queue;       /* jobs that wait in one context's queue */
+    int max_output_mb;   /* of one cell's events */
+    int tool_timeout_ms; /* for one tool call, if the cell's request gives none */
+
+    /* For executions (execution.h). */
+    int execution_retention_ms; /* how long one is kept after its end */
+    int max_kept_executions;    /* that have ended, and whose events are kept */
+    int max_kept_mb;            /* of all kept events together */
+
     struct limits limits; /* for a context whose request gives none */
 };
 

@@ -2,8 +2,16 @@
 
 #include "protocol/document.h"
 #include "protocol/emit.h"
+#include "protocol/scan.h"
+#include "server/contexts/tools.h"
+#include "support/memory.h"
 
 #include <limits.h>
+#include <sodium.h>
+
+enum {
+    MAX_IDEMPOTENCY_KEY_SIZE = 255
+};
 
 bool body_parse(struct span text, json_t **body, struct error *err)
 {
@@ -49,6 +57,112 @@ static bool read_optional_integer(const json_t *object, const char *name, int ma
     return true;
 }
 
+static bool read_optional_flag(const json_t *object, const char *name, bool *flag,
+                               struct error *err)
+{
+    const json_t *value = get_optional(object, name);
+    if (value != NULL && !json_is_boolean(value))
+        return error_set(err, ERROR_MALFORMED, "%s must be true or false", name);
+    *flag = json_is_true(value);
+    return true;
+}
+
+/*
+ * Returns a member's own text from a body that body_parse has accepted. The parsed value has lost
+ * the difference between 1 and 1.0, and the digits of large numbers.
+ */
+static struct span find_member_text(struct span text, const char *name)
+{
+    struct span found = {0};
+    struct span key;
+    struct span value;
+    struct scan_cursor cursor = scan_members(span_trim(span_without_bom(text)));
+    while (scan_next_member(&cursor, &key, &value))
+        if (scan_is(key, name))
+            found = value; /* the parser too keeps the last of two */
+    return found;
+}
+
+bool body_read_tools(struct span text, const json_t *body, json_t **tools, struct error *err)
+{
+    if (get_optional(body, "tools") != NULL &&
+        !tools_parse(find_member_text(text, "tools"), tools, err))
+        return error_wrap(err, "tools");
+    return true;
+}
+
+bool body_read_globals(struct span text, json_t *body, json_t **globals, struct span *json,
+                       struct error *err)
+{
+    *globals = get_optional(body, "variables");
+    if (*globals != NULL && !tools_check_globals(*globals, err))
+        return error_wrap(err, "variables");
+    if (json_object_size(*globals) == 0)
+        return true;
+
+    /* The text must outlive the request, so the body gets a copy as a further member. */
+    struct span own_text = find_member_text(text, "variables");
+    json_t *copy = memory_check(json_stringn_nocheck(own_text.data, own_text.size));
+    json_object_set_new(body, "variables_text", copy);
+    *json = (struct span){json_string_value(copy), own_text.size};
+    return true;
+}
+
+static int add_to_hash(const char *bytes, size_t size, void *state)
+{
+    return crypto_generichash_update(state, (const unsigned char *)bytes, size);
+}
+
+bool body_read_execution(const json_t *body, const char *idempotency_key,
+                         struct execution_options *options, struct error *err)
+{
+    if (!read_optional_flag(body, "detach", &options->is_detached, err) ||
+        !read_optional_integer(body, "detach_timeout_ms", INT_MAX, &options->detach_timeout_ms,
+                               err))
+        return false;
+    if (idempotency_key == NULL || idempotency_key[0] == '\0')
+        return true;
+    if (strlen(idempotency_key) > MAX_IDEMPOTENCY_KEY_SIZE)
+        return error_set(err, ERROR_INVALID, "Idempotency-Key is over %d bytes",
+                         MAX_IDEMPOTENCY_KEY_SIZE);
+    options->idempotency_key = idempotency_key;
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, sizeof options->fingerprint);
+    json_dump_callback(body, add_to_hash, &state, JSON_SORT_KEYS | JSON_COMPACT);
+    crypto_generichash_final(&state, options->fingerprint, sizeof options->fingerprint);
+    return true;
+}
+
+static bool read_tool_error(struct span error, struct tool_result *result, struct error *err)
+{
+    struct span name = scan_member(error, "name");
+    result->error_name = scan_type(name) == SCAN_STRING ? name : (struct span){0};
+    result->error_message = scan_type(error) == SCAN_OBJECT ? scan_member(error, "message") : error;
+    if (scan_type(result->error_message) != SCAN_STRING)
+        return error_set(err, ERROR_MALFORMED,
+                         "error must be a string, or an object with a message");
+    return true;
+}
+
+bool body_read_tool_result(struct span text, struct buffer *call_id, struct tool_result *result,
+                           struct error *err)
+{
+    text = span_without_bom(text);
+    if (!scan_check(&text) || scan_type(text) != SCAN_OBJECT)
+        return error_set(err, ERROR_MALFORMED, "Request body: not a JSON object");
+    if (scan_type(scan_member(text, "call_id")) != SCAN_STRING)
+        return error_set(err, ERROR_MALFORMED, "call_id is required, and must be a string");
+    scan_decode(scan_member(text, "call_id"), call_id);
+    *result =
+        (struct tool_result){.call_id = buffer_text(call_id), .value = scan_member(text, "value")};
+
+    struct span error = scan_member(text, "error");
+    bool has_error = scan_type(error) > SCAN_NULL;
+    if (has_error ? scan_type(result->value) > SCAN_NULL : scan_type(result->value) == SCAN_ABSENT)
+        return error_set(err, ERROR_MALFORMED, "Give either value or error; a value may be null");
+    return !has_error || read_tool_error(error, result, err);
+}
+
 bool body_read_cell(json_t *body, struct cell_request *request, struct error *err)
 {
     json_t *variables = get_optional(body, "env_vars");
@@ -56,11 +170,8 @@ bool body_read_cell(json_t *body, struct cell_request *request, struct error *er
         return error_wrap(err, "env_vars");
     request->variables = json_object_size(variables) > 0 ? variables : NULL;
 
-    const json_t *allow_stdin = get_optional(body, "allow_stdin");
-    if (allow_stdin != NULL && !json_is_boolean(allow_stdin))
-        return error_set(err, ERROR_MALFORMED, "allow_stdin must be true or false");
-    request->allow_stdin = json_is_true(allow_stdin);
-
+    if (!read_optional_flag(body, "allow_stdin", &request->allow_stdin, err))
+        return false;
     if (!body_read_string(body, "code", &request->code, err))
         return false;
     request->document = body;
@@ -68,7 +179,8 @@ bool body_read_cell(json_t *body, struct cell_request *request, struct error *er
     bool has_stdin = get_optional(body, "stdin") != NULL;
     if (has_stdin && !body_read_string(body, "stdin", &request->input, err))
         return false;
-    return read_optional_integer(body, "timeout_ms", INT_MAX, &request->timeout_ms, err);
+    return read_optional_integer(body, "timeout_ms", INT_MAX, &request->timeout_ms, err) &&
+           read_optional_integer(body, "tool_timeout_ms", INT_MAX, &request->tool_timeout_ms, err);
 }
 
 static bool read_limit_values(const json_t *object, struct limits *limits, struct error *err)

@@ -34,3 +34,27 @@ MUST_USE bool body_read_context(json_t *body, struct context_request *request, s
  * to `content`. By default the cursor is at the end of the code.
  */
 MUST_USE bool body_read_introspection(json_t *body, struct buffer *content, struct error *err);
+
+/* In the next two, `text` is what `body` was parsed from. */
+
+/* Reads `tools`, and leaves *tools alone if there are none. The caller releases it. */
+MUST_USE bool body_read_tools(struct span text, const json_t *body, json_t **tools,
+                              struct error *err);
+
+/*
+ * Reads `variables`, both parsed and as JSON text, which is empty if there are none. `body` owns
+ * both.
+ */
+MUST_USE bool body_read_globals(struct span text, json_t *body, json_t **globals, struct span *json,
+                                struct error *err);
+
+/* Reads how a cell is tied to its client. `idempotency_key` is the header's value, or NULL. */
+MUST_USE bool body_read_execution(const json_t *body, const char *idempotency_key,
+                                  struct execution_options *options, struct error *err);
+
+/*
+ * Reads the answer to a tool call, without parsing its value. *result points into `text` and
+ * `call_id`.
+ */
+MUST_USE bool body_read_tool_result(struct span text, struct buffer *call_id,
+                                    struct tool_result *result, struct error *err);

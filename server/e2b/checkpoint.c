@@ -59,6 +59,12 @@ static void add_item(struct checkpoint *checkpoint, struct context *context, con
     emit_text_member(json, "cwd", context_cwd(context));
     emit_key(json, "limits");
     view_limits(json, context_limits(context));
+    if (context_tools(context) != NULL) {
+        AUTO(freep)
+        char *tools =
+            memory_check(json_dumps(context_tools(context), JSON_COMPACT | JSON_ENSURE_ASCII));
+        emit_value_member(json, "tools", span_of(tools));
+    }
     emit_bool_member(json, "is_default", registry_is_default(checkpoint->registry, context));
     emit_bool_member(json, "has_file", has_file);
     if (!saved->has_failed_to_restore)
@@ -177,7 +183,7 @@ static void on_restored(void *arg, struct context *context, struct span report,
 static bool recreate(struct registry *registry, json_t *item, struct context **context,
                      struct error *err)
 {
-    struct context_request request = {.request_id = ""};
+    struct context_request request = {.request_id = "", .tools = json_object_get(item, "tools")};
     const char *id;
     if (!body_read_context(item, &request, err) || !document_optional_text(item, "id", &id, err))
         return false;

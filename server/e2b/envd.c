@@ -4,7 +4,7 @@
 #include "protocol/document.h"
 #include "protocol/e2b/names.h"
 #include "protocol/scan.h"
-#include "server/contexts/execution.h"
+#include "server/contexts/execute_request.h"
 #include "server/contexts/telemetry.h"
 #include "support/timer.h"
 
@@ -49,7 +49,7 @@ static void set_variables(struct variables_job *setup, json_t *variables)
         finish(setup, "this kernel's language cannot be given variables");
         return;
     }
-    execution_set_variables(context_kernel(setup->job.context), language, variables);
+    execute_request_set_variables(context_kernel(setup->job.context), language, variables);
     timer_start(setup->set_deadline, SET_DEADLINE_MS);
 }
 

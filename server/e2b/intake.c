@@ -60,6 +60,7 @@ static void intake_free(struct intake *intake)
                                intake->body);
     else
         json_decref(intake->body);
+    json_decref(intake->tools);
     buffer_free(&intake->content);
 }
 

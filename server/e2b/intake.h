@@ -19,6 +19,9 @@ struct intake {
     const char *context_id;
     const char *language;
     struct cell_request cell;
+    struct execution_options execution;
+    json_t *globals; /* the parsed form of cell.globals */
+    json_t *tools;   /* the intake owns this reference */
     struct context_request new_context;
     const char *path; /* of a saved context, as the client gave it; may be NULL */
     struct span input;

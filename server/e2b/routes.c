@@ -3,13 +3,12 @@
 #include "common/http/reply.h"
 #include "common/http/request.h"
 #include "protocol/document.h"
-#include "protocol/e2b/names.h"
 #include "protocol/scan.h"
 #include "server/contexts/fork.h"
 #include "server/contexts/introspection.h"
 #include "server/contexts/telemetry.h"
 #include "server/e2b/bodies.h"
-#include "server/e2b/event_stream.h"
+#include "server/e2b/execution_routes.h"
 #include "server/e2b/intake.h"
 #include "server/e2b/saved_contexts.h"
 #include "server/e2b/views.h"
@@ -46,42 +45,12 @@ static bool get_metrics(void *registry, struct http_request *request, struct err
     return true;
 }
 
-/* Routes that run and control cells. */
+/* Routes that control a context's running cell. */
 
 /* Answers with the JSON value null, which stands for success without a result. */
 static void reply_null(void *request)
 {
     http_reply_json(request, span_of("null"));
-}
-
-static bool read_cell(struct intake *intake, struct error *err)
-{
-    if (!document_optional_text(intake->body, "context_id", &intake->context_id, err))
-        return false;
-    if (!document_optional_text(intake->body, "language", &intake->language, err))
-        return false;
-    intake->cell.timeout_ms = registry_settings(intake->registry)->quotas.timeout_ms;
-    return body_read_cell(intake->body, &intake->cell, err);
-}
-
-static bool submit_cell(struct intake *intake, struct error *err)
-{
-    struct context *context;
-    if (!intake_find_context(intake->registry, intake->context_id, intake->language, &context, err))
-        return false;
-    if (!context_check_queue_limit(context, err))
-        return false;
-    intake->cell.request_id = intake->request->request_id;
-    intake->cell.access_token = http_header(intake->request, E2B_ACCESS_TOKEN_HEADER);
-    cell_submit(context, intake->cell, event_stream_open(intake->request));
-    return true;
-}
-
-static bool post_execute(void *registry, struct http_request *request, struct error *err)
-{
-    static const struct intake_route route = {
-        .read = read_cell, .handle = submit_cell, .has_context_in_body = true};
-    return intake_start(registry, request, &route, err);
 }
 
 static bool interrupt(struct intake *intake, struct error *err)
@@ -254,13 +223,15 @@ static bool read_new_context(struct intake *intake, struct error *err)
 {
     intake->new_context.limits = registry_settings(intake->registry)->quotas.limits;
     return document_optional_text(intake->body, "restore", &intake->path, err) &&
-           body_read_context(intake->body, &intake->new_context, err);
+           body_read_context(intake->body, &intake->new_context, err) &&
+           body_read_tools(intake->request->body, intake->body, &intake->tools, err);
 }
 
 static bool create_context(struct intake *intake, struct error *err)
 {
     struct http_request *request = intake->request;
     intake->new_context.request_id = request->request_id;
+    intake->new_context.tools = intake->tools;
     if (http_client_has_left(request)) {
         http_reply_client_left(request);
         return true;
@@ -353,7 +324,12 @@ void e2b_add_routes(struct http_server *server, struct registry *registry)
 {
     /* A wire test reads these rows with a regex, and compares them with docs/openapi.yaml. */
     static const struct http_route routes[] = {
-        {HTTP_METHOD_POST, "/execute", post_execute},
+        {HTTP_METHOD_POST, "/execute", execution_routes_post_execute},
+        {HTTP_METHOD_POST, "/executions/{id}/tool-results", execution_routes_post_tool_result},
+        {HTTP_METHOD_GET, "/executions", execution_routes_get_all},
+        {HTTP_METHOD_GET, "/executions/{id}", execution_routes_get_one},
+        {HTTP_METHOD_DELETE, "/executions/{id}", execution_routes_delete},
+        {HTTP_METHOD_POST, "/executions/{id}/interrupt", execution_routes_post_interrupt},
         {HTTP_METHOD_GET, "/health", get_health},
         {HTTP_METHOD_GET, "/languages", get_languages},
         {HTTP_METHOD_GET, "/metrics", get_metrics},
@@ -370,6 +346,13 @@ void e2b_add_routes(struct http_server *server, struct registry *registry)
         {HTTP_METHOD_POST, "/contexts/{id}/inspect", post_inspect},
         {0},
     };
+    static const struct http_route signed_routes[] = {
+        {HTTP_METHOD_GET, "/executions/{id}/events", execution_routes_get_events},
+        {0},
+    };
     static const struct http_api api = {.routes = routes};
+    static const struct http_api signed_api = {.routes = signed_routes,
+                                               .authorize = execution_routes_authorize};
     http_server_add_api(server, &api, registry);
+    http_server_add_api(server, &signed_api, registry);
 }

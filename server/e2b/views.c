@@ -3,6 +3,7 @@
 #include "protocol/emit.h"
 #include "protocol/scan.h"
 #include "server/contexts/events.h"
+#include "server/contexts/tools.h"
 
 /* Contexts. */
 
@@ -55,6 +56,10 @@ void view_context_details(struct buffer *out, const struct context *context)
     emit_fixed(out, usage.cpu_seconds, 2);
     emit_key(out, "limits");
     view_limits(out, context_limits(context));
+    if (context_tools(context) != NULL) {
+        emit_key(out, "tools");
+        tools_emit(out, context_tools(context));
+    }
     emit_end_object(out);
 }
 
@@ -70,6 +75,45 @@ void view_contexts(struct buffer *out, const struct registry *registry)
     emit_begin_array(out);
     registry_for_each(registry, emit_context_item, out);
     emit_end_array(out);
+}
+
+/* Executions. */
+
+static void emit_time_if_set(struct buffer *out, const char *name, int64_t unix_ms)
+{
+    if (unix_ms == 0)
+        return;
+    emit_key(out, name);
+    emit_time(out,
+              (struct timespec){.tv_sec = unix_ms / 1000, .tv_nsec = unix_ms % 1000 * 1000000});
+}
+
+void view_execution(struct buffer *out, const struct execution *execution, const char *events_url,
+                    bool has_calls)
+{
+    const char *unended_state = execution->started_unix_ms != 0 ? "running" : "queued";
+    emit_begin_object(out);
+    emit_text_member(out, "id", execution->id);
+    emit_text_member(out, "context_id", execution->context_id);
+    emit_bool_member(out, "detached", execution->is_detached);
+    emit_text_member(out, "state", execution->cell != NULL ? unended_state : "ended");
+    if (execution->outcome != NULL)
+        emit_text_member(out, "outcome", execution->outcome);
+    emit_time_if_set(out, "created_at", execution->created_unix_ms);
+    emit_time_if_set(out, "started_at", execution->started_unix_ms);
+    emit_time_if_set(out, "ended_at", execution->ended_unix_ms);
+    if (execution->broadcast != NULL) {
+        const struct event_log *log = broadcast_log(execution->broadcast);
+        emit_integer_member(out, "first_seq", log->dropped_seq + 1);
+        emit_integer_member(out, "last_seq", log->last_seq);
+        emit_text_member(out, "events_url", events_url);
+    }
+    if (has_calls) {
+        emit_key(out, "open_calls");
+        tool_calls_emit_open(execution->cell != NULL ? cell_tool_calls(execution->cell) : NULL,
+                             out);
+    }
+    emit_end_object(out);
 }
 
 /* Languages. */

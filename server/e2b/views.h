@@ -33,3 +33,10 @@ void view_limits(struct buffer *out, struct limits limits);
 
 /* Appends what view_context does, and the names that the kernel's `report` says were left out. */
 void view_restored_context(struct buffer *out, const struct context *context, struct span report);
+
+/*
+ * Appends an execution, with its open tool calls if `has_calls`. `events_url` is NULL if it keeps
+ * no events.
+ */
+void view_execution(struct buffer *out, const struct execution *execution, const char *events_url,
+                    bool has_calls);

@@ -34,6 +34,7 @@ static const struct {
     [ERROR_NO_SPACE] = {"internal", HTTP_STATUS_INTERNAL_SERVER_ERROR},
     [ERROR_TIMEOUT] = {"deadline_exceeded", HTTP_STATUS_GATEWAY_TIMEOUT},
     [ERROR_UNSUPPORTED] = {"unimplemented", HTTP_STATUS_NOT_IMPLEMENTED},
+    [ERROR_GONE] = {"not_found", HTTP_STATUS_NOT_FOUND},
     [ERROR_UPSTREAM_GONE] = {"unavailable", HTTP_STATUS_BAD_GATEWAY},
 };
 

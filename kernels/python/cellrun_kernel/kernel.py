@@ -11,7 +11,7 @@ import platform
 import select
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import IPython
 
@@ -29,6 +29,9 @@ from cellrun_kernel.json_values import to_json
 from cellrun_kernel.prompts import Prompts
 from cellrun_kernel.results import figures, images
 from cellrun_kernel.shell import Shell
+
+if TYPE_CHECKING:
+    from cellrun_kernel.tools import CellTools
 
 _PLAIN_SUCCESS = b'{"status":"ok","payload":[],"user_expressions":{}}'
 _EXIT_COMMANDS = (b"exit", b"exit()", b"quit", b"quit()")
@@ -59,6 +62,7 @@ class Kernel:
         # it keeps the state that it was forked with.
         self._is_unused_fork = False
         self._prompts = Prompts()
+        self._tools: CellTools | None = None  # None until a cell has tools or globals
         for module in (streams, comms, cell_definitions, figures, forking, images):
             module.install()
 
@@ -93,6 +97,8 @@ class Kernel:
         self,
         code: bytes,
         variables_json: bytes | None,
+        globals_json: bytes | None,
+        tools_json: bytes | None,
         expressions_json: bytes | None,
         count: int,
         silent: bool,
@@ -103,8 +109,9 @@ class Kernel:
         """Runs a cell, and returns the content of its execute_reply.
 
         `variables_json` holds environment variables for this cell only, and `expressions_json`
-        holds the request's user_expressions. `count` is the execution count. `has_input` says that
-        descriptor 0 is a file that holds this cell's standard input.
+        holds the request's user_expressions. tools.py reads `globals_json` and `tools_json`.
+        `count` is the execution count. `has_input` says that descriptor 0 is a file that holds this
+        cell's standard input.
         """
         if count > 0:
             self._begin_once()
@@ -118,12 +125,20 @@ class Kernel:
             return self._reply(None, None)
 
         saved = environment.apply(variables_json) if variables_json else {}
+        if self._tools is None and (globals_json or tools_json):
+            from cellrun_kernel import tools
+
+            self._tools = tools.CellTools(self.shell)
         self._prompts.begin_cell(allow_stdin, has_input)
         self.shell.has_input = allow_stdin or has_input
         try:
+            if self._tools is not None:
+                self._tools.begin_cell(globals_json, tools_json)
             source = code.decode(errors="replace")
             result = self._call_interruptibly(self.shell.run_cell, source, store_history, silent)
         finally:
+            if self._tools is not None:
+                self._tools.end_cell()
             self._prompts.end_cell()
             environment.restore(saved)
 

@@ -54,6 +54,8 @@ class Shell(InteractiveShell):
     has_input = False
     # Text to write to the next cell's stderr.
     pending_warning = ""
+    # What tools.py has defined, by name. A saved context leaves these out.
+    tool_definitions: dict[str, Any] | None = None
     cell_number = 0
     cell_source = ""
     # The last error that the current cell has reported.

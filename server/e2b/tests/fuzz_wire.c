@@ -4,6 +4,7 @@
  */
 #include "protocol/scan.h"
 #include "server/contexts/events.h"
+#include "server/contexts/tools.h"
 #include "server/e2b/bodies.h"
 #include "server/e2b/views.h"
 #include "support/tests/fuzzing.h"
@@ -12,9 +13,23 @@ static void read_as_body(struct span input)
 {
     json_auto_t *body = NULL;
     struct error err;
+    AUTO(buffer_free) struct buffer call_id = {0};
+    struct tool_result result;
+    if (body_read_tool_result(input, &call_id, &result, &err))
+        require(result.value.size > 0 || result.error_message.size > 0);
     if (!body_parse(input, &body, &err))
         return;
+    json_auto_t *tools = NULL;
+    if (body_read_tools(input, body, &tools, &err)) {
+        AUTO(buffer_free) struct buffer array = {0};
+        tools_emit(&array, tools);
+        require(scan_check(&(struct span){array.data, array.size}));
+    }
     struct cell_request request = {0};
+    json_t *globals;
+    if (body_read_globals(input, body, &globals, &request.globals, &err) &&
+        request.globals.size > 0)
+        require(scan_check(&request.globals));
     struct limits limits = {0};
     AUTO(buffer_free) struct buffer text = {0};
     require(!body_read_limits(body, &limits, &err) || (limits.memory_mb >= 0 && limits.cpus >= 0));

@@ -64,7 +64,7 @@ def _try_to_write(file: BinaryIO, header: bytes, values: dict[str, Any]) -> dict
 
 
 def _variables(shell: Any) -> dict[str, Any]:
-    hidden = shell.user_ns_hidden
+    hidden = shell.user_ns_hidden | (shell.tool_definitions or {})
     return {
         name: value
         for name, value in shell.user_ns.items()
