@@ -11,7 +11,7 @@ import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator, Mapping
 from typing import Any
 
-from cellrun._cell import Cell
+from cellrun._cell import LONGEST_TIMEOUT_MS, Cell
 from cellrun._contexts import Contexts
 from cellrun._errors import CellError, CellrunError, ClosedError, RequestError
 from cellrun._files import AsyncFiles
@@ -19,9 +19,9 @@ from cellrun._gateway import Gateway
 from cellrun._hosts import Host, HostSettings, clean_up, open_host
 from cellrun._http import AsyncTransport, Reply, Request, Transport
 from cellrun._results import Completion, Event, Execution, InputRequest, Result, Stderr, Stdout
+from cellrun._tools import Tools, index_tools
 
-_LONGEST_TIMEOUT_MS = 2**31 - 1
-_REMOTE_SILENCE_S = 120  # a server that lives sends an event every 5 s
+_LANGUAGES_WITH_TOOLS = ("python", "javascript", "typescript", "bash")
 _LANGUAGE_ALIASES = {"js": "javascript", "ts": "typescript"}
 
 
@@ -32,8 +32,10 @@ class AsyncSession:
     are flags of `cellrun gateway`. With `sandbox=False`, code runs unconfined, and they are flags
     of `cellrun serve`. A `url` names a server with its `token`, or a gateway with its `api_key`.
 
-    `language`, `envs` and `timeout` (in seconds) apply to every cell. A sandbox on a gateway at a
-    URL ends at most `lease` seconds after this process has died.
+    `language`, `envs`, `timeout` (in seconds) and `tools` apply to every cell. `tools` are plain or
+    async functions that cells can call, and that run in this process. A session at a URL
+    reconnects for up to `lease` seconds, and its cells and its sandbox end at most that long after
+    this process has died.
 
     The session starts at `async with`, when it is awaited, or at its first call.
     """
@@ -52,6 +54,7 @@ class AsyncSession:
         language: str = "python",
         envs: Mapping[str, str] | None = None,
         timeout: float | None = None,
+        tools: Tools | None = None,
         lease: float = 60,
         **options: object,
     ) -> None:
@@ -60,6 +63,7 @@ class AsyncSession:
         )
         self._language = _normalize(language)
         self._timeout_ms = _milliseconds(timeout)
+        self._tools = index_tools(tools)
         self._start_lock = threading.Lock()  # held, in a thread, while the host is opened
         self._was_closed = False
         self._parent: AsyncSession | None = None  # a fork keeps its parent from being collected
@@ -96,6 +100,8 @@ class AsyncSession:
         envs: Mapping[str, str] | None = None,
         timeout: float | None = None,
         stdin: str | None = None,
+        variables: Mapping[str, Any] | None = None,
+        tools: Tools | None = None,
         on_stdout: Callable[[str], object] | None = None,
         on_stderr: Callable[[str], object] | None = None,
         on_result: Callable[[Result], object] | None = None,
@@ -103,11 +109,15 @@ class AsyncSession:
     ) -> Execution:
         """Runs a cell to its end. The cell's error, or its timeout, is in the result's `error`.
 
+        `variables` become globals before the cell runs, and `tools` add to the session's.
+
         The callbacks get the output as it comes, and `on_input` answers the cell's prompts. An
         exception in this call, such as KeyboardInterrupt or a cancellation, interrupts the cell.
         """
         execution = Execution()
-        cell = await self._start_cell(code, language, envs, timeout, stdin, on_input is not None)
+        cell = await self._start_cell(
+            code, language, envs, timeout, stdin, variables, tools, on_input is not None
+        )
         try:
             while (event := await self._next_event(cell)) is not None:
                 if isinstance(event, CellError):
@@ -133,13 +143,17 @@ class AsyncSession:
         envs: Mapping[str, str] | None = None,
         timeout: float | None = None,
         stdin: str | None = None,
+        variables: Mapping[str, Any] | None = None,
+        tools: Tools | None = None,
         allow_input: bool = False,
     ) -> AsyncGenerator[Event, None]:
         """Runs a cell, and yields its events as they come. Closing the generator interrupts it.
 
         With `allow_input`, a prompt yields an InputRequest, and the cell waits for `send_input`.
         """
-        cell = await self._start_cell(code, language, envs, timeout, stdin, allow_input)
+        cell = await self._start_cell(
+            code, language, envs, timeout, stdin, variables, tools, allow_input
+        )
         try:
             while (event := await self._next_event(cell)) is not None:
                 yield event
@@ -332,6 +346,8 @@ class AsyncSession:
         envs: Mapping[str, str] | None,
         timeout: float | None,
         stdin: str | None,
+        variables: Mapping[str, Any] | None,
+        tools: Tools | None,
         allow_input: bool,
     ) -> Cell:
         timeout_ms = self._timeout_ms if timeout is None else _milliseconds(timeout)
@@ -344,10 +360,20 @@ class AsyncSession:
             "timeout_ms": timeout_ms,
             "stdin": stdin,
             "allow_stdin": allow_input,
+            "variables": variables and dict(variables),
         }
-        silence_s = None if host.endpoint.is_loopback else _REMOTE_SILENCE_S
-        reply = await self._open(Request("POST", "/execute", body, silence_s=silence_s))
-        return Cell(self._transport, reply, context_id)
+        takes_tools = _normalize(language or self._language) in _LANGUAGES_WITH_TOOLS
+        cell_tools = (self._tools if takes_tools else {}) | index_tools(tools)
+        # A connection to our own private process breaks only when that process ends.
+        reconnect_s = (
+            self._settings.lease
+            if self._settings.url is not None and host.endpoint.process is None
+            else 0
+        )
+        cell = Cell(self._transport, body, cell_tools, reconnect_s)
+        with self._explaining_failures():
+            await cell.start()
+        return cell
 
     async def _next_event(self, cell: Cell) -> Event | None:
         await self._started()
@@ -383,4 +409,4 @@ def _milliseconds(timeout_s: float | None) -> int | None:
         return None
     if not timeout_s > 0:
         raise ValueError("timeout must be a positive number of seconds, or math.inf for none")
-    return 0 if timeout_s * 1000 > _LONGEST_TIMEOUT_MS else math.ceil(timeout_s * 1000)
+    return 0 if timeout_s * 1000 > LONGEST_TIMEOUT_MS else math.ceil(timeout_s * 1000)

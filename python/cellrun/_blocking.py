@@ -10,6 +10,7 @@ from cellrun._files import AsyncFiles
 from cellrun._gateway import Gateway
 from cellrun._http import BlockingTransport, run_blocking
 from cellrun._results import Event
+from cellrun._tools import Tools
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -55,8 +56,10 @@ class Session:
     are flags of `cellrun gateway`. With `sandbox=False`, code runs unconfined, and they are flags
     of `cellrun serve`. A `url` names a server with its `token`, or a gateway with its `api_key`.
 
-    `language`, `envs` and `timeout` (in seconds) apply to every cell. A sandbox on a gateway at a
-    URL ends at most `lease` seconds after this process has died.
+    `language`, `envs`, `timeout` (in seconds) and `tools` apply to every cell. `tools` are plain or
+    async functions that cells can call, and that run in this process. A session at a URL
+    reconnects for up to `lease` seconds, and its cells and its sandbox end at most that long after
+    this process has died.
     """
 
     def __init__(
@@ -71,6 +74,7 @@ class Session:
         language: str = "python",
         envs: Mapping[str, str] | None = None,
         timeout: float | None = None,
+        tools: Tools | None = None,
         lease: float = 60,
         **options: object,
     ) -> None:
@@ -84,6 +88,7 @@ class Session:
             language=language,
             envs=envs,
             timeout=timeout,
+            tools=tools,
             lease=lease,
             **options,
         )
@@ -107,6 +112,8 @@ class Session:
         envs: Mapping[str, str] | None = None,
         timeout: float | None = None,
         stdin: str | None = None,
+        variables: Mapping[str, Any] | None = None,
+        tools: Tools | None = None,
         allow_input: bool = False,
     ) -> Generator[Event, None, None]:
         """Runs a cell, and yields its events as they come. Closing the generator interrupts it.
@@ -115,7 +122,9 @@ class Session:
         """
         # AsyncSession.stream is not used, because a running event loop would adopt its generator.
         inner = self._inner
-        cell = run_blocking(inner._start_cell(code, language, envs, timeout, stdin, allow_input))
+        cell = run_blocking(
+            inner._start_cell(code, language, envs, timeout, stdin, variables, tools, allow_input)
+        )
         try:
             while (event := run_blocking(inner._next_event(cell))) is not None:
                 yield event

@@ -14,6 +14,7 @@ import json
 import os
 import socket
 import ssl
+import time
 import weakref
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ from typing import Any, TypeVar
 
 import httpx
 
+from cellrun import _values
 from cellrun._errors import ClosedError, MissingFileError, RequestError, UnreachableError
 from cellrun._process import PrivateProcess
 
@@ -82,11 +84,12 @@ class Request:
     body: object = None  # is sent as JSON
     upload: Iterator[bytes] | None = None  # is sent as it is, in place of `body`
     upload_size: int | None = None
+    headers: dict[str, str] = field(default_factory=dict)
     silence_s: float | None = None  # how long the server may send nothing; None is for ever
 
     def build(self, client: Client, upload: Any) -> httpx.Request:
         """Returns httpx's form of the request. `upload` is self.upload as `client` needs it."""
-        headers = {}
+        headers = dict(self.headers)
         content = upload
         if upload is not None:
             headers["Content-Type"] = "application/octet-stream"
@@ -94,7 +97,7 @@ class Request:
                 headers["Content-Length"] = str(self.upload_size)
         elif self.body is not None:
             headers["Content-Type"] = "application/json"
-            content = json.dumps(self.body).encode()
+            content = _values.encode(self.body)
         timeout = httpx.Timeout(None, connect=_CONNECT_TIMEOUT_S, read=self.silence_s)
         return client.build_request(
             self.method, self.target, content=content, headers=headers, timeout=timeout
@@ -105,6 +108,7 @@ class Reply:
     """A response whose body has not been read yet. Whoever gets one must close it."""
 
     def __init__(self, transport: "Transport", client: Client, response: httpx.Response) -> None:
+        self.headers = response.headers
         self._transport = transport
         self._client: Client | None = client  # None once the body has ended or been abandoned
         is_blocking = isinstance(client, httpx.Client)
@@ -180,6 +184,10 @@ class Transport(abc.ABC):
     @abc.abstractmethod
     async def offload(function: Callable[[], T]) -> T:
         """Calls a function that blocks, without holding up an event loop that awaits it."""
+
+    @staticmethod
+    @abc.abstractmethod
+    async def sleep(seconds: float) -> None: ...
 
     async def open(self, request: Request) -> Reply:
         """Sends a request, and returns its reply unless that is a refusal."""
@@ -283,6 +291,10 @@ class BlockingTransport(Transport):
     async def offload(function: Callable[[], T]) -> T:
         return function()
 
+    @staticmethod
+    async def sleep(seconds: float) -> None:
+        time.sleep(seconds)
+
 
 def _close_idle_clients(idle: dict[int, list[httpx.Client]]) -> None:
     for clients in idle.values():
@@ -312,6 +324,10 @@ class AsyncTransport(Transport):
     @staticmethod
     async def offload(function: Callable[[], T]) -> T:
         return await asyncio.to_thread(function)
+
+    @staticmethod
+    async def sleep(seconds: float) -> None:
+        await asyncio.sleep(seconds)
 
 
 async def _iterate_in_thread(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
