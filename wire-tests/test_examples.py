@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness.mock_http import mock_http
+from harness.server import RECENT_NODE
 
 ROOT = Path(__file__).parents[1]
 pytestmark = pytest.mark.release_only
@@ -71,3 +72,9 @@ def test_the_start_pages_commands_work(build, server):
     pi, image, system, fork, *listed = output.splitlines()
     assert (pi[:4], image, system) == ("3.14", "./image-1.png", "Linux")
     assert listed[-1].startswith(fork)
+
+
+def test_the_fetch_example_answers_tool_calls(shared_server):
+    program = [RECENT_NODE, ROOT / "examples/tools_with_fetch.mjs"]
+    printed = run(shared_server, *program, CELLRUN_URL=shared_server.url)
+    assert printed == "RangeError: no price for kiwi\ntotal: 7\n"

@@ -17,6 +17,7 @@ from bench import (
     bodies,
     cells,
     contexts,
+    executions,
     gateway,
     images,
     languages,
@@ -32,6 +33,7 @@ BENCHMARKS = {
     for module in (
         cells,
         contexts,
+        executions,
         scale,
         languages,
         workspace,

@@ -29,6 +29,7 @@ class Connection:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._reader = self._socket.makefile("rb", 1 << 20)
         self.headers = dict(server.headers)
+        self.execution_id = None  # of the latest cell
 
     def close(self):
         self._reader.close()
@@ -45,6 +46,8 @@ class Connection:
         while (line := self._reader.readline()) != b"\r\n":
             if line.startswith(b"Content-Length:"):
                 length = int(line[15:])
+            elif line.startswith(b"X-Execution-Id:"):
+                self.execution_id = line[15:].strip().decode()
         assert status.startswith(b"2"), self._reader.read(length)
         if length is not None:
             yield self._reader.read(length)
@@ -56,13 +59,17 @@ class Connection:
 
     def call(self, method, path, body=None, parse=json.loads):
         """Sends a JSON request, and returns a list with each line of the response, parsed."""
-        events, rest = [], b""
-        for piece in self.exchange(
-            method, path, b"" if body is None else json.dumps(body).encode()
-        ):
+        return list(self.stream(method, path, body, parse))
+
+    def stream(self, method, path, body=None, parse=json.loads):
+        """Like `call`, but yields each line as it arrives."""
+        rest = b""
+        data = b"" if body is None else json.dumps(body).encode()
+        for piece in self.exchange(method, path, data):
             *lines, rest = (rest + piece).split(b"\n")
-            events += map(parse, lines)
-        return [json.loads(rest)] if rest else events
+            yield from map(parse, lines)
+        if rest:
+            yield json.loads(rest)
 
     def run(self, code, **fields):
         """Runs a cell, and returns the name of its error, or None."""

@@ -6,7 +6,7 @@ import time
 
 import psutil
 
-from harness.client import Stream
+from harness.client import Outcome, Stream
 
 MAX_CONTEXTS = 10
 
@@ -33,6 +33,7 @@ def act_on_contexts(target, random, tag):
     since = time.monotonic()
     contexts = target.client.contexts()
     weights = {"cell": 12, "endless": 4, "create": 3, "fork": 1, "restart": 1, "interrupt": 1}
+    weights["detached"] = 4
     weights["delete"] = 10 if len(contexts) > MAX_CONTEXTS else 1
     [action] = random.choices(list(weights), weights.values())
     if action == "create" or not contexts:
@@ -42,8 +43,8 @@ def act_on_contexts(target, random, tag):
         return False
 
     context = random.choice(contexts)
-    if action in ("cell", "endless"):
-        return run_cell(target, random, context, tag, action == "endless", since)
+    if action in ("cell", "endless", "detached"):
+        return run_cell(target, random, context, tag, action, since)
     path = f"/contexts/{context['id']}"
     with target.faults.injecting(action, context["id"]):
         if action == "delete":
@@ -66,12 +67,14 @@ def check_reply(target, reply, since, context_id):
         assert target.faults.explain_message(reply.text, since, context_id), reply
 
 
-def run_cell(target, random, context, tag, is_endless, since):
+def run_cell(target, random, context, tag, kind, since):
+    is_endless = kind == "endless"
     lines = random.choice([1, 10, 1000])
     body = {
         "code": CELLS[context["language"]][is_endless].format(n=lines, tag=tag),
         "context_id": context["id"],
         "timeout_ms": random.randint(1, 100) if is_endless else None,
+        "detach": kind == "detached",
     }
     try:
         stream = Stream(target.client.connect(), body, target.client.headers)
@@ -81,12 +84,13 @@ def run_cell(target, random, context, tag, is_endless, since):
         ):
             raise
         return False
-    if random.random() < 0.25:
+    if kind != "detached" and random.random() < 0.25:
         time.sleep(random.random() / 50)
         stream.disconnect()
         return False
 
-    outcome, line = stream.finish(), f"{tag}\n"
+    outcome = read_with_cuts(target, random, stream) if kind == "detached" else stream.finish()
+    line = f"{tag}\n"
     assert (line * (len(outcome.stdout) // len(line) + 1)).startswith(outcome.stdout), outcome
     if outcome.error is None:
         assert outcome.stdout == line * lines
@@ -96,6 +100,21 @@ def run_cell(target, random, context, tag, is_endless, since):
         message = json.dumps(outcome.error)
         assert target.faults.explain_message(message, since, context["id"]), outcome.error
     return outcome.error is None
+
+
+def read_with_cuts(target, random, stream):
+    """Reads a detached cell's events, and at random drops the connection and attaches again."""
+    events = []
+    while not events or events[-1]["type"] != "end_of_execution":
+        if random.random() < 0.3:
+            stream.disconnect()
+            stream = target.client.attach(stream, after=len(events))
+        elif (event := stream.read())["type"] != "keepalive":
+            events.append(event)
+    stream.disconnect()
+    assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
+    assert target.client.attach(stream, after=0).finish().events == events
+    return Outcome(events)
 
 
 def kill_a_kernel(target, random):

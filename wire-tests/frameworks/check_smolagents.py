@@ -37,3 +37,24 @@ def test_an_agent_analyses_a_csv_file_and_answers_with_a_chart(start_agent, gate
     assert run.result() == {"answer": {"EUR": {"north": 112.5, "south": 150}}}
     tasks.assert_has_red_bars((tmp_path / "chart.png").read_bytes())
     assert tasks.running_sandboxes(gateway) == []
+
+
+def test_our_executor_lets_the_agents_code_call_tools_on_the_host(start_agent, gateway):
+    run = start_agent("smolagents", program="adapter")
+    model = run.model
+
+    assert run_code(model, "sent = [send_mail(name, text='hi') for name in people]\nsent").endswith(
+        "[1, 2]"
+    )
+    seen = run_code(model, "print('trying')\nsend_mail('eve')")
+    assert ("trying" in seen, "missing 1 required" in seen) == (True, True), seen
+    model.say(
+        "<code>\nfrom PIL import Image\nfinal_answer({'sent': sent, 'card': Image.new('RGB', (3, 2))})\n</code>"
+    )
+
+    assert run.result() == {
+        "sent": [1, 2],
+        "size": [3, 2],
+        "outbox": [["ada", "hi"], ["bob", "hi"]],
+    }
+    assert tasks.running_sandboxes(gateway) == []

@@ -17,10 +17,10 @@ import pytest
 
 from frameworks.scripted_model import ScriptedModel
 from harness.gateway import checked_gateway
-from harness.server import RECENT_NODE
+from harness.server import RECENT_NODE, ROOT
 
 PROGRAMS = Path(__file__).parent / "programs"
-ENVIRONMENTS = Path(__file__).parents[2] / ".tools/frameworks"
+ENVIRONMENTS = ROOT / ".tools/frameworks"
 
 NO_TELEMETRY = {
     "CREWAI_DISABLE_TELEMETRY": "true",
@@ -30,6 +30,7 @@ NO_TELEMETRY = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_OFFLINE": "1",
     "LANGSMITH_TRACING": "false",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "true",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "OTEL_SDK_DISABLED": "true",
 }
@@ -80,13 +81,14 @@ def gateway(build):
 def start_agent(gateway, tmp_path):
     """Returns a function that starts a framework's program in `tmp_path`, and gives its AgentRun."""
 
-    def start(framework, *arguments):
+    def start(framework, *arguments, program="agent"):
         model = ScriptedModel()
         env = gateway.environment.env | gateway.variables | NO_TELEMETRY
         env["E2B_VOLUME_API_URL"] = gateway.url
         env["OPENAI_BASE_URL"] = stack.enter_context(model.serve())
+        env["PYTHONPATH"] = str(ROOT / "python")
         env["OPENAI_API_KEY"] = "unused"
-        command = [*program_command(framework, tmp_path), *arguments]
+        command = [*program_command(framework, program, tmp_path), *arguments]
         run = AgentRun(command, env, tmp_path, model)
         stack.callback(run.close)
         return run
@@ -95,9 +97,9 @@ def start_agent(gateway, tmp_path):
         yield start
 
 
-def program_command(framework, directory):
+def program_command(framework, name, directory):
     environment = ENVIRONMENTS / framework
-    [program] = PROGRAMS.glob(f"{framework.replace('-', '_')}_agent.*")
+    [program] = PROGRAMS.glob(f"{framework.replace('-', '_')}_{name}.*")
     if program.suffix == ".py":
         return [environment / "bin/python", program]
     # Node looks for a module's packages in the directories above the module.

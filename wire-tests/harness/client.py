@@ -76,17 +76,25 @@ class Outcome:
 
 
 class Stream:
-    """An /execute request in progress. The constructor returns when the response headers arrive."""
+    """A stream of events. The constructor returns when the response headers arrive.
 
-    def __init__(self, connection, body, headers):
+    It posts `body` to /execute, or else gets `path`. The attribute `path` is the execution's.
+    """
+
+    def __init__(self, connection, body, headers, path=None):
         self._connection = connection
-        connection.request("POST", "/execute", json.dumps(body), headers)
+        if path is None:
+            connection.request("POST", "/execute", json.dumps(body), headers)
+        else:
+            connection.request("GET", path, None, headers)
         self._socket = connection.sock
         self._response = connection.getresponse()
         assert self._response.status == 200, self._response.read()
+        self.headers = self._response.headers
+        self.path = f"/executions/{self.headers['X-Execution-Id']}"
         self.events = []
 
-    def _read(self):
+    def read(self):
         """Reads, records and returns the next event. Returns None at the end of the response."""
         line = self._response.readline()
         if not line:
@@ -98,13 +106,13 @@ class Stream:
 
     def read_until(self, kind):
         """Returns the next event of type `kind`. Fails the test if the cell ends first."""
-        while (event := self._read())["type"] != kind:
+        while (event := self.read())["type"] != kind:
             assert event["type"] != "end_of_execution", self.events
         return event
 
     def finish(self):
         """Reads to the end, checks the order of the events, and returns them as an Outcome."""
-        while self._read():
+        while self.read():
             pass
         self._connection.close()
         kinds = [event["type"] for event in self.events if event["type"] != "keepalive"]
@@ -114,7 +122,7 @@ class Stream:
         return Outcome(self.events)
 
     def disconnect(self):
-        """Drops the connection, which makes the server interrupt or dequeue the cell."""
+        """Drops the connection, which interrupts or dequeues the cell unless it is detached."""
         self._socket.shutdown(socket.SHUT_RDWR)
         self._response.close()
         self._connection.close()
@@ -151,6 +159,16 @@ class Client:
     def run(self, code, **fields):
         """Runs a cell to its end and returns its Outcome."""
         return self.start(code, **fields).finish()
+
+    def attach(self, stream, after=None):
+        """Returns a new Stream of the events of another one's execution."""
+        query = "" if after is None else f"?after={after}"
+        return Stream(self.connect(), None, self.headers, f"{stream.path}/events{query}")
+
+    def answer(self, stream, call, **outcome):
+        """Answers a tool_call event with `value` or `error`, and returns the Reply."""
+        body = {"call_id": call["call_id"], **outcome}
+        return self.call("POST", f"{stream.path}/tool-results", body)
 
     def contexts(self, language=None):
         listed = self.call("GET", "/contexts").json

@@ -1,4 +1,4 @@
-"""Runs the examples of docs/python-api.md and of the README."""
+"""Runs the examples of docs/python-api.md, of docs/tools.md and of the README."""
 
 import re
 from pathlib import Path
@@ -26,3 +26,8 @@ with cellrun.gateway() as gateway:
 """
     assert scripts.run(source).splitlines() == re.findall(r"  # (.*)", source)
     scripts.wait_until_nothing_is_left()
+
+
+def test_the_example_of_tools_prints_what_its_comments_say(scripts):
+    source = examples_of("docs/tools.md")
+    assert scripts.run(source).splitlines() == re.findall(r"  # (.*)", source)
