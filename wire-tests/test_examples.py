@@ -69,8 +69,8 @@ def test_the_start_pages_commands_work(build, server):
     )
     path = f"{build}:{os.environ['PATH']}"
     output = run(server, "sh", "-ec", commands, PATH=path, CELLRUN_PORT=str(server.port))
-    pi, image, system, fork, *listed = output.splitlines()
-    assert (pi[:4], image, system) == ("3.14", "./image-1.png", "Linux")
+    pi, image, detached, system, fork, *listed = output.splitlines()
+    assert (pi[:4], image, detached, system) == ("3.14", "./image-1.png", "42", "Linux")
     assert listed[-1].startswith(fork)
 
 

@@ -102,7 +102,7 @@ def test_an_interrupt_gets_through_any_kind_of_waiting_output(server, language, 
     context.post("interrupt")
     queued = context.start(PRINT_KEPT[language])
     # Either the next cell starts, or a keepalive comes after 5 s, when the grace period is over.
-    queued._read()
+    queued.read()
     outcome = stream.finish()
     assert outcome.error["name"] != "ContextRestarting"
     assert ("cleaned up" in outcome.stdout) == ("cleaned up" in code)

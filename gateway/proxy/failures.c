@@ -60,6 +60,12 @@ void failures_reply_not_found(struct http_request *request, const char *sandbox_
     reply_bad_gateway(request, "The sandbox was not found", sandbox_id, 0);
 }
 
+void failures_reply_paused(struct http_request *request, const char *sandbox_id)
+{
+    http_set_header(request, "X-Sandbox-State", "paused");
+    failures_reply_not_found(request, sandbox_id);
+}
+
 void failures_reply_port_error(struct http_request *request, const char *sandbox_id, int port,
                                const struct error *cause)
 {

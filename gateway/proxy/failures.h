@@ -9,6 +9,9 @@
 /* Sends the 502 by which the SDKs recognize that a sandbox no longer exists. */
 void failures_reply_not_found(struct http_request *request, const char *sandbox_id);
 
+/* Sends the same 502, as E2B does, with a header that tells our own client the difference. */
+void failures_reply_paused(struct http_request *request, const char *sandbox_id);
+
 /* Reports why a request did not reach a live sandbox, in a form that the SDKs show to the user. */
 void failures_reply_error(struct http_request *request, const struct error *cause);
 

@@ -74,7 +74,7 @@ static void forward(const struct proxy *proxy, const struct sandbox *sandbox,
         AUTO(freep) char *number = text_format("%d", port);
         http_headers_add(&headers, E2B_SANDBOX_PORT_HEADER, span_of(number));
     }
-    if (text_starts_with(request->path, "/execut")) { /* /execute and /executions */
+    if (strcmp(request->path, "/execute") == 0 || text_starts_with(request->path, "/executions")) {
         AUTO(freep) char *key = events_url_key(sandbox->record.traffic_token);
         http_headers_add(&headers, EVENTS_URL_KEY_HEADER, span_of(key));
         http_headers_add(&headers, E2B_SANDBOX_ID_HEADER, span_of(sandbox->record.id));
@@ -146,7 +146,7 @@ static bool authorize_and_forward(const struct proxy *proxy, struct http_request
                                               ? targets_find(proxy, address.id)
                                               : find_by_access_token(proxy, request);
     if (record == NULL) {
-        failures_reply_not_found(request, address.id);
+        targets_reply_missing(proxy, address.id, request);
         return true;
     }
     if (!check_token(record, request, required, err))
@@ -231,7 +231,7 @@ static bool handle_events(void *proxy, struct http_request *request, struct erro
         return handle_interpreter(proxy, request, err);
     const struct sandbox_record *record = targets_find(proxy, sandbox_id);
     if (record == NULL) {
-        failures_reply_not_found(request, sandbox_id);
+        targets_reply_missing(proxy, sandbox_id, request);
         return true;
     }
     if (!events_url_check(request->id, request->query, record->traffic_token, err))

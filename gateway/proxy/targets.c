@@ -11,6 +11,16 @@ const struct sandbox_record *targets_find(const struct proxy *proxy, const char 
     return is_found && sandbox_record_takes_traffic(record) ? record : NULL;
 }
 
+void targets_reply_missing(const struct proxy *proxy, const char *id, struct http_request *request)
+{
+    const struct sandbox_record *record;
+    struct error ignored;
+    if (id[0] != '\0' && lifecycle_find(proxy->lifecycle, id, &record, &ignored))
+        failures_reply_paused(request, id);
+    else
+        failures_reply_not_found(request, id);
+}
+
 const struct sandbox_record *targets_next(const struct proxy *proxy,
                                           const struct sandbox_record *after)
 {

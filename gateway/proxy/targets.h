@@ -9,6 +9,9 @@
 /* Returns NULL if no sandbox with that id takes traffic. */
 const struct sandbox_record *targets_find(const struct proxy *proxy, const char *id);
 
+/* Answers a request for a sandbox that targets_find has not found. */
+void targets_reply_missing(const struct proxy *proxy, const char *id, struct http_request *request);
+
 /* Iterates over them. Pass NULL to get the first. Returns NULL at the end. */
 const struct sandbox_record *targets_next(const struct proxy *proxy,
                                           const struct sandbox_record *after);

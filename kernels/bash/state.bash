@@ -31,7 +31,10 @@ _cellrun_set_variables() {
 
 # Unsets the variable first, because an integer variable would evaluate the text as an expression.
 _cellrun_set_global() {
-    builtin unset -n "$1" && builtin unset -v "$1" && builtin printf -v "$1" %s "$2"
+    local _cellrun_was_exported=
+    ! builtin compgen -e -X "!$1" >/dev/null || _cellrun_was_exported=1
+    builtin unset -n "$1" && builtin unset -v "$1" && builtin printf -v "$1" %s "$2" || return
+    [[ ! $_cellrun_was_exported ]] || builtin export "${1?}"
 }
 
 # Only the directory is taken out of PATH afterwards, so that the cell's own changes to PATH stay.

@@ -4,7 +4,7 @@
 const { Buffer } = require("node:buffer");
 const { connect } = require("node:net");
 const { createInterface } = require("node:readline");
-const { isArrayBuffer, isUint8Array } = require("node:util/types");
+const { isArrayBuffer, isMap, isSet, isUint8Array } = require("node:util/types");
 
 const { Error, JSON, Map, Object, Promise, Uint8Array } = globalThis;
 const BYTES_KEY = "$bytes";
@@ -31,8 +31,10 @@ const cellHasEnded = () =>
  * @param {string} key
  * @param {unknown} value
  */
-function encodeBytes(key, value) {
+function encodeValue(key, value) {
   const original = this[key];
+  if (isSet(original)) return [...original];
+  if (isMap(original)) return Object.fromEntries(original);
   const bytes = isArrayBuffer(original) ? new Uint8Array(original) : original;
   return isUint8Array(bytes) ? { [BYTES_KEY]: Buffer.from(bytes).toString("base64") } : value;
 }
@@ -75,7 +77,7 @@ class Connection {
     return new Promise((resolve, reject) => {
       if (this.#socket.destroyed) throw cellHasEnded();
       const number = this.#nextNumber++;
-      this.#socket.write(`${number} ${JSON.stringify(request, encodeBytes)}\n`);
+      this.#socket.write(`${number} ${JSON.stringify(request, encodeValue)}\n`);
       this.#calls.set(number, { resolve, reject });
     });
   }

@@ -6,6 +6,7 @@ import functools
 import inspect
 import math
 import os
+import re
 import threading
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator, Mapping
@@ -21,6 +22,7 @@ from cellrun._http import AsyncTransport, Reply, Request, Transport
 from cellrun._results import Completion, Event, Execution, InputRequest, Result, Stderr, Stdout
 from cellrun._tools import Tools, index_tools
 
+_RESERVED_TOOL = re.compile(r'tools: the name "(\w+)" is reserved')
 _LANGUAGES_WITH_TOOLS = ("python", "javascript", "typescript", "bash")
 _LANGUAGE_ALIASES = {"js": "javascript", "ts": "typescript"}
 
@@ -363,17 +365,27 @@ class AsyncSession:
             "variables": variables and dict(variables),
         }
         takes_tools = _normalize(language or self._language) in _LANGUAGES_WITH_TOOLS
-        cell_tools = (self._tools if takes_tools else {}) | index_tools(tools)
+        is_own_language = _normalize(language or self._language) == _normalize(self._language)
+        own_tools = index_tools(tools)
+        cell_tools = (self._tools if takes_tools else {}) | own_tools
         # A connection to our own private process breaks only when that process ends.
         reconnect_s = (
             self._settings.lease
             if self._settings.url is not None and host.endpoint.process is None
             else 0
         )
-        cell = Cell(self._transport, body, cell_tools, reconnect_s)
-        with self._explaining_failures():
-            await cell.start()
-        return cell
+        while True:
+            cell = Cell(self._transport, body, cell_tools, reconnect_s)
+            try:
+                with self._explaining_failures():
+                    await cell.start()
+                return cell
+            except RequestError as error:
+                # A session's tool may have a name that another language reserves, such as `read`.
+                reserved = _RESERVED_TOOL.match(str(error))
+                if not reserved or is_own_language or reserved[1] in own_tools:
+                    raise
+                del cell_tools[reserved[1]]
 
     async def _next_event(self, cell: Cell) -> Event | None:
         await self._started()

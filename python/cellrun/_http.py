@@ -201,7 +201,7 @@ class Transport(abc.ABC):
             await _close_client(client)
             raise
         if not is_success:
-            raise _refusal(request, response.status_code, await reply.read_all())
+            raise _refusal(request, response.status_code, response.headers, await reply.read_all())
         return reply
 
     async def reuse(self, client: Client) -> None:
@@ -251,11 +251,13 @@ def _duplicate(connection: socket.socket) -> socket.socket:
     return duplicate
 
 
-def _refusal(request: Request, status: int, body: bytes) -> Exception:
+def _refusal(request: Request, status: int, headers: httpx.Headers, body: bytes) -> Exception:
     """Returns the exception for a refusal, whose body is plain text or JSON with a message."""
     message = body.decode(errors="replace").strip()
     with contextlib.suppress(ValueError, TypeError, KeyError):
         message = str(json.loads(message)["message"])
+    if headers.get("X-Sandbox-State") == "paused":
+        return RequestError("the session's sandbox is paused", status)
     if status == 502 and message == "The sandbox was not found":
         return ClosedError("the session's sandbox has ended")
     if status == 404 and request.target.startswith(("/files?", "/filesystem.")):

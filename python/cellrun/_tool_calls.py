@@ -22,7 +22,7 @@ from cellrun._tools import Tool
 
 _MAX_THREADS = 64
 _MAX_ANSWERS_AT_ONCE = 8  # each takes a connection
-_ANSWER_SILENCE_S = 60
+_ANSWER_TIMEOUT_S = 60
 
 
 @functools.cache
@@ -31,6 +31,10 @@ def _background_loop(pid: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="cellrun tools", daemon=True).start()
     return loop
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 class ToolCalls:
@@ -51,6 +55,7 @@ class ToolCalls:
         self._transport = transport
         self._threads = concurrent.futures.ThreadPoolExecutor(_MAX_THREADS, "cellrun tool")
         self._answering = asyncio.Semaphore(_MAX_ANSWERS_AT_ONCE)
+        self._is_closed = False
         self._started_ids: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()  # only the loop's thread uses this
 
@@ -71,6 +76,7 @@ class ToolCalls:
         task.add_done_callback(self._tasks.discard)
 
     def _cancel_tasks(self) -> None:
+        self._is_closed = True
         for task in self._tasks:
             task.cancel()
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -95,7 +101,9 @@ class ToolCalls:
     async def _serve(self, call: dict[str, Any]) -> None:
         try:
             await self._answer(call, value=await self._run(call))
-        except (Exception, SystemExit) as error:
+        except BaseException as error:  # even KeyboardInterrupt must not stop the shared loop
+            if self._is_closed or (isinstance(error, KeyboardInterrupt) and _is_main_thread()):
+                raise
             failure = {"name": type(error).__name__, "message": str(error)[:100_000]}
             # If this fails too, the cell has ended or is out of reach, and its events say which.
             with contextlib.suppress(CellrunError):
@@ -103,7 +111,7 @@ class ToolCalls:
 
     async def _answer(self, call: dict[str, Any], **outcome: object) -> None:
         body = {"call_id": call["call_id"], **outcome}
-        request = Request("POST", self._path, body, silence_s=_ANSWER_SILENCE_S)
+        request = Request("POST", self._path, body, silence_s=_ANSWER_TIMEOUT_S)
         async with self._answering:
             try:
                 await with_retries(

@@ -62,15 +62,18 @@ def _fits(value: Any, annotation: Any) -> bool:
 
 def _schema(annotation: Any) -> dict[str, Any]:
     origin, inner = _split(annotation)
-    if origin is bytes:
-        return {"type": "string", "contentEncoding": "base64"}
     choices = [origin]
     if origin is typing.Union:
         choices = [_split(choice)[0] for choice in inner]
     elif origin is typing.Literal:
         choices = [type(choice) for choice in inner]
     names = list(dict.fromkeys(_JSON_TYPES.get(choice) for choice in choices))
-    return {} if None in names else {"type": names if len(names) > 1 else names[0]}
+    if None in names:
+        return {}
+    schema: dict[str, Any] = {"type": names if len(names) > 1 else names[0]}
+    if bytes in choices and str not in choices:
+        schema["contentEncoding"] = "base64"
+    return schema
 
 
 def _evaluate(annotation: Any, function: Callable[..., Any]) -> Any:

@@ -4,7 +4,11 @@ import base64
 import contextlib
 import dataclasses
 import datetime
+import decimal
+import enum
 import json
+import pathlib
+import uuid
 from typing import Any
 
 _BYTES_KEY = "$bytes"
@@ -15,6 +19,10 @@ def _encode_other(value: Any) -> object:
         return {_BYTES_KEY: base64.b64encode(value).decode()}
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
+    if isinstance(value, uuid.UUID | decimal.Decimal | pathlib.PurePath):
+        return str(value)
+    if isinstance(value, enum.Enum):
+        return value.value
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
     if hasattr(value, "model_dump"):  # pydantic

@@ -4,8 +4,11 @@
 #include "support/system.h"
 #include "support/timer.h"
 
+#include <sys/param.h>
+
 enum {
-    RECHECK_MS = 1000 /* how often a waiting cell checks whether its readers have stalled */
+    RECHECK_MS = 1000, /* how often a waiting cell checks whether its readers have stalled */
+    SMALL_LOGS_PER_BUDGET = 16,
 };
 
 struct reader {
@@ -43,39 +46,49 @@ static void free_if_unused(struct broadcast *broadcast)
 
 /* The budget. */
 
-/* Returns true if a reader that is worth waiting for has not been sent the event `seq`. */
-static bool is_needed(const struct broadcast *broadcast, int64_t seq)
+/* Returns true if some reader has not been sent the event `seq`, and has not stalled. */
+static bool has_reader_before(const struct broadcast *broadcast, int64_t seq)
 {
-    int patience_ms = broadcast->options.patience_ms;
+    int stall_timeout_ms = broadcast->options.stall_timeout_ms;
     const struct reader *reader;
     LIST_FOREACH(reader, &broadcast->readers, link)
-        if (reader->seq < seq && (patience_ms == BROADCAST_FOR_EVER ||
-                                  system_monotonic_ms() - reader->last_sent_at_ms < patience_ms))
+        if (reader->seq < seq &&
+            (stall_timeout_ms == BROADCAST_NO_TIMEOUT ||
+             system_monotonic_ms() - reader->last_sent_at_ms < stall_timeout_ms))
             return true;
     return false;
 }
 
-static struct broadcast *find_largest(const struct broadcast_budget *budget)
+/*
+ * Returns the largest log whose oldest events no reader is waiting for, or NULL. A small log is
+ * spared while a larger one is held by its readers, so that one slow client cannot empty the rest.
+ */
+static struct broadcast *find_log_to_shorten(const struct broadcast_budget *budget)
 {
-    struct broadcast *largest = NULL;
+    struct broadcast *found = NULL;
+    size_t largest_held_size = 0;
     struct broadcast *each;
-    LIST_FOREACH(each, &budget->members, link)
-        if (event_log_next_to_drop(&each->log) != 0 &&
-            (largest == NULL || each->log.size > largest->log.size))
-            largest = each;
-    return largest;
+    LIST_FOREACH(each, &budget->members, link) {
+        int64_t seq = event_log_next_to_drop(&each->log);
+        if (seq != 0 && has_reader_before(each, seq))
+            largest_held_size = MAX(largest_held_size, each->log.size);
+        else if (seq != 0 && (found == NULL || each->log.size > found->log.size))
+            found = each;
+    }
+    size_t spared_size = MIN(largest_held_size, budget->max_size / SMALL_LOGS_PER_BUDGET);
+    return found != NULL && found->log.size > spared_size ? found : NULL;
 }
 
 /* Drops events until the logs fit in the budget. Returns false if they cannot be made to fit. */
 static bool make_room(struct broadcast_budget *budget)
 {
     while (budget->size > budget->max_size) {
-        struct broadcast *largest = find_largest(budget);
-        if (largest == NULL || is_needed(largest, event_log_next_to_drop(&largest->log)))
+        struct broadcast *broadcast = find_log_to_shorten(budget);
+        if (broadcast == NULL)
             return false;
-        budget->size -= largest->log.size;
-        event_log_drop(&largest->log);
-        budget->size += largest->log.size;
+        budget->size -= broadcast->log.size;
+        event_log_drop(&broadcast->log);
+        budget->size += broadcast->log.size;
     }
     return true;
 }
@@ -109,7 +122,7 @@ static void send_next_events(struct reader *reader)
 }
 
 /* Sends what the reader has room for. Frees the reader if that was the end. */
-static void feed(struct reader *reader)
+static void send_pending(struct reader *reader)
 {
     const struct broadcast *broadcast = reader->broadcast;
     while (reader->seq < broadcast->log.last_seq && !reader->sink->ops->is_full(reader->sink))
@@ -130,7 +143,7 @@ static void after_reader_event(struct broadcast *broadcast)
 static void on_reader_resumed(void *reader)
 {
     struct broadcast *broadcast = ((struct reader *)reader)->broadcast;
-    feed(reader);
+    send_pending(reader);
     after_reader_event(broadcast);
 }
 
@@ -139,7 +152,8 @@ static void on_reader_disconnected(void *reader)
     struct broadcast *broadcast = ((struct reader *)reader)->broadcast;
     remove_reader(reader);
     int after_ms = broadcast->options.abandon_after_ms;
-    if (LIST_EMPTY(&broadcast->readers) && !broadcast->has_ended && after_ms != BROADCAST_FOR_EVER)
+    if (LIST_EMPTY(&broadcast->readers) && !broadcast->has_ended &&
+        after_ms != BROADCAST_NO_TIMEOUT)
         timer_start(broadcast->abandon_timer, after_ms);
     after_reader_event(broadcast);
 }
@@ -154,7 +168,7 @@ void broadcast_add_reader(struct broadcast *broadcast, struct event_sink *sink, 
     sink->on_resume = on_reader_resumed;
     sink->arg = reader;
     evtimer_del(broadcast->abandon_timer);
-    feed(reader);
+    send_pending(reader);
 }
 
 /* The cell's sink. */
@@ -174,7 +188,7 @@ static void write_lines(struct event_sink *sink, struct span lines)
     for (struct reader *reader = LIST_FIRST(&broadcast->readers), *next; reader != NULL;
          reader = next) {
         next = LIST_NEXT(reader, link);
-        feed(reader);
+        send_pending(reader);
     }
     make_room(broadcast->budget);
 }
@@ -182,7 +196,7 @@ static void write_lines(struct event_sink *sink, struct span lines)
 static bool is_full(struct event_sink *sink)
 {
     struct broadcast *broadcast = broadcast_of(sink);
-    if (make_room(broadcast->budget) || !is_needed(broadcast, broadcast->log.last_seq))
+    if (make_room(broadcast->budget) || !has_reader_before(broadcast, broadcast->log.last_seq))
         return false;
     if (!evtimer_pending(broadcast->resume_timer, NULL))
         timer_start(broadcast->resume_timer, RECHECK_MS);

@@ -23,17 +23,17 @@ struct broadcast_budget {
 };
 
 enum {
-    BROADCAST_FOR_EVER = -1
+    BROADCAST_NO_TIMEOUT = -1
 };
 
 struct broadcast_options {
     /*
      * How long a reader may take nothing before the cell stops waiting for it, or
-     * BROADCAST_FOR_EVER.
+     * BROADCAST_NO_TIMEOUT.
      */
-    int patience_ms;
+    int stall_timeout_ms;
 
-    /* Called from the loop if the cell has had no reader for this long, or BROADCAST_FOR_EVER. */
+    /* Called from the loop if the cell has had no reader for this long, or BROADCAST_NO_TIMEOUT. */
     int abandon_after_ms;
     void (*on_abandoned)(void *arg);
     void *arg;

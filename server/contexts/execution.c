@@ -8,7 +8,7 @@
 
 enum {
     /* A detached cell waits this long for a reader that has stopped, such as a sleeping phone. */
-    READER_PATIENCE_MS = 10000,
+    READER_STALL_TIMEOUT_MS = 10000,
 
     MAX_ENDED_WITHOUT_EVENTS = 100,
 };
@@ -20,22 +20,28 @@ struct ended_queue {
     int max_count;
 };
 
+/* Each kind of execution has its own queue, so that many of one kind cannot push out another. */
+enum queue_kind {
+    QUEUE_WITHOUT_EVENTS,
+    QUEUE_RECONNECTING, /* kept only so that their client can reconnect */
+    QUEUE_DETACHED,     /* kept until somebody comes for their events */
+    QUEUE_COUNT,
+};
+
 struct executions {
     const struct context_settings *settings;
     TAILQ_HEAD(execution_list, execution) all; /* oldest first */
-
-    /* There are two queues, so that many plain cells cannot push out a detached cell's events. */
-    struct ended_queue with_events;
-    struct ended_queue without_events;
-
+    struct ended_queue ended[QUEUE_COUNT];
     struct broadcast_budget budget;
     struct event *expiry_timer;
 };
 
 static struct ended_queue *queue_of(const struct execution *execution)
 {
-    struct executions *table = execution->table;
-    return execution->broadcast != NULL ? &table->with_events : &table->without_events;
+    struct ended_queue *queues = execution->table->ended;
+    if (execution->broadcast == NULL)
+        return &queues[QUEUE_WITHOUT_EVENTS];
+    return &queues[execution->needs_reader ? QUEUE_RECONNECTING : QUEUE_DETACHED];
 }
 
 /* The execution must have ended. */
@@ -69,10 +75,13 @@ static void on_expiry_timer(evutil_socket_t fd, short what, void *arg)
 {
     struct executions *table = arg;
     int64_t now_ms = system_monotonic_ms();
-    int64_t first_ms = expire(&table->with_events, now_ms);
-    int64_t second_ms = expire(&table->without_events, now_ms);
-    if (MIN(first_ms, second_ms) != INT64_MAX)
-        timer_start(table->expiry_timer, MIN(first_ms, second_ms) - now_ms);
+    int64_t next_ms = INT64_MAX;
+    for (int kind = 0; kind < QUEUE_COUNT; kind++) {
+        int64_t expiry_ms = expire(&table->ended[kind], now_ms);
+        next_ms = MIN(next_ms, expiry_ms);
+    }
+    if (next_ms != INT64_MAX)
+        timer_start(table->expiry_timer, next_ms - now_ms);
 }
 
 /* Following the cell. */
@@ -115,12 +124,12 @@ static struct broadcast *new_broadcast(struct execution *execution, const struct
                                        const struct execution_options *options)
 {
     struct broadcast_options broadcast = {
-        .patience_ms = BROADCAST_FOR_EVER, .on_abandoned = on_abandoned, .arg = execution};
+        .stall_timeout_ms = BROADCAST_NO_TIMEOUT, .on_abandoned = on_abandoned, .arg = execution};
     if (options->is_detached) {
         bool can_wait = !context_language(context)->options.is_third_party;
-        broadcast.patience_ms = can_wait ? READER_PATIENCE_MS : 0;
+        broadcast.stall_timeout_ms = can_wait ? READER_STALL_TIMEOUT_MS : 0;
         broadcast.abandon_after_ms =
-            options->detach_timeout_ms > 0 ? options->detach_timeout_ms : BROADCAST_FOR_EVER;
+            options->detach_timeout_ms > 0 ? options->detach_timeout_ms : BROADCAST_NO_TIMEOUT;
     }
     return broadcast_new(context_event_base(context), &execution->table->budget, broadcast);
 }
@@ -131,6 +140,7 @@ struct execution *executions_add(struct executions *table, const struct context 
     struct execution *execution = NEW(struct execution);
     *execution = (struct execution){
         .table = table, .is_detached = options->is_detached, .created_unix_ms = system_unix_ms()};
+    execution->needs_reader = !options->is_detached || options->detach_timeout_ms > 0;
     random_uuid(execution->id);
     memcpy(execution->context_id, context_id(context), UUID_SIZE);
     memcpy(execution->fingerprint, options->fingerprint, EXECUTION_FINGERPRINT_SIZE);
@@ -224,22 +234,23 @@ struct executions *executions_new(const struct context_settings *settings)
     struct executions *table = NEW(struct executions);
     *table = (struct executions){
         .settings = settings,
-        .with_events.max_count =
-            quotas->max_kept_executions > 0 ? quotas->max_kept_executions : INT_MAX,
-        .without_events.max_count = MAX_ENDED_WITHOUT_EVENTS,
         .budget.max_size = quotas->max_kept_mb > 0 ? (size_t)quotas->max_kept_mb << 20 : SIZE_MAX,
         .expiry_timer = timer_new(settings->supervisor->base, on_expiry_timer, table),
     };
     TAILQ_INIT(&table->all);
-    TAILQ_INIT(&table->with_events.items);
-    TAILQ_INIT(&table->without_events.items);
+    int max_kept = quotas->max_kept_executions > 0 ? quotas->max_kept_executions : INT_MAX;
+    for (int kind = 0; kind < QUEUE_COUNT; kind++) {
+        TAILQ_INIT(&table->ended[kind].items);
+        table->ended[kind].max_count =
+            kind == QUEUE_WITHOUT_EVENTS ? MAX_ENDED_WITHOUT_EVENTS : max_kept;
+    }
     return table;
 }
 
 void executions_free(struct executions *table)
 {
-    expire(&table->with_events, INT64_MAX);
-    expire(&table->without_events, INT64_MAX);
+    for (int kind = 0; kind < QUEUE_COUNT; kind++)
+        expire(&table->ended[kind], INT64_MAX);
     broadcast_end_all(&table->budget);
     event_free(table->expiry_timer);
     free(table);

@@ -37,6 +37,7 @@ struct execution {
     struct executions *table;
     char *idempotency_key;
     unsigned char fingerprint[EXECUTION_FINGERPRINT_SIZE];
+    bool needs_reader;     /* its cell is interrupted if it is left without a reader */
     bool is_deleted;       /* it is freed as soon as its cell has ended */
     int64_t expires_at_ms; /* on the monotonic clock, once it has ended */
     TAILQ_ENTRY(execution) link;

@@ -222,11 +222,11 @@ static void on_closed(void *arg, struct tool_connection *connection)
 static bool find_open_call(const struct tool_calls *calls, const char *call_id, struct call **call,
                            struct error *err)
 {
-    char *end = NULL;
     int64_t id = 0;
     if (text_starts_with(call_id, CALL_ID_PREFIX))
-        id = strtoll(call_id + strlen(CALL_ID_PREFIX), &end, 10);
-    if (id < 1 || id > calls->last_id || *end != '\0')
+        id = strtoll(call_id + strlen(CALL_ID_PREFIX), NULL, 10);
+    AUTO(freep) char *canonical_id = text_format(CALL_ID_PREFIX "%" PRId64, id);
+    if (id < 1 || id > calls->last_id || strcmp(call_id, canonical_id) != 0)
         return error_set(err, ERROR_NOT_FOUND, "The cell has made no call %.200s", call_id);
     TAILQ_FOREACH(*call, &calls->open, link)
         if ((*call)->id == id)
@@ -245,8 +245,7 @@ bool tool_calls_answer(struct tool_calls *calls, const struct tool_result *resul
     size_t size =
         is_error ? result->error_name.size + result->error_message.size : result->value.size;
     if (size > (size_t)TOOL_MAX_VALUE_MB << 20)
-        return error_set(err, ERROR_TOO_LARGE,
-                         "The answer is over %d MiB as JSON; the call is still open",
+        return error_set(err, ERROR_TOO_LARGE, "The answer is over %d MiB as JSON",
                          TOOL_MAX_VALUE_MB);
 
     if (is_error) {

@@ -175,18 +175,19 @@ bool execution_routes_post_tool_result(void *registry, struct http_request *requ
 
 /* Reading the events. */
 
-/* EventSource repeats its first URL when it reconnects, so its header counts before `after`. */
+/*
+ * EventSource repeats its first URL when it reconnects, so its header counts before `after`.
+ * `after` is -1 if it was not given.
+ */
 static bool read_position(const struct http_request *request, const struct event_log *log,
-                          long *seq, struct error *err)
+                          long after, long *seq, struct error *err)
 {
     const char *last_event_id = http_header(request, "Last-Event-ID");
-    *seq = -1;
+    *seq = after;
     if (last_event_id != NULL && last_event_id[0] != '\0') {
         if (last_event_id[strspn(last_event_id, "0123456789")] != '\0')
             return error_set(err, ERROR_INVALID, "Last-Event-ID must be an event's seq");
         *seq = strtol(last_event_id, NULL, 10);
-    } else if (!http_number_parameter(request, "after", 0, LONG_MAX, seq, err)) {
-        return false;
     } else if (*seq >= 0 && *seq < log->dropped_seq) {
         return error_set(err, ERROR_GONE,
                          "The events up to %" PRId64
@@ -203,7 +204,9 @@ static bool read_position(const struct http_request *request, const struct event
 bool execution_routes_get_events(void *registry, struct http_request *request, struct error *err)
 {
     struct execution *execution;
-    if (!find_execution(registry, request, &execution, err))
+    long after = -1;
+    if (!http_number_parameter(request, "after", 0, LONG_MAX, &after, err) ||
+        !find_execution(registry, request, &execution, err))
         return false;
     if (execution->broadcast == NULL)
         return error_set(
@@ -211,7 +214,7 @@ bool execution_routes_get_events(void *registry, struct http_request *request, s
             "This execution's events were not kept; run the cell with \"detach\": true");
     const struct event_log *log = broadcast_log(execution->broadcast);
     long seq;
-    if (!read_position(request, log, &seq, err))
+    if (!read_position(request, log, after, &seq, err))
         return false;
 
     const char *accept = http_header(request, "Accept");

@@ -208,6 +208,25 @@ def test_a_reader_that_has_stopped_does_not_hold_a_detached_cell_for_ever(build)
         assert len(numbered(outcome.events)) - 1 + lost["count"] == outcome.events[-1]["seq"]
 
 
+def test_a_stalled_reader_does_not_let_other_cells_pass_the_memory_limit(build):
+    with checked_server(build, "--max-kept-mb=4") as server:
+        stalled = Stream(server.connect(), {"code": flood(30)}, {"Idempotency-Key": "held"})
+        wait_until(lambda: record_of(server, stalled)["first_seq"] > 1, "the memory is full")
+        other = server.start(
+            "input()\n" + flood(2),
+            context_id=server.call("POST", "/contexts", {}).json["id"],
+            detach=True,
+            allow_stdin=True,
+        )
+        other.read_until("input_request")
+        other.disconnect()
+        server.call(
+            "POST", f"/contexts/{record_of(server, other)['context_id']}/input", {"value": ""}
+        )
+        assert wait_for_end(server, other)["first_seq"] > 1
+        assert stalled.finish().stdout.split() == [str(n) for n in range(300)]
+
+
 def test_executions_expire_by_count_and_by_age(build):
     with checked_server(build, "--max-kept-executions=2") as server:
         streams = [server.start("", detach=True) for _ in range(3)]
@@ -215,8 +234,10 @@ def test_executions_expire_by_count_and_by_age(build):
             stream.finish()
         for _ in range(110):
             server.run("")
+        for _ in range(3):
+            server.run("", detach=True, detach_timeout_ms=1000)
         assert [server.call("GET", stream.path).status for stream in streams] == [404, 200, 200]
-        assert len(server.call("GET", "/executions").json) == 102
+        assert len(server.call("GET", "/executions").json) == 104
     with checked_server(build, "--execution-retention=50ms") as server:
         server.run("", detach=True)
         wait_until(lambda: server.call("GET", "/executions").json == [], "it has expired")

@@ -400,3 +400,9 @@ def test_a_cells_own_change_to_path_outlasts_its_tools(contexts):
     before = bash.run("echo $PATH").stdout
     bash.run("PATH=/mine:$PATH", tools=TOOLS)
     assert bash.run("echo $PATH").stdout == f"/mine:{before}"
+
+
+def test_a_variable_that_bash_has_exported_stays_exported(contexts):
+    bash = contexts("bash")
+    bash.run("export old=1")
+    assert bash.run("printenv old new", variables={"old": "a", "new": "b"}).stdout == "a\n"

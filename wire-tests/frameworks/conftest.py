@@ -17,8 +17,9 @@ import pytest
 
 from frameworks.scripted_model import ScriptedModel
 from harness.gateway import checked_gateway
-from harness.server import RECENT_NODE, ROOT
+from harness.server import RECENT_NODE
 
+ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(__file__).parent / "programs"
 ENVIRONMENTS = ROOT / ".tools/frameworks"
 

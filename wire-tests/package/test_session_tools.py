@@ -64,12 +64,19 @@ def test_cells_call_plain_and_async_functions(session):
         ("reverse(b'', ['x'])", "more must be list[float]"),
         ("fail()", "ZeroDivisionError: division by zero"),
         ("leave()", "SystemExit: 3"),
+        ("cancel()", "CancelledError"),
+        ("interrupt()", "KeyboardInterrupt"),
         ("strange()", "not object"),
         ("huge()", "over 16 MiB"),
     ],
 )
 def test_a_bad_call_or_a_failing_tool_is_an_error_in_the_cell(session, code, message):
+    def throw(error):
+        raise error
+
     tools = {
+        "cancel": lambda: throw(asyncio.CancelledError()),
+        "interrupt": lambda: throw(KeyboardInterrupt()),
         "fail": lambda: 1 / 0,
         "leave": lambda: exit(3),
         "strange": lambda: object(),
@@ -146,3 +153,9 @@ def test_a_cell_at_a_url_stops_when_its_caller_gives_up(server):
             next(events)
         assert session.run("2").text == "2"
         wait_until(lambda: len(server.call("GET", "/executions").json) == 1, "the first is deleted")
+
+
+def test_a_sessions_tool_is_left_out_where_its_name_is_reserved(server):
+    with cellrun.Session(server.url, tools={"read": lambda: 1, "two": lambda: 2}) as session:
+        assert session.run("read()").text == "1"
+        assert session.run("two", language="bash").stdout == "2\n"
