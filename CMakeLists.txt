@@ -63,6 +63,7 @@ if(CELLRUN_FUZZ)
 endif()
 
 include(cmake/Llhttp.cmake)
+include(cmake/Wslay.cmake)
 include(cmake/Parts.cmake)
 add_subdirectory(support)
 add_subdirectory(protocol)

@@ -9,7 +9,7 @@ FROM docker.io/library/debian:trixie-slim AS slim-base
 ARG DEBIAN_FRONTEND=noninteractive
 RUN apt-get update && apt-get install -y --no-install-recommends \
         ca-certificates libevent-core-2.1-7t64 libjansson4 libllhttp9.2 libsodium23 \
-        libzmq5 python3 python3-venv \
+        libwslay1 libzmq5 python3 python3-venv \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
     && useradd --create-home --uid 1000 --shell /bin/bash user \
     && install -d -o user -g user /opt/venv /opt/npm /opt/npm/bin /opt/npm/lib
@@ -42,7 +42,7 @@ ARG DEBIAN_FRONTEND=noninteractive
 RUN apt-get update && apt-get install -y --no-install-recommends \
         cmake gcc libarchive-dev libc6-dev libevent-dev libexpat1-dev libjansson-dev libllhttp-dev \
         libseccomp-dev libsodium-dev libsqlite3-dev libssl-dev libzmq3-dev ninja-build npm \
-        pkg-config python3-dev zlib1g-dev
+        libwslay-dev pkg-config python3-dev zlib1g-dev
 # Stage a standalone npm for the final images. Installing Debian's npm there would pull in hundreds
 # of packages, and headers.
 RUN npm install --global --prefix /staged-npm --no-audit --no-fund npm@10.9.4

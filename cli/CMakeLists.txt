@@ -1,4 +1,4 @@
-cellrun_part(cli . USES options e2b ports workspace
+cellrun_part(cli . USES options e2b jupyter mcp ports workspace
              EXCEPT main.c gateway_main.c gateway_address.c manage_main.c inventory.c)
 
 add_executable(cellrun main.c)

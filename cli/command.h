@@ -54,6 +54,7 @@ extern const struct command sandboxes_command;
 extern const struct command templates_command;
 extern const struct command volumes_command;
 extern const struct command gateway_command;
+extern const struct command mcp_command;
 extern const struct command exec_command;
 extern const struct command attach_command;
 extern const struct command contexts_command;

@@ -9,6 +9,7 @@
 #include "cli/json_log.h"
 #include "cli/loop.h"
 #include "gateway/api/control.h"
+#include "gateway/clients/clients.h"
 #include "gateway/isolation/capacity.h"
 #include "gateway/isolation/prerequisites.h"
 #include "gateway/network/network.h"
@@ -44,6 +45,7 @@ struct gateway {
     struct gateway_address address; /* zeroed with --check */
     struct control control;
     struct proxy proxy;
+    struct clients *clients;  /* NULL as long as `http` is */
     struct http_server *http; /* NULL until every template has passed its check */
     size_t checks_passed;
 };
@@ -83,8 +85,9 @@ static bool start_listening(struct gateway *gateway, struct error *err)
 
     const struct guard guard = {
         .origins = &settings->origins,
-        .exposed_headers = "X-Request-Id, Should-Retry, X-Total-Running, " E2B_NEXT_TOKEN_HEADER
-                           ", " EXECUTION_HEADERS,
+        .exposed_headers =
+            "X-Request-Id, Mcp-Session-Id, Should-Retry, X-Total-Running, " E2B_NEXT_TOKEN_HEADER
+            ", " EXECUTION_HEADERS,
         .only_host = address->listeners.is_exposed ? NULL : settings->host,
         .domain = settings->domain.name,
     };
@@ -114,6 +117,15 @@ static bool start_listening(struct gateway *gateway, struct error *err)
         .api_key = settings->api_key,
     };
     gateway->http = http_server_new(gateway->loop.base, http_settings);
+    const struct client_settings client_settings = {
+        .base = gateway->loop.base,
+        .control = &gateway->control,
+        .proxy = &gateway->proxy,
+        .template_name = settings->client_template,
+        .is_offline = settings->are_clients_offline,
+        .idle_timeout_ms = settings->client_timeout_ms,
+    };
+    gateway->clients = clients_new(gateway->http, client_settings);
     control_add_routes(gateway->http, &gateway->control);
     proxy_add_routes(gateway->http, &gateway->proxy);
     http_server_accept(gateway->http, &address->listeners);
@@ -216,6 +228,7 @@ static void shut_down(struct gateway *gateway)
     sandbox_pool_free(gateway->pool);
     if (gateway->http != NULL)
         http_server_free(gateway->http);
+    clients_free(gateway->clients);
     if (gateway->planner.store != NULL)
         storage_jobs_abort(gateway->planner.store);
     worker_pool_drain(gateway->host.workers);
@@ -313,7 +326,16 @@ static bool load_templates(const struct gateway_settings *settings, struct templ
         .pool_size = settings->pool_size,
         .has_files_on_disk = settings->has_files_on_disk,
     };
-    return templates_load(settings->templates_path, &defaults, templates, err);
+    if (!templates_load(settings->templates_path, &defaults, templates, err))
+        return false;
+    for (size_t i = 0; i < templates->count; i++) {
+        list_add_all(&templates->items[i].folders, &settings->folders);
+        list_add_all(&templates->items[i].folders, &settings->writable_folders);
+        list_add_all(&templates->items[i].writable_folders, &settings->writable_folders);
+        if (settings->writable_folders.count > 0) /* it must have only read-only mounts */
+            templates->items[i].has_shared_fork_server = false;
+    }
+    return true;
 }
 
 int main(int argc, char **argv)

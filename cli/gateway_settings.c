@@ -107,6 +107,19 @@ const struct option_row gateway_options[] = {
     {"pool", "COUNT", "2", "How many sandboxes of a template wait, ready to be handed out.",
      option_parse_count, FIELD(pool_size)},
 
+    {"share", "DIRECTORY,...", NULL,
+     "Folders that all sandboxes see, read-only, at their real paths.", option_parse_directories,
+     FIELD(folders)},
+    {"share-writable", "DIRECTORY,...", NULL, "The same, but sandboxes can change them.",
+     option_parse_directories, FIELD(writable_folders)},
+
+    {"client-template", "NAME", "base", "The template for MCP sessions and Jupyter kernels.",
+     option_parse_text, FIELD(client_template)},
+    {"client-no-network", NULL, NULL, "Give their sandboxes no network.", option_parse_switch,
+     FIELD(are_clients_offline)},
+    {"client-timeout", "TIME", "30m", "End their sandboxes after this long unused; 0 is no limit.",
+     option_parse_duration, FIELD(client_timeout_ms)},
+
     {"max-sandboxes", "COUNT", NULL,
      "The most in use at one time. Default: one for each 16 MiB of memory.", option_parse_size,
      FIELD(max_sandboxes)},
@@ -176,5 +189,8 @@ void gateway_settings_free(struct gateway_settings *settings)
     free(settings->python);
     free(settings->node);
     list_free(&settings->preload);
+    list_free(&settings->folders);
+    list_free(&settings->writable_folders);
+    free(settings->client_template);
     free(settings->cgroup_root);
 }

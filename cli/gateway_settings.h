@@ -47,6 +47,14 @@ struct gateway_settings {
     int disk_mb; /* 0 for the default */
     int pool_size;
 
+    /* These are added to every template. */
+    struct list folders;
+    struct list writable_folders;
+
+    char *client_template;
+    bool are_clients_offline;
+    int client_timeout_ms;
+
     int max_store_mb;
     int save_timeout_ms;
     int frozen_timeout_ms;

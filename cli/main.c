@@ -8,6 +8,7 @@
 static const struct command *const commands[] = {
     &serve_command,
     &gateway_command,
+    &mcp_command,
     &images_command,
     &sandboxes_command,
     &templates_command,

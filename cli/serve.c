@@ -15,6 +15,8 @@
 #include "server/e2b/checkpoint.h"
 #include "server/e2b/envd.h"
 #include "server/e2b/routes.h"
+#include "server/jupyter/kernels.h"
+#include "server/mcp/mcp.h"
 #include "server/ports/ports.h"
 #include "server/workspace/home.h"
 #include "server/workspace/workspace.h"
@@ -36,6 +38,8 @@ struct service {
     struct server_port main_port;
     struct server_port workspace_port; /* has no sockets without a workspace, or with --listen-fd */
     struct registry *registry;
+    struct jupyter *jupyter;
+    struct mcp *mcp;
     struct workspace *workspace; /* NULL without --workspace */
     bool has_requested_default_context;
 };
@@ -192,7 +196,8 @@ static struct http_settings http_settings_of(const struct service *service)
                     "The token is missing or wrong. Give it as Authorization: Bearer TOKEN, "
                     "as X-Access-Token, or in the address: "
                     "E2B_SANDBOX_URL=http://HOST:PORT/t/TOKEN",
-                .exposed_headers = "X-Request-Id, " E2B_NEXT_TOKEN_HEADER ", " EXECUTION_HEADERS,
+                .exposed_headers =
+                    "X-Request-Id, Mcp-Session-Id, " E2B_NEXT_TOKEN_HEADER ", " EXECUTION_HEADERS,
                 .origins = &settings->origins,
                 .only_host = accepts_any_host ? NULL : settings->host,
                 .trusts_proxy = settings->no_auth,
@@ -242,6 +247,8 @@ static void shut_down(struct service *service)
     if (service->workspace != NULL)
         workspace_free(service->workspace);
     registry_free(service->registry);
+    jupyter_free(service->jupyter);
+    mcp_free(service->mcp);
 }
 
 /* Creates the pool, the registry and the HTTP servers, and serves until the loop is stopped. */
@@ -276,6 +283,8 @@ static void serve_until_stopped(struct service *service, const struct supervisor
     service->main_port.http = http_server_new(service->loop.base, http_settings_of(service));
     service->workspace_port.http = http_server_new(service->loop.base, http_settings_of(service));
     e2b_add_routes(service->main_port.http, service->registry);
+    service->jupyter = jupyter_new(service->main_port.http, service->registry, settings->token);
+    service->mcp = mcp_new(service->main_port.http, service->registry);
     if (settings->tunnels_ports)
         ports_add_routes(service->main_port.http);
     if (settings->has_checkpoints)

@@ -1,4 +1,6 @@
 cellrun_part(http http USES protocol llhttp PkgConfig::libevent PkgConfig::sodium)
+cellrun_part(jupyter_api jupyter USES http)
+cellrun_part(mcp_protocol mcp USES http)
 cellrun_part(metrics metrics USES support)
 cellrun_part(process process USES support PkgConfig::libevent Threads::Threads
              EXCEPT process/subreaper_main.c)

@@ -18,6 +18,7 @@ cellrun_part(gateway_builds builds USES gateway_sandboxes gateway_templates)
 cellrun_part(gateway_pausing pausing USES gateway_sandboxes gateway_storage)
 cellrun_part(gateway_api api USES gateway_builds gateway_pausing gateway_sandboxes gateway_templates e2b_protocol)
 cellrun_part(gateway_proxy proxy USES gateway_pausing gateway_sandboxes e2b_protocol)
+cellrun_part(gateway_clients clients USES gateway_api gateway_proxy jupyter_api mcp_protocol)
 cellrun_part(gateway_container container USES gateway_isolation gateway_storage
              EXCEPT container/main.c)
 cellrun_part(gateway_guest guest USES process protocol EXCEPT guest/main.c guest/sudo_main.c)
@@ -37,7 +38,7 @@ add_executable(cellrun-storage storage/storage_main.c storage/unpack.c)
 target_link_libraries(cellrun-storage gateway_storage PkgConfig::archive)
 
 add_library(gateway INTERFACE)
-target_link_libraries(gateway INTERFACE gateway_api gateway_proxy gateway_tls)
+target_link_libraries(gateway INTERFACE gateway_api gateway_clients gateway_proxy gateway_tls)
 
 file(GLOB python_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/templates templates/*.py)
 foreach(file ${python_files})

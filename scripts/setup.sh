@@ -69,7 +69,7 @@ need_unpacked() {
 need_build_tools() {
     need_packages ca-certificates cmake gcc libc6-dev make ninja-build pkg-config \
         libevent-dev libjansson-dev libsodium-dev libzmq3-dev libseccomp-dev libssl-dev \
-        libarchive-dev libsqlite3-dev libexpat1-dev zlib1g-dev python3-dev python3-venv
+        libarchive-dev libsqlite3-dev libwslay-dev libexpat1-dev zlib1g-dev python3-dev python3-venv
     # Debian 12 has no llhttp library, but one of Node's packages has the C sources.
     if ! pkg-config --exists libllhttp && [[ ! -f /usr/share/llhttp/llhttp.c ]]; then
         if [[ $(apt-cache search --names-only '^libllhttp-dev$' 2>/dev/null) ]]; then

@@ -67,10 +67,12 @@ struct collector {
     const struct http_settings *settings;
 };
 
-static bool check_body_size(int64_t size, const struct http_settings *settings, struct error *err)
+static bool check_body_size(int64_t size, const struct http_settings *settings,
+                            const struct http_api *api, struct error *err)
 {
-    if (size > settings->max_body_mb * INT64_C(1024) * 1024)
-        return error_set(err, ERROR_TOO_LARGE, "The body is over %d MiB%s", settings->max_body_mb,
+    int max_mb = api->max_body_mb != 0 ? api->max_body_mb : settings->max_body_mb;
+    if (size > max_mb * INT64_C(1024) * 1024)
+        return error_set(err, ERROR_TOO_LARGE, "The body is over %d MiB%s", max_mb,
                          settings->has_fixed_sizes ? "" : " (--max-body-mb)");
     return true;
 }
@@ -88,7 +90,8 @@ static void on_body_arrived(void *arg)
     struct buffer *body = &request->whole_body;
     size_t size = evbuffer_get_length(request->arrived);
     struct error err;
-    bool fits = check_body_size((int64_t)(body->size + size), collector.settings, &err);
+    bool fits = check_body_size((int64_t)(body->size + size), collector.settings,
+                                collector.match.api, &err);
     if (fits && size > 0)
         body->size += (size_t)evbuffer_remove(request->arrived, buffer_reserve(body, size), size);
     if (fits && !request->is_body_complete)
@@ -124,6 +127,12 @@ static bool admit_without_token(const struct guard *guard, const struct http_req
     return true;
 }
 
+static bool api_accepts_origin(struct route_match match, const struct http_request *request)
+{
+    return match.api != NULL && match.api->accepts_origin != NULL &&
+           match.api->accepts_origin(match.arg, request);
+}
+
 static bool start_route(const struct http_settings *settings, struct route_match match,
                         struct http_request *request, struct error *err)
 {
@@ -133,7 +142,7 @@ static bool start_route(const struct http_settings *settings, struct route_match
     bool is_get = request->method == HTTP_METHOD_GET || request->method == HTTP_METHOD_HEAD;
     if (match.api->streams_bodies || is_get)
         return match.route->handle(match.arg, request, err);
-    if (!check_body_size(request->body_length, settings, err))
+    if (!check_body_size(request->body_length, settings, match.api, err))
         return false;
     collect_body(request, match, settings);
     return true;
@@ -155,15 +164,16 @@ void dispatch_request(const struct http_settings *settings, const struct router 
     const struct guard *guard = &settings->guard;
     request->path = skip_extra_slashes(request->path); /* more may follow a /t/TOKEN */
     request->server_token = guard->token;
-    bool has_token = guard_check_token(guard, request->headers, &request->path);
+    request->has_token = guard_check_token(guard, request->headers, &request->path);
     const struct route_match match = find_route(router, request);
     http_set_header(request, "X-Request-Id", "%s", request->request_id);
 
     struct error err;
     bool is_preflight = false;
     bool is_allowed = guard_check_host(guard, request, &err) &&
-                      guard_check_origin(guard, request, &is_preflight, &err);
-    if (is_allowed && !is_preflight && !has_token)
+                      (guard_check_origin(guard, request, &is_preflight, &err) ||
+                       api_accepts_origin(match, request));
+    if (is_allowed && !is_preflight && !request->has_token)
         is_allowed = admit_without_token(guard, request, match.api, &err);
 
     if (is_preflight)

@@ -48,7 +48,7 @@ static void allow_preflight(struct http_request *request)
     const char *headers = http_header(request, "Access-Control-Request-Headers");
     if (headers != NULL)
         http_set_header(request, "Access-Control-Allow-Headers", "%s", headers);
-    http_set_header(request, "Access-Control-Allow-Methods", "GET, POST, DELETE");
+    http_set_header(request, "Access-Control-Allow-Methods", "GET, POST, PATCH, DELETE");
     http_set_header(request, "Access-Control-Allow-Private-Network", "true");
     http_set_header(request, "Access-Control-Max-Age", "600");
 }

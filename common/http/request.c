@@ -141,3 +141,20 @@ void http_body_allow_idle(struct http_request *request)
 {
     server_request_of(request)->may_idle = true;
 }
+
+bool http_has_own_origin(const struct http_request *request)
+{
+    const char *origin = http_header(request, "Origin");
+    const char *host = http_header(request, "Host");
+    const char *separator = origin != NULL ? strstr(origin, "://") : NULL;
+    return separator != NULL && host != NULL && strcasecmp(separator + strlen("://"), host) == 0;
+}
+
+const char *http_credentials(const struct http_request *request, const char *scheme)
+{
+    const char *header = http_header(request, "Authorization");
+    size_t size = strlen(scheme);
+    if (header == NULL || strncasecmp(header, scheme, size) != 0 || header[size] != ' ')
+        return NULL;
+    return header + size + strspn(header + size, " ");
+}

@@ -26,7 +26,8 @@ struct http_request {
     const struct http_headers *headers;
     int64_t body_length; /* as the head announces it, or HTTP_UNKNOWN_LENGTH */
     struct span body;    /* the whole body, unless the route streams it */
-    bool is_encrypted;   /* it came over TLS */
+    bool has_token;    /* it has server_token in a place that the guard knows, or none is needed */
+    bool is_encrypted; /* it came over TLS */
     struct event_base *base;
 };
 
@@ -37,6 +38,12 @@ static inline const char *http_header(const struct http_request *request, const 
 {
     return http_headers_find(request->headers, name);
 }
+
+/* Returns true if the request's Origin names the same host and port as its Host. */
+bool http_has_own_origin(const struct http_request *request);
+
+/* Returns what follows `scheme` and spaces in the Authorization header, or else NULL. */
+const char *http_credentials(const struct http_request *request, const char *scheme);
 
 /* Decodes a query parameter, which the caller frees. Sets NULL if it is absent or empty. */
 MUST_USE bool http_parameter(const struct http_request *request, const char *name, char **value,

@@ -45,6 +45,9 @@ struct http_api {
     /* Decides on a request that lacks the server's `token`. Without it, those are refused. */
     bool (*authorize)(const struct http_request *request, const char *token, struct error *err);
 
+    /* Returns true to accept a request although the guard refuses its Origin. */
+    bool (*accepts_origin)(void *arg, const struct http_request *request);
+
     /* A further check of the head, such as of an API key. It must not answer the request. */
     http_handler *check_head;
 
@@ -54,6 +57,7 @@ struct http_api {
      */
     bool streams_bodies;
 
+    int max_body_mb;     /* in place of the server's; 0 for that */
     bool requires_claim; /* its routes exist only for the requests that `claims` accepts */
 };
 

@@ -8,7 +8,10 @@
 #include "common/http/client.h"
 #include "common/http/request.h"
 
-/* Answers a CONNECT with a 200. Takes `fd`, the connected, non-blocking socket to its target. */
+/*
+ * Answers a CONNECT with a 200, or an upgrade with a 101. Takes `fd`, the connected, non-blocking
+ * socket to the far end.
+ */
 void http_tunnel_to_socket(struct http_request *request, int fd);
 
 /*

@@ -80,6 +80,9 @@ MUST_USE option_parser option_parse_token_file; /* stores the token that is in t
 MUST_USE option_parser option_parse_names;
 MUST_USE option_parser option_parse_origins;
 
+/* struct list of real paths, from items with commas between them */
+MUST_USE option_parser option_parse_directories;
+
 /* struct endpoint */
 MUST_USE option_parser option_parse_url;
 

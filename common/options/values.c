@@ -108,6 +108,23 @@ bool option_parse_directory(const char *text, void *field, struct error *err)
     return true;
 }
 
+/* An assistant's settings reach us with no shell in between, so ~ is expanded here. */
+bool option_parse_directories(const char *text, void *field, struct error *err)
+{
+    AUTO(freep) char *copy = text_copy(text);
+    for (char *rest = copy, *item; (item = strsep(&rest, ",")) != NULL;) {
+        struct span trimmed = span_trim(span_of(item));
+        if (trimmed.size == 0)
+            continue;
+        AUTO(freep) char *given = memory_check(strndup(trimmed.data, trimmed.size));
+        AUTO(freep) char *path = system_expand_path(given, ".");
+        if (!system_can_enter(path))
+            return error_errno(err, "cannot use %s", given);
+        list_add(field, memory_check(realpath(path, NULL)));
+    }
+    return true;
+}
+
 /* Does not resolve links: a venv's python is a link, and finds its venv by the link's own path. */
 bool option_parse_program(const char *text, void *field, struct error *err)
 {

@@ -156,13 +156,10 @@ static bool receive_body(struct content_request *content, struct error *err)
 
 static bool open_volume(struct content_request *content, struct error *err)
 {
-    static const char scheme[] = "Bearer ";
     if (!lifecycle_existing_store(content->control->lifecycle, &content->store, err) ||
         !volume_open(content->store, content->request->id, &content->volume, err))
         return false;
-    const char *header = http_header(content->request, "Authorization");
-    if (header == NULL || strncasecmp(header, scheme, strlen(scheme)) != 0 ||
-        !secret_equals_span(content->volume.token, span_trim(span_of(header + strlen(scheme)))))
+    if (!secret_equals(content->volume.token, http_credentials(content->request, "Bearer")))
         return error_set(err, ERROR_UNAUTHENTICATED,
                          "Authorization must be Bearer, with this volume's token");
     return true;

@@ -24,6 +24,10 @@ static const char *const default_variables[] = {
 bool image_template_prepare(struct host *host, struct sandbox_template *template,
                             bool logs_warnings, struct error *err)
 {
+    if (template->writable_folders.count > 0)
+        return error_set(err, ERROR_INVALID,
+                         "--share-writable needs host templates, since an image's users have other "
+                         "ids than the host's");
     template->etc_directory = text_format("%s/etc-XXXXXX", host->directory);
     if (mkdtemp(template->etc_directory) == NULL || chmod(template->etc_directory, 0755) < 0)
         return error_errno(err, "cannot make %s", template->etc_directory);

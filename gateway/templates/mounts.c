@@ -78,6 +78,18 @@ static bool mount_each_in_place(struct builder *builder, const struct list *path
     return true;
 }
 
+static bool mount_writable_folders(struct builder *builder, struct error *err)
+{
+    const struct list *paths = &builder->template->writable_folders;
+    for (size_t i = 0; i < paths->count; i++) {
+        AUTO(freep) char *source = NULL;
+        if (!host_share_path(builder->host, paths->items[i], &source, err))
+            return false;
+        LIST_ADD(builder->options, "--bind", source, paths->items[i]);
+    }
+    return true;
+}
+
 /* The system. */
 
 /*
@@ -347,7 +359,8 @@ bool mounts_prepare(struct host *host, struct sandbox_template *template, const 
         return false;
     if (!mount_python(&builder, &skeleton, err))
         return false;
-    if (!mount_each_in_place(&builder, &template->folders, err))
+    if (!mount_each_in_place(&builder, &template->folders, err) ||
+        !mount_writable_folders(&builder, err))
         return false;
     AUTO(freep) char *installation = system_beside_executable(".");
     if (!mount_at(&builder, installation, SANDBOX_CELLRUN_PATH, err))

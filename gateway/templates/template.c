@@ -391,6 +391,7 @@ void template_free(struct sandbox_template *template)
     list_free(&template->preload);
     list_free(&template->variables);
     list_free(&template->folders);
+    list_free(&template->writable_folders);
     free(template->files);
     layer_release(&template->layer);
     json_decref(template->config);

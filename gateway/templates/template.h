@@ -25,10 +25,11 @@ struct sandbox_template {
     struct list preload;   /* modules that Python contexts have imported from the start */
     struct list variables; /* environment variables, as NAME=value */
     struct list folders;   /* directories of the host that sandboxes see read-only */
-    char *files;           /* a directory whose contents the home starts with; may be NULL */
-    struct limits limits;  /* for each sandbox as a whole */
-    int disk_mb;           /* the limit on a sandbox's files */
-    int pool_size;         /* how many spare sandboxes to keep ready */
+    struct list writable_folders; /* those among `folders` that they can change after all */
+    char *files;                  /* a directory whose contents the home starts with; may be NULL */
+    struct limits limits;         /* for each sandbox as a whole */
+    int disk_mb;                  /* the limit on a sandbox's files */
+    int pool_size;                /* how many spare sandboxes to keep ready */
     bool has_default_disk_mb;
     bool has_files_on_disk; /* or else in memory */
     bool has_shared_fork_server;

@@ -67,10 +67,10 @@ static void execute(void *self, const struct cell *cell, struct buffer *members)
     }
     AUTO(py_releasep)
     PyObject *reply = PyObject_CallMethod(
-        self, "execute", "NNNNNiOOOO", py_bytes(cell->code), py_bytes(cell->variables),
+        self, "execute", "NNNNNiOOOOO", py_bytes(cell->code), py_bytes(cell->variables),
         py_bytes(cell->globals), py_bytes(cell->tools), py_bytes(cell->expressions), cell->count,
         py_bool(cell->silent), py_bool(cell->store_history), py_bool(cell->allow_stdin),
-        py_bool(cell->has_input));
+        py_bool(cell->has_input), py_bool(cell->is_for_jupyter));
     add_reply(reply, members);
 }
 

@@ -30,6 +30,7 @@ struct cell {
     bool store_history;
     bool allow_stdin;
 
+    bool is_for_jupyter; /* cellrun's server has forwarded it from a Jupyter client */
     bool keep_variables; /* `variables` stay set after this cell, which then has no code */
     bool has_input;      /* descriptor 0 is a file that holds this cell's stdin text */
 };

@@ -121,6 +121,7 @@ static void on_execute(struct exchange *exchange)
         .globals = nonempty_object(scan_member(request->metadata, "cellrun_globals")),
         .tools = nonempty_object(scan_member(request->metadata, "cellrun_tools")),
         .expressions = nonempty_object(scan_member(request->content, "user_expressions")),
+        .is_for_jupyter = scan_bool(scan_member(request->metadata, "cellrun_jupyter"), false),
         .keep_variables =
             scan_bool(scan_member(request->metadata, "cellrun_variables_last"), false),
         .silent = content_bool(exchange, "silent", false),

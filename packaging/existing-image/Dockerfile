@@ -5,7 +5,7 @@ ARG YOURS=docker.io/library/python:3.13-slim-trixie
 FROM $YOURS
 
 RUN apt-get update && apt-get install -y --no-install-recommends \
-        libevent-core-2.1-7t64 libjansson4 libllhttp9.2 libsodium23 libzmq5 \
+        libevent-core-2.1-7t64 libjansson4 libllhttp9.2 libsodium23 libwslay1 libzmq5 \
     && rm -rf /var/lib/apt/lists/* \
     && python3 -m pip install --no-cache-dir ipython
 # Login shells keep the PATH that they inherit, which Debian's /etc/profile would overwrite.

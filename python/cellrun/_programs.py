@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cellrun
 
-_COMMANDS_THAT_RUN_CELLS = ("serve", "gateway", "doctor", "install-kernel")
+_COMMANDS_THAT_RUN_CELLS = ("serve", "gateway", "mcp", "doctor", "install-kernel")
 
 
 def program() -> Path:

@@ -207,21 +207,6 @@ static bool interrupt(struct job *job)
 
 /* Starting. */
 
-/*
- * Returns the job that must run before this cell, or NULL. A cell waits for such a job only once,
- * because a job that kills each new kernel would otherwise hold the cell back for ever.
- */
-static struct job *new_first_cell_job(const struct cell *cell)
-{
-    struct context *context = cell->job.context;
-    const struct first_cell_hook *hook = &context_settings(context)->first_cell_hook;
-    if (cell->state == CELL_REQUEUED || hook->new_job == NULL)
-        return NULL;
-    if (!context_claim_first_cell(context))
-        return NULL;
-    return hook->new_job(hook->arg, context, cell->access_token);
-}
-
 /* Adds the cell's number, and notices about what happened to the kernel since the previous cell. */
 static void add_opening_events(struct cell *cell)
 {
@@ -250,10 +235,8 @@ static void add_opening_events(struct cell *cell)
 static void start(struct job *job)
 {
     struct cell *cell = cell_of(job);
-    struct job *first = new_first_cell_job(cell);
-    if (first != NULL) {
+    if (cell->state != CELL_REQUEUED && context_requeue_if_first_cell(job, cell->access_token)) {
         enter_state(cell, CELL_REQUEUED);
-        context_requeue_behind(job, first);
         return;
     }
 

@@ -77,20 +77,33 @@ void context_remove_job(struct job *job)
     context_schedule_dispatch(context);
 }
 
-void context_requeue_behind(struct job *job, struct job *first)
+bool context_requeue_if_first_cell(struct job *job, const char *access_token)
 {
     struct context *context = job->context;
+    const struct first_cell_hook *hook = &context->settings->first_cell_hook;
+    if (context->kernel_has_had_cell || hook->new_job == NULL)
+        return false;
+    context->kernel_has_had_cell = true;
+    struct job *first = hook->new_job(hook->arg, context, access_token);
+    if (first == NULL)
+        return false;
     first->context = context;
     context_remove_job(job);
     TAILQ_INSERT_HEAD(&context->queue, job, link);
     TAILQ_INSERT_HEAD(&context->queue, first, link);
     context->queue_length += 2;
+    return true;
 }
 
 void context_fail_job(struct job *job, const struct job_failure *failure)
 {
     context_remove_job(job);
     job->ops->fail(job, failure);
+}
+
+struct job *context_next_queued_job(const struct context *context, const struct job *after)
+{
+    return after != NULL ? TAILQ_NEXT(after, link) : TAILQ_FIRST(&context->queue);
 }
 
 bool context_withdraw_job(struct job *job)
@@ -167,6 +180,7 @@ void context_free(struct context *context)
                          context->kill_failure != NULL ? context->kill_failure : &failure);
     context_fail_queue(context, &failure);
 
+    context_report_change(context, CONTEXT_FREED);
     kernel_free(context->kernel);
     reaper_unwatch(&context->old_process);
     event_free(context->dispatch_event);
@@ -280,13 +294,6 @@ bool context_is_unused(const struct context *context)
 
 /* What cells record. */
 
-bool context_claim_first_cell(struct context *context)
-{
-    bool is_first = !context->kernel_has_had_cell;
-    context->kernel_has_had_cell = true;
-    return is_first;
-}
-
 int context_next_execution_count(struct context *context)
 {
     context->execution_count++;
@@ -317,4 +324,22 @@ void context_adopt_restored(struct context *context, int execution_count, const 
 struct context_checkpoint *context_checkpoint(struct context *context)
 {
     return &context->checkpoint;
+}
+
+/* The tap. */
+
+struct context_tap *context_tap(const struct context *context)
+{
+    return context->tap;
+}
+
+void context_set_tap(struct context *context, struct context_tap *tap)
+{
+    context->tap = tap;
+}
+
+void context_report_change(const struct context *context, enum context_change change)
+{
+    if (context->tap != NULL)
+        context->tap->changed(context->tap, change);
 }

@@ -113,6 +113,9 @@ MUST_USE bool context_adopt_fork(struct context *context, const struct context *
 
 /* For the implementations of jobs. */
 
+/* Iterates over the queued jobs. Pass NULL to get the first. Returns NULL at the end. */
+struct job *context_next_queued_job(const struct context *context, const struct job *after);
+
 /* Fails a job whose client has left, and returns true. Does nothing to a job that is running. */
 bool context_withdraw_job(struct job *job);
 
@@ -123,16 +126,12 @@ bool context_withdraw_job(struct job *job);
 void context_remove_job(struct job *job);
 
 /*
- * Puts the running `job` back at the head of the queue, and the new job `first` in front of it. The
- * `start` of `job` is called again after `first` has ended.
+ * Records that the running `job` is about to run a cell. If that is the kernel's first cell, and
+ * the first_cell_hook has a job to run before it, puts both at the head of the queue and returns
+ * true. The `start` of `job` is then called again, and must not call this again: a hook's job that
+ * kills each new kernel would hold the cell back for ever.
  */
-void context_requeue_behind(struct job *job, struct job *first);
-
-/*
- * Records that a cell has reached the kernel, and returns true if it is that kernel's first. A fork
- * inherits the record from its parent.
- */
-bool context_claim_first_cell(struct context *context);
+bool context_requeue_if_first_cell(struct job *job, const char *access_token);
 
 /* Counts a cell and returns its number. Numbers start again from 1 with each new kernel. */
 int context_next_execution_count(struct context *context);

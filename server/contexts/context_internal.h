@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "server/contexts/context.h"
+#include "server/contexts/context_tap.h"
 
 /* Only set_state in context_lifecycle.c changes a context's state. */
 enum context_state {
@@ -44,6 +44,7 @@ struct context {
     bool has_been_ready;    /* with any kernel; if not, a failure to start closes the context */
     char *unreported_death; /* see context_take_unreported_death */
     struct list notices;
+    struct context_tap *tap;
     struct context_checkpoint checkpoint;
 
     /*
@@ -86,3 +87,6 @@ void context_fail_queue(struct context *context, const struct job_failure *failu
 
 /* Starts a kernel for a context that has none. If the kernel fails to start, the queue fails. */
 void context_start_kernel(struct context *context);
+
+/* Tells the tap, if there is one. */
+void context_report_change(const struct context *context, enum context_change change);

@@ -42,6 +42,7 @@ static void fail_start(struct context *context, const char *why)
     free_kernel(context);
     set_state(context, context->has_been_ready ? CONTEXT_STOPPED : CONTEXT_CLOSING);
     context_fail_queue(context, &failure);
+    context_report_change(context, CONTEXT_KERNEL_FAILED);
     context_schedule_dispatch(context);
 }
 
@@ -53,6 +54,14 @@ static void on_ready(void *arg)
     set_state(context, CONTEXT_READY);
     context_schedule_dispatch(context);
     telemetry_kernel_ready(context, context->kernel_requested_at_us);
+    context_report_change(context, CONTEXT_KERNEL_READY);
+}
+
+static void on_published(void *arg, const struct message *message)
+{
+    const struct context *context = arg;
+    if (context->tap != NULL)
+        context->tap->published(context->tap, message);
 }
 
 static void on_iopub_message(void *arg, const struct message *message)
@@ -116,16 +125,18 @@ static void handle_unplanned_death(struct context *context, const char *how)
     }
     free_kernel(context);
     set_state(context, CONTEXT_STOPPED);
-    if (context->running == NULL)
-        return;
+    bool is_in_use = context->running != NULL || context->tap != NULL;
+    if (context->running != NULL) {
+        struct job_failure failure = {.name = was_oom_killed ? "OutOfMemory" : "ContextRestarting"};
+        error_set(&failure.error, ERROR_SYSTEM,
+                  "The kernel %s. The context is restarting, and its state is lost.", why);
+        context_fail_job(context->running, &failure);
+    }
+    context_report_change(context, CONTEXT_KERNEL_DIED);
 
-    struct job_failure failure = {.name = was_oom_killed ? "OutOfMemory" : "ContextRestarting"};
-    error_set(&failure.error, ERROR_SYSTEM,
-              "The kernel %s. The context is restarting, and its state is lost.", why);
-    context_fail_job(context->running, &failure);
-
-    /* A context that was in use will probably get another cell soon. */
-    context_start_kernel(context);
+    /* A context that is in use will probably get another cell soon. */
+    if (is_in_use)
+        context_start_kernel(context);
 }
 
 /* Handles the death of a kernel that context_restart or context_close has killed. */
@@ -158,6 +169,7 @@ static void on_died(void *arg, const char *how)
 static const struct kernel_observer observer = {
     .ready = on_ready,
     .output = on_iopub_message,
+    .published = on_published,
     .raw_stdout = on_raw_stdout,
     .input_requested = on_input_requested,
     .finished = on_request_finished,
@@ -255,6 +267,7 @@ void context_restart(struct context *context, const char *cause)
         return;
 
     telemetry_kernel_lost(context, cause, "");
+    context_report_change(context, CONTEXT_KERNEL_RESTARTED);
     if (context->running == NULL && context->language.pool != NULL) {
         replace_idle_kernel(context);
     } else {

@@ -17,6 +17,14 @@ static void signal_session(const struct kernel *kernel, int signal_number)
 
 /* Callbacks from the kernel client, the stdout pipe and the request. */
 
+static void receive_when_ready(struct kernel *kernel, enum channel_name channel,
+                               const struct message *message)
+{
+    if (channel == CHANNEL_IOPUB && kernel->observer->published != NULL)
+        kernel->observer->published(kernel->arg, message);
+    request_receive(kernel->request, channel, message);
+}
+
 static void on_received(void *arg, enum channel_name channel, const struct message *message)
 {
     struct kernel *kernel = arg;
@@ -32,7 +40,7 @@ static void on_received(void *arg, enum channel_name channel, const struct messa
     else if (kernel->state == KERNEL_NEW || kernel->state == KERNEL_STARTING)
         kernel_receive_while_starting(kernel, message);
     else
-        request_receive(kernel->request, channel, message);
+        receive_when_ready(kernel, channel, message);
 }
 
 static void on_stdout(void *arg, struct span bytes)
@@ -108,6 +116,12 @@ void kernel_request_large(struct kernel *kernel, const char *type, struct messag
 {
     discard_earlier_events(kernel);
     request_send_large(kernel->request, type, builder);
+}
+
+void kernel_forward(struct kernel *kernel, const struct message *message, bool has_reply)
+{
+    discard_earlier_events(kernel);
+    request_forward(kernel->request, message, has_reply);
 }
 
 void kernel_set_output_paused(struct kernel *kernel, bool is_paused)

@@ -37,6 +37,9 @@ struct kernel_observer {
     /* Delivers an iopub message that the current request caused, other than a status. */
     void (*output)(void *arg, const struct message *message);
 
+    /* Optional. Delivers every iopub message of a ready kernel, whatever has caused it. */
+    void (*published)(void *arg, const struct message *message);
+
     /*
      * Delivers text that a third-party kernel's process wrote to descriptor 1 during the current
      * request. The text never ends in the middle of a UTF-8 character.
@@ -139,6 +142,12 @@ void kernel_request(struct kernel *kernel, const char *type, struct message requ
 
 /* Like kernel_request, for a request that has to be built and signed on a worker thread. */
 void kernel_request_large(struct kernel *kernel, const char *type, struct message_builder builder);
+
+/*
+ * Like kernel_request, for a Jupyter client's message, which keeps its own header. The header's
+ * msg_id must be a string that is not empty and has no NUL. A comm message has no reply.
+ */
+void kernel_forward(struct kernel *kernel, const struct message *message, bool has_reply);
 
 /*
  * Stops or resumes reading the current request's output. Only for our own kernels, which then wait

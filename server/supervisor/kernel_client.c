@@ -172,6 +172,13 @@ bool kernel_client_send(struct kernel_client *client, enum channel_name channel,
     return true;
 }
 
+bool kernel_client_forward(struct kernel_client *client, const struct message *message,
+                           struct error *err)
+{
+    void *socket = async_socket_use(client->channels[CHANNEL_SHELL].socket);
+    return message_send(socket, &client->session.signer, message, err);
+}
+
 static bool build_and_sign(struct work *work, struct error *err)
 {
     struct large_send *send = CONTAINER_OF(work, struct large_send, work);

@@ -64,6 +64,10 @@ MUST_USE bool kernel_client_send(struct kernel_client *client, enum channel_name
                                  const char *type, struct message message, char id[MESSAGE_ID_SIZE],
                                  struct error *err);
 
+/* Like kernel_client_send on the shell channel, but under the message's own header. */
+MUST_USE bool kernel_client_forward(struct kernel_client *client, const struct message *message,
+                                    struct error *err);
+
 /*
  * Like kernel_client_send, but builds and signs the message on a worker thread first, so later
  * messages may overtake it. Copies `parent`. Cancels the channel's previous large message.

@@ -72,6 +72,8 @@ struct request {
 
     enum request_state state; /* changed only by apply_event */
     char id[MESSAGE_ID_SIZE];
+    struct buffer forwarded_id; /* takes the place of `id`, unless it is empty */
+    bool has_no_reply;
     struct buffer reply;
     struct buffer input_request_header; /* empty unless an input_request is unanswered */
     struct event *silence_timer;
@@ -198,6 +200,16 @@ void request_send_large(struct request *request, const char *type, struct messag
                              request->id);
 }
 
+void request_forward(struct request *request, const struct message *message, bool has_reply)
+{
+    apply_event(request, EVENT_SEND);
+    scan_decode(scan_member(message->header, "msg_id"), &request->forwarded_id);
+    request->has_no_reply = !has_reply;
+    struct error err;
+    if (!kernel_client_forward(request->client, message, &err))
+        request->observer->kill_kernel(request->arg, "was killed because it took no more requests");
+}
+
 bool request_awaits_input(const struct request *request)
 {
     return request->input_request_header.size > 0;
@@ -304,6 +316,8 @@ static void finish(struct request *request)
     set_interrupt_state(request, INTERRUPT_NONE);
     forget_prompt(request);
     evtimer_del(request->silence_timer);
+    buffer_clear(&request->forwarded_id);
+    request->has_no_reply = false;
     request->flow = (struct output_flow){0};
     apply_flow(request);
 
@@ -329,12 +343,17 @@ static void receive_on_iopub(struct request *request, const struct message *mess
         request->observer->output(request->arg, message);
     else if (scan_is(scan_member(message->content, "execution_state"), "idle"))
         apply_event(request, EVENT_IDLE_STATUS);
+    if (request->has_no_reply && request->state == REQUEST_AWAITING_REPLY)
+        apply_event(request, EVENT_REPLY);
 }
 
 void request_receive(struct request *request, enum channel_name channel,
                      const struct message *message)
 {
-    const char *id = channel == CHANNEL_CONTROL ? request->interrupt_id : request->id;
+    const char *id =
+        request->forwarded_id.size > 0 ? buffer_text(&request->forwarded_id) : request->id;
+    if (channel == CHANNEL_CONTROL)
+        id = request->interrupt_id;
     if (!request_is_active(request) || !message_has_parent(message, id))
         return;
 
@@ -392,6 +411,7 @@ void request_free(struct request *request)
     event_free(request->silence_timer);
     event_free(request->repeat_timer);
     event_free(request->kill_timer);
+    buffer_free(&request->forwarded_id);
     buffer_free(&request->reply);
     buffer_free(&request->input_request_header);
     free(request);

@@ -54,6 +54,9 @@ void request_send(struct request *request, const char *type, struct message mess
 /* Like request_send, for a message that is built on a worker thread. */
 void request_send_large(struct request *request, const char *type, struct message_builder builder);
 
+/* Like request_send, for kernel_forward. */
+void request_forward(struct request *request, const struct message *message, bool has_reply);
+
 /* Handles a message from the kernel. Ignores a message that is not about the active request. */
 void request_receive(struct request *request, enum channel_name channel,
                      const struct message *message);

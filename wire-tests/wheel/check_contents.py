@@ -65,7 +65,7 @@ def test_every_bundled_library_and_program_has_its_licence(unpacked):
     packages |= {"bz": "bzip2", "zstd": "zstd"}
     names = short_names((unpacked / "cellrun/bin/lib").iterdir())
     needed = {packages.get(name, f"lib{name}") for name in names}
-    needed |= {"bubblewrap", "slirp4netns", "libslirp", "zeromq3", "llhttp", "zlib", "gcc"}
+    needed |= {"bubblewrap", "slirp4netns", "libslirp", "zeromq3", "llhttp", "wslay", "zlib", "gcc"}
     needed |= {"libarchive"}
     assert {path.name for path in licences.glob("*/") if any(path.iterdir())} == needed
 

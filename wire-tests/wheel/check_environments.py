@@ -142,5 +142,5 @@ def test_a_build_without_its_tools_names_them_all_at_once(bare):
     assert set(command.split()) == {
         *("gcc", "libc6-dev", "pkg-config", "python3-dev", "npm", "node-llhttp", "zlib1g-dev"),
         *("libevent-dev", "libzmq3-dev", "libjansson-dev", "libsodium-dev", "libseccomp-dev"),
-        *("libssl-dev", "libsqlite3-dev", "libarchive-dev"),
+        *("libssl-dev", "libsqlite3-dev", "libarchive-dev", "libwslay-dev"),
     }

@@ -105,6 +105,7 @@ class Kernel:
         store_history: bool,
         allow_stdin: bool,
         has_input: bool,
+        is_for_jupyter: bool,
     ) -> bytes:
         """Runs a cell, and returns the content of its execute_reply.
 
@@ -116,6 +117,7 @@ class Kernel:
         if count > 0:
             self._begin_once()
         self._is_unused_fork = False
+        self.shell.is_cell_for_jupyter = is_for_jupyter
         self.shell.begin_cell(count, store_history)
         figures.begin_cell()
         pid = os.getpid()

@@ -50,6 +50,8 @@ class Shell(InteractiveShell):
     # The size limit of E2B's result fields. None leaves those fields out, because a notebook may
     # not hold them.
     max_data_mb: int | None = None
+    # Whether the server has forwarded the latest cell from a Jupyter client.
+    is_cell_for_jupyter = False
     # Whether the current cell has standard input, or may ask the client for it.
     has_input = False
     # Text to write to the next cell's stderr.
@@ -94,7 +96,7 @@ class Shell(InteractiveShell):
     @property
     def serves_jupyter(self) -> bool:
         """Whether the client is one of Jupyter's. Only the cellrun server sets `max_data_mb`."""
-        return self.max_data_mb is None
+        return self.max_data_mb is None or self.is_cell_for_jupyter
 
     @functools.cached_property
     def db(self) -> Any:

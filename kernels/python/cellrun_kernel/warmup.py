@@ -15,7 +15,7 @@ from cellrun_kernel.kernel import Kernel
 def _run_and_forget(kernel: Kernel, *cells: bytes) -> None:
     """Runs the cells, and then removes them from the shell's history."""
     for code in cells:
-        kernel.execute(code, None, None, None, None, 0, False, False, False, False)
+        kernel.execute(code, None, None, None, None, 0, False, False, False, False, False)
     kernel.shell.clear_history()
 
 

@@ -69,7 +69,7 @@ def add(value: Any, bundle: dict[str, Any], include: Any = None, exclude: Any = 
     `include` and `exclude` select MIME types, as in IPython. A field that fails is left out with a
     warning, and does not affect the others.
     """
-    limit_mb = get_ipython().max_data_mb
+    limit_mb = None if get_ipython().serves_jupyter else get_ipython().max_data_mb
     if limit_mb is None:
         return
     for mime_type, (key, encode_field) in _FIELDS.items():

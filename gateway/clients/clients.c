@@ -1,0 +1,74 @@
+#include "gateway/clients/clients.h"
+
+#include "gateway/api/requests.h"
+#include "gateway/clients/internal.h"
+#include "gateway/pausing/origins.h"
+#include "protocol/emit.h"
+#include "support/memory.h"
+
+static long idle_timeout_s(const struct clients *clients)
+{
+    long timeout_ms = clients->settings.idle_timeout_ms;
+    return timeout_ms > 0 ? (timeout_ms + 999) / 1000 : INT32_MAX;
+}
+
+void clients_acquire_sandbox(const struct clients *clients, const char *client,
+                             sandbox_pool_acquired *acquired, void *arg)
+{
+    const struct control *control = clients->settings.control;
+    AUTO(buffer_free) struct buffer body = {0};
+    emit_begin_object(&body);
+    emit_text_member(&body, "templateID", clients->settings.template_name);
+    emit_integer_member(&body, "timeout", idle_timeout_s(clients));
+    emit_bool_member(&body, "allow_internet_access", !clients->settings.is_offline);
+    emit_key(&body, "metadata");
+    emit_object_of(&body, "client", span_of(client));
+    emit_end_object(&body);
+
+    AUTO(sandbox_spec_free) struct sandbox_spec spec = {0};
+    struct error err;
+    if (requests_parse_create(buffer_span(&body), &spec, &err) &&
+        origins_resolve(control->pool, control->catalog, &spec, &err))
+        sandbox_pool_acquire(control->pool, sandbox_spec_copy(&spec), acquired, arg);
+    else
+        acquired(arg, NULL, &err);
+}
+
+bool clients_note_creation(struct sandbox *sandbox, const struct error *cause, struct error *err)
+{
+    if (sandbox != NULL)
+        creation_note_success(sandbox);
+    else
+        creation_note_failure(cause, err);
+    return sandbox != NULL;
+}
+
+struct sandbox *clients_find_sandbox(const struct clients *clients, const char *id)
+{
+    return sandbox_pool_find(clients->settings.control->pool, id);
+}
+
+void clients_keep_alive(void *clients, const char *sandbox_id)
+{
+    struct sandbox *sandbox = clients_find_sandbox(clients, sandbox_id);
+    if (sandbox != NULL)
+        sandbox_extend_timeout(sandbox, idle_timeout_s(clients));
+}
+
+struct clients *clients_new(struct http_server *server, struct client_settings settings)
+{
+    struct clients *clients = NEW(struct clients);
+    clients->settings = settings;
+    mcp_sandboxes_add_routes(server, clients);
+    jupyter_sandboxes_add_routes(server, clients);
+    return clients;
+}
+
+void clients_free(struct clients *clients)
+{
+    if (clients == NULL)
+        return;
+    mcp_sandboxes_free(clients);
+    jupyter_sandboxes_free(clients);
+    free(clients);
+}
