@@ -12,11 +12,21 @@ from harness.jupyter import Jupyter
 from harness.server import Server, TempEnvironment
 from harness.waiting import wait_until
 
+# Without TCP_NODELAY, each of jupyter_server's cells would wait 40 ms for an acknowledgement.
+STOCK_SERVER = """
+from jupyter_server.serverapp import main
+from tornado.iostream import IOStream
+
+set_nodelay = IOStream.set_nodelay
+IOStream.set_nodelay = lambda stream, _: set_nodelay(stream, True)
+main()
+"""
+
 
 @contextmanager
 def stock_server():
     environment = TempEnvironment()
-    command = [sys.executable, "-m", "jupyter_server", "--allow-root", "--ip=127.0.0.1"]
+    command = [sys.executable, "-c", STOCK_SERVER, "--allow-root", "--ip=127.0.0.1"]
     command += [
         "--IdentityProvider.token=bench",
         "--ZMQChannelsWebsocketConnection.limit_rate=False",

@@ -48,7 +48,18 @@ SCENARIOS = {
     "2026-07-28": [*BOTH, "http-header-validation", "server-stateless", "caching"],
 }
 # These checks need the suite's own tools, or prompts and resources.
-NOT_APPLICABLE = {}
+NOT_APPLICABLE = {
+    "caching": [
+        f"sep-2549-{kind}-list-caching-hints"
+        for kind in ("prompts", "resources", "resources-templates")
+    ],
+    "server-stateless": [
+        "sep-2575-http-server-no-independent-requests-on-stream",
+        "sep-2575-missing-capability-http-400",
+        "sep-2575-server-no-log-without-loglevel",
+        "sep-2575-server-rejects-undeclared-capability",
+    ],
+}
 
 
 @pytest.mark.parametrize(

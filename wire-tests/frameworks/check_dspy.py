@@ -3,11 +3,13 @@
 from frameworks import tasks
 
 
+def action(code):
+    return f"<plan>\nnext\n</plan>\n\n<code>\n{code}\n</code>"
+
+
 def write_code(model, code):
-    model.say(
-        f"[[ ## reasoning ## ]]\nnext\n\n[[ ## code ## ]]\n```python\n{code}\n```\n\n[[ ## completed ## ]]"
-    )
-    return model.last_message()
+    model.say(action(code))
+    return model.conversation()
 
 
 def test_an_rlm_calls_a_tool_and_a_model_and_submits(start_agent, gateway):
@@ -20,11 +22,10 @@ def test_an_rlm_calls_a_tool_and_a_model_and_submits(start_agent, gateway):
     assert "262.5" in write_code(model, code)
     assert "francs must be float" in write_code(model, "to_euros('many')")
     assert "never closed" in write_code(model, "print(")
-    assert write_code(model, "comment = llm_query(f'Is {total} much?')") == "Is 262.5 much?"
+    write_code(model, "comment = llm_query(f'Is {total} much?')")
+    assert model.last_message() == "Is 262.5 much?"
     model.say("Quite.")
-    model.say(
-        "[[ ## reasoning ## ]]\ndone\n\n[[ ## code ## ]]\nSUBMIT(total, comment=comment)\n\n[[ ## completed ## ]]"
-    )
+    model.say(action("SUBMIT(total, comment=comment)"))
 
     assert run.result() == {"euros": 262.5, "comment": "Quite.", "converted": [90, 120]}
     assert tasks.running_sandboxes(gateway) == []

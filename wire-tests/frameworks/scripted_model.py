@@ -42,6 +42,10 @@ class ScriptedModel:
         content = [{"type": "output_text", "text": text, "annotations": []}]
         self._reply({"type": "message", "role": "assistant", "content": content})
 
+    def conversation(self):
+        """Waits for the framework's next request, and returns all of it as JSON text."""
+        return json.dumps(self._await_request())
+
     def last_message(self):
         """Waits for the framework's next request, and returns the content of its last message.
 

@@ -1,8 +1,10 @@
 """A PythonExecutor for smolagents: `CodeAgent(tools, model, executor=Executor())`."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
+from smolagents import serialization
 from smolagents.local_python_executor import CodeOutput, InterpreterError, PythonExecutor
 from smolagents.serialization import SafeSerializer
 
@@ -10,6 +12,9 @@ from cellrun import Session
 
 # Values travel as smolagents' own safe JSON, which also carries images, arrays and tuples.
 _SETUP = """
+exec(_serialization, _module := {})
+SafeSerializer = _module["SafeSerializer"]
+
 class _FinalAnswer(BaseException):
     pass
 
@@ -36,7 +41,8 @@ class Executor(PythonExecutor):
         self.state = {"_print_outputs": ""}  # the agent reads this after an error
         self._tools: dict[str, Callable[..., Any]] = {}
         self._answers: list[Any] = []
-        self.session.run(SafeSerializer.get_safe_serializer_code() + _SETUP).raise_for_error()
+        source = inspect.getsource(serialization)  # it needs only the standard library
+        self.session.run(_SETUP, variables={"_serialization": source}).raise_for_error()
 
     def send_tools(self, tools: dict[str, Any]) -> None:
         self._tools = dict(tools)

@@ -33,7 +33,8 @@ async function run(code, onMessage = () => {}) {
     onMessage(message);
   };
   future.onStdin = ({ header }) => future.sendInputReply({ status: "ok", value: "Ada" }, header);
-  return { ...outputs, reply: (await future.done).content };
+  const reply = (await future.done).content;
+  return { ...outputs, reply };
 }
 
 assert.equal((await kernel.info).language_info.name, "python");
