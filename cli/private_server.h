@@ -13,8 +13,10 @@ struct private_server;
 
 extern const struct mcp_backend private_server_backend;
 
-/* `arguments` are those of `cellrun`, and are borrowed. The server's secret goes in
- * `secret_variable`. */
+/*
+ * `arguments` are those of `cellrun`, and are borrowed. The server's secret goes in
+ * `secret_variable`.
+ */
 struct private_server *private_server_new(struct event_base *base, const struct list *arguments,
                                           const char *secret_variable);
 

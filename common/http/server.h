@@ -57,8 +57,8 @@ struct http_api {
      */
     bool streams_bodies;
 
-    int max_body_mb;     /* in place of the server's; 0 for that */
     bool requires_claim; /* its routes exist only for the requests that `claims` accepts */
+    int max_body_mb;     /* if not 0, replaces the server's limit */
 };
 
 struct http_settings {

@@ -35,8 +35,10 @@ struct jupyter_backend {
     /* Returns false if there is no such kernel. */
     bool (*describe)(void *self, const char *id, struct jupyter_kernel *kernel);
 
-    /* `name` is a listed one, and `directory` may be NULL. Calls `done` once, perhaps before it
-     * returns. */
+    /*
+     * `name` is a listed one, and `directory` may be NULL. Calls `done` once, perhaps before it
+     * returns.
+     */
     void (*create)(void *self, const char *name, const char *directory, jupyter_created *done,
                    void *arg);
 
@@ -44,7 +46,8 @@ struct jupyter_backend {
     void (*remove)(void *self, const char *id);
 };
 
-/* Set the first three fields, and zero the rest. It is the argument of all of the API's handlers.
+/*
+ * Set the first three fields, and zero the rest. It is the argument of all of the API's handlers.
  */
 struct jupyter_api {
     const struct jupyter_backend *backend;
@@ -58,8 +61,10 @@ struct jupyter_api {
 void jupyter_api_add_routes(struct http_server *server, struct jupyter_api *api);
 void jupyter_api_free(struct jupyter_api *api);
 
-/* The members of a struct http_api, by which further routes get Jupyter's tokens, origins and
- * errors. */
+/*
+ * The members of a struct http_api, by which further routes get Jupyter's tokens, origins and
+ * errors.
+ */
 #define JUPYTER_API_HOOKS                                                                          \
     .refuse = jupyter_refuse, .authorize = jupyter_defer_authorization,                            \
     .accepts_origin = jupyter_accepts_origin, .check_head = jupyter_check_token

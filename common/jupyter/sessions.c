@@ -167,7 +167,8 @@ static bool read_texts(const json_t *body, json_t *session, struct error *err)
     return true;
 }
 
-/* Gives the session the kernel that `wanted` names, or else the one it has, or else a default one.
+/*
+ * Gives the session the kernel that `wanted` names, or else the one it has, or else a default one.
  */
 static bool apply_change(struct change change, const json_t *wanted, struct error *err)
 {

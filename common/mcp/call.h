@@ -12,15 +12,18 @@ struct mcp_call {
     json_t *arguments;        /* have passed mcp_tool_check */
     const char *conversation; /* is the same for all calls of one session; NULL without a session */
 
-    /* Optional. Called if the client cancels the call, which the backend must not use afterwards.
+    /*
+     * Optional. Called if the client cancels the call, which the backend must not use afterwards.
      */
     void (*on_cancel)(void *arg);
     void *arg;
 };
 
 struct mcp_backend {
-    /* Starts a call. Unless it is cancelled, mcp_call_finish or mcp_call_fail follows, now or
-     * later. */
+    /*
+     * Starts a call. Unless it is cancelled, mcp_call_finish or mcp_call_fail follows, now or
+     * later.
+     */
     void (*start)(void *self, struct mcp_call *call);
 
     /* Optional. Reports that a client has listed the tools, and so may call one soon. */

@@ -9,8 +9,10 @@
 
 #include <sys/queue.h>
 
-/* A relay names its conversation in this member of _meta, since a request of the new era has no
- * session. */
+/*
+ * A relay names its conversation in this member of _meta, since a request of the new era has no
+ * session.
+ */
 #define MCP_CONVERSATION_KEY "cellrun/conversation"
 #define MCP_SESSION_HEADER "Mcp-Session-Id"
 
@@ -44,12 +46,15 @@ struct mcp_exchange_observer {
 
 struct mcp_exchange;
 
-/* `headers` is NULL on stdio, where all exchanges are one session. Returns NULL if `done` has been
- * called. */
+/*
+ * `headers` is NULL on stdio, where all exchanges are one session. Returns NULL if `done` has been
+ * called.
+ */
 struct mcp_exchange *mcp_exchange_start(struct mcp_server *server, struct span text,
                                         const struct http_headers *headers,
                                         const struct mcp_exchange_observer *observer, void *arg);
 
-/* For a client that has left. No callback follows. Only in the new era does this cancel the call.
+/*
+ * For a client that has left. No callback follows. Only in the new era does this cancel the call.
  */
 void mcp_exchange_abandon(struct mcp_exchange *exchange);

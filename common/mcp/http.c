@@ -10,8 +10,10 @@ enum {
     KEYED_MAX_BODY_MB = 16, /* the gateway's other routes take less than write_file needs */
 };
 
-/* The reply to one POST. It becomes a stream of events if its answer has to wait, and the client
- * accepts that. */
+/*
+ * The reply to one POST. It becomes a stream of events if its answer has to wait, and the client
+ * accepts that.
+ */
 struct reply {
     struct http_request *request;
     struct mcp_exchange *exchange;

@@ -30,8 +30,10 @@ struct pending_call {
 /* Counts one thing less to wait for. After the last, delivers the answer and frees the exchange. */
 void response_release(struct mcp_exchange *exchange);
 
-/* Opens a response to `message`, and returns the buffer for its result's members. response_end
- * closes it. */
+/*
+ * Opens a response to `message`, and returns the buffer for its result's members. response_end
+ * closes it.
+ */
 struct buffer *response_begin_result(struct mcp_exchange *exchange, const json_t *message);
 void response_end(struct buffer *out);
 
@@ -43,7 +45,9 @@ void response_add_error(struct mcp_exchange *exchange, const json_t *message, in
 bool jsonrpc_is_id(const json_t *value);
 void jsonrpc_emit_id_member(struct buffer *out, const char *name, const json_t *id);
 
-/* Cancels the calls of an exchange, or those of a session, or the one with `id` in a session. The
- * others are NULL. */
+/*
+ * Cancels the calls of an exchange, or those of a session, or the one with `id` in a session. The
+ * others are NULL.
+ */
 void calls_cancel(struct mcp_server *server, const struct mcp_exchange *exchange,
                   const char *session_id, const json_t *id);

@@ -29,11 +29,14 @@ const char *mcp_tool_name(enum mcp_tool tool);
 /* Returns false if there is no such tool. */
 bool mcp_tool_find(const char *name, enum mcp_tool *tool);
 
-/* Appends the array of tools/list. With `has_sandboxes`, each tool also takes MCP_SANDBOX_ARGUMENT.
+/*
+ * Appends the array of tools/list. With `has_sandboxes`, each tool also takes MCP_SANDBOX_ARGUMENT.
  */
 void mcp_tools_emit(struct buffer *out, bool has_sandboxes);
 
-/* Fails with a message for the model if an argument is missing, unknown or of the wrong type. Null
- * counts as absent. */
+/*
+ * Fails with a message for the model if an argument is missing, unknown or of the wrong type. Null
+ * counts as absent.
+ */
 MUST_USE bool mcp_tool_check(enum mcp_tool tool, json_t *arguments, bool has_sandboxes,
                              struct error *err);

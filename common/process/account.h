@@ -39,7 +39,8 @@ void account_restore_thread(void);
 /* Like account_switch_thread, but irreversible: for a child before exec. Sets errno on failure. */
 MUST_USE bool account_drop_privileges(const struct account *account);
 
-/* Returns true in a user namespace that has no id but root's, so that no process can change user.
+/*
+ * Returns true in a user namespace that has no id but root's, so that no process can change user.
  */
 bool account_has_one_id(void);
 

@@ -19,8 +19,10 @@ struct client_settings {
 
 struct clients;
 
-/* Adds the routes. Call it before control_add_routes, which has routes for all other paths under
- * /sandboxes. */
+/*
+ * Adds the routes. Call it before control_add_routes, which has routes for all other paths under
+ * /sandboxes.
+ */
 struct clients *clients_new(struct http_server *server, struct client_settings settings);
 
 /* Call it after the pool and the HTTP server have been freed. Accepts NULL. */

@@ -13,12 +13,15 @@ struct clients {
     LIST_HEAD(, sandbox_kernel) kernels; /* see jupyter_sandboxes.c */
 };
 
-/* Asks for a sandbox, like sandbox_pool_acquire. `client` goes in its metadata. Call
- * clients_note_creation in `acquired`. */
+/*
+ * Asks for a sandbox, like sandbox_pool_acquire. `client` goes in its metadata. Call
+ * clients_note_creation in `acquired`.
+ */
 void clients_acquire_sandbox(const struct clients *clients, const char *client,
                              sandbox_pool_acquired *acquired, void *arg);
 
-/* Logs the outcome of clients_acquire_sandbox. If there is no sandbox, sets *err and returns false.
+/*
+ * Logs the outcome of clients_acquire_sandbox. If there is no sandbox, sets *err and returns false.
  */
 MUST_USE bool clients_note_creation(struct sandbox *sandbox, const struct error *cause,
                                     struct error *err);

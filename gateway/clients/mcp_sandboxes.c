@@ -13,8 +13,10 @@ struct waiting_call {
     TAILQ_ENTRY(waiting_call) link;
 };
 
-/* A session that has or awaits a sandbox. A call without a session has one until its sandbox is
- * there. */
+/*
+ * A session that has or awaits a sandbox. A call without a session has one until its sandbox is
+ * there.
+ */
 struct conversation {
     struct clients *clients;
     char *key;                        /* NULL without a session, and once the session has ended */

@@ -239,7 +239,8 @@ static void handle_execute(struct request *request)
     submit(request, false);
 }
 
-/* Clients send this first, so it must not wait for the cell of whoever else is using the context.
+/*
+ * Clients send this first, so it must not wait for the cell of whoever else is using the context.
  */
 static void handle_kernel_info(struct request *request)
 {

@@ -7,7 +7,9 @@
 
 #include "server/jupyter/hub.h"
 
-/* Handles one WebSocket message. Fails if it is not a Jupyter message. One of an unknown kind is
- * ignored. */
+/*
+ * Handles one WebSocket message. Fails if it is not a Jupyter message. One of an unknown kind is
+ * ignored.
+ */
 MUST_USE bool client_requests_receive(struct hub *hub, client_number client, struct span frame,
                                       bool is_text, bool is_v1, struct error *err);

@@ -130,8 +130,10 @@ static void on_received(void *arg, bool is_text, struct span frame)
     client_free(client);
 }
 
-/* Returns the client with that session id, which may be NULL, or else a new one. Forgets an absent
- * other one. */
+/*
+ * Returns the client with that session id, which may be NULL, or else a new one. Forgets an absent
+ * other one.
+ */
 static struct client *find_or_add_client(struct hub *hub, const char *session_id)
 {
     for (struct client *each = LIST_FIRST(&hub->clients), *next; each != NULL; each = next) {

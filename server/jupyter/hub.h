@@ -25,9 +25,8 @@ int hub_connection_count(const struct context *context);
 
 struct context *hub_context(const struct hub *hub);
 
-/* Sends `message` under a new header, to one client or to all. A client that has left gets nothing.
- */
-void hub_send(struct hub *hub, client_number client, const char *channel, const char *type,
+/* Sends `message` under a new header, to one client or to all. Skips a client that has left. */
+void hub_send(struct hub *hub, client_number number, const char *channel, const char *type,
               struct message message);
 
 /* Sends a `status` message. `parent` may be empty. */

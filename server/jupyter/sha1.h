@@ -1,5 +1,7 @@
-/* SHA-1, which only the WebSocket handshake uses. libsodium has none, and the server loads no
- * OpenSSL. */
+/*
+ * SHA-1, which only the WebSocket handshake uses. libsodium has none, and the server loads no
+ * OpenSSL.
+ */
 #pragma once
 
 #include "support/buffer.h"

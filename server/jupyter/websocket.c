@@ -19,8 +19,10 @@ enum {
     MAX_WRITE_SIZE = 256 * 1024,
 };
 
-/* The HTTP connection stays with its server, which relays its bytes to `stream` through a socket
- * pair. */
+/*
+ * The HTTP connection stays with its server, which relays its bytes to `stream` through a socket
+ * pair.
+ */
 struct websocket {
     const struct websocket_observer *observer; /* NULL once the owner has let go */
     void *arg;
@@ -96,8 +98,10 @@ static void on_message(wslay_event_context_ptr wslay,
 
 /* The stream's callbacks. */
 
-/* Hands what wslay has queued to the stream. One message may pass the limit, but none may follow
- * it. */
+/*
+ * Hands what wslay has queued to the stream. One message may pass the limit, but none may follow
+ * it.
+ */
 static void flush(struct websocket *socket)
 {
     if (backlog_size(socket) <= (size_t)MAX_BACKLOG_MB << 20) {

@@ -14,8 +14,10 @@ LIST_HEAD(websockets, websocket);
 struct websocket_observer {
     void (*received)(void *arg, bool is_text, struct span message);
 
-    /* The client has left or broken the protocol, or has fallen too far behind. Do not use the
-     * socket again. */
+    /*
+     * The client has left or broken the protocol, or has fallen too far behind. Do not use the
+     * socket again.
+     */
     void (*closed)(void *arg);
 };
 

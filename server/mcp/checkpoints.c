@@ -1,5 +1,7 @@
-/* The tools checkpoint and restore. A checkpoint is a saved context (server/contexts/saving.h) in
- * the scratch directory. */
+/*
+ * The tools checkpoint and restore. A checkpoint is a saved context (server/contexts/saving.h) in
+ * the scratch directory.
+ */
 #include "protocol/scan.h"
 #include "server/contexts/saving.h"
 #include "server/mcp/internal.h"

@@ -1,4 +1,5 @@
-/* The tools read_file and write_file. They run on a worker, with the rights of the kernels' user.
+/*
+ * The tools read_file and write_file. They run on a worker, with the rights of the kernels' user.
  */
 #include "protocol/emit.h"
 #include "protocol/utf8.h"

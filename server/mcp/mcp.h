@@ -1,5 +1,7 @@
-/* The server's front end for MCP's clients: the route /mcp, whose tools work on the server's
- * contexts. */
+/*
+ * The server's front end for MCP's clients: the route /mcp, whose tools work on the server's
+ * contexts.
+ */
 #pragma once
 
 #include "common/http/server.h"

@@ -34,7 +34,8 @@ void output_free(struct output *output);
 /* Adds one line of server/contexts/events.h. */
 void output_add_event(struct output *output, struct span event);
 
-/* Returns the last line of the text so far, or its end. The span is valid until the output changes.
+/*
+ * Returns the last line of the text so far, or its end. The span is valid until the output changes.
  */
 struct span output_last_line(const struct output *output);
 

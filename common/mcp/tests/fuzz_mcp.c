@@ -1,5 +1,7 @@
-/* Fuzzes the JSON-RPC dispatch. Each line of the input is one exchange, and all that is sent must
- * be JSON. */
+/*
+ * Fuzzes the JSON-RPC dispatch. Each line of the input is one exchange, and all that is sent must
+ * be JSON.
+ */
 #include "common/mcp/exchange.h"
 #include "common/mcp/revisions.h"
 #include "protocol/scan.h"

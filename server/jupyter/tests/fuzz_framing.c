@@ -1,4 +1,5 @@
-/* Fuzzes the WebSocket framings. A frame that decodes must survive each encoding, with its buffers.
+/*
+ * Fuzzes the WebSocket framings. A frame that decodes must survive each encoding, with its buffers.
  */
 #include "server/jupyter/framing.h"
 #include "support/tests/fuzzing.h"
