@@ -21,6 +21,7 @@ _JSON_TYPES: dict[Any, str] = {
     **dict.fromkeys((list, tuple, abc.Sequence, abc.Iterable), "array"),
     **dict.fromkeys((dict, abc.Mapping), "object"),
 }
+_SYNONYMS: dict[Any, Any] = {types.UnionType: typing.Union, None: type(None)}
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
@@ -33,8 +34,7 @@ def _split(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
         return dict, ()
     if not isinstance(origin, abc.Hashable):
         return Any, ()
-    origin = {types.UnionType: typing.Union, None: type(None)}.get(origin, origin)
-    return origin, typing.get_args(annotation)
+    return _SYNONYMS.get(origin, origin), typing.get_args(annotation)
 
 
 def _fits(value: Any, annotation: Any) -> bool:

@@ -66,7 +66,7 @@ def _make_docstring(tool: dict[str, Any]) -> str | None:
         for name, member in properties.items()
         if "description" in _as_dict(member)
     ]
-    parts = [tool.get("description"), described and "\n".join(["Args:", *described])]
+    parts = [tool.get("description"), "\n".join(["Args:", *described]) if described else None]
     return "\n\n".join(filter(None, parts)) or None
 
 
