@@ -210,8 +210,8 @@ static _Noreturn void run_child(const struct spawn_plan *plan, char *const *envi
                                 pid_t parent, volatile struct child_failure *child_failure)
 {
     setsid();
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() == parent) {
+    prctl(PR_SET_PDEATHSIG, plan->outlives_parent ? 0 : SIGKILL);
+    if (getppid() == parent || plan->outlives_parent) {
         child_failure->step = set_up_and_exec(plan, environment, NULL);
         child_failure->errnum = errno;
     }

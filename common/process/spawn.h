@@ -28,6 +28,7 @@ struct spawn_plan {
     int user_namespace_fd;                 /* a user namespace to enter; 0 for none */
     const char *etc_directory;             /* becomes /etc, in a new mount namespace; or NULL */
     bool takes_terminal;                   /* descriptor 0 becomes the controlling terminal */
+    bool outlives_parent;                  /* it gets no SIGKILL if this process dies */
     bool is_user_code;   /* gets OOM_SCORE_USER_CODE; only for spawn_under_subreaper */
     bool is_own_program; /* its stderr explains a failure fully; only for spawn_plan_and_wait */
 };

@@ -71,7 +71,6 @@ static bool run_remove(char **operands, struct error *err)
 
 static bool run_remove_when_unlocked(char **operands, struct error *err)
 {
-    prctl(PR_SET_PDEATHSIG, 0);
     prctl(PR_SET_NAME, "janitor"); /* so that `pkill -9 cellrun` leaves it to clean up */
     signal(SIGTERM, SIG_IGN);
     AUTO(closep) int fd = open(operands[0], O_RDONLY | O_CLOEXEC);

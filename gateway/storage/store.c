@@ -122,6 +122,7 @@ static bool start_storage_program(const char *action, const char *path, pid_t *p
         .variables = &(struct list){0},
         .output_fd = null_fd,
         .error_fd = STDERR_FILENO,
+        .outlives_parent = strcmp(action, "remove-when-unlocked") == 0,
     };
     return spawn(&plan, pid, err);
 }
