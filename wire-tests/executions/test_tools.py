@@ -210,7 +210,8 @@ def test_many_calls_are_open_at_once_and_answered_in_any_order(
     assert stream.finish().stdout.split() == [str(2 * n) for n in range(50)]
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+# A spawned Python cannot load a module that was built with the sanitizers.
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.release_only)])
 def test_a_child_process_calls_a_tool(shared_server, python, method):
     code = f"""import multiprocessing
 echo_back(0)
