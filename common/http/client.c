@@ -29,6 +29,8 @@ struct client_connection {
 struct http_client {
     struct event_base *base;
     struct endpoint endpoint;
+    http_connector *connector;
+    void *connector_arg;
     LIST_HEAD(, client_connection) idle;
     int idle_count;
     LIST_HEAD(, http_exchange) exchanges;
@@ -104,22 +106,31 @@ static void on_connection_changed(void *arg)
     }
 }
 
-/* On failure, returns NULL with errno set. A TCP connection may still fail later. */
-static struct client_connection *connect_anew(struct http_client *client)
+/* A TCP connection may still fail later. */
+static int connect_to_endpoint(void *arg)
 {
-    const struct sockaddr *address = (const struct sockaddr *)&client->endpoint.address;
+    const struct endpoint *endpoint = arg;
+    const struct sockaddr *address = (const struct sockaddr *)&endpoint->address;
     AUTO(closep) int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0)
-        return NULL;
+        return -1;
     if (address->sa_family != AF_UNIX)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    if (connect(fd, address, client->endpoint.address_size) < 0 && errno != EINPROGRESS)
-        return NULL;
+    if (connect(fd, address, endpoint->address_size) < 0 && errno != EINPROGRESS)
+        return -1;
+    return take_fd(&fd);
+}
 
+/* On failure, returns NULL with errno set. */
+static struct client_connection *connect_anew(struct http_client *client)
+{
+    int fd = client->connector(client->connector_arg);
+    if (fd < 0)
+        return NULL;
     struct client_connection *connection = NEW(struct client_connection);
     connection->client = client;
     connection->idle_timeout = timer_new(client->base, on_idle_timeout, connection);
-    transport_open(&connection->transport, client->base, take_fd(&fd), NULL, on_connection_changed,
+    transport_open(&connection->transport, client->base, fd, NULL, on_connection_changed,
                    connection);
     http_parser_init(&connection->transport.parser, HTTP_RESPONSE, MAX_HEAD_SIZE);
     return connection;
@@ -375,6 +386,21 @@ struct http_client *http_client_new(struct event_base *base, const struct endpoi
     client->endpoint = *endpoint;
     client->endpoint.authority = text_copy(endpoint->authority);
     client->endpoint.prefix = text_copy(endpoint->prefix);
+    client->connector = connect_to_endpoint;
+    client->connector_arg = &client->endpoint;
+    return client;
+}
+
+struct http_client *http_client_new_with_connector(struct event_base *base, const char *host,
+                                                   http_connector *connector, void *arg)
+{
+    struct http_client *client = NEW(struct http_client);
+    *client = (struct http_client){
+        .base = base,
+        .endpoint = {.authority = text_copy(host), .prefix = text_copy("")},
+        .connector = connector,
+        .connector_arg = arg,
+    };
     return client;
 }
 

@@ -20,6 +20,13 @@ struct http_exchange;
 /* Borrows `base`, and copies the endpoint. It connects only when a request is sent. */
 struct http_client *http_client_new(struct event_base *base, const struct endpoint *endpoint);
 
+/* Returns a new, connected, non-blocking socket, or -1 with errno set. */
+typedef int http_connector(void *arg);
+
+/* Makes a client that gets its connections from `connector`. `host` is for the Host header. */
+struct http_client *http_client_new_with_connector(struct event_base *base, const char *host,
+                                                   http_connector *connector, void *arg);
+
 /* Ends every exchange now, by calling its `ended` with `why`. */
 void http_client_end_all(struct http_client *client, const struct error *why);
 

@@ -1,7 +1,6 @@
 /*
  * Parses HTTP/1.x messages with llhttp, one after another, for the server and the client alike. It
  * removes the chunked coding from bodies, and refuses any message whose length is ambiguous.
- * Private to common/http.
  */
 #pragma once
 

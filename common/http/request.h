@@ -68,7 +68,8 @@ bool http_client_has_left(const struct http_request *request);
 
 /*
  * Has `arrived` called from the loop, with any bytes that are waiting now, and then whenever more
- * have come or the body has ended. If the body is cut off, http_on_client_left tells of that.
+ * have come or the body has ended. If the body is cut off, http_on_client_left tells of that. NULL
+ * removes the callback.
  */
 void http_body_listen(struct http_request *request, http_callback *arrived, void *arg);
 

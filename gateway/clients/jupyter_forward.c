@@ -2,7 +2,6 @@
 #include "common/http/reply.h"
 #include "gateway/clients/internal.h"
 #include "gateway/proxy/forward.h"
-#include "gateway/proxy/port_headers.h"
 #include "support/memory.h"
 #include "support/url.h"
 
@@ -47,7 +46,7 @@ void jupyter_forward(const struct proxy *proxy, const struct sandbox *sandbox,
         if (http_header(request, request_headers[i]) != NULL)
             http_headers_add(&headers, request_headers[i],
                              span_of(http_header(request, request_headers[i])));
-    bool is_upgrade = port_headers_ask_for_websocket(request);
+    bool is_upgrade = http_asks_for_websocket(request);
     if (is_upgrade) {
         http_headers_add(&headers, "Connection", span_of("Upgrade"));
         http_headers_add(&headers, "Upgrade", span_of("websocket"));

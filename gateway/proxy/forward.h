@@ -1,14 +1,11 @@
 /*
- * Forwards one request into a sandbox, and streams its body in and the response out, each with
- * back-pressure. The caller has authorized the request, and chooses the headers that pass.
+ * Forwards one request into a sandbox, and tells its client if the sandbox is gone.
+ * The caller has authorized the request, and chooses the headers that pass.
  */
 #pragma once
 
-#include "common/http/request.h"
+#include "common/http/forwarding.h"
 #include "gateway/sandboxes/sandbox_pool.h"
-
-/* Adds to the reply to `request` those of the response's headers that the client may get. */
-typedef void response_header_copier(struct http_request *request, const struct http_head *response);
 
 struct forward_options {
     const struct sandbox_pool *pool;

@@ -6,16 +6,8 @@
 
 #include <fnmatch.h>
 
-/* In these lists, a name may have wildcards, and letter case does not matter. */
-
-/* These describe one connection, or are written anew for the next one. */
-static const char *const hop_headers[] = {
-    "Connection", "Content-Length",    "Expect",  "Host", "Keep-Alive", "Proxy-*", "TE",
-    "Trailer",    "Transfer-Encoding", "Upgrade", NULL,
-};
-
 /* With these, a response would change how browsers treat the gateway's own origin. */
-static const char *const origin_headers[] = {
+static const char *const origin_header_patterns[] = {
     "Access-Control-*",
     "Alt-Svc",
     "Cache-Control",
@@ -31,27 +23,15 @@ static const char *const origin_headers[] = {
     NULL,
 };
 
-static bool is_listed(const char *const *patterns, const char *name)
+static bool is_origin_header(const char *name)
 {
-    for (; *patterns != NULL; patterns++)
-        if (fnmatch(*patterns, name, FNM_CASEFOLD) == 0)
+    for (const char *const *pattern = origin_header_patterns; *pattern != NULL; pattern++)
+        if (fnmatch(*pattern, name, FNM_CASEFOLD) == 0)
             return true;
     return false;
 }
 
-static bool is_hop_header(const struct http_headers *headers, const char *name)
-{
-    return is_listed(hop_headers, name) || http_headers_have_token(headers, "Connection", name);
-}
-
 /* Requests. */
-
-bool port_headers_ask_for_websocket(const struct http_request *request)
-{
-    return request->method == HTTP_METHOD_GET && request->body_length == 0 &&
-           http_headers_have_token(request->headers, "Connection", "upgrade") &&
-           http_headers_have_token(request->headers, "Upgrade", "websocket");
-}
 
 static bool is_token_of(const struct sandbox *sandbox, const char *value)
 {
@@ -89,7 +69,7 @@ void port_headers_of_request(const struct proxy *proxy, const struct sandbox *sa
     for (size_t i = 0; i < request->headers->count; i++) {
         const struct http_header *header = &request->headers->items[i];
         bool is_replaced = is_host_masked && strcasecmp(header->name, "X-Forwarded-Host") == 0;
-        if (!is_replaced && !is_hop_header(request->headers, header->name) &&
+        if (!is_replaced && !http_is_hop_header(request->headers, header->name) &&
             !has_our_secret(proxy, sandbox, header))
             http_headers_add(headers, header->name, span_of(header->value));
     }
@@ -99,12 +79,10 @@ void port_headers_of_request(const struct proxy *proxy, const struct sandbox *sa
         http_headers_add(headers, "X-Forwarded-Proto",
                          span_of(request->is_encrypted ? "https" : "http"));
 
-    if (port_headers_ask_for_websocket(request)) {
-        http_headers_add(headers, "Connection", span_of("Upgrade"));
-        http_headers_add(headers, "Upgrade", span_of("websocket"));
-    } else {
+    if (http_asks_for_websocket(request))
+        http_add_websocket_headers(headers);
+    else
         http_headers_add(headers, "Connection", span_of("close"));
-    }
 }
 
 /* Responses. */
@@ -124,20 +102,6 @@ char *port_headers_strip_cookie_domain(const char *cookie)
     return buffer_text(&kept);
 }
 
-/* The gateway's reply has a Date of its own. */
-static bool is_for_client(const struct http_head *response, const char *name)
-{
-    return !is_hop_header(&response->headers, name) && strcasecmp(name, "Date") != 0;
-}
-
-static void confirm_upgrade(struct http_request *request, const struct http_head *response)
-{
-    if (response->status != HTTP_STATUS_SWITCHING_PROTOCOLS)
-        return;
-    http_set_header(request, "Connection", "Upgrade");
-    http_set_header(request, "Upgrade", "websocket");
-}
-
 void port_headers_copy_for_preview(struct http_request *request, const struct http_head *response)
 {
     for (size_t i = 0; i < response->headers.count; i++) {
@@ -145,11 +109,11 @@ void port_headers_copy_for_preview(struct http_request *request, const struct ht
         if (strcasecmp(header->name, "Set-Cookie") == 0) {
             AUTO(freep) char *cookie = port_headers_strip_cookie_domain(header->value);
             http_set_header(request, header->name, "%s", cookie);
-        } else if (is_for_client(response, header->name)) {
+        } else if (http_is_end_to_end_response_header(response, header->name)) {
             http_set_header(request, header->name, "%s", header->value);
         }
     }
-    confirm_upgrade(request, response);
+    http_confirm_upgrade(request, response);
 }
 
 void port_headers_copy_for_own_origin(struct http_request *request,
@@ -157,11 +121,12 @@ void port_headers_copy_for_own_origin(struct http_request *request,
 {
     for (size_t i = 0; i < response->headers.count; i++) {
         const struct http_header *header = &response->headers.items[i];
-        if (is_for_client(response, header->name) && !is_listed(origin_headers, header->name))
+        if (http_is_end_to_end_response_header(response, header->name) &&
+            !is_origin_header(header->name))
             http_set_header(request, header->name, "%s", header->value);
     }
     http_set_header(request, "Cache-Control", "no-store"); /* all sandboxes share these URLs */
     http_set_header(request, "Content-Security-Policy", "sandbox");
     http_set_header(request, "X-Content-Type-Options", "nosniff");
-    confirm_upgrade(request, response);
+    http_confirm_upgrade(request, response);
 }

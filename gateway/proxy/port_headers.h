@@ -7,9 +7,6 @@
 #include "gateway/proxy/forward.h"
 #include "gateway/proxy/proxy.h"
 
-/* Returns true if the request is a WebSocket handshake. No other upgrade is passed on. */
-bool port_headers_ask_for_websocket(const struct http_request *request);
-
 /* Adds to `headers` all that the program gets, other than Host and the body's framing. */
 void port_headers_of_request(const struct proxy *proxy, const struct sandbox *sandbox,
                              const struct http_request *request, struct http_headers *headers);

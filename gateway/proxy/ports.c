@@ -58,7 +58,7 @@ static void forward(const struct proxy *proxy, const struct sandbox *sandbox,
         .headers = &headers,
         .host = masked_host != NULL ? masked_host : http_header(request, "Host"),
         .tunnel_target = tunnel_target,
-        .may_upgrade = port_headers_ask_for_websocket(request),
+        .may_upgrade = http_asks_for_websocket(request),
     };
     http_body_continue(request); /* many small servers would never answer an Expect header */
     forward_request(request, options);
