@@ -227,6 +227,7 @@ static void open_workspace(struct service *service, const struct supervisor *sup
         .account = &settings->account,
         .variables = supervisor->settings.variables,
         .sandbox_variables = sandbox_variables,
+        .variables_listener = {.changed = envd_set_in_used_kernels, .arg = service->registry},
         .descriptor_limit = &supervisor->kernel_descriptor_limit,
         .max_upload_mb = settings->max_upload_mb,
         .watcher_timeout_ms = settings->watcher_timeout_ms,

@@ -95,6 +95,11 @@ bool context_requeue_if_first_cell(struct job *job, const char *access_token)
     return true;
 }
 
+bool context_kernel_has_had_cell(const struct context *context)
+{
+    return context->kernel_has_had_cell;
+}
+
 void context_fail_job(struct job *job, const struct job_failure *failure)
 {
     context_remove_job(job);

@@ -133,6 +133,9 @@ void context_remove_job(struct job *job);
  */
 bool context_requeue_if_first_cell(struct job *job, const char *access_token);
 
+/* Returns true if the kernel has had its first cell, and so the job of the first_cell_hook. */
+bool context_kernel_has_had_cell(const struct context *context);
+
 /* Counts a cell and returns its number. Numbers start again from 1 with each new kernel. */
 int context_next_execution_count(struct context *context);
 

@@ -5,6 +5,7 @@
 #include "protocol/e2b/names.h"
 #include "protocol/scan.h"
 #include "server/contexts/execute_request.h"
+#include "server/contexts/registry.h"
 #include "server/contexts/telemetry.h"
 #include "support/timer.h"
 
@@ -17,9 +18,9 @@ enum {
 /* Fetches the variables from envd, if there is one, and then sets them in the kernel. */
 struct variables_job {
     struct job job;
-    const struct envd_source *source;
-    char *access_token;  /* may be NULL */
-    struct fetch *fetch; /* the request to envd; NULL if none has been sent */
+    struct envd_source source; /* the job has a reference to its variables */
+    char *access_token;        /* may be NULL */
+    struct fetch *fetch;       /* the request to envd; NULL if none has been sent */
     struct buffer response;
     struct event *set_deadline;
 };
@@ -29,6 +30,7 @@ static void variables_job_free(struct variables_job *setup)
     fetch_free(setup->fetch);
     event_free(setup->set_deadline);
     buffer_free(&setup->response);
+    json_decref(setup->source.local_variables);
     free(setup->access_token);
     free(setup);
 }
@@ -96,17 +98,17 @@ static void fetch_variables(struct variables_job *setup)
         .deadline_ms = FETCH_DEADLINE_MS,
         .max_size = MAX_RESPONSE_SIZE,
     };
-    setup->fetch = fetch_start(context_event_base(setup->job.context), setup->source->endpoint,
+    setup->fetch = fetch_start(context_event_base(setup->job.context), setup->source.endpoint,
                                request, &observer, setup);
 }
 
 static void start(struct job *job)
 {
     struct variables_job *setup = CONTAINER_OF(job, struct variables_job, job);
-    if (setup->source->endpoint != NULL)
+    if (setup->source.endpoint != NULL)
         fetch_variables(setup);
     else
-        set_variables(setup, setup->source->local_variables);
+        set_variables(setup, setup->source.local_variables);
 }
 
 static void on_set_deadline(evutil_socket_t fd, short what, void *arg)
@@ -144,7 +146,8 @@ static struct job *new_variables_job(void *arg, struct context *context, const c
     struct variables_job *setup = NEW(struct variables_job);
     *setup = (struct variables_job){
         .job.ops = &ops,
-        .source = source,
+        .source = {.endpoint = source->endpoint,
+                   .local_variables = json_incref(source->local_variables)},
         .access_token = access_token != NULL ? text_copy(access_token) : NULL,
         .set_deadline = timer_new(context_event_base(context), on_set_deadline, setup),
     };
@@ -154,4 +157,16 @@ static struct job *new_variables_job(void *arg, struct context *context, const c
 struct first_cell_hook envd_first_cell_hook(struct envd_source *source)
 {
     return (struct first_cell_hook){.new_job = new_variables_job, .arg = source};
+}
+
+static void submit_if_used(void *source, struct context *context)
+{
+    if (context_kernel_has_had_cell(context))
+        context_submit(context, new_variables_job(source, context, NULL));
+}
+
+void envd_set_in_used_kernels(void *registry, json_t *variables)
+{
+    registry_for_each(registry, submit_if_used,
+                      &(struct envd_source){.local_variables = variables});
 }

@@ -31,3 +31,6 @@ struct envd_source {
  * sandbox_variables_missing.
  */
 struct first_cell_hook envd_first_cell_hook(struct envd_source *source);
+
+/* Queues a job that sets the variables in each of the registry's kernels that has had a cell. */
+void envd_set_in_used_kernels(void *registry, json_t *variables);

@@ -42,6 +42,19 @@ static bool get_variables(void *arg, struct http_request *request, struct error 
     return true;
 }
 
+/* Returns a new object with the members of `given` that `present` lacks, or has another value for.
+ */
+static json_t *find_changes(const json_t *present, json_t *given)
+{
+    json_t *changes = memory_check(json_object());
+    const char *name;
+    json_t *value;
+    json_object_foreach(given, name, value)
+        if (!json_equal(value, json_object_get(present, name)))
+            json_object_set(changes, name, value);
+    return changes;
+}
+
 /* Handles POST /envs: merges the body into the sandbox's variables, and replies with them all. */
 static bool post_variables(void *arg, struct http_request *request, struct error *err)
 {
@@ -50,7 +63,17 @@ static bool post_variables(void *arg, struct http_request *request, struct error
     if (!document_parse(request->body, &variables, err) ||
         !document_check_variables(variables, err))
         return error_wrap(err, "the variables");
-    json_object_update(workspace->settings.sandbox_variables, variables);
+    AUTO(freep) char *contexts = NULL;
+    if (!http_parameter(request, "contexts", &contexts, err))
+        return false;
+    if (contexts != NULL && strcmp(contexts, "all") != 0)
+        return error_set(err, ERROR_INVALID, "contexts must be \"all\", or be left out");
+
+    const struct workspace_settings *settings = &workspace->settings;
+    json_auto_t *changed = find_changes(settings->sandbox_variables, variables);
+    json_object_update(settings->sandbox_variables, changed);
+    if (contexts != NULL && json_object_size(changed) > 0)
+        settings->variables_listener.changed(settings->variables_listener.arg, changed);
     return get_variables(arg, request, err);
 }
 

@@ -14,6 +14,12 @@
 #include <jansson.h>
 #include <sys/resource.h>
 
+/* Gets the variables that POST /envs?contexts=all has changed. */
+struct variables_listener {
+    void (*changed)(void *arg, json_t *variables);
+    void *arg;
+};
+
 /* Everything that these fields point to is borrowed, and must outlive the workspace. */
 struct workspace_settings {
     struct event_base *base;
@@ -23,9 +29,10 @@ struct workspace_settings {
     const char *home;     /* the default user's "~" and base of relative paths */
     const char *workdir;  /* if set, the base of every user's relative paths instead */
     bool allows_any_user; /* `account` is only the default, and file calls have root's rights */
-    const struct account *account;         /* the account of --user; zeroed without that flag */
-    const struct list *variables;          /* NAME=value, for the environment of commands */
-    json_t *sandbox_variables;             /* more such variables, which /envs shows and changes */
+    const struct account *account; /* the account of --user; zeroed without that flag */
+    const struct list *variables;  /* NAME=value, for the environment of commands */
+    json_t *sandbox_variables;     /* more such variables, which /envs shows and changes */
+    struct variables_listener variables_listener;
     const struct rlimit *descriptor_limit; /* the RLIMIT_NOFILE of commands */
     int max_upload_mb;                     /* for one upload, after decompression */
     int watcher_timeout_ms; /* how long a polled watcher lasts without a poll; 0 for ever */
