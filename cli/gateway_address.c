@@ -1,6 +1,7 @@
 #include "cli/gateway_address.h"
 
 #include "gateway/storage/state_dir.h"
+#include "gateway/tls/roots.h"
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -81,7 +82,7 @@ void gateway_address_print(const struct gateway_address *address, const char *ap
     print_export("E2B_DOMAIN", address->domain_with_port);
     const struct authority *authority = &address->authority;
     if (authority->bundle_path != NULL)
-        for (const char *const *name = authority_trust_variables; *name != NULL; name++)
+        for (const char *const *name = roots_trust_variables; *name != NULL; name++)
             print_export(*name, authority->bundle_path);
     if (freopen("/dev/null", "w", stdout) == NULL) /* so that a reader need not count the lines */
         log_line("cannot close stdout: %s", strerror(errno));

@@ -22,7 +22,9 @@
 #include "protocol/e2b/names.h"
 #include "support/log.h"
 #include "support/memory.h"
+#include "support/system.h"
 
+#include <openssl/crypto.h>
 #include <sodium.h>
 
 enum {
@@ -36,7 +38,10 @@ struct gateway {
     struct host host;
     char *slirp4netns_path; /* NULL if sandboxes get no network */
     struct templates templates;
-    char *state_dir; /* NULL if there is no home to have one in */
+    char *state_dir;        /* NULL if there is no home to have one in */
+    char *secrets_key_path; /* likewise */
+    struct secrets_key secrets_key;
+    struct egress_service egress;
     struct planner planner;
     struct catalog catalog;
     struct sandbox_pool *pool;
@@ -57,6 +62,16 @@ struct startup_check {
 };
 
 /* Listening. */
+
+static struct client_settings client_settings_of(const struct gateway_settings *settings)
+{
+    return (struct client_settings){
+        .template_name = settings->client_template,
+        .is_offline = settings->are_clients_offline,
+        .allow_out = &settings->client_allow_out,
+        .idle_timeout_ms = settings->client_timeout_ms,
+    };
+}
 
 /*
  * Prints the variables that the SDKs need, and opens the port. A script that polls a fixed port may
@@ -105,6 +120,7 @@ static bool start_listening(struct gateway *gateway, struct error *err)
         .lifecycle = gateway->lifecycle,
         .catalog = &gateway->catalog,
         .builder = gateway->builder,
+        .secrets_key = &gateway->secrets_key,
         .max_upload_mb = settings->max_image_mb,
         .max_store_mb = settings->max_store_mb,
         .domain = address->domain_with_port,
@@ -117,14 +133,10 @@ static bool start_listening(struct gateway *gateway, struct error *err)
         .api_key = settings->api_key,
     };
     gateway->http = http_server_new(gateway->loop.base, http_settings);
-    const struct client_settings client_settings = {
-        .base = gateway->loop.base,
-        .control = &gateway->control,
-        .proxy = &gateway->proxy,
-        .template_name = settings->client_template,
-        .is_offline = settings->are_clients_offline,
-        .idle_timeout_ms = settings->client_timeout_ms,
-    };
+    struct client_settings client_settings = client_settings_of(settings);
+    client_settings.base = gateway->loop.base;
+    client_settings.control = &gateway->control;
+    client_settings.proxy = &gateway->proxy;
     gateway->clients = clients_new(gateway->http, client_settings);
     control_add_routes(gateway->http, &gateway->control);
     proxy_add_routes(gateway->http, &gateway->proxy);
@@ -235,6 +247,14 @@ static void shut_down(struct gateway *gateway)
     lifecycle_free(gateway->lifecycle);
 }
 
+static bool fill_secrets(void *arg, const char *text, struct buffer *filled, struct error *err)
+{
+    struct gateway *gateway = arg;
+    struct store *store;
+    return lifecycle_existing_store(gateway->lifecycle, &store, err) &&
+           secrets_fill(store, &gateway->secrets_key, text, filled, err);
+}
+
 static void run(struct gateway *gateway)
 {
     const struct gateway_settings *settings = gateway->settings;
@@ -242,10 +262,13 @@ static void run(struct gateway *gateway)
     if (max_sandboxes == 0)
         max_sandboxes = capacity_of_host(gateway->host.cgroup_root);
     gateway->host.inotify_share = inotify_share_of_host(max_sandboxes);
+    gateway->egress = (struct egress_service){
+        .base = gateway->loop.base, .fill_secrets = fill_secrets, .arg = gateway};
     gateway->pool = sandbox_pool_new((struct sandbox_pool_settings){
         .sandbox.host = &gateway->host,
         .sandbox.planner = &gateway->planner,
         .sandbox.slirp4netns_path = gateway->slirp4netns_path,
+        .sandbox.egress = &gateway->egress,
         .sandbox.max_upload_mb = settings->max_upload_mb,
         .catalog = &gateway->catalog,
         .max_sandboxes = max_sandboxes,
@@ -276,6 +299,45 @@ static void run(struct gateway *gateway)
 
 /* Setting up. */
 
+static bool is_in_any(const char *path, const struct list *directories)
+{
+    for (size_t i = 0; i < directories->count; i++)
+        if (system_is_within(path, directories->items[i]))
+            return true;
+    return false;
+}
+
+/*
+ * The key's file is usually made with the first secret. But a sandbox hides only the files that
+ * exist when it starts, so a file that sandboxes would see is made now.
+ */
+static void make_visible_key_file(const struct gateway *gateway)
+{
+    const char *path = gateway->secrets_key_path;
+    for (size_t i = 0; path != NULL && i < gateway->templates.count; i++) {
+        const struct sandbox_template *template = &gateway->templates.items[i];
+        struct error err;
+        if ((is_in_any(path, &template->folders) || is_in_any(path, &template->mount_sources)) &&
+            !secrets_make_key_file(path, &err))
+            log_line("warning: --secrets-key-file: %s", err.text);
+    }
+}
+
+static bool prepare_templates(struct gateway *gateway, struct error *err)
+{
+    const char *const paths[] = {gateway->settings->tls_key_path, gateway->state_dir,
+                                 gateway->secrets_key_path};
+    AUTO(list_free) struct list secret_paths = {0};
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        if (paths[i] != NULL)
+            LIST_ADD(&secret_paths, paths[i]);
+    if (!preparation_run(&gateway->templates, &gateway->catalog, gateway->settings->node,
+                         &secret_paths, err))
+        return false;
+    make_visible_key_file(gateway);
+    return true;
+}
+
 /* Opens the host, and makes each template ready for starting sandboxes. */
 static bool prepare(struct gateway *gateway, struct error *err)
 {
@@ -295,13 +357,11 @@ static bool prepare(struct gateway *gateway, struct error *err)
         .host = host, .state_dir = gateway->state_dir, .runtime = settings->runtime};
     gateway->catalog =
         (struct catalog){.configured = &gateway->templates, .planner = &gateway->planner};
-    AUTO(list_free) struct list secret_paths = {0};
-    if (settings->tls_key_path != NULL)
-        LIST_ADD(&secret_paths, settings->tls_key_path);
-    if (gateway->state_dir != NULL)
-        LIST_ADD(&secret_paths, gateway->state_dir);
-    if (!preparation_run(&gateway->templates, &gateway->catalog, settings->node, &secret_paths,
-                         err))
+    gateway->secrets_key_path = settings->secrets_key_path != NULL
+                                    ? text_copy(settings->secrets_key_path)
+                                    : secrets_default_key_path();
+    gateway->secrets_key.path = gateway->secrets_key_path;
+    if (!prepare_templates(gateway, err))
         return false;
 
     const char *why_no_network = NULL;
@@ -344,6 +404,10 @@ int main(int argc, char **argv)
     struct error err;
     if (!gateway_settings_read(argv + 1, &settings, &err))
         return command_usage_error(&gateway_command, err.text);
+    if (!clients_check_settings(client_settings_of(&settings), &err))
+        return command_usage_error(&gateway_command, err.text);
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT,
+                        NULL); /* threads of egress/dial.h may outlast main */
     struct gateway gateway = {.settings = &settings};
     if (!load_templates(&settings, &gateway.templates, &err)) {
         templates_free(&gateway.templates);
@@ -364,6 +428,8 @@ int main(int argc, char **argv)
     templates_free(&gateway.templates);
     planner_free(&gateway.planner);
     host_close(&gateway.host);
+    egress_service_free(&gateway.egress);
+    free(gateway.secrets_key_path);
     free(gateway.state_dir);
     free(gateway.slirp4netns_path);
     loop_free(&gateway.loop);

@@ -76,6 +76,9 @@ const struct option_row gateway_options[] = {
     {"image", "NAME", NULL, "The image of the SDKs' default templates. Default: the host's files.",
      option_parse_text, FIELD(image)},
 
+    {"secrets-key-file", "PATH", NULL,
+     "The key of stored secrets. Default: ~/.config/cellrun/secrets.key.", option_parse_path,
+     FIELD(secrets_key_path)},
     {"max-store-mb", "MIB", "102400",
      "The most that paused sandboxes, snapshots and volumes may take.", option_parse_size,
      FIELD(max_store_mb)},
@@ -117,6 +120,9 @@ const struct option_row gateway_options[] = {
      option_parse_text, FIELD(client_template)},
     {"client-no-network", NULL, NULL, "Give their sandboxes no network.", option_parse_switch,
      FIELD(are_clients_offline)},
+    {"client-allow-out", "HOST,...", NULL,
+     "Let their sandboxes reach only these names, addresses and ranges.", option_parse_names,
+     FIELD(client_allow_out)},
     {"client-timeout", "TIME", "30m", "End their sandboxes after this long unused; 0 is no limit.",
      option_parse_duration, FIELD(client_timeout_ms)},
 
@@ -192,5 +198,7 @@ void gateway_settings_free(struct gateway_settings *settings)
     list_free(&settings->folders);
     list_free(&settings->writable_folders);
     free(settings->client_template);
+    list_free(&settings->client_allow_out);
+    free(settings->secrets_key_path);
     free(settings->cgroup_root);
 }

@@ -53,8 +53,10 @@ struct gateway_settings {
 
     char *client_template;
     bool are_clients_offline;
+    struct list client_allow_out;
     int client_timeout_ms;
 
+    char *secrets_key_path; /* NULL for the default */
     int max_store_mb;
     int save_timeout_ms;
     int frozen_timeout_ms;

@@ -21,6 +21,7 @@ struct settings {
     char *templates_path;
     char *image;
     bool is_offline;
+    struct list allow_out;
     struct list folders;
     struct list writable_folders;
     bool is_unconfined;
@@ -39,6 +40,8 @@ static const struct option_row options[] = {
      option_parse_text, FIELD(image)},
     {"no-network", NULL, NULL, "Give the sandbox no network.", option_parse_switch,
      FIELD(is_offline)},
+    {"allow-out", "HOST,...", NULL, "Let the sandbox reach only these names, addresses and ranges.",
+     option_parse_names, FIELD(allow_out)},
     {"share", "DIRECTORY,...", NULL,
      "Folders that the sandbox sees, read-only, at their real paths.", option_parse_directories,
      FIELD(folders)},
@@ -56,6 +59,7 @@ static void settings_free(struct settings *settings)
     free(settings->template);
     free(settings->templates_path);
     free(settings->image);
+    list_free(&settings->allow_out);
     list_free(&settings->folders);
     list_free(&settings->writable_folders);
     free(settings->python);
@@ -78,6 +82,8 @@ static void add_gateway_options(struct list *arguments, const struct settings *s
     add_option(arguments, "image", settings->image);
     if (settings->is_offline)
         LIST_ADD(arguments, "--client-no-network");
+    for (size_t i = 0; i < settings->allow_out.count; i++)
+        add_option(arguments, "client-allow-out", settings->allow_out.items[i]);
     for (size_t i = 0; i < settings->folders.count; i++)
         add_option(arguments, "share", settings->folders.items[i]);
     for (size_t i = 0; i < settings->writable_folders.count; i++)
@@ -102,8 +108,8 @@ static struct list make_arguments(const struct settings *settings)
 static bool has_sandbox_options(const struct settings *settings)
 {
     return settings->template != NULL || settings->templates_path != NULL ||
-           settings->image != NULL || settings->is_offline || settings->folders.count > 0 ||
-           settings->writable_folders.count > 0;
+           settings->image != NULL || settings->is_offline || settings->allow_out.count > 0 ||
+           settings->folders.count > 0 || settings->writable_folders.count > 0;
 }
 
 /* Stdin and stdout. */

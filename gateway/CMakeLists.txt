@@ -7,13 +7,14 @@ find_library(LIBEVENT_OPENSSL event_openssl HINTS ${libevent_LIBRARY_DIRS} REQUI
 
 cellrun_part(gateway_isolation isolation USES process PkgConfig::jansson PkgConfig::seccomp
              EXCEPT isolation/init_main.c)
-cellrun_part(gateway_network network USES process)
+cellrun_part(gateway_network network USES process protocol)
 cellrun_part(gateway_storage storage USES process protocol PkgConfig::sqlite
              EXCEPT storage/storage_main.c storage/unpack.c)
 cellrun_part(gateway_tls tls USES gateway_storage http ${LIBEVENT_OPENSSL} PkgConfig::openssl)
 cellrun_part(gateway_templates templates USES gateway_isolation gateway_network gateway_storage)
+cellrun_part(gateway_egress egress USES gateway_network gateway_templates gateway_tls http resolv)
 cellrun_part(gateway_sandboxes sandboxes
-             USES gateway_isolation gateway_network gateway_templates http)
+             USES gateway_egress gateway_isolation gateway_network gateway_templates http)
 cellrun_part(gateway_builds builds USES gateway_sandboxes gateway_templates)
 cellrun_part(gateway_pausing pausing USES gateway_sandboxes gateway_storage)
 cellrun_part(gateway_api api USES gateway_builds gateway_pausing gateway_sandboxes gateway_templates e2b_protocol)

@@ -7,6 +7,7 @@
 #include "gateway/api/members.h"
 #include "gateway/api/pause_routes.h"
 #include "gateway/api/requests.h"
+#include "gateway/api/secret_routes.h"
 #include "gateway/api/snapshots.h"
 #include "gateway/api/template_routes.h"
 #include "gateway/api/template_uploads.h"
@@ -16,6 +17,7 @@
 #include "gateway/api/volume_mounts.h"
 #include "gateway/api/volume_routes.h"
 #include "gateway/pausing/origins.h"
+#include "gateway/sandboxes/connectivity.h"
 #include "protocol/emit.h"
 #include "protocol/secret.h"
 #include "support/memory.h"
@@ -167,6 +169,29 @@ static bool handle_set_timeout(void *control, struct http_request *request, stru
     return true;
 }
 
+static void on_network_updated(void *request, const struct error *err)
+{
+    control_reply_when_done(request, (struct operation_result){0}, err);
+}
+
+static bool handle_update_network(void *arg, struct http_request *request, struct error *err)
+{
+    const struct control *control = arg;
+    const struct sandbox_record *record;
+    json_auto_t *policy = NULL;
+    bool is_offline = false;
+    if (!lifecycle_find(control->lifecycle, request->id, &record, err) ||
+        !requests_parse_network(request->body, &policy, &is_offline, err))
+        return false;
+    if (record->status != SANDBOX_RUNNING)
+        return error_set(
+            err, ERROR_CONFLICT,
+            "the sandbox %s is paused or is being saved; change its rules while it runs",
+            record->id);
+    return connectivity_update(sandbox_of_record(record), policy, is_offline, on_network_updated,
+                               request, err);
+}
+
 static bool handle_metrics(void *control, struct http_request *request, struct error *err)
 {
     struct sandbox *sandbox;
@@ -259,6 +284,7 @@ void control_add_routes(struct http_server *server, struct control *control)
         {HTTP_METHOD_GET, "/sandboxes/{id}/metrics", handle_metrics},
         {HTTP_METHOD_GET, "/sandboxes/{id}/logs", handle_logs},
         {HTTP_METHOD_POST, "/sandboxes/{id}/refreshes", handle_refresh},
+        {HTTP_METHOD_PUT, "/sandboxes/{id}/network", handle_update_network},
 
         {HTTP_METHOD_POST, "/sandboxes/{id}/pause", pause_routes_pause},
         {HTTP_METHOD_POST, "/sandboxes/{id}/resume", pause_routes_resume},
@@ -271,6 +297,12 @@ void control_add_routes(struct http_server *server, struct control *control)
         {HTTP_METHOD_GET, "/volumes", volume_routes_list},
         {HTTP_METHOD_GET, "/volumes/{id}", volume_routes_info},
         {HTTP_METHOD_DELETE, "/volumes/{id}", volume_routes_delete},
+
+        {HTTP_METHOD_POST, "/secrets", secret_routes_create},
+        {HTTP_METHOD_GET, "/secrets", secret_routes_list},
+        {HTTP_METHOD_GET, "/secrets/{id}", secret_routes_info},
+        {HTTP_METHOD_POST, "/secrets/{id}", secret_routes_update},
+        {HTTP_METHOD_DELETE, "/secrets/{id}", secret_routes_delete},
 
         {HTTP_METHOD_POST, "/v3/templates", template_routes_add_build},
         {HTTP_METHOD_POST, "/v2/templates", template_routes_add_build},

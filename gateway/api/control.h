@@ -1,8 +1,8 @@
 /*
  * The gateway's control plane: the REST routes, compatible with E2B's API, by which the SDKs
- * create, list, inspect, pause, copy and kill sandboxes, build templates, and manage volumes. Every
- * route requires the API key. The parts of E2B's API that the gateway lacks answer 501. Requests to
- * a sandbox's own server go through proxy/proxy.h instead.
+ * create, list, inspect, pause, copy and kill sandboxes, build templates, and manage volumes and
+ * secrets. Every route requires the API key. The parts of E2B's API that the gateway lacks answer
+ * 501. Requests to a sandbox's own server go through proxy/proxy.h instead.
  */
 #pragma once
 
@@ -10,6 +10,7 @@
 #include "gateway/api/creation.h"
 #include "gateway/builds/builder.h"
 #include "gateway/pausing/lifecycle.h"
+#include "gateway/storage/secrets.h"
 
 /* What the routes work on. The pointers are borrowed. */
 struct control {
@@ -17,6 +18,7 @@ struct control {
     struct lifecycle *lifecycle;
     struct catalog *catalog;
     struct builder *builder;
+    struct secrets_key *secrets_key;
     int max_upload_mb; /* for the files of one COPY */
     int max_store_mb;
     const char *domain;  /* that of previews */

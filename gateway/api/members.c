@@ -71,3 +71,16 @@ bool members_read_size(const json_t *object, const char *name, int *size, struct
     *size = number < LIMITS_MAX_COUNT ? (int)(number + 0.999) : LIMITS_MAX_COUNT;
     return true;
 }
+
+bool members_check_metadata(json_t *metadata, struct error *err)
+{
+    if (metadata != NULL && !json_is_object(metadata))
+        return error_set(err, ERROR_MALFORMED, "metadata must be an object of strings");
+    const char *key;
+    json_t *value;
+    json_object_foreach(metadata, key, value)
+        if (!json_is_string(value))
+            return error_set(err, ERROR_MALFORMED, "metadata: the value of %s must be a string",
+                             key);
+    return true;
+}

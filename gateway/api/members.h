@@ -32,3 +32,6 @@ MUST_USE bool members_read_number(const json_t *object, const char *name, long l
 /* Reads a count of MiB or processors, rounded up. Very large values are capped. Absent means 0. */
 MUST_USE bool members_read_size(const json_t *object, const char *name, int *size,
                                 struct error *err);
+
+/* Checks that `metadata` is NULL or an object of strings. */
+MUST_USE bool members_check_metadata(json_t *metadata, struct error *err);

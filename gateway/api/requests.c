@@ -2,6 +2,7 @@
 
 #include "gateway/api/members.h"
 #include "gateway/api/volume_mounts.h"
+#include "gateway/network/policy.h"
 #include "gateway/storage/template_records.h"
 #include "protocol/document.h"
 #include "support/memory.h"
@@ -26,19 +27,6 @@ static bool read_timeout(const json_t *object, bool is_required, long *seconds, 
     return members_read_number(object, "timeout", 0, INT32_MAX, seconds, err);
 }
 
-static bool check_metadata(json_t *metadata, struct error *err)
-{
-    if (metadata != NULL && !json_is_object(metadata))
-        return error_set(err, ERROR_MALFORMED, "metadata must be an object of strings");
-    const char *key;
-    json_t *value;
-    json_object_foreach(metadata, key, value)
-        if (!json_is_string(value))
-            return error_set(err, ERROR_MALFORMED, "metadata: the value of %s must be a string",
-                             key);
-    return true;
-}
-
 static bool read_host_mask(const json_t *network, char **mask, struct error *err)
 {
     const char *text;
@@ -60,41 +48,54 @@ static bool read_host_mask(const json_t *network, char **mask, struct error *err
     return true;
 }
 
-/*
- * Rejects the network rules that the gateway cannot enforce. Ignoring such a rule would leave open
- * what the client believes to be blocked.
- */
-static bool check_network_rule(const char *name, const json_t *rule, struct error *err)
+static bool read_is_offline(const json_t *object, bool *is_offline, struct error *err)
 {
-    if (members_is_empty(rule) || strcmp(name, "allowPublicTraffic") == 0 ||
-        strcmp(name, "exposeLocalhostPorts") == 0 || strcmp(name, "maskRequestHost") == 0)
-        return true;
-    if (strcmp(name, "httpsPorts") == 0)
-        return error_set(err, ERROR_INVALID,
-                         "network.httpsPorts is not offered; serve plain HTTP in the sandbox, and "
-                         "the gateway adds TLS");
-    return error_set(err, ERROR_INVALID,
-                     "network.%s is not offered; use allow_internet_access, or a "
-                     "template's allowed_networks",
-                     name);
+    return members_set_if_false(object, "allow_internet_access", is_offline, err) &&
+           members_set_if_false(object, "allowInternetAccess", is_offline, err);
 }
 
-static bool read_network(json_t *network, struct port_settings *ports, struct error *err)
+/* Removes from `network` the members that it reads, so that only the policy is left. */
+static bool take_port_settings(json_t *network, struct port_settings *ports, struct error *err)
 {
-    if (network == NULL)
-        return true;
-    if (!json_is_object(network))
-        return error_set(err, ERROR_MALFORMED, "network must be an object");
-    const char *name;
-    json_t *rule;
-    json_object_foreach(network, name, rule)
-        if (!check_network_rule(name, rule, err))
-            return false;
+    if (!members_is_empty(json_object_get(network, "httpsPorts")))
+        return error_set(
+            err, ERROR_INVALID,
+            "httpsPorts is not offered; serve plain HTTP in the sandbox, and the gateway adds TLS");
     if (!members_set_if_false(network, "allowPublicTraffic", &ports->needs_token, err) ||
         !members_set_if_false(network, "exposeLocalhostPorts", &ports->hides_loopback, err) ||
         !read_host_mask(network, &ports->host_mask, err))
+        return false;
+    json_object_del(network, "allowPublicTraffic");
+    json_object_del(network, "exposeLocalhostPorts");
+    json_object_del(network, "maskRequestHost");
+    return true;
+}
+
+static bool read_network(json_t *object, struct sandbox_spec *spec, struct error *err)
+{
+    if (!members_is_empty(json_object_get(members_get(object, "iam"), "tokens")))
+        return error_set(
+            err, ERROR_INVALID,
+            "iam.tokens: identity tokens are not offered; store a key as a secret instead");
+    if (!read_is_offline(object, &spec->is_offline, err))
+        return false;
+    json_t *network = members_get(object, "network");
+    if (network != NULL && !json_is_object(network))
+        return error_set(err, ERROR_MALFORMED, "network must be an object");
+    if (network != NULL && (!take_port_settings(network, &spec->ports, err) ||
+                            !policy_read(network, spec->is_offline, &spec->network, err)))
         return error_wrap(err, "network");
     return true;
+}
+
+bool requests_parse_network(struct span body, json_t **policy, bool *is_offline, struct error *err)
+{
+    json_auto_t *object = NULL;
+    if (!members_parse_body(body, &object, err) || !read_is_offline(object, is_offline, err))
+        return false;
+    json_object_del(object, "allow_internet_access");
+    json_object_del(object, "allowInternetAccess");
+    return policy_read(object, *is_offline, policy, err);
 }
 
 bool requests_read_retention(const json_t *object, long *seconds, struct error *err)
@@ -145,12 +146,9 @@ bool requests_parse_create(struct span body, struct sandbox_spec *spec, struct e
     if (!members_read_size(object, "memoryMB", &spec->memory_mb, err) ||
         !members_read_size(object, "cpuCount", &spec->cpu_count, err))
         return false;
-    if (!check_metadata(spec->metadata, err))
+    if (!members_check_metadata(spec->metadata, err))
         return false;
-    if (!members_set_if_false(object, "allow_internet_access", &spec->is_offline, err) ||
-        !members_set_if_false(object, "allowInternetAccess", &spec->is_offline, err))
-        return false;
-    return read_network(members_get(object, "network"), &spec->ports, err);
+    return read_network(object, spec, err);
 }
 
 bool requests_parse_idempotency_key(const char *header, struct sandbox_spec *spec,

@@ -9,10 +9,15 @@
 
 /*
  * Parses the body of POST /sandboxes into the zeroed *spec, all but what must be looked up: its
- * template, and the ids of its volumes. Fails if the body asks for network rules, which the gateway
- * lacks. The caller frees the spec with sandbox_spec_free, even after a failure.
+ * template, and the ids of its volumes. The caller frees the spec with sandbox_spec_free, even
+ * after a failure.
  */
 MUST_USE bool requests_parse_create(struct span body, struct sandbox_spec *spec, struct error *err);
+
+/* Parses the body of PUT /sandboxes/ID/network. The caller releases *policy, even after a failure.
+ */
+MUST_USE bool requests_parse_network(struct span body, json_t **policy, bool *is_offline,
+                                     struct error *err);
 
 /* Puts the value of an Idempotency-Key header in the spec. NULL and "" mean that there is none. */
 MUST_USE bool requests_parse_idempotency_key(const char *header, struct sandbox_spec *spec,

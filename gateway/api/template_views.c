@@ -1,6 +1,7 @@
 #include "gateway/api/template_views.h"
 
 #include "common/http/reply.h"
+#include "gateway/api/pages.h"
 #include "gateway/api/views.h"
 #include "gateway/storage/snapshot_records.h"
 #include "protocol/e2b/names.h"
@@ -9,10 +10,6 @@
 #include "support/url.h"
 
 #include <limits.h>
-
-enum {
-    MAX_PAGE_SIZE = 100
-};
 
 /* SQLite writes the JSON of records, whose texts are all ours. In these, `b` is a build. */
 
@@ -39,55 +36,17 @@ enum {
     "  ORDER BY id IN (SELECT build FROM tags WHERE tag = 'default') DESC,"                        \
     "    status = 'ready' DESC, rowid DESC)"
 
-/* Arrays and pages. */
-
-struct page {
-    long offset;
-    long size;
-};
-
-static bool read_page(const struct http_request *request, struct page *page, struct error *err)
-{
-    *page = (struct page){.size = MAX_PAGE_SIZE};
-    return http_number_parameter(request, "nextToken", 0, INT_MAX, &page->offset, err) &&
-           http_number_parameter(request, "limit", 1, MAX_PAGE_SIZE, &page->size, err);
-}
-
-static const struct page whole_list = {.size = INT_MAX};
-
-/* Replies with an array of the JSON values that `sql` selects. */
-static bool reply_with_page(struct store *store, const char *sql, const char *const *values,
-                            struct page page, struct http_request *request, struct error *err)
-{
-    AUTO(freep)
-    char *paged_sql = text_format("%s LIMIT %ld OFFSET %ld", sql, page.size + 1, page.offset);
-    AUTO(list_free) struct list items = {0};
-    if (!database_run(store->database, paged_sql, values, &items, err))
-        return false;
-    struct buffer json = {0};
-    emit_begin_array(&json);
-    for (size_t i = 0; i < items.count && i < (size_t)page.size; i++) {
-        emit_item(&json);
-        emit_value(&json, span_of(items.items[i]));
-    }
-    emit_end_array(&json);
-    if (items.count > (size_t)page.size)
-        http_set_header(request, E2B_NEXT_TOKEN_HEADER, "%ld", page.offset + page.size);
-    http_reply_buffer(request, HTTP_STATUS_OK, "application/json", &json);
-    return true;
-}
-
 /* Templates. */
 
 bool template_views_reply_list(struct catalog *catalog, bool is_paged, struct http_request *request,
                                struct error *err)
 {
-    struct page page = whole_list;
-    if (is_paged && !read_page(request, &page, err))
+    struct page page = page_of_everything;
+    if (is_paged && !page_read(request, &page, err))
         return false;
     AUTO(freep) char *disk_mb = text_format("%d", catalog_built_disk_mb(catalog));
-    return reply_with_page(catalog->planner->store, SELECT_TEMPLATES " ORDER BY t.rowid",
-                           SQL_VALUES(disk_mb), page, request, err);
+    return page_reply(catalog->planner->store, SELECT_TEMPLATES " ORDER BY t.rowid",
+                      SQL_VALUES(disk_mb), page, request, err);
 }
 
 bool template_views_reply_info(struct catalog *catalog, const char *template_id,
@@ -110,7 +69,7 @@ bool template_views_reply_tags(struct store *store, const char *template_id,
     static const char sql[] =
         "SELECT json_object('tag', tag, 'buildID', build, 'createdAt', created)"
         " FROM tags WHERE template = ?1 ORDER BY tag";
-    return reply_with_page(store, sql, SQL_VALUES(template_id), whole_list, request, err);
+    return page_reply(store, sql, SQL_VALUES(template_id), page_of_everything, request, err);
 }
 
 bool template_views_reply_snapshots(struct store *store, struct http_request *request,
@@ -125,12 +84,12 @@ bool template_views_reply_snapshots(struct store *store, struct http_request *re
     struct page page;
     AUTO(freep) char *sandbox_id = NULL;
     AUTO(freep) char *typed_name = NULL;
-    if (!read_page(request, &page, err) ||
+    if (!page_read(request, &page, err) ||
         !http_parameter(request, "sandboxID", &sandbox_id, err) ||
         !http_parameter(request, "name", &typed_name, err))
         return false;
     AUTO(freep) char *name = typed_name != NULL ? text_normalize(typed_name) : NULL;
-    return reply_with_page(store, sql, SQL_VALUES(sandbox_id, name), page, request, err);
+    return page_reply(store, sql, SQL_VALUES(sandbox_id, name), page, request, err);
 }
 
 /* Builds. */
@@ -165,8 +124,8 @@ bool template_views_reply_builds(struct store *store, const char *template_id,
     AUTO(freep) char *statuses = read_filter(request, "statuses");
     AUTO(freep) char *tags = read_filter(request, "tags");
     struct page page;
-    return read_page(request, &page, err) &&
-           reply_with_page(store, sql, SQL_VALUES(template_id, statuses, tags), page, request, err);
+    return page_read(request, &page, err) &&
+           page_reply(store, sql, SQL_VALUES(template_id, statuses, tags), page, request, err);
 }
 
 /*
@@ -203,7 +162,7 @@ bool template_views_reply_status(struct store *store, const struct build_record 
                                  struct http_request *request, struct error *err)
 {
     struct page page;
-    if (!read_page(request, &page, err) ||
+    if (!page_read(request, &page, err) ||
         !http_number_parameter(request, "logsOffset", 0, INT_MAX, &page.offset, err))
         return false;
     AUTO(freep)

@@ -44,14 +44,28 @@ static void add_json_member(struct buffer *json, const char *name, const json_t 
     emit_value_member(json, name, span_of(text != NULL ? text : fallback));
 }
 
-static void add_network_member(struct buffer *json, const struct port_settings *ports)
+static void add_policy_members(struct buffer *json, json_t *policy)
 {
+    const char *name;
+    json_t *value;
+    json_object_foreach(policy, name, value) {
+        json_auto_t *shown = json_copy(value);
+        if (strcmp(name, "egressProxy") == 0)
+            json_object_del(shown, "password");
+        add_json_member(json, name, shown, "null");
+    }
+}
+
+static void add_network_member(struct buffer *json, const struct sandbox_spec *spec)
+{
+    const struct port_settings *ports = &spec->ports;
     emit_key(json, "network");
     emit_begin_object(json);
     emit_bool_member(json, "allowPublicTraffic", !ports->needs_token);
     emit_bool_member(json, "exposeLocalhostPorts", !ports->hides_loopback);
     if (ports->host_mask != NULL)
         emit_text_member(json, "maskRequestHost", ports->host_mask);
+    add_policy_members(json, spec->network);
     emit_end_object(json);
 }
 
@@ -114,7 +128,7 @@ void view_sandbox_info(struct buffer *json, const struct sandbox_record *record,
     emit_integer_member(json, "memoryMB", record->memory_mb);
     emit_integer_member(json, "diskSizeMB", record->disk_mb);
     emit_bool_member(json, "allowInternetAccess", !record->spec.is_offline);
-    add_network_member(json, &record->spec.ports);
+    add_network_member(json, &record->spec);
     add_volume_mounts(json, record->spec.volume_mounts);
     add_json_member(json, "metadata", record->spec.metadata, "{}");
     emit_end_object(json);

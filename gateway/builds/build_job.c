@@ -1,5 +1,6 @@
 #include "gateway/builds/build_job.h"
 
+#include "gateway/sandboxes/connectivity.h"
 #include "gateway/templates/sizes.h"
 #include "support/memory.h"
 
@@ -17,6 +18,7 @@ struct build_job {
     json_t *plan;
     struct container *container;
     struct network *network;
+    struct egress *egress;
 };
 
 static void on_output(void *log, struct span bytes)
@@ -76,11 +78,29 @@ bool build_job_run_program(struct build_job_owner owner, struct spawn_plan plan,
 
 /* A sandbox. */
 
-static void on_network_changed(void *arg, const struct error *err)
+static void report_refusal(void *log, const char *message)
+{
+    AUTO(freep) char *line = text_format("%s\n", message);
+    build_log_add_output(log, span_of(line));
+}
+
+static void on_network_changed(void *arg, const struct error *failure)
 {
     struct build_job *job = arg;
-    if (err != NULL)
-        container_fail(job->container, err);
+    const struct egress_spec spec = {
+        .service = job->owner.settings->egress,
+        .template = job->template,
+        .pid = container_init_pid(job->container),
+        .report = report_refusal,
+        .arg = job->owner.log,
+    };
+    struct error err;
+    if (failure != NULL)
+        container_fail(job->container, failure);
+    else if (!egress_enforce(&job->egress, spec,
+                             (struct egress_rules){.template_policy = job->template->network},
+                             &err))
+        container_fail(job->container, &err);
     else
         container_release(job->container);
 }
@@ -93,7 +113,7 @@ static void on_container_started(void *arg, struct container_init init)
     struct error err;
     if (job->owner.settings->slirp4netns_path == NULL)
         container_release(job->container);
-    else if (!network_open(sandbox_network_spec(job->owner.settings, job->template, init.pid),
+    else if (!network_open(connectivity_network_spec(job->owner.settings, job->template, init.pid),
                            &observer, job, &job->network, &err))
         container_fail(job->container, &err);
 }
@@ -150,6 +170,7 @@ void build_job_free(struct build_job *job)
     build_job_kill(job);
     process_tree_free(job->tree);
     tail_free(job->output);
+    egress_free(job->egress);
     network_free(job->network);
     if (job->container != NULL)
         container_free(job->container);

@@ -12,19 +12,44 @@ static long idle_timeout_s(const struct clients *clients)
     return timeout_ms > 0 ? (timeout_ms + 999) / 1000 : INT32_MAX;
 }
 
+static void write_create_body(const struct clients *clients, const char *client,
+                              struct buffer *body)
+{
+    const struct list *allow_out = clients->settings.allow_out;
+    emit_begin_object(body);
+    emit_text_member(body, "templateID", clients->settings.template_name);
+    emit_integer_member(body, "timeout", idle_timeout_s(clients));
+    emit_key(body, "metadata");
+    emit_object_of(body, "client", span_of(client));
+    emit_bool_member(body, "allow_internet_access",
+                     !clients->settings.is_offline && allow_out->count == 0);
+    emit_key(body, "network");
+    emit_begin_object(body);
+    emit_key(body, "allowOut");
+    emit_begin_array(body);
+    for (size_t i = 0; i < allow_out->count; i++) {
+        emit_item(body);
+        emit_string(body, span_of(allow_out->items[i]));
+    }
+    emit_end_array(body);
+    emit_end_object(body);
+    emit_end_object(body);
+}
+
+bool clients_check_settings(struct client_settings settings, struct error *err)
+{
+    AUTO(buffer_free) struct buffer body = {0};
+    write_create_body(&(struct clients){.settings = settings}, "", &body);
+    AUTO(sandbox_spec_free) struct sandbox_spec spec = {0};
+    return requests_parse_create(buffer_span(&body), &spec, err);
+}
+
 void clients_acquire_sandbox(const struct clients *clients, const char *client,
                              sandbox_pool_acquired *acquired, void *arg)
 {
     const struct control *control = clients->settings.control;
     AUTO(buffer_free) struct buffer body = {0};
-    emit_begin_object(&body);
-    emit_text_member(&body, "templateID", clients->settings.template_name);
-    emit_integer_member(&body, "timeout", idle_timeout_s(clients));
-    emit_bool_member(&body, "allow_internet_access", !clients->settings.is_offline);
-    emit_key(&body, "metadata");
-    emit_object_of(&body, "client", span_of(client));
-    emit_end_object(&body);
-
+    write_create_body(clients, client, &body);
     AUTO(sandbox_spec_free) struct sandbox_spec spec = {0};
     struct error err;
     if (requests_parse_create(buffer_span(&body), &spec, &err) &&

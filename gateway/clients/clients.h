@@ -14,8 +14,12 @@ struct client_settings {
     const struct proxy *proxy;
     const char *template_name;
     bool is_offline;
-    int idle_timeout_ms; /* 0 for none */
+    const struct list *allow_out; /* if it has entries, the sandboxes can reach only those */
+    int idle_timeout_ms;          /* 0 for none */
 };
+
+/* Fails if `allow_out` has an entry that is not valid. */
+MUST_USE bool clients_check_settings(struct client_settings settings, struct error *err);
 
 struct clients;
 

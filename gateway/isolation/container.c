@@ -355,6 +355,11 @@ struct container_usage container_measure(const struct container *container)
     };
 }
 
+pid_t container_init_pid(const struct container *container)
+{
+    return container->init_pid;
+}
+
 struct freezer container_make_freezer(struct container *container)
 {
     struct freezer freezer = {.init_pid = container->init_pid};

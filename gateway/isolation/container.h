@@ -97,6 +97,9 @@ struct container_usage {
 /* Measures a running sandbox through /proc. A figure that cannot be read is 0. */
 struct container_usage container_measure(const struct container *container);
 
+/* Returns the pid of the init process as the host sees it, from `started` on. */
+pid_t container_init_pid(const struct container *container);
+
 /* Returns a new freezer for the sandbox, which has not frozen it yet. */
 struct freezer container_make_freezer(struct container *container);
 

@@ -2,19 +2,17 @@
 
 #include "common/process/spawn.h"
 #include "common/process/tail.h"
+#include "gateway/network/namespace.h"
 #include "support/memory.h"
-#include "support/scoped.h"
 #include "support/system.h"
 
 #include <fcntl.h>
 #include <linux/nsfs.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 enum network_state {
     NETWORK_STARTING, /* slirp4netns has not made the interface yet */
-    NETWORK_ROUTING,  /* the route helper is running */
     NETWORK_OPEN,
     NETWORK_CLOSED, /* failed or lost; no callback follows */
 };
@@ -25,18 +23,12 @@ struct network {
     const struct network_observer *observer;
     void *arg;
 
-    /*
-     * The network namespace, and the user namespace that owns it. The sandbox's processes end up in
-     * a different user namespace. Both descriptors are closed when the set-up has finished.
-     */
-    int net_namespace_fd;
-    int user_namespace_fd;
+    int namespace_fd; /* is closed when the set-up has finished */
 
     struct child_watch slirp;
     int slirp_control_fd; /* slirp4netns writes here when ready, and exits when we close it */
     struct event *slirp_ready_event;
     struct tail *slirp_stderr;
-    struct child_watch route_helper;
 };
 
 char *network_find_slirp4netns(const char **why_not)
@@ -63,11 +55,8 @@ char *network_find_slirp4netns(const char **why_not)
 static void set_state(struct network *network, enum network_state state)
 {
     network->state = state;
-    if (state == NETWORK_STARTING || state == NETWORK_ROUTING)
-        return;
-    reaper_unwatch(&network->route_helper);
-    closep(&network->net_namespace_fd);
-    closep(&network->user_namespace_fd);
+    if (state != NETWORK_STARTING)
+        closep(&network->namespace_fd);
 }
 
 /* Ends the set-up, and calls `opened`, which may free the network. */
@@ -79,48 +68,19 @@ static void report_result(struct network *network, const struct error *err)
 
 /* Adding the routes. */
 
-static void on_route_helper_exited(struct child_watch *watch, pid_t pid,
-                                   struct exit_status exit_status)
+static bool apply_routes(void *routes, struct error *err)
 {
-    struct network *network = CONTAINER_OF(watch, struct network, route_helper);
-    int errnum = exit_status.signal != 0 ? EINTR : exit_status.status;
-    if (errnum == 0) {
-        report_result(network, NULL);
-        return;
-    }
-    if (network_is_lost(network))
-        return; /* the interface has gone with slirp4netns, and on_slirp_exited will report that */
-    struct error err;
-    error_fill(&err, ERROR_SYSTEM, errnum, "cannot set the sandbox's routes");
-    report_result(network, &err);
-}
-
-/* Enters the sandbox's namespaces and adds the routes. Returns 0, or the errno of a failure. */
-static int run_route_helper(const struct network *network, const struct routes *routes)
-{
-    if (setns(network->user_namespace_fd, CLONE_NEWUSER) < 0)
-        return errno;
-    if (setns(network->net_namespace_fd, CLONE_NEWNET) < 0)
-        return errno;
     if (!routes_apply(routes))
-        return errno;
-    return 0;
+        return error_errno(err, "cannot set the sandbox's routes");
+    return true;
 }
 
-/* Forks a child to add the routes, since a process with threads cannot enter a user namespace. */
-static bool start_route_helper(struct network *network, struct error *err)
+static bool add_routes(const struct network *network, struct error *err)
 {
     AUTO(routes_free) struct routes routes = {0};
-    if (!routes_build(network->spec.allowed_ranges, network->spec.allowed_range_count, &routes,
-                      err))
-        return false;
-    BLOCK_SIGNALS();
-    pid_t pid = fork();
-    if (pid < 0)
-        return error_errno(err, "cannot set the sandbox's routes");
-    if (pid == 0)
-        _exit(run_route_helper(network, &routes));
-    return reaper_watch(network->spec.reaper, &network->route_helper, pid, err);
+    return routes_build(network->spec.allowed_ranges, network->spec.allowed_range_count, &routes,
+                        err) &&
+           namespace_run(network->namespace_fd, apply_routes, &routes, err);
 }
 
 /* Running slirp4netns. */
@@ -131,9 +91,10 @@ static void on_slirp_ready(evutil_socket_t fd, short what, void *arg)
     char byte;
     if (network->state != NETWORK_STARTING || read(fd, &byte, 1) != 1)
         return; /* slirp4netns has died, and on_slirp_exited reports why */
-    set_state(network, NETWORK_ROUTING);
     struct error err;
-    if (!start_route_helper(network, &err))
+    if (add_routes(network, &err))
+        report_result(network, NULL);
+    else if (!network_is_lost(network)) /* or else on_slirp_exited reports the real cause */
         report_result(network, &err);
 }
 
@@ -178,6 +139,9 @@ static bool start_slirp(struct network *network, struct error *err)
     AUTO(closep) int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (null_fd < 0)
         return error_errno(err, "cannot open /dev/null");
+    AUTO(closep) int owner_fd = ioctl(network->namespace_fd, NS_GET_USERNS);
+    if (owner_fd < 0)
+        return error_errno(err, "cannot reach the sandbox's network");
     const struct spawn_plan plan = {
         .argv = argv.items,
         .cwd = "/",
@@ -185,7 +149,7 @@ static bool start_slirp(struct network *network, struct error *err)
         .input_fd = null_fd,
         .output_fd = null_fd,
         .error_fd = stderr_fd,
-        .more_fds = {child_control_fd, child_control_fd, network->net_namespace_fd}, /* 3, 4, 5 */
+        .more_fds = {child_control_fd, child_control_fd, network->namespace_fd}, /* 3, 4, 5 */
         .etc_directory = resolver_directory(spec->resolver),
 
         /*
@@ -193,23 +157,12 @@ static bool start_slirp(struct network *network, struct error *err)
          * makes it root of the sandbox's user namespace. Under a gateway that is root it stays the
          * host's root, which may be the only user that can open /dev/net/tun.
          */
-        .user_namespace_fd = geteuid() != 0 ? network->user_namespace_fd : 0,
+        .user_namespace_fd = geteuid() != 0 ? owner_fd : 0,
     };
     pid_t pid;
     if (!spawn(&plan, &pid, err))
         return false;
     return reaper_watch(spec->reaper, &network->slirp, pid, err);
-}
-
-static bool open_namespaces(struct network *network, struct error *err)
-{
-    AUTO(freep) char *path = text_format("/proc/%d/ns/net", network->spec.pid);
-    network->net_namespace_fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (network->net_namespace_fd >= 0)
-        network->user_namespace_fd = ioctl(network->net_namespace_fd, NS_GET_USERNS);
-    if (network->user_namespace_fd < 0)
-        return error_errno(err, "cannot reach the sandbox's network");
-    return true;
 }
 
 bool network_open(struct network_spec spec, const struct network_observer *observer, void *arg,
@@ -220,14 +173,13 @@ bool network_open(struct network_spec spec, const struct network_observer *obser
         .spec = spec,
         .observer = observer,
         .arg = arg,
-        .net_namespace_fd = -1,
-        .user_namespace_fd = -1,
+        .namespace_fd = -1,
         .slirp.ended = on_slirp_exited,
         .slirp_control_fd = -1,
-        .route_helper.ended = on_route_helper_exited,
     };
     *out = network;
-    if (!resolver_update(spec.resolver, err) || !open_namespaces(network, err))
+    if (!resolver_update(spec.resolver, err) ||
+        !namespace_open(spec.pid, &network->namespace_fd, err))
         return false;
     return start_slirp(network, err);
 }

@@ -14,6 +14,7 @@
 
 /* The address, inside a sandbox, at which slirp4netns forwards DNS to the host's resolver. */
 #define NETWORK_DNS_ADDRESS "10.0.2.3"
+#define NETWORK_DNS_IPV4 IPV4_ADDRESS(10, 0, 2, 3)
 
 /*
  * Returns the path of slirp4netns, which the caller frees. If this machine cannot give sandboxes a

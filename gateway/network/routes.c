@@ -7,49 +7,30 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#define ADDRESS(a, b, c, d) ((in_addr_t)(a) << 24 | (b) << 16 | (c) << 8 | (d))
-#define RANGE(a, b, c, bits)                                                                       \
-    {                                                                                              \
-        ADDRESS(a, b, c, 0), ~(in_addr_t)0 << (32 - (bits))                                        \
-    }
+#define SLIRP_ROUTER IPV4_ADDRESS(10, 0, 2, 2)
 
-/* The subnet that slirp4netns sets up on the sandbox's interface, and its router there. */
-static const struct ipv4_range slirp_subnet = RANGE(10, 0, 2, 24);
-#define SLIRP_ROUTER ADDRESS(10, 0, 2, 2)
+const struct ipv4_range routes_own_subnet = IPV4_RANGE(10, 0, 2, 24);
 
 /*
  * Addresses that mean "this machine". They need routes too: a socket that is bound to the sandbox's
  * interface can send to them, and slirp4netns would deliver those packets to the host's loopback.
  */
-static const struct ipv4_range loopback_ranges[] = {RANGE(127, 0, 0, 8), RANGE(0, 0, 0, 8)};
+static const struct ipv4_range loopback_ranges[] = {IPV4_RANGE(127, 0, 0, 8),
+                                                    IPV4_RANGE(0, 0, 0, 8)};
 
 static const struct ipv4_range private_ranges[] = {
-    RANGE(10, 0, 0, 8),     /* private */
-    RANGE(172, 16, 0, 12),  /* private */
-    RANGE(192, 168, 0, 16), /* private */
-    RANGE(100, 64, 0, 10),  /* carrier-grade NAT, and VPNs */
-    RANGE(169, 254, 0, 16), /* link-local, which includes the clouds' metadata services */
-    RANGE(224, 0, 0, 3),    /* multicast and reserved */
+    IPV4_RANGE(10, 0, 0, 8),     /* private */
+    IPV4_RANGE(172, 16, 0, 12),  /* private */
+    IPV4_RANGE(192, 168, 0, 16), /* private */
+    IPV4_RANGE(100, 64, 0, 10),  /* carrier-grade NAT, and VPNs */
+    IPV4_RANGE(169, 254, 0, 16), /* link-local, which includes the clouds' metadata services */
+    IPV4_RANGE(224, 0, 0, 3),    /* multicast and reserved */
 };
-
-static bool range_contains(struct ipv4_range outer, struct ipv4_range inner)
-{
-    return outer.mask <= inner.mask && (inner.address & outer.mask) == outer.address;
-}
-
-static bool any_range_contains(const struct ipv4_range *ranges, size_t count,
-                               struct ipv4_range inner)
-{
-    for (size_t i = 0; i < count; i++)
-        if (range_contains(ranges[i], inner))
-            return true;
-    return false;
-}
 
 /* Appends a route, unless it lies in slirp4netns's own subnet, which must keep working. */
 static void add_route(struct routes *routes, struct route route)
 {
-    if (range_contains(slirp_subnet, route.destination))
+    if (ipv4_ranges_contain(&routes_own_subnet, 1, route.destination))
         return;
     routes->items = memory_check(reallocarray(routes->items, routes->count + 1, sizeof route));
     routes->items[routes->count++] = route;
@@ -62,7 +43,7 @@ static void add_route(struct routes *routes, struct route route)
 static void block_unless_allowed(struct routes *routes, struct ipv4_range range,
                                  const struct ipv4_range *allowed, size_t allowed_count)
 {
-    if (!any_range_contains(allowed, allowed_count, range))
+    if (!ipv4_ranges_contain(allowed, allowed_count, range))
         add_route(routes, (struct route){.destination = range, .is_allowed = false});
 }
 
@@ -76,9 +57,8 @@ bool routes_build(const struct ipv4_range *allowed, size_t allowed_count, struct
         if (entry->ifa_addr == NULL || entry->ifa_addr->sa_family != AF_INET)
             continue;
         in_addr_t address = ntohl(((const struct sockaddr_in *)entry->ifa_addr)->sin_addr.s_addr);
-        const struct ipv4_range single = {.address = address, .mask = ~(in_addr_t)0};
         if (address >> 24 != IN_LOOPBACKNET)
-            block_unless_allowed(routes, single, allowed, allowed_count);
+            block_unless_allowed(routes, ipv4_range_of(address), allowed, allowed_count);
     }
     freeifaddrs(interfaces);
 
@@ -87,14 +67,25 @@ bool routes_build(const struct ipv4_range *allowed, size_t allowed_count, struct
     for (size_t i = 0; i < COUNT_OF(private_ranges); i++)
         block_unless_allowed(routes, private_ranges[i], allowed, allowed_count);
     for (size_t i = 0; i < allowed_count; i++)
-        if (!any_range_contains(loopback_ranges, COUNT_OF(loopback_ranges), allowed[i]))
+        if (!ipv4_ranges_contain(loopback_ranges, COUNT_OF(loopback_ranges), allowed[i]))
             add_route(routes, (struct route){.destination = allowed[i], .is_allowed = true});
     return true;
 }
 
+bool routes_allow(const struct routes *routes, in_addr_t address)
+{
+    struct route best = {.is_allowed = true};
+    for (size_t i = 0; i < routes->count; i++) {
+        struct ipv4_range range = routes->items[i].destination;
+        if (ipv4_range_has(range, address) && range.mask >= best.destination.mask)
+            best = routes->items[i];
+    }
+    return best.is_allowed && !ipv4_range_has(routes_own_subnet, address);
+}
+
 static void set_sockaddr(struct sockaddr *field, in_addr_t address)
 {
-    const struct sockaddr_in value = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(address)};
+    const struct sockaddr_in value = ipv4_socket_address(address, 0);
     memcpy(field, &value, sizeof value);
 }
 

@@ -2,19 +2,15 @@
  * The routes that act as a sandbox's firewall. slirp4netns gives the sandbox a default route to
  * everywhere; these more specific routes reject the host's own addresses and the private networks.
  * They cover only IPv4, because sandboxes get no IPv6. network.c builds the routes in the gateway,
- * and applies them in a child that has entered the sandbox's network namespace.
+ * and applies them inside the sandbox's network namespace.
  */
 #pragma once
 
+#include "gateway/network/ipv4.h"
 #include "support/error.h"
 
-#include <netinet/in.h>
-
-/* A block of IPv4 addresses, such as 10.1.0.0/16. Both fields are in host byte order. */
-struct ipv4_range {
-    in_addr_t address; /* the first of the block */
-    in_addr_t mask;
-};
+/* The subnet that slirp4netns sets up on the sandbox's interface. */
+extern const struct ipv4_range routes_own_subnet;
 
 struct route {
     struct ipv4_range destination;
@@ -35,9 +31,11 @@ struct routes {
 MUST_USE bool routes_build(const struct ipv4_range *allowed, size_t allowed_count,
                            struct routes *routes, struct error *err);
 
+/* Returns true if a sandbox with these routes can send to that address outside it. */
+bool routes_allow(const struct routes *routes, in_addr_t address);
+
 /*
- * Adds the routes to the calling thread's network namespace. It makes only system calls, so it is
- * safe in a forked child. On failure, errno says why.
+ * Adds the routes to the calling thread's network namespace. On failure, errno says why.
  */
 MUST_USE bool routes_apply(const struct routes *routes);
 

@@ -14,7 +14,7 @@ struct sandbox_kind sandbox_kind_of_spec(const struct sandbox_spec *spec,
                                          const struct cgroup_root *cgroups)
 {
     struct sandbox_kind kind = sandbox_kind_of_template(spec->template);
-    kind.is_offline = spec->is_offline;
+    kind.is_offline = sandbox_spec_needs_no_network(spec);
     kind.limits = sizes_lower(kind.limits, spec->memory_mb, spec->cpu_count, cgroups);
     if (kind.limits.memory_mb != spec->template->limits.memory_mb &&
         !spec->template->has_files_on_disk)

@@ -126,6 +126,7 @@ static const struct member spec_members[] = {
     {"memory_mb", MEMBER_INT, FIELD(spec.memory_mb)},
     {"cpu_count", MEMBER_INT, FIELD(spec.cpu_count)},
     {"is_offline", MEMBER_BOOL, FIELD(spec.is_offline)},
+    {"network", MEMBER_JSON, FIELD(spec.network)},
     {"ports_need_token", MEMBER_BOOL, FIELD(spec.ports.needs_token)},
     {"ports_hide_loopback", MEMBER_BOOL, FIELD(spec.ports.hides_loopback)},
     {"host_mask", MEMBER_TEXT, FIELD(spec.ports.host_mask)},

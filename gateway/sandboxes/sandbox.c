@@ -1,3 +1,4 @@
+#include "gateway/sandboxes/connectivity.h"
 #include "gateway/sandboxes/launch.h"
 #include "gateway/sandboxes/sandbox_internal.h"
 #include "gateway/templates/sizes.h"
@@ -49,6 +50,8 @@ static void abort_requests(struct sandbox *sandbox)
     http_exchange_free(sandbox->exchange);
     sandbox->exchange = NULL;
     struct error gone;
+    error_set(&gone, ERROR_CONFLICT, "the sandbox is no longer running");
+    connectivity_fail_updates(sandbox, &gone);
     error_set(&gone, ERROR_UPSTREAM_GONE, "The sandbox was not found");
     http_client_end_all(sandbox->upstream, &gone);
 }
@@ -152,6 +155,7 @@ void sandbox_destroy(struct sandbox *sandbox)
 {
     sandbox_kill(sandbox, "freed");
     http_client_free(sandbox->upstream);
+    egress_free(sandbox->egress);
     network_free(sandbox->network);
     launch_clean_up(sandbox);
     if (sandbox->socket_timer != NULL)

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "common/http/client.h"
+#include "gateway/egress/egress.h"
 #include "gateway/isolation/freezer.h"
 #include "gateway/network/network.h"
 #include "gateway/sandboxes/kind.h"
@@ -38,12 +39,9 @@ struct sandbox_settings {
     struct planner *planner;
     const char *slirp4netns_path; /* NULL if sandboxes get no network */
     struct resolver *resolver;    /* the pool makes this itself */
-    int max_upload_mb;            /* 0 for no limit but the disk */
+    struct egress_service *egress;
+    int max_upload_mb; /* 0 for no limit but the disk */
 };
-
-/* Returns what network_open needs for a sandbox of the template that has the process `pid`. */
-struct network_spec sandbox_network_spec(const struct sandbox_settings *settings,
-                                         const struct sandbox_template *template, pid_t pid);
 
 struct sandbox;
 
@@ -74,7 +72,7 @@ struct sandbox {
     struct container *container;
     struct sandbox_samples samples;
 
-    /* Private to sandbox.c, startup.c and launch.c. */
+    /* Private to sandbox.c, startup.c, launch.c and connectivity.c. */
     const struct sandbox_observer *observer;
     char own_name[SANDBOX_ID_SIZE]; /* of its socket; a resumed sandbox's id may still be in use */
     bool is_held;                   /* see sandbox_hold */
@@ -82,8 +80,10 @@ struct sandbox {
     struct layer base;              /* an image's layer, if that is not the template's */
     struct volume *volumes;         /* one for each of the spec's mounts */
     size_t volume_count;
-    int socket_fd;                  /* under gVisor, holds the server's socket; otherwise -1 */
-    struct network *network;        /* NULL if it has none */
+    int socket_fd;           /* under gVisor, holds the server's socket; otherwise -1 */
+    struct network *network; /* NULL if it has none */
+    struct egress *egress;   /* NULL if it has never had network rules */
+    LIST_HEAD(, network_update) network_updates;
     struct http_exchange *exchange; /* the gateway's own request to the server, if any */
     struct event *timer;            /* the deadline for starting or configuring, then expiry */
     struct freezer freezer;
@@ -98,10 +98,10 @@ struct sandbox {
     struct storage_job *copier; /* does that for a host template */
     struct event *socket_timer; /* looks for the server's socket under gVisor; otherwise NULL */
     const char *request_target; /* of `exchange` */
-    bool server_awaits_network; /* because its imports or its start command may need the network */
+    bool server_awaits_network; /* it runs code of the template or of saved files as it starts */
     bool is_server_started;
     bool is_server_up;
-    bool is_network_up; /* or else the sandbox is to have none */
+    bool is_network_opening;
 };
 
 /* Returns the sandbox of a record whose status is not SANDBOX_PAUSED. */

@@ -1,4 +1,4 @@
-/* What sandbox.c offers to startup.c, which takes a sandbox from its start until it is live. */
+/* What sandbox.c, startup.c and connectivity.c offer to each other. */
 #pragma once
 
 #include "gateway/sandboxes/sandbox.h"
@@ -14,3 +14,6 @@ void sandbox_fail_setup(struct sandbox *sandbox, const char *why);
 
 /* The container's `ended` callback. `arg` is the sandbox. */
 void sandbox_on_container_ended(void *arg, const struct error *why);
+
+/* Goes on with the start. `err` is NULL if the network is open, and its rules are in force. */
+void sandbox_on_network_opened(struct sandbox *sandbox, const struct error *err);

@@ -23,6 +23,7 @@ struct sandbox_spec sandbox_spec_copy(const struct sandbox_spec *spec)
     json_incref(copy.volume_mounts);
     json_incref(copy.metadata);
     json_incref(copy.variables);
+    json_incref(copy.network);
     return copy;
 }
 
@@ -68,6 +69,7 @@ bool sandbox_spec_equals(const struct sandbox_spec *a, const struct sandbox_spec
            have_same_pause_settings(&a->pause, &b->pause) && a->timeout_s == b->timeout_s &&
            a->memory_mb == b->memory_mb && a->cpu_count == b->cpu_count &&
            a->is_offline == b->is_offline && have_same_port_settings(&a->ports, &b->ports) &&
+           have_same_members(a->network, b->network) &&
            have_same_members(a->metadata, b->metadata) &&
            have_same_members(a->variables, b->variables);
 }
@@ -91,4 +93,5 @@ void sandbox_spec_free(struct sandbox_spec *spec)
     free(spec->ports.host_mask);
     json_decref(spec->metadata);
     json_decref(spec->variables);
+    json_decref(spec->network);
 }

@@ -43,7 +43,8 @@ struct sandbox_spec {
     long timeout_s;        /* how long the sandbox lives, counted from when it goes live */
     int memory_mb;         /* 0 for the template's */
     int cpu_count;         /* 0 for the template's */
-    bool is_offline;       /* the sandbox must have no network */
+    bool is_offline;       /* allow_internet_access is false */
+    json_t *network;       /* a policy (network/policy.h), or NULL */
     struct port_settings ports;
     struct pause_settings pause;
     struct sandbox_origin origin;
@@ -67,6 +68,12 @@ bool sandbox_spec_equals(const struct sandbox_spec *a, const struct sandbox_spec
 static inline bool sandbox_spec_needs_own_start(const struct sandbox_spec *spec)
 {
     return spec->origin.layer_id != NULL || spec->volume_mounts != NULL;
+}
+
+/* Returns true if the sandbox may connect nowhere. */
+static inline bool sandbox_spec_needs_no_network(const struct sandbox_spec *spec)
+{
+    return spec->is_offline && json_object_get(spec->network, "allowOut") == NULL;
 }
 
 /* Leaves the origin zeroed. */

@@ -1,8 +1,8 @@
 /* Takes a sandbox from its start until it is live. */
+#include "gateway/sandboxes/connectivity.h"
 #include "gateway/sandboxes/launch.h"
 #include "gateway/sandboxes/sandbox_internal.h"
 #include "protocol/e2b/checkpoint.h"
-#include "support/log.h"
 #include "support/timer.h"
 
 #include <sys/param.h>
@@ -21,7 +21,7 @@ enum {
 /* Makes the sandbox a spare, if its server and its network, which start together, are both up. */
 static void finish_starting(struct sandbox *sandbox)
 {
-    if (sandbox->state != SANDBOX_STARTING || !sandbox->is_server_up || !sandbox->is_network_up)
+    if (sandbox->state != SANDBOX_STARTING || !sandbox->is_server_up || sandbox->is_network_opening)
         return;
     sandbox_set_state(sandbox, SANDBOX_SPARE);
     sandbox->observer->became_ready(sandbox);
@@ -116,8 +116,10 @@ static void post_json(struct sandbox *sandbox, const char *target, const json_t 
 static void configure_after(struct sandbox *sandbox, const char *finished_target)
 {
     const struct sandbox_spec *spec = &sandbox->record.spec;
-    if (strcmp(finished_target, HEALTH_PATH) == 0 && json_object_size(spec->variables) > 0)
-        post_json(sandbox, VARIABLES_PATH, spec->variables);
+    json_auto_t *variables = connectivity_variables(sandbox);
+    json_object_update(variables, spec->variables);
+    if (strcmp(finished_target, HEALTH_PATH) == 0 && json_object_size(variables) > 0)
+        post_json(sandbox, VARIABLES_PATH, variables);
     else if (strcmp(finished_target, CHECKPOINT_RESTORE_PATH) != 0 &&
              spec->origin.restore_request != NULL)
         post_json(sandbox, CHECKPOINT_RESTORE_PATH, spec->origin.restore_request);
@@ -130,7 +132,11 @@ void sandbox_configure(struct sandbox *sandbox, const struct sandbox_spec *spec)
     sandbox_spec_free(&sandbox->record.spec);
     sandbox->record.spec = sandbox_spec_copy(spec);
     sandbox_set_state(sandbox, SANDBOX_CONFIGURING);
-    configure_after(sandbox, HEALTH_PATH);
+    struct error err;
+    if (connectivity_enforce(sandbox, &err))
+        configure_after(sandbox, HEALTH_PATH);
+    else
+        sandbox_fail_setup(sandbox, err.text);
 }
 
 /*
@@ -159,7 +165,7 @@ static void on_socket_timer(evutil_socket_t fd, short what, void *arg)
 static void run_server_if_ready(struct sandbox *sandbox)
 {
     if (sandbox->is_server_started || sandbox->copier != NULL ||
-        (sandbox->server_awaits_network && !sandbox->is_network_up))
+        (sandbox->server_awaits_network && sandbox->is_network_opening))
         return;
     sandbox->is_server_started = true;
     if (!container_release(sandbox->container))
@@ -172,61 +178,15 @@ static void run_server_if_ready(struct sandbox *sandbox)
     timer_start(sandbox->socket_timer, SOCKET_POLL_MS);
 }
 
-static void on_network_opened(void *arg, const struct error *err)
+void sandbox_on_network_opened(struct sandbox *sandbox, const struct error *err)
 {
-    struct sandbox *sandbox = arg;
     if (err != NULL) {
+        sandbox->is_network_opening = true; /* so that nothing else goes on with the start */
         container_fail(sandbox->container, err);
         return;
     }
-    sandbox->is_network_up = true;
     run_server_if_ready(sandbox);
     finish_starting(sandbox);
-}
-
-/* A live sandbox keeps running without its network, since it holds its client's files. */
-static void on_network_lost(void *arg, const struct error *why)
-{
-    struct sandbox *sandbox = arg;
-    if (sandbox->state == SANDBOX_LIVE) {
-        const struct log_field fields[] = {
-            {.name = "sandbox", .text = sandbox->record.id},
-            {.name = "cause", .text = why->text},
-            {0},
-        };
-        log_event("sandbox_network_lost", fields);
-        sandbox_record_log(&sandbox->record, "error", "The network is lost: %s", why->text);
-    } else if (sandbox->state != SANDBOX_ENDING) {
-        sandbox->was_lost = true;
-        sandbox_fail_setup(sandbox, why->text);
-    }
-}
-
-struct network_spec sandbox_network_spec(const struct sandbox_settings *settings,
-                                         const struct sandbox_template *template, pid_t pid)
-{
-    return (struct network_spec){
-        .pid = pid,
-        .allowed_ranges = template->allowed_ranges,
-        .allowed_range_count = template->allowed_range_count,
-        .slirp4netns_path = settings->slirp4netns_path,
-        .resolver = settings->resolver,
-        .base = settings->host->base,
-        .reaper = settings->host->reaper,
-    };
-}
-
-static void open_network(struct sandbox *sandbox, pid_t init_pid)
-{
-    static const struct network_observer observer = {
-        .opened = on_network_opened,
-        .lost = on_network_lost,
-    };
-    const struct network_spec spec =
-        sandbox_network_spec(sandbox->settings, sandbox->kind.template, init_pid);
-    struct error err;
-    if (!network_open(spec, &observer, sandbox, &sandbox->network, &err))
-        container_fail(sandbox->container, &err);
 }
 
 static void on_files_copied(void *arg, const char *output, const struct error *err)
@@ -252,8 +212,8 @@ static void on_container_started(void *arg, struct container_init init)
         return;
     }
     run_server_if_ready(sandbox);
-    if (!sandbox->is_network_up)
-        open_network(sandbox, init.pid);
+    if (sandbox->is_network_opening && !connectivity_open(sandbox, &err))
+        sandbox_on_network_opened(sandbox, &err);
 }
 
 static void on_output(void *arg, struct span bytes)
@@ -289,7 +249,7 @@ bool sandbox_start(struct sandbox *sandbox, struct sandbox_start_spec start, str
         .fork_server = start.fork_server,
         .socket_fd = -1,
         .fork_child_socket_fd = -1,
-        .is_network_up = !has_network,
+        .is_network_opening = has_network,
     };
     if (start.spec != NULL)
         sandbox->record.spec = sandbox_spec_copy(start.spec);
@@ -302,8 +262,14 @@ bool sandbox_start(struct sandbox *sandbox, struct sandbox_start_spec start, str
     sandbox->fork_server_serial = shared.serial;
     bool imports_preloads = start.kind->template->preload.count > 0 && !shared.has_preloads;
     bool has_start_command = json_object_get(sandbox_config(sandbox), "start") != NULL;
-    sandbox->server_awaits_network = has_network && (imports_preloads || has_start_command);
-    if (!launch_container(sandbox, shared, &container_observer, err)) {
+    bool is_restored = sandbox->record.spec.origin.layer_id != NULL;
+    sandbox->server_awaits_network =
+        has_network && (imports_preloads || has_start_command || is_restored);
+
+    /* Saved contexts may have the variables that name these files, whatever the rules are now. */
+    const char *etc_directory = start.kind->template->etc_directory;
+    if ((is_restored && !egress_service_write_roots(settings->egress, etc_directory, err)) ||
+        !launch_container(sandbox, shared, &container_observer, err)) {
         launch_clean_up(sandbox);
         sandbox_record_free(&sandbox->record);
         return false;

@@ -19,7 +19,7 @@ char *state_dir_default_path(void)
     return home[0] == '/' ? system_absolute_path(".local/state/cellrun", home) : NULL;
 }
 
-static bool make_directories(const char *path, struct error *err)
+bool state_dir_make_directories(const char *path, struct error *err)
 {
     for (const char *end = path; *end != '\0';) {
         end = strchrnul(end + 1, '/');
@@ -59,7 +59,7 @@ static bool check_is_private(const char *path, struct error *err)
 
 bool state_dir_lock(const char *root, const char *name, int *lock_fd, struct error *err)
 {
-    if (!make_directories(root, err))
+    if (!state_dir_make_directories(root, err))
         return false;
     AUTO(closep) int fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat info;
@@ -74,7 +74,7 @@ bool state_dir_lock(const char *root, const char *name, int *lock_fd, struct err
 
     /* `root` itself may be open to others, as a container's volume often is. */
     AUTO(freep) char *directory = system_absolute_path(name, root);
-    if (!check_version(root, err) || !make_directories(directory, err) ||
+    if (!check_version(root, err) || !state_dir_make_directories(directory, err) ||
         !check_is_private(directory, err))
         return false;
     *lock_fd = take_fd(&fd);

@@ -12,6 +12,9 @@
 /* Returns the path to use without --state-dir, or NULL if there is no home. The caller frees it. */
 char *state_dir_default_path(void);
 
+/* Makes a directory and any missing ones above it, private to this user. */
+MUST_USE bool state_dir_make_directories(const char *path, struct error *err);
+
 /*
  * Makes the directory `name` in the state directory at `root`, and any directory above that is
  * missing, all private to this user. Then waits until no other gateway has `root` locked. Sets

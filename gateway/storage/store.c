@@ -63,8 +63,15 @@ static const char format_2[] =
     "CREATE INDEX cached_steps_by_layer ON cached_steps (layer);"
     "CREATE INDEX paused_by_layer ON paused (layer);";
 
+/* A secret has an `owner` as a volume does. secrets.c writes `encrypted_value`. */
+static const char format_3[] =
+    "CREATE TABLE secrets (id TEXT PRIMARY KEY, owner TEXT NOT NULL, name TEXT NOT NULL,"
+    "  placeholder TEXT NOT NULL, version INTEGER NOT NULL, metadata TEXT NOT NULL,"
+    "  encrypted_value TEXT NOT NULL, created TEXT NOT NULL, updated TEXT NOT NULL,"
+    "  UNIQUE (owner, name), UNIQUE (owner, placeholder));";
+
 /* Each turns the format before it into its own. A format's version is its place here, from 1. */
-static const char *const migrations[] = {format_1, format_2};
+static const char *const migrations[] = {format_1, format_2, format_3};
 
 /* Scratch directories. */
 
@@ -168,6 +175,7 @@ static bool remove_stale_scratch_directories(struct store *store, const char *pa
                         "  failure = 'the gateway stopped during the build'"
                         "WHERE status IN ('waiting', 'building') AND instr(?1, owner || '/') = 0;"
                         "DELETE FROM paused WHERE owner != '' AND instr(?1, owner || '/') = 0;"
+                        "DELETE FROM secrets WHERE owner != '' AND instr(?1, owner || '/') = 0;"
                         "DELETE FROM volumes WHERE owner != '' AND instr(?1, owner || '/') = 0",
                         SQL_VALUES(buffer_text(&living)), NULL, err);
 }

@@ -1,6 +1,7 @@
 /*
- * The store of images, templates, paused sandboxes and volumes: the directory `images` in the state
- * directory. Several processes may use it at once, and any of them may be killed at any time.
+ * The store of images, templates, paused sandboxes, volumes and secrets: the directory `images` in
+ * the state directory. Several processes may use it at once, and any of them may be killed at any
+ * time.
  *
  *     records.db       the records, in SQLite; store.c has the tables
  *     layers/ID/root   the files of one layer (layers.h)

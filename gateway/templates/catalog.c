@@ -83,6 +83,7 @@ static void inherit_from_base(const struct catalog *catalog, const char *name,
         .pool_size = base->pool_size,
         .has_files_on_disk = true,
         .allowed_range_count = base->allowed_range_count,
+        .network = json_incref(base->network),
     };
     LIST_ADD(&template->names, name);
     list_add_all(&template->variables, &base->variables);

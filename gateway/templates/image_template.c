@@ -31,6 +31,11 @@ bool image_template_prepare(struct host *host, struct sandbox_template *template
     template->etc_directory = text_format("%s/etc-XXXXXX", host->directory);
     if (mkdtemp(template->etc_directory) == NULL || chmod(template->etc_directory, 0755) < 0)
         return error_errno(err, "cannot make %s", template->etc_directory);
+
+    /* A sandbox links to this directory only if it exists, and trust.h's files may come later. */
+    if (!etc_write(template->etc_directory, ETC_CERTIFICATES_NAME "/" ETC_EMPTY_NAME, span_of(""),
+                   err))
+        return false;
     list_add_all(&template->visible_paths, &template->folders);
     const struct registries_spec spec = {.template = template,
                                          .warnings = logs_warnings ? &host->logged_warnings : NULL};

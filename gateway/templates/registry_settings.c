@@ -67,13 +67,7 @@ static bool is_blocked(const struct sandbox_template *template, in_addr_t addres
     struct error ignored;
     if (!routes_build(template->allowed_ranges, template->allowed_range_count, &routes, &ignored))
         return false;
-    struct route best = {.is_allowed = true};
-    for (size_t i = 0; i < routes.count; i++) {
-        struct ipv4_range range = routes.items[i].destination;
-        if ((address & range.mask) == range.address && range.mask >= best.destination.mask)
-            best = routes.items[i];
-    }
-    return !best.is_allowed;
+    return !routes_allow(&routes, address);
 }
 
 /* `location` is the part of a URL that starts with the host. */

@@ -1,7 +1,9 @@
 #include "gateway/templates/template.h"
 
+#include "gateway/network/policy.h"
 #include "gateway/storage/images.h"
 #include "gateway/templates/sizes.h"
+#include "gateway/templates/trust.h"
 #include "protocol/document.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -54,28 +56,6 @@ static bool resolve_directory(const struct reader *reader, const char *given, ch
     if (!system_can_enter(absolute))
         return error_errno(err, "cannot use %s", absolute);
     *path = memory_check(realpath(absolute, NULL));
-    return true;
-}
-
-/* Parses a range in CIDR notation, such as 10.1.0.0/16, or a single address. */
-static bool parse_range(const char *text, struct ipv4_range *range)
-{
-    AUTO(freep) char *address_text = text_copy(text);
-    char *bits_text = address_text;
-    strsep(&bits_text, "/");
-
-    long bits = 32;
-    if (bits_text != NULL) {
-        char *end;
-        bits = strtol(bits_text, &end, 10);
-        if (end == bits_text || *end != '\0' || bits < 0 || bits > 32)
-            return false;
-    }
-    struct in_addr address;
-    if (inet_pton(AF_INET, address_text, &address) != 1)
-        return false;
-    range->mask = bits == 0 ? 0 : ~(in_addr_t)0 << (32 - bits);
-    range->address = ntohl(address.s_addr) & range->mask;
     return true;
 }
 
@@ -156,11 +136,16 @@ static bool read_allowed_networks(const struct reader *reader, json_t *value, st
                          TEMPLATE_MAX_ALLOWED_RANGES);
     reader->template->allowed_range_count = given.count;
     for (size_t i = 0; i < given.count; i++)
-        if (!parse_range(given.items[i], &reader->template->allowed_ranges[i]))
+        if (!ipv4_range_parse(given.items[i], &reader->template->allowed_ranges[i]))
             return error_set(err, ERROR_INVALID,
                              "\"%s\" is not an IPv4 address or a range such as 10.1.0.0/16",
                              given.items[i]);
     return true;
+}
+
+static bool read_network(const struct reader *reader, json_t *value, struct error *err)
+{
+    return policy_read(value, false, &reader->template->network, err);
 }
 
 static bool read_memory(const struct reader *reader, json_t *value, struct error *err)
@@ -229,6 +214,7 @@ static const struct {
     {"disk_mb", read_disk},        {"allowed_networks", read_allowed_networks},
     {"pool", read_pool_size},      {"shared_fork_server", read_shared_fork_server},
     {"image", read_image},         {"files_on_disk", read_files_on_disk},
+    {"network", read_network},
 };
 
 /* Reads the setting `name`, in any letter case. A null value leaves the default in place. */
@@ -328,6 +314,10 @@ static void complete_template(struct sandbox_template *template, const char *def
         template->has_files_on_disk = true;
         template->has_shared_fork_server = false;
     }
+    if (policy_intercepts(template->network)) {
+        json_auto_t *trust = trust_variables(template, NULL);
+        document_list_variables(trust, &template->variables);
+    }
     template->has_default_disk_mb = template->disk_mb == 0;
     if (template->has_default_disk_mb)
         template->disk_mb = template->has_files_on_disk ? TEMPLATE_DEFAULT_DISK_MB
@@ -394,6 +384,7 @@ void template_free(struct sandbox_template *template)
     list_free(&template->writable_folders);
     free(template->files);
     layer_release(&template->layer);
+    json_decref(template->network);
     json_decref(template->config);
     list_free(&template->registry_variables);
     free(template->files_copy);

@@ -37,6 +37,7 @@ struct sandbox_template {
     /* Addresses of the host or of private networks that sandboxes may reach nevertheless. */
     struct ipv4_range allowed_ranges[TEMPLATE_MAX_ALLOWED_RANGES];
     size_t allowed_range_count;
+    json_t *network; /* a policy (network/policy.h) that its sandboxes cannot widen; may be NULL */
 
     /* Only for an image; see image_template.h. */
     struct layer layer;

@@ -2,6 +2,7 @@
 
 #include "gateway/storage/state_dir.h"
 #include "gateway/tls/openssl.h"
+#include "gateway/tls/roots.h"
 #include "support/log.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -11,18 +12,6 @@
 
 #define BUNDLE_NAME "bundle.pem"
 #define PUBLIC_DIRECTORY "/run/cellrun-gateway"
-
-const char *const authority_trust_variables[] = {
-    "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", NULL,
-};
-
-/* Where distributions keep their roots. OpenSSL's default is right only if it is the system's own.
- */
-static const char *const system_bundles[] = {
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-};
 
 /* The CA. */
 
@@ -65,42 +54,16 @@ static bool load_or_make_ca(const char *path, const char *domain, struct certifi
 /* The bundle. */
 
 /*
- * Appends the file's certificates that `bundle` lacks, except for its first `skipped` ones. They
- * are not parsed, which would be slow.
- */
-static void add_roots(BIO *bundle, const char *path, int skipped)
-{
-    AUTO(bio_freep) BIO *file = BIO_new_file(path, "r");
-    char *label;
-    char *header;
-    unsigned char *data;
-    long size;
-    for (int i = 0; file != NULL && PEM_read_bio(file, &label, &header, &data, &size); i++) {
-        AUTO(bio_freep) BIO *encoded = memory_check(BIO_new(BIO_s_mem()));
-        PEM_write_bio(encoded, label, header, data, size);
-        const struct span root = bio_span(encoded);
-        const struct span known = bio_span(bundle);
-        if (i >= skipped && strstr(label, "CERTIFICATE") != NULL &&
-            memmem(known.data, known.size, root.data, root.size) == NULL)
-            BIO_write(bundle, root.data, (int)root.size);
-        OPENSSL_free(label);
-        OPENSSL_free(header);
-        OPENSSL_free(data);
-    }
-    ERR_clear_error(); /* the end of the file counts as an error */
-}
-
-/*
  * Appends the roots that the trust variables name. They may name one of our own bundles in
  * `directory`, from an earlier start. That bundle's CA is left out, in case it has been replaced.
  */
 static void add_configured_roots(BIO *bundle, const char *directory)
 {
     AUTO(freep) char *plain_bundle = system_absolute_path(BUNDLE_NAME, directory);
-    for (const char *const *name = authority_trust_variables; *name != NULL; name++) {
+    for (const char *const *name = roots_trust_variables; *name != NULL; name++) {
         const char *path = system_variable(*name, "");
         if (strcmp(path, plain_bundle) != 0)
-            add_roots(bundle, path, system_is_within(path, directory) ? 1 : 0);
+            roots_add_file(bundle, path, system_is_within(path, directory) ? 1 : 0);
     }
 }
 
@@ -145,9 +108,7 @@ static bool write_public_files(struct authority *authority, const char *director
     if (!state_dir_write_file(authority->certificate_path, bio_span(text), 0644, err))
         return false;
 
-    add_roots(text, X509_get_default_cert_file(), 0);
-    for (size_t i = 0; i < COUNT_OF(system_bundles); i++)
-        add_roots(text, system_bundles[i], 0);
+    roots_add_system(text);
     size_t common_size = bio_span(text).size;
     add_configured_roots(text, directory);
 

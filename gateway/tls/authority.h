@@ -17,9 +17,6 @@ struct authority {
     char *bundle_path;
 };
 
-/* The variables by which clients are told to trust a bundle. The list ends with NULL. */
-extern const char *const authority_trust_variables[];
-
 /*
  * Loads the CA of `domain`, or makes one if there is none or it is about to expire. Brings the two
  * public files up to date. The caller frees *authority, also after a failure.

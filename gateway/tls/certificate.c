@@ -68,16 +68,19 @@ bool certificate_make_ca(const char *domain, struct certificate *ca, struct erro
     /* Clients look a CA up by its name, so the CAs of two machines must not share one. */
     char digits[RANDOM_KEY_SIZE];
     random_key(digits);
-    AUTO(freep) char *name = text_format("cellrun CA %.8s for %.40s", digits, domain);
     AUTO(freep)
-    char *constraints = text_format(
-        "critical,permitted;DNS:%s,excluded;IP:0.0.0.0/0.0.0.0,excluded;IP:::/::", domain);
+    char *name =
+        text_format("cellrun CA %.8s for %.40s", digits, domain != NULL ? domain : "sandboxes");
+    AUTO(freep) char *constraints = NULL;
+    if (domain != NULL)
+        constraints = text_format(
+            "critical,permitted;DNS:%s,excluded;IP:0.0.0.0/0.0.0.0,excluded;IP:::/::", domain);
     const struct extension extensions[] = {
         {NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
         {NID_key_usage, "critical,keyCertSign"},
         {NID_ext_key_usage, "serverAuth"},
-        {NID_name_constraints, constraints},
         {NID_subject_key_identifier, "hash"},
+        {NID_name_constraints, constraints}, /* without any, this row ends the list */
         {0},
     };
     return make((struct certificate_spec){name, CA_LIFETIME_DAYS, extensions}, ca, ca, err);

@@ -1,4 +1,4 @@
-/* Makes the gateway's two certificates: its CA's, and the one that it shows to clients. */
+/* Makes the certificates of the gateway's CAs, and the ones that it shows to clients. */
 #pragma once
 
 #include "support/error.h"
@@ -13,7 +13,8 @@ struct certificate {
 
 /*
  * Makes a CA that is valid for ten years. Its name constraints let it vouch only for `domain` and
- * the names under it, so whoever steals its key can pose as no other site.
+ * the names under it, so whoever steals its key can pose as no other site. If `domain` is
+ * NULL, the CA has no constraints.
  */
 MUST_USE bool certificate_make_ca(const char *domain, struct certificate *ca, struct error *err);
 

@@ -1,4 +1,4 @@
-/* Cleanup functions and error messages for OpenSSL. Private to gateway/tls. */
+/* Cleanup functions and error messages for OpenSSL. */
 #pragma once
 
 #include "support/buffer.h"

@@ -137,6 +137,9 @@ class Cell {
     const { variables, keepVariables } = this.request;
     if (!keepVariables) this.#savedVariables = environment.save(variables);
     environment.update(Object.entries(variables));
+    if (keepVariables && variables.NODE_EXTRA_CA_CERTS) {
+      require("./trust.js").addExtraCertificates(variables.NODE_EXTRA_CA_CERTS);
+    }
   }
 
   /** Parses and rewrites the code. Throws a SyntaxError that points at the cell's own line. */

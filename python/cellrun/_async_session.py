@@ -9,7 +9,15 @@ import os
 import re
 import threading
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator, Mapping
+from collections.abc import (
+    AsyncGenerator,
+    Awaitable,
+    Callable,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+)
 from typing import Any
 
 from cellrun._cell import LONGEST_TIMEOUT_MS, Cell
@@ -53,6 +61,7 @@ class AsyncSession:
         token: str | None = None,
         template: str | None = None,
         internet: bool = True,
+        allow_out: Iterable[str] | None = None,
         language: str = "python",
         envs: Mapping[str, str] | None = None,
         timeout: float | None = None,
@@ -61,7 +70,16 @@ class AsyncSession:
         **options: object,
     ) -> None:
         self._settings = HostSettings(
-            url, sandbox, api_key, token, template, internet, dict(envs or {}), lease, options
+            url=url,
+            sandbox=sandbox,
+            api_key=api_key,
+            token=token,
+            template=template,
+            internet=internet and allow_out is None,
+            allow_out=[allow_out] if isinstance(allow_out, str) else list(allow_out or ()),
+            envs=dict(envs or {}),
+            lease=lease,
+            options=options,
         )
         self._language = _normalize(language)
         self._timeout_ms = _milliseconds(timeout)

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Coroutine, Generator, Mapping
+from collections.abc import Callable, Coroutine, Generator, Iterable, Mapping
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from cellrun._async_session import AsyncSession
@@ -71,6 +71,7 @@ class Session:
         token: str | None = None,
         template: str | None = None,
         internet: bool = True,
+        allow_out: Iterable[str] | None = None,
         language: str = "python",
         envs: Mapping[str, str] | None = None,
         timeout: float | None = None,
@@ -85,6 +86,7 @@ class Session:
             token=token,
             template=template,
             internet=internet,
+            allow_out=allow_out,
             language=language,
             envs=envs,
             timeout=timeout,

@@ -37,6 +37,7 @@ class HostSettings:
     token: str | None
     template: str | None
     internet: bool
+    allow_out: list[str]  # what the sandbox can reach although `internet` is false
     envs: Mapping[str, str]
     lease: float
     options: Mapping[str, Any]
@@ -60,8 +61,8 @@ class HostSettings:
             raise ValueError("a gateway has only sandboxes, and takes api_key rather than token")
         if not self.is_isolated and (self.sandbox or self.template or not self.internet):
             raise ValueError(
-                "sandbox=True, template and internet=False need a gateway; for one at a URL, give "
-                "its api_key"
+                "sandbox=True, template, allow_out and internet=False need a gateway; for one at a "
+                "URL, give its api_key"
             )
 
     @property
@@ -155,6 +156,7 @@ def _create_sandbox(gateway: Endpoint, settings: HostSettings) -> Host:
         "timeout": settings.lease if needs_lease else _LONGEST_TIMEOUT_S,
         "envVars": dict(settings.envs),
         "allow_internet_access": settings.internet,
+        "network": {"allowOut": settings.allow_out},
     }
     record = call_once(gateway, Request("POST", "/v2/sandboxes", body, silence_s=_CREATE_TIMEOUT_S))
     target = f"/sandboxes/{record['sandboxID']}"

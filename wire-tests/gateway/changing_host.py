@@ -26,7 +26,9 @@ def start_resolver(number):
     """Starts a resolver whose answers end in `number`, and returns a resolv.conf that names it."""
     resolver = socket.socket(type=socket.SOCK_DGRAM)
     resolver.bind((f"127.0.0.{number}", 53))
-    threading.Thread(target=serve_dns, args=[resolver, f"203.0.113.{number}"], daemon=True).start()
+    threading.Thread(
+        target=serve_dns, args=[resolver, lambda _: f"203.0.113.{number}"], daemon=True
+    ).start()
     return f"nameserver 127.0.0.{number}\n"
 
 

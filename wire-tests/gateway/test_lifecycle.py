@@ -170,17 +170,12 @@ def test_a_sandbox_ends_when_its_server_stops(sandbox):
     wait_until(lambda: not sandbox.is_running(), "the sandbox is gone")
 
 
-def test_an_unsupported_feature_is_named_in_the_error_with_an_alternative(gateway, sandbox):
-    with pytest.raises(SandboxException, match=r"501.*network.*allow_internet_access"):
-        sandbox.update_network({})
-    paths = {"/secrets": "`envs`", "/default-templates": "templates.md"}
-    for path, advice in (paths | {"/v9/new": "gateway.md"}).items():
+def test_an_unsupported_feature_is_named_in_the_error_with_an_alternative(gateway):
+    for path, advice in {"/default-templates": "templates.md", "/v9/new": "gateway.md"}.items():
         reply = gateway.call("POST", path, {})
         assert (reply.status, path in reply.text, advice in reply.text) == (501, True, True)
     with pytest.raises(SandboxException, match=r"no template mine; .* code-interpreter-v1, base"):
         gateway.create("mine")
-    with pytest.raises(SandboxException, match=r"400.*network\.denyOut"):
-        gateway.create(network={"deny_out": ["0.0.0.0/0"]})
 
 
 @pytest.mark.parametrize(
@@ -192,7 +187,6 @@ def test_an_unsupported_feature_is_named_in_the_error_with_an_alternative(gatewa
         ({"metadata": {"a": 1}}, "metadata"),
         ({"envVars": {"a=b": "c"}}, "envVars"),
         ({"allow_internet_access": "false"}, "true or false"),
-        ({"network": {"allowOut": ["1.1.1.1"]}}, "network.allowOut"),
     ],
     ids=str,
 )

@@ -8,10 +8,11 @@ import threading
 class CuttingProxy:
     """Passes connections on to `port`. Each is cut after `limit` bytes of replies, if that is set."""
 
-    def __init__(self, port, limit=None):
+    def __init__(self, port, limit=None, connect=socket.create_connection):
         self.limit = limit
         self.connection_count = 0
         self._port = port
+        self._connect = connect
         self._sockets = []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -31,7 +32,9 @@ class CuttingProxy:
         with contextlib.suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
-                server = socket.create_connection(("127.0.0.1", self._port))
+                server = self._connect(("127.0.0.1", self._port))
+                for each in (client, server):
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
                 self._sockets += (client, server)
                 self.connection_count += 1
                 for direction in ((client, server, None), (server, client, self.limit)):

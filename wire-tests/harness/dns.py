@@ -3,12 +3,21 @@
 import socket
 
 
-def serve_dns(resolver, address):
-    """Answers every query for an IPv4 address with `address`, and other queries with no record."""
-    while True:
-        query, client = resolver.recvfrom(512)
+def _read_name(query):
+    labels, at = [], 12
+    while size := query[at]:
+        labels.append(query[at + 1 : at + 1 + size].decode())
+        at += 1 + size
+    return ".".join(labels)
+
+
+def serve_dns(resolver, address_of):
+    """Answers each query for an IPv4 address with `address_of(name)`, and others with no record."""
+    while (received := resolver.recvfrom(512))[1] is not None:
+        query, client = received
         question = query[12 : query.index(0, 12) + 5]
         is_for_ipv4 = question[-3] == 1
+        address = address_of(_read_name(query))
         record = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4" + socket.inet_aton(address)
         head = query[:2] + b"\x81\x80\0\1\0" + bytes([is_for_ipv4]) + bytes(4)
         resolver.sendto(head + question + record * is_for_ipv4, client)

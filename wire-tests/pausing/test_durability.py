@@ -363,7 +363,7 @@ def test_a_store_in_format_1_takes_paused_sandboxes_and_volumes(build, state_dir
         sandbox = gateway.create("app:v1", volume_mounts={"/mnt": create_volume(gateway, "data")})
         sandbox.pause(mode="filesystem")
         assert sandbox.connect().files.read("/data/renamed/inner") == "inner"
-    assert select(state_dir, "PRAGMA user_version") == [2]
+    assert select(state_dir, "PRAGMA user_version") == [3]
 
 
 def test_a_store_in_format_2_opens_whole(build, state_dir):
