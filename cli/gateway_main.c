@@ -406,8 +406,8 @@ int main(int argc, char **argv)
         return command_usage_error(&gateway_command, err.text);
     if (!clients_check_settings(client_settings_of(&settings), &err))
         return command_usage_error(&gateway_command, err.text);
-    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT,
-                        NULL); /* threads of egress/dial.h may outlast main */
+    /* The threads of egress/dial.h may still use OpenSSL when main returns. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     struct gateway gateway = {.settings = &settings};
     if (!load_templates(&settings, &gateway.templates, &err)) {
         templates_free(&gateway.templates);

@@ -33,8 +33,8 @@ struct gateway_settings {
     char *tls_key_path;
 
     char *state_dir; /* NULL for the default */
-    int max_image_mb;
     char *runtime;
+    int max_image_mb;
     int max_builds;
     int build_timeout_ms;
     char *image; /* NULL if the built-in template is a host template */
@@ -52,9 +52,9 @@ struct gateway_settings {
     struct list writable_folders;
 
     char *client_template;
-    bool are_clients_offline;
     struct list client_allow_out;
     int client_timeout_ms;
+    bool are_clients_offline;
 
     char *secrets_key_path; /* NULL for the default */
     int max_store_mb;

@@ -6,7 +6,7 @@
 #define DEFAULT_DNS_SERVER IPV4_ADDRESS(8, 8, 8, 8)
 
 #define FOR_EACH_POLICY(policy, ruleset)                                                           \
-    for (const struct parsed_policy *policy = (ruleset)->policies;                                 \
+    for (const struct parsed_policy *(policy) = (ruleset)->policies;                               \
          (policy) < (ruleset)->policies + RULESET_OWNER_COUNT; (policy)++)
 
 /* Making one. */
