@@ -30,7 +30,7 @@ void help_print_command(const struct command *command, FILE *out)
         AUTO(freep) char *flag = text_format("--%s %s", row->name, or_empty(row->placeholder));
         AUTO(freep) char *variable = option_variable(row);
         AUTO(freep) char *description = describe_option(row);
-        fprintf(out, "  %-28s%s\n      %s\n", flag, variable, description);
+        fprintf(out, "  %-27s %s\n      %s\n", flag, variable, description);
     }
 }
 

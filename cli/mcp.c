@@ -193,7 +193,7 @@ static int run(char **given)
     if (settings.is_unconfined && has_sandbox_options(&settings))
         return command_usage_error(
             &mcp_command,
-            "with --no-sandbox, nothing can limit the template, the network or the folders");
+            "--no-sandbox cannot be combined with flags for the template, the network or folders");
     if (isatty(STDIN_FILENO))
         log_line(
             "this command speaks MCP on stdin and stdout; put it in your assistant's settings");

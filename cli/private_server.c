@@ -1,6 +1,7 @@
 #include "cli/private_server.h"
 
 #include "cli/command.h"
+#include "common/mcp/call_queue.h"
 #include "common/mcp/relay.h"
 #include "common/process/tail.h"
 #include "protocol/random.h"
@@ -13,21 +14,14 @@
 #include <sys/queue.h>
 #include <sys/wait.h>
 
-/* A call that waits for the process to listen. */
-struct waiting_call {
-    struct private_server *server;
-    struct mcp_call *call;
-    TAILQ_ENTRY(waiting_call) link;
-};
-
 struct private_server {
     struct event_base *base;
     const struct list *arguments;
     const char *secret_variable;
     char secret[RANDOM_KEY_SIZE];
     struct event *child_ended;
-    TAILQ_HEAD(, waiting_call) waiting;
-    bool has_lost_state; /* and no result has said so yet */
+    struct mcp_call_queue waiting; /* for the process to listen */
+    bool has_lost_state;           /* and no result has said so yet */
 
     /* The process. All is zero while there is none. */
     pid_t pid;
@@ -50,16 +44,12 @@ static void relay(struct private_server *server, struct mcp_call *call)
 /* Relays the waiting calls, or fails them with `err` unless that is NULL. */
 static void release_waiting_calls(struct private_server *server, const struct error *err)
 {
-    for (struct waiting_call *each = TAILQ_FIRST(&server->waiting), *next; each != NULL;
-         each = next) {
-        next = TAILQ_NEXT(each, link);
+    for (struct mcp_call *call; (call = mcp_call_queue_take(&server->waiting)) != NULL;) {
         if (err != NULL)
-            mcp_call_fail(each->call, err);
+            mcp_call_fail(call, err);
         else
-            relay(server, each->call);
-        free(each);
+            relay(server, call);
     }
-    TAILQ_INIT(&server->waiting);
 }
 
 /* The process. */
@@ -150,12 +140,6 @@ static void prepare(void *self)
         forget_process(server, &err);
 }
 
-static void on_cancel(void *arg)
-{
-    AUTO(freep) struct waiting_call *waiting = arg;
-    TAILQ_REMOVE(&waiting->server->waiting, waiting, link);
-}
-
 static void start_call(void *self, struct mcp_call *call)
 {
     struct private_server *server = self;
@@ -163,11 +147,7 @@ static void start_call(void *self, struct mcp_call *call)
         relay(server, call);
         return;
     }
-    struct waiting_call *waiting = NEW(struct waiting_call);
-    *waiting = (struct waiting_call){.server = server, .call = call};
-    TAILQ_INSERT_TAIL(&server->waiting, waiting, link);
-    call->on_cancel = on_cancel;
-    call->arg = waiting;
+    mcp_call_queue_add(&server->waiting, call);
     prepare(server);
 }
 

@@ -1,10 +1,5 @@
 #include "protocol/utf8.h"
 
-static bool is_continuation(unsigned char byte)
-{
-    return (byte & 0xc0) == 0x80;
-}
-
 /* Returns the size of the character that starts with `byte`, or 0 if no character can start so. */
 static size_t sequence_size(unsigned char byte)
 {
@@ -45,7 +40,7 @@ uint32_t utf8_decode(const char **at, const char *end)
     uint32_t code = first & (0x7fU >> size);
     for (size_t i = 1; i < size; i++, (*at)++) {
         unsigned char byte = *at < end ? (unsigned char)**at : 0;
-        if (!is_continuation(byte) || (i == 1 && !is_valid_second_byte(first, byte)))
+        if (!utf8_is_continuation(byte) || (i == 1 && !is_valid_second_byte(first, byte)))
             return UTF8_REPLACEMENT;
         code = code << 6 | (byte & 0x3fU);
     }
@@ -75,7 +70,7 @@ size_t utf8_complete_size(struct span text)
 {
     for (size_t back = 1; back < UTF8_MAX_SIZE && back <= text.size; back++) {
         unsigned char byte = (unsigned char)text.data[text.size - back];
-        if (!is_continuation(byte))
+        if (!utf8_is_continuation(byte))
             return sequence_size(byte) > back ? text.size - back : text.size;
     }
     return text.size;

@@ -24,3 +24,9 @@ size_t utf8_encode(uint32_t code, char out[UTF8_MAX_SIZE]);
 
 /* Returns the size of `text`, less the bytes of an incomplete character at its end. */
 size_t utf8_complete_size(struct span text);
+
+/* Returns true if the byte is inside a character, after its first byte. */
+static inline bool utf8_is_continuation(int byte)
+{
+    return (byte & 0xc0) == 0x80;
+}

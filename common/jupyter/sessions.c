@@ -138,13 +138,13 @@ static void on_kernel_created(void *arg, const char *id, const struct error *err
     const struct jupyter_api *api = change->api;
 
     /* Another request may have made a session for the same path meanwhile. */
-    const json_t *rival = change->request->method == HTTP_METHOD_POST
-                              ? find_by_path(api, text_of(change->session, "path"))
-                              : NULL;
+    const json_t *existing = change->request->method == HTTP_METHOD_POST
+                                 ? find_by_path(api, text_of(change->session, "path"))
+                                 : NULL;
     if (err != NULL) {
         jupyter_refuse(change->request, err);
-    } else if (rival != NULL) {
-        reply_session(api, change->request, rival);
+    } else if (existing != NULL) {
+        reply_session(api, change->request, existing);
         api->backend->remove(api->self, id);
     } else {
         store_and_reply(change, id);

@@ -4,6 +4,7 @@
 #include "protocol/document.h"
 #include "protocol/emit.h"
 #include "protocol/random.h"
+#include "protocol/scan.h"
 #include "support/memory.h"
 
 enum {
@@ -234,11 +235,6 @@ static bool is_valid_batch(const json_t *batch, const struct http_headers *heade
 static void handle_document(struct mcp_exchange *exchange, const struct http_headers *headers)
 {
     const json_t *document = exchange->document;
-    if (document == NULL) {
-        response_add_error(exchange, NULL, HTTP_STATUS_BAD_REQUEST,
-                           (struct mcp_fault){JSONRPC_PARSE_ERROR, "Not JSON in UTF-8"});
-        return;
-    }
     if (!json_is_object(document) && !is_valid_batch(document, headers)) {
         response_add_error(
             exchange, NULL, HTTP_STATUS_BAD_REQUEST,
@@ -255,6 +251,19 @@ static void handle_document(struct mcp_exchange *exchange, const struct http_hea
         handle_message(exchange, json_array_get(document, i), headers);
 }
 
+/*
+ * jansson refuses some JSON that clients send, such as half of a surrogate pair. The error then
+ * carries the request's id, or else the client would wait for ever.
+ */
+static void refuse_unparsed(struct mcp_exchange *exchange, struct span text)
+{
+    struct span id = scan_check(&text) ? scan_member(text, "id") : span_of("");
+    exchange->document =
+        memory_check(json_pack("{so*}", "id", json_loadb(id.data, id.size, JSON_DECODE_ANY, NULL)));
+    response_add_error(exchange, exchange->document, HTTP_STATUS_BAD_REQUEST,
+                       (struct mcp_fault){JSONRPC_PARSE_ERROR, "Not JSON, or not valid Unicode"});
+}
+
 struct mcp_exchange *mcp_exchange_start(struct mcp_server *server, struct span text,
                                         const struct http_headers *headers,
                                         const struct mcp_exchange_observer *observer, void *arg)
@@ -269,11 +278,14 @@ struct mcp_exchange *mcp_exchange_start(struct mcp_server *server, struct span t
         .http_status = HTTP_STATUS_OK,
         .pending_count = 1,
     };
-    handle_document(exchange, headers);
+    if (exchange->document != NULL)
+        handle_document(exchange, headers);
+    else
+        refuse_unparsed(exchange, text);
     bool is_waiting = exchange->pending_count > 1;
     response_release(exchange);
-    return is_waiting ? exchange
-                      : NULL; /* NOLINT(clang-analyzer-unix.Malloc): a call still holds it */
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a call still holds the exchange */
+    return is_waiting ? exchange : NULL;
 }
 
 void mcp_exchange_abandon(struct mcp_exchange *exchange)

@@ -13,20 +13,10 @@ enum {
 struct relay {
     struct mcp_call *call;
     struct http_exchange *exchange;
-    struct buffer
-        received; /* the start of a line, and so in the end all of a reply that is no stream */
-    struct buffer response; /* from a stream */
+    struct buffer received; /* a stream's unfinished line, or the whole of a plain JSON reply */
+    struct buffer response; /* the JSON-RPC response, if it came in a stream */
     char *note;
-    void (*on_activity)(void *arg, const char *subject);
-    void *arg;
-    char *subject;
 };
-
-static void report_activity(const struct relay *relay)
-{
-    if (relay->on_activity != NULL)
-        relay->on_activity(relay->arg, relay->subject);
-}
 
 /* Closing the connection cancels the call at the other end. */
 static void relay_free(void *arg)
@@ -36,7 +26,6 @@ static void relay_free(void *arg)
     buffer_free(&relay->received);
     buffer_free(&relay->response);
     free(relay->note);
-    free(relay->subject);
     free(relay);
 }
 
@@ -56,7 +45,6 @@ static void handle_line(struct relay *relay, struct span line)
     AUTO(buffer_free) struct buffer text = {0};
     scan_decode(scan_member(scan_member(message, "params"), "message"), &text);
     mcp_call_progress(relay->call, buffer_span(&text));
-    report_activity(relay);
 }
 
 static void on_received(void *arg, struct evbuffer *bytes)
@@ -96,7 +84,6 @@ static bool finish_with_result(struct relay *relay, struct span response)
 static void on_ended(void *arg, int status, const struct error *cause)
 {
     struct relay *relay = arg;
-    report_activity(relay);
     if (!finish_with_result(
             relay, buffer_span(relay->response.size > 0 ? &relay->response : &relay->received))) {
         struct error err;
@@ -142,9 +129,8 @@ void mcp_relay(struct mcp_call *call, struct mcp_relay_options options)
         .method = HTTP_METHOD_POST, .target = "/mcp", .headers = &headers, .body = span_of(body)};
 
     struct relay *relay = NEW(struct relay);
-    *relay = (struct relay){.call = call, .on_activity = options.on_activity, .arg = options.arg};
+    relay->call = call;
     text_replace(&relay->note, options.note);
-    text_replace(&relay->subject, options.subject);
     relay->exchange = http_client_send(options.client, request, &observer, relay);
     call->on_cancel = relay_free;
     call->arg = relay;

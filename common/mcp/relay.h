@@ -11,14 +11,6 @@ struct mcp_relay_options {
     struct http_client *client;
     const char *token; /* may be NULL */
     const char *note;  /* a text block to add to the result; may be NULL */
-
-    /*
-     * Optional. Called now and then while the call is at work, and at its end, with the relay's
-     * copy of `subject`.
-     */
-    void (*on_activity)(void *arg, const char *subject);
-    void *arg;
-    const char *subject;
 };
 
 /* Takes the call over, with its `on_cancel`. Leaves out its argument MCP_SANDBOX_ARGUMENT. */

@@ -6,7 +6,7 @@
 #include "protocol/emit.h"
 #include "support/memory.h"
 
-static long idle_timeout_s(const struct clients *clients)
+long clients_idle_timeout_s(const struct clients *clients)
 {
     long timeout_ms = clients->settings.idle_timeout_ms;
     return timeout_ms > 0 ? (timeout_ms + 999) / 1000 : INT32_MAX;
@@ -18,7 +18,7 @@ static void write_create_body(const struct clients *clients, const char *client,
     const struct list *allow_out = clients->settings.allow_out;
     emit_begin_object(body);
     emit_text_member(body, "templateID", clients->settings.template_name);
-    emit_integer_member(body, "timeout", idle_timeout_s(clients));
+    emit_integer_member(body, "timeout", clients_idle_timeout_s(clients));
     emit_key(body, "metadata");
     emit_object_of(body, "client", span_of(client));
     emit_bool_member(body, "allow_internet_access",
@@ -59,25 +59,21 @@ void clients_acquire_sandbox(const struct clients *clients, const char *client,
         acquired(arg, NULL, &err);
 }
 
-bool clients_note_creation(struct sandbox *sandbox, const struct error *cause, struct error *err)
+bool clients_check_acquired(struct clients *clients, struct sandbox *sandbox,
+                            const struct error *cause, struct error *err)
 {
-    if (sandbox != NULL)
-        creation_note_success(sandbox);
-    else
+    if (sandbox == NULL) {
         creation_note_failure(cause, err);
-    return sandbox != NULL;
+        return false;
+    }
+    creation_note_success(sandbox);
+    keep_alive_watch(clients, sandbox);
+    return true;
 }
 
 struct sandbox *clients_find_sandbox(const struct clients *clients, const char *id)
 {
     return sandbox_pool_find(clients->settings.control->pool, id);
-}
-
-void clients_keep_alive(void *clients, const char *sandbox_id)
-{
-    struct sandbox *sandbox = clients_find_sandbox(clients, sandbox_id);
-    if (sandbox != NULL)
-        sandbox_extend_timeout(sandbox, idle_timeout_s(clients));
 }
 
 struct clients *clients_new(struct http_server *server, struct client_settings settings)
@@ -95,5 +91,6 @@ void clients_free(struct clients *clients)
         return;
     mcp_sandboxes_free(clients);
     jupyter_sandboxes_free(clients);
+    keep_alive_free(clients);
     free(clients);
 }

@@ -1,7 +1,7 @@
 /*
  * The gateway's backend for Jupyter's API. Each kernel is the one context in use in a new sandbox.
- * The gateway polls that context, to list its state and to keep its sandbox alive while it is in
- * use. Under /sandboxes/ID, the whole API is that of one running sandbox instead.
+ * The gateway polls that context to list its state. Under /sandboxes/ID, the whole API is that of
+ * one running sandbox instead.
  */
 #include "common/jupyter/api.h"
 #include "gateway/clients/internal.h"
@@ -72,10 +72,8 @@ static void update_model(struct sandbox_kernel *kernel, const json_t *model)
     double connection_count = json_number_value(json_object_get(model, "connections"));
     snprintf(kernel->model.state, sizeof kernel->model.state, "%s", is_busy ? "busy" : "idle");
     kernel->model.connection_count = (int)MAX(MIN(connection_count, UINT16_MAX), 0);
-    if (is_busy || connection_count > 0) {
+    if (is_busy || connection_count > 0)
         kernel->model.last_activity_unix_ms = system_unix_ms();
-        clients_keep_alive(kernel->clients, kernel->sandbox_id);
-    }
 }
 
 static void finish_creating(struct sandbox_kernel *kernel, const json_t *reply)
@@ -117,9 +115,7 @@ static void on_ended(void *arg, int status, const struct error *cause)
         update_model(kernel, reply);
     buffer_clear(&kernel->reply);
 
-    int timeout_ms = kernel->clients->settings.idle_timeout_ms;
-    timer_start(kernel->poll_timer,
-                timeout_ms > 0 ? MIN(POLL_INTERVAL_MS, timeout_ms / 4 + 1) : POLL_INTERVAL_MS);
+    timer_start(kernel->poll_timer, POLL_INTERVAL_MS);
     if (kernel->created != NULL)
         finish_creating(kernel, reply);
     else if (status == HTTP_STATUS_NOT_FOUND)
@@ -151,7 +147,7 @@ static void on_acquired(void *arg, struct sandbox *sandbox, const struct error *
 {
     struct sandbox_kernel *kernel = arg;
     struct error err;
-    if (!clients_note_creation(sandbox, cause, &err)) {
+    if (!clients_check_acquired(kernel->clients, sandbox, cause, &err)) {
         kernel->created(kernel->arg, NULL, &err);
         kernel_free(kernel);
         return;
@@ -224,11 +220,12 @@ static bool forward_to_kernel(void *arg, struct http_request *request, struct er
 {
     const struct jupyter_api *api = arg;
     struct clients *clients = api->self;
-    const struct sandbox_kernel *kernel = find_kernel(clients, request->id);
-    if (kernel == NULL)
-        return error_set(err, ERROR_NOT_FOUND, "Kernel does not exist: %.200s", request->id);
+    struct jupyter_kernel model;
+    if (!jupyter_find_kernel(api, request->id, &model, err))
+        return false;
+    const struct sandbox_kernel *kernel = find_kernel(clients, model.id);
     if (strstr(request->path, "/channels") != NULL || request->method == HTTP_METHOD_POST)
-        clients_keep_alive(clients, kernel->sandbox_id);
+        keep_alive_extend(clients, kernel->sandbox_id);
     jupyter_forward(clients->settings.proxy, clients_find_sandbox(clients, kernel->sandbox_id),
                     request);
     return true;

@@ -2,29 +2,33 @@
  * The gateway's backend for MCP. It relays each call to a sandbox: the one that the call names, or
  * else that of the call's session, or else a new one, which the result then names.
  */
+#include "common/mcp/call_queue.h"
 #include "common/mcp/relay.h"
 #include "gateway/clients/internal.h"
 #include "support/memory.h"
 
-/* A call that waits for its sandbox to start. */
-struct waiting_call {
-    struct mcp_call *call;
-    struct conversation *conversation;
-    TAILQ_ENTRY(waiting_call) link;
-};
-
 /*
- * A session that has or awaits a sandbox. A call without a session has one until its sandbox is
- * there.
+ * The calls that share a sandbox: all those of a session. A call without a session gets a
+ * conversation of its own, which is freed once the sandbox has started.
  */
 struct conversation {
     struct clients *clients;
     char *key;                        /* NULL without a session, and once the session has ended */
     char sandbox_id[SANDBOX_ID_SIZE]; /* "" until there is one */
     bool is_starting;
-    TAILQ_HEAD(, waiting_call) waiting;
+    struct mcp_call_queue waiting; /* for the sandbox to start */
     LIST_ENTRY(conversation) link;
 };
+
+static struct conversation *conversation_new(struct clients *clients, const char *key)
+{
+    struct conversation *conversation = NEW(struct conversation);
+    conversation->clients = clients;
+    text_replace(&conversation->key, key);
+    TAILQ_INIT(&conversation->waiting);
+    LIST_INSERT_HEAD(&clients->conversations, conversation, link);
+    return conversation;
+}
 
 static void conversation_free(struct conversation *conversation)
 {
@@ -46,12 +50,8 @@ static struct conversation *find_conversation(const struct clients *clients, con
 static void relay(struct clients *clients, struct mcp_call *call, const struct sandbox *sandbox,
                   const char *note)
 {
-    clients_keep_alive(clients, sandbox->record.id);
-    mcp_relay(call, (struct mcp_relay_options){.client = sandbox->upstream,
-                                               .note = note,
-                                               .on_activity = clients_keep_alive,
-                                               .arg = clients,
-                                               .subject = sandbox->record.id});
+    keep_alive_extend(clients, sandbox->record.id);
+    mcp_relay(call, (struct mcp_relay_options){.client = sandbox->upstream, .note = note});
 }
 
 /* Returns what the model must know about its new sandbox, or NULL. The caller frees it. */
@@ -72,83 +72,87 @@ static void on_acquired(void *arg, struct sandbox *sandbox, const struct error *
     struct conversation *conversation = arg;
     conversation->is_starting = false;
     struct error err;
-    bool has_sandbox = clients_note_creation(sandbox, cause, &err);
+    bool has_sandbox = clients_check_acquired(conversation->clients, sandbox, cause, &err);
     AUTO(freep) char *note = has_sandbox ? make_note(conversation, sandbox) : NULL;
     if (has_sandbox)
         memcpy(conversation->sandbox_id, sandbox->record.id, sizeof conversation->sandbox_id);
     if (has_sandbox && conversation->key == NULL && TAILQ_EMPTY(&conversation->waiting))
         sandbox_kill(sandbox, "abandoned");
 
-    for (struct waiting_call *each = TAILQ_FIRST(&conversation->waiting), *next; each != NULL;
-         each = next) {
-        next = TAILQ_NEXT(each, link);
+    for (struct mcp_call *call; (call = mcp_call_queue_take(&conversation->waiting)) != NULL;) {
         if (has_sandbox)
-            relay(conversation->clients, each->call, sandbox, note);
+            relay(conversation->clients, call, sandbox, note);
         else
-            mcp_call_fail(each->call, &err);
-        free(each);
+            mcp_call_fail(call, &err);
     }
-    TAILQ_INIT(&conversation->waiting);
     if (conversation->key == NULL)
         conversation_free(conversation);
 }
 
-static void on_cancel(void *arg)
-{
-    AUTO(freep) struct waiting_call *waiting = arg;
-    TAILQ_REMOVE(&waiting->conversation->waiting, waiting, link);
-}
-
 static void wait_for_sandbox(struct conversation *conversation, struct mcp_call *call)
 {
-    struct waiting_call *waiting = NEW(struct waiting_call);
-    *waiting = (struct waiting_call){.call = call, .conversation = conversation};
-    TAILQ_INSERT_TAIL(&conversation->waiting, waiting, link);
-    call->on_cancel = on_cancel;
-    call->arg = waiting;
+    mcp_call_queue_add(&conversation->waiting, call);
     if (conversation->is_starting)
         return;
     conversation->is_starting = true;
     clients_acquire_sandbox(conversation->clients, "mcp", on_acquired, conversation);
 }
 
-static void start_in_named_sandbox(struct clients *clients, struct mcp_call *call,
-                                   const char *given)
+/* Sets *sandbox to NULL if the sandbox has ended. Fails if it is paused. */
+static bool find_sandbox(const struct clients *clients, const char *id,
+                         const struct sandbox **sandbox, struct error *err)
 {
-    AUTO(freep) char *id = text_normalize(given);
-    const struct sandbox *sandbox = clients_find_sandbox(clients, id);
-    if (sandbox != NULL) {
-        relay(clients, call, sandbox, NULL);
-        return;
-    }
-    struct error err;
-    error_set(&err, ERROR_NOT_FOUND,
-              "There is no running sandbox \"%.200s\"; it may have expired. Leave that argument "
-              "out to get a new one.",
-              id);
-    mcp_call_fail(call, &err);
+    const struct sandbox_record *record;
+    *sandbox = clients_find_sandbox(clients, id);
+    if (*sandbox == NULL && lifecycle_find(clients->settings.proxy->lifecycle, id, &record, err))
+        return error_set(err, ERROR_CONFLICT,
+                         "The sandbox \"%s\" is paused. Its owner must resume it first.", id);
+    return true;
 }
 
-static void start_call(void *self, struct mcp_call *call)
+static bool start_in_named_sandbox(struct clients *clients, struct mcp_call *call,
+                                   struct error *err)
 {
-    struct clients *clients = self;
-    if (mcp_call_text(call, MCP_SANDBOX_ARGUMENT) != NULL) {
-        start_in_named_sandbox(clients, call, mcp_call_text(call, MCP_SANDBOX_ARGUMENT));
-        return;
-    }
+    AUTO(freep) char *id = text_normalize(mcp_call_text(call, MCP_SANDBOX_ARGUMENT));
+    const struct sandbox *sandbox;
+    if (!find_sandbox(clients, id, &sandbox, err))
+        return false;
+    if (sandbox == NULL)
+        return error_set(err, ERROR_NOT_FOUND,
+                         "There is no running sandbox \"%.200s\"; it may have expired. Leave that "
+                         "argument out to get a new one.",
+                         id);
+    relay(clients, call, sandbox, NULL);
+    return true;
+}
+
+static bool start_in_conversation(struct clients *clients, struct mcp_call *call, struct error *err)
+{
     struct conversation *conversation = find_conversation(clients, call->conversation);
-    if (conversation == NULL) {
-        conversation = NEW(struct conversation);
-        conversation->clients = clients;
-        text_replace(&conversation->key, call->conversation);
-        TAILQ_INIT(&conversation->waiting);
-        LIST_INSERT_HEAD(&clients->conversations, conversation, link);
-    }
-    const struct sandbox *sandbox = clients_find_sandbox(clients, conversation->sandbox_id);
-    if (sandbox != NULL)
+    const struct sandbox *sandbox = NULL;
+    if (conversation != NULL && !find_sandbox(clients, conversation->sandbox_id, &sandbox, err))
+        return false;
+    if (sandbox != NULL) {
         relay(clients, call, sandbox, NULL);
-    else
-        wait_for_sandbox(conversation, call);
+        return true;
+    }
+    if (call->tool == MCP_WAIT)
+        return error_set(err, ERROR_NOT_FOUND,
+                         "There is no sandbox to wait in. Give the " MCP_SANDBOX_ARGUMENT
+                         " that an earlier result has named, unless it has expired.");
+    wait_for_sandbox(
+        conversation != NULL ? conversation : conversation_new(clients, call->conversation), call);
+    return true;
+}
+
+static void start_call(void *clients, struct mcp_call *call)
+{
+    struct error err;
+    bool has_started = mcp_call_text(call, MCP_SANDBOX_ARGUMENT) != NULL
+                           ? start_in_named_sandbox(clients, call, &err)
+                           : start_in_conversation(clients, call, &err);
+    if (!has_started)
+        mcp_call_fail(call, &err);
 }
 
 static void end_conversation(void *clients, const char *key)

@@ -65,16 +65,13 @@ static void send_input_line(struct cell *cell)
 void cell_on_input_requested(struct job *job, struct span content)
 {
     struct cell *cell = cell_of(job);
-    const struct kernel_quirks *quirks = language_of(cell)->quirks;
     if (cell->input.size > 0) {
         send_input_line(cell);
     } else if (cell->allow_stdin && cell->stop_reason == STOP_NONE) {
         events_add_input_request(&cell->output.pending, content);
         cell_flush_or_stop(cell);
-    } else if (quirks != NULL && quirks->end_of_input != NULL) {
-        kernel_send_input(kernel_of(cell), span_of(quirks->end_of_input));
     } else {
-        kernel_send_input(kernel_of(cell), span_of(""));
+        context_end_input(job->context);
     }
 }
 

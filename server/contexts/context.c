@@ -106,6 +106,21 @@ void context_fail_job(struct job *job, const struct job_failure *failure)
     job->ops->fail(job, failure);
 }
 
+void context_end_input(struct context *context)
+{
+    /* Our own kernels have no quirks, but our Python takes the same character as ipykernel. */
+    const struct language *language = context_language(context);
+    const struct kernel_quirks *quirks =
+        language->options.is_third_party ? language->quirks : kernel_quirks_find(language->name);
+    bool has_end = quirks != NULL && quirks->end_of_input != NULL;
+    kernel_send_input(context_kernel(context), span_of(has_end ? quirks->end_of_input : ""));
+}
+
+struct job *context_running_job(const struct context *context)
+{
+    return context->running;
+}
+
 struct job *context_next_queued_job(const struct context *context, const struct job *after)
 {
     return after != NULL ? TAILQ_NEXT(after, link) : TAILQ_FIRST(&context->queue);

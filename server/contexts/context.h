@@ -113,6 +113,14 @@ MUST_USE bool context_adopt_fork(struct context *context, const struct context *
 
 /* For the implementations of jobs. */
 
+/*
+ * Answers the running job's prompt with end of file, or with an empty line if its kernel has none.
+ */
+void context_end_input(struct context *context);
+
+/* Returns NULL if no job is running. */
+struct job *context_running_job(const struct context *context);
+
 /* Iterates over the queued jobs. Pass NULL to get the first. Returns NULL at the end. */
 struct job *context_next_queued_job(const struct context *context, const struct job *after);
 

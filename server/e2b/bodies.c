@@ -3,6 +3,7 @@
 #include "protocol/document.h"
 #include "protocol/emit.h"
 #include "protocol/scan.h"
+#include "protocol/utf8.h"
 #include "server/contexts/tools.h"
 #include "support/memory.h"
 
@@ -232,11 +233,8 @@ bool body_read_context(json_t *body, struct context_request *request, struct err
 static int count_code_points(struct span text)
 {
     int count = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        bool is_continuation_byte = (text.data[i] & 0xc0) == 0x80;
-        if (!is_continuation_byte)
-            count++;
-    }
+    for (size_t i = 0; i < text.size; i++)
+        count += !utf8_is_continuation(text.data[i]);
     return count;
 }
 

@@ -150,6 +150,9 @@ static void start(struct job *job)
 /* The kernel cannot abort a client's later cells itself, because they wait in our queue. */
 static void abort_later_cells(const struct request *failed)
 {
+    if (!failed->is_cell || content_flag(failed, "silent", false) ||
+        !content_flag(failed, "stop_on_error", true))
+        return;
     for (struct job *job = NULL; (job = context_next_queued_job(context_of(failed), job)) != NULL;)
         if (job->ops == failed->job.ops && request_of(job)->client == failed->client)
             request_of(job)->is_aborted = request_of(job)->is_cell;
@@ -164,8 +167,7 @@ static void on_request_finished(struct job *job, struct span reply)
         return;
     }
     bool has_failed = !scan_is(scan_member(reply, "status"), "ok");
-    if (request->is_cell && has_failed && !content_flag(request, "silent", false) &&
-        content_flag(request, "stop_on_error", true))
+    if (has_failed)
         abort_later_cells(request);
     send_reply(request, reply);
     finish(request, has_failed ? "error" : "ok");
@@ -183,7 +185,11 @@ static void on_raw_stdout(struct job *job, struct span text)
 
 static void on_input_requested(struct job *job, struct span content)
 {
-    send_child(request_of(job), request_of(job)->client, "stdin", "input_request", content);
+    const struct request *request = request_of(job);
+    if (hub_is_connected(request->hub, request->client))
+        send_child(request, request->client, "stdin", "input_request", content);
+    else
+        context_end_input(job->context);
 }
 
 static bool interrupt(struct job *job)
@@ -198,6 +204,8 @@ static bool interrupt(struct job *job)
 
 static void fail(struct job *job, const struct job_failure *failure)
 {
+    if (request_of(job)->has_started)
+        abort_later_cells(request_of(job));
     answer_with_error(request_of(job), failure->name, failure->error.text, "context_lost");
 }
 
@@ -262,8 +270,7 @@ static void handle_shutdown(struct request *request)
 {
     struct context *context = context_of(request);
     bool is_restart = content_flag(request, "restart", false);
-    send_reply(request, span_of(is_restart ? "{\"status\":\"ok\",\"restart\":true}"
-                                           : "{\"status\":\"ok\",\"restart\":false}"));
+    send_reply(request, hub_shutdown_reply(is_restart));
     finish(request, "ok");
     if (context_is_closed(context))
         return;
@@ -307,6 +314,8 @@ static const struct request_type request_types[] = {
     {"control", "shutdown_request", "shutdown_reply", handle_shutdown},
     {"control", "debug_request", "debug_reply", handle_unsupported},
     {"control", "create_subshell_request", "create_subshell_reply", handle_unsupported},
+    {"control", "delete_subshell_request", "delete_subshell_reply", handle_unsupported},
+    {"control", "list_subshell_request", "list_subshell_reply", handle_unsupported},
     {"stdin", "input_reply", NULL, handle_input},
 };
 
@@ -329,4 +338,12 @@ bool client_requests_receive(struct hub *hub, client_number client, struct span 
     }
     finish(request, "ok");
     return is_message;
+}
+
+void client_requests_end_prompt(struct hub *hub, client_number client)
+{
+    struct job *job = context_running_job(hub_context(hub));
+    if (job != NULL && job->ops->start == start && request_of(job)->client == client &&
+        kernel_awaits_input(context_kernel(job->context)))
+        context_end_input(job->context);
 }

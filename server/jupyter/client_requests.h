@@ -13,3 +13,9 @@
  */
 MUST_USE bool client_requests_receive(struct hub *hub, client_number client, struct span frame,
                                       bool is_text, bool is_v1, struct error *err);
+
+/*
+ * Call it when a client's socket has closed. If the client's cell is waiting for input, it gets end
+ * of file, so that it does not hold up the context for ever.
+ */
+void client_requests_end_prompt(struct hub *hub, client_number client);

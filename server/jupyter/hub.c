@@ -9,9 +9,9 @@
 #include "support/log.h"
 #include "support/memory.h"
 
+/* Past this size, the oldest messages for an absent client are dropped. */
 enum {
-    MAX_MISSED_SIZE =
-        16 * 1024 * 1024 /* past this, the oldest messages for an absent client are dropped */
+    MAX_MISSED_SIZE = 16 * 1024 * 1024
 };
 
 /* A message for an absent client, as a frame of v1. */
@@ -115,6 +115,7 @@ static void on_closed(void *arg)
 {
     struct client *client = arg;
     client->socket = NULL;
+    client_requests_end_prompt(client->hub, client->number);
     bool is_last = LIST_FIRST(&client->hub->clients) == client && LIST_NEXT(client, link) == NULL;
     if (!is_last || client->session_id == NULL)
         client_free(client);
@@ -127,12 +128,13 @@ static void on_received(void *arg, bool is_text, struct span frame)
     if (client_requests_receive(client->hub, client->number, frame, is_text, client->is_v1, &err))
         return;
     log_line("closed a WebSocket for a bad message: %s", err.text);
+    client_requests_end_prompt(client->hub, client->number);
     client_free(client);
 }
 
 /*
- * Returns the client with that session id, which may be NULL, or else a new one. Forgets an absent
- * other one.
+ * Returns the client with that session id, or else a new client. `session_id` may be NULL. A new
+ * client ends the wait for an absent one, whose missed messages are dropped.
  */
 static struct client *find_or_add_client(struct hub *hub, const char *session_id)
 {
@@ -165,12 +167,16 @@ static void on_published(struct context_tap *tap, const struct message *message)
         hub_send(hub, ALL_CLIENTS, "iopub", buffer_text(&type), *message);
 }
 
+struct span hub_shutdown_reply(bool is_restart)
+{
+    return span_of(is_restart ? "{\"status\":\"ok\",\"restart\":true}"
+                              : "{\"status\":\"ok\",\"restart\":false}");
+}
+
 static void announce_shutdown(struct hub *hub, bool is_restart)
 {
-    const char *content = is_restart ? "{\"status\":\"ok\",\"restart\":true}"
-                                     : "{\"status\":\"ok\",\"restart\":false}";
     hub_send(hub, ALL_CLIENTS, "iopub", "shutdown_reply",
-             (struct message){.content = span_of(content)});
+             (struct message){.content = hub_shutdown_reply(is_restart)});
 }
 
 static void hub_free(struct hub *hub)
@@ -267,6 +273,15 @@ int hub_connection_count(const struct context *context)
     for (; client != NULL; client = LIST_NEXT(client, link))
         count += client->socket != NULL;
     return count;
+}
+
+bool hub_is_connected(const struct hub *hub, client_number number)
+{
+    const struct client *client;
+    LIST_FOREACH(client, &hub->clients, link)
+        if (client->number == number)
+            return client->socket != NULL;
+    return false;
 }
 
 struct context *hub_context(const struct hub *hub)

@@ -23,6 +23,11 @@ MUST_USE bool hub_connect(struct context *context, struct http_request *request,
 
 int hub_connection_count(const struct context *context);
 
+bool hub_is_connected(const struct hub *hub, client_number number);
+
+/* Returns the content of a shutdown_reply. */
+struct span hub_shutdown_reply(bool is_restart);
+
 struct context *hub_context(const struct hub *hub);
 
 /* Sends `message` under a new header, to one client or to all. Skips a client that has left. */

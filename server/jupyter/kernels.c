@@ -71,7 +71,7 @@ static bool describe(void *self, const char *id, struct jupyter_kernel *kernel)
     if (!registry_find(jupyter->registry, id, &context, &ignored))
         return false;
     struct context_status status = context_status(context);
-    const char *unbusy_state = strcmp(status.state, "starting") == 0 ? "starting" : "idle";
+    const char *state_when_free = strcmp(status.state, "starting") == 0 ? "starting" : "idle";
     *kernel = (struct jupyter_kernel){
         .connection_count = hub_connection_count(context),
         .last_activity_unix_ms = system_unix_ms() - status.idle_ms,
@@ -79,7 +79,7 @@ static bool describe(void *self, const char *id, struct jupyter_kernel *kernel)
     snprintf(kernel->id, sizeof kernel->id, "%s", context_id(context));
     snprintf(kernel->name, sizeof kernel->name, "%s",
              kernel_name_of(context_language(context)->name));
-    snprintf(kernel->state, sizeof kernel->state, "%s", status.is_busy ? "busy" : unbusy_state);
+    snprintf(kernel->state, sizeof kernel->state, "%s", status.is_busy ? "busy" : state_when_free);
     return true;
 }
 

@@ -99,8 +99,8 @@ static void on_message(wslay_event_context_ptr wslay,
 /* The stream's callbacks. */
 
 /*
- * Hands what wslay has queued to the stream. One message may pass the limit, but none may follow
- * it.
+ * Hands what wslay has queued to the stream, or closes the socket if the backlog was over its limit
+ * already. The check comes first, so that a single message may be larger than the limit.
  */
 static void flush(struct websocket *socket)
 {

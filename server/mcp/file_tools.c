@@ -64,6 +64,16 @@ static bool add_image(struct file_call *file, int fd, const char *type, struct e
     return true;
 }
 
+/* Accepts characters that are cut at either end, as a part of a file may have them. */
+static bool is_text(struct span bytes)
+{
+    bytes.size = utf8_complete_size(bytes);
+    for (int i = 1; i < UTF8_MAX_SIZE && bytes.size > 0 && utf8_is_continuation(*bytes.data); i++)
+        bytes = (struct span){bytes.data + 1, bytes.size - 1};
+    json_auto_t *checked = json_stringn(bytes.data, bytes.size);
+    return checked != NULL && memchr(bytes.data, '\0', bytes.size) == NULL;
+}
+
 static bool read_file(struct work *work, struct error *err)
 {
     struct file_call *file = CONTAINER_OF(work, struct file_call, work);
@@ -79,7 +89,7 @@ static bool read_file(struct work *work, struct error *err)
     text.size = (size_t)size;
     if (file->offset == 0 && image_type_of(buffer_text(&text)) != NULL)
         return add_image(file, fd, image_type_of(text.data), err);
-    if (strlen(buffer_text(&text)) != text.size)
+    if (!is_text((struct span){buffer_text(&text), text.size}))
         return error_set(err, ERROR_INVALID,
                          "%.1000s is not UTF-8 text, a PNG or a JPEG; read it with run_code",
                          file->path);
@@ -137,6 +147,20 @@ static void on_cancel(void *arg)
     file->call = NULL;
 }
 
+/* Expands a leading "~/" as a cell would. The caller frees the path. */
+static char *resolve_path(const struct context_settings *settings, const char *path)
+{
+    if (!text_starts_with(path, "~/"))
+        return system_absolute_path(path, settings->cwd);
+    AUTO(list_free) struct list variables = {0};
+    supervisor_add_variables(settings->supervisor, settings->cwd, &variables);
+    const char *home = system_variable("HOME", settings->cwd);
+    for (size_t i = 0; i < variables.count; i++)
+        if (text_starts_with(variables.items[i], "HOME="))
+            home = variables.items[i] + strlen("HOME=");
+    return text_format("%s%s", home, path + strlen("~"));
+}
+
 static bool start(const struct mcp *mcp, struct mcp_call *call,
                   bool (*run)(struct work *work, struct error *err), struct error *err)
 {
@@ -148,8 +172,7 @@ static bool start(const struct mcp *mcp, struct mcp_call *call,
     *file = (struct file_call){
         .work = {.run = run, .done = on_done, .account = mcp->scratch.account},
         .call = call,
-        .path = system_absolute_path(path + (text_starts_with(path, "~/") ? strlen("~/") : 0),
-                                     settings->cwd),
+        .path = resolve_path(settings, path),
         .text = json_incref(json_object_get(call->arguments, "content")),
         .offset = (off_t)MIN(json_number_value(json_object_get(call->arguments, "offset")), 1e18),
     };

@@ -15,8 +15,8 @@ struct mcp {
 
 /*
  * Finds the context that the call's argument `context` names, or else the default one. A new name
- * makes a context. `language` may be NULL for Python, or for whichever language a named context
- * has.
+ * makes a context. If `language` is NULL, a new context runs Python, and an existing one may run
+ * anything but Bash.
  */
 MUST_USE bool mcp_find_context(struct mcp *mcp, const struct mcp_call *call, const char *language,
                                struct context **context, struct error *err);

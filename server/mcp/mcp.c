@@ -53,10 +53,13 @@ bool mcp_find_context(struct mcp *mcp, const struct mcp_call *call, const char *
         return false;
     AUTO(freep) char *wanted = language_canonical_name(language);
     const char *actual = context_language(*context)->name;
-    if (language != NULL && strcmp(wanted, actual) != 0)
+
+    /* A context that run_command has made must not get code that was meant for Python. */
+    bool must_match = language != NULL || strcmp(actual, "bash") == 0;
+    if (must_match && strcmp(wanted, actual) != 0)
         return error_set(err, ERROR_INVALID,
-                         "The context \"%s\" runs %s, so give another name for %.100s", name,
-                         actual, wanted);
+                         "The context \"%s\" runs %s. For %.100s, use a context with another name.",
+                         name, actual, wanted);
     return context_check_queue_limit(*context, err);
 }
 

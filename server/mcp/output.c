@@ -3,6 +3,8 @@
 #include "common/mcp/call.h"
 #include "protocol/emit.h"
 #include "protocol/scan.h"
+#include "protocol/utf8.h"
+#include "server/contexts/events.h"
 #include "support/memory.h"
 #include "support/system.h"
 
@@ -14,6 +16,7 @@ enum {
     MAX_ERROR_TEXT_SIZE = 10000, /* Claude Code cuts an error's text shorter than a result's */
     MAX_FILE_SIZE = 32 * 1024 * 1024,
     MAX_IMAGES = 20,
+    MAX_OPEN_LINE_SIZE = 4096,
     MAX_PROGRESS_SIZE = 200,
 };
 
@@ -26,6 +29,7 @@ void output_free(struct output *output)
 {
     buffer_free(&output->start);
     buffer_free(&output->end);
+    buffer_free(&output->open_line);
     buffer_free(&output->images);
     closep(&output->fd);
     free(output->path);
@@ -43,7 +47,7 @@ static void save_text(struct output *output, struct span text, int64_t offset)
 /* Call it while `start` still has all of the text. */
 static void start_file(struct output *output)
 {
-    output->fd = scratch_create_output(output->scratch, "txt", &output->path);
+    output->fd = scratch_create_text(output->scratch, &output->path);
     save_text(output, buffer_span(&output->start), 0);
 }
 
@@ -63,8 +67,46 @@ static void add_text(struct output *output, struct span text)
         buffer_drop(&output->end, output->end.size - OUTPUT_MAX_TEXT_SIZE);
 }
 
+/* Drops what a carriage return overwrites, so that a progress bar leaves only its last state. */
+static void drop_overwritten_text(struct buffer *text)
+{
+    size_t size = 0;
+    size_t line_start = 0;
+    for (size_t i = 0; i < text->size; i++) {
+        char byte = text->data[i];
+        if (size > 0 && text->data[size - 1] == '\r' && byte != '\r' && byte != '\n')
+            size = line_start;
+        text->data[size++] = byte;
+        if (byte == '\n')
+            line_start = size;
+    }
+    text->size = size;
+}
+
+/* Moves the first `size` bytes of `open_line` to the text. */
+static void close_line(struct output *output, size_t size)
+{
+    if (size == 0)
+        return;
+    add_text(output, (struct span){output->open_line.data, size});
+    buffer_drop(&output->open_line, size);
+}
+
+static void add_printed_text(struct output *output, struct span event)
+{
+    struct buffer *line = &output->open_line;
+    events_decode_plain_text(scan_member(event, "text"), line);
+    drop_overwritten_text(line);
+    const char *newline = memrchr(buffer_text(line), '\n', line->size);
+    if (newline != NULL)
+        close_line(output, (size_t)(newline + 1 - line->data));
+    if (line->size > MAX_OPEN_LINE_SIZE)
+        close_line(output, line->size);
+}
+
 static void add_line(struct output *output, struct span text)
 {
+    close_line(output, output->open_line.size);
     if (output->end.size > 0 && output->end.data[output->end.size - 1] != '\n')
         add_text(output, span_of("\n"));
     add_text(output, text);
@@ -72,23 +114,19 @@ static void add_line(struct output *output, struct span text)
         add_text(output, span_of("\n"));
 }
 
-static bool is_inside_character(char byte)
-{
-    return (byte & 0xc0) == 0x80;
-}
-
 /* Returns up to `size` of the text's last bytes, from the start of a character. */
 static struct span last_bytes(struct span text, size_t size)
 {
     size_t start = text.size - MIN(size, text.size);
-    while (start < text.size && is_inside_character(text.data[start]))
+    while (start < text.size && utf8_is_continuation(text.data[start]))
         start++;
     return (struct span){text.data + start, text.size - start};
 }
 
 struct span output_last_line(const struct output *output)
 {
-    struct span text = span_trim(last_bytes(buffer_span(&output->end), MAX_PROGRESS_SIZE));
+    const struct buffer *newest = output->open_line.size > 0 ? &output->open_line : &output->end;
+    struct span text = span_trim(last_bytes(buffer_span(newest), MAX_PROGRESS_SIZE));
     size_t start = text.size;
     while (start > 0 && text.data[start - 1] != '\n' && text.data[start - 1] != '\r')
         start--;
@@ -102,7 +140,7 @@ static void save_image(struct output *output, const char *format, struct buffer 
     AUTO(buffer_free) struct buffer bytes = {0};
     unsigned char *room = (unsigned char *)buffer_reserve(&bytes, encoded->size);
     AUTO(freep) char *path = NULL;
-    AUTO(closep) int fd = scratch_create_output(output->scratch, format, &path);
+    AUTO(closep) int fd = scratch_create_image(output->scratch, format, &path);
     bool is_saved = fd >= 0 &&
                     sodium_base642bin(room, encoded->size, encoded->data, encoded->size, NULL,
                                       &bytes.size, NULL, sodium_base64_VARIANT_ORIGINAL) == 0 &&
@@ -126,7 +164,8 @@ static bool add_image(struct output *output, struct span event, const char *form
         return false;
     if (output->image_count >= MAX_IMAGES ||
         output->images.size + encoded.size > OUTPUT_MAX_IMAGES_SIZE) {
-        save_image(output, format, &encoded);
+        if (++output->extra_image_count <= SCRATCH_MAX_IMAGE_FILES)
+            save_image(output, format, &encoded);
         return true;
     }
     output->image_count++;
@@ -175,15 +214,12 @@ static void add_error(struct output *output, struct span event)
 void output_add_event(struct output *output, struct span event)
 {
     struct span type = scan_member(event, "type");
-    if (scan_is(type, "stdout") || scan_is(type, "stderr")) {
-        AUTO(buffer_free) struct buffer text = {0};
-        scan_decode(scan_member(event, "text"), &text);
-        add_text(output, buffer_span(&text));
-    } else if (scan_is(type, "result")) {
+    if (scan_is(type, "stdout") || scan_is(type, "stderr"))
+        add_printed_text(output, event);
+    else if (scan_is(type, "result"))
         add_result(output, event);
-    } else if (scan_is(type, "error")) {
+    else if (scan_is(type, "error"))
         add_error(output, event);
-    }
 }
 
 /* The result. */
@@ -193,7 +229,7 @@ static void add_shortened_text(struct output *output, size_t max_size, struct bu
     if (output->size <= OUTPUT_MAX_TEXT_SIZE)
         start_file(output);
     size_t start_size = max_size / 2;
-    while (start_size > 0 && is_inside_character(output->start.data[start_size]))
+    while (start_size > 0 && utf8_is_continuation(output->start.data[start_size]))
         start_size--;
     struct span end = last_bytes(buffer_span(&output->end), max_size / 2);
 
@@ -212,6 +248,13 @@ static void add_shortened_text(struct output *output, size_t max_size, struct bu
 
 void output_emit(struct output *output, const char *postscript, struct buffer *content)
 {
+    close_line(output, output->open_line.size);
+    if (output->extra_image_count > SCRATCH_MAX_IMAGE_FILES) {
+        AUTO(freep)
+        char *note = text_format("[%d more images are left out.]",
+                                 output->extra_image_count - SCRATCH_MAX_IMAGE_FILES);
+        add_line(output, span_of(note));
+    }
     size_t max_size = output->is_error ? MAX_ERROR_TEXT_SIZE : OUTPUT_MAX_TEXT_SIZE;
     AUTO(buffer_free) struct buffer text = {0};
     if (output->size > (int64_t)max_size)

@@ -20,11 +20,13 @@ struct output {
     struct buffer start; /* the text's first OUTPUT_MAX_TEXT_SIZE bytes */
     struct buffer end;   /* at least as many of its last bytes */
     int64_t size;
-    int fd; /* of the file with all of the text; -1 until there is one */
+    struct buffer open_line; /* printed, but not in the text yet, since it may be overwritten */
+    int fd;                  /* of the file with all of the text; -1 until there is one */
     char *path;
     int64_t saved_size;
     struct buffer images; /* their blocks, each after a comma */
     int image_count;
+    int extra_image_count; /* that did not fit */
     bool is_error;
 };
 

@@ -25,6 +25,7 @@ struct run {
     struct event *timer;
     bool has_started;
     bool has_ended;
+    bool is_id_known; /* to the client, which can therefore call wait */
     TAILQ_ENTRY(run) link;
 };
 
@@ -63,6 +64,7 @@ static void answer(struct run *run)
         return;
     }
     run->call = NULL;
+    run->is_id_known = true;
     evtimer_del(run->timer);
     output_free(&run->output);
     run->output = output_new(&run->mcp->scratch);
@@ -174,8 +176,10 @@ static void end(struct event_sink *sink, struct span lines)
     run->has_ended = true;
     if (run->call != NULL)
         answer(run);
-    else
+    else if (run->is_id_known)
         forget_oldest_unclaimed(run->mcp);
+    else
+        run_free(run);
 }
 
 /* Starting. */

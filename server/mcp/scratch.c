@@ -7,10 +7,6 @@
 #include <ftw.h>
 #include <stdio.h>
 
-enum {
-    MAX_OUTPUT_FILES = 16
-};
-
 /* The user's code can change the directory, so we touch it only with that user's rights. */
 static bool act_as_user(const struct scratch *scratch, struct error *err)
 {
@@ -45,21 +41,32 @@ bool scratch_path(struct scratch *scratch, const char *name, char **path, struct
     return exists;
 }
 
-int scratch_create_output(struct scratch *scratch, const char *extension, char **path)
+static int create_output(struct scratch *scratch, struct list *paths, size_t max_count,
+                         const char *extension, char **path)
 {
     struct error ignored;
     AUTO(freep) char *name = text_format("output-%d.%s", ++scratch->output_count, extension);
     int fd = -1;
     if (scratch_path(scratch, name, path, &ignored) && act_as_user(scratch, &ignored)) {
         fd = open(*path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        LIST_ADD(&scratch->outputs, *path);
-        if (scratch->outputs.count > MAX_OUTPUT_FILES) {
-            unlink(scratch->outputs.items[0]);
-            list_remove(&scratch->outputs, scratch->outputs.items[0]);
+        LIST_ADD(paths, *path);
+        if (paths->count > max_count) {
+            unlink(paths->items[0]);
+            list_remove(paths, paths->items[0]);
         }
     }
     act_as_self(scratch);
     return fd;
+}
+
+int scratch_create_text(struct scratch *scratch, char **path)
+{
+    return create_output(scratch, &scratch->text_paths, SCRATCH_MAX_TEXT_FILES, "txt", path);
+}
+
+int scratch_create_image(struct scratch *scratch, const char *extension, char **path)
+{
+    return create_output(scratch, &scratch->image_paths, SCRATCH_MAX_IMAGE_FILES, extension, path);
 }
 
 static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *position)
@@ -74,6 +81,7 @@ void scratch_free(struct scratch *scratch)
     if (scratch->directory != NULL && act_as_user(scratch, &ignored))
         nftw(scratch->directory, remove_entry, 1, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
     act_as_self(scratch);
-    list_free(&scratch->outputs);
+    list_free(&scratch->text_paths);
+    list_free(&scratch->image_paths);
     free(scratch->directory);
 }

@@ -7,11 +7,18 @@
 
 #include "common/process/account.h"
 
+/* Past these counts, a new file replaces the oldest of its kind. */
+enum {
+    SCRATCH_MAX_TEXT_FILES = 16,
+    SCRATCH_MAX_IMAGE_FILES = 100,
+};
+
 /* Set `account`, which may be NULL, and zero the rest. */
 struct scratch {
     const struct account *account;
     char *directory;
-    struct list outputs; /* the paths from scratch_create_output, oldest first */
+    struct list text_paths; /* oldest first */
+    struct list image_paths;
     int output_count;
 };
 
@@ -23,7 +30,8 @@ MUST_USE bool scratch_path(struct scratch *scratch, const char *name, char **pat
                            struct error *err);
 
 /*
- * Creates a file with a new name, and removes the oldest such file if there are many. Returns the
- * descriptor and sets *path, which the caller frees, or else returns -1.
+ * Each creates a file with a new name. It returns the descriptor and sets *path, which the caller
+ * frees, or else returns -1.
  */
-int scratch_create_output(struct scratch *scratch, const char *extension, char **path);
+int scratch_create_text(struct scratch *scratch, char **path);
+int scratch_create_image(struct scratch *scratch, const char *extension, char **path);

@@ -195,7 +195,7 @@ def memory(build):
     yield Row("Each further idle context, PSS", "MB", *([value] for value in each), min_ratio=8)
     with closing(Server(build)) as server:
         server.run("1+1")
-        yield Row("The server at rest, PSS", "MB", [pss_mb([server.psutil_process])], max_value=10)
+        yield Row("The server at rest, PSS", "MB", [pss_mb([server.psutil_process])], max_value=6)
 
         def cpu_ms():
             time.sleep(2)

@@ -120,11 +120,23 @@ def test_an_interrupt_aborts_the_later_cells_and_a_restart_keeps_the_socket(jupy
 
 def test_a_request_whose_kernel_dies_gets_an_error_and_its_idle_status(jupyter, kernel):
     with jupyter.open(kernel) as socket:
-        answer = socket.run("import os; os._exit(1)")
+        dying = socket.start("import os, time; time.sleep(0.2); os._exit(1)")
+        queued = socket.start("'needs the earlier cell'")
+        answer = socket.finish(dying)
+        assert socket.finish(queued).reply["status"] == "aborted"
         assert (answer.reply["status"], len(answer.contents("error"))) == ("error", 1)
         assert socket.run("6 * 7").text == "42"
         states = [each["content"].get("execution_state") for each in socket.received]
         assert states.index("restarting") < states.index("starting")
+
+
+def test_prompts_end_when_their_client_leaves(jupyter, kernel):
+    code = "ends = 0\nfor _ in 'ab':\n try: input()\n except EOFError: ends += 1"
+    with jupyter.open(kernel, "?session_id=mine") as socket:
+        socket.start(code, allow_stdin=True)
+        socket.read_until("input_request")
+    with jupyter.open(kernel) as socket:
+        assert socket.run("ends").text == "2"
 
 
 def test_a_client_that_returns_gets_what_it_missed(jupyter, kernel):

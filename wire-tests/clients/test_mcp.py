@@ -2,20 +2,18 @@
 
 import asyncio
 import base64
-import contextlib
 import json
 import re
 import subprocess
-import sys
+import textwrap
+from pathlib import Path
 
-import httpx2
-import mcp
 import pytest
-from mcp.client.streamable_http import streamable_http_client
 
 from harness.gateway import checked_gateway
+from harness.mcp import over_http, over_stdio, stdio_command, text_of, with_client
 from harness.server import TempEnvironment
-from harness.waiting import TIMEOUT_S, wait_until
+from harness.waiting import wait_until
 
 both_eras = pytest.mark.parametrize("mode", ["legacy", "auto"])
 NEW_META = {
@@ -33,41 +31,6 @@ def environment():
     made.remove()
 
 
-def stdio_command(build, *arguments):
-    return [str(build / "cellrun"), "mcp", "--python", sys.executable, *map(str, arguments)]
-
-
-def over_stdio(build, environment, *arguments):
-    program, *rest = stdio_command(build, *arguments)
-    return mcp.StdioServerParameters(
-        command=program, args=rest, env=environment.env, cwd=environment.cwd
-    )
-
-
-@contextlib.asynccontextmanager
-async def over_http(url, token):
-    async with (
-        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=TIMEOUT_S) as http,
-        streamable_http_client(f"{url}/mcp", http_client=http) as streams,
-    ):
-        yield streams
-
-
-async def text_of(client, tool, is_error=False, **arguments):
-    result = await client.call_tool(tool, arguments)
-    text = "\n".join(block.text for block in result.content if block.type == "text")
-    assert result.is_error == is_error, text
-    return text
-
-
-def with_client(target, scenario, mode="auto"):
-    async def main():
-        async with mcp.Client(target, mode=mode) as client:
-            await scenario(client)
-
-    asyncio.run(main())
-
-
 async def use_every_tool(client, **place):
     async def call(tool, is_error=False, **arguments):
         return await text_of(client, tool, is_error, **arguments, **place)
@@ -80,6 +43,11 @@ async def use_every_tool(client, **place):
     assert await call("run_command", command="wc -c < notes/ü.txt") == "4\n"
     assert await call("read_file", path="notes/ü.txt") == "a\r\nb"
     assert "No such file" in await call("read_file", True, path="missing")
+    await call("run_command", command=r"printf 'caf\351 noir' > latin-1.txt", context="shell")
+    assert "not UTF-8" in await call("read_file", True, path="latin-1.txt")
+    assert "runs bash" in await call("run_code", True, code="x = 1", context="shell")
+    home = (await call("run_command", command="echo ~")).strip()
+    assert f"{home}/missing" in await call("read_file", True, path="~/missing")
     await call("checkpoint", name="before")
     await call("run_code", code="x = 0")
     await call("restore", name="before")
@@ -114,6 +82,65 @@ def test_on_the_gateway_a_handle_is_a_sandbox_that_expires(build):
 
     with checked_gateway(build, "--pool=0", "--client-timeout=3s") as gateway:
         with_client(over_http(gateway.url, gateway.key), scenario)
+
+
+def test_a_running_cell_keeps_a_sandbox_alive_but_calls_do_not_extend_an_sdks(build):
+    async def scenario(client):
+        code = "import time; time.sleep(600)"
+        first = await text_of(client, "run_code", code=code, wait_seconds=0)
+        execution, handle = re.findall(r'"([\w-]+)"', first)
+        await text_of(client, "run_code", code="'a later sandbox'")
+        wait_until(lambda: len(gateway.call("GET", "/v2/sandboxes").json) == 1, "the idle one ends")
+        assert "no sandbox to wait in" in await text_of(client, "wait", True, execution=execution)
+        last = await text_of(client, "wait", execution=execution, sandbox=handle, wait_seconds=0)
+        assert "still running" in last
+
+        with gateway.create(timeout=1) as sandbox:
+            end = sandbox.get_info().end_at
+            await text_of(client, "write_file", path="a", content="", sandbox=sandbox.sandbox_id)
+            assert sandbox.get_info().end_at == end
+
+    with checked_gateway(build, "--pool=0", "--client-timeout=2s") as gateway:
+        with_client(over_http(gateway.url, gateway.key), scenario)
+
+
+def test_a_sessions_paused_sandbox_is_not_replaced(gateway):
+    async def scenario(client):
+        await text_of(client, "run_code", code="kept = 1")
+        [listed] = gateway.call("GET", "/v2/sandboxes").json
+        path = f"/sandboxes/{listed['sandboxID']}"
+        assert gateway.call("POST", f"{path}/pause").status == 204
+        assert "is paused" in await text_of(client, "run_code", True, code="kept")
+        assert gateway.call("POST", f"{path}/connect", {"timeout": 60}).status == 201
+        assert await text_of(client, "run_code", code="kept") == "1\n"
+
+    with_client(over_http(gateway.url, gateway.key), scenario, "legacy")
+
+
+def test_text_is_what_a_terminal_would_show(guarded_server):
+    async def scenario(client):
+        code = r"""
+            import time
+            for n in range(3): print(f"\r\x1b[31m{n}%\x1b[0m", end="", flush=True); time.sleep(0.02)
+            print("\r\ndone", end="")"""
+        assert await text_of(client, "run_code", code=textwrap.dedent(code)) == "2%\r\ndone"
+
+    with_client(over_http(guarded_server.url, "the-token"), scenario)
+
+
+def test_every_file_that_a_result_names_exists(guarded_server):
+    async def scenario(client):
+        code = """
+            import IPython.display, PIL.Image
+            print("x" * 30_000)
+            for _ in range(125): IPython.display.display(PIL.Image.new("1", (1, 1)))"""
+        text = await text_of(client, "run_code", code=textwrap.dedent(code))
+        paths = re.findall(r"/\S+/output-\d+\.\w+", text)
+        assert len(paths) > 50
+        assert all(Path(path).exists() for path in paths)
+        assert text.endswith("[5 more images are left out.]\n")
+
+    with_client(over_http(guarded_server.url, "the-token"), scenario)
 
 
 def test_figures_are_images_and_long_output_goes_to_a_file(guarded_server):
@@ -201,6 +228,7 @@ def test_stdio_answers_bad_lines_and_ends_with_its_input(build, environment):
     lines += [
         b'{"jsonrpc": "2.0", "method": "unknown"}',
         b'{"jsonrpc": "2.0", "id": "a", "method": "b"}',
+        rb'{"jsonrpc": "2.0", "id": 9, "method": "ping", "params": {"half": "\ud83d"}}',
     ]
     done = subprocess.run(
         stdio_command(build),
@@ -215,6 +243,7 @@ def test_stdio_answers_bad_lines_and_ends_with_its_input(build, environment):
         (None, -32700),
         (None, -32600),
         ("a", -32601),
+        (9, -32700),
     ]
 
 
