@@ -163,3 +163,11 @@ def push(layout, reference):
     subprocess.run(
         ["skopeo", "copy", *options, f"oci:{layout}", f"docker://{reference}"], check=True
     )
+
+
+def extract_fixture(name, state_dir):
+    """Makes a state directory from an archive that images/fixtures/README.md describes."""
+    state_dir.mkdir(0o700)
+    archive = Path(__file__).parents[1] / "images/fixtures" / name
+    options = ["--numeric-owner", "--xattrs", "--xattrs-include=*"]
+    subprocess.run(["tar", "-xpf", archive, *options], cwd=state_dir, check=True)

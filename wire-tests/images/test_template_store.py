@@ -7,17 +7,14 @@ import sqlite3
 import subprocess
 import time
 from contextlib import closing
-from pathlib import Path
 
 import psutil
 import pytest
 from e2b import BuildException, Template
 
 from harness.gateway import checked_gateway, command_stdout, gateway_command
-from harness.images import images, stored_names
+from harness.images import extract_fixture, images, stored_names
 from harness.waiting import wait_until
-
-FIXTURES = Path(__file__).with_name("fixtures")
 
 
 def small():
@@ -33,9 +30,7 @@ def scratch_of_sandboxes(state_dir):
 
 
 def test_a_store_in_format_1_opens_whole(build, state_dir):
-    state_dir.mkdir(0o700)
-    extract = ["tar", "-xpf", FIXTURES / "store-1.tar.gz", "--numeric-owner", "--xattrs-include=*"]
-    subprocess.run([*extract, "--xattrs"], cwd=state_dir, check=True)
+    extract_fixture("store-1.tar.gz", state_dir)
     assert images(build, state_dir, "list").stdout.split()[0] == "small"
     with gateway_on(build, state_dir) as gateway:
         assert [tag.tag for tag in Template.get_tags("app", **gateway.options)] == ["default", "v1"]

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from harness.gateway import checked_gateway
 from harness.internet import LAN, Internet
 
 TEMPLATES = {
@@ -66,3 +67,10 @@ def create(gateway, internet):
         yield lambda template="base", **options: stack.enter_context(
             gateway.create(template, **options)
         )
+
+
+@pytest.fixture(scope="module")
+def plain_gateway(build):
+    """A gateway outside that internet, for tests whose sandboxes make no connection."""
+    with checked_gateway(build, "--pool=0") as running:
+        yield running

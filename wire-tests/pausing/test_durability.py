@@ -17,7 +17,7 @@ import pytest
 from e2b import SandboxException, Volume, VolumeException
 
 from harness.gateway import command_stdout
-from harness.images import stored_names
+from harness.images import extract_fixture, stored_names
 from harness.pausing import (
     TEMPLATES,
     connect,
@@ -32,8 +32,6 @@ from harness.pausing import (
 from harness.prerequisites import require
 from harness.waiting import wait_until
 from harness.workload import Workload
-
-FIXTURES = Path(__file__).parents[1] / "images/fixtures"
 
 
 def states(gateway):
@@ -349,12 +347,6 @@ def test_the_oldest_paused_processes_are_dropped_when_memory_is_short(build, sta
             )
         assert info(gateway, older.sandbox_id)["processesDropped"] == "memory was short"
         assert "processesDropped" not in info(gateway, newer.sandbox_id)
-
-
-def extract_fixture(name, state_dir):
-    state_dir.mkdir(0o700)
-    options = ["--numeric-owner", "--xattrs", "--xattrs-include=*"]
-    subprocess.run(["tar", "-xpf", FIXTURES / name, *options], cwd=state_dir, check=True)
 
 
 def test_a_store_in_format_1_takes_paused_sandboxes_and_volumes(build, state_dir):
