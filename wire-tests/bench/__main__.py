@@ -22,6 +22,7 @@ from bench import (
     images,
     jupyter,
     languages,
+    network,
     pausing,
     plot,
     previews,
@@ -43,6 +44,7 @@ BENCHMARKS = {
         images,
         pausing,
         previews,
+        network,
         bodies,
     )
     for benchmark in module.BENCHMARKS
