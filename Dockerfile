@@ -86,13 +86,15 @@ RUN apt-get update && apt-get install -y --no-install-recommends \
         bubblewrap libarchive13t64 libevent-openssl-2.1-7t64 libseccomp2 libsqlite3-0 openssl \
         patchelf runc skopeo slirp4netns \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
-    && install -d -m 700 -o user -g user /var/lib/cellrun
+    && install -d -m 700 -o user -g user /var/lib/cellrun /var/lib/cellrun-keys
 USER user
 COPY packaging/gateway/entrypoint.bash /opt/gateway-entrypoint
 # `cellrun health` reads CELLRUN_PORT too. The state is in a subdirectory of the volume, because the
 # gateway must own its state directory, and root owns the top of a Kubernetes volume.
 ENV CELLRUN_PORT=3000 CELLRUN_STATE_DIR=/var/lib/cellrun/state
-VOLUME /var/lib/cellrun
+# The key of stored secrets has a volume of its own, so that a copy of the state does not include it.
+ENV CELLRUN_SECRETS_KEY_FILE=/var/lib/cellrun-keys/secrets.key
+VOLUME /var/lib/cellrun /var/lib/cellrun-keys
 EXPOSE 3000
 HEALTHCHECK --interval=10s --start-period=60s CMD ["cellrun", "health"]
 ENTRYPOINT ["/opt/gateway-entrypoint"]

@@ -17,6 +17,7 @@ services:
       CELLRUN_API_KEY: ${CELLRUN_API_KEY:-} # if empty, the container makes a key and keeps it
     volumes:
       - state:/var/lib/cellrun
+      - keys:/var/lib/cellrun-keys
 
     # All sandboxes share these limits, since the container can make no cgroup for each.
     mem_limit: 8g
@@ -37,3 +38,4 @@ services:
 
 volumes:
   state:
+  keys:

@@ -34,6 +34,7 @@ spec:
             - { name: CELLRUN_LOG_FORMAT, value: json }
           volumeMounts:
             - { name: state, mountPath: /var/lib/cellrun }
+            - { name: keys, mountPath: /var/lib/cellrun-keys, readOnly: true }
             - { name: tmp, mountPath: /tmp }
           startupProbe:
             httpGet: { path: /health, port: gateway }
@@ -63,6 +64,11 @@ spec:
             procMount: Unmasked
       volumes:
         - { name: tmp, emptyDir: {} }
+        - name: keys
+          secret:
+            secretName: cellrun-gateway
+            optional: true # only the secrets API needs this key
+            items: [{ key: secrets-key, path: secrets.key }]
   volumeClaimTemplates:
     - metadata: { name: state }
       spec:
