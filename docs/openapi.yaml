@@ -4,7 +4,10 @@ info:
   version: 0.1.0
   description: >-
     Runs code in stateful contexts. With a token, each path also answers under /t/TOKEN. A null or
-    empty optional field counts as absent, and unknown fields are ignored.
+    empty optional field counts as absent, and unknown fields are ignored. The server also has routes
+    that follow other specifications, and are not repeated here: /mcp (MCP's Streamable HTTP), /api/...
+    (Jupyter Server's kernels, kernelspecs and sessions), and with --workspace those of E2B's envd.
+    The gateway passes all of these routes on to a sandbox, and adds E2B's API for sandboxes.
   license: { name: Apache-2.0, identifier: Apache-2.0 }
 servers:
   - url: http://localhost:49999

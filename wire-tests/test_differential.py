@@ -1,6 +1,6 @@
 """Runs the same cells on cellrun-python and on stock ipykernel, and compares what a client sees.
 
-The cells are in cases/differential.txt. Every difference must be listed in docs/python.md.
+The cells are in cases/differential.txt. Every difference must be listed in docs/reference/python.md.
 """
 
 import base64
@@ -60,7 +60,7 @@ def observe(context, code):
 @pytest.mark.release_only
 def test_only_the_documented_cells_differ(server):
     assert len(CELLS) >= 100
-    manual = (HERE.parent / "docs/python.md").read_text()
+    manual = (HERE.parent / "docs/reference/python.md").read_text()
     ours, stock = server.new_context(), server.new_context(language="python3")
     mismatches = []
     for documented_difference, code in CELLS:

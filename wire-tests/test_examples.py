@@ -1,4 +1,4 @@
-"""Runs the programs in examples/, and the commands in docs/start.md."""
+"""Runs the programs in examples/, and the commands in the manual."""
 
 import json
 import os
@@ -61,8 +61,8 @@ def test_the_start_pages_terminal_session_prints_what_it_shows(build, server):
         assert run(server, "sh", "-c", local_command, CELLRUN_PORT=str(server.port)) == output
 
 
-def test_the_start_pages_commands_work(build, server):
-    page = (ROOT / "docs/start.md").read_text().partition("## The command line")[2]
+def test_the_command_line_pages_commands_work(build, server):
+    page = (ROOT / "docs/reference/command-line.md").read_text()
     commands = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1]
     (server.cwd / "plot.py").write_text(
         "import matplotlib.pyplot as plt\nplt.plot([1])\nplt.show()"

@@ -1,8 +1,8 @@
 /*
  * Templates, in E2B's sense: a template describes one kind of sandbox, and a client names the
  * template that it wants in Sandbox.create(). This module reads the templates from the JSON file
- * given as --templates, whose format is in docs/gateway.md. Those are loaded once, when the gateway
- * starts, and outlive every sandbox. catalog.h has the templates that clients build.
+ * given as --templates, whose format is in docs/reference/gateway.md. Those are loaded once, when
+ * the gateway starts, and outlive every sandbox. catalog.h has the templates that clients build.
  */
 #pragma once
 

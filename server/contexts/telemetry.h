@@ -1,6 +1,7 @@
 /*
- * Writes the log lines and records the metrics for contexts, kernels and cells; docs/monitoring.md
- * lists them. Nothing is logged or recorded if the context's settings have no `metrics`.
+ * Writes the log lines and records the metrics for contexts, kernels and cells;
+ * docs/reference/monitoring.md lists them. Nothing is logged or recorded if the context's settings
+ * have no `metrics`.
  *
  * A user's data stays out of the log: these functions are given no output and no variables, and of
  * a cell's code they log only the length and a hash. A field whose text is empty is left out.

@@ -2,7 +2,7 @@
 
 Start a server with scripts/run, and then run:
 
-    E2B_DEBUG=true .tools/venv/bin/python docs/redraw_chart.py
+    E2B_DEBUG=true .tools/venv/bin/python docs/reference/redraw_chart.py
 """
 
 import base64
