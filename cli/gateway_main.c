@@ -5,6 +5,7 @@
  */
 #include "cli/command.h"
 #include "cli/gateway_address.h"
+#include "cli/gateway_check.h"
 #include "cli/gateway_settings.h"
 #include "cli/json_log.h"
 #include "cli/loop.h"
@@ -52,13 +53,6 @@ struct gateway {
     struct proxy proxy;
     struct clients *clients;  /* NULL as long as `http` is */
     struct http_server *http; /* NULL until every template has passed its check */
-    size_t checks_passed;
-};
-
-/* The start-up check of one template, while its sandbox is starting. */
-struct startup_check {
-    struct gateway *gateway;
-    const struct sandbox_template *template;
 };
 
 /* Listening. */
@@ -146,68 +140,15 @@ static bool start_listening(struct gateway *gateway, struct error *err)
     return true;
 }
 
-/* The start-up checks. */
-
-/* Prints the outcome of --check, for `cellrun doctor` among others. */
-static void print_check_result(const struct gateway *gateway)
+static void on_check_passed(void *arg)
 {
-    bool has_network = gateway->slirp4netns_path != NULL;
-    const struct cgroup_root *root = gateway->host.cgroup_root;
-    printf("isolated sandboxes, %s a network, and ", has_network ? "with" : "without");
-    if (cgroup_root_has_controller(root, CONTROLLER_MEMORY))
-        puts("with a cgroup for their limits");
-    else
-        printf("without a cgroup for their limits. %s.\n", cgroup_root_advice(root));
-}
-
-static void log_failed_check(const struct sandbox_template *template, const struct error *err)
-{
-    log_line("cannot start a sandbox of \"%s\": %s", template->names.items[0], err->text);
-    if (err->kind != ERROR_FORBIDDEN ||
-        (template->has_files_on_disk && strstr(err->text, "namespace") == NULL))
-        return;
-    log_line("the gateway never runs without isolation, which takes bubblewrap 0.8 and user "
-             "namespaces; gateway.md in the manual has the settings for Docker and AppArmor");
-    AUTO(freep) char *advice = prerequisites_namespace_advice();
-    if (advice != NULL)
-        log_line("%s", advice);
-}
-
-static void on_check_finished(void *arg, struct sandbox *sandbox, const struct error *err)
-{
-    AUTO(freep) struct startup_check *check = arg;
-    struct gateway *gateway = check->gateway;
-    if (gateway->loop.is_stopping)
-        return;
-    if (sandbox == NULL) {
-        log_failed_check(check->template, err);
-        loop_stop(&gateway->loop, EXIT_FAILURE);
-        return;
-    }
-    sandbox_kill(sandbox, "tried");
-    gateway->checks_passed++;
-    if (gateway->checks_passed < gateway->templates.count)
-        return;
-
+    struct gateway *gateway = arg;
+    struct error err;
     if (gateway->settings->is_check_only) {
-        print_check_result(gateway);
+        gateway_check_print_result(&gateway->host, gateway->slirp4netns_path != NULL);
         loop_stop(&gateway->loop, EXIT_SUCCESS);
-        return;
-    }
-    struct error why;
-    if (!start_listening(gateway, &why))
-        loop_stop(&gateway->loop, command_failed(&why));
-}
-
-/* Requests one sandbox of each template. When the last is ready, the gateway starts listening. */
-static void start_checks(struct gateway *gateway)
-{
-    for (size_t i = 0; i < gateway->templates.count; i++) {
-        const struct sandbox_template *template = &gateway->templates.items[i];
-        struct startup_check *check = NEW(struct startup_check);
-        *check = (struct startup_check){.gateway = gateway, .template = template};
-        const struct sandbox_spec spec = {.template = template, .is_startup_check = true};
-        sandbox_pool_acquire(gateway->pool, spec, on_check_finished, check);
+    } else if (!start_listening(gateway, &err)) {
+        loop_stop(&gateway->loop, command_failed(&err));
     }
 }
 
@@ -289,7 +230,12 @@ static void run(struct gateway *gateway)
         .timeout_ms = settings->build_timeout_ms,
         .max_image_mb = settings->max_image_mb,
     });
-    start_checks(gateway);
+    struct gateway_check check = {.loop = &gateway->loop,
+                                  .pool = gateway->pool,
+                                  .templates = &gateway->templates,
+                                  .passed = on_check_passed,
+                                  .arg = gateway};
+    gateway_check_start(&check);
 
     struct volume_meter *meter = volume_meter_new(&gateway->planner);
     loop_run(&gateway->loop);
