@@ -1,5 +1,6 @@
 #include "cli/transcript.h"
 
+#include "protocol/e2b/results.h"
 #include "protocol/scan.h"
 #include "support/log.h"
 #include "support/memory.h"
@@ -63,9 +64,6 @@ static void save_image(struct transcript *transcript, const struct image_format 
 /* Saves a result's image if it has one, and else prints its plainest form of text. */
 static void add_result(struct transcript *transcript, struct span event)
 {
-    static const char *const text_keys[] = {"text", "markdown", "latex", "html", "json"};
-    static const char placeholder[] = "<IPython.core.display.";
-
     AUTO(buffer_free) struct buffer content = {0};
     for (size_t i = 0; i < COUNT_OF(image_formats); i++) {
         scan_decode(scan_member(event, image_formats[i].key), &content);
@@ -74,18 +72,7 @@ static void add_result(struct transcript *transcript, struct span event)
             return;
         }
     }
-    for (size_t i = 0; i < COUNT_OF(text_keys); i++) {
-        struct span value = scan_member(event, text_keys[i]);
-        if (scan_type(value) <= SCAN_NULL)
-            continue;
-        buffer_clear(&content);
-        if (scan_type(value) == SCAN_STRING)
-            scan_decode(value, &content);
-        else
-            buffer_add(&content, value.data, value.size);
-        if (strncmp(buffer_text(&content), placeholder, strlen(placeholder)) != 0)
-            break;
-    }
+    results_decode_text(event, &content);
     if (content.size == 0 && scan_member(event, "extra").size > strlen("{}"))
         log_line("a result has neither text nor an image; --json shows it");
     else

@@ -1,5 +1,6 @@
 #include "gateway/builds/build_log.h"
 
+#include "protocol/utf8.h"
 #include "support/memory.h"
 
 #include <stdarg.h>
@@ -49,11 +50,6 @@ void build_log_add(struct build_log *log, const char *level, const char *format,
     buffer_clear(&log->recent_output);
 }
 
-static bool continues_character(char byte)
-{
-    return ((unsigned char)byte & 0xC0) == 0x80;
-}
-
 void build_log_add_output(struct build_log *log, struct span bytes)
 {
     bool is_in_transaction =
@@ -62,7 +58,7 @@ void build_log_add_output(struct build_log *log, struct span bytes)
         char byte = (char)(bytes.data[i] != '\0' ? bytes.data[i] : ' ');
         bool is_break = byte == '\n' || byte == '\r';
         size_t size = log->unfinished_line.size;
-        if (is_break || size >= MAX_LINE_SIZE + (continues_character(byte) ? 3U : 0U))
+        if (is_break || size >= MAX_LINE_SIZE + (utf8_is_continuation(byte) ? 3U : 0U))
             finish_line(log);
         if (!is_break)
             buffer_add(&log->unfinished_line, &byte, 1);

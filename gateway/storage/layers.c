@@ -115,7 +115,7 @@ static bool collect_chain(struct store *store, const char *first_id, size_t *cou
     return true;
 }
 
-void layer_collect(struct store *store, const char *id)
+static void collect(struct store *store, const char *id)
 {
     struct error err;
     if (!collect_chain(store, id, &(size_t){0}, &err))
@@ -128,7 +128,7 @@ void layer_release_and_collect(struct store *store, struct layer *layer)
         return;
     AUTO(freep) char *id = text_copy(layer_id(layer));
     layer_release(layer);
-    layer_collect(store, id);
+    collect(store, id);
 }
 
 bool layers_collect(struct store *store, size_t *count, struct error *err)

@@ -40,11 +40,9 @@ long long layer_size_bytes(struct store *store, const char *id);
 void layer_release(struct layer *layer);
 
 /*
- * Removes a layer and its ancestors, as far as they are neither locked nor needed. Logs a failure.
+ * Releases a layer, and removes it and its ancestors, as far as they are neither locked nor needed.
+ * Logs a failure. Accepts a zeroed layer.
  */
-void layer_collect(struct store *store, const char *id);
-
-/* Does both. Accepts a zeroed layer. */
 void layer_release_and_collect(struct store *store, struct layer *layer);
 
 /*

@@ -1,6 +1,7 @@
 #include "server/mcp/output.h"
 
 #include "common/mcp/call.h"
+#include "protocol/e2b/results.h"
 #include "protocol/emit.h"
 #include "protocol/scan.h"
 #include "protocol/utf8.h"
@@ -179,22 +180,10 @@ static bool add_image(struct output *output, struct span event, const char *form
 /* Adds a result's image if it has one, and else its plainest text. */
 static void add_result(struct output *output, struct span event)
 {
-    static const char *const formats[] = {"text", "markdown", "latex", "html", "svg", "json"};
     if (add_image(output, event, "png") || add_image(output, event, "jpeg"))
         return;
     AUTO(buffer_free) struct buffer text = {0};
-    for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        struct span value = scan_member(event, formats[i]);
-        if (scan_type(value) <= SCAN_NULL)
-            continue;
-        buffer_clear(&text);
-        if (scan_type(value) == SCAN_STRING)
-            scan_decode(value, &text);
-        else
-            buffer_add(&text, value.data, value.size);
-        if (!text_starts_with(buffer_text(&text), "<IPython.core.display."))
-            break;
-    }
+    results_decode_text(event, &text);
     add_line(output, buffer_span(&text));
 }
 
