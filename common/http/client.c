@@ -23,6 +23,7 @@ struct client_connection {
     struct transport transport;
     struct http_exchange *exchange; /* NULL while the connection is idle */
     struct event *idle_timeout;
+    bool was_idle;
     LIST_ENTRY(client_connection) link; /* while it is idle */
 };
 
@@ -54,6 +55,7 @@ struct http_exchange {
     bool is_chunked;
     bool is_request_complete;
     bool is_writer_waiting;
+    struct buffer head_to_repeat; /* empty unless the request may still be repeated */
 
     /* The reply. */
     bool awaits_tunnel; /* the reply to the CONNECT, which comes first, has not come */
@@ -161,6 +163,7 @@ static void release_connection(struct http_exchange *exchange)
         return;
     }
     connection->exchange = NULL;
+    connection->was_idle = true;
     transport_set_reading(transport, true);
     timer_start(connection->idle_timeout, IDLE_TIMEOUT_MS);
     LIST_INSERT_HEAD(&client->idle, connection, link);
@@ -238,6 +241,22 @@ static bool parse_reply(struct http_exchange *exchange, struct error *err)
     return true;
 }
 
+/* Returns false if the request may not be sent again, or if no connection can be opened. */
+static bool repeat_request(struct http_exchange *exchange)
+{
+    struct buffer *head = &exchange->head_to_repeat;
+    struct client_connection *connection =
+        head->size > 0 && exchange->status == 0 ? connect_anew(exchange->client) : NULL;
+    if (connection == NULL)
+        return false;
+    connection_free(exchange->connection);
+    exchange->connection = connection;
+    connection->exchange = exchange;
+    evbuffer_add(connection->transport.output, head->data, head->size);
+    buffer_clear(head);
+    return true;
+}
+
 /* A failure to write does not end the exchange: a server may reply early, and stop reading. */
 static void advance_exchange(struct http_exchange *exchange)
 {
@@ -248,6 +267,8 @@ static void advance_exchange(struct http_exchange *exchange)
     } else if (exchange->is_reply_complete) {
         exchange->observer->ended(exchange->arg, exchange->status, NULL);
     } else if (transport->has_eof) {
+        if (repeat_request(exchange))
+            return;
         error_fill(&err, ERROR_UPSTREAM_GONE, transport->read_errno, "the connection has ended");
         exchange->observer->ended(exchange->arg, exchange->status, &err);
     } else if (transport->write_errno == ETIMEDOUT) {
@@ -271,7 +292,7 @@ static void report_failure(evutil_socket_t fd, short what, void *arg)
     exchange->observer->ended(exchange->arg, 0, &err);
 }
 
-static void write_head(const struct http_exchange *exchange, struct http_client_request request)
+static void write_head(struct http_exchange *exchange, struct http_client_request request)
 {
     const struct endpoint *endpoint = &exchange->client->endpoint;
     AUTO(buffer_free) struct buffer head = {0};
@@ -297,6 +318,8 @@ static void write_head(const struct http_exchange *exchange, struct http_client_
         buffer_printf(&head, "Content-Length: %lld\r\n", (long long)length);
     buffer_add_text(&head, "\r\n");
     evbuffer_add(exchange->connection->transport.output, head.data, head.size);
+    if (request.may_repeat && exchange->connection->was_idle)
+        buffer_add(&exchange->head_to_repeat, head.data, head.size);
 }
 
 struct http_exchange *http_client_send(struct http_client *client,
@@ -373,6 +396,7 @@ void http_exchange_free(struct http_exchange *exchange)
         release_connection(exchange);
     else
         event_free(exchange->report_failure);
+    buffer_free(&exchange->head_to_repeat);
     evbuffer_free(exchange->body);
     free(exchange);
 }

@@ -51,6 +51,12 @@ struct http_client_request {
 
     /* If true, a 101 is accepted. It ends the exchange, and tunnel.h can take the connection. */
     bool may_upgrade;
+
+    /*
+     * If true, the request is sent once more if it has met a kept connection that the server was
+     * closing. It must have no body, and must be safe to repeat.
+     */
+    bool may_repeat;
 };
 
 /*
@@ -64,8 +70,7 @@ struct http_client_observer {
     /* After http_exchange_is_behind returned true: the request's body so far has been sent. */
     void (*caught_up)(void *arg);
 
-    /* The reply's head, with a status from 200 to 599, or an allowed 101. It is borrowed for the
-     * call. */
+    /* The reply's head, which is borrowed. Its status is from 200 to 599, or an allowed 101. */
     void (*began)(void *arg, const struct http_head *head);
 
     /* The next part of the reply's body. Whatever the callback leaves in `bytes` is dropped. */

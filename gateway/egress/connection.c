@@ -10,11 +10,12 @@
 #include <linux/netfilter_ipv4.h>
 
 enum {
-    MAX_CONNECTIONS = 512,
+    MAX_CONNECTIONS = 512, /* from one sandbox */
+    DESCRIPTORS_PER_CONNECTION = 3,
     GREETING_WAIT_S = 2, /* after which the server is taken to be the one that speaks first */
 };
 
-/* It goes through three steps, and has the field of one: greeting_ready, dial, and relay. */
+/* Only one of greeting_ready, dial and relay is set at a time, in that order. */
 struct connection {
     struct egress *egress;
     LIST_ENTRY(connection) link;
@@ -24,7 +25,7 @@ struct connection {
     struct destination asked; /* has a name if our DNS has given out the address */
     struct greeting greeting;
     struct destination destination;  /* where the gateway connects to */
-    struct interceptor *interceptor; /* at either end; may be NULL */
+    struct interceptor *interceptor; /* that it goes to or comes from; may be NULL */
 
     struct event *greeting_ready;
     struct dial *dial;
@@ -36,7 +37,7 @@ static struct connection *connection_new(struct egress *egress, int fd)
     struct connection *connection = NEW(struct connection);
     *connection = (struct connection){.egress = egress, .fd = fd};
     LIST_INSERT_HEAD(&egress->connections, connection, link);
-    egress->connection_count++;
+    egress->spec.service->connection_count++;
     return connection;
 }
 
@@ -44,7 +45,9 @@ static void connection_free(void *arg)
 {
     struct connection *connection = arg;
     LIST_REMOVE(connection, link);
-    connection->egress->connection_count--;
+    connection->egress->spec.service->connection_count--;
+    if (connection->source_port != 0)
+        connection->egress->connection_count--;
     if (connection->greeting_ready != NULL)
         event_free(connection->greeting_ready);
     dial_cancel(connection->dial);
@@ -170,7 +173,7 @@ static bool needs_interception(const struct connection *connection)
 }
 
 /*
- * Goes by the name where the name is what allows the connection, or what its headers are for. A
+ * Connects by name if an allow-list or a header rule needs the name, and otherwise by address. A
  * name that is not allowed is never looked up, since the query could carry data out.
  */
 static bool choose_destination(struct connection *connection, struct error *err)
@@ -195,8 +198,13 @@ static bool choose_destination(struct connection *connection, struct error *err)
     return true;
 }
 
-static bool check_count(const struct egress *egress, struct error *err)
+/* All sandboxes' connections together may take half of the gateway's descriptors. */
+static bool check_counts(const struct egress *egress, struct error *err)
 {
+    if ((long)egress->spec.service->connection_count * DESCRIPTORS_PER_CONNECTION >
+        getdtablesize() / 2)
+        return error_set(err, ERROR_LIMIT,
+                         "the gateway has too many connections for its limit on open files");
     if (egress->connection_count > MAX_CONNECTIONS)
         return error_set(err, ERROR_LIMIT,
                          "a sandbox with network rules may have %d connections at most",
@@ -204,7 +212,7 @@ static bool check_count(const struct egress *egress, struct error *err)
     return true;
 }
 
-static void proceed(struct connection *connection)
+static void route_connection(struct connection *connection)
 {
     struct error err;
     bool is_started = choose_destination(connection, &err) &&
@@ -225,12 +233,13 @@ static void on_greeting_ready(evutil_socket_t fd, short what, void *arg)
         return;
     }
     bool is_complete =
-        size > 0 && greeting_parse((struct span){bytes, (size_t)size}, &connection->greeting);
+        size > 0 && greeting_parse(&connection->egress->spec.service->greeting_parser,
+                                   (struct span){bytes, (size_t)size}, &connection->greeting);
     if (!is_complete && !(what & EV_TIMEOUT))
         return;
     event_free(connection->greeting_ready);
     connection->greeting_ready = NULL;
-    proceed(connection);
+    route_connection(connection);
 }
 
 void connection_accept(struct egress *egress, int fd)
@@ -244,6 +253,7 @@ void connection_accept(struct egress *egress, int fd)
         return;
     }
     connection->source_port = ntohs(source.sin_port);
+    egress->connection_count++;
     struct destination *asked = &connection->asked;
     *asked = (struct destination){.address = ntohl(original.sin_addr.s_addr),
                                   .port = ntohs(original.sin_port)};
@@ -251,15 +261,18 @@ void connection_accept(struct egress *egress, int fd)
     snprintf(asked->name, sizeof asked->name, "%s", name != NULL ? name : "");
 
     struct error err;
-    if (!check_count(egress, &err)) {
+    if (!check_counts(egress, &err)) {
         refuse(connection, &err);
     } else if (asked->port != PORT_HTTP && asked->port != PORT_HTTPS) {
-        proceed(connection);
+        route_connection(connection);
     } else {
         connection->greeting_ready =
             memory_check(event_new(egress->spec.service->base, fd, EV_READ | EV_ET | EV_PERSIST,
                                    on_greeting_ready, connection));
-        event_add(connection->greeting_ready, &(struct timeval){.tv_sec = GREETING_WAIT_S});
+        /* A late TLS hello must not get past its header rule. */
+        bool must_wait = asked->port == PORT_HTTPS && ruleset_has_header_rules(egress->ruleset);
+        event_add(connection->greeting_ready,
+                  must_wait ? NULL : &(struct timeval){.tv_sec = GREETING_WAIT_S});
     }
 }
 
@@ -276,7 +289,7 @@ int connection_open_upstream(struct egress *egress, struct interceptor *intercep
              interceptor_name(interceptor));
     connection->destination = connection->asked;
     struct error err;
-    if (!check_count(egress, &err) || !start_dial(connection, &err))
+    if (!start_dial(connection, &err))
         refuse(connection, &err);
     return ends[1];
 }
@@ -288,10 +301,10 @@ static bool is_into_interceptor(const struct connection *connection)
     return connection->interceptor != NULL && connection->source_port != 0;
 }
 
-static void review(struct connection *connection, bool has_new_proxy)
+static void apply_new_rules(struct connection *connection, bool has_new_proxy)
 {
     if (connection->greeting_ready != NULL || is_into_interceptor(connection))
-        return; /* it has no server yet, or interceptors_review has seen to it */
+        return; /* it has no server yet, or interceptors_apply_new_rules has seen to it */
     bool is_allowed = ruleset_allows(connection->egress->ruleset, &connection->destination);
     if (needs_interception(connection) ||
         (connection->relay != NULL && (has_new_proxy || !is_allowed))) {
@@ -306,12 +319,12 @@ static void review(struct connection *connection, bool has_new_proxy)
     }
 }
 
-void connections_review(struct egress *egress, bool has_new_proxy)
+void connections_apply_new_rules(struct egress *egress, bool has_new_proxy)
 {
     for (struct connection *each = LIST_FIRST(&egress->connections), *next; each != NULL;
          each = next) {
         next = LIST_NEXT(each, link);
-        review(each, has_new_proxy);
+        apply_new_rules(each, has_new_proxy);
     }
 }
 

@@ -17,7 +17,7 @@ void connection_accept(struct egress *egress, int fd);
 int connection_open_upstream(struct egress *egress, struct interceptor *interceptor);
 
 /* Cuts the connections that the new ruleset refuses, or would send another way. */
-void connections_review(struct egress *egress, bool has_new_proxy);
+void connections_apply_new_rules(struct egress *egress, bool has_new_proxy);
 
 /* Returns true if a connection comes from that port of the sandbox. */
 bool connections_have_port(const struct egress *egress, int port);

@@ -14,6 +14,7 @@
 
 enum {
     STEP_TIMEOUT_S = 20, /* for connecting to one address, and for each reply in a handshake */
+    KEEPALIVE_IDLE_S = 60,
     MAX_ADDRESSES = 8,
     STACK_SIZE = 512 * 1024,
 };
@@ -89,7 +90,7 @@ static bool find_addresses(const struct ruleset *ruleset, struct destination des
     AUTO(routes_free) struct routes routes = {0};
     struct addresses found = {0};
     if (!resolve(&destination, &found, err) ||
-        !routes_build(ruleset->private_ranges.items, ruleset->private_ranges.count, &routes, err))
+        !routes_build(ruleset->opened_ranges.items, ruleset->opened_ranges.count, &routes, err))
         return false;
     for (size_t i = 0; i < found.count; i++) {
         destination.address = found.items[i];
@@ -112,6 +113,9 @@ static int connect_to(in_addr_t address, int port)
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    /* The program's own keep-alive probes end at the gateway. */
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_IDLE_S}, sizeof(int));
     if (connect(fd, (const struct sockaddr *)&target, sizeof target) == 0)
         return take_fd(&fd);
     errno = errno == EINPROGRESS ? ETIMEDOUT : errno;
@@ -176,7 +180,7 @@ static bool open_proxy(struct dial *dial, const json_t *settings, struct error *
                                   json_string_value(json_object_get(tls, "caCert")), err);
 }
 
-/* The proxy looks up a name that is allowed at any address. */
+/* The proxy resolves the name, unless the rules need to know its address. */
 static bool connect_through_proxy(struct dial *dial, const json_t *settings, struct error *err)
 {
     struct destination *destination = &dial->spec.destination;

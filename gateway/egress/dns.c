@@ -4,6 +4,7 @@
 
 #include <arpa/nameser.h>
 #include <resolv.h>
+#include <sodium.h>
 
 enum {
     MAX_NAMES = 4094,
@@ -17,26 +18,39 @@ const struct ipv4_range dns_assigned_range = IPV4_RANGE(198, 19, 240, 20);
 
 void dns_table_free(struct dns_table *table)
 {
-    list_free(&table->names);
+    for (size_t i = 0; table->names != NULL && i < MAX_NAMES; i++)
+        free(table->names[i]);
+    free(table->names);
 }
 
 const char *dns_table_find(const struct dns_table *table, in_addr_t address)
 {
     in_addr_t index = address - dns_assigned_range.address - 1;
-    return index < table->names.count ? table->names.items[index] : NULL;
+    return table->names != NULL && index < MAX_NAMES ? table->names[index] : NULL;
 }
 
+static uint64_t hash_of(const char *name)
+{
+    static const unsigned char key[crypto_shorthash_KEYBYTES] = {0};
+    uint64_t hash;
+    crypto_shorthash((unsigned char *)&hash, (const unsigned char *)name, strlen(name), key);
+    return hash;
+}
+
+/*
+ * The address comes from the name's hash. So an address that a fork's Python has kept in a variable
+ * is not the one that the fork's next name gets. In a full table, the name replaces another.
+ */
 static in_addr_t assign_address(struct dns_table *table, const char *name)
 {
-    size_t index = 0;
-    while (index < table->names.count && strcmp(table->names.items[index], name) != 0)
-        index++;
-    if (index == MAX_NAMES) {
-        index = table->oldest++ % MAX_NAMES;
-        text_replace(&table->names.items[index], name);
-    } else if (index == table->names.count) {
-        LIST_ADD(&table->names, name);
-    }
+    if (table->names == NULL)
+        table->names = memory_check(calloc(MAX_NAMES, sizeof *table->names));
+    size_t index = hash_of(name) % MAX_NAMES;
+    for (size_t tried = 0;
+         tried < MAX_NAMES && table->names[index] != NULL && strcmp(table->names[index], name) != 0;
+         tried++)
+        index = (index + 1) % MAX_NAMES;
+    text_replace(&table->names[index], name);
     return dns_assigned_range.address + 1 + (in_addr_t)index;
 }
 

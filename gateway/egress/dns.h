@@ -7,15 +7,13 @@
 
 #include "gateway/egress/ruleset.h"
 #include "support/buffer.h"
-#include "support/list.h"
 
 /* A part of 198.18.0.0/15, which is reserved for tests of networks. */
 extern const struct ipv4_range dns_assigned_range;
 
-/* The assigned names. When they fill the range, the oldest is replaced. A zeroed table is empty. */
+/* The assigned names. A zeroed table is empty. */
 struct dns_table {
-    struct list names;
-    size_t oldest;
+    char **names; /* one for each address, or NULL if that is free; made at the first use */
 };
 
 void dns_table_free(struct dns_table *table);

@@ -84,6 +84,14 @@ static void on_tcp_readable(evutil_socket_t fd, short what, void *egress)
     accept_connections(egress, REQUESTS_PER_TURN);
 }
 
+static void report_refused_name(struct egress *egress, const char *name)
+{
+    bool template_allows =
+        ruleset_policy_may_resolve(&egress->ruleset->policies[RULESET_TEMPLATE], name);
+    egress_report(egress, "Refused DNS for %s: the name is not in %sallowOut", name,
+                  template_allows ? "" : "the template's ");
+}
+
 static void on_dns_readable(evutil_socket_t fd, short what, void *arg)
 {
     struct egress *egress = arg;
@@ -100,7 +108,7 @@ static void on_dns_readable(evutil_socket_t fd, short what, void *arg)
         char *refused =
             dns_answer(&egress->names, egress->ruleset, (struct span){query, (size_t)size}, &reply);
         if (refused != NULL)
-            egress_report(egress, "Refused DNS for %s: the name is not in allowOut", refused);
+            report_refused_name(egress, refused);
         if (reply.size > 0)
             sendto(fd, reply.data, reply.size, 0, (struct sockaddr *)&client, client_size);
     }
@@ -178,7 +186,7 @@ static bool change_firewall(void *arg, struct error *err)
     return error_errno(err, "cannot set the sandbox's network rules");
 }
 
-static bool keeps_socket(void *arg, int local_port, in_addr_t peer)
+static bool should_keep_socket(void *arg, int local_port, in_addr_t peer)
 {
     const struct egress *egress = arg;
     return peer >> 24 == IN_LOOPBACKNET || ipv4_range_has(routes_own_subnet, peer) ||
@@ -189,7 +197,7 @@ static bool keeps_socket(void *arg, int local_port, in_addr_t peer)
 /* The firewall already stops these connections' packets, but their programs would wait in vain. */
 static bool abort_direct_connections(void *egress, struct error *err)
 {
-    sockets_abort(keeps_socket, egress);
+    sockets_abort(should_keep_socket, egress);
     return true;
 }
 
@@ -207,8 +215,8 @@ static bool replace_ruleset(struct egress *egress, struct ruleset *ruleset, stru
         start_serving(egress);
         return true;
     }
-    interceptors_review(egress);
-    connections_review(egress, !ruleset_has_same_proxy(earlier, ruleset));
+    interceptors_apply_new_rules(egress);
+    connections_apply_new_rules(egress, !ruleset_has_same_proxy(earlier, ruleset));
     accept_connections(egress, BACKLOG + 1); /* so that connections_have_port knows of them */
     ruleset_release(earlier);
     return true;
@@ -246,19 +254,22 @@ bool egress_enforce(struct egress **egress, struct egress_spec spec, struct egre
         .template_policy = rules.template_policy,
         .sandbox_policy = rules.sandbox_policy,
         .is_offline = rules.is_offline,
-        .private_ranges = spec.template->allowed_ranges,
-        .private_range_count = spec.template->allowed_range_count,
+        .opened_ranges = spec.template->allowed_ranges,
+        .opened_range_count = spec.template->allowed_range_count,
     });
     if (*egress == NULL ? !ruleset_has_rules(ruleset) : ruleset_equals((*egress)->ruleset, ruleset))
         return true;
-    if ((policy_intercepts(rules.template_policy) || policy_intercepts(rules.sandbox_policy)) &&
+    if (ruleset_has_header_rules(ruleset) &&
         !egress_service_write_roots(spec.service, spec.template->etc_directory, err))
         return false;
     if (*egress == NULL ? !open_egress(spec, ruleset, egress, err)
                         : !replace_ruleset(*egress, ruleset, err))
         return false;
-    return !rules.may_have_connections ||
-           namespace_run((*egress)->namespace_fd, abort_direct_connections, *egress, err);
+    if (rules.may_have_connections &&
+        !namespace_run((*egress)->namespace_fd, abort_direct_connections, *egress, err))
+        egress_report(*egress, "Connections that are now refused stall instead of ending: %s",
+                      err->text);
+    return true;
 }
 
 void egress_free(struct egress *egress)

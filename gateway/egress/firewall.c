@@ -13,7 +13,7 @@ static const struct ipv4_range loopback = IPV4_RANGE(127, 0, 0, 8);
 
 static const char *const policy_chains[RULESET_OWNER_COUNT] = {"template", "sandbox"};
 
-/* A connection from before the first rules also comes to this chain once, but without a SYN. */
+/* Matches only SYNs, so that connections from before the first rules are not redirected. */
 static void redirect_tcp(struct buffer *batch, struct ipv4_range destination, int port,
                          int target_port)
 {

@@ -15,8 +15,7 @@ static void set_name(struct greeting *greeting, struct span text)
         snprintf(greeting->name, sizeof greeting->name, "%s", name);
 }
 
-/* The extension is a list with one entry: the list's size, the entry's type and size, and the name.
- */
+/* The extension has the list's size, and then its only entry's type, size and name. */
 static int on_client_hello(SSL *ssl, int *alert, void *greeting)
 {
     const size_t name_offset = 2 + 1 + 2;
@@ -28,14 +27,13 @@ static int on_client_hello(SSL *ssl, int *alert, void *greeting)
 }
 
 /* Lets OpenSSL begin a handshake, since a hello may be split over any number of records. */
-static bool parse_tls(struct span bytes, struct greeting *greeting)
+static bool parse_tls(struct greeting_parser *parser, struct span bytes, struct greeting *greeting)
 {
-    static SSL_CTX *context; /* making one takes a millisecond */
-    if (context == NULL)
-        context = memory_check(SSL_CTX_new(TLS_server_method()));
-    SSL_CTX_set_client_hello_cb(context, on_client_hello, greeting);
+    if (parser->tls_context == NULL)
+        parser->tls_context = memory_check(SSL_CTX_new(TLS_server_method()));
+    SSL_CTX_set_client_hello_cb(parser->tls_context, on_client_hello, greeting);
 
-    SSL *ssl = memory_check(SSL_new(context));
+    SSL *ssl = memory_check(SSL_new(parser->tls_context));
     BIO *input = memory_check(BIO_new_mem_buf(bytes.data, (int)bytes.size));
     BIO_set_mem_eof_return(input, -1);
     SSL_set_bio(ssl, input, memory_check(BIO_new(BIO_s_null())));
@@ -68,12 +66,17 @@ static bool parse_http(struct span bytes, struct greeting *greeting)
     return true;
 }
 
-bool greeting_parse(struct span bytes, struct greeting *greeting)
+void greeting_parser_free(struct greeting_parser *parser)
+{
+    SSL_CTX_free(parser->tls_context);
+}
+
+bool greeting_parse(struct greeting_parser *parser, struct span bytes, struct greeting *greeting)
 {
     *greeting = (struct greeting){.protocol = GREETING_OTHER};
     if (bytes.size == 0)
         return false;
-    bool is_complete = bytes.data[0] == SSL3_RT_HANDSHAKE ? parse_tls(bytes, greeting)
+    bool is_complete = bytes.data[0] == SSL3_RT_HANDSHAKE ? parse_tls(parser, bytes, greeting)
                                                           : parse_http(bytes, greeting);
     return is_complete || bytes.size >= GREETING_MAX_SIZE;
 }

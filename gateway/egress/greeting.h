@@ -4,6 +4,8 @@
 #include "gateway/network/policy.h"
 #include "support/buffer.h"
 
+#include <openssl/types.h>
+
 enum greeting_protocol {
     GREETING_OTHER,
     GREETING_HTTP,
@@ -20,5 +22,12 @@ enum {
     GREETING_MAX_SIZE = 32 * 1024
 };
 
+/* Keeps what takes long to make. A zeroed parser is ready for use. */
+struct greeting_parser {
+    SSL_CTX *tls_context;
+};
+
+void greeting_parser_free(struct greeting_parser *parser);
+
 /* Fills *greeting. Returns false if more bytes could still give a name. */
-bool greeting_parse(struct span bytes, struct greeting *greeting);
+bool greeting_parse(struct greeting_parser *parser, struct span bytes, struct greeting *greeting);

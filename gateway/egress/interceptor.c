@@ -114,9 +114,13 @@ static bool handle_request(void *arg, struct http_request *request, struct error
     struct http_forwarding *forwarding = NEW(struct http_forwarding);
     *forwarding = (struct http_forwarding){
         .request = request, .copy_response_headers = copy_response_headers, .ended = on_forwarded};
-    const struct http_client_request message = {.target = request->target,
-                                                .headers = &headers,
-                                                .may_upgrade = http_asks_for_websocket(request)};
+    const struct http_client_request message = {
+        .target = request->target,
+        .headers = &headers,
+        .may_upgrade = http_asks_for_websocket(request),
+        .may_repeat =
+            request->body_length == 0 && (request->method & (HTTP_METHOD_GET | HTTP_METHOD_HEAD)),
+    };
     http_body_continue(request);
     http_forward(forwarding, interceptor->client, message);
     return true;
@@ -241,7 +245,7 @@ const char *interceptor_name(const struct interceptor *interceptor)
     return interceptor->name;
 }
 
-void interceptors_review(struct egress *egress)
+void interceptors_apply_new_rules(struct egress *egress)
 {
     for (struct interceptor *each = LIST_FIRST(&egress->interceptors), *next; each != NULL;
          each = next) {

@@ -21,6 +21,6 @@ BIO *interceptor_add_tls(const struct interceptor *interceptor, BIO *socket);
 const char *interceptor_name(const struct interceptor *interceptor);
 
 /* Frees the interceptors whose names the new ruleset has no rule for, or does not allow. */
-void interceptors_review(struct egress *egress);
+void interceptors_apply_new_rules(struct egress *egress);
 
 void interceptors_free(struct egress *egress);

@@ -12,7 +12,7 @@ struct egress {
     struct ruleset *ruleset; /* NULL until the first rules are in force */
     struct dns_table names;
     LIST_HEAD(, connection) connections;
-    int connection_count;
+    int connection_count; /* without those that the interceptors have opened */
     LIST_HEAD(, interceptor) interceptors;
 
     /* Private to egress.c. All but the first descriptor are sockets in that namespace. */

@@ -43,7 +43,7 @@ static struct parsed_policy parse_policy(json_t *json, bool is_offline)
     return policy;
 }
 
-/* A server that the policies allow by its address gets its own queries. */
+/* Queries to a server that the policies allow by its address are not redirected. */
 static void list_dns_servers(struct ruleset *ruleset)
 {
     struct range_list given = {0};
@@ -64,8 +64,8 @@ struct ruleset *ruleset_new(struct ruleset_spec spec)
     ruleset->reference_count = 1;
     ruleset->policies[RULESET_TEMPLATE] = parse_policy(spec.template_policy, false);
     ruleset->policies[RULESET_SANDBOX] = parse_policy(spec.sandbox_policy, spec.is_offline);
-    for (size_t i = 0; i < spec.private_range_count; i++)
-        add_range(&ruleset->private_ranges, spec.private_ranges[i]);
+    for (size_t i = 0; i < spec.opened_range_count; i++)
+        add_range(&ruleset->opened_ranges, spec.opened_ranges[i]);
     if (ruleset_has_allow_list(ruleset))
         list_dns_servers(ruleset);
     return ruleset;
@@ -86,7 +86,7 @@ void ruleset_release(struct ruleset *ruleset)
         free(policy->allowed.items);
         free(policy->denied.items);
     }
-    free(ruleset->private_ranges.items);
+    free(ruleset->opened_ranges.items);
     free(ruleset->dns_servers.items);
     free(ruleset);
 }
@@ -125,12 +125,20 @@ char *destination_format(const struct destination *destination)
                        destination->port);
 }
 
+bool ruleset_has_header_rules(const struct ruleset *ruleset)
+{
+    FOR_EACH_POLICY(policy, ruleset)
+        if (policy_intercepts(policy->json))
+            return true;
+    return false;
+}
+
 bool ruleset_has_rules(const struct ruleset *ruleset)
 {
     FOR_EACH_POLICY(policy, ruleset)
-        if (policy->denied.count > 0 || policy_intercepts(policy->json))
+        if (policy->denied.count > 0)
             return true;
-    return ruleset_proxy(ruleset) != NULL;
+    return ruleset_has_header_rules(ruleset) || ruleset_proxy(ruleset) != NULL;
 }
 
 bool ruleset_has_allow_list(const struct ruleset *ruleset)
@@ -156,10 +164,15 @@ static bool allows_name(const struct parsed_policy *policy, const char *name, in
     return false;
 }
 
+bool ruleset_policy_may_resolve(const struct parsed_policy *policy, const char *name)
+{
+    return !policy->is_allow_list || allows_name(policy, name, 0);
+}
+
 bool ruleset_may_resolve(const struct ruleset *ruleset, const char *name)
 {
     FOR_EACH_POLICY(policy, ruleset)
-        if (policy->is_allow_list && !allows_name(policy, name, 0))
+        if (!ruleset_policy_may_resolve(policy, name))
             return false;
     return true;
 }

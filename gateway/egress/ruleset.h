@@ -38,8 +38,8 @@ struct parsed_policy {
 struct ruleset {
     atomic_int reference_count;
     struct parsed_policy policies[RULESET_OWNER_COUNT];
-    struct range_list private_ranges; /* those that the template opens */
-    struct range_list dns_servers;    /* at which the gateway answers, under an allow-list */
+    struct range_list opened_ranges; /* the private ranges that the template opens */
+    struct range_list dns_servers;   /* at which the gateway answers, under an allow-list */
 };
 
 /* ruleset_new keeps none of the pointers, but takes references to the policies. */
@@ -47,8 +47,8 @@ struct ruleset_spec {
     json_t *template_policy; /* may be NULL, as may the next */
     json_t *sandbox_policy;
     bool is_offline; /* adds 0.0.0.0/0 to the sandbox's denyOut */
-    const struct ipv4_range *private_ranges;
-    size_t private_range_count;
+    const struct ipv4_range *opened_ranges;
+    size_t opened_range_count;
 };
 
 struct ruleset *ruleset_new(struct ruleset_spec spec);
@@ -74,9 +74,11 @@ char *destination_format(const struct destination *destination);
 /* Returns true if either policy restricts or changes anything. */
 bool ruleset_has_rules(const struct ruleset *ruleset);
 
+bool ruleset_has_header_rules(const struct ruleset *ruleset);
 bool ruleset_has_allow_list(const struct ruleset *ruleset);
 
-/* Returns true if every allow-list has the name, for some port. */
+/* These return false if one policy, or either, is an allow-list without the name for any port. */
+bool ruleset_policy_may_resolve(const struct parsed_policy *policy, const char *name);
 bool ruleset_may_resolve(const struct ruleset *ruleset, const char *name);
 
 /*

@@ -1,12 +1,9 @@
 #include "gateway/egress/service.h"
 
-#include "gateway/templates/trust.h"
+#include "gateway/egress/trust_files.h"
 #include "gateway/tls/openssl.h"
 #include "gateway/tls/roots.h"
 #include "support/memory.h"
-#include "support/system.h"
-
-#include <fts.h>
 
 /* The CA. */
 
@@ -24,37 +21,10 @@ bool egress_service_issue(struct egress_service *service, const char *name,
     return make_ca(service, err) && certificate_issue(&service->ca, name, issued, err);
 }
 
-/* Appends the roots that the template has copied from the settings of pip, npm and the like. */
-static void add_copied_roots(BIO *bundle, const char *etc_directory)
-{
-    AUTO(freep) char *directory = system_absolute_path(ETC_CERTIFICATES_NAME, etc_directory);
-    FTS *walk =
-        memory_check(fts_open((char *[]){directory, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL));
-    for (const FTSENT *entry; (entry = fts_read(walk)) != NULL;)
-        if (entry->fts_info == FTS_F)
-            roots_add_file(bundle, entry->fts_path, 0);
-    fts_close(walk);
-}
-
 bool egress_service_write_roots(struct egress_service *service, const char *etc_directory,
                                 struct error *err)
 {
-    AUTO(freep) char *path = system_absolute_path(TRUST_BUNDLE_NAME, etc_directory);
-    if (access(path, F_OK) == 0)
-        return true;
-    if (!make_ca(service, err))
-        return false;
-    AUTO(bio_freep) BIO *text = memory_check(BIO_new(BIO_s_mem()));
-    PEM_write_bio_X509(text, service->ca.x509);
-    roots_add_file(text, system_variable("NODE_EXTRA_CA_CERTS", ""), 0);
-    if (!etc_write(etc_directory, TRUST_EXTRA_NAME, bio_span(text), err))
-        return false;
-    roots_add_all_of_host(text);
-    add_copied_roots(text, etc_directory);
-    if (etc_write(etc_directory, TRUST_BUNDLE_NAME, bio_span(text), err))
-        return true;
-    unlink(path);
-    return false;
+    return make_ca(service, err) && trust_files_write(etc_directory, service->ca.x509, err);
 }
 
 /* TLS. */
@@ -99,6 +69,7 @@ SSL_CTX *egress_service_client_context(struct egress_service *service)
 
 void egress_service_free(struct egress_service *service)
 {
+    greeting_parser_free(&service->greeting_parser);
     certificate_free(&service->ca);
     SSL_CTX_free(service->server_context);
     SSL_CTX_free(service->client_context);

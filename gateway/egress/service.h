@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "gateway/egress/greeting.h"
 #include "gateway/tls/certificate.h"
 #include "support/buffer.h"
 
@@ -20,13 +21,17 @@ struct egress_service {
     secret_filler *fill_secrets;
     void *arg;
 
+    /* Private to connection.c. */
+    struct greeting_parser greeting_parser;
+    int connection_count;
+
     /* Private to service.c. */
     struct certificate ca;
     SSL_CTX *server_context;
     SSL_CTX *client_context;
 };
 
-/* Writes the two files of templates/trust.h in a template's /etc, unless they are there. */
+/* Writes the files of templates/trust.h in a template's /etc, unless they are there. */
 MUST_USE bool egress_service_write_roots(struct egress_service *service, const char *etc_directory,
                                          struct error *err);
 

@@ -26,17 +26,17 @@ static void add_request(struct buffer *out, int type, int flags, uint8_t family,
 }
 
 /* An IPv6 socket reaches an IPv4 peer by a mapped address. */
-static bool is_rejected(const struct inet_diag_msg *socket, socket_filter *keeps, void *arg)
+static bool is_rejected(const struct inet_diag_msg *socket, socket_filter *should_keep, void *arg)
 {
     const uint32_t *peer = socket->id.idiag_dst;
     if (socket->idiag_family == AF_INET6 && !IN6_IS_ADDR_V4MAPPED(peer))
         return false;
-    return !keeps(arg, ntohs(socket->id.idiag_sport),
-                  ntohl(peer[socket->idiag_family == AF_INET6 ? 3 : 0]));
+    return !should_keep(arg, ntohs(socket->id.idiag_sport),
+                        ntohl(peer[socket->idiag_family == AF_INET6 ? 3 : 0]));
 }
 
-/* Appends a request to destroy each socket of the family that `keeps` rejects. */
-static void list_rejected(int fd, uint8_t family, socket_filter *keeps, void *arg,
+/* Appends a request to destroy each socket of the family that `should_keep` rejects. */
+static void list_rejected(int fd, uint8_t family, socket_filter *should_keep, void *arg,
                           struct buffer *requests)
 {
     AUTO(buffer_free) struct buffer dump = {0};
@@ -48,19 +48,19 @@ static void list_rejected(int fd, uint8_t family, socket_filter *keeps, void *ar
         for (size_t offset = 0; offset < (size_t)size;) {
             const struct nlmsghdr *message = (const struct nlmsghdr *)(reply + offset);
             const struct inet_diag_msg *socket = NLMSG_DATA(message);
-            if (message->nlmsg_type == SOCK_DIAG_BY_FAMILY && is_rejected(socket, keeps, arg))
+            if (message->nlmsg_type == SOCK_DIAG_BY_FAMILY && is_rejected(socket, should_keep, arg))
                 add_request(requests, SOCK_DESTROY, 0, family, socket->id);
             offset += NLMSG_ALIGN(message->nlmsg_len);
         }
     }
 }
 
-void sockets_abort(socket_filter *keeps, void *arg)
+void sockets_abort(socket_filter *should_keep, void *arg)
 {
     AUTO(closep) int fd = netlink_open(NETLINK_SOCK_DIAG);
     AUTO(buffer_free) struct buffer requests = {0};
-    list_rejected(fd, AF_INET, keeps, arg, &requests);
-    list_rejected(fd, AF_INET6, keeps, arg, &requests);
+    list_rejected(fd, AF_INET, should_keep, arg, &requests);
+    list_rejected(fd, AF_INET6, should_keep, arg, &requests);
     if (requests.size > 0)
         (void)!netlink_send(fd, buffer_span(&requests)); /* a socket may have closed meanwhile */
 }

@@ -22,9 +22,11 @@ enum {
 bool policy_is_name(const char *text)
 {
     size_t size = strlen(text);
-    return size > 0 && size < POLICY_NAME_SIZE && strspn(text, LETTERS_AND_DIGITS "-_.") == size &&
-           text[0] != '.' && text[size - 1] != '.' && strstr(text, "..") == NULL &&
-           !inet_aton(text, &(struct in_addr){0});
+    const char *last_label = strrchr(text, '.') != NULL ? strrchr(text, '.') + 1 : text;
+    if (last_label[strspn(last_label, "0123456789")] == '\0')
+        return false; /* it is empty, or is a mistyped address */
+    return size < POLICY_NAME_SIZE && strspn(text, LETTERS_AND_DIGITS "-_.") == size &&
+           text[0] != '.' && strstr(text, "..") == NULL && !inet_aton(text, &(struct in_addr){0});
 }
 
 static bool is_pattern(const char *text)
@@ -119,8 +121,12 @@ static bool check_members(json_t *object, const char *const *keys, struct error 
 /* Sandboxes have no IPv6, so such an entry is valid, and has no effect. */
 static bool is_ipv6_range(const char *text)
 {
-    AUTO(freep) char *address = memory_check(strndup(text, strcspn(text, "/")));
-    return inet_pton(AF_INET6, address, &(struct in6_addr){0}) == 1;
+    const char *slash = strchrnul(text, '/');
+    AUTO(freep) char *address = memory_check(strndup(text, (size_t)(slash - text)));
+    char *end = NULL;
+    bool has_valid_length = *slash == '\0' || (isdigit((unsigned char)slash[1]) &&
+                                               strtol(slash + 1, &end, 10) <= 128 && *end == '\0');
+    return has_valid_length && inet_pton(AF_INET6, address, &(struct in6_addr){0}) == 1;
 }
 
 static bool is_range(const char *text)
@@ -192,22 +198,38 @@ static bool check_names_have_effect(const json_t *policy, struct error *err)
 
 /* Rules. */
 
-static bool check_header(const char *name, const char *value, struct error *err)
+/* A misspelt placeholder must not go to the server as if it were a key. */
+static bool check_placeholders(const char *value, struct error *err)
 {
+    for (const char *at = value; (at = strcasestr(at, "${e2b.")) != NULL; at++) {
+        if (text_starts_with(at, "${e2b.identity."))
+            return error_set(err, ERROR_INVALID,
+                             "identity tokens are not offered; store a key as a secret instead");
+        if (!text_starts_with(at, "${e2b.secrets.") || strchr(at, '}') == NULL)
+            return error_set(err, ERROR_INVALID, "a placeholder has the form ${e2b.secrets.NAME}");
+    }
+    return true;
+}
+
+/* `seen` has the earlier headers' names in lower case, and gets this one's. */
+static bool check_header(const char *name, const char *value, json_t *seen, struct error *err)
+{
+    static const char *const reserved[] = {"connection", "content-length",    "expect",
+                                           "host",       "transfer-encoding", "upgrade"};
     AUTO(freep) char *lower = text_normalize(name);
     if (name[0] == '\0' || strspn(lower, LETTERS_AND_DIGITS "!#$%&'*+-.^_`|~") != strlen(name))
         return error_set(err, ERROR_INVALID, "\"%.100s\" is not the name of a header", name);
-    if (is_listed(
-            KEYS("Connection", "Content-Length", "Expect", "Host", "Transfer-Encoding", "Upgrade"),
-            name))
-        return error_set(err, ERROR_INVALID, "a rule cannot set %s", name);
+    for (size_t i = 0; i < COUNT_OF(reserved); i++)
+        if (strcmp(lower, reserved[i]) == 0)
+            return error_set(err, ERROR_INVALID, "a rule cannot set %s", name);
+    if (json_object_get(seen, lower) != NULL)
+        return error_set(err, ERROR_INVALID, "%.100s is given twice", name);
+    json_object_set_new(seen, lower, json_null());
     if (value == NULL || strlen(value) > MAX_HEADER_SIZE)
         return error_set(err, ERROR_MALFORMED, "%.100s must be a string of up to %d bytes", name,
                          MAX_HEADER_SIZE);
-    if (strstr(value, "${e2b.identity.") != NULL)
-        return error_set(err, ERROR_INVALID,
-                         "%.100s: identity tokens are not offered; store a key as a secret instead",
-                         name);
+    if (!check_placeholders(value, err))
+        return error_wrap(err, "%.100s", name);
     return true;
 }
 
@@ -225,10 +247,11 @@ static bool read_rule(json_t *given, json_t **headers, struct error *err)
     if (*headers != NULL && (!json_is_object(*headers) || json_object_size(*headers) > MAX_HEADERS))
         return error_set(err, ERROR_MALFORMED, "headers must be an object with up to %d members",
                          MAX_HEADERS);
+    json_auto_t *seen = memory_check(json_object());
     const char *name;
     json_t *value;
     json_object_foreach(*headers, name, value)
-        if (!check_header(name, document_text(value), err))
+        if (!check_header(name, document_text(value), seen, err))
             return false;
     return true;
 }

@@ -135,7 +135,7 @@ bool secrets_find(struct store *store, const char *id_or_name, char **id, struct
 
 static bool check_new_name(struct store *store, const char *name, struct error *err)
 {
-    bool is_valid = name[0] != '\0' && strlen(name) <= MAX_NAME_SIZE &&
+    bool is_valid = name[0] != '\0' && name[0] != '.' && strlen(name) <= MAX_NAME_SIZE &&
                     !text_starts_with(name, ID_PREFIX) &&
                     !text_starts_with(name, RANDOMIZED_PREFIX);
     for (const char *at = name; *at != '\0'; at++)
@@ -144,7 +144,7 @@ static bool check_new_name(struct store *store, const char *name, struct error *
     if (!is_valid)
         return error_set(err, ERROR_INVALID,
                          "a secret's name has 1 to %d of A-Z, a-z, 0-9, \"_\", \"-\" and \".\", "
-                         "and starts with neither " ID_PREFIX " nor " RANDOMIZED_PREFIX,
+                         "and does not start with a dot, " ID_PREFIX " or " RANDOMIZED_PREFIX,
                          MAX_NAME_SIZE);
     AUTO(freep) char *other_id = NULL;
     if (secrets_find(store, name, &other_id, err))
@@ -221,11 +221,16 @@ static bool add_value(struct store *store, struct secrets_key *key, struct span 
         return error_set(err, ERROR_NOT_FOUND, "no secret has the placeholder %.200s", text);
     if (!load_key(store, key, false, err))
         return false;
-    if (!decrypt_value(key, row.items[0], row.items[2], filled))
+    AUTO(buffer_free) struct buffer stored = {0};
+    if (!decrypt_value(key, row.items[0], row.items[2], &stored))
         return error_set(
             err, ERROR_SYSTEM,
             "the secret %s was stored under another key than that of --secrets-key-file",
             row.items[1]);
+    const struct span value = span_trim(span_without_bom(buffer_span(&stored)));
+    if (memchr(value.data, '\n', value.size) != NULL)
+        return error_set(err, ERROR_INVALID, "the secret %s has several lines", row.items[1]);
+    buffer_add(filled, value.data, value.size);
     return true;
 }
 

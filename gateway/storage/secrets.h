@@ -48,6 +48,9 @@ MUST_USE bool secrets_update(struct store *store, struct secrets_key *key, const
 
 MUST_USE bool secrets_delete(struct store *store, const char *id, struct error *err);
 
-/* Appends `text`, with each secret's value in place of its placeholder. `store` may be NULL. */
+/*
+ * Appends a header's `text`, with each secret's trimmed value in place of its placeholder. `store`
+ * may be NULL.
+ */
 MUST_USE bool secrets_fill(struct store *store, struct secrets_key *key, const char *text,
                            struct buffer *filled, struct error *err);

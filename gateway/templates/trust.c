@@ -13,6 +13,7 @@ static const struct {
     {"PIP_CERT", "/etc/" TRUST_BUNDLE_NAME},
     {"NPM_CONFIG_CAFILE", "/etc/" TRUST_BUNDLE_NAME},
     {"NODE_EXTRA_CA_CERTS", "/etc/" TRUST_EXTRA_NAME},
+    {"SYSTEM_WGETRC", "/etc/" TRUST_WGETRC_NAME},
 };
 
 static bool template_sets(const struct sandbox_template *template, const char *name)

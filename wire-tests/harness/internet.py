@@ -75,7 +75,7 @@ def _make_wheel():
 
 
 class _Site(BaseHTTPRequestHandler):
-    """A package index, a git repository, /zeros/SIZE and an echo after an upgrade.
+    """A package index, a git repository, /zeros/SIZE, /last and an echo after an upgrade.
 
     Any other path gives the address that the site was reached at, and a POST its body's hash.
     """
@@ -102,6 +102,11 @@ class _Site(BaseHTTPRequestHandler):
             head = b"HTTP/1.1 101 \r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
             self.connection.sendall(head)
             _copy(self.connection, self.connection)
+            self.close_connection = True
+        elif self.path == "/last":
+            self._reply(None)
+            self.wfile.flush()
+            self.rfile.readline()  # the connection is closed when its next request has come
             self.close_connection = True
         elif self.path.startswith("/zeros/"):
             size, block = int(self.path.split("/")[2]), bytes(1 << 20)

@@ -68,6 +68,8 @@ def test_the_usual_clients_trust_the_interception_without_settings(
     assert command_stdout(sandbox, f"curl -sS {URL}") == API
     assert command_stdout(sandbox, f"git ls-remote {URL}/repo main").startswith(COMMIT)
     sandbox.commands.run(f"pip download --disable-pip-version-check -i {URL}/simple greeter")
+    if not gateway.has_images:
+        assert command_stdout(sandbox, f"wget -qO- {URL}") == API
     if has_node:
         code = f"fetch('{URL}').then((reply) => reply.text()).then(console.log)"
         assert cell_stdout(sandbox, f"await {code}", language="js") == API
@@ -131,9 +133,9 @@ def test_bodies_and_websockets_pass_through_a_proxy_too(create, secret, internet
 
 def test_each_request_gets_the_secrets_latest_value(create, gateway, secret, internet):
     sandbox = create(network={"rules": secret.rules})
-    Secret.update(secret.name, "new\r\nX-Injected: 1", **gateway.options)
+    Secret.update(secret.name, "new\rX-Injected: 1", **gateway.options)
     assert probe(sandbox, f"get('{URL}')") == API
-    assert authorizations(internet) == [["Bearer new  X-Injected: 1"]]
+    assert authorizations(internet) == [["Bearer new X-Injected: 1"]]
     Secret.destroy(secret.name, **gateway.options)
     reply = probe(sandbox, f"get('{URL}')")
     assert (reply[:3], secret.name in reply.lower(), internet.requests) == ("502", True, [])
@@ -177,3 +179,32 @@ def test_a_value_is_in_no_sandbox_saved_state_log_or_reply(create, gateway, secr
     files = list(gateway.state_dir.glob("images/records.db*"))
     assert files != []
     assert [path for path in files if secret.value.encode() in path.read_bytes()] == []
+
+
+def test_a_get_is_repeated_if_the_server_was_closing_the_kept_connection(create, secret):
+    sandbox = create(network={"rules": secret.rules})
+    assert command_stdout(sandbox, f"curl -sS {URL}/last; curl -sS {URL}") == API * 2
+
+
+def test_a_late_hello_still_gets_its_header(create, secret, internet):
+    sandbox = create(network={"rules": secret.rules})
+    code = f"""
+import socket, ssl, time
+connection = socket.create_connection(("{NAME}", 443))
+time.sleep(2.2)  # longer than the gateway waits for other clients to speak
+connection = ssl.create_default_context().wrap_socket(connection, server_hostname="{NAME}")
+connection.sendall(b"GET / HTTP/1.1\\r\\nHost: {NAME}\\r\\n\\r\\n")
+connection.recv(1)
+"""
+    cell_stdout(sandbox, code)
+    assert authorizations(internet) == [[secret.header]]
+
+
+def test_a_value_is_trimmed_and_must_be_one_line(create, gateway, secret, internet):
+    sandbox = create(
+        network={"rules": header_rule(NAME, Authorization=f"<{Secret.fill(secret.name)}>")}
+    )
+    Secret.update(secret.name, "\ufeff saved\r\n", **gateway.options)
+    assert (probe(sandbox, f"get('{URL}')"), authorizations(internet)) == (API, [["<saved>"]])
+    Secret.update(secret.name, "one\ntwo", **gateway.options)
+    assert probe(sandbox, f"get('{URL}')").endswith(f"the secret {secret.name} has several lines")

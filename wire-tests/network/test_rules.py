@@ -312,3 +312,15 @@ def test_a_proxy_that_fails_lets_nothing_pass(create, gateway, internet):
         assert gateway.call("PUT", target, {"egressProxy": proxy}).status == 204
         assert probe(sandbox, f"get('http://{API}')").startswith(reply)
     assert len(internet.requests) == len(internet.proxied) == 1
+
+
+def test_a_name_has_the_same_stand_in_address_in_every_sandbox(create):
+    first, second = (create(network=only("*.example.test")) for _ in "ab")
+    api, files = "resolve('api.example.test')", "resolve('files.example.test')"
+    assert probe(first, f"[{api}, {files}]") == probe(second, f"[{files}, {api}]")[::-1]
+
+
+def test_the_log_says_when_it_is_the_template_that_refuses_a_name(create, gateway):
+    sandbox = create("limited", network=only("other.example.test"))
+    probe(sandbox, "resolve('other.example.test')")
+    assert log_of(gateway, sandbox)[-1].endswith("is not in the template's allowOut")

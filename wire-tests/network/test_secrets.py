@@ -50,7 +50,8 @@ def test_a_secret_is_made_updated_listed_and_deleted(plain_gateway):
     [
         ({"value": "hidden"}, "name has 1 to 128"),
         ({"name": "ключ", "value": "hidden"}, "name has 1 to 128"),
-        ({"name": "sec_1", "value": "hidden"}, "starts with neither"),
+        ({"name": "sec_1", "value": "hidden"}, "does not start with"),
+        ({"name": "..", "value": "hidden"}, "does not start with"),
         ({"name": "a"}, "value must be a string"),
         ({"name": "a", "value": "hidden\0"}, "no NUL"),
         ({"name": "a", "value": "hidden" * 3000}, "16384 bytes at most"),

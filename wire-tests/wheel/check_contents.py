@@ -8,7 +8,7 @@ import pytest
 
 from harness.installs import ROOT, run
 
-GLIBC = re.compile(r"(ld-linux.*|lib(c|dl|m|pthread|rt|util))\.so")
+GLIBC = re.compile(r"(ld-linux.*|lib(c|dl|m|pthread|resolv|rt|util))\.so")
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,4 @@
-/* Fuzzes what reads a sandbox's bytes: each input is a DNS query, and a TLS hello or an HTTP head.
- */
+/* Fuzzes what reads a sandbox's bytes: DNS queries, TLS hellos and HTTP heads. */
 #include "gateway/egress/dns.h"
 #include "gateway/egress/greeting.h"
 #include "support/tests/fuzzing.h"
@@ -12,7 +11,11 @@ static void fuzz_dns(struct span input)
     AUTO(dns_table_free) struct dns_table table = {0};
     AUTO(buffer_free) struct buffer reply = {0};
     AUTO(freep) char *refused = dns_answer(&table, ruleset, input, &reply);
-    const char *assigned = dns_table_find(&table, dns_assigned_range.address + 1);
+    in_addr_t address = 0; /* an answer ends with it */
+    if (reply.size >= sizeof address)
+        memcpy(&address, reply.data + reply.size - sizeof address, sizeof address);
+    const char *assigned = dns_table_find(&table, ntohl(address));
+    require((assigned != NULL) == (table.names != NULL));
     require(assigned == NULL || (refused == NULL && strcmp(strrchr(assigned, '.'), ".a") == 0));
     require(reply.size <= input.size + 16);
     ruleset_release(ruleset);
@@ -20,8 +23,9 @@ static void fuzz_dns(struct span input)
 
 static void fuzz_greeting(struct span input)
 {
+    static struct greeting_parser parser;
     struct greeting greeting;
-    bool is_complete = greeting_parse(input, &greeting);
+    bool is_complete = greeting_parse(&parser, input, &greeting);
     require(greeting.name[0] == '\0' || (is_complete && policy_is_name(greeting.name)));
 }
 
