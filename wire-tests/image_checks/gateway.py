@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import httpx
+from e2b import Secret
 from e2b_code_interpreter import Sandbox
 
 from harness.packages import make_npm_package, make_wheel, upload
@@ -133,6 +134,15 @@ def check_isolation(container, sandbox):
     assert cell_output(sandbox, "env | grep e2b_; ls /var/lib/cellrun 2>&-; :", "bash") == ""
 
 
+def check_rules_and_secrets(directory, sandbox, variables):
+    Secret.create(
+        "key", "value", api_url=variables["E2B_API_URL"], api_key=variables["E2B_API_KEY"]
+    )
+    assert (directory / "keys/secrets.key").exists()
+    sandbox.update_network({"allow_out": ["other.example"], "deny_out": ["0.0.0.0/0"]})
+    assert cell_output(sandbox, REACH) == ""
+
+
 def check_compose(directory, rootfs):
     settings, port = deployments.from_compose(directory, rootfs)
     assert port["host_ip"] == "127.0.0.1"
@@ -149,6 +159,7 @@ def check_compose(directory, rootfs):
         sandbox = create(first["E2B_API_URL"], first["E2B_API_KEY"])
         check_contents(sandbox)
         check_isolation(container, sandbox)
+        check_rules_and_secrets(directory, sandbox, first)
 
         output_in(container, "sh", "-c", "true &")  # an orphan, which pid 1 must reap
         children = container.process.children
