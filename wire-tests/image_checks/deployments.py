@@ -34,7 +34,7 @@ def from_compose(directory, rootfs, **variables):
     command = [COMPOSE, "--env-file", os.devnull, "config", "--format", "json"]
     service = json.loads(subprocess.check_output(command, env=variables))["services"]["gateway"]
     assert (service.pop("image"), service.pop("build")["target"]) == ("cellrun:gateway", "gateway")
-    for name in ("pull_policy", "restart", "networks"):
+    for name in ("pull_policy", "restart", "stop_grace_period", "networks"):
         del service[name]
 
     options = dict(text.replace(":", "=", 1).split("=") for text in service.pop("security_opt"))
