@@ -63,6 +63,16 @@ def test_without_a_cgroup_a_small_sandbox_still_has_room_for_numpy(build, tmp_pa
         assert sandbox.run_code("b'x' * 600_000_000").error.name == "MemoryError"
 
 
+@pytest.mark.release_only
+def test_without_a_cgroup_small_objects_give_a_memory_error_too(build, tmp_path):
+    with checked_gateway(build, "--pool=0", "--cgroup-root", tmp_path) as gateway:
+        sandbox = gateway.create(memory_mb=512)
+        for _ in range(2):
+            filled = sandbox.run_code("rows = []\nwhile True: rows.append([len(rows)] * 20)")
+            assert filled.error.name == "MemoryError"
+            assert sandbox.run_code("del rows; 6 * 7").text == "42"
+
+
 @pytest.mark.parametrize("body", [{"memoryMB": "512"}, {"cpuCount": -1}])
 def test_a_size_that_is_negative_or_no_number_is_refused_by_name(gateway, body):
     reply = gateway.call("POST", "/sandboxes", body)
