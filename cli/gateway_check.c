@@ -52,9 +52,12 @@ void gateway_check_start(struct gateway_check *check)
     }
 }
 
-void gateway_check_print_result(const struct host *host, bool has_network)
+void gateway_check_print_result(const struct host *host, const char *why_no_network)
 {
-    printf("isolated sandboxes, %s a network, and ", has_network ? "with" : "without");
+    if (why_no_network == NULL)
+        printf("isolated sandboxes, with a network, and ");
+    else
+        printf("isolated sandboxes, without a network (%s), and ", why_no_network);
     if (cgroup_root_has_controller(host->cgroup_root, CONTROLLER_MEMORY))
         puts("with a cgroup for their limits");
     else

@@ -17,5 +17,7 @@ struct gateway_check {
 /* Calls `passed` once every sandbox has started. If one fails, logs why and stops the loop. */
 void gateway_check_start(struct gateway_check *check);
 
-/* Prints the outcome of --check, for `cellrun doctor` among others. */
-void gateway_check_print_result(const struct host *host, bool has_network);
+/*
+ * Prints the outcome of --check, for `cellrun doctor` among others. `why_no_network` may be NULL.
+ */
+void gateway_check_print_result(const struct host *host, const char *why_no_network);

@@ -37,7 +37,8 @@ struct gateway {
     const struct gateway_settings *settings;
     struct loop loop;
     struct host host;
-    char *slirp4netns_path; /* NULL if sandboxes get no network */
+    char *slirp4netns_path;     /* NULL if sandboxes get no network */
+    const char *why_no_network; /* NULL otherwise */
     struct templates templates;
     char *state_dir;        /* NULL if there is no home to have one in */
     char *secrets_key_path; /* likewise */
@@ -145,7 +146,7 @@ static void on_check_passed(void *arg)
     struct gateway *gateway = arg;
     struct error err;
     if (gateway->settings->is_check_only) {
-        gateway_check_print_result(&gateway->host, gateway->slirp4netns_path != NULL);
+        gateway_check_print_result(&gateway->host, gateway->why_no_network);
         loop_stop(&gateway->loop, EXIT_SUCCESS);
     } else if (!start_listening(gateway, &err)) {
         loop_stop(&gateway->loop, command_failed(&err));
@@ -211,6 +212,7 @@ static void run(struct gateway *gateway)
         .sandbox.slirp4netns_path = gateway->slirp4netns_path,
         .sandbox.egress = &gateway->egress,
         .sandbox.max_upload_mb = settings->max_upload_mb,
+        .sandbox.max_output_mb = settings->max_output_mb,
         .catalog = &gateway->catalog,
         .max_sandboxes = max_sandboxes,
         .slot_wait_ms = settings->slot_wait_ms,
@@ -310,10 +312,9 @@ static bool prepare(struct gateway *gateway, struct error *err)
     if (!prepare_templates(gateway, err))
         return false;
 
-    const char *why_no_network = NULL;
-    gateway->slirp4netns_path = network_find_slirp4netns(&why_no_network);
+    gateway->slirp4netns_path = network_find_slirp4netns(&gateway->why_no_network);
     if (gateway->slirp4netns_path == NULL)
-        log_line("warning: sandboxes have no network, since %s", why_no_network);
+        log_line("warning: sandboxes have no network, since %s", gateway->why_no_network);
     return true;
 }
 

@@ -134,6 +134,8 @@ const struct option_row gateway_options[] = {
     {"max-upload-mb", "MIB", NULL,
      "The largest upload, once decompressed. Default: the room on the disk.", option_parse_count,
      FIELD(max_upload_mb)},
+    {"max-output-mb", "MIB", NULL, "The most output of one cell. Default: 4096.", option_parse_size,
+     FIELD(max_output_mb)},
     HTTP_TIMEOUT_OPTIONS(struct gateway_settings),
     {"cgroup-root", "DIRECTORY", DEFAULT_CGROUP_ROOT, "Where cgroups are mounted.",
      option_parse_text, FIELD(cgroup_root)},

@@ -64,6 +64,7 @@ struct gateway_settings {
     int max_sandboxes;
     int slot_wait_ms;
     int max_upload_mb;
+    int max_output_mb; /* 0 for the default */
     int header_timeout_ms;
     int body_timeout_ms;
     char *cgroup_root;

@@ -120,8 +120,11 @@ static bool run_action(const struct action *action, struct invocation *invocatio
         return error_set(err, ERROR_NOT_FOUND, "nothing is stored in %s",
                          state_dir != NULL ? state_dir
                                            : "a state directory, since HOME is not set");
-    if (action->operand_count == 0 && !store_exists(state_dir))
+    if (action->operand_count == 0 && !store_exists(state_dir)) {
+        if (state_dir != NULL && access(state_dir, F_OK) < 0)
+            log_line("the state directory %s does not exist", state_dir);
         return true;
+    }
     if (!store_open(state_dir, &invocation->store, err))
         return false;
     if (action->list != NULL)

@@ -1,8 +1,6 @@
 """Grades submissions in parallel, each in its own sandbox without network access.
 
-Start `cellrun gateway`, export the variables that it prints, and then run:
-
-    python examples/grade_submissions.py [HOW_MANY [SECONDS_EACH]]
+cellrun gateway --max-output-mb 1 -- python examples/grade_submissions.py [HOW_MANY [SECONDS_EACH]]
 """
 
 import sys
@@ -18,6 +16,7 @@ MISBEHAVING = [
     f"import shutil; shutil.rmtree('/home/user')\n{CORRECT}",
     "import socket; socket.create_connection(('203.0.113.1', 80))",
     "def total(numbers): return len(numbers)",
+    "while True: print('again')",
 ]
 CHECK = "total([int(line) for line in open('/home/user/numbers.txt')])"
 
@@ -39,7 +38,7 @@ def grade(submission: str, seconds: int) -> str:
 count = int(sys.argv[1]) if len(sys.argv) > 1 else 50
 seconds = int(sys.argv[2]) if len(sys.argv) > 2 else 30
 submissions = (MISBEHAVING + [CORRECT] * count)[:count]
-with ThreadPoolExecutor(count) as pool:
+with ThreadPoolExecutor(16) as pool:
     grades = list(pool.map(grade, submissions, [seconds] * count))
 
 for number, outcome in enumerate(grades):

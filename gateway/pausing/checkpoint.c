@@ -53,7 +53,7 @@ static void finish(struct checkpoint *checkpoint, const struct error *err)
 {
     struct sandbox *sandbox = sandbox_pool_find(checkpoint->pool, checkpoint->sandbox_id);
     if (err != NULL && sandbox != NULL)
-        sandbox_release(sandbox);
+        sandbox_end_hold(sandbox);
     if (err != NULL)
         saved_state_free(store_of(checkpoint), &checkpoint->state);
     if (checkpoint->directory != NULL)

@@ -188,7 +188,7 @@ static bool try_to_start(struct operation *operation, struct error *err)
         [OPERATION_AUTO_PAUSE] = operation_start_auto_pause,
         [OPERATION_COPY] = operation_start_copy,
         [OPERATION_RESUME] = operation_start_resume,
-        [OPERATION_WAKE] = operation_start_resume,
+        [OPERATION_AUTO_RESUME] = operation_start_resume,
         [OPERATION_KILL] = start_kill,
         [OPERATION_SET_RETENTION] = start_setting_retention,
     };

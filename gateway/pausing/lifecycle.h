@@ -62,11 +62,11 @@ const struct sandbox_record *lifecycle_next(struct lifecycle *lifecycle,
 /* Operations. */
 
 enum operation_type {
-    OPERATION_PAUSE,      /* fails with ERROR_CONFLICT if the sandbox is paused */
-    OPERATION_AUTO_PAUSE, /* does nothing unless the sandbox has expired, or the gateway stops */
-    OPERATION_COPY,       /* saves the state, and lets the sandbox go on; fails like a pause */
-    OPERATION_RESUME,     /* succeeds for a running sandbox too */
-    OPERATION_WAKE,       /* the same, but fails with ERROR_NOT_FOUND without auto-resume */
+    OPERATION_PAUSE,       /* fails with ERROR_CONFLICT if the sandbox is paused */
+    OPERATION_AUTO_PAUSE,  /* does nothing unless the sandbox has expired, or the gateway stops */
+    OPERATION_COPY,        /* saves the state, and lets the sandbox go on; fails like a pause */
+    OPERATION_RESUME,      /* succeeds for a running sandbox too */
+    OPERATION_AUTO_RESUME, /* the same, but fails with ERROR_NOT_FOUND without auto-resume */
     OPERATION_KILL,
     OPERATION_SET_RETENTION,
     OPERATION_TYPE_COUNT,

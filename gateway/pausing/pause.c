@@ -22,7 +22,8 @@ static void sync_store(struct operation *operation, enum store_part part, store_
 }
 
 /*
- * Logs what the state lacks. Returns a new array of the unsaved contexts, or NULL if there is none.
+ * Logs the contexts and variables that were not saved. Returns a new array of the unsaved contexts,
+ * or NULL if there is none.
  */
 static json_t *report_losses(struct sandbox_record *record, const struct saved_state *state)
 {
@@ -47,8 +48,8 @@ static json_t *report_losses(struct sandbox_record *record, const struct saved_s
 }
 
 /*
- * For a sandbox whose server did not answer. The sandbox still has the files of its contexts' last
- * save, so this lists those contexts in the new description.
+ * Copies the previous save's list of contexts into `description`. It is used when the server has
+ * not answered, since the sandbox then still has the files of that save.
  */
 static void keep_earlier_contexts(const struct operation *operation, const struct sandbox *sandbox,
                                   json_t *description)
@@ -106,7 +107,7 @@ static void on_copied(void *operation, struct sandbox *sandbox, struct saved_sta
     }
     if (state.was_unresponsive)
         keep_earlier_contexts(operation, sandbox, state.description);
-    sandbox_release(sandbox);
+    sandbox_end_hold(sandbox);
     json_decref(report_losses(&sandbox->record, &state));
     operation_succeed(operation, (struct operation_result){.sandbox = sandbox, .saved = state});
 }
@@ -124,7 +125,7 @@ static void fail_pause(struct operation *operation, struct sandbox *sandbox,
                        const struct error *err)
 {
     if (sandbox != NULL) {
-        sandbox_release(sandbox);
+        sandbox_end_hold(sandbox);
         sandbox->record.status = SANDBOX_RUNNING;
         sandbox_record_log(&sandbox->record, "error", "Cannot pause: %s", err->text);
     }
@@ -190,7 +191,7 @@ static void on_files_synced(void *arg, const struct error *failure)
     } else if (operation->request.type == OPERATION_AUTO_PAUSE &&
                !is_auto_pause_due(operation, &sandbox->record)) {
         sandbox->record.status = SANDBOX_RUNNING; /* a client has just extended its life */
-        sandbox_release(sandbox);
+        sandbox_end_hold(sandbox);
         operation_succeed(operation, (struct operation_result){0});
     } else if (!commit_pause(operation, sandbox, &err)) {
         fail_pause(operation, sandbox, &err);
@@ -228,7 +229,7 @@ bool operation_start_auto_pause(struct operation *operation, const struct sandbo
     if (record->status != SANDBOX_PAUSED && is_auto_pause_due(operation, record))
         return operation_start_pause(operation, record, err);
     if (record->status != SANDBOX_PAUSED)
-        sandbox_release(sandbox_of_record(record)); /* its timer may have fired a little early */
+        sandbox_end_hold(sandbox_of_record(record)); /* its timer may have fired a little early */
     operation_succeed(operation, (struct operation_result){0});
     return true;
 }

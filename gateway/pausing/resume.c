@@ -17,11 +17,11 @@ static void finish_resume(struct operation *operation, struct paused_sandbox *en
     const struct operation_request *request = &operation->request;
     bool was_frozen = entry->sandbox == sandbox;
     sandbox_record_inherit(&sandbox->record, &entry->record);
-    sandbox_set_timeout(sandbox, request->type == OPERATION_WAKE
+    sandbox_set_timeout(sandbox, request->type == OPERATION_AUTO_RESUME
                                      ? MAX(sandbox->record.spec.timeout_s, MIN_WAKE_TIMEOUT_S)
                                      : request->timeout_s);
     sandbox_record_log(&sandbox->record, "info", "Resumed%s, %s",
-                       request->type == OPERATION_WAKE ? " by traffic" : "",
+                       request->type == OPERATION_AUTO_RESUME ? " by traffic" : "",
                        was_frozen ? "with its processes" : "from what was saved");
     const struct log_field fields[] = {
         {.name = "sandbox", .text = sandbox->record.id},
@@ -50,7 +50,7 @@ static void on_acquired(void *arg, struct sandbox *sandbox, const struct error *
                   operation->sandbox_id);
         operation_fail(operation, &err);
     } else if (sandbox == NULL) {
-        /* The SDKs would take a 404 or a 403 for the end of the sandbox, or for their own fault. */
+        /* The SDKs take a 404 to mean that the sandbox is gone, and a 403 that the key is bad. */
         err = *cause;
         if (err.kind == ERROR_NOT_FOUND || err.kind == ERROR_FORBIDDEN)
             err.kind = ERROR_SYSTEM;
@@ -117,7 +117,7 @@ bool operation_start_resume(struct operation *operation, const struct sandbox_re
                           (struct operation_result){.sandbox = sandbox_of_record(record)});
         return true;
     }
-    if (operation->request.type == OPERATION_WAKE && !sandbox_record_takes_traffic(record))
+    if (operation->request.type == OPERATION_AUTO_RESUME && !sandbox_record_takes_traffic(record))
         return error_set(err, ERROR_NOT_FOUND, "the sandbox %s is paused", record->id);
     return resume(operation, CONTAINER_OF(record, struct paused_sandbox, record), err);
 }

@@ -63,7 +63,10 @@ void failures_reply_not_found(struct http_request *request, const char *sandbox_
 void failures_reply_paused(struct http_request *request, const char *sandbox_id)
 {
     http_set_header(request, "X-Sandbox-State", "paused");
-    failures_reply_not_found(request, sandbox_id);
+    /* The SDKs look for the words "was not found". */
+    reply_bad_gateway(request,
+                      "The sandbox was not found among the running ones, since it is paused",
+                      sandbox_id, 0);
 }
 
 void failures_reply_port_error(struct http_request *request, const char *sandbox_id, int port,
@@ -78,8 +81,8 @@ void failures_reply_port_error(struct http_request *request, const char *sandbox
 }
 
 /*
- * Appends an error of the Connect protocol. Its code is never "unavailable", which a bare 503 also
- * stands for, because the SDKs report that code as the end of the sandbox.
+ * Appends an error of the Connect protocol. Its code is "internal", because the SDKs take
+ * "unavailable", or a 503 with no code, to mean that the sandbox has ended.
  */
 static void add_connect_error(struct buffer *json, const struct error *err)
 {

@@ -59,5 +59,5 @@ void targets_wake(const struct proxy *proxy, const struct sandbox_record *record
     *waiting = (struct waiting_request){.proxy = proxy, .request = request, .forward = forward};
     memcpy(waiting->sandbox_id, record->id, sizeof waiting->sandbox_id);
     lifecycle_submit(proxy->lifecycle, record->id,
-                     (struct operation_request){.type = OPERATION_WAKE}, on_woken, waiting);
+                     (struct operation_request){.type = OPERATION_AUTO_RESUME}, on_woken, waiting);
 }

@@ -119,6 +119,8 @@ static void add_server_options(const struct sandbox *sandbox, struct list *comma
              "--no-auth", "--log-format=text", "--spares=0");
     LIST_ADD(command, "--header-timeout=0", "--body-timeout=0"); /* the gateway keeps these */
     list_add(command, text_format("--max-upload-mb=%d", sandbox->settings->max_upload_mb));
+    if (sandbox->settings->max_output_mb > 0)
+        list_add(command, text_format("--max-output-mb=%d", sandbox->settings->max_output_mb));
     if (is_restored(sandbox))
         LIST_ADD(command, "--restored");
     const struct list *preload = &sandbox->kind.template->preload;

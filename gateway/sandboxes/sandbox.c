@@ -199,7 +199,7 @@ void sandbox_adopt_freezer(struct sandbox *sandbox, struct freezer *freezer)
     *freezer = (struct freezer){0};
 }
 
-void sandbox_release(struct sandbox *sandbox)
+void sandbox_end_hold(struct sandbox *sandbox)
 {
     freezer_thaw(&sandbox->freezer);
     sandbox->is_held = false;

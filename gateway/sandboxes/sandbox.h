@@ -41,6 +41,7 @@ struct sandbox_settings {
     struct resolver *resolver;    /* the pool makes this itself */
     struct egress_service *egress;
     int max_upload_mb; /* 0 for no limit but the disk */
+    int max_output_mb; /* 0 for the server's default */
 };
 
 struct sandbox;
@@ -144,14 +145,14 @@ void sandbox_set_timeout(struct sandbox *sandbox, long seconds);
 /* Does the same, unless that would shorten the sandbox's life. */
 void sandbox_extend_timeout(struct sandbox *sandbox, long seconds);
 
-/* Keeps a live sandbox from expiring until sandbox_release, while its state is being saved. */
+/* Keeps a live sandbox from expiring until sandbox_end_hold, while its state is being saved. */
 void sandbox_hold(struct sandbox *sandbox);
 
 /* Takes over a freezer that has frozen the held sandbox, and leaves *freezer zeroed. */
 void sandbox_adopt_freezer(struct sandbox *sandbox, struct freezer *freezer);
 
 /* Thaws a held sandbox, and lets it expire again. */
-void sandbox_release(struct sandbox *sandbox);
+void sandbox_end_hold(struct sandbox *sandbox);
 
 /* Makes a held and frozen sandbox SANDBOX_FROZEN. Requests to its server fail at once. */
 void sandbox_suspend(struct sandbox *sandbox);

@@ -92,7 +92,8 @@ static void on_refill_timer(evutil_socket_t fd, short what, void *pool)
 }
 
 /*
- * Drops half of each template's spares that stayed unused for a whole interval, down to its pool.
+ * Drops half of each template's spares that stayed unused for a whole interval, but keeps at least
+ * its `pool_size`.
  */
 static void on_shrink_timer(evutil_socket_t fd, short what, void *arg)
 {

@@ -54,9 +54,10 @@ char *image_registry(const char *name)
 
 static bool refuse_unknown(const struct store *store, const char *name, struct error *err)
 {
-    return error_set(err, ERROR_NOT_FOUND,
-                     "there is no image %s in %s; see `cellrun images --help`", name,
-                     store->state_dir);
+    return error_set(
+        err, ERROR_NOT_FOUND,
+        "there is no image %s in the state directory %s (--state-dir); see `cellrun images --help`",
+        name, store->state_dir);
 }
 
 bool image_find(struct store *store, const char *name, struct image *image, struct error *err)

@@ -28,9 +28,9 @@ static void drop_unenforceable_limits(struct templates *templates, const struct 
     }
     if (weakens_memory || drops_processes || drops_cpus)
         log_line("warning: without a writable cgroup%s%s%s. %s",
-                 weakens_memory ? ", the memory limit holds only for each process" : "",
-                 drops_processes ? ", the process limit does not hold" : "",
-                 drops_cpus ? ", the processor limit does not hold" : "", cgroup_root_advice(root));
+                 weakens_memory ? ", memory is limited for each process on its own" : "",
+                 drops_processes ? ", the number of processes is not limited" : "",
+                 drops_cpus ? ", processor time is not limited" : "", cgroup_root_advice(root));
 }
 
 static void fit_disk_in_memory(struct sandbox_template *template)

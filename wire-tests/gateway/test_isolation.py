@@ -118,7 +118,7 @@ def test_an_unprivileged_gateway_confines_sandboxes_and_logs_what_it_cannot_enfo
     copy, options = copy_build_for_other_user(build)
     with checked_gateway(copy, "--pool=0", user="nobody", **options) as gateway:
         assert_is_confined(gateway, gateway.create())
-        assert "the process limit does not hold" in gateway.log
+        assert "the number of processes is not limited" in gateway.log
         has_tunnel = os.stat("/dev/net/tun").st_mode & 0o006 == 0o006
         assert ("no network, since /dev/net/tun" in gateway.log) != has_tunnel
 
@@ -146,7 +146,7 @@ def test_limits_apply_to_the_sandbox_as_a_whole(build):
     with checked_gateway(
         build, "--pool=0", "--memory-mb=600", "--processes=60", "--disk-mb=20"
     ) as gateway:
-        require("does not hold" not in gateway.log, "a writable cgroup")
+        require("is not limited" not in gateway.log, "a writable cgroup")
         sandbox = gateway.create()
         assert evaluate(sandbox, "fails(open('/big', 'wb').write, bytes(30 << 20))") == "ENOSPC"
         sandbox.run_code("os.remove('/big')")

@@ -302,13 +302,14 @@ def test_concurrent_jobs_each_get_a_clean_sandbox(build):
 @pytest.mark.host_template
 def test_the_grading_example(build):
     example = HERE.parents[1] / "examples/grade_submissions.py"
-    with checked_gateway(build, "--memory-mb=160", "--pool=0") as gateway:
-        report = gateway.run_client(sys.executable, example, "6", "6")
+    with checked_gateway(build, "--memory-mb=160", "--max-output-mb=1", "--pool=0") as gateway:
+        report = gateway.run_client(sys.executable, example, "7", "6")
     assert report.splitlines() == [
         "student-00: took too long",
         "student-01: ran out of memory",
         "student-02: FileNotFoundError",
         "student-03: OSError",
         "student-04: wrong",
-        "1 of 6 passed",
+        "student-05: OutputLimitExceeded",
+        "1 of 7 passed",
     ]
