@@ -22,7 +22,7 @@ void roots_add_file(BIO *bundle, const char *path, int skipped)
         const struct span root = bio_span(encoded);
         const struct span known = bio_span(bundle);
         if (i >= skipped && strstr(label, "CERTIFICATE") != NULL &&
-            memmem(known.data, known.size, root.data, root.size) == NULL)
+            (known.size == 0 || memmem(known.data, known.size, root.data, root.size) == NULL))
             BIO_write(bundle, root.data, (int)root.size);
         OPENSSL_free(label);
         OPENSSL_free(header);
