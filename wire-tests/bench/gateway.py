@@ -143,6 +143,13 @@ def add_idle_sandboxes(gateway, count):
         list(clients.map(add, range(count)))
 
 
+def kill_all(gateway):
+    """Kills the sandboxes a few at a time. A thousand at once would stall a small machine."""
+    ids = [record["sandboxID"] for record in gateway.call("GET", "/sandboxes").json]
+    with ThreadPoolExecutor(4) as clients:
+        list(clients.map(lambda each: gateway.call("DELETE", f"/sandboxes/{each}"), ids))
+
+
 def total_pss_mb(gateway):
     processes = [gateway.psutil_process, *gateway.psutil_process.children(recursive=True)]
     return sum(process.memory_full_info().pss for process in processes) / 1e6
@@ -161,6 +168,7 @@ def thousand(build):
         add_idle_sandboxes(gateway, 989)
         many_creates, many_cells = time_creates_and_cells()
         each_mb = total_pss_mb(gateway) / 1000
+        kill_all(gateway)
     yield Row("Each of 1,000 idle sandboxes, PSS", "MB", [each_mb], max_value=8)
     name = "among 1,000 sandboxes, against among 10"
     yield Row(f"A create {name}", "ms", many_creates, few_creates, min_ratio=1 / 1.5)
@@ -169,6 +177,7 @@ def thousand(build):
     with closing(Gateway(build, "--pool=0", "--max-sandboxes=1100", "--preload=pandas")) as gateway:
         add_idle_sandboxes(gateway, 1000)
         each_mb = total_pss_mb(gateway) / 1000
+        kill_all(gateway)
     yield Row("Each of 1,000 with pandas preloaded, PSS", "MB", [each_mb], max_value=10)
 
 
