@@ -21,8 +21,8 @@ add_custom_command(
     COMMENT "Compiling the Python kernel")
 add_custom_target(python_bytecode ALL DEPENDS compiled)
 
-add_library(python_native MODULE dates.c digits.c encode.c engine.c environ.c module.c pretty.c
-            sandbox_fork.c)
+add_library(python_native MODULE dates.c digits.c encode.c engine.c environ.c memory_reserve.c module.c
+            pretty.c sandbox_fork.c)
 target_compile_definitions(python_native PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(python_native runtime Python3::Module)
 set_target_properties(python_native PROPERTIES

@@ -1,5 +1,6 @@
 #include "kernels/python/engine.h"
 
+#include "kernels/python/memory_reserve.h"
 #include "protocol/emit.h"
 #include "support/memory.h"
 #include "support/processes.h"
@@ -65,6 +66,7 @@ static void execute(void *self, const struct cell *cell, struct buffer *members)
         add_reply(reply, members);
         return;
     }
+    memory_reserve_hold();
     AUTO(py_releasep)
     PyObject *reply = PyObject_CallMethod(
         self, "execute", "NNNNNiOOOOO", py_bytes(cell->code), py_bytes(cell->variables),

@@ -6,6 +6,7 @@
 #include "kernels/python/encode.h"
 #include "kernels/python/engine.h"
 #include "kernels/python/environ.h"
+#include "kernels/python/memory_reserve.h"
 #include "kernels/python/pretty.h"
 #include "kernels/python/sandbox_fork.h"
 #include "kernels/runtime/runtime.h"
@@ -267,6 +268,12 @@ static PyObject *flush_before_exit(PyObject *module, PyObject *unused)
     return Py_NewRef(Py_None);
 }
 
+static PyObject *release_memory_reserve(PyObject *module, PyObject *args)
+{
+    memory_reserve_release();
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
     {"prepare", prepare, METH_O, NULL},
     {"serve", serve, METH_O, NULL},
@@ -285,6 +292,7 @@ static PyMethodDef functions[] = {
     {"request_input", request_input, METH_VARARGS, NULL},
     {"was_interrupted", was_interrupted, METH_NOARGS, NULL},
     {"flush_before_exit", flush_before_exit, METH_NOARGS, NULL},
+    {"release_memory_reserve", release_memory_reserve, METH_NOARGS, NULL},
     {0},
 };
 

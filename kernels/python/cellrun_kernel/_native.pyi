@@ -98,3 +98,6 @@ def was_interrupted() -> bool:
 
 def flush_before_exit() -> None:
     """Delivers pending output and disconnects. Call this just before the process ends."""
+
+def release_memory_reserve() -> None:
+    """Frees the memory that memory_reserve.h keeps back for reporting a MemoryError."""

@@ -23,6 +23,7 @@ from IPython.utils.text import LSString, SList
 from traitlets.config import Config
 
 from cellrun_kernel import (
+    _native,
     cell_definitions,
     magics,
     messages,
@@ -36,7 +37,6 @@ from cellrun_kernel.import_hooks import is_instance
 from cellrun_kernel.lazy_loop import LazyLoop
 from cellrun_kernel.magics import interactive
 from cellrun_kernel.magics.history import HistoryManager
-from cellrun_kernel.memory_reserve import MemoryReserve
 from cellrun_kernel.results import display_hooks, failures, formatter
 from cellrun_kernel.site_packages import SitePackages
 
@@ -89,7 +89,6 @@ class Shell(InteractiveShell):
         interactive.install()
         LazyLoop(shell).install()
         shell.site_packages = SitePackages()
-        shell.memory_reserve = MemoryReserve()
         shell.set_hook("show_in_pager", cls._page, 99)
         shell.builtin_trap.auto_builtins.update(script_builtins.EXITS)
         shell.input_transformer_manager.cleanup_transforms.remove(leading_indent)
@@ -139,7 +138,6 @@ class Shell(InteractiveShell):
         self.cell_number = count
         self.execution_count = count + (not store_history)
         self.cell_error = None
-        self.memory_reserve.hold()
         if self.pending_warning:
             sys.stderr.write(self.pending_warning)
             self.pending_warning = ""
@@ -317,7 +315,7 @@ class Shell(InteractiveShell):
             cell_definitions.record_classes(code_obj, self.user_ns)
         except BaseException as error:
             if isinstance(error, MemoryError):
-                self.memory_reserve.release()
+                _native.release_memory_reserve()
             if result is not None:
                 result.error_in_exec = error
             self.showtraceback()
