@@ -79,6 +79,12 @@ def test_a_server_gives_no_unexplained_error_and_leaks_nothing(build, kills):
         run_clients(act)
         assert server.new_context().run("1").text == "1"
 
+        # A kernel that started while the fork server was dead has a pipe of its own, which the
+        # check for leaks would count. A restart replaces that kernel with a fork.
+        server.reset()
+        for context in server.contexts():
+            assert server.call("POST", f"/contexts/{context['id']}/restart").status == 200
+
 
 def abandon_a_create(gateway, generator):
     connection = gateway.connect()
