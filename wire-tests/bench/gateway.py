@@ -25,18 +25,18 @@ print({})
 """
 
 
-def create_and_attach(gateway, connection):
+def create_and_attach(gateway, connection, **settings):
     """Creates a sandbox, routes the connection's later requests to it, and returns its id."""
-    [record] = connection.call("POST", "/v2/sandboxes", {"timeout": 3600})
+    [record] = connection.call("POST", "/v2/sandboxes", {"timeout": 3600, **settings})
     connection.headers = gateway.headers | gateway.sandbox_client(record).headers
     return record["sandboxID"]
 
 
-def run_job(gateway, code):
+def run_job(gateway, code, **settings):
     """Creates a sandbox, runs a cell and kills it. Returns the milliseconds to the cell's end."""
     with closing(Connection(gateway)) as connection:
         start = time.perf_counter()
-        sandbox_id = create_and_attach(gateway, connection)
+        sandbox_id = create_and_attach(gateway, connection, **settings)
         assert connection.run(code) is None
         elapsed = (time.perf_counter() - start) * 1000
         connection.call("DELETE", f"/sandboxes/{sandbox_id}")
@@ -51,9 +51,9 @@ def run_stock_job(environment, code):
         return (time.perf_counter() - start) * 1000
 
 
-def run_job_at_rest(gateway, code="1+1"):
+def run_job_at_rest(gateway, code="1+1", **settings):
     time.sleep(POOL_REFILL_S)
-    return run_job(gateway, code)
+    return run_job(gateway, code, **settings)
 
 
 def create(build):

@@ -1,13 +1,11 @@
 """Benchmarks of network rules, against sandboxes without them, in the tests' own internet."""
 
-import time
 from contextlib import closing
 from functools import partial
 
 from e2b import Secret
 
-from bench.clients import Connection
-from bench.gateway import POOL_REFILL_S
+from bench.gateway import run_job_at_rest
 from bench.samples import Row, overhead_row, sample_interleaved
 from harness.gateway import cell_stdout, command_stdout
 from harness.internet import Internet
@@ -40,19 +38,6 @@ def time_request(sandbox, is_new):
     return float(cell_stdout(sandbox, f"time_request({is_new})"))
 
 
-def time_create(gateway, network):
-    """Returns the milliseconds to a new sandbox's first result."""
-    time.sleep(POOL_REFILL_S)
-    with closing(Connection(gateway)) as connection:
-        start = time.perf_counter()
-        [record] = connection.call("POST", "/v2/sandboxes", {"network": network})
-        connection.headers = gateway.headers | gateway.sandbox_client(record).headers
-        assert connection.run("1+1") is None
-        elapsed = (time.perf_counter() - start) * 1000
-        connection.call("DELETE", f"/sandboxes/{record['sandboxID']}")
-    return elapsed
-
-
 def measure_traffic(gateway, rules):
     unlimited, limited, intercepted = (
         gateway.create(network=each, timeout=3600) for each in ({}, only(NAME), {"rules": rules})
@@ -72,7 +57,10 @@ def measure_traffic(gateway, rules):
 
 def measure_create(gateway, rules, where):
     allow_list = {"allowOut": [NAME], "denyOut": [EVERYTHING]}
-    timers = [partial(time_create, gateway, each) for each in (allow_list, {"rules": rules}, {})]
+    timers = [
+        partial(run_job_at_rest, gateway, network=each)
+        for each in (allow_list, {"rules": rules}, {})
+    ]
     *ours, baseline = sample_interleaved(timers, 30, 30)
     for kind, times in zip(("an allow-list", "a header rule"), ours, strict=True):
         name = f"A sandbox with {kind}, {where}, against one without"
