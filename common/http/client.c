@@ -280,6 +280,12 @@ static void advance_exchange(struct http_exchange *exchange)
     }
 }
 
+void http_collect_body(struct buffer *body, struct evbuffer *bytes, size_t max_size)
+{
+    if (body->size < max_size)
+        buffer_add(body, evbuffer_pullup(bytes, -1), evbuffer_get_length(bytes));
+}
+
 /* Sending the request. */
 
 static void report_failure(evutil_socket_t fd, short what, void *arg)

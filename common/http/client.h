@@ -85,6 +85,9 @@ struct http_client_observer {
     void (*ended)(void *arg, int status, const struct error *err);
 };
 
+/* For `received`: appends `bytes` to `body`, unless `body` already has `max_size` bytes or more. */
+void http_collect_body(struct buffer *body, struct evbuffer *bytes, size_t max_size);
+
 /* Starts a request. Borrows `observer`. */
 struct http_exchange *http_client_send(struct http_client *client,
                                        struct http_client_request request,

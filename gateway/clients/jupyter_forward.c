@@ -47,10 +47,8 @@ void jupyter_forward(const struct proxy *proxy, const struct sandbox *sandbox,
             http_headers_add(&headers, request_headers[i],
                              span_of(http_header(request, request_headers[i])));
     bool is_upgrade = http_asks_for_websocket(request);
-    if (is_upgrade) {
-        http_headers_add(&headers, "Connection", span_of("Upgrade"));
-        http_headers_add(&headers, "Upgrade", span_of("websocket"));
-    }
+    if (is_upgrade)
+        http_add_websocket_headers(&headers);
     AUTO(freep) char *target = make_target(request);
     const struct forward_options options = {
         .pool = proxy->pool,

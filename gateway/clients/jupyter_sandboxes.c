@@ -100,8 +100,7 @@ static void finish_creating(struct sandbox_kernel *kernel, const json_t *reply)
 static void on_received(void *arg, struct evbuffer *bytes)
 {
     struct sandbox_kernel *kernel = arg;
-    if (kernel->reply.size < MAX_MODEL_SIZE)
-        buffer_add(&kernel->reply, evbuffer_pullup(bytes, -1), evbuffer_get_length(bytes));
+    http_collect_body(&kernel->reply, bytes, MAX_MODEL_SIZE);
 }
 
 static void on_ended(void *arg, int status, const struct error *cause)

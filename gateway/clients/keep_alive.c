@@ -61,8 +61,7 @@ static bool has_kernel_in_use(struct span kernels)
 static void on_received(void *arg, struct evbuffer *bytes)
 {
     struct watched_sandbox *watched = arg;
-    if (watched->reply.size < MAX_LIST_SIZE)
-        buffer_add(&watched->reply, evbuffer_pullup(bytes, -1), evbuffer_get_length(bytes));
+    http_collect_body(&watched->reply, bytes, MAX_LIST_SIZE);
 }
 
 static void on_ended(void *arg, int status, const struct error *cause)

@@ -212,10 +212,8 @@ static void go_on_after_answer(struct checkpoint *checkpoint, bool is_complete)
 
 static void on_answer_bytes(void *arg, struct evbuffer *bytes)
 {
-    struct buffer *answer = &((struct checkpoint *)arg)->answer;
-    size_t size = evbuffer_get_length(bytes);
-    if (answer->size <= MAX_ANSWER_SIZE)
-        buffer_add(answer, evbuffer_pullup(bytes, -1), size);
+    struct checkpoint *checkpoint = arg;
+    http_collect_body(&checkpoint->answer, bytes, MAX_ANSWER_SIZE + 1);
 }
 
 static void on_answer_ended(void *checkpoint, int status, const struct error *err)
