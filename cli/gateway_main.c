@@ -38,10 +38,10 @@ struct gateway {
     struct loop loop;
     struct host host;
     char *slirp4netns_path;     /* NULL if sandboxes get no network */
-    const char *why_no_network; /* NULL otherwise */
+    const char *why_no_network; /* NULL if they get one */
     struct templates templates;
     char *state_dir;        /* NULL if there is no home to have one in */
-    char *secrets_key_path; /* likewise */
+    char *secrets_key_path; /* NULL without a home and without --secrets-key-file */
     struct secrets_key secrets_key;
     struct egress_service egress;
     struct planner planner;

@@ -91,8 +91,7 @@ static int count_ended(const struct relay *relay)
     return relay->directions[0].has_ended + relay->directions[1].has_ended;
 }
 
-/* TLS may have to read in order to write, so any event on either socket advances both directions.
- */
+/* Any event advances both directions, because TLS may have to read in order to write. */
 static void on_ready(evutil_socket_t fd, short what, void *arg)
 {
     struct relay *relay = arg;

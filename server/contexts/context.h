@@ -114,7 +114,8 @@ MUST_USE bool context_adopt_fork(struct context *context, const struct context *
 /* For the implementations of jobs. */
 
 /*
- * Answers the running job's prompt with end of file, or with an empty line if its kernel has none.
+ * Answers the running job's prompt with end of file. A kernel that has no way to be told of end of
+ * file gets an empty line.
  */
 void context_end_input(struct context *context);
 
@@ -141,7 +142,7 @@ void context_remove_job(struct job *job);
  */
 bool context_requeue_if_first_cell(struct job *job, const char *access_token);
 
-/* Returns true if the kernel has had its first cell, and so the job of the first_cell_hook. */
+/* Returns true once the kernel's first cell has come, which is when the first_cell_hook runs. */
 bool context_kernel_has_had_cell(const struct context *context);
 
 /* Counts a cell and returns its number. Numbers start again from 1 with each new kernel. */

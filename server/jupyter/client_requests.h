@@ -15,7 +15,7 @@ MUST_USE bool client_requests_receive(struct hub *hub, client_number client, str
                                       bool is_text, bool is_v1, struct error *err);
 
 /*
- * Call it when a client's socket has closed. If the client's cell is waiting for input, it gets end
- * of file, so that it does not hold up the context for ever.
+ * Answers a prompt of this client's running cell with end of file, so that the cell does not hold
+ * up the context for ever. Call it when the client's socket has closed.
  */
 void client_requests_end_prompt(struct hub *hub, client_number client);
