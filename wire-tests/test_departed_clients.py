@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harness.processes import named
 from harness.waiting import wait_until
 
 WAIT_FOR_GO = "while not __import__('os').path.exists('go'): __import__('time').sleep(0.01)"
@@ -35,7 +36,7 @@ def test_a_context_that_is_starting_is_deleted(server):
     server.environment.add_kernelspec("slow", {"argv": ["sleep", "600"]})
 
     def has_kernel():
-        return any(process.name() == "sleep" for process in server.psutil_process.children())
+        return named(server.psutil_process.children(), "sleep") != []
 
     connection = send(server, "/contexts", language="slow")
     wait_until(has_kernel, "the kernel has started")

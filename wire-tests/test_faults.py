@@ -15,6 +15,7 @@ import pytest
 
 from harness.client import Client
 from harness.floods import wait_until_blocked
+from harness.processes import named
 from harness.server import IPYKERNEL, checked_server
 from harness.waiting import TIMEOUT_S, wait_until
 
@@ -144,7 +145,7 @@ def test_a_delete_ends_the_whole_process_group_without_cgroups(build, tmp_path):
         context.run("(sleep 600 &); timeout 600 sleep 600 &")
         context.delete()
         wait_until(
-            lambda: all(p.name() != "sleep" for p in server.environment.processes()),
+            lambda: not named(server.environment.processes(), "sleep"),
             "every sleep has ended",
         )
 

@@ -17,6 +17,7 @@ from harness.client import Client
 from harness.gateway import checked_gateway
 from harness.nginx import nginx
 from harness.prerequisites import require_root
+from harness.processes import named
 from harness.waiting import TIMEOUT_S, wait_until
 from harness.workspace import checked_workspace, encode_envelope
 
@@ -39,8 +40,7 @@ def open_front(build, kind, *arguments):
         client.processes = [gateway.psutil_process]
 
         def find_server():
-            descendants = gateway.psutil_process.children(recursive=True)
-            return [each for each in descendants if each.name() == "cellrun"]
+            return named(gateway.descendants(), "cellrun")
 
         wait_until(lambda: len(find_server()) == 1, "the start-up check's sandbox has ended")
         client.processes += find_server()

@@ -12,10 +12,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 from e2b_code_interpreter import Sandbox
 
+from harness.processes import is_alive, named
 from harness.server import RECENT_NODE, checked_server
 from harness.waiting import TIMEOUT_S
 
@@ -106,7 +106,7 @@ def test_each_language_through_the_javascript_sdk(server_without_locale):
 
 def test_an_unused_language_starts_no_process(server):
     def nodes():
-        return [p for p in server.environment.processes() if p.name() == "cellrun-node"]
+        return named(server.environment.processes(), "cellrun-node")
 
     listed = server.contexts()
     assert [context["language"] for context in listed] == ["python", "javascript"]
@@ -162,6 +162,4 @@ def test_doctor_tries_each_kernel(build, server):
         assert re.search(rf"^{name} +ok +\d+\.\d+.*, \d+ ms", done.stdout, re.MULTILINE)
     assert re.search(r"^r +FAILED .*no licence\n.*r-cran-irkernel", done.stdout, re.MULTILINE)
     assert re.search(r"^java +missing .*no-such-java.*jjava", done.stdout, re.MULTILINE)
-    assert {
-        p for p in server.environment.processes() if p.status() != psutil.STATUS_ZOMBIE
-    } <= before
+    assert set(filter(is_alive, server.environment.processes())) <= before

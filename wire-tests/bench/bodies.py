@@ -69,9 +69,7 @@ def compare_uploads(build, name, clients, megabytes):
 
         times = sample_interleaved([ours, baseline], 5)
         servers = [
-            process
-            for process in gateway.psutil_process.children(recursive=True)
-            if process.cmdline()[1:2] == ["serve"]
+            process for process in gateway.descendants() if process.cmdline()[1:2] == ["serve"]
         ]
         server_mb = max(map(peak_rss_mb, servers))
         gateway_mb = peak_rss_mb(gateway.process)

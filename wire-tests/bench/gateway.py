@@ -151,7 +151,7 @@ def kill_all(gateway):
 
 
 def total_pss_mb(gateway):
-    processes = [gateway.psutil_process, *gateway.psutil_process.children(recursive=True)]
+    processes = [gateway.psutil_process, *gateway.descendants()]
     return sum(process.memory_full_info().pss for process in processes) / 1e6
 
 

@@ -79,7 +79,7 @@ def test_a_sandbox_that_is_being_set_up_ends_when_its_client_leaves(build, tmp_p
     fake = build_with_fake_server(build, tmp_path, answer)
 
     def has_stalled():
-        children = gateway.psutil_process.children(recursive=True)
+        children = gateway.descendants()
         return any(os.path.exists(f"/proc/{child.pid}/root/stalled") for child in children)
 
     with checked_gateway(fake, "--pool=0") as gateway:

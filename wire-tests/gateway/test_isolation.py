@@ -106,7 +106,7 @@ def test_a_sandbox_cannot_access_the_host(gateway, sandbox):
     ]
     assert_is_confined(gateway, sandbox)
     users = set()
-    for process in gateway.psutil_process.children(recursive=True):
+    for process in gateway.descendants():
         with contextlib.suppress(psutil.Error):  # The pool's processes come and go.
             if process.environ().get("E2B_SANDBOX_ID") == sandbox.sandbox_id:
                 users |= set(process.uids())

@@ -13,8 +13,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness.gateway import cell_stdout, checked_gateway, is_alive
+from harness.gateway import cell_stdout, checked_gateway
 from harness.prerequisites import require_root
+from harness.processes import is_alive, matching
 from harness.server import TempEnvironment
 from harness.unprivileged import copy_build_for_other_user
 from harness.waiting import wait_until
@@ -31,12 +32,10 @@ def evaluate(sandbox, expression, setup="", **options):
 
 def shared_fork_servers(gateway):
     """Returns the processes that run as one, as opposed to their copies in sandboxes."""
-    found = []
-    for process in gateway.psutil_process.children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            if "--shared" in process.cmdline() and process.parent().name() == "bwrap":
-                found.append(process)
-    return found
+    return matching(
+        gateway.descendants(),
+        lambda each: "--shared" in each.cmdline() and psutil.Process(each.ppid()).name() == "bwrap",
+    )
 
 
 @pytest.fixture(scope="module")

@@ -1,39 +1,33 @@
 """Tests the sandboxes that no client has yet: how many there are, and what a fault in one does."""
 
-import contextlib
 import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 
-from harness.gateway import cell_stdout, checked_gateway, is_alive
+from harness.gateway import cell_stdout, checked_gateway
 from harness.prerequisites import require
+from harness.processes import is_alive, matching, named
 from harness.server import TempEnvironment
 from harness.waiting import wait_until
 
 
 def slirp_processes(gateway):
     require("sandboxes have no network" not in gateway.log, "slirp4netns and /dev/net/tun")
-    found = []
-    for child in gateway.psutil_process.children():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if child.name() == "slirp4netns" and is_alive(child):
-                found.append(child)
-    return found
+    return list(filter(is_alive, named(gateway.psutil_process.children(), "slirp4netns")))
 
 
 def wait_for_spares(gateway, count):
     """Waits until `count` sandboxes run a server that has started a kernel."""
 
-    def count_servers():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            descendants = gateway.psutil_process.children(recursive=True)
-            return sum(p.cmdline()[1:2] == ["serve"] and p.children() != [] for p in descendants)
+    def is_ready(process):
+        return process.cmdline()[1:2] == ["serve"] and process.children() != []
 
-    wait_until(lambda: count_servers() == count, "the spares are ready")
+    wait_until(
+        lambda: len(matching(gateway.descendants(), is_ready)) == count, "the spares are ready"
+    )
 
 
 def has_network(sandbox):

@@ -11,7 +11,8 @@ import sys
 import psutil
 import pytest
 
-from harness.gateway import checked_gateway, is_alive
+from harness.gateway import checked_gateway
+from harness.processes import is_alive
 from harness.server import Server, TempEnvironment
 from harness.waiting import TIMEOUT_S, wait_until
 

@@ -16,6 +16,7 @@ from e2b_code_interpreter import Sandbox
 
 from harness import server
 from harness.client import Client
+from harness.processes import is_alive
 from harness.waiting import TIMEOUT_S, wait_until
 
 
@@ -123,9 +124,12 @@ class Gateway(Client):
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
+    def descendants(self):
+        return self.psutil_process.children(recursive=True)
+
     def stop(self, signal_number=signal.SIGTERM):
         """Signals the gateway, and fails if it leaves a process, a file or a cgroup behind."""
-        descendants = self.psutil_process.children(recursive=True)
+        descendants = self.descendants()
         self.process.send_signal(signal_number)
         status = self.process.wait(TIMEOUT_S)
         if signal_number == signal.SIGKILL:
@@ -142,12 +146,6 @@ class Gateway(Client):
         self.process.stdout.close()
         wait_until(lambda: not self.directory.exists(), "the runtime directory is removed")
         self.environment.remove()
-
-
-def is_alive(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @contextlib.contextmanager

@@ -18,6 +18,7 @@ from pathlib import Path
 import psutil
 
 from harness.client import Client
+from harness.processes import matching
 from harness.waiting import TIMEOUT_S, wait_until
 
 # RECENT_NODE is Node 22.19 or later. scripts/test installs a Node under .tools only if the
@@ -76,12 +77,10 @@ class TempEnvironment:
 
     def processes(self):
         """Returns every live process that inherited `env`, even if it has been reparented."""
-        found = []
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
-                if process.environ().get("WIRE_TEST_ROOT") == str(self.root):
-                    found.append(process)
-        return found
+        return matching(
+            psutil.process_iter(),
+            lambda process: process.environ().get("WIRE_TEST_ROOT") == str(self.root),
+        )
 
     def remove(self):
         """Kills the processes that remain, and deletes the directories."""
@@ -164,12 +163,7 @@ class Server(Client):
         Each such kernel costs the server one pipe for its stderr. Forked kernels share the fork
         server's pipe.
         """
-        found = []
-        for child in self.psutil_process.children():
-            with contextlib.suppress(psutil.Error):
-                if "-f" in child.cmdline():
-                    found.append(child)
-        return found
+        return matching(self.psutil_process.children(), lambda child: "-f" in child.cmdline())
 
     def cgroups(self):
         return cgroups_of(self.process.pid)
@@ -181,13 +175,12 @@ class Server(Client):
         child without an epoll descriptor.
         """
 
+        def has_no_epoll(child):
+            links = Path(f"/proc/{child.pid}/fd").iterdir()
+            return "anon_inode:[eventpoll]" not in map(os.readlink, links)
+
         def find():
-            found = []
-            for child in self.psutil_process.children():
-                with contextlib.suppress(OSError):
-                    links = Path(f"/proc/{child.pid}/fd").iterdir()
-                    if "anon_inode:[eventpoll]" not in map(os.readlink, links):
-                        found.append(child)
+            found = matching(self.psutil_process.children(), has_no_epoll)
             return found[0] if len(found) == 1 else None
 
         self.wait_for_spares()

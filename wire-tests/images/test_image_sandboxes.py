@@ -10,6 +10,7 @@ from e2b import NotEnoughSpaceException, PtySize
 
 from harness.gateway import cell_stdout, checked_gateway, command_failure, command_stdout
 from harness.images import import_image, small_root, write_oci_layout
+from harness.processes import matching
 from harness.waiting import wait_until
 
 # The image's Python cannot load a module that was built with the sanitizers.
@@ -138,16 +139,16 @@ def test_root_has_no_rights_over_the_host(gateway, sandbox):
         assert any(part in stderr for part in expected.split("|")), stderr
 
     sandbox.commands.run("exec sleep 4321", user="root", background=True)
-    owners = {
-        process.name(): process.uids().effective
-        for process in gateway.psutil_process.children(recursive=True)
-    }
-    assert {name for name, uid in owners.items() if uid == 0} <= {
-        "cellrun-container",
-        "subreaper",
-        "janitor",
-        "slirp4netns",
-    }
+    helpers = {"cellrun-container", "subreaper", "janitor", "slirp4netns"}
+
+    def is_hosts_root(process):
+        return process.uids().effective == 0 and process.name() not in helpers
+
+    # The processes that clean up after an earlier test's sandbox may still be running.
+    wait_until(
+        lambda: not matching(gateway.descendants(), is_hosts_root),
+        lambda: f"these have ended: {matching(gateway.descendants(), is_hosts_root)}",
+    )
 
 
 def test_root_cannot_mount_make_namespaces_or_change_the_network(gateway, runtime):

@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from harness.gateway import is_alive
+from harness.processes import is_alive
 from harness.waiting import wait_until
 
 

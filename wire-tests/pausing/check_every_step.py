@@ -11,8 +11,8 @@ import subprocess
 
 import pytest
 
-from harness.gateway import is_alive
 from harness.pausing import gateway_on
+from harness.processes import is_alive
 from harness.waiting import wait_until
 from harness.workload import Workload
 
@@ -27,7 +27,7 @@ def test_a_kill_at_any_step_leaves_each_thing_in_its_old_or_new_state(build, sta
         with gateway_on(build, state_dir) as gateway:
             workload.check(gateway, state_dir)
             gateway.options["retries"] = 0
-            descendants = gateway.psutil_process.children(recursive=True)
+            descendants = gateway.descendants()
             injection = [f"--trace={call}", f"--inject={call}:signal=KILL:when={step}"]
             command = [
                 "strace",

@@ -8,6 +8,7 @@ from harness.gateway import command_stdout
 from harness.images import temporary_state_dir
 from harness.pausing import connect, first_stderr, gateway_on, info
 from harness.prerequisites import require_root
+from harness.processes import matching, named
 from harness.waiting import wait_until
 
 
@@ -35,8 +36,7 @@ def resume_from_disk(gateway, sandbox):
 
 def server_of(gateway):
     """Returns the process of the server in the gateway's only sandbox."""
-    children = gateway.psutil_process.children(recursive=True)
-    return next(each for each in children if each.name() == "cellrun" and "serve" in each.cmdline())
+    return matching(named(gateway.descendants(), "cellrun"), lambda p: "serve" in p.cmdline())[0]
 
 
 def test_a_state_that_fails_to_load_is_tried_again_after_the_next_pause(gateway, sandbox):

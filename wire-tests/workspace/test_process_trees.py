@@ -14,8 +14,9 @@ import psutil
 import pytest
 from e2b import CommandExitException, SandboxException
 
-from harness.gateway import checked_gateway, is_alive
+from harness.gateway import checked_gateway
 from harness.prerequisites import require, require_root
+from harness.processes import is_alive, named
 from harness.server import TempEnvironment
 from harness.waiting import wait_until
 from harness.workspace import Workspace, checked_workspace
@@ -82,8 +83,7 @@ def test_a_commands_parent_is_small_and_ends_with_the_last_daemon(workspace, com
     wait_until(lambda: parent.name() == "subreaper", "the subreaper has started")
     assert "libevent" not in Path(f"/proc/{parent.pid}/maps").read_text()
     assert (daemon.parent(), parent.num_fds() <= 2) == (parent, True)
-    server = workspace.psutil_process
-    assert [child for child in server.children() if child.name() == "janitor"] == []
+    assert named(workspace.psutil_process.children(), "janitor") == []
     daemon.kill()
     wait_until(lambda: not parent.is_running(), "the subreaper has ended")
 
