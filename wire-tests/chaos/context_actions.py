@@ -7,6 +7,7 @@ import time
 import psutil
 
 from harness.client import Outcome, Stream
+from harness.processes import matching
 
 MAX_CONTEXTS = 10
 
@@ -40,6 +41,7 @@ def act_on_contexts(target, random, tag):
         language = random.choice(["python"] * 5 + ["bash"] * 2 + ["javascript"])
         reply = target.client.call("POST", "/contexts", {"language": language})
         check_reply(target, reply, since, None)
+        note_new_context(target, reply)
         return False
 
     context = random.choice(contexts)
@@ -53,18 +55,48 @@ def act_on_contexts(target, random, tag):
             reply = target.client.call("POST", f"{path}/{action}")
     if action == "fork" and context["language"] != "python" and reply.status == 400:
         assert "cannot fork" in reply.text
-    else:
+    elif action == "fork":
         # A fork's new context is listed while it starts, so others may delete that one too.
-        check_reply(target, reply, since, None if action == "fork" else context["id"])
+        check_reply(target, reply, since, None)
+        note_new_context(target, reply)
+    else:
+        check_reply(target, reply, since, context["id"])
     return False
+
+
+def note_new_context(target, reply):
+    if reply.status == 200:
+        target.started_ids.add(reply.json["id"])
+
+
+def may_have_failed_to_start(target, since, context_id):
+    """Returns whether a fault may have ended the context's first kernel while that was starting.
+
+    Such a context is listed for a moment, and then removed. A fork that is starting also ends when
+    its original is restarted or deleted.
+    """
+    return context_id not in target.started_ids and any(
+        target.faults.explain(kind, since) for kind in ("kill", "restart", "delete")
+    )
+
+
+def may_be_gone(target, since, context_id):
+    was_deleted = target.faults.explain("delete", since, context_id)
+    return was_deleted or may_have_failed_to_start(target, since, context_id)
+
+
+def is_explained(target, message, since, context_id):
+    if "did not start" in message and may_have_failed_to_start(target, since, context_id):
+        return True
+    return target.faults.explain_message(message, since, context_id)
 
 
 def check_reply(target, reply, since, context_id):
     if reply.status == 404:
-        assert target.faults.explain("delete", since, context_id), reply
+        assert may_be_gone(target, since, context_id), reply
     elif reply.status != 200:
         assert reply.status in (500, 503), reply
-        assert target.faults.explain_message(reply.text, since, context_id), reply
+        assert is_explained(target, reply.text, since, context_id), reply
 
 
 def run_cell(target, random, context, tag, kind, since):
@@ -79,9 +111,7 @@ def run_cell(target, random, context, tag, kind, since):
     try:
         stream = Stream(target.client.connect(), body, target.client.headers)
     except AssertionError as refusal:
-        if "Context" not in str(refusal) or not target.faults.explain(
-            "delete", since, context["id"]
-        ):
+        if "Context" not in str(refusal) or not may_be_gone(target, since, context["id"]):
             raise
         return False
     if kind != "detached" and random.random() < 0.25:
@@ -98,7 +128,7 @@ def run_cell(target, random, context, tag, kind, since):
         assert target.faults.explain("interrupt", since, context["id"]), outcome.error
     elif not (is_endless and outcome.error["name"] == "ExecutionTimeout"):
         message = json.dumps(outcome.error)
-        assert target.faults.explain_message(message, since, context["id"]), outcome.error
+        assert is_explained(target, message, since, context["id"]), outcome.error
     return outcome.error is None
 
 
@@ -120,8 +150,7 @@ def read_with_cuts(target, random, stream):
 def kill_a_kernel(target, random):
     """Sends SIGKILL to one of the server's kernels, spares or fork servers."""
     with contextlib.suppress(psutil.Error, IndexError):
-        children = target.server_process.children()
-        victim = random.choice([child for child in children if is_kernel(child)])
+        victim = random.choice(matching(target.server_process.children(), is_kernel))
         with target.faults.injecting("kill"):
             victim.kill()
 

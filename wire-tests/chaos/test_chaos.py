@@ -41,6 +41,7 @@ class Target:
     client: Client
     server_process: psutil.Process | None = None
     faults: Faults = field(default_factory=Faults)
+    started_ids: set = field(default_factory=set)  # of the contexts whose create has succeeded
     is_being_killed: bool = False
 
 
