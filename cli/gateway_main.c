@@ -247,14 +247,6 @@ static void run(struct gateway *gateway)
 
 /* Setting up. */
 
-static bool is_in_any(const char *path, const struct list *directories)
-{
-    for (size_t i = 0; i < directories->count; i++)
-        if (system_is_within(path, directories->items[i]))
-            return true;
-    return false;
-}
-
 /*
  * The key's file is usually made with the first secret. But a sandbox hides only the files that
  * exist when it starts, so a file that sandboxes would see is made now.
@@ -265,7 +257,8 @@ static void make_visible_key_file(const struct gateway *gateway)
     for (size_t i = 0; path != NULL && i < gateway->templates.count; i++) {
         const struct sandbox_template *template = &gateway->templates.items[i];
         struct error err;
-        if ((is_in_any(path, &template->folders) || is_in_any(path, &template->mount_sources)) &&
+        if ((system_is_within_any(path, &template->folders) ||
+             system_is_within_any(path, &template->mount_sources)) &&
             !secrets_make_key_file(path, &err))
             log_line("warning: --secrets-key-file: %s", err.text);
     }

@@ -89,6 +89,14 @@ bool system_is_within(const char *path, const char *directory)
     return strncmp(path, directory, size) == 0 && (path[size] == '\0' || path[size] == '/');
 }
 
+bool system_is_within_any(const char *path, const struct list *directories)
+{
+    for (size_t i = 0; i < directories->count; i++)
+        if (system_is_within(path, directories->items[i]))
+            return true;
+    return false;
+}
+
 char *system_find_program(const char *name)
 {
     AUTO(freep) char *here = getcwd(NULL, 0);

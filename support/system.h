@@ -41,6 +41,7 @@ char *system_clean_path(const char *path);
 
 /* Returns true if `path` is `directory` or lies below it. Compares names; follows no links. */
 bool system_is_within(const char *path, const char *directory);
+bool system_is_within_any(const char *path, const struct list *directories);
 
 /*
  * Returns the absolute path at which a shell would find the program, or NULL. Links are not

@@ -49,10 +49,7 @@ static bool mount_at(struct builder *builder, const char *path, const char *targ
 
 static bool is_visible(const struct sandbox_template *template, const char *path)
 {
-    for (size_t i = 0; i < template->visible_paths.count; i++)
-        if (system_is_within(path, template->visible_paths.items[i]))
-            return true;
-    return false;
+    return system_is_within_any(path, &template->visible_paths);
 }
 
 bool mounts_show_in_place(const struct sandbox_template *template, const char *path)

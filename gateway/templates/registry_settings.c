@@ -133,11 +133,7 @@ static void filter_location(struct registry_filter *filter, enum setting_kind ki
         filter_url(filter, location, kept);
         return;
     }
-    const struct list *visible_paths = &filter->spec->template->visible_paths;
-    bool is_visible = false;
-    for (size_t i = 0; i < visible_paths->count; i++)
-        if (system_is_within(path, visible_paths->items[i]))
-            is_visible = true;
+    bool is_visible = system_is_within_any(path, &filter->spec->template->visible_paths);
 
     /* An index stays in any case. Without it, a tool would install from the public registry. */
     if (is_visible || kind == SETTING_REGISTRY)
