@@ -39,6 +39,7 @@ struct dial {
 struct addresses {
     in_addr_t items[MAX_ADDRESSES];
     size_t count;
+    bool has_omitted_any; /* because the sandbox may not reach it */
 };
 
 /* Choosing addresses. */
@@ -96,6 +97,8 @@ static bool find_addresses(const struct ruleset *ruleset, struct destination des
         destination.address = found.items[i];
         if (check_address(ruleset, &routes, &destination, is_proxy, err))
             allowed->items[allowed->count++] = found.items[i];
+        else
+            allowed->has_omitted_any = true;
     }
     return allowed->count > 0;
 }
@@ -180,16 +183,28 @@ static bool open_proxy(struct dial *dial, const json_t *settings, struct error *
                                   json_string_value(json_object_get(tls, "caCert")), err);
 }
 
-/* The proxy resolves the name, unless the rules need to know its address. */
+/*
+ * Checks the destination as for a direct connection, and decides what the proxy is asked for. The
+ * proxy gets the name if the rules allow that name and the host knows no closed address for it.
+ * That includes a name which only the proxy can resolve. Otherwise this sets an allowed address.
+ */
+static bool choose_proxied_destination(const struct ruleset *ruleset,
+                                       struct destination *destination, struct error *err)
+{
+    bool is_allowed_by_name = destination->name[0] != '\0' && ruleset_allows(ruleset, destination);
+    struct addresses addresses = {0};
+    bool has_address = find_addresses(ruleset, *destination, false, &addresses, err);
+    if (is_allowed_by_name && !addresses.has_omitted_any)
+        return true;
+    destination->address = addresses.items[0];
+    return has_address;
+}
+
 static bool connect_through_proxy(struct dial *dial, const json_t *settings, struct error *err)
 {
     struct destination *destination = &dial->spec.destination;
-    if (destination->name[0] == '\0' || !ruleset_allows(dial->spec.ruleset, destination)) {
-        struct addresses addresses = {0};
-        if (!find_addresses(dial->spec.ruleset, *destination, false, &addresses, err))
-            return false;
-        destination->address = addresses.items[0];
-    }
+    if (!choose_proxied_destination(dial->spec.ruleset, destination, err))
+        return false;
     if (!open_proxy(dial, settings, err) || !socks_connect(dial->bio, settings, destination, err))
         return error_wrap(err, "the egressProxy");
     return true;

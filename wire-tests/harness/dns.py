@@ -12,12 +12,15 @@ def _read_name(query):
 
 
 def serve_dns(resolver, address_of):
-    """Answers each query for an IPv4 address with `address_of(name)`, and others with no record."""
+    """Answers each query for an IPv4 address with `address_of(name)`, which may be None.
+
+    Other queries get no record.
+    """
     while (received := resolver.recvfrom(512))[1] is not None:
         query, client = received
         question = query[12 : query.index(0, 12) + 5]
-        is_for_ipv4 = question[-3] == 1
         address = address_of(_read_name(query))
-        record = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4" + socket.inet_aton(address)
-        head = query[:2] + b"\x81\x80\0\1\0" + bytes([is_for_ipv4]) + bytes(4)
-        resolver.sendto(head + question + record * is_for_ipv4, client)
+        has_record = question[-3] == 1 and address is not None
+        record = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4" + socket.inet_aton(address) if has_record else b""
+        head = query[:2] + b"\x81\x80\0\1\0" + bytes([has_record]) + bytes(4)
+        resolver.sendto(head + question + record, client)

@@ -6,7 +6,8 @@ Every address of it has the same servers:
     8000        an echo on TCP, and a recorder on UDP
     1080, 1081  a SOCKS5 proxy, without and with TLS
 
-Its resolver knows NAMES, and answers for any other name with OTHER.
+Its resolver knows NAMES, and answers for any other name with OTHER. Only the proxy can resolve
+PROXY_ONLY_NAME.
 """
 
 import contextlib
@@ -43,6 +44,7 @@ NAMES = {
     "host.example.test": HOST,
     "loopback.example.test": "127.0.0.1",
 }
+PROXY_ONLY_NAME = "intranet.example.test"
 HOSTS_FILE = f"127.0.0.1 localhost\n{FILES} in-hosts.example.test\n"
 CERTIFIED = [*NAMES, "other.example.test", "*.wild.example.test", "*.deep.wild.example.test"]
 PROXY_USER, PROXY_PASSWORD = "me", "pass wörd"
@@ -166,7 +168,8 @@ class _Socks(socketserver.StreamRequestHandler):
         host = self._read_counted().decode() if is_name else socket.inet_ntoa(self.rfile.read(4))
         [port] = struct.unpack("!H", self.rfile.read(2))
         self.server.internet.proxied.append(f"{host}:{port}")
-        with socket.create_connection((NAMES.get(host, host), port)) as target:
+        address = FILES if host == PROXY_ONLY_NAME else NAMES.get(host, host)
+        with socket.create_connection((address, port)) as target:
             self.wfile.write(b"\5\0\0\1" + bytes(6))
             threading.Thread(target=_copy, args=[target, self.connection], daemon=True).start()
             _copy(self.connection, target)
@@ -260,7 +263,7 @@ class Internet:
 
     def _resolve(self, name):
         self.queries.append(name)
-        return NAMES.get(name, OTHER)
+        return None if name == PROXY_ONLY_NAME else NAMES.get(name, OTHER)
 
     def take_datagrams(self):
         """Returns the texts that have come to UDP port 8000 since the last call."""

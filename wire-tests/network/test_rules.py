@@ -15,6 +15,7 @@ from harness.internet import (
     OTHER,
     PRIVATE,
     PROXY,
+    PROXY_ONLY_NAME,
     PROXY_PASSWORD,
     PROXY_USER,
 )
@@ -294,9 +295,23 @@ def test_a_proxy_carries_the_tcp_that_the_rules_allow(create, gateway, internet)
         sandbox, f"[get('https://api.example.test'), tcp('{FILES}'), tcp('{OTHER}') == 'echo']"
     )
     assert results == [API, "echo", False]
-    assert (internet.proxied, internet.queries) == (["api.example.test:443", f"{FILES}:8000"], [])
+    assert internet.proxied == ["api.example.test:443", f"{FILES}:8000"]
     info = gateway.call("GET", f"/sandboxes/{sandbox.sandbox_id}").json
     assert info["network"]["egressProxy"] == {"address": SOCKS["address"], "username": PROXY_USER}
+
+
+@pytest.mark.parametrize("name", ["private", "host", "loopback"])
+def test_a_proxy_is_not_asked_for_a_name_of_a_closed_address(create, gateway, internet, name):
+    sandbox = create(network=only("*.example.test", egress_proxy=SOCKS))
+    assert probe(sandbox, f"get('http://{name}.example.test')").startswith("403 ")
+    assert "allowed_networks" in log_of(gateway, sandbox)[-1]
+    assert (internet.proxied, internet.requests) == ([], [])
+
+
+def test_a_proxy_gets_a_name_that_the_host_cannot_resolve(create, internet):
+    sandbox = create(network=only(PROXY_ONLY_NAME, egress_proxy=SOCKS))
+    assert probe(sandbox, f"get('http://{PROXY_ONLY_NAME}')") == FILES
+    assert internet.proxied == [f"{PROXY_ONLY_NAME}:80"]
 
 
 def test_a_proxy_that_fails_lets_nothing_pass(create, gateway, internet):
