@@ -198,6 +198,22 @@ def test_contexts_start_while_a_dead_fork_server_is_restarted(server):
     assert server.fork_server() != fork_server
 
 
+def test_a_fork_server_that_dies_while_it_starts_is_replaced(build):
+    with checked_server(build, spares=0) as server:
+        server.run("1")  # An unused default context would be restarted, and ask for a fork server.
+        children = server.psutil_process.children
+        seen = set(children())
+
+        def wait_for_new_child():
+            [child] = wait_until(lambda: set(children()) - seen, "another fork server starts")
+            seen.add(child)
+            return child
+
+        server.fork_server().kill()
+        wait_for_new_child().kill()
+        assert wait_for_new_child() == server.fork_server()
+
+
 def test_a_kernel_that_started_cold_is_kept_when_the_fork_server_returns(server):
     first = server.run(HASH_SEED_PROBE).text
     server.fork_server().kill()

@@ -6,7 +6,7 @@
  * The manager first starts a bare fork server, with no preloaded modules, because that is quick. If
  * there are modules to preload, it then starts a second fork server, which replaces the first once
  * it has imported them. A module that cannot be preloaded is left out. The sequence starts over
- * when the active fork server dies, or when packages have been installed or removed.
+ * when no fork server is left alive, or when packages have been installed or removed.
  *
  * In a sandbox of the gateway, the first fork server is inherited instead (fork_server_inherit).
  */
