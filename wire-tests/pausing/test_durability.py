@@ -231,13 +231,16 @@ def disk(state_dir):
         file = state_dir.with_name("disk.ext4")
 
         def mount(self):
+            self.path.mkdir()
             subprocess.run(["mount", "-o", "loop", self.file, self.path], check=True)
 
         def unmount(self):
             wait_until(
                 lambda: subprocess.run(["umount", self.path]).returncode == 0, "the disk is free"
             )
-            # A dying sandbox's mount namespace can keep the file system, which a new mount would share.
+            # Other tests' mount namespaces may have copies of the mount, which this detaches.
+            self.path.rmdir()
+            # A dying sandbox can keep the file system, which a new mount would share.
             devices = ["losetup", "--associated", self.file]
             wait_until(lambda: not subprocess.check_output(devices), "its loop device is gone")
 
@@ -248,7 +251,6 @@ def disk(state_dir):
             os.close(directory)
 
     made = Disk()
-    made.path.mkdir()
     subprocess.run(["mkfs.ext4", "-q", "-m0", made.file, "48M"], check=True)
     made.mount()
     yield made
