@@ -59,6 +59,7 @@ def test_cells_run_in_an_image_with_its_python_and_in_one_without(uv_python, tmp
 def test_the_extra_brings_the_data_packages_and_sandboxes_need_not_compile_them(uv_python):
     cell = """
 import os, matplotlib.pyplot, numpy, pandas, PIL.Image, cellrun_kernel.kernel
+pandas.DataFrame([1]).style.to_html()
 modules = matplotlib.pyplot, numpy, pandas, PIL.Image, cellrun_kernel.kernel
 [module.__name__ for module in modules if not os.path.exists(module.__cached__)]"""
     assert run_in_sandbox(uv_python, cell) == "[]"
