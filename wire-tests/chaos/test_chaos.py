@@ -41,8 +41,11 @@ class Target:
     client: Client
     server_process: psutil.Process | None = None
     faults: Faults = field(default_factory=Faults)
-    started_ids: set = field(default_factory=set)  # of the contexts whose create has succeeded
     is_being_killed: bool = False
+
+    def __post_init__(self):
+        # The contexts whose first kernel is known to have started.
+        self.started_ids = {context["id"] for context in self.client.contexts()}
 
 
 def act_on_server(target, generator, tag):
