@@ -198,20 +198,17 @@ def test_contexts_start_while_a_dead_fork_server_is_restarted(server):
     assert server.fork_server() != fork_server
 
 
-def test_a_fork_server_that_dies_while_it_starts_is_replaced(build):
+def test_a_new_context_replaces_a_fork_server_that_died_while_it_started(build):
     with checked_server(build, spares=0) as server:
-        server.run("1")  # An unused default context would be restarted, and ask for a fork server.
-        children = server.psutil_process.children
-        seen = set(children())
-
-        def wait_for_new_child():
-            [child] = wait_until(lambda: set(children()) - seen, "another fork server starts")
-            seen.add(child)
-            return child
-
-        server.fork_server().kill()
-        wait_for_new_child().kill()
-        assert wait_for_new_child() == server.fork_server()
+        server.run("1")  # Uses the default context, so that the server does not restart it.
+        first, children = server.fork_server(), server.psutil_process.children
+        earlier = set(children())
+        first.kill()
+        [second] = wait_until(lambda: set(children()) - earlier, "another fork server starts")
+        second.kill()
+        wait_until(lambda: not second.is_running(), "the server has reaped it")
+        assert server.new_context().run("1").text == "1"
+        assert server.fork_server() not in (first, second)
 
 
 def test_a_kernel_that_started_cold_is_kept_when_the_fork_server_returns(server):

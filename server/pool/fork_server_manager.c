@@ -248,7 +248,6 @@ static void on_exited(void *arg, struct fork_server *server, const char *module,
         start_fork_server(manager, FORK_SERVER_PRELOADED);
     } else if (manager->active == NULL) {
         /* Nothing is logged here, because a cold start will report what is wrong with Python. */
-        schedule_restart(manager);
         notify_changed(manager);
     }
 }

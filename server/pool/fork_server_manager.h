@@ -6,7 +6,8 @@
  * The manager first starts a bare fork server, with no preloaded modules, because that is quick. If
  * there are modules to preload, it then starts a second fork server, which replaces the first once
  * it has imported them. A module that cannot be preloaded is left out. The sequence starts over
- * when no fork server is left alive, or when packages have been installed or removed.
+ * when the active fork server dies, or when packages have been installed or removed. If the bare
+ * fork server fails to start, the next try waits for fork_server_manager_refresh.
  *
  * In a sandbox of the gateway, the first fork server is inherited instead (fork_server_inherit).
  */
