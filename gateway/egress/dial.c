@@ -39,7 +39,6 @@ struct dial {
 struct addresses {
     in_addr_t items[MAX_ADDRESSES];
     size_t count;
-    bool has_omitted_any; /* because the sandbox may not reach it */
 };
 
 /* Choosing addresses. */
@@ -84,23 +83,21 @@ static bool check_address(const struct ruleset *ruleset, const struct routes *ro
     return true;
 }
 
-/* Finds those of the destination's addresses that the sandbox may reach. Fails if there is none. */
-static bool find_addresses(const struct ruleset *ruleset, struct destination destination,
-                           bool is_proxy, struct addresses *allowed, struct error *err)
+/* Removes the addresses that the sandbox may not reach. Fails if none is left. */
+static bool keep_allowed(const struct ruleset *ruleset, struct destination destination,
+                         bool is_proxy, struct addresses *addresses, struct error *err)
 {
     AUTO(routes_free) struct routes routes = {0};
-    struct addresses found = {0};
-    if (!resolve(&destination, &found, err) ||
-        !routes_build(ruleset->opened_ranges.items, ruleset->opened_ranges.count, &routes, err))
+    if (!routes_build(ruleset->opened_ranges.items, ruleset->opened_ranges.count, &routes, err))
         return false;
-    for (size_t i = 0; i < found.count; i++) {
-        destination.address = found.items[i];
+    size_t kept = 0;
+    for (size_t i = 0; i < addresses->count; i++) {
+        destination.address = addresses->items[i];
         if (check_address(ruleset, &routes, &destination, is_proxy, err))
-            allowed->items[allowed->count++] = found.items[i];
-        else
-            allowed->has_omitted_any = true;
+            addresses->items[kept++] = destination.address;
     }
-    return allowed->count > 0;
+    addresses->count = kept;
+    return kept > 0;
 }
 
 /* Connecting. */
@@ -130,7 +127,8 @@ static bool open_socket(struct dial *dial, struct destination *destination, bool
                         struct error *err)
 {
     struct addresses addresses = {0};
-    if (!find_addresses(dial->spec.ruleset, *destination, is_proxy, &addresses, err))
+    if (!resolve(destination, &addresses, err) ||
+        !keep_allowed(dial->spec.ruleset, *destination, is_proxy, &addresses, err))
         return false;
     for (size_t i = 0; i < addresses.count; i++) {
         destination->address = addresses.items[i];
@@ -184,20 +182,25 @@ static bool open_proxy(struct dial *dial, const json_t *settings, struct error *
 }
 
 /*
- * Checks the destination as for a direct connection, and decides what the proxy is asked for. The
- * proxy gets the name if the rules allow that name and the host knows no closed address for it.
- * That includes a name which only the proxy can resolve. Otherwise this sets an allowed address.
+ * Checks the destination as for a direct connection, and sets the address to ask the proxy for.
+ * Leaves the address 0, so that the proxy gets the name, if the rules allow the name itself and
+ * the host either cannot resolve it or finds only allowed addresses.
  */
 static bool choose_proxied_destination(const struct ruleset *ruleset,
                                        struct destination *destination, struct error *err)
 {
     bool is_allowed_by_name = destination->name[0] != '\0' && ruleset_allows(ruleset, destination);
     struct addresses addresses = {0};
-    bool has_address = find_addresses(ruleset, *destination, false, &addresses, err);
-    if (is_allowed_by_name && !addresses.has_omitted_any)
-        return true;
-    destination->address = addresses.items[0];
-    return has_address;
+    if (!resolve(destination, &addresses, err))
+        return is_allowed_by_name;
+
+    size_t found_count = addresses.count;
+    if (!keep_allowed(ruleset, *destination, false, &addresses, err))
+        return false;
+    bool may_have_blocked_address = addresses.count < found_count || found_count == MAX_ADDRESSES;
+    if (!is_allowed_by_name || may_have_blocked_address)
+        destination->address = addresses.items[0];
+    return true;
 }
 
 static bool connect_through_proxy(struct dial *dial, const json_t *settings, struct error *err)

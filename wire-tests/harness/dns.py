@@ -2,6 +2,8 @@
 
 import socket
 
+_RECORD_HEAD = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4"
+
 
 def _read_name(query):
     labels, at = [], 12
@@ -11,16 +13,13 @@ def _read_name(query):
     return ".".join(labels)
 
 
-def serve_dns(resolver, address_of):
-    """Answers each query for an IPv4 address with `address_of(name)`, which may be None.
-
-    Other queries get no record.
-    """
+def serve_dns(resolver, addresses_of):
+    """Answers a query for IPv4 with the list `addresses_of(name)`, and others with no record."""
     while (received := resolver.recvfrom(512))[1] is not None:
         query, client = received
         question = query[12 : query.index(0, 12) + 5]
-        address = address_of(_read_name(query))
-        has_record = question[-3] == 1 and address is not None
-        record = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4" + socket.inet_aton(address) if has_record else b""
-        head = query[:2] + b"\x81\x80\0\1\0" + bytes([has_record]) + bytes(4)
-        resolver.sendto(head + question + record, client)
+        addresses = addresses_of(_read_name(query))
+        is_for_ipv4 = question[-3] == 1
+        records = [_RECORD_HEAD + socket.inet_aton(each) for each in addresses if is_for_ipv4]
+        head = query[:2] + b"\x81\x80\0\1\0" + bytes([len(records)]) + bytes(4)
+        resolver.sendto(head + question + b"".join(records), client)

@@ -6,8 +6,8 @@ Every address of it has the same servers:
     8000        an echo on TCP, and a recorder on UDP
     1080, 1081  a SOCKS5 proxy, without and with TLS
 
-Its resolver knows NAMES, and answers for any other name with OTHER. Only the proxy can resolve
-PROXY_ONLY_NAME.
+Its resolver knows NAMES and ADDRESS_LISTS, and answers for any other name with OTHER. Only the
+proxy can resolve PROXY_ONLY_NAME.
 """
 
 import contextlib
@@ -45,6 +45,11 @@ NAMES = {
     "loopback.example.test": "127.0.0.1",
 }
 PROXY_ONLY_NAME = "intranet.example.test"
+ADDRESS_LISTS = {
+    PROXY_ONLY_NAME: [],
+    "mixed.example.test": [PRIVATE, API],
+    "many.example.test": [*(f"203.0.113.{number}" for number in range(11, 19)), PRIVATE],
+}
 HOSTS_FILE = f"127.0.0.1 localhost\n{FILES} in-hosts.example.test\n"
 CERTIFIED = [*NAMES, "other.example.test", "*.wild.example.test", "*.deep.wild.example.test"]
 PROXY_USER, PROXY_PASSWORD = "me", "pass wörd"
@@ -263,7 +268,7 @@ class Internet:
 
     def _resolve(self, name):
         self.queries.append(name)
-        return None if name == PROXY_ONLY_NAME else NAMES.get(name, OTHER)
+        return ADDRESS_LISTS.get(name, [NAMES.get(name, OTHER)])
 
     def take_datagrams(self):
         """Returns the texts that have come to UDP port 8000 since the last call."""

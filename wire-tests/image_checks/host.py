@@ -20,7 +20,7 @@ from harness.dns import serve_dns
 resolver = socket.socket(type=socket.SOCK_DGRAM)
 resolver.bind(({RESOLVER!r}, 53))
 print(flush=True)
-serve_dns(resolver, lambda _: {PUBLIC!r})
+serve_dns(resolver, lambda _: [{PUBLIC!r}])
 """
 
 

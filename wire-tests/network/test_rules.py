@@ -301,11 +301,18 @@ def test_a_proxy_carries_the_tcp_that_the_rules_allow(create, gateway, internet)
 
 
 @pytest.mark.parametrize("name", ["private", "host", "loopback"])
-def test_a_proxy_is_not_asked_for_a_name_of_a_closed_address(create, gateway, internet, name):
+def test_a_proxy_is_not_asked_for_a_name_with_a_blocked_address(create, gateway, internet, name):
     sandbox = create(network=only("*.example.test", egress_proxy=SOCKS))
     assert probe(sandbox, f"get('http://{name}.example.test')").startswith("403 ")
     assert "allowed_networks" in log_of(gateway, sandbox)[-1]
     assert (internet.proxied, internet.requests) == ([], [])
+
+
+@pytest.mark.parametrize("name", ["mixed", "many"])
+def test_a_proxy_gets_the_public_address_of_a_name_with_a_private_one_too(create, internet, name):
+    sandbox = create(network=only("*.example.test", egress_proxy=SOCKS))
+    reached = probe(sandbox, f"get('http://{name}.example.test')")
+    assert (reached.startswith("203.0.113."), internet.proxied) == (True, [f"{reached}:80"])
 
 
 def test_a_proxy_gets_a_name_that_the_host_cannot_resolve(create, internet):
