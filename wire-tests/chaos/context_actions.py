@@ -8,6 +8,7 @@ import psutil
 
 from harness.client import Outcome, Stream
 from harness.processes import matching
+from harness.waiting import wait_until
 
 MAX_CONTEXTS = 10
 
@@ -81,12 +82,16 @@ def may_have_failed_to_start(target, since, context_id):
 
 
 def may_be_gone(target, since, context_id):
-    was_deleted = target.faults.explain("delete", since, context_id)
-    return was_deleted or may_have_failed_to_start(target, since, context_id)
+    """Returns whether a fault explains a 404. `context_id` is None if it could be any context."""
+    if target.faults.explain("delete", since, context_id):
+        return True
+    return may_have_failed_to_start(target, since, context_id)
 
 
 def is_explained(target, message, since, context_id):
-    if "did not start" in message and may_have_failed_to_start(target, since, context_id):
+    """Returns whether a fault explains an error. `context_id` is None if it could be any context."""
+    was_killed_at_start = "did not start" in message and "signal 9" in message
+    if was_killed_at_start and context_id and may_have_failed_to_start(target, since, context_id):
         return True
     return target.faults.explain_message(message, since, context_id)
 
@@ -153,6 +158,7 @@ def kill_a_kernel(target, random):
         victim = random.choice(matching(target.server_process.children(), is_kernel))
         with target.faults.injecting("kill"):
             victim.kill()
+            wait_until(lambda: not victim.is_running(), "the server has reaped the process")
 
 
 def is_kernel(process):

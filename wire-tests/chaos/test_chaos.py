@@ -44,8 +44,9 @@ class Target:
     is_being_killed: bool = False
 
     def __post_init__(self):
-        # The contexts whose first kernel is known to have started.
-        self.started_ids = {context["id"] for context in self.client.contexts()}
+        # The contexts whose first kernel is known to have started. The default JavaScript context
+        # is listed too, but starts only with its first cell.
+        self.started_ids = {context["id"] for context in self.client.contexts("python")}
 
 
 def act_on_server(target, generator, tag):
