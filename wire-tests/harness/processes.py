@@ -6,7 +6,7 @@ import psutil
 
 
 def matching(processes, predicate):
-    """Returns the processes for which `predicate` is true, without any that it cannot inspect."""
+    """Returns the processes for which `predicate` is true. Skips any that cannot be read."""
     found = []
     for process in processes:
         with contextlib.suppress(psutil.Error, FileNotFoundError, ProcessLookupError):

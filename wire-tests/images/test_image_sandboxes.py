@@ -10,7 +10,7 @@ from e2b import NotEnoughSpaceException, PtySize
 
 from harness.gateway import cell_stdout, checked_gateway, command_failure, command_stdout
 from harness.images import import_image, small_root, write_oci_layout
-from harness.processes import matching
+from harness.processes import matching, named
 from harness.waiting import wait_until
 
 # The image's Python cannot load a module that was built with the sanitizers.
@@ -128,7 +128,7 @@ def test_root_can_inspect_other_users_processes_and_chroot_as_services_do(sandbo
     assert command_stdout(sandbox, script, user="root", timeout=10) == "done"
 
 
-def test_root_has_no_rights_over_the_host(gateway, sandbox):
+def test_root_has_no_rights_over_the_host(gateway, sandbox, runtime):
     attempts = {
         "mknod /tmp/disk b 8 0": "not permitted",
         "echo x >/proc/sys/kernel/core_pattern": "Read-only|denied|No such file|not permitted",
@@ -139,15 +139,17 @@ def test_root_has_no_rights_over_the_host(gateway, sandbox):
         assert any(part in stderr for part in expected.split("|")), stderr
 
     sandbox.commands.run("exec sleep 4321", user="root", background=True)
+    if runtime is None:  # gVisor's processes are not the host's
+        wait_until(lambda: named(gateway.descendants(), "sleep"), "the command runs")
     helpers = {"cellrun-container", "subreaper", "janitor", "slirp4netns"}
 
-    def is_hosts_root(process):
+    def is_unexpected_root(process):
         return process.uids().effective == 0 and process.name() not in helpers
 
     # The processes that clean up after an earlier test's sandbox may still be running.
     wait_until(
-        lambda: not matching(gateway.descendants(), is_hosts_root),
-        lambda: f"these have ended: {matching(gateway.descendants(), is_hosts_root)}",
+        lambda: not matching(gateway.descendants(), is_unexpected_root),
+        lambda: f"these have ended: {matching(gateway.descendants(), is_unexpected_root)}",
     )
 
 

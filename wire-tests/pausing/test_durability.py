@@ -238,7 +238,7 @@ def disk(state_dir):
             wait_until(
                 lambda: subprocess.run(["umount", self.path]).returncode == 0, "the disk is free"
             )
-            # Other tests' mount namespaces may have copies of the mount, which this detaches.
+            # Removing the directory detaches the mount in other tests' namespaces too.
             self.path.rmdir()
             # A dying sandbox can keep the file system, which a new mount would share.
             devices = ["losetup", "--associated", self.file]
