@@ -10,6 +10,9 @@ enum {
     /* The traces of a kill fade, and an old kill must not be taken for a later `kill -9`. */
     POLL_INTERVAL_MS = 200,
 
+    /* Counting scans /proc, so a run of quick cells shares one count. */
+    RECOUNT_AFTER_BUSY_US = 50000,
+
     SHELL_STATUS_KILLED = 128 + SIGKILL,
     MIB = 1024 * 1024,
     HEADROOM_BYTES = 32 * MIB, /* what files leave free, so that processes can carry on */
@@ -29,7 +32,7 @@ struct oom_monitor {
 /* What suggests that a session has lost a process to a recent kill, from the weakest sign up. */
 enum evidence {
     EVIDENCE_NONE,
-    EVIDENCE_REAPED_CHILD,  /* it is busy, and has reaped a child since the previous kill */
+    EVIDENCE_REAPED_CHILD,  /* it is busy, and has reaped a child since the previous count */
     EVIDENCE_KILLED_ZOMBIE, /* SIGKILL has ended one of its processes, at some time */
     EVIDENCE_JUST_EXITED,   /* its leader has exited since the kill, as after losing a child */
     EVIDENCE_BEING_KILLED,  /* SIGKILL is ending one of its processes right now */
@@ -253,6 +256,15 @@ void oom_watch_start(struct oom_watch *watch, struct oom_monitor *monitor)
     LIST_INSERT_HEAD(&monitor->watches, watch, link);
 }
 
+/* Keeps the children that a session has reaped so far from counting as evidence of a later kill. */
+static void recount_child_faults(struct oom_watch *watch)
+{
+    struct suspect suspect = {.watch = watch};
+    processes_each(examine_process, &(struct suspects){.items = &suspect, .count = 1});
+    watch->child_faults = suspect.child_faults;
+    watch->busy_since_count_us = 0;
+}
+
 void oom_watch_set_busy(struct oom_watch *watch, bool is_busy)
 {
     struct oom_monitor *monitor = watch->monitor;
@@ -261,8 +273,15 @@ void oom_watch_set_busy(struct oom_watch *watch, bool is_busy)
     check_kills(monitor, NULL, EVIDENCE_NONE);
     watch->is_busy = is_busy;
     monitor->busy_count += is_busy ? 1 : -1;
-    if (is_busy && !evtimer_pending(monitor->timer, NULL))
-        timer_start(monitor->timer, POLL_INTERVAL_MS);
+    if (is_busy) {
+        watch->became_busy_at_us = system_monotonic_us();
+        if (!evtimer_pending(monitor->timer, NULL))
+            timer_start(monitor->timer, POLL_INTERVAL_MS);
+        return;
+    }
+    watch->busy_since_count_us += system_monotonic_us() - watch->became_busy_at_us;
+    if (watch->busy_since_count_us >= RECOUNT_AFTER_BUSY_US)
+        recount_child_faults(watch);
 }
 
 void oom_watch_end(struct oom_watch *watch, struct exit_status exit_status)

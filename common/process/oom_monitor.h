@@ -35,8 +35,9 @@ struct oom_watch {
     struct oom_monitor *monitor; /* NULL unless the watch is running */
     bool is_busy;
     bool has_lost_process;
-    long child_faults; /* the page faults of the children that the session had reaped, when last
-                          seen */
+    long child_faults; /* the page faults of the session's reaped children, when last counted */
+    int64_t became_busy_at_us;
+    int64_t busy_since_count_us; /* how long it has been busy since child_faults was recounted */
     LIST_ENTRY(oom_watch) link;
 };
 

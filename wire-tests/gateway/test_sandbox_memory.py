@@ -106,6 +106,18 @@ def test_only_the_one_that_lost_a_process_is_blamed(sandbox):
     assert "OutOfMemory" in error_of(guilty)
 
 
+@pytest.mark.parametrize(("language", "prefix"), [("python", "!"), ("bash", "")])
+def test_a_context_is_not_blamed_for_the_children_of_an_earlier_cell(sandbox, language, prefix):
+    large_children = "for i in 1 2 3 4; do head -c 300M /dev/zero | tail >/dev/null; done"
+    cell_stdout(sandbox, prefix + large_children, language=language)
+    sandbox.commands.run("mkfifo start done finish")
+    script = f"read -r _ <start; {HOG}; echo >done; read -r _ <finish"
+    guilty = sandbox.commands.run(script, background=True)
+    cell_stdout(sandbox, prefix + "echo >start; cat done", language=language)
+    sandbox.commands.run("echo >finish")
+    assert "OutOfMemory" in error_of(guilty)
+
+
 def test_user_code_ranks_above_the_server_and_its_helpers(sandbox):
     terminal = sandbox.pty.create(PtySize(rows=24, cols=80))
     for language, code in [("js", "1"), ("bash", "sleep 600 &")]:
