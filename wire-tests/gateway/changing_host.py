@@ -27,7 +27,7 @@ def start_resolver(number):
     resolver = socket.socket(type=socket.SOCK_DGRAM)
     resolver.bind((f"127.0.0.{number}", 53))
     threading.Thread(
-        target=serve_dns, args=[resolver, lambda _: f"203.0.113.{number}"], daemon=True
+        target=serve_dns, args=[resolver, lambda _: [f"203.0.113.{number}"]], daemon=True
     ).start()
     return f"nameserver 127.0.0.{number}\n"
 

@@ -91,7 +91,7 @@ with (
     subprocess.run(["mount", "--bind", resolv_conf.name, "/etc/resolv.conf"], check=True)
     udp_server.bind(("", 8000))
     resolver.bind(("127.0.0.53", 53))
-    threading.Thread(target=serve_dns, args=[resolver, lambda _: PUBLIC], daemon=True).start()
+    threading.Thread(target=serve_dns, args=[resolver, lambda _: [PUBLIC]], daemon=True).start()
     for host in SERVERS.values():
         socket.create_connection((host, 8000)).close()  # The host itself must reach every server.
 

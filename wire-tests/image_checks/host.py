@@ -41,7 +41,7 @@ def make_network(stack, directory):
     stack.enter_context(socket.create_server(("", SERVER_PORT)))
     resolver = socket.socket(type=socket.SOCK_DGRAM)
     resolver.bind(("127.0.0.53", 53))
-    in_background(serve_dns, resolver, lambda _: "127.0.0.1")
+    in_background(serve_dns, resolver, lambda _: ["127.0.0.1"])
     (directory / "resolv.conf").write_text("nameserver 127.0.0.53\n")
     subprocess.run(["mount", "--bind", directory / "resolv.conf", "/etc/resolv.conf"], check=True)
 
