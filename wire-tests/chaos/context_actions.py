@@ -58,7 +58,8 @@ def act_on_contexts(target, random, tag):
         assert "cannot fork" in reply.text
     elif action == "fork":
         # A fork's new context is listed while it starts, so others may delete that one too.
-        check_reply(target, reply, since, None)
+        # A 404 can only be about the original.
+        check_reply(target, reply, since, context["id"] if reply.status == 404 else None)
         note_new_context(target, reply)
     else:
         check_reply(target, reply, since, context["id"])
@@ -76,9 +77,9 @@ def may_have_failed_to_start(target, since, context_id):
     Such a context is listed for a moment, and then removed. A fork that is starting also ends when
     its original is restarted or deleted.
     """
-    return context_id not in target.started_ids and any(
-        target.faults.explain(kind, since) for kind in ("kill", "restart", "delete")
-    )
+    if context_id is None or context_id in target.started_ids:
+        return False
+    return any(target.faults.explain(kind, since) for kind in ("kill", "restart", "delete"))
 
 
 def may_be_gone(target, since, context_id):
@@ -91,7 +92,7 @@ def may_be_gone(target, since, context_id):
 def is_explained(target, message, since, context_id):
     """Returns whether a fault explains an error. `context_id` is None if it could be any context."""
     was_killed_at_start = "did not start" in message and "signal 9" in message
-    if was_killed_at_start and context_id and may_have_failed_to_start(target, since, context_id):
+    if was_killed_at_start and may_have_failed_to_start(target, since, context_id):
         return True
     return target.faults.explain_message(message, since, context_id)
 

@@ -146,11 +146,7 @@ def test_root_has_no_rights_over_the_host(gateway, sandbox, runtime):
     def is_unexpected_root(process):
         return process.uids().effective == 0 and process.name() not in helpers
 
-    # The processes that clean up after an earlier test's sandbox may still be running.
-    wait_until(
-        lambda: not matching(gateway.descendants(), is_unexpected_root),
-        lambda: f"these have ended: {matching(gateway.descendants(), is_unexpected_root)}",
-    )
+    assert matching(gateway.descendants(), is_unexpected_root) == []
 
 
 def test_root_cannot_mount_make_namespaces_or_change_the_network(gateway, runtime):

@@ -296,6 +296,7 @@ def test_a_proxy_carries_the_tcp_that_the_rules_allow(create, gateway, internet)
     )
     assert results == [API, "echo", False]
     assert internet.proxied == ["api.example.test:443", f"{FILES}:8000"]
+    assert internet.queries == ["api.example.test"]
     info = gateway.call("GET", f"/sandboxes/{sandbox.sandbox_id}").json
     assert info["network"]["egressProxy"] == {"address": SOCKS["address"], "username": PROXY_USER}
 
