@@ -14,6 +14,7 @@ from bench.clients import Connection
 from bench.samples import Row, milliseconds, sample_interleaved
 from harness.gateway import Gateway
 from harness.nginx import nginx
+from harness.processes import matching
 from harness.server import Server
 
 MEGABYTE = os.urandom(10**6)
@@ -68,9 +69,7 @@ def compare_uploads(build, name, clients, megabytes):
             return elapsed
 
         times = sample_interleaved([ours, baseline], 5)
-        servers = [
-            process for process in gateway.descendants() if process.cmdline()[1:2] == ["serve"]
-        ]
+        servers = matching(gateway.descendants(), lambda each: each.cmdline()[1:2] == ["serve"])
         server_mb = max(map(peak_rss_mb, servers))
         gateway_mb = peak_rss_mb(gateway.process)
     yield Row(f"{name} through the gateway, against nginx", "ms", *times, min_ratio=0.7)
