@@ -41,6 +41,8 @@ char *system_clean_path(const char *path);
 
 /* Returns true if `path` is `directory` or lies below it. Compares names; follows no links. */
 bool system_is_within(const char *path, const char *directory);
+
+/* Returns true if system_is_within holds for any of the directories. */
 bool system_is_within_any(const char *path, const struct list *directories);
 
 /*

@@ -10,7 +10,7 @@ enum {
     /* The traces of a kill fade, and an old kill must not be taken for a later `kill -9`. */
     POLL_INTERVAL_MS = 200,
 
-    /* Counting scans /proc, so a run of quick cells shares one count. */
+    /* A recount of child faults scans /proc, so it waits until cells have run for this long. */
     RECOUNT_AFTER_BUSY_US = 50000,
 
     SHELL_STATUS_KILLED = 128 + SIGKILL,
@@ -32,7 +32,7 @@ struct oom_monitor {
 /* What suggests that a session has lost a process to a recent kill, from the weakest sign up. */
 enum evidence {
     EVIDENCE_NONE,
-    EVIDENCE_REAPED_CHILD,  /* it is busy, and has reaped a child since the previous count */
+    EVIDENCE_REAPED_CHILD,  /* it is busy, and its child_faults have risen */
     EVIDENCE_KILLED_ZOMBIE, /* SIGKILL has ended one of its processes, at some time */
     EVIDENCE_JUST_EXITED,   /* its leader has exited since the kill, as after losing a child */
     EVIDENCE_BEING_KILLED,  /* SIGKILL is ending one of its processes right now */
@@ -262,7 +262,7 @@ static void recount_child_faults(struct oom_watch *watch)
     struct suspect suspect = {.watch = watch};
     processes_each(examine_process, &(struct suspects){.items = &suspect, .count = 1});
     watch->child_faults = suspect.child_faults;
-    watch->busy_since_count_us = 0;
+    watch->uncounted_busy_us = 0;
 }
 
 void oom_watch_set_busy(struct oom_watch *watch, bool is_busy)
@@ -279,8 +279,8 @@ void oom_watch_set_busy(struct oom_watch *watch, bool is_busy)
             timer_start(monitor->timer, POLL_INTERVAL_MS);
         return;
     }
-    watch->busy_since_count_us += system_monotonic_us() - watch->became_busy_at_us;
-    if (watch->busy_since_count_us >= RECOUNT_AFTER_BUSY_US)
+    watch->uncounted_busy_us += system_monotonic_us() - watch->became_busy_at_us;
+    if (watch->uncounted_busy_us >= RECOUNT_AFTER_BUSY_US)
         recount_child_faults(watch);
 }
 

@@ -37,7 +37,7 @@ struct oom_watch {
     bool has_lost_process;
     long child_faults; /* the page faults of the session's reaped children, when last counted */
     int64_t became_busy_at_us;
-    int64_t busy_since_count_us; /* how long it has been busy since child_faults was recounted */
+    int64_t uncounted_busy_us; /* the session's busy time since child_faults was recounted */
     LIST_ENTRY(oom_watch) link;
 };
 

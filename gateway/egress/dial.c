@@ -197,6 +197,8 @@ static bool choose_proxied_destination(const struct ruleset *ruleset,
     size_t found_count = addresses.count;
     if (!keep_allowed(ruleset, *destination, false, &addresses, err))
         return false;
+
+    /* A full list may have been cut short, and so may lack an address that is blocked. */
     bool may_have_blocked_address = addresses.count < found_count || found_count == MAX_ADDRESSES;
     if (!is_allowed_by_name || may_have_blocked_address)
         destination->address = addresses.items[0];
